@@ -1,0 +1,110 @@
+"""What a case is, and how it is checked and timed."""
+
+from __future__ import annotations
+
+import statistics
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cache, partial
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from benchmarks.libraries import Library
+
+# Takes a library's namespace, then the case's arrays on that library's device.
+Form: TypeAlias = Callable[..., Any]
+
+_BATCH_SECONDS, _BATCHES = 0.02, 5
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    inputs: Callable[[], Sequence[np.ndarray]]
+    form: Form  # in NumPy's words
+    # A library's own best spellings, of which the fastest counts. An empty list leaves the library out.
+    forms: Mapping[str, Sequence[Form]] = field(default_factory=dict)
+    target: float | None = None  # the speed to reach on a GPU, relative to the fastest peer
+    rival: str | None = None  # the one peer that the target is relative to
+    in_place: bool = False  # it updates its first array and returns it
+    moved_bytes: int | None = None  # the least traffic, if that is not all of the inputs and the result
+    flops: float = 0
+    tolerance: float = 1e-5  # on the norm of the difference, relative to that of the result
+
+    def forms_for(self, library: Library) -> Sequence[Form]:
+        return self.forms.get(library.name, [] if library.name == "pyopencl" else [self.form])
+
+
+@dataclass(frozen=True)
+class Timing:
+    seconds: dict[str, float]  # by library
+    moved_bytes: int
+
+
+@cache
+def _pool_of_randoms() -> np.ndarray:
+    return np.random.default_rng(0).random(80_000_000, np.float32) - np.float32(0.25)
+
+
+def randoms(*shapes: tuple[int, ...], dtype: Any = np.float32) -> list[np.ndarray]:
+    """Distinct arrays of values between -0.25 and 0.75."""
+    pool = _pool_of_randoms()
+    return [
+        pool[1009 * place :][: np.prod(shape)].reshape(shape).astype(dtype, copy=False)
+        for place, shape in enumerate(shapes)
+    ]
+
+
+def measure(case: Case, libraries: Sequence[Library]) -> Timing:
+    """Time the case in each library, after checking that its result agrees with the first one's."""
+    hosts = case.inputs()
+    seconds: dict[str, float] = {}
+    reference = None
+    for library in libraries:
+        for form in case.forms_for(library):
+            arrays = [library.to_device(host) for host in hosts]
+            function = library.compile(partial(form, library.xp), case.in_place)
+
+            def call(function: Form = function, arrays: list[Any] = arrays) -> Any:
+                result = function(*arrays)
+                if case.in_place:
+                    arrays[0] = result
+                return result
+
+            result = np.array(library.to_host(call()))
+            if reference is None:
+                reference = result
+            else:
+                _check_agreement(case, library, result, reference)
+            seconds[library.name] = min(seconds_per_call(call, library), seconds.get(library.name, np.inf))
+    assert reference is not None
+    return Timing(seconds, case.moved_bytes or reference.nbytes + sum(host.nbytes for host in hosts))
+
+
+def _check_agreement(case: Case, library: Library, result: np.ndarray, reference: np.ndarray) -> None:
+    if result.shape == reference.shape and np.array_equal(result, reference):
+        return
+    if result.shape == reference.shape and reference.dtype.kind in "fc":
+        wide = np.result_type(reference, np.float32)
+        if np.linalg.norm(np.subtract(result, reference, dtype=wide)) <= case.tolerance * np.linalg.norm(
+            reference.astype(wide, copy=False)
+        ):
+            return
+    raise AssertionError(f"{case.name}: {library.name} and clarrays disagree")
+
+
+def seconds_per_call(call: Callable[[], Any], library: Library) -> float:
+    """Wall time of calls made back to back, the last one waited for: the median of several batches."""
+
+    def batch(calls: int) -> float:
+        start = time.perf_counter()
+        for _ in range(calls):
+            result = call()
+        library.wait(result)
+        return (time.perf_counter() - start) / calls
+
+    batch(2)  # fills memory pools
+    calls = max(int(_BATCH_SECONDS / batch(3)), 1)
+    return statistics.median(batch(calls) for _ in range(_BATCHES))

@@ -1,0 +1,95 @@
+"""clarrays and its peers behind one interface, each set up for its best speed."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from importlib.util import find_spec
+from typing import Any
+
+import numpy as np
+
+import clarrays as ca
+
+
+@dataclass(frozen=True)
+class Library:
+    name: str
+    xp: Any  # its namespace
+    to_device: Callable[[np.ndarray], Any]
+    to_host: Callable[[Any], np.ndarray]
+    wait: Callable[[Any], object]  # given the latest result
+    compile: Callable[..., Callable[..., Any]] = lambda function, in_place: function
+
+
+def clarrays() -> Library:
+    return Library("clarrays", ca, ca.asarray, np.asarray, lambda _: ca.synchronize())
+
+
+def _cupy() -> Library:
+    import cupy
+
+    return Library("cupy", cupy, cupy.asarray, cupy.asnumpy, lambda _: cupy.cuda.Device().synchronize())
+
+
+def _torch() -> Library:
+    import torch
+
+    torch.backends.cuda.matmul.allow_tf32 = False
+    return Library(
+        "torch",
+        torch,
+        lambda host: torch.from_numpy(host).cuda(),
+        lambda x: x.cpu().numpy(),
+        lambda _: torch.cuda.synchronize(),
+    )
+
+
+def _jax() -> Library:
+    os.environ.setdefault("XLA_PYTHON_CLIENT_MEM_FRACTION", "0.4")  # without its pool it is up to 3× slower
+    import jax
+
+    jax.config.update("jax_default_matmul_precision", "highest")
+    jax.config.update("jax_enable_x64", True)
+    return Library(
+        "jax",
+        jax.numpy,
+        jax.device_put,
+        np.asarray,
+        jax.block_until_ready,
+        lambda function, in_place: jax.jit(function, donate_argnums=(0,) if in_place else ()),
+    )
+
+
+def _numpy() -> Library:
+    return Library("numpy", np, np.array, np.asarray, lambda _: None)
+
+
+def _pyopencl() -> Library:
+    import pyopencl as cl
+    import pyopencl.array
+    import pyopencl.clmath
+    import pyopencl.tools
+
+    queue = cl.CommandQueue(cl.Context([ca.default_device()._handle]))
+    pool = pyopencl.tools.MemoryPool(pyopencl.tools.ImmediateAllocator(queue))
+    return Library(
+        "pyopencl",
+        cl,
+        lambda host: pyopencl.array.to_device(queue, host, allocator=pool),
+        lambda x: x.get(),
+        lambda _: queue.finish(),
+    )
+
+
+def peers(wanted: list[str] | None) -> list[Library]:
+    """Those that are installed and run on the same kind of device."""
+    device = ca.default_device()
+    if device.kind == "cpu":
+        makers = {"numpy": _numpy, "pyopencl": _pyopencl}
+    elif "nvidia" in device.vendor.lower():
+        makers = {"cupy": _cupy, "torch": _torch, "jax": _jax}
+    else:
+        makers = {"pyopencl": _pyopencl}
+    return [make() for name, make in makers.items() if find_spec(name) and (wanted is None or name in wanted)]

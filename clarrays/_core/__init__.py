@@ -1,0 +1,1 @@
+"""The array, its storage and layout, and the one door that every operation passes through."""

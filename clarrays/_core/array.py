@@ -1,0 +1,353 @@
+"""`CLArray`: a storage seen through a layout."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, final
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from clarrays._core.dtypes import DType
+from clarrays._core.layout import Layout, Shape, ShapeLike, contiguous
+from clarrays._core.operators import arithmetic, binary, forwarded, reflected, unary
+from clarrays._core.storage import Storage
+from clarrays._core.upward import ca
+from clarrays._runtime.device import Device
+from clarrays._runtime.selection import DeviceLike
+
+if TYPE_CHECKING:
+    from clarrays._subscripts import OuterIndexer
+
+
+@final
+class CLArray:
+    """An N-dimensional array on an OpenCL device, which behaves as `numpy.ndarray` does.
+
+    `CLArray(obj)` takes the arguments of `clarrays.asarray`. Methods take those of the function of the
+    same name.
+    """
+
+    __slots__ = ("__weakref__", "_layout", "_offset", "_storage")
+    __module__ = "clarrays"
+
+    _storage: Storage
+    _layout: Layout
+    _offset: int  # in elements
+
+    def __init__(
+        self,
+        obj: Any,
+        dtype: DTypeLike | None = None,
+        *,
+        device: DeviceLike | None = None,
+        copy: bool | None = None,
+    ) -> None:
+        array = ca.asarray(obj, dtype, device=device, copy=copy)
+        self._storage, self._layout, self._offset = array._storage, array._layout, array._offset
+
+    def _view(self, layout: Layout, shift: int = 0) -> CLArray:
+        return view_of(self._storage, layout, self._offset + shift)
+
+    def _is_same_view(self, other: CLArray) -> bool:
+        ours, theirs = self._layout, other._layout
+        return (
+            self._storage is other._storage
+            and self._offset == other._offset
+            and (ours.dtype, ours.shape, ours.strides) == (theirs.dtype, theirs.shape, theirs.strides)
+        )
+
+    def _without_broadcast(self) -> CLArray:
+        """This view with its broadcast axes cut to length one."""
+        layout = self._layout
+        repeated = layout.broadcast_axes
+        shape = [1 if axis in repeated else size for axis, size in enumerate(layout.shape)]
+        return self._view(layout.viewed(shape, layout.strides))
+
+    def _snapshot(self) -> CLArray:
+        """A copy, for reading only, whose broadcast axes still take no memory."""
+        compact = self._without_broadcast().copy("K")
+        return compact._view(compact._layout.viewed(self.shape, compact._layout.strides_within(self.shape)))
+
+    # Attributes
+
+    @property
+    def shape(self) -> Shape:
+        return self._layout.shape
+
+    @property
+    def dtype(self) -> DType:
+        return self._layout.dtype
+
+    @property
+    def ndim(self) -> int:
+        return len(self._layout.shape)
+
+    @property
+    def size(self) -> int:
+        return self._layout.size
+
+    @property
+    def itemsize(self) -> int:
+        return self.dtype.itemsize
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.itemsize
+
+    @property
+    def strides(self) -> Shape:
+        """In bytes, as in NumPy."""
+        return tuple(stride * self.itemsize for stride in self._layout.strides)
+
+    @property
+    def device(self) -> Device:
+        return self._storage.device
+
+    @property
+    def T(self) -> CLArray:
+        return ca.transpose(self)
+
+    @property
+    def mT(self) -> CLArray:
+        return ca.matrix_transpose(self)
+
+    @property
+    def real(self) -> CLArray:
+        return ca.real(self)
+
+    @real.setter
+    def real(self, value: Any) -> None:
+        ca.real(self)[...] = value
+
+    @property
+    def imag(self) -> CLArray:
+        return ca.imag(self)
+
+    @imag.setter
+    def imag(self, value: Any) -> None:
+        if self.dtype.kind != "c":
+            raise TypeError(f"an array of {self.dtype} has no imaginary part to set")
+        ca.imag(self)[...] = value
+
+    # To the host
+
+    def get(self) -> np.ndarray:
+        """Copy the array to the host, once the work that it depends on is done."""
+        if self._storage.nodes:
+            raise TypeError(
+                "this array is being differentiated, and no gradient can flow through the host; "
+                "read clarrays.stop_gradient(x) instead, or return x with has_aux=True"
+            )
+        return self._to_host()
+
+    def _to_host(self) -> np.ndarray:
+        dense = self if self._layout.is_dense else self.copy("K")
+        order = dense._layout.order
+        host = np.empty([self.shape[axis] for axis in order], self.dtype)
+        self.device._queue.download(dense._storage.buffer, dense._offset * self.itemsize, host)
+        return host if order == tuple(range(self.ndim)) else host.transpose(np.argsort(order))
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
+        if copy is False:
+            raise ValueError("a CLArray cannot reach the host without a copy; leave out copy=False")
+        return np.asarray(self.get(), dtype)
+
+    def item(self) -> Any:
+        """The only element, as a Python scalar."""
+        if self.size != 1:
+            raise ValueError(f"item: can only convert an array of size 1, not of shape {self.shape}")
+        return self.get().item()
+
+    def tolist(self) -> Any:
+        return self.get().tolist()
+
+    def _as_scalar(self) -> CLArray:
+        if self.ndim:
+            raise TypeError(f"only 0-dimensional arrays can be converted to Python scalars, not {self.shape}")
+        return self
+
+    def __bool__(self) -> bool:
+        if self.size != 1:
+            raise ValueError(f"the truth value of an array of {self.size} elements is ambiguous; use any or all")
+        return bool(self._to_host())
+
+    def __int__(self) -> int:
+        return int(self._as_scalar()._to_host())
+
+    def __float__(self) -> float:
+        return float(self._as_scalar().get())
+
+    def __complex__(self) -> complex:
+        return complex(self._as_scalar().get())
+
+    def __index__(self) -> int:
+        if self.ndim or self.dtype.kind not in "iu":
+            raise TypeError("only integer scalar arrays can be converted to a scalar index")
+        return operator.index(self._to_host())
+
+    def __repr__(self) -> str:
+        text = np.array2string(self._to_host(), separator=", ", prefix="CLArray(")
+        shape = "" if self.size or self.ndim == 1 else f", shape={self.shape}"
+        return f"CLArray({text}{shape}, dtype={self.dtype})"
+
+    def __str__(self) -> str:
+        return str(self._to_host())
+
+    def __format__(self, spec: str) -> str:
+        return format(self._to_host(), spec)
+
+    # Copies
+
+    def to_device(self, device: DeviceLike, /) -> CLArray:
+        """This array on `device`: itself if it is there already."""
+        return ca.asarray(self, device=device)
+
+    def astype(self, dtype: DTypeLike, order: str = "K", casting: str = "unsafe", *, copy: bool = True) -> CLArray:
+        return ca.astype(self, dtype, order=order, casting=casting, copy=copy)
+
+    def copy(self, order: str = "C") -> CLArray:
+        return ca.copy(self, order)
+
+    def __copy__(self) -> CLArray:
+        return self.copy("K")
+
+    def __deepcopy__(self, memo: object) -> CLArray:
+        return self.copy("K")
+
+    def fill(self, value: Any) -> None:
+        self[...] = value
+
+    # Shape and indexing
+
+    def __len__(self) -> int:
+        if not self.ndim:
+            raise TypeError("len() of a 0-dimensional array")
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator[CLArray]:
+        return (self[row] for row in range(len(self)))
+
+    def __contains__(self, value: Any) -> bool:
+        return bool(ca.any(self == value))
+
+    def __getitem__(self, key: Any) -> CLArray:
+        return ca._subscripts.read(self, key)
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        ca._subscripts.write(self, key, value)
+
+    @property
+    def oindex(self) -> OuterIndexer:
+        """Outer indexing: in `x.oindex[rows, columns]` each array selects along its own axis."""
+        return ca._subscripts.OuterIndexer(self)
+
+    def reshape(self, *shape: Any, order: str = "C", copy: bool | None = None) -> CLArray:
+        return ca.reshape(self, shape[0] if len(shape) == 1 else shape, order, copy=copy)
+
+    def ravel(self, order: str = "C") -> CLArray:
+        return ca.ravel(self, order)
+
+    def flatten(self, order: str = "C") -> CLArray:
+        flat = ca.ravel(self, order)
+        return flat.copy() if flat._storage is self._storage else flat
+
+    def transpose(self, *axes: Any) -> CLArray:
+        return ca.transpose(self, axes[0] if len(axes) == 1 else axes or None)
+
+    def swapaxes(self, axis1: int, axis2: int) -> CLArray:
+        return ca.swapaxes(self, axis1, axis2)
+
+    def squeeze(self, axis: ShapeLike | None = None) -> CLArray:
+        return ca.squeeze(self, axis)
+
+    def nonzero(self) -> tuple[CLArray, ...]:
+        return ca.nonzero(self)
+
+    def compress(self, condition: Any, axis: int | None = None, out: CLArray | None = None) -> CLArray:
+        return ca.compress(condition, self, axis, out)
+
+    def put(self, indices: Any, values: Any, mode: str = "raise") -> None:
+        ca.put(self, indices, values, mode)
+
+    # Methods that are the public function of the same name
+
+    all = forwarded("all")
+    any = forwarded("any")
+    argmax = forwarded("argmax")
+    argmin = forwarded("argmin")
+    clip = forwarded("clip")
+    conj = conjugate = forwarded("conjugate")
+    cumprod = forwarded("cumprod")
+    cumsum = forwarded("cumsum")
+    diagonal = forwarded("diagonal")
+    max = forwarded("max")
+    mean = forwarded("mean")
+    min = forwarded("min")
+    prod = forwarded("prod")
+    repeat = forwarded("repeat")
+    round = forwarded("round")
+    std = forwarded("std")
+    sum = forwarded("sum")
+    take = forwarded("take")
+    var = forwarded("var")
+
+    # Operators
+
+    __add__, __radd__, __iadd__ = arithmetic("add")
+    __sub__, __rsub__, __isub__ = arithmetic("subtract")
+    __mul__, __rmul__, __imul__ = arithmetic("multiply")
+    __truediv__, __rtruediv__, __itruediv__ = arithmetic("divide")
+    __floordiv__, __rfloordiv__, __ifloordiv__ = arithmetic("floor_divide")
+    __mod__, __rmod__, __imod__ = arithmetic("remainder")
+    __pow__, __rpow__, __ipow__ = arithmetic("power")
+    __matmul__, __rmatmul__, __imatmul__ = arithmetic("matmul")
+    __and__, __rand__, __iand__ = arithmetic("bitwise_and")
+    __or__, __ror__, __ior__ = arithmetic("bitwise_or")
+    __xor__, __rxor__, __ixor__ = arithmetic("bitwise_xor")
+    __lshift__, __rlshift__, __ilshift__ = arithmetic("left_shift")
+    __rshift__, __rrshift__, __irshift__ = arithmetic("right_shift")
+    __divmod__, __rdivmod__ = binary("divmod"), reflected("divmod")
+    __lt__, __le__ = binary("less"), binary("less_equal")
+    __gt__, __ge__ = binary("greater"), binary("greater_equal")
+    __eq__, __ne__ = binary("equal"), binary("not_equal")  # type: ignore[assignment]
+    __neg__, __pos__ = unary("negative"), unary("positive")
+    __abs__, __invert__ = unary("absolute"), unary("invert")
+    __hash__ = None  # type: ignore[assignment]
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        """Keeps `numpy.sin(x)` and `host + x` on the device."""
+        ours = getattr(getattr(ca, ufunc.__name__, None), method, None)
+        return NotImplemented if ours is None else ours(*inputs, **options)
+
+
+_blank = object.__new__
+
+
+def view_of(storage: Storage, layout: Layout, offset: int) -> CLArray:
+    array = _blank(CLArray)
+    array._storage, array._layout, array._offset = storage, layout, offset
+    return array
+
+
+def allocate(device: Device, layout: Layout) -> CLArray:
+    """A new array of the dense `layout`, with nothing written to it."""
+    array = _blank(CLArray)
+    array._storage = Storage(device, device._queue.memory.allocate(layout.nbytes), layout)
+    array._layout = layout
+    array._offset = 0
+    return array
+
+
+def upload(device: Device, host: np.ndarray, dtype: DType) -> CLArray:
+    """A copy of `host` on `device`. Fortran order is kept."""
+    fortran = host.flags.f_contiguous and not host.flags.c_contiguous
+    layout = contiguous(dtype, host.shape, tuple(range(host.ndim))[::-1] if fortran else None)
+    buffer = device._queue.upload(np.asarray(host.T if fortran else host, dtype, order="C"))
+    return view_of(Storage(device, buffer, layout), layout, 0)
+
+
+def array_arguments(*arrays: CLArray) -> list[Any]:
+    """What a kernel's `array_parameter`s take."""
+    return [argument for array in arrays for argument in (array._storage.buffer, array._offset)]

@@ -1,0 +1,80 @@
+"""The one door: every operation is planned, guarded against overlap, recorded and launched here."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from functools import lru_cache
+from typing import Any
+
+from clarrays._core.array import CLArray
+from clarrays._core.dtypes import is_inexact
+from clarrays._core.layout import Layout, overlap
+from clarrays._core.op import RESULT, Op, Plan
+from clarrays._core.saved import Saved
+from clarrays._core.tape import Entry, Tape, open_tapes, tapes_following
+from clarrays._runtime.device import Device
+from clarrays._runtime.selection import default_device
+
+
+def bind(op: Op, inputs: Sequence[Any], out: CLArray | None = None) -> CLArray:
+    """Apply `op` to arrays and scalars. Returns `out` if there is one, else a new array."""
+    if out is None:
+        device = out_layout = None
+    else:
+        device, out_layout = out._storage.device, out._layout
+        inputs = [_apart_from(out, x, op) for x in inputs]
+    signatures: list[Any] = []
+    for x in inputs:
+        if isinstance(x, CLArray):
+            signatures.append(x._layout)
+            if x._storage.device is not device:
+                if device is not None:
+                    raise ValueError(
+                        f"{op}: the arrays are on two devices, {device} and {x.device}; move one with to_device"
+                    )
+                device = x._storage.device
+        else:
+            signatures.append(type(x))
+    plan = _plan(op, device or default_device(), out_layout, *signatures)
+    if open_tapes and (tapes := tapes_following([*inputs, out])):
+        return _run_recorded(op, plan, inputs, out, tapes)
+    if out is not None:
+        _announce_write(out)
+    return plan.run(inputs, out)
+
+
+@lru_cache(maxsize=4096)
+def _plan(op: Op, device: Device, out: Layout | None, *inputs: Any) -> Plan:
+    if out is not None and not out.writeable:
+        raise ValueError(f"{op}: the destination is a read-only view; write into a copy of it")
+    return op.plan(device, inputs, out)
+
+
+def _apart_from(out: CLArray, x: Any, op: Op) -> Any:
+    """`x`, or a copy of it if writing `out` could change it before it is read."""
+    if not isinstance(x, CLArray) or x._storage is not out._storage:
+        return x
+    if op.elementwise and x._is_same_view(out):
+        return x
+    return x._snapshot() if overlap(x._layout, x._offset, out._layout, out._offset) else x
+
+
+def _announce_write(out: CLArray) -> None:
+    if out._storage.watchers is not None:
+        out._storage.watchers.before_write(out)
+
+
+def _run_recorded(op: Op, plan: Plan, inputs: Sequence[Any], out: CLArray | None, tapes: Collection[Tape]) -> CLArray:
+    sources = {tape: tuple(map(tape.region, inputs)) for tape in tapes}
+    reads = op.gradient_reads({i for regions in sources.values() for i, at in enumerate(regions) if at}, len(inputs))
+    kept = tuple(
+        (Saved(x) if position in reads else None) if isinstance(x, CLArray) else x for position, x in enumerate(inputs)
+    )
+    if out is not None:
+        _announce_write(out)
+    result = plan.run(inputs, out)
+    if is_inexact(result.dtype):  # whole numbers and truth values are flat almost everywhere
+        saved_result = Saved(result) if RESULT in reads else None
+        for tape, regions in sources.items():
+            tape.entries.append(Entry(op, plan, regions, tape.follow(result), kept, saved_result))
+    return result

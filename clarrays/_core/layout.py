@@ -1,0 +1,195 @@
+"""Where an array's elements lie in its storage. Nothing here needs a device."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+from typing import SupportsIndex, TypeAlias
+
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+
+from clarrays._core.dtypes import DType
+
+Shape: TypeAlias = tuple[int, ...]
+ShapeLike: TypeAlias = SupportsIndex | Iterable[SupportsIndex]
+
+MAX_RANK = 64  # NumPy's
+
+
+class Layout:
+    """A dtype, a shape and strides counted in elements.
+
+    Layouts are made by `strided` and `contiguous`, which reuse them, and are compared by identity: that
+    makes them the cheapest of dictionary keys.
+    """
+
+    __slots__ = (
+        "dtype",
+        "highest",
+        "is_dense",
+        "lowest",
+        "nbytes",
+        "order",
+        "shape",
+        "size",
+        "strides",
+        "writeable",
+    )
+
+    def __init__(self, dtype: DType, shape: Shape, strides: Shape, writeable: bool) -> None:
+        if len(shape) > MAX_RANK:
+            raise ValueError(f"an array has at most {MAX_RANK} axes, not {len(shape)}")
+        self.dtype, self.shape, self.strides, self.writeable = dtype, shape, strides, writeable
+        self.size = math.prod(shape)
+        self.nbytes = self.size * dtype.itemsize
+        reaches = [(size - 1) * stride for size, stride in zip(shape, strides, strict=True) if size]
+        # The extreme offsets of any element from the first.
+        self.lowest = sum(reach for reach in reaches if reach < 0)
+        self.highest = sum(reach for reach in reaches if reach > 0)
+        # The axes from the slowest in memory to the fastest.
+        self.order = memory_order(shape, [strides])
+        # Whether the elements fill a block of memory, each once and running forwards.
+        self.is_dense = self.is_contiguous_in(self.order)
+
+    def is_contiguous_in(self, order: Sequence[int]) -> bool:
+        expected = _dense_strides(self.shape, order)
+        return not self.size or all(
+            size == 1 or stride == dense for size, stride, dense in zip(self.shape, self.strides, expected, strict=True)
+        )
+
+    @property
+    def is_c_contiguous(self) -> bool:
+        return self.is_contiguous_in(range(len(self.shape)))
+
+    @property
+    def is_f_contiguous(self) -> bool:
+        return self.is_contiguous_in(range(len(self.shape))[::-1])
+
+    @property
+    def broadcast_axes(self) -> Shape:
+        """The axes along which one element is seen several times."""
+        return tuple(axis for axis, size in enumerate(self.shape) if size > 1 and not self.strides[axis])
+
+    def viewed(self, shape: Iterable[int], strides: Iterable[int]) -> Layout:
+        return strided(self.dtype, tuple(shape), tuple(strides), self.writeable)
+
+    def permuted(self, axes: Sequence[int]) -> Layout:
+        return self.viewed([self.shape[axis] for axis in axes], [self.strides[axis] for axis in axes])
+
+    def strides_within(self, shape: Shape) -> Shape:
+        """The strides that broadcast this layout to `shape`."""
+        added = len(shape) - len(self.shape)
+        if added < 0 or any(size not in (1, full) for size, full in zip(self.shape, shape[added:], strict=True)):
+            raise ValueError(f"could not broadcast an array of shape {self.shape} to shape {shape}")
+        kept = (stride if size > 1 else 0 for size, stride in zip(self.shape, self.strides, strict=True))
+        return (0,) * added + tuple(kept)
+
+    def phantom(self, offset: int = 0) -> np.ndarray:
+        """A NumPy array of this layout over no real memory, to ask NumPy about. Never read or print it."""
+        itemsize = self.dtype.itemsize
+        start = as_strided(_ANCHOR.view(self.dtype), (2,), (offset * itemsize,))[1:]
+        return as_strided(start, self.shape, [stride * itemsize for stride in self.strides], writeable=False)
+
+
+_ANCHOR = np.empty(16, np.uint8)
+
+
+@lru_cache(maxsize=8192)
+def strided(dtype: DType, shape: Shape, strides: Shape, writeable: bool) -> Layout:
+    return Layout(dtype, shape, strides, writeable)
+
+
+@lru_cache(maxsize=4096)
+def contiguous(dtype: DType, shape: Shape, order: Shape | None = None) -> Layout:
+    """A dense layout whose axes lie in `order`, the slowest first: C order by default."""
+    if math.prod(size for size in shape if size) * dtype.itemsize >= 2**63:
+        raise ValueError(f"an array of shape {shape} and dtype {dtype} is too big: its size overflows")
+    return strided(dtype, shape, _dense_strides(shape, order or range(len(shape))), True)
+
+
+def _dense_strides(shape: Shape, order: Sequence[int]) -> Shape:
+    strides, step = [0] * len(shape), 1
+    for axis in reversed(order):
+        strides[axis] = step
+        step *= max(shape[axis], 1)
+    return tuple(strides)
+
+
+def memory_order(shape: Shape, operands: Sequence[Sequence[int]]) -> Shape:
+    """NumPy's "K" order for operands with these strides: C order wherever they disagree or do not care."""
+
+    def is_slower(axis: int, other: int) -> bool | None:
+        if shape[axis] == 1 or shape[other] == 1:
+            return None
+        votes = [abs(strides[axis]) > abs(strides[other]) for strides in operands if strides[axis] * strides[other]]
+        return all(votes) if votes else None
+
+    order: list[int] = []
+    for axis in reversed(range(len(shape))):
+        place = 0
+        for position, other in enumerate(order):
+            verdict = is_slower(other, axis)
+            if verdict is False:
+                break
+            if verdict:
+                place = position + 1
+        order.insert(place, axis)
+    return tuple(order)
+
+
+@lru_cache(maxsize=4096)
+def reshaped(layout: Layout, shape: Shape) -> tuple[Shape, Layout | None]:
+    """`shape` with its -1 filled in, and the view of `layout` that has it, if there is one."""
+    shape = np.broadcast_to(False, (layout.size,)).reshape(shape).shape
+    try:
+        view = layout.phantom().reshape(shape, copy=False)
+    except ValueError:
+        return shape, None
+    return shape, layout.viewed(shape, [stride // view.itemsize for stride in view.strides])
+
+
+def overlap(first: Layout, first_offset: int, second: Layout, second_offset: int) -> bool:
+    """Whether two views of one storage share a byte. True where proving otherwise would take long."""
+    if not first.size or not second.size:
+        return False
+    first_start, first_end = byte_range(first, first_offset)
+    second_start, second_end = byte_range(second, second_offset)
+    if first_end <= second_start or second_end <= first_start:
+        return False
+    most_work: Any = 10_000
+    return bool(np.may_share_memory(first.phantom(first_offset), second.phantom(second_offset), most_work))
+
+
+def byte_range(layout: Layout, offset: int) -> tuple[int, int]:
+    itemsize = layout.dtype.itemsize
+    return (offset + layout.lowest) * itemsize, (offset + layout.highest + 1) * itemsize
+
+
+def broadcast_shapes(name: str, shapes: Sequence[Shape]) -> Shape:
+    """As `numpy.broadcast_shapes`, which stops at 32 axes."""
+    result = [1] * max(map(len, shapes), default=0)
+    for shape in shapes:
+        for axis, size in enumerate(shape, len(result) - len(shape)):
+            if result[axis] == 1:
+                result[axis] = size
+            elif size not in (1, result[axis]):
+                listed = " ".join(map(str, shapes))
+                raise ValueError(f"{name}: operands could not be broadcast together with shapes {listed}")
+    return tuple(result)
+
+
+def as_integers(given: ShapeLike) -> Shape:
+    """One integer or several, as a tuple."""
+    if isinstance(given, Iterable) and getattr(given, "ndim", None) != 0:
+        return tuple(map(operator.index, given))
+    return (operator.index(given),)  # type: ignore[arg-type]
+
+
+def as_shape(given: ShapeLike) -> Shape:
+    shape = as_integers(given)
+    if any(size < 0 for size in shape):
+        raise ValueError(f"negative dimensions are not allowed: {shape}")
+    return shape

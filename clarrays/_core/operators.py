@@ -1,0 +1,61 @@
+"""Builds `CLArray`'s operators and methods from the names of public functions."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+
+from clarrays._core.upward import ca
+
+if TYPE_CHECKING:
+    from clarrays._core.array import CLArray
+
+Binary: TypeAlias = "Callable[[CLArray, Any], CLArray]"
+
+# Any other type gets the chance to handle the operator itself.
+_HOST_OPERANDS = (int, float, complex, np.number, np.bool_, np.ndarray, list, tuple, range)
+
+
+def forwarded(name: str) -> Callable[..., CLArray]:
+    def method(self: CLArray, *arguments: Any, **options: Any) -> Any:
+        return getattr(ca, name)(self, *arguments, **options)
+
+    method.__name__, method.__doc__ = name, f"See `clarrays.{name}`."
+    return method
+
+
+def unary(name: str) -> Callable[[CLArray], CLArray]:
+    def method(self: CLArray) -> Any:
+        return getattr(ca, name)(self)
+
+    return method
+
+
+def binary(name: str) -> Binary:
+    def method(self: CLArray, other: Any) -> Any:
+        if isinstance(other, ca.CLArray) or isinstance(other, _HOST_OPERANDS):  # noqa: SIM101
+            return getattr(ca, name)(self, other)
+        return NotImplemented
+
+    return method
+
+
+def reflected(name: str) -> Binary:
+    def method(self: CLArray, other: Any) -> Any:
+        return getattr(ca, name)(other, self) if isinstance(other, _HOST_OPERANDS) else NotImplemented
+
+    return method
+
+
+def in_place(name: str) -> Binary:
+    def method(self: CLArray, other: Any) -> Any:
+        return getattr(ca, name)(self, other, out=self)
+
+    return method
+
+
+def arithmetic(name: str) -> tuple[Binary, Binary, Binary]:
+    """The methods for `x + y`, `y + x` and `x += y`."""
+    return binary(name), reflected(name), in_place(name)

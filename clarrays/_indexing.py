@@ -1,0 +1,176 @@
+"""Functions that read, write and find elements by index."""
+
+from __future__ import annotations
+
+import operator
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
+
+from clarrays._core.array import CLArray
+from clarrays._core.dtypes import BOOL, INT64
+from clarrays._core.layout import broadcast_shapes, reshaped, strided
+from clarrays._creation import asarray, empty
+from clarrays._data_types import as_assigned
+from clarrays._elementwise import clip
+from clarrays._index_bounds import checked
+from clarrays._index_keys import on_device
+from clarrays._manipulation import moveaxis, reshape
+from clarrays._operands import as_arrays, deliver, device_of
+from clarrays._primitives.compact import Mask
+from clarrays._primitives.gather import gather
+from clarrays._repeat import tile
+from clarrays._scatter import assign
+from clarrays._selection import Selection, arranged, coordinates
+
+
+def _integers(name: str, indices: Any) -> Any:
+    """`indices` as an integer array, left on whichever side it is."""
+    if not isinstance(indices, CLArray | np.ndarray):
+        indices = asarray(indices) if device_of(indices if isinstance(indices, list) else []) else np.asarray(indices)
+        indices = indices if indices.size else indices.astype(INT64)
+    if indices.dtype.kind not in "biu":
+        raise TypeError(f"{name}: indices must be integers, not {indices.dtype}")
+    return indices.astype(INT64) if indices.dtype == BOOL else indices
+
+
+def _in_range(name: str, x: CLArray, indices: Any, axis: int, size: int, mode: str) -> CLArray:
+    if mode not in ("raise", "wrap", "clip"):
+        raise ValueError(f"{name}: mode must be 'raise', 'wrap' or 'clip', not {mode!r}")
+    indices = _integers(name, indices)
+    if mode == "raise" or not size:
+        return checked(indices, axis, size, x.device)
+    signed = on_device(indices, x.device).astype(INT64, copy=False)
+    return signed % size if mode == "wrap" else clip(signed, 0, size - 1)
+
+
+def _flat_selection(x: CLArray, flat: CLArray) -> Selection:
+    """The elements of `x` at these C-order positions, without copying `x` to flatten it."""
+    _, view = reshaped(x._layout, (-1,))
+    indices = [flat]
+    if view is None:
+        for size in x.shape[:0:-1]:
+            indices[:1] = divmod(indices[0].astype(INT64, copy=False), size)  # a negative position stays right
+    table = x if view is None else x._view(view)
+    return Selection(arranged(table, [None] * flat.ndim + [*range(table.ndim)]), indices)
+
+
+def take(x: Any, indices: Any, axis: int | None = None, out: Any = None, mode: str = "raise") -> CLArray:
+    """The elements at `indices` along `axis`, or of the flattened array.
+
+    An index out of range is an IndexError, or with `mode`, is wrapped ("wrap") or moved to an end ("clip").
+    """
+    x = asarray(x, device=device_of([x, indices]))
+    if axis is None or not x.ndim:
+        table, chosen, _ = _flat_selection(x, _in_range("take", x, indices, 0, x.size, mode))
+    else:
+        axis = normalize_axis_index(axis, x.ndim)
+        index = _in_range("take", x, indices, axis, x.shape[axis], mode)
+        table = arranged(x, [*range(axis), *[None] * index.ndim, *range(axis + 1, x.ndim), axis])
+        chosen = [arranged(index, [*range(index.ndim), *[None] * (x.ndim - axis - 1)])]
+    return deliver("take", gather(table, chosen), out, "same_kind")
+
+
+def put(x: CLArray, indices: Any, values: Any, mode: str = "raise") -> None:
+    """Write `values`, repeated as often as needed, at the C-order positions `indices`. See `take` for `mode`."""
+    _require_device_array("put", x)
+    flat = reshape(_in_range("put", x, indices, 0, x.size, mode), -1)
+    values = as_assigned("put", values, x)
+    if isinstance(values, CLArray) and values.size != 1:
+        if not values.size:
+            return
+        values = reshape(values, -1)
+        values = (values if values.size >= flat.size else tile(values, -(-flat.size // values.size)))[: flat.size]
+    assign(_flat_selection(x, flat), values)
+
+
+def _require_device_array(name: str, x: Any) -> None:
+    if not isinstance(x, CLArray):
+        raise TypeError(f"{name}: the destination must be a CLArray, not {type(x).__name__}")
+
+
+def _along_axis(name: str, x: CLArray, indices: Any, axis: int | None) -> Selection:
+    indices = indices if isinstance(indices, CLArray) else np.asarray(indices)
+    if indices.dtype.kind not in "iu":
+        raise IndexError(f"{name}: indices must be integers, not {indices.dtype}")
+    if indices.ndim != (1 if axis is None else x.ndim):
+        raise ValueError(f"{name}: indices of shape {indices.shape} do not match shape {x.shape} and axis {axis}")
+    if axis is None:
+        return _flat_selection(x, checked(indices, 0, x.size, x.device))
+    axis = normalize_axis_index(axis, x.ndim)
+    table = arranged(x, [*(None if other == axis else other for other in range(x.ndim)), axis])
+    try:
+        broadcast_shapes(name, [table.shape[:-1], indices.shape])
+    except ValueError:
+        raise IndexError(f"{name}: indices of shape {indices.shape} do not broadcast with shape {x.shape}") from None
+    return Selection(table, [checked(indices, axis, x.shape[axis], x.device)])
+
+
+def take_along_axis(x: Any, indices: Any, axis: int | None = -1) -> CLArray:
+    """From each line of `x` along `axis`, the elements that the matching line of `indices` names."""
+    table, chosen, _ = _along_axis("take_along_axis", asarray(x, device=device_of([x, indices])), indices, axis)
+    return gather(table, chosen)
+
+
+def put_along_axis(x: CLArray, indices: Any, values: Any, axis: int | None) -> None:
+    """Write `values` to the elements that `take_along_axis` would read."""
+    _require_device_array("put_along_axis", x)
+    assign(_along_axis("put_along_axis", x, indices, axis), as_assigned("put_along_axis", values, x))
+
+
+def _truth(x: Any) -> CLArray:
+    return asarray(x).astype(BOOL, copy=False)
+
+
+def nonzero(x: Any) -> tuple[CLArray, ...]:
+    """The coordinates of the true elements, as one vector an axis."""
+    flags = _truth(x)
+    if not flags.ndim:
+        raise ValueError("nonzero: a 0-dimensional array has no coordinates; reshape it to one axis")
+    return coordinates(flags)
+
+
+def flatnonzero(x: Any) -> CLArray:
+    """The C-order positions of the true elements."""
+    return nonzero(reshape(_truth(x), -1))[0]
+
+
+def argwhere(x: Any) -> CLArray:
+    """The coordinates of the true elements, one row each."""
+    flags = _truth(x)
+    if not flags.ndim:
+        return empty((int(flags), 0), INT64, device=flags.device)
+    return asarray(coordinates(flags)).T
+
+
+def compress(condition: Any, x: Any, axis: int | None = None, out: Any = None) -> CLArray:
+    """The slices of `x` along `axis`, or its elements, for which the vector `condition` is true."""
+    flags, x = as_arrays([condition, x])
+    if flags.ndim != 1:
+        raise ValueError(f"compress: the condition must be a vector, not of shape {flags.shape}")
+    if (axis is None or x.ndim == 1) and flags.size <= x.size:
+        normalize_axis_index(axis or 0, 1)
+        return deliver("compress", Mask.of(_truth(flags)).compress(reshape(x, -1)[: flags.size]), out, "same_kind")
+    return take(x, flatnonzero(flags), axis, out)
+
+
+def ix_(*vectors: Any) -> tuple[CLArray, ...]:
+    """Index arrays that select the cross product of these integer or boolean vectors."""
+    crossed = []
+    for axis, vector in enumerate(as_arrays(vectors)):
+        if vector.ndim != 1:
+            raise ValueError(f"ix_: each index must be a vector, not of shape {vector.shape}")
+        chosen = flatnonzero(vector) if vector.dtype == BOOL else vector if vector.size else vector.astype(INT64)
+        crossed.append(arranged(chosen, [0 if other == axis else None for other in range(len(vectors))]))
+    return tuple(crossed)
+
+
+def diagonal(x: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> CLArray:
+    """A read-only view of a diagonal of the matrices in `axis1` and `axis2`, as the last axis."""
+    x, offset = asarray(x), operator.index(offset)
+    if x.ndim < 2:
+        raise ValueError(f"diagonal: needs at least 2 axes, not {x.ndim}")
+    corner = moveaxis(x, (axis1, axis2), (-2, -1))[..., max(-offset, 0) :, max(offset, 0) :]
+    shape, strides = corner.shape, corner._layout.strides
+    return corner._view(strided(x.dtype, (*shape[:-2], min(shape[-2:])), (*strides[:-2], sum(strides[-2:])), False))

@@ -1,0 +1,64 @@
+"""Argument handling that the public functions share."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
+
+from clarrays._core.array import CLArray
+from clarrays._core.layout import Shape, ShapeLike, as_integers
+from clarrays._core.upward import ca
+from clarrays._runtime.device import Device
+
+SCALAR_TYPES = frozenset([bool, int, float, complex, *(np.dtype(code).type for code in "?bhilqBHILQefdFD")])
+# What `bind` takes as it is.
+DIRECT_TYPES = SCALAR_TYPES | {CLArray}
+
+
+def device_of(operands: Sequence[Any]) -> Device | None:
+    """The device of the first array among `operands`."""
+    return next((x.device for x in operands if isinstance(x, CLArray)), None)
+
+
+def as_operands(operands: Sequence[Any], beside: CLArray | None = None) -> list[Any]:
+    """Scalars and device arrays as they are, and anything else moved to those arrays' device."""
+    device = device_of([beside, *operands])
+    return [x if type(x) in DIRECT_TYPES else _from_host(x, device) for x in operands]
+
+
+def _from_host(x: Any, device: Device | None) -> Any:
+    if isinstance(x, np.ndarray) and x.ndim == 0 and x.dtype.type in SCALAR_TYPES:
+        return x[()]
+    return ca.asarray(x, device=device)
+
+
+def as_arrays(operands: Sequence[Any]) -> list[CLArray]:
+    device = device_of(operands)
+    return [x if isinstance(x, CLArray) else ca.asarray(x, device=device) for x in operands]
+
+
+def as_output(name: str, out: Any) -> CLArray | None:
+    if isinstance(out, tuple) and len(out) == 1:
+        (out,) = out
+    if out is not None and not isinstance(out, CLArray):
+        raise TypeError(f"{name}: the output must be a CLArray, not {type(out).__name__}; use get() to fetch a result")
+    return out
+
+
+def deliver(name: str, result: CLArray, out: Any, casting: str = "unsafe") -> CLArray:
+    """`result`, or `out` after copying the result into it."""
+    target = as_output(name, out)
+    if target is None:
+        return result
+    if target.shape != result.shape:
+        raise ValueError(f"{name}: the result has shape {result.shape}, but the output has shape {target.shape}")
+    ca.copyto(target, result, casting)
+    return target
+
+
+def as_axes(axis: ShapeLike | None, ndim: int) -> Shape:
+    """The named axes, or all of them, counted from zero."""
+    return tuple(range(ndim)) if axis is None else normalize_axis_tuple(as_integers(axis), ndim)

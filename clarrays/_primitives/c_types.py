@@ -1,0 +1,72 @@
+"""How each dtype is spelt, loaded and stored in OpenCL C."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from clarrays._core.dtypes import BOOL, FLOAT16, FLOAT64, DType, real_part
+
+_STORED = {
+    "b1": "uchar",
+    "i1": "char", "i2": "short", "i4": "int", "i8": "long",
+    "u1": "uchar", "u2": "ushort", "u4": "uint", "u8": "ulong",
+    "f2": "half", "f4": "float", "f8": "double",
+    "c8": "float2", "c16": "double2",
+}  # fmt: skip
+
+
+class CType(NamedTuple):
+    dtype: DType
+
+    @property
+    def stored(self) -> str:
+        """The type in memory."""
+        return _STORED[f"{self.dtype.kind}{self.dtype.itemsize}"]
+
+    @property
+    def value(self) -> str:
+        """The type in registers."""
+        return "float" if self.dtype == FLOAT16 else self.stored
+
+    @property
+    def zero(self) -> str:
+        return f"({self.value})0"
+
+    @property
+    def suffix(self) -> str:
+        return "bool" if self.dtype == BOOL else f"{self.dtype.kind}{self.dtype.itemsize * 8}"
+
+    @property
+    def is_double(self) -> bool:
+        return real_part(self.dtype) == FLOAT64
+
+    def vector(self, width: int) -> str:
+        return f"{self.value}{width}" if width > 1 else self.value
+
+    @staticmethod
+    def element(vector: str, which: int, width: int) -> str:
+        return f"{vector}.s{which:x}" if width > 1 else vector
+
+    def load(self, pointer: str, index: str) -> str:
+        return f"vload_half(0, {pointer} + ({index}))" if self.dtype == FLOAT16 else f"{_term(pointer)}[{index}]"
+
+    def store(self, pointer: str, index: str, value: str) -> str:
+        if self.dtype == FLOAT16:
+            return f"vstore_half_rte({value}, 0, {pointer} + ({index}))"
+        return f"{_term(pointer)}[{index}] = {value}"
+
+    def pack(self, value: Any) -> np.generic:
+        """A host scalar as a kernel argument. NumPy refuses those that do not fit."""
+        converted: np.generic = self.dtype.type(value)
+        return np.float32(converted) if self.dtype == FLOAT16 else converted
+
+
+def raw_type(dtype: DType) -> CType:
+    """For moving elements unchanged, so that all dtypes of one size share a kernel."""
+    return CType(np.dtype(f"u{dtype.itemsize}") if dtype.itemsize <= 8 else dtype)
+
+
+def _term(expression: str) -> str:
+    return expression if expression.isidentifier() else f"({expression})"

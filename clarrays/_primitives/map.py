@@ -1,0 +1,175 @@
+"""The map primitive: ufuncs, casts, copies, fills and `where`, on broadcast operands."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from functools import cache, lru_cache
+from typing import Any
+
+import numpy as np
+
+from clarrays._core.array import CLArray, allocate
+from clarrays._core.dtypes import BOOL, INT64, DType, inferred, is_inexact, requested
+from clarrays._core.layout import Layout, Shape, broadcast_shapes, contiguous, memory_order
+from clarrays._core.op import RESULT, Backward, Op, Signature
+from clarrays._core.upward import ca
+from clarrays._primitives.expression import Expression, ExpressionBuilder, Value
+from clarrays._primitives.map_launch import choose_launch
+from clarrays._primitives.scalar import COPY, SELECT, Gradient, Operand, ScalarOp, flat
+from clarrays._primitives.walk import CPU_LANES, Axes
+from clarrays._runtime.device import Device
+
+
+@dataclass(frozen=True, eq=False)
+class Map(Op):
+    """Make these with `map_op`, which reuses them: plans are looked up by identity."""
+
+    scalar: ScalarOp
+    dtype: DType | None
+    casting: str
+    order: str  # of a new result: "C", "F", or "K" to follow the inputs
+    # Two more inputs follow the operation's own: a mask, and the result where it is false.
+    masked: bool
+    # The operation's first input is not passed: it is each element's position in `out`, in C order.
+    counts: bool
+
+    elementwise = True
+
+    def __str__(self) -> str:
+        return self.scalar.name
+
+    def plan(self, device: Device, inputs: Sequence[Signature], out: Layout | None) -> MapPlan:
+        own = inputs[:-2] if self.masked else inputs
+        operands = [INT64] * self.counts + [_operand(signature) for signature in own]
+        dtype = None if self.dtype is None else requested(self.dtype, device)
+        resolved = self.scalar.dtypes(operands, out.dtype if out else None, dtype, self.casting)
+        loop = [inferred(found, device) for found in resolved]
+
+        layouts = [signature for signature in inputs if isinstance(signature, Layout)]
+        shape = broadcast_shapes(str(self), [layout.shape for layout in [*layouts, *filter(None, [out])]])
+        if out and out.shape != shape:
+            raise ValueError(f"{self}: the result has shape {shape}, which does not fit an output of shape {out.shape}")
+        strides = [layout.strides_within(shape) for layout in layouts]
+        result = out or contiguous(loop[-1], shape, _axis_order(self.order, shape, strides))
+        if self.counts:
+            strides.insert(0, contiguous(INT64, shape).strides)
+        axes = Axes(shape, (*strides, result.strides)).taken(result.order).merged()
+        return MapPlan(device, str(self), self._expression(device, inputs, loop, result.dtype), axes, result, loop)
+
+    def _expression(
+        self, device: Device, inputs: Sequence[Signature], loop: Sequence[DType], stored: DType
+    ) -> Expression:
+        build = ExpressionBuilder()
+        values: list[Value] = [build.cast(build.input("position", INT64), loop[0])] if self.counts else []
+        wanted = [*loop[len(values) : -1], *([BOOL, stored] if self.masked else [])]
+        for signature, dtype in zip(inputs, wanted, strict=True):
+            is_array = isinstance(signature, Layout)
+            given = build.input("array", signature.dtype) if is_array else build.input("scalar", dtype)  # type: ignore[union-attr]
+            values.append(build.cast(given, dtype))
+        value = values[0]
+        if self.scalar is not COPY:
+            function = self.scalar.function(loop, CPU_LANES if device._serial else 1)
+            value = build.apply(function, *values[: len(loop) - 1])
+        value = build.cast(value, stored)
+        if self.masked:
+            value = build.apply(SELECT.function([BOOL, stored, stored, stored]), values[-2], value, values[-1])
+        return build.finish(value)
+
+    def gradient_reads(self, wanted: Collection[int], count: int) -> Collection[int]:
+        rules = [rule for position, rule in enumerate(self.scalar.gradients) if rule and position in wanted]
+        reads = {_POSITIONS[name] for rule in rules for name in _parameters(rule) if name != "g"}
+        return reads | {len(self.scalar.gradients)} if self.masked else reads
+
+    def backward(self, call: Backward, gradient: CLArray) -> None:
+        *argument_dtypes, result_dtype = call.plan.loop
+        count = len(argument_dtypes)
+        mask = call.inputs[count] if self.masked else None
+        if self.masked and call.wants(count + 1):
+            call.accumulate(count + 1, ca.where(mask, 0, gradient))
+        if not is_inexact(result_dtype):
+            return
+        # Gradients are steepest ascents, d/dre + i d/dim, and the rules are the complex derivatives.
+        conjugates = self.scalar not in (COPY, SELECT) and any(dtype.kind == "c" for dtype in call.plan.loop)
+        gradient = _as_dtype(gradient, result_dtype)
+        known = {"g": ca.conjugate(gradient) if conjugates else gradient, "out": call.result}
+        known |= {
+            name: _as_dtype(x, dtype) for name, x, dtype in zip("xyz", call.inputs, argument_dtypes, strict=False)
+        }
+        for position in filter(call.wants, range(count)):
+            rule = self.scalar.gradients[position]
+            if rule is None:
+                raise TypeError(
+                    f"{self} has no gradient for its argument {position}; "
+                    "wrap that in stop_gradient, or define one with custom_vjp"
+                )
+            if rule is not flat:
+                part = rule(*(known[name] for name in _parameters(rule)))
+                part = ca.conjugate(part) if conjugates else part
+                call.accumulate(position, part if mask is None else ca.where(mask, part, 0))
+
+
+@lru_cache(maxsize=1024)
+def map_op(
+    scalar: ScalarOp,
+    dtype: DType | None = None,
+    casting: str = "same_kind",
+    order: str = "K",
+    masked: bool = False,
+    counts: bool = False,
+) -> Map:
+    return Map(scalar, dtype, casting, order, masked, counts)
+
+
+class MapPlan:
+    def __init__(
+        self,
+        device: Device,
+        name: str,
+        expression: Expression,
+        axes: Axes,
+        result: Layout,
+        loop: Sequence[DType],
+    ) -> None:
+        self.loop = loop
+        self._device, self._result = device, result
+        passed = [value for value in expression.inputs if value.kind != "position"]
+        self._packers = [value.type.pack if value.kind == "scalar" else None for value in passed]
+        self._launch = choose_launch(device, f"map_{name}", expression, axes) if result.size else None
+
+    def run(self, inputs: Sequence[Any], out: CLArray | None) -> CLArray:
+        arguments: list[Any] = []
+        for x, pack in zip(inputs, self._packers):  # noqa: B905 (`strict` is slow, and this is the hot path)
+            arguments += (pack(x),) if pack else (x._storage.buffer, x._offset)
+        if out is None:
+            out = allocate(self._device, self._result)
+        if self._launch:
+            kernel, items, group, structs = self._launch
+            kernel.launch(items, group, [*arguments, out._storage.buffer, out._offset, *structs])
+        return out
+
+
+_POSITIONS = {"x": 0, "y": 1, "z": 2, "out": RESULT}
+
+
+@cache
+def _parameters(rule: Gradient) -> tuple[str, ...]:
+    return tuple(inspect.signature(rule).parameters)
+
+
+def _operand(signature: Signature) -> Operand:
+    if isinstance(signature, Layout):
+        return signature.dtype
+    return signature if signature in (int, float, complex) else np.dtype(signature)
+
+
+def _axis_order(order: str, shape: Shape, strides: Sequence[Shape]) -> Shape:
+    ascending = tuple(range(len(shape)))
+    return ascending if order == "C" else ascending[::-1] if order == "F" else memory_order(shape, strides)
+
+
+def _as_dtype(x: Any, dtype: DType) -> Any:
+    if isinstance(x, CLArray):
+        return (x if dtype.kind == "c" or dtype == BOOL else x.real).astype(dtype, copy=False)
+    return None if x is None else dtype.type(x)

@@ -1,0 +1,32 @@
+"""A stable radix sort of (key, payload) pairs of indices."""
+
+from __future__ import annotations
+
+from clarrays._core.array import allocate
+from clarrays._core.layout import contiguous
+from clarrays._core.upward import ca
+from clarrays._primitives.walk import ceil_div, group_size, index_dtype, launch_shape
+from clarrays._runtime.device import Device
+from clarrays._runtime.memory import Buffer
+from clarrays._runtime.programs import program
+
+
+def sort_pairs(
+    device: Device, keys: Buffer, payloads: Buffer, count: int, bits: int, wide: bool
+) -> tuple[Buffer, Buffer]:
+    """Sort by keys below `2**bits`. The buffers given are used as scratch."""
+    chunk, digit_bits = (4096, 8) if device._serial else (32, 4)
+    built = program(device, "radix_sort", wide=wide, chunk=chunk, digit_bits=digit_bits, group_size=group_size(device))
+    dtype, chunks = index_dtype(wide), ceil_div(count, chunk)
+    sizes = launch_shape(device, chunks)
+    counts = allocate(device, contiguous(dtype, (chunks << digit_bits,)))
+    pairs, spare = (
+        (keys, payloads),
+        tuple(device._queue.memory.allocate(count * dtype.itemsize) for _ in range(2)),
+    )
+    for shift in range(0, bits, digit_bits):
+        built.kernel("radix_count").launch(*sizes, [pairs[0], counts._storage.buffer, count, shift])
+        running = ca.cumsum(counts, dtype=dtype)
+        built.kernel("radix_move").launch(*sizes, [*pairs, running._storage.buffer, *spare, count, shift])
+        pairs, spare = (spare[0], spare[1]), pairs
+    return pairs

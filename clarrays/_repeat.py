@@ -1,0 +1,133 @@
+"""`repeat`, `tile` and their adjoint.
+
+Along each axis the result is the input seen as (outer, n, inner), with strides of zero for the two counts.
+So repeating is one copy of a broadcast view, and its adjoint is one sum over the same axes.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
+
+from clarrays._core.array import CLArray
+from clarrays._core.bind import bind
+from clarrays._core.dtypes import INT64
+from clarrays._core.layout import Shape, ShapeLike, as_integers, as_shape, strided
+from clarrays._creation import asarray, zeros
+from clarrays._cumulative import cumsum
+from clarrays._manipulation import reshape
+from clarrays._operands import device_of
+from clarrays._primitives.reduce import Reduce
+from clarrays._primitives.repeat_each import RepeatEach
+from clarrays._reductions import SUM
+from clarrays._runtime.settings import is_deterministic
+
+
+class _Repetition:
+    """The axes of a repeated array, each split into those of (outer, n, inner) that are not 1."""
+
+    def __init__(self, name: str, shape: Shape, inner: ShapeLike | None, outer: ShapeLike | None) -> None:
+        aligned = [_counts(name, outer), shape, _counts(name, inner)]
+        rank = max(map(len, aligned))
+        outers, self.input_shape, inners = ((1,) * (rank - len(sizes)) + sizes for sizes in aligned)
+        triples = list(zip(outers, self.input_shape, inners, strict=True))
+        self.result_shape = tuple(before * size * after for before, size, after in triples)
+        parts = [
+            (size, axis if place == 1 else None)
+            for axis, triple in enumerate(triples)
+            for place, size in enumerate(triple)
+            if size != 1
+        ]
+        self.split_shape = tuple(size for size, _ in parts)
+        self.input_axes = [axis for _, axis in parts]  # None for a count
+
+
+def _counts(name: str, given: Any) -> Shape:
+    try:
+        counts = () if given is None else as_integers(given)
+    except TypeError:
+        raise TypeError(f"{name}: counts must be integers, not {given!r}") from None
+    if any(count < 0 for count in counts):
+        raise ValueError(f"{name}: counts must not be negative, as in {given!r}")
+    return counts
+
+
+def _repeated(name: str, x: CLArray, inner: ShapeLike | None, outer: ShapeLike | None) -> CLArray:
+    repetition = _Repetition(name, x.shape, inner, outer)
+    own = reshape(x, repetition.input_shape)._layout.strides
+    strides = tuple(0 if axis is None else own[axis] for axis in repetition.input_axes)
+    spread = x._view(strided(x.dtype, repetition.split_shape, strides, False))
+    return reshape(spread.copy(), repetition.result_shape)
+
+
+def repeat(
+    x: Any,
+    repeats: Any = None,
+    axis: int | None = None,
+    *,
+    inner: ShapeLike | None = None,
+    outer: ShapeLike | None = None,
+) -> CLArray:
+    """Repeat elements, as `numpy.repeat` does, or along every axis at once.
+
+    With `inner` and `outer`, each axis of length n becomes `out[i] = x[(i // inner) % n]` for i below
+    `n * inner * outer`: elements are repeated `inner` times, and the whole `outer` times. The tuples align
+    with the last axes and may add leading ones; either may be left out.
+    """
+    x = asarray(x)
+    if repeats is None:
+        if axis is not None or (inner is None and outer is None):
+            raise TypeError("repeat: give `repeats` (with an optional axis), or `inner` and `outer`")
+        return _repeated("repeat", x, inner, outer)
+    if inner is not None or outer is not None:
+        raise TypeError("repeat: give either `repeats` or `inner` and `outer`, not both")
+    x = x if x.ndim else reshape(x, 1)
+    place = None if axis is None else normalize_axis_index(axis, x.ndim)
+    if np.size(repeats) != 1:
+        return _repeat_each(x, repeats, place)
+    (count,) = _counts("repeat", repeats.reshape(-1) if hasattr(repeats, "reshape") else repeats)
+    if place is None:
+        return reshape(_repeated("repeat", x, count, None), -1)
+    return _repeated("repeat", x, (count,) + (1,) * (x.ndim - 1 - place), None)
+
+
+def _repeat_each(x: CLArray, repeats: Any, axis: int | None) -> CLArray:
+    x, axis = (reshape(x, -1), 0) if axis is None else (x, axis)
+    counts = asarray(repeats, device=device_of([repeats, x]))
+    if counts.dtype.kind not in "biu" and counts.size:
+        raise TypeError(f"repeat: counts must be integers, not {counts.dtype}")
+    if counts.shape != (x.shape[axis],):
+        raise ValueError(f"repeat: an axis of length {x.shape[axis]} cannot take counts of shape {counts.shape}")
+    if not counts.size:
+        return x.copy()
+    ends = cumsum(counts, dtype=INT64)
+    # A sum that overflows goes negative on the way.
+    smallest, lowest_end, length = asarray([counts.astype(INT64, copy=False).min(), ends.min(), ends[-1, ...]]).tolist()
+    if min(smallest, lowest_end) < 0:
+        raise ValueError(f"repeat: counts must not be negative or overflow, but they reach {min(smallest, lowest_end)}")
+    return bind(RepeatEach(axis, length), (x, ends))
+
+
+def tile(x: Any, reps: ShapeLike) -> CLArray:
+    """The whole of `x`, repeated `reps` times along its last axes."""
+    return _repeated("tile", asarray(x), None, _counts("tile", reps))
+
+
+def repeat_adjoint(
+    g: Any, shape: ShapeLike, *, inner: ShapeLike | None = None, outer: ShapeLike | None = None
+) -> CLArray:
+    """The transpose of `repeat(x, inner=, outer=)` for an `x` of `shape`: each element gets the sum of its copies."""
+    g, sizes = asarray(g), as_shape(shape)
+    repetition = _Repetition("repeat_adjoint", sizes, inner, outer)
+    if g.shape != repetition.result_shape:
+        raise ValueError(
+            f"repeat_adjoint: repeating shape {sizes} with inner={inner} and outer={outer} "
+            f"gives shape {repetition.result_shape}, but g has shape {g.shape}"
+        )
+    if not g.size:
+        return zeros(sizes, g.dtype, device=g.device)
+    copies = tuple(place for place, axis in enumerate(repetition.input_axes) if axis is None)
+    op = Reduce(SUM, copies, g.dtype, atomic=not is_deterministic())
+    return reshape(bind(op, (reshape(g, repetition.split_shape),)).astype(g.dtype, copy=False), sizes)

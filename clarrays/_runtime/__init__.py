@@ -1,0 +1,1 @@
+"""Devices, memory, programs and profiling: the only importer of pyopencl."""

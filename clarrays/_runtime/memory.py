@@ -1,0 +1,84 @@
+"""A device's memory pool."""
+
+from __future__ import annotations
+
+import gc
+from typing import Any, TypeAlias
+
+import pyopencl as cl
+from pyopencl.tools import ImmediateAllocator, MemoryPool
+
+from clarrays._runtime.profile import active_profiles, open_memories
+
+Buffer: TypeAlias = Any  # a pyopencl buffer, opaque to the layers above; None when it has no bytes
+
+_LARGE_BYTES = 1 << 20
+
+
+class Memory:
+    """Reuses freed buffers, which is safe without waiting because the queue runs in order."""
+
+    def __init__(self, queue: cl.CommandQueue) -> None:
+        device = queue.device
+        flags: Any = cl.mem_flags.READ_WRITE
+        if device.type & cl.device_type.CPU:
+            # Otherwise PoCL allocates at first use, and crashes there when memory is short.
+            flags |= cl.mem_flags.ALLOC_HOST_PTR
+        self._queue = queue
+        self._name = device.name.strip()
+        self._total_bytes = device.global_mem_size
+        self._max_buffer_bytes = device.max_mem_alloc_size
+        allocator = ImmediateAllocator(queue, flags)
+        self._pool = MemoryPool(allocator)
+        # The pool rounds sizes up by as much as 1/16, which would take the largest past the device's limit.
+        self._exact_pool = MemoryPool(allocator, 24)
+        open_memories.add(self)
+
+    @property
+    def used_bytes(self) -> int:
+        return self._pool.active_bytes + self._exact_pool.active_bytes
+
+    @property
+    def cached_bytes(self) -> int:
+        return self._pool.managed_bytes + self._exact_pool.managed_bytes - self.used_bytes
+
+    def free_cached(self) -> None:
+        self._queue.finish()
+        self._pool.free_held()
+        self._exact_pool.free_held()
+
+    def allocate(self, nbytes: int) -> Buffer:
+        if not nbytes:
+            return None  # OpenCL has no empty buffers
+        try:
+            buffer = self._pool.allocate(nbytes) if nbytes < _LARGE_BYTES else self._allocate_large(nbytes)
+        except cl.Error:
+            buffer = self._allocate_after_freeing(nbytes)
+        for profile in active_profiles.get():
+            profile._note_allocation()
+        return buffer
+
+    def _allocate_large(self, nbytes: int) -> Buffer:
+        if nbytes > self._max_buffer_bytes:
+            raise MemoryError(
+                f"cannot allocate {nbytes:,} bytes: one array on {self._name} "
+                f"holds at most {self._max_buffer_bytes:,}; split the work into smaller arrays"
+            )
+        pool = self._pool if nbytes < self._max_buffer_bytes * 15 // 16 else self._exact_pool
+        held = pool.managed_bytes
+        buffer = pool.allocate(nbytes)
+        # Ever-changing sizes would otherwise fill the device with buffers that nothing asks for again.
+        if pool.managed_bytes > held and self.cached_bytes > self._total_bytes // 4:
+            self.free_cached()
+        return buffer
+
+    def _allocate_after_freeing(self, nbytes: int) -> Buffer:
+        gc.collect()
+        self.free_cached()
+        try:
+            return self._allocate_large(nbytes)
+        except cl.Error as error:
+            raise MemoryError(
+                f"cannot allocate {nbytes:,} bytes on {self._name}: arrays hold {self.used_bytes:,} "
+                f"of its {self._total_bytes:,}; delete arrays that are no longer needed"
+            ) from error

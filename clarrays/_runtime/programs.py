@@ -1,0 +1,77 @@
+"""From a template to a kernel that can be launched."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Hashable
+from functools import lru_cache
+from threading import Lock
+from typing import Any
+
+import numpy as np
+import pyopencl as cl
+from pyopencl import enqueue_nd_range_kernel
+
+from clarrays._runtime.device import Device
+from clarrays._runtime.profile import KernelRun, active_profiles
+from clarrays._runtime.templates import render
+
+_SIGNATURE = re.compile(r"void\s+(\w+)\s*\(([^)]*)\)\s*\{")
+_RAW_BYTES = np.dtype("V")
+
+
+class Program:
+    """A built template, and those of its kernels that have been asked for."""
+
+    def __init__(self, device: Device, source: str) -> None:
+        self.queue = device._queue
+        self.source = source
+        self.built = self.queue.build(source)
+        self._kernels: dict[str, Kernel] = {}
+
+    def kernel(self, name: str) -> Kernel:
+        if name not in self._kernels:
+            self._kernels[name] = Kernel(self, name)
+        return self._kernels[name]
+
+
+@lru_cache(maxsize=2048)
+def program(device: Device, template: str, **parameters: Hashable) -> Program:
+    """The template `kernels/<template>.mako`, rendered and built for `device`."""
+    return Program(device, render(template, serial=device._serial, **parameters))
+
+
+class Kernel:
+    """Takes a buffer for each pointer, a Python int for each `offset_t`, and raw bytes for anything else."""
+
+    def __init__(self, program: Program, name: str) -> None:
+        self._name = name
+        self._source, self._built, self._queue = program.source, program.built, program.queue
+        self._kernel = cl.Kernel(program.built, name)
+        parameters = dict(_SIGNATURE.findall(program.source))[name].split(",")
+        self._kernel.set_scalar_arg_dtypes(
+            [None if "*" in text else np.int64 if "offset_t" in text else _RAW_BYTES for text in parameters]
+        )
+        self._lock = Lock()  # arguments are state of the kernel until it is enqueued
+
+    def launch(self, items: tuple[int, ...], group: tuple[int, ...], arguments: list[Any]) -> None:
+        """Enqueue `items` work-items in groups of `group`."""
+        if active_profiles.get():
+            return self._launch_timed(items, group, arguments)
+        queue, kernel = self._queue, self._kernel
+        with self._lock:
+            kernel.set_args(*arguments)
+            event = enqueue_nd_range_kernel(queue.commands, kernel, items, group)
+        queue.launches_left_in_batch -= 1
+        if queue.launches_left_in_batch <= 0:
+            queue.end_batch(event)
+
+    def _launch_timed(self, items: tuple[int, ...], group: tuple[int, ...], arguments: list[Any]) -> None:
+        self._queue.finish()  # nothing else orders the two queues
+        with self._lock:
+            self._kernel.set_args(*arguments)
+            event = enqueue_nd_range_kernel(self._queue.timed_commands, self._kernel, items, group)
+        event.wait()
+        seconds = (event.profile.end - event.profile.start) * 1e-9
+        for profile in active_profiles.get():
+            profile.kernels.append(KernelRun(self._name, self._source, seconds, self._built))

@@ -1,0 +1,75 @@
+"""An open device: its in-order queue, its memory and transfers to and from it."""
+
+from __future__ import annotations
+
+import warnings
+from functools import cached_property
+from threading import Lock
+
+import numpy as np
+import pyopencl as cl
+
+from clarrays._runtime.memory import Buffer, Memory
+from clarrays._runtime.profile import Transfer, active_profiles
+
+# The host runs at most twice this many launches ahead, so a loop that never reads stays in flat memory.
+_LAUNCHES_PER_BATCH = 512
+
+_building = Lock()  # `warnings.catch_warnings` is not safe across threads
+
+
+class Queue:
+    """All work on one device passes through here, in order."""
+
+    def __init__(self, handle: cl.Device) -> None:
+        self._handle = handle
+        self._context = cl.Context([handle])
+        self.commands = cl.CommandQueue(self._context)
+        self.memory = Memory(self.commands)
+        self.launches_left_in_batch = _LAUNCHES_PER_BATCH
+        self._previous_batch: cl.Event | None = None
+
+    @cached_property
+    def timed_commands(self) -> cl.CommandQueue:
+        """A second queue for profiles, as time stamps make every launch dearer."""
+        return cl.CommandQueue(self._context, properties=cl.command_queue_properties.PROFILING_ENABLE)
+
+    def finish(self) -> None:
+        self.commands.finish()
+
+    def end_batch(self, last_launch: cl.Event) -> None:
+        self.launches_left_in_batch = _LAUNCHES_PER_BATCH
+        previous, self._previous_batch = self._previous_batch, last_launch
+        if previous is not None:
+            previous.wait()
+
+    def build(self, source: str) -> cl.Program:
+        """Compile `source`. The driver, or else pyopencl, keeps the result on disk."""
+        options = ["-cl-std=CL1.2", "-w"]
+        if self._handle.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT:
+            options.append("-cl-fp32-correctly-rounded-divide-sqrt")
+        with _building, warnings.catch_warnings():
+            warnings.simplefilter("ignore", cl.CompilerWarning)  # NVIDIA's log is never empty
+            program = cl.Program(self._context, source).build(options)
+        for profile in active_profiles.get():
+            profile.compiles += 1
+        return program
+
+    def upload(self, host: np.ndarray) -> Buffer:
+        """A new buffer with the bytes of the C-contiguous array `host`."""
+        buffer = self.memory.allocate(host.nbytes)
+        if buffer is not None:
+            cl.enqueue_copy(self.commands, buffer, host)
+            _note_transfer("to_device", host.nbytes)
+        return buffer
+
+    def download(self, buffer: Buffer, byte_offset: int, host: np.ndarray) -> None:
+        """Fill the C-contiguous array `host` from `buffer`."""
+        if host.nbytes:
+            cl.enqueue_copy(self.commands, host, buffer, src_offset=byte_offset)
+            _note_transfer("to_host", host.nbytes)
+
+
+def _note_transfer(direction: str, nbytes: int) -> None:
+    for profile in active_profiles.get():
+        profile.transfers.append(Transfer(direction, nbytes))

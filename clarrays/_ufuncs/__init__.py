@@ -1,0 +1,1 @@
+"""The elementwise functions: one record each, holding its C and its derivatives."""

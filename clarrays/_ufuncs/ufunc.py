@@ -1,0 +1,106 @@
+"""`Ufunc`: the argument handling around a scalar operation."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from clarrays._core.array import CLArray
+from clarrays._core.bind import bind
+from clarrays._core.dtypes import BOOL, supported
+from clarrays._core.upward import ca
+from clarrays._operands import DIRECT_TYPES, as_operands, as_output
+from clarrays._primitives.map import map_op
+from clarrays._primitives.scalar import DTypeRule, Gradient, ScalarOp, like
+
+
+class Ufunc:
+    """An elementwise function that is called like NumPy's of the same name."""
+
+    def __init__(
+        self,
+        numpy_ufunc: np.ufunc,
+        code: Mapping[str, str],
+        *gradients: Gradient | None,
+        vectorises: bool = False,
+        output: int = 0,
+    ) -> None:
+        self.__name__ = numpy_ufunc.__name__
+        self.__doc__ = f"`numpy.{self.__name__}` on the device, with `out`, `where`, `dtype`, `casting` and `order`."
+        self.nin = numpy_ufunc.nin
+        rules = gradients or [None] * self.nin
+        self._scalar = ScalarOp(self.__name__, like(numpy_ufunc, output), code, rules, vectorises)
+        self._plain = map_op(self._scalar)
+
+    def __repr__(self) -> str:
+        return f"<clarrays ufunc {self.__name__!r}>"
+
+    def __call__(self, *arguments: Any, **options: Any) -> CLArray:
+        if not options and len(arguments) == self.nin and DIRECT_TYPES.issuperset(map(type, arguments)):
+            return bind(self._plain, arguments)
+        if not self.nin <= len(arguments) <= self.nin + 1:
+            raise TypeError(f"{self.__name__} takes {self.nin} inputs and an output, not {len(arguments)} arguments")
+        return self._call(arguments[: self.nin], *arguments[self.nin :], **options)
+
+    def at(self, x: CLArray, indices: Any, values: Any = None, /) -> None:
+        """`x[indices] = self(x[indices], values)` in place, once for every occurrence of an index."""
+        ca._accumulation.apply_at(self, x, indices, values)
+
+    def _call(
+        self,
+        inputs: Sequence[Any],
+        /,
+        out: Any = None,
+        *,
+        where: Any = True,
+        dtype: DTypeLike | None = None,
+        casting: str = "same_kind",
+        order: str = "K",
+    ) -> CLArray:
+        out = as_output(self.__name__, out)
+        masked = where is not True
+        if masked:
+            # NumPy leaves the rest of a new result undefined; here it is zero.
+            inputs = [*inputs, where, False if out is None else out]
+        inputs = as_operands(inputs, beside=out)
+        if masked and isinstance(inputs[-2], CLArray) and inputs[-2].dtype != BOOL:
+            raise TypeError(f"{self.__name__}: `where` must be boolean, not {inputs[-2].dtype}")
+        if order not in ("K", "C", "F"):
+            raise ValueError(f"{self.__name__}: order must be 'K', 'C' or 'F', not {order!r}")
+        op = map_op(self._scalar, None if dtype is None else supported(dtype), casting, order, masked)
+        return bind(op, inputs, out)
+
+
+class TwoOutputUfunc:
+    """A NumPy ufunc with two results, such as `divmod`."""
+
+    def __init__(self, name: str, first: Ufunc, second: Ufunc) -> None:
+        self.__name__ = name
+        self.__doc__ = f"`numpy.{name}` on the device. `out` is a pair."
+        self.nin = first.nin
+        self._parts = first, second
+
+    def __repr__(self) -> str:
+        return f"<clarrays ufunc {self.__name__!r}>"
+
+    def __call__(self, *arguments: Any, out: Any = None, **options: Any) -> tuple[CLArray, CLArray]:
+        given = [*(out or arguments[self.nin :]), None, None][:2]
+        outs = [as_output(self.__name__, target) for target in given]
+        inputs = as_operands(arguments[: self.nin], beside=next((o for o in outs if o is not None), None))
+        first, second = self._parts
+        if outs[0] is None:
+            return first(*inputs, **options), second(*inputs, out=outs[1], **options)
+        # The first result waits in a copy: it may overwrite an input, and the second may yet be refused.
+        waiting = first(*inputs, out=outs[0].copy("K") if outs[0]._layout.writeable else outs[0], **options)
+        other = second(*inputs, out=outs[1], **options)
+        outs[0][...] = waiting
+        return outs[0], other
+
+
+def helper(name: str, dtypes: DTypeRule, code: Mapping[str, str], *gradients: Gradient) -> Callable[..., CLArray]:
+    """An operation that NumPy has no ufunc for, as a function of arrays and scalars."""
+    op = map_op(ScalarOp(name, dtypes, code, gradients))
+    return lambda *inputs: bind(op, inputs)

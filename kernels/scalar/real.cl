@@ -1,0 +1,61 @@
+// Floating-point operations that OpenCL has no built-in for.
+// `clarrays/_primitives/library.py` says what T and R stand for, and how literals get its precision.
+
+float round_to_half(R x)
+{
+    ushort bits;
+    vstore_half_rte(x, 0, (half *)&bits);
+    return vload_half(0, (const half *)&bits);
+}
+
+T real_remainder(T x, T y)
+{
+    const T rest = fmod(x, y);
+    if (rest == 0) return copysign(0.0, y);
+    return (rest < 0) != (y < 0) ? rest + y : rest;
+}
+
+// Derived from the exact remainder, as floor(x / y) is one too high where the quotient rounds up.
+T real_floor_divide(T x, T y)
+{
+    if (y == 0) return x / y;
+    const T rest = fmod(x, y);
+    const T whole = (x - rest) / y - (rest != 0 && (rest < 0) != (y < 0));
+    if (whole == 0) return copysign(0.0, x / y);
+    const T below = floor(whole);
+    return whole - below > 0.5 ? below + 1 : below;
+}
+
+T real_logaddexp(T x, T y)
+{
+    if (x == y) return x + 0.69314718055994530942;  // also where both are infinite
+    return (x > y ? x : y) + log1p(exp(-fabs(x - y)));
+}
+
+T real_logaddexp2(T x, T y)
+{
+    if (x == y) return x + 1;
+    return (x > y ? x : y) + 1.44269504088896340736 * log1p(exp2(-fabs(x - y)));
+}
+
+T real_frexp_mantissa(T x)
+{
+    int exponent;
+    return isfinite(x) && x != 0 ? frexp(x, &exponent) : x;
+}
+
+int real_frexp_exponent(T x)
+{
+    return isfinite(x) && x != 0 ? ilogb(x) + 1 : 0;
+}
+
+T half_nextafter(T x, T y)
+{
+    if (isnan(x) || isnan(y)) return x + y;
+    if (x == y) return x;
+    if (x == 0) return copysign(5.9604644775390625e-8, y);
+    ushort bits;
+    vstore_half_rte(x, 0, (half *)&bits);
+    bits += (y > x) == (x > 0) ? 1 : -1;
+    return vload_half(0, (const half *)&bits);
+}
