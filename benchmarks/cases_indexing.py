@@ -59,7 +59,7 @@ def _rewritten_index(ca: Any, x: Any, index: Any) -> Any:
 def _gather(name: str, ours: Callable[..., Any]) -> Case:
     return Case(
         name,
-        lambda: [*randoms((60, 2003, 301)), _uniform(2003, 1999)],
+        lambda: [*randoms((60, 2004, 300)), _uniform(2004, 2000)],
         _middle_axis,
         {"clarrays": [ours], "torch": [_middle_axis, lambda torch, x, index: x.index_select(1, index)]},
         target=0.8,

@@ -65,7 +65,7 @@ def _beats(name: str, low: str, high: str) -> ScalarOp:
     """Whether x replaces y as the best so far. The first NaN is the best of all."""
     code = {
         "biu": f"{low} < {high}",
-        "f": f"!({high} <= {low}) && y == y",
+        "f": f"!({high} <= {low}) & (y == y)",
         "c": f"(complex_less({low}, {high}) || complex_isnan(x)) && !complex_isnan(y)",
     }
     return ScalarOp(name, promoted, code)

@@ -15,10 +15,17 @@ typedef long offset_t;
 
 #define UNROLL _Pragma("unroll")
 
+// pointer + count. Done in bytes, NVIDIA's compiler adds it once rather than again in every later access.
+#define MOVED(type, pointer, count) ((__global type *)((__global char *)(pointer) + (long)(count) * (long)sizeof(type)))
+
 // n / d for n >= 0, by the multiplier and shift that the host derived from d.
 static inline index_t quotient(index_t n, index_t multiplier, index_t shift)
 {
+% if serial and not wide:
+    return ((uint)((ulong)(uint)n * (uint)multiplier >> 32) + n) >> shift;  // PoCL's mul_hi works in 16-bit pieces
+% else:
     return (mul_hi((uindex_t)n, (uindex_t)multiplier) + (uindex_t)n) >> shift;
+% endif
 }
 </%def>
 

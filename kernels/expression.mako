@@ -37,7 +37,7 @@ static inline ${function.c_result} ${function.c_name}(${function.c_parameters})
     ${walk.load(input.name, input.type)}
     % elif input.kind == "position":
     index_t ${input.name}_lanes[LANES];
-    FOR_LANES ${input.name}_lanes[lane] = ${input.name}_at + lane * ${input.name}_step;
+    FOR_LIVE ${input.name}_lanes[lane] = ${input.name}_at + lane * ${input.name}_step;
     % endif
 % endfor
 </%def>
@@ -46,9 +46,10 @@ static inline ${function.c_result} ${function.c_name}(${function.c_parameters})
 % for step in expression.steps:
     ${step.type.value} ${step.name}_lanes[LANES];
     % if step.function.width > 1:
-    vstore${step.function.width}(${step.function.c_name}(${", ".join(value.as_vector(step.function.width) for value in step.arguments)}), 0, ${step.name}_lanes);
+    for (int part = 0; part * ${step.function.width} < live; part++)
+        vstore${step.function.width}(${step.function.c_name}(${", ".join(value.as_vector(step.function.width) for value in step.arguments)}), part, ${step.name}_lanes);
     % else:
-    FOR_LANES ${step.name}_lanes[lane] = ${step.function.c_name}(${", ".join(value.at_lane for value in step.arguments)});
+    FOR_LIVE ${step.name}_lanes[lane] = ${step.function.c_name}(${", ".join(value.at_lane for value in step.arguments)});
     % endif
 % endfor
 </%def>

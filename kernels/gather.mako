@@ -22,15 +22,15 @@ ${common.kernel(group_size)} gather(
     out += out_offset;
     if (${indexed.lanes_share_indices(index_types)}) {
         ${indexed.address_first_lane(index_types)}
-        const int stored = live;
-        live = found ? live : 0;
-        ${walk.load("table", type)}
-        live = stored;
-        ${walk.store("out", type, "table_lanes[lane]")}
+        if (found) {
+            ${walk.load("table", type)}
+            ${walk.store("out", type, "table_lanes[lane]")}
+        } else
+            FOR_LIVE if (lane < live) out[out_at + lane * out_step] = ${type.zero};
         return;
     }
     ${indexed.address_lanes(index_types)}
     ${type.value} values[LANES];
-    FOR_LANES values[lane] = found[lane] ? table[address[lane]] : ${type.zero};
+    FOR_LIVE values[lane] = found[lane] ? table[address[lane]] : ${type.zero};
     ${walk.store("out", type, "values[lane]")}
 }

@@ -43,13 +43,13 @@ static inline bool move_by_index(index_t *at, long index, index_t size, index_t 
 <%def name="address_lanes(index_types)">
     index_t address[LANES];
     bool found[LANES];
-    FOR_LANES {
+    FOR_LIVE {
         address[lane] = table_at + lane * table_step;
         found[lane] = lane < live;
     }
 % for axis, type in enumerate(index_types):
     ${walk.load(f"index{axis}", type)}
-    FOR_LANES found[lane] &= move_by_index(&address[lane], index${axis}_lanes[lane], indexed.size[${axis}], indexed.stride[${axis}]);
+    FOR_LIVE found[lane] &= move_by_index(&address[lane], index${axis}_lanes[lane], indexed.size[${axis}], indexed.stride[${axis}]);
 % endfor
 </%def>
 

@@ -18,6 +18,7 @@ ${common.kernel(group_size)} ${name}(
 {
     if (get_global_id(0) >= walk.pieces) return;
     ${walk.take_piece(rank, operands)}
+    if (live <= 0) return;
     ${code.apply_offsets(expression)}
     out += out_offset;
     ${code.load(expression.inputs)}

@@ -1,12 +1,16 @@
 ## Combines an expression's values over the reduced axes.
 ##
 ## A slot is a piece of the kept axes, and a step a piece of the reduced ones; one of the two has the lane
-## axis. The steps of a slot are cut into splits, and a team of work-items shares each split. Where there
-## are several splits, their results are reduced again by the `_partials` kernel, or added atomically.
+## axis, and there is a kernel for each case. The steps of a slot are cut into splits, and a team of work-items shares each split. Where there
+## are several splits, their results are reduced again by a `_partial` kernel, or added atomically.
 <%namespace name="common" file="common.mako"/>
 <%namespace name="walk" file="walk.mako"/>
 <%namespace name="code" file="expression.mako"/>
 <%namespace name="atomics" file="atomics.mako"/>
+<%!
+    def halvings(count):
+        return [count >> level for level in range(1, count.bit_length())]
+%>
 <% total = expression.result.type %>
 ${common.prelude(expression.types, wide)}
 ${code.define_functions(expression.functions + combine)}
@@ -22,28 +26,18 @@ typedef struct {
 % endif
 } State;
 
+static inline State merged(State a, State b)
+{
 % if locates:
-// `combine` tells whether its first argument beats its second. Positions only grow within a lane.
-static inline State extended(State best, State next)
-{
-    const bool wins = ${combine.c_name}(next.value, best.value);
-    best.value = wins ? next.value : best.value;
-    best.position = wins ? next.position : best.position;
-    return best;
-}
-
-static inline State merged(State a, State b)
-{
-    return a.position < b.position ? extended(a, b) : extended(b, a);
-}
+    // `combine` tells whether its first argument beats its second, and the earlier position wins a tie.
+    const bool b_wins = a.position < b.position ? ${combine.c_name}(b.value, a.value) : !${combine.c_name}(a.value, b.value);
+    a.position = b_wins ? b.position : a.position;
+    a.value = b_wins ? b.value : a.value;
 % else:
-static inline State merged(State a, State b)
-{
     a.value = ${combine.c_name}(a.value, b.value);
+% endif
     return a;
 }
-#define extended merged
-% endif
 
 % if atomic:
 ${atomics.enable(total)}
@@ -63,11 +57,15 @@ typedef struct {
     index_t adds_atomically;
 } Teams;
 
-<%def name="reduction(kernel_name, expression, kept_rank, reduced_rank)">
+<%def name="reduction(name, expression, kept_rank, reduced_rank, lanes_are_kept)">
 <%
+    kernel_name = f"{name}_{'columns' if lanes_are_kept else 'rows'}"
     total = expression.result.type
     inputs = [input.name for input in expression.strided]
     operands = inputs + ["out"]
+    # A CPU keeps a vector of states even for one result. A GPU's registers are better spent on loads.
+    states, outputs = lanes if lanes_are_kept or serial else 1, lanes if lanes_are_kept else 1
+    for_states, for_outputs = (f"FOR_FIRST({count})" for count in (states, outputs))
 %>
 ${walk.declare(f"Kept_{kernel_name}", kept_rank, operands)}
 ${walk.declare(f"Reduced_{kernel_name}", reduced_rank, inputs)}
@@ -84,69 +82,92 @@ ${common.kernel(group_size)} ${kernel_name}(
     const Teams teams)
 {
     ${code.apply_offsets(expression)}
-% if serial:
-    const index_t block = get_global_id(0), member = 0, team_size = 1;
+    const index_t block = ${"get_global_id(0)" if serial else "get_group_id(0)"};
     const index_t split = quotient(block, teams.block_multiplier, teams.block_shift);
-    const index_t slot = block - split * teams.blocks;
+% if serial:
+    const index_t slot = block - split * teams.blocks, member = 0, team_size = 1;
     if (split >= teams.splits) return;
 % else:
     const int item = get_local_id(0), team_size = teams.size, slots_per_group = GROUP_SIZE >> popcount(team_size - 1);
     const int member = (item >> teams.member_shift) & (team_size - 1);
-    const index_t block = get_group_id(0);
-    const index_t split = quotient(block, teams.block_multiplier, teams.block_shift);
     const index_t slot = (block - split * teams.blocks) * slots_per_group + ((item >> teams.slot_shift) & (slots_per_group - 1));
 % endif
-    const bool has_slot = slot < kept.pieces, lanes_are_reduced = reduced.lane_axis >= 0;
     int live = 1;
 % for operand in operands:
     index_t ${operand}_at = 0;
 % endfor
-    ${walk.locate("kept", "slot", kept_rank, operands)}
-    const int live_outputs = has_slot ? live : 0;
+    ${walk.locate("kept", "slot", kept_rank, operands, lanes_are_kept)}
+    const int live_outputs = slot < kept.pieces ? live : 0;
 % for input in inputs:
-    const index_t ${input}_first = ${input}_at, ${input}_step = kept.lane_step[${loop.index}] + reduced.lane_step[${loop.index}];
+    const index_t ${input}_first = ${input}_at, ${input}_step = ${"kept" if lanes_are_kept else "reduced"}.lane_step[${loop.index}];
 % endfor
 
-    const State empty = {identity};
-    State state[LANES];
-    FOR_LANES state[lane] = empty;
+    ${total.value} values[${states}];
+    ${for_states} values[lane] = identity;
+% if locates:
+    index_t positions[${states}] = {0};
+% endif
     index_t step = split * teams.steps_per_split + member;
-    const index_t end = has_slot ? min((split + 1) * teams.steps_per_split, reduced.pieces) : 0;
+    const index_t end = live_outputs > 0 ? min((split + 1) * teams.steps_per_split, reduced.pieces) : 0;
 % if steps_per_block:
     while (step < end) {
-    State earlier[LANES];
-    FOR_LANES { earlier[lane] = state[lane]; state[lane] = empty; }
-    for (const index_t block_end = min(step + STEPS_PER_BLOCK * team_size, end); step < block_end; step += team_size) {
+    ${total.value} earlier[LANES];
+    FOR_LANES { earlier[lane] = values[lane]; values[lane] = identity; }
+    for (const index_t block_end = min(step + STEPS_PER_BLOCK, end); step < block_end; step++) {
 % else:
-    for (; step < end; step += team_size) {
+    _Pragma("unroll 1") for (; step < end; step += team_size) {
 % endif
 % for input in inputs:
         ${input}_at = ${input}_first;
 % endfor
-        ${walk.locate("reduced", "step", reduced_rank, inputs)}
+        ${walk.locate("reduced", "step", reduced_rank, inputs, not lanes_are_kept)}
+        if (live <= 0) continue;
         ${code.load(expression.inputs)}
         ${code.evaluate(expression)}
-        FOR_LANES {
-            const State next = {lane < live ? ${expression.result.at_lane} : identity${f", {expression.inputs[-1].at_lane}" if locates else ""}};
-            state[lane] = extended(state[lane], next);
+<% term, state = expression.result.at_lane, "lane" if states > 1 else "0" %>
+% if locates:
+        FOR_LIVE {  // positions only grow here, so the first of equal values stays, and a repeated lane loses
+            const ${total.value} best = values[${state}], term = ${term};
+            const index_t best_at = positions[${state}], term_at = ${expression.inputs[-1].at_lane};
+            const bool wins = ${combine.c_name}(term, best);
+            values[${state}] = wins ? term : best;
+            positions[${state}] = wins ? term_at : best_at;
         }
+% elif states > 1:
+        FOR_LIVE values[lane] = ${combine.c_name}(values[lane], ${term});
+% else:
+        ${total.value} terms[LANES];
+        FOR_LANES terms[lane] = lane < live ? ${term} : identity;
+    % for distance in halvings(lanes):
+        FOR_FIRST(${distance}) terms[lane] = ${combine.c_name}(terms[lane], terms[lane + ${distance}]);
+    % endfor
+        values[0] = ${combine.c_name}(values[0], terms[0]);
+% endif
     }
 % if steps_per_block:
-    FOR_LANES state[lane] = merged(earlier[lane], state[lane]);
+    FOR_LANES values[lane] += earlier[lane];
     }
 % endif
 
-    if (lanes_are_reduced) {
-% for distance in [lanes >> level for level in range(1, lanes.bit_length())]:
-        UNROLL for (int lane = 0; lane < ${distance}; lane++) state[lane] = merged(state[lane], state[lane + ${distance}]);
+    State state[${states}];
+    ${for_states} state[lane] = (State){values[lane]${", positions[lane]" if locates else ""}};
+% for distance in halvings(states // outputs):
+    FOR_FIRST(${distance}) state[lane] = merged(state[lane], state[lane + ${distance}]);
 % endfor
-    }
 % if not serial:
-    ${merge_team()}
+    __local State shared[${outputs}][GROUP_SIZE];
+    if (team_size > 1) {
+        ${for_outputs} shared[lane][item] = state[lane];
+        for (int distance = team_size / 2; distance > 0; distance /= 2) {
+            barrier(CLK_LOCAL_MEM_FENCE);
+            const int partner = item + (distance << teams.member_shift);
+            if (member < distance) ${for_outputs} shared[lane][item] = state[lane] = merged(state[lane], shared[lane][partner]);
+        }
+    }
+    if (member > 0) return;
 % endif
 
-    if (member > 0) return;
-    FOR_LANES if (lane < live_outputs) {
+    ${for_outputs} if (lane < live_outputs) {
         const index_t at = out_at + lane * kept.lane_step[${len(inputs)}];
 % if atomic:
         if (teams.adds_atomically) {
@@ -162,24 +183,7 @@ ${common.kernel(group_size)} ${kernel_name}(
 }
 </%def>
 
-## Leaves each team's result with its first member.
-<%def name="merge_team()">
-    __local State shared[LANES][GROUP_SIZE];
-    if (team_size > 1) {
-        const int states = lanes_are_reduced ? 1 : LANES;
-        FOR_LANES if (lane < states) shared[lane][item] = state[lane];
-        for (int distance = team_size / 2; distance > 0; distance /= 2) {
-            barrier(CLK_LOCAL_MEM_FENCE);
-            if (member < distance) {
-                const int partner = item + (distance << teams.member_shift);
-                if (lanes_are_reduced)
-                    shared[0][item] = state[0] = merged(state[0], shared[0][partner]);
-                else
-                    FOR_LANES shared[lane][item] = state[lane] = merged(state[lane], shared[lane][partner]);
-            }
-        }
-    }
-</%def>
-
-${reduction(name, expression, kept_rank, reduced_rank)}
-${reduction(f"{name}_partials", partials, 1, 1)}
+% for lanes_are_kept in (False, True):
+${reduction(name, expression, kept_rank, reduced_rank, lanes_are_kept)}
+${reduction(f"{name}_partial", partials, 1, 1, lanes_are_kept)}
+% endfor

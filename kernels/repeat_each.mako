@@ -28,7 +28,7 @@ ${common.kernel(group_size)} repeat_each(
     out += out_offset;
     ${type.value} values[LANES];
     index_t element = 0;
-    FOR_LANES if (lane < live) {
+    FOR_LIVE if (lane < live) {
         if (lane == 0 || position_step != 0) element = first_end_beyond(ends, count, position_at + lane * position_step);
         values[lane] = source[source_at + lane * source_step + element * (index_t)source_stride];
     }

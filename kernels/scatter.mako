@@ -61,7 +61,7 @@ ${common.kernel(group_size)} ${name}(
     ${indexed.apply_offsets(index_types)}
 % if not combine:
     ${read_piece("get_global_id(0)")}
-    FOR_LANES if (found[lane]) ${type.store("table", "address[lane]", value)};
+    FOR_LIVE if (found[lane]) ${type.store("table", "address[lane]", value)};
 % elif serial:
     ${accumulate_in_cache()}
 % else:
@@ -79,7 +79,7 @@ ${common.kernel(group_size)} ${name}(
     for (int slot = 0; slot < SLOTS; slot++) held[slot] = NOWHERE;
     for (index_t piece = first; piece < end; piece++) {
         ${read_piece("piece")}
-        for (int lane = 0; lane < LANES; lane++) {
+        for (int lane = 0; lane < live; lane++) {
             if (!found[lane]) continue;
             const uint slot = (uindex_t)address[lane] % (SLOTS - 3);  // near a power of two, but not one
             if (held[slot] == address[lane]) {

@@ -6,7 +6,15 @@
 
 <%def name="lanes(count)">
 #define LANES ${count}
-#define FOR_LANES UNROLL for (int lane = 0; lane < LANES; lane++)
+% if serial:
+// Left as loops, these become vector instructions. Unrolled, they stay scalar.
+#define FOR_FIRST(count) _Pragma("clang loop unroll(disable) vectorize(enable) interleave_count(1)") for (int lane = 0; lane < (count); lane++)
+#define FOR_LIVE FOR_FIRST(live)
+% else:
+#define FOR_FIRST(count) UNROLL for (int lane = 0; lane < (count); lane++)
+#define FOR_LIVE FOR_FIRST(LANES)  // a few wasted lanes cost less than branches
+% endif
+#define FOR_LANES FOR_FIRST(LANES)
 </%def>
 
 <%def name="declare(type_name, rank, operands)">
@@ -31,7 +39,7 @@ typedef struct {
         coordinate -= rest * ${walk}.size[${axis}];
     % endif
     % if lanes:
-        if (${walk}.lane_axis == ${axis}) {
+        ${f"if ({walk}.lane_axis == {axis}) " if rank > 1 else ""}{
             coordinate += (coordinate >> ${walk}.run_shift << ${walk}.run_shift) * (LANES - 1);
             live = min(((${walk}.lane_axis_size - 1 - coordinate) >> ${walk}.run_shift) + 1, (index_t)LANES);
         }
@@ -61,24 +69,42 @@ typedef struct {
     ${locate(walk, element, rank, operands, lanes=False)}
 </%def>
 
-## Declares `<name>_lanes` and reads the live lanes into it.
+## Declares `<name>_lanes` and reads a piece's live lanes into it.
 <%def name="load(name, type)">
     ${type.value} ${name}_lanes[LANES];
+    if (live > 0) {
+        __global const ${type.stored} *next = MOVED(${type.stored}, ${name}, ${name}_at);
 % if serial:
-    if (live == LANES && ${name}_step == 1)  // a CPU makes one vector load of this
-        FOR_LANES ${name}_lanes[lane] = ${type.load(f"{name} + {name}_at", "lane")};
-    else if (live > 0 && ${name}_step == 0)
-        FOR_LANES ${name}_lanes[lane] = ${type.load(name, f"{name}_at")};
-    else
+        if (${name}_step == 1)
+            FOR_LIVE ${name}_lanes[lane] = ${type.load("next", "lane")};
+        else if (${name}_step == 0)
+            FOR_LIVE ${name}_lanes[lane] = ${type.load("next", "0")};
+        else
+            for (long lane = 0; lane < live; lane++) ${name}_lanes[lane] = ${type.load("next", f"lane * {name}_step")};
+    }
+% else:
+        FOR_LANES {  // the other lanes repeat the last, which is cheaper than a guard on each load
+            ${name}_lanes[lane] = ${type.load("next", "0")};
+            next = MOVED(${type.stored}, next, lane + 1 < live ? ${name}_step : 0);
+        }
+    } else
+        FOR_LANES ${name}_lanes[lane] = ${type.zero};
 % endif
-    FOR_LANES ${name}_lanes[lane] = lane < live ? ${type.load(name, f"{name}_at + lane * {name}_step")} : ${type.zero};
 </%def>
 
 <%def name="store(name, type, value)">
+    {
+        __global ${type.stored} *first = MOVED(${type.stored}, ${name}, ${name}_at);
 % if serial:
-    if (live == LANES && ${name}_step == 1)
-        FOR_LANES ${type.store(f"{name} + {name}_at", "lane", value)};
-    else
+        if (${name}_step == 1)
+            FOR_LIVE ${type.store("first", "lane", value)};
+        else
+            for (long lane = 0; lane < live; lane++) ${type.store("first", f"lane * {name}_step", value)};
+% else:
+        if (live == LANES)
+            FOR_LANES ${type.store("first", f"lane * {name}_step", value)};
+        else
+            FOR_LANES if (lane < live) ${type.store("first", f"lane * {name}_step", value)};
 % endif
-    FOR_LANES if (lane < live) ${type.store(name, f"{name}_at + lane * {name}_step", value)};
+    }
 </%def>

@@ -25,7 +25,7 @@ def bind(op: Op, inputs: Sequence[Any], out: CLArray | None = None) -> CLArray:
         inputs = [_apart_from(out, x, op) for x in inputs]
     signatures: list[Any] = []
     for x in inputs:
-        if isinstance(x, CLArray):
+        if type(x) is CLArray:
             signatures.append(x._layout)
             if x._storage.device is not device:
                 if device is not None:

@@ -35,9 +35,21 @@ def unary(name: str) -> Callable[[CLArray], CLArray]:
 
 def binary(name: str) -> Binary:
     def method(self: CLArray, other: Any) -> Any:
-        if isinstance(other, ca.CLArray) or isinstance(other, _HOST_OPERANDS):  # noqa: SIM101
+        if type(other) is type(self) or isinstance(other, _HOST_OPERANDS):
             return getattr(ca, name)(self, other)
         return NotImplemented
+
+    return method
+
+
+def plain_binary(name: str) -> Binary:
+    """For a ufunc with no argument handling of its own. It skips a call, which is a tenth of a small operation."""
+    general = binary(name)
+
+    def method(self: CLArray, other: Any) -> Any:
+        if type(other) is type(self) or type(other) is float:
+            return ca._core.bind.bind(getattr(ca, name)._plain, (self, other))
+        return general(self, other)
 
     return method
 
@@ -56,6 +68,6 @@ def in_place(name: str) -> Binary:
     return method
 
 
-def arithmetic(name: str) -> tuple[Binary, Binary, Binary]:
+def arithmetic(name: str, forward: Callable[[str], Binary] = plain_binary) -> tuple[Binary, Binary, Binary]:
     """The methods for `x + y`, `y + x` and `x += y`."""
-    return binary(name), reflected(name), in_place(name)
+    return forward(name), reflected(name), in_place(name)

@@ -73,7 +73,7 @@ class Value(NamedTuple):
     def as_vector(self, width: int) -> str:
         if self.kind == "scalar":
             return f"({self.type.value}{width})({self.name})"
-        return f"vload{width}(0, {self.name}_lanes)"
+        return f"vload{width}(part, {self.name}_lanes)"
 
 
 class Step(NamedTuple):

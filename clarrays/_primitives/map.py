@@ -18,7 +18,7 @@ from clarrays._core.upward import ca
 from clarrays._primitives.expression import Expression, ExpressionBuilder, Value
 from clarrays._primitives.map_launch import choose_launch
 from clarrays._primitives.scalar import COPY, SELECT, Gradient, Operand, ScalarOp, flat
-from clarrays._primitives.walk import CPU_LANES, Axes
+from clarrays._primitives.walk import CPU_VECTOR_WIDTH, Axes
 from clarrays._runtime.device import Device
 
 
@@ -70,7 +70,7 @@ class Map(Op):
             values.append(build.cast(given, dtype))
         value = values[0]
         if self.scalar is not COPY:
-            function = self.scalar.function(loop, CPU_LANES if device._serial else 1)
+            function = self.scalar.function(loop, CPU_VECTOR_WIDTH if device._serial else 1)
             value = build.apply(function, *values[: len(loop) - 1])
         value = build.cast(value, stored)
         if self.masked:
@@ -134,19 +134,25 @@ class MapPlan:
     ) -> None:
         self.loop = loop
         self._device, self._result = device, result
-        passed = [value for value in expression.inputs if value.kind != "position"]
-        self._packers = [value.type.pack if value.kind == "scalar" else None for value in passed]
+        # By position among the kernel's arguments, where an array takes two.
+        slots = {"array": 2, "scalar": 1, "position": 0}
+        self._packers = [value.type.pack for value in expression.inputs for _ in range(slots[value.kind])]
         self._launch = choose_launch(device, f"map_{name}", expression, axes) if result.size else None
 
     def run(self, inputs: Sequence[Any], out: CLArray | None) -> CLArray:
         arguments: list[Any] = []
-        for x, pack in zip(inputs, self._packers):  # noqa: B905 (`strict` is slow, and this is the hot path)
-            arguments += (pack(x),) if pack else (x._storage.buffer, x._offset)
+        for x in inputs:
+            if type(x) is CLArray:
+                arguments += (x._storage.buffer, x._offset)
+            else:
+                arguments.append(self._packers[len(arguments)](x))
         if out is None:
             out = allocate(self._device, self._result)
         if self._launch:
             kernel, items, group, structs = self._launch
-            kernel.launch(items, group, [*arguments, out._storage.buffer, out._offset, *structs])
+            arguments += (out._storage.buffer, out._offset)
+            arguments += structs
+            kernel.launch(items, group, arguments)
         return out
 
 

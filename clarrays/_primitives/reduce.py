@@ -99,12 +99,12 @@ class ReducePlan:
             locates=reduction.locates,
             atomic=atomic,
         )
-        self._passes.append(plan_pass(device, built.kernel(name), kept, reduced, style))
+        self._passes.append(plan_pass(device, built, name, kept, reduced, style))
         inputs = len(reduced.strides)
         while (rows := self._passes[-1].rows) > 1:
             kept = Axes((result.size,), ((1,),) * (inputs + 1))
             reduced = Axes((rows,), ((result.size,),) * inputs)
-            self._passes.append(plan_pass(device, built.kernel(f"{name}_partials"), kept, reduced, style))
+            self._passes.append(plan_pass(device, built, f"{name}_partial", kept, reduced, style))
         self._clear = built.kernel(f"{name}_clear") if atomic else None
 
     def run(self, inputs: Sequence[Any], out: CLArray | None) -> CLArray:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from clarrays._core.dtypes import DType, is_inexact
 from clarrays._primitives.walk import (
-    CPU_LANES,
+    CPU_VECTOR_WIDTH,
     Axes,
     Walk,
     ceil_div,
@@ -18,7 +18,7 @@ from clarrays._primitives.walk import (
     round_up,
 )
 from clarrays._runtime.device import GROUP_SIZE, Device
-from clarrays._runtime.programs import Kernel
+from clarrays._runtime.programs import Kernel, Program
 
 _ITEMS_PER_COMPUTE_UNIT = 2048  # that a GPU needs to hide the latency of its memory
 _COALESCED_ITEMS = 32
@@ -28,6 +28,7 @@ _LONGEST_CHAIN = 32
 _STEPS_WORTH_A_PASS = 16
 # Of the groups that contend for a word, one succeeds at a time: beyond this, another pass is faster.
 _MOST_ATOMIC_SPLITS = 32
+_CPU_LANES = 64
 _CPU_STEPS_PER_BLOCK = 16
 # Down a column, a CPU reads one cache line a step, and must come back for the next before it is evicted.
 _CPU_ROW_STEPS, _CPU_COLUMN_STEPS = 256, 32
@@ -46,7 +47,7 @@ class Style(NamedTuple):
     def of(device: Device, total: DType, wide: bool, locates: bool, adds: bool, atomic: bool) -> Style:
         rounds = adds and is_inexact(total)
         if device._serial:
-            return Style(wide, CPU_LANES, rounds, _CPU_STEPS_PER_BLOCK if rounds else 0, atomic)
+            return Style(wide, _CPU_LANES, rounds, _CPU_STEPS_PER_BLOCK if rounds else 0, atomic)
         state_bytes = 2 * max(total.itemsize, 8 if wide else 4) if locates else total.itemsize
         return Style(wide, min(8, 64 // state_bytes), rounds, 0, atomic)  # 16 KB of local memory at most
 
@@ -64,11 +65,12 @@ class _Teams(NamedTuple):
     slots: Walk
     steps: Walk
     splits: int
+    lanes_are_kept: bool
     size: int = 1
     adjacent: bool = True  # whether neighbouring work-items are in one team, or in neighbouring ones
 
 
-def plan_pass(device: Device, kernel: Kernel, kept: Axes, reduced: Axes, style: Style) -> Pass:
+def plan_pass(device: Device, built: Program, name: str, kept: Axes, reduced: Axes, style: Style) -> Pass:
     teams = _lone_items(kept, reduced, style) if device._serial else _gpu_teams(device, kept, reduced, style)
     steps_per_split = round_up(ceil_div(teams.steps.pieces, teams.splits), teams.size)
     splits = ceil_div(teams.steps.pieces, steps_per_split) if steps_per_split else 1
@@ -88,6 +90,7 @@ def plan_pass(device: Device, kernel: Kernel, kept: Axes, reduced: Axes, style: 
     ]
     items = blocks * splits * (1 if device._serial else GROUP_SIZE)
     structs = teams.slots.struct, teams.steps.struct, pack(fields, style.wide)
+    kernel = built.kernel(f"{name}_{'columns' if teams.lanes_are_kept else 'rows'}")
     return Pass(kernel, *launch_shape(device, items), structs, 1 if atomically else splits, atomically)
 
 
@@ -103,11 +106,11 @@ def _runs_along_reduced(kept: Axes, reduced: Axes, shortest: int) -> bool:
 
 def _lone_items(kept: Axes, reduced: Axes, style: Style) -> _Teams:
     lanes, wide = style.lanes, style.wide
-    if reduced.size and _runs_along_reduced(kept, reduced, lanes // 2):
+    if reduced.size and _runs_along_reduced(kept, reduced, 2 * CPU_VECTOR_WIDTH):
         steps = reduced.walk(wide, lanes, reduced.lane_axis(lanes, innermost=True))
-        return _Teams(kept.walk(wide), steps, ceil_div(steps.pieces, _CPU_ROW_STEPS))
+        return _Teams(kept.walk(wide), steps, ceil_div(steps.pieces, _CPU_ROW_STEPS), False)
     slots = kept.walk(wide, lanes, kept.lane_axis(lanes, innermost=True))
-    return _Teams(slots, reduced.walk(wide), max(ceil_div(reduced.size, _CPU_COLUMN_STEPS), 1))
+    return _Teams(slots, reduced.walk(wide), max(ceil_div(reduced.size, _CPU_COLUMN_STEPS), 1), True)
 
 
 def _gpu_teams(device: Device, kept: Axes, reduced: Axes, style: Style) -> _Teams:
@@ -144,4 +147,4 @@ def _gpu_teams(device: Device, kept: Axes, reduced: Axes, style: Style) -> _Team
         splits = max(splits, min(enough_items // round_up(slots.pieces * size, GROUP_SIZE), chain // 2))
     if style.atomic and fewest_splits <= _MOST_ATOMIC_SPLITS:
         splits = min(splits, _MOST_ATOMIC_SPLITS)
-    return _Teams(slots, steps, splits, size, adjacent)
+    return _Teams(slots, steps, splits, lanes_are_kept, size, adjacent)

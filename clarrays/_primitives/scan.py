@@ -14,7 +14,7 @@ from clarrays._primitives.c_types import CType
 from clarrays._primitives.expression import reading
 from clarrays._primitives.reduce import Reduction
 from clarrays._primitives.walk import (
-    CPU_LANES,
+    CPU_VECTOR_WIDTH,
     Axes,
     ceil_div,
     group_size,
@@ -73,7 +73,9 @@ class _ScanPlan:
             return
         self._total = total = computed_as(op.dtype)
         self._identity = CType(total).pack(op.reduction.exact_identity(total))
-        self._lanes = CPU_LANES if device._serial else min(8, 64 // total.itemsize)  # 16 KB of local memory at most
+        self._lanes = (
+            CPU_VECTOR_WIDTH if device._serial else min(8, 64 // total.itemsize)
+        )  # 16 KB of local memory at most
         whole = Axes(layout.shape, (layout.strides, self._result.strides))
         self._wide = whole.is_wide
         lines, line = (

@@ -29,7 +29,7 @@ from clarrays._primitives.walk import (
 from clarrays._runtime.device import GROUP_SIZE, Device
 from clarrays._runtime.programs import program
 
-_CPU_PIECES_PER_ITEM = 1024
+_CPU_PIECES_PER_ITEM = 256
 _CPU_SLOT_BITS = 12
 _BUILT_IN_ATOMICS = {
     ("add", 4): "atomic_add",

@@ -15,7 +15,8 @@ from clarrays._runtime.device import GROUP_SIZE, Device
 # 32-bit indices serve below this; the margin is for work-items that a launch is padded with.
 NARROW_LIMIT = 2**31 - 2**24
 
-CPU_LANES = 16  # the widest OpenCL vector
+CPU_VECTOR_WIDTH = 16  # the widest in OpenCL
+CPU_LANES = 256
 _CPU_GROUP_SIZE = 64
 _COALESCED_ITEMS = 32
 
@@ -107,7 +108,7 @@ class Axes(NamedTuple):
 
     def lane_axis(self, lanes: int, *, innermost: bool) -> int:
         """The innermost or outermost axis that is long enough to waste few lanes, else the longest."""
-        enough = lanes // 2 if innermost else 4 * lanes
+        enough = min(lanes, CPU_VECTOR_WIDTH) if innermost else 4 * lanes
         long_axes = [axis for axis, size in enumerate(self.shape) if size >= enough]
         if not long_axes:
             return self.shape.index(max(self.shape))

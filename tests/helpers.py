@@ -1,0 +1,82 @@
+"""Comparisons with NumPy, and with finite differences."""
+
+import numpy as np
+
+import clarrays as ca
+
+INTEGERS = ["int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"]
+INEXACT = ["float16", "float32", "float64", "complex64", "complex128"]
+DTYPES = ["bool", *INTEGERS, *INEXACT]
+
+
+def sample(rng, shape, dtype="float32"):
+    """Random values: between -2 and 2, or over the whole range of an integer dtype."""
+    dtype = np.dtype(dtype)
+    if dtype.kind == "b":
+        return np.asarray(rng.random(shape) < 0.5)
+    if dtype.kind in "iu":
+        return np.asarray(rng.integers(np.iinfo(dtype).min, np.iinfo(dtype).max, shape, dtype, endpoint=True))
+    values = rng.uniform(-2, 2, shape) + (1j * rng.uniform(-2, 2, shape) if dtype.kind == "c" else 0)
+    return np.asarray(values, dtype)
+
+
+def assert_same(actual, expected, ulps=0, scale=0):
+    """The same shape, dtype and values, to `ulps` units in the last place of each value or of `scale`."""
+    assert isinstance(actual, ca.CLArray)
+    actual, expected = actual.get(), np.asarray(expected)
+    assert (actual.shape, actual.dtype) == (expected.shape, expected.dtype)
+    if ulps and expected.dtype.kind in "fc":
+        info = np.finfo(expected.dtype)
+        tolerance = ulps * float(info.eps)
+        floor = max(tolerance * scale, ulps * float(info.smallest_subnormal))
+        wide = np.result_type(expected, np.float64)
+        np.testing.assert_allclose(actual.astype(wide), expected.astype(wide), rtol=tolerance, atol=floor)
+    else:
+        np.testing.assert_array_equal(actual, expected)
+
+
+def compare(function, *hosts, ulps=0, scale=0):
+    """`function(namespace, *arrays)` gives in clarrays what it gives in NumPy."""
+    with np.errstate(all="ignore"):
+        expected = function(np, *(host.copy("K") for host in hosts))
+    actual = function(ca, *map(ca.asarray, hosts))
+    if not isinstance(expected, tuple | list):
+        actual, expected = [actual], [expected]
+    for ours, theirs in zip(actual, expected, strict=True):
+        assert_same(ours, theirs, ulps, scale)
+
+
+def check_gradients(function, *hosts, order=1, tolerance=1e-6):
+    """Gradients of `function(namespace, *arrays)` match central differences along random directions.
+
+    The first are taken of NumPy's values, and each higher order of the gradient before it.
+    """
+    rng = np.random.default_rng(7)
+    shape_of_result = function(np, *(host.copy() for host in hosts))
+    weights = sample(rng, np.shape(shape_of_result), np.asarray(shape_of_result).dtype)
+    places = tuple(range(len(hosts)))
+
+    def weighted(xp):
+        return lambda *arrays: xp.real(function(xp, *arrays) * weights).sum()
+
+    def reference(*arrays):
+        return weighted(np)(*arrays)
+
+    scalar = weighted(ca)
+    for _ in range(order):
+        directions = [sample(rng, host.shape, host.dtype) for host in hosts]
+        gradients = ca.grad(scalar, places)(*map(ca.asarray, hosts))
+        for place, (gradient, host) in enumerate(zip(gradients, hosts, strict=True)):
+            assert (gradient.shape, gradient.dtype) == (host.shape, host.dtype)
+            ahead, behind = (
+                float(reference(*(np.asarray(x + step * directions[i] * (i == place)) for i, x in enumerate(hosts))))
+                for step in (1e-6, -1e-6)
+            )
+            slope = np.vdot(gradient.get(), directions[place]).real
+            np.testing.assert_allclose(slope, (ahead - behind) / 2e-6, rtol=tolerance, atol=tolerance)
+
+        def along(*arrays, inner=scalar, directions=directions):
+            parts = ca.grad(inner, places)(*arrays)
+            return sum((part * np.conj(way)).real.sum() for part, way in zip(parts, directions, strict=True))
+
+        scalar = reference = along

@@ -1,0 +1,127 @@
+import copy
+
+import numpy as np
+import pytest
+from helpers import DTYPES, assert_same, compare, sample
+
+import clarrays as ca
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_round_trip(dtype, rng):
+    host = sample(rng, (5, 6, 7), dtype)
+    for given in (
+        host,
+        host.T,
+        host[::-1, 1:, ::2],
+        host[0, 0, 0, ...],
+        host[:0],
+        host.astype(host.dtype.newbyteorder()),
+    ):
+        x = ca.CLArray(given)
+        assert_same(x, given.astype(dtype))
+        np.testing.assert_array_equal(np.asarray(x), given)
+        assert (x.ndim, x.size, x.nbytes, x.itemsize) == (given.ndim, given.size, given.nbytes, given.itemsize)
+
+
+def test_asarray_copies_only_when_it_must():
+    x = ca.arange(3)
+    assert ca.asarray(x) is x
+    assert ca.asarray(x, "int64", device=x.device, copy=False) is x
+    for duplicate in (ca.asarray(x, copy=True), ca.array(x), copy.copy(x), copy.deepcopy(x)):
+        duplicate[0] = 7
+    assert_same(x, [0, 1, 2])
+    for refused in (lambda: ca.asarray([1], copy=False), lambda: ca.asarray(x, "float32", copy=False)):
+        with pytest.raises(ValueError, match="copy"):
+            refused()
+
+
+def test_nested_device_arrays_are_joined_on_the_device():
+    x = ca.arange(2.0)
+    with ca.profile() as p:
+        joined = ca.asarray([[x, x + 2], [[7, 8], x]])
+    assert_same(joined, [[[0.0, 1], [2, 3]], [[7, 8], [0, 1]]])
+    assert all(transfer.direction == "to_device" for transfer in p.transfers)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda xp: (xp.zeros(3), xp.ones((2, 1031), "int8"), xp.zeros(()), xp.ones((0, 2)), xp.full((2, 2), 1j)),
+        lambda xp: (xp.full((2, 3), [1, 2, 3]), xp.full(2, True), xp.full(2, 2.7, "int32")),
+        lambda xp: (
+            xp.zeros_like(xp.eye(3), "int8"),
+            xp.ones_like(xp.eye(2), shape=4),
+            xp.full_like(xp.arange(3), 1.5),
+        ),
+        lambda xp: (xp.arange(70_001), xp.arange(5, -9, -3), xp.arange(3, 1), xp.arange(0.5, 9, 0.37)),
+        lambda xp: (xp.arange(2**62, 2**62 + 5), xp.arange(9, 2, -2, "uint8"), xp.arange(0, 1, 0.01, "float32")),
+        lambda xp: (xp.arange(0, 40, 0.3, "float16"), xp.arange(2, dtype=bool), xp.arange(3, dtype="complex64")),
+        lambda xp: (xp.linspace(0, 1), xp.linspace(2, -3, 1001, False), xp.linspace(1, 2, 1), xp.linspace(1, 2, 0)),
+        lambda xp: (xp.linspace(-3, 7, 8, dtype=int), xp.linspace([0, 1], 5, 4, axis=1), xp.linspace(0, 1j, 3)),
+        lambda xp: (xp.eye(4, 6, 1), xp.eye(5, 3, -2, "int8"), xp.eye(3, k=7), xp.identity(2), xp.tri(3, 5, 1)),
+        lambda xp: (xp.tril(xp.ones((2, 3, 4)), -1), xp.triu(xp.ones((4, 3), bool), 1)),
+        lambda xp: (*xp.meshgrid([1, 2], [3.0, 4, 5], [6]), *xp.meshgrid([1, 2], [3], indexing="ij", sparse=True)),
+    ],
+)
+def test_creation_functions(make):
+    compare(make)
+
+
+def test_scalars_and_printing():
+    x = ca.asarray([[1.5, 2], [3, 4]], "float32")
+    assert (float(x[0, 0]), int(x[1, 0]), complex(x[0, 1]), bool(x[0, 0]), x[:1, 1].item()) == (1.5, 3, 2, True, 2)
+    assert [row.tolist() for row in x] == x.tolist() == [[1.5, 2], [3, 4]]
+    assert "abc"[ca.asarray(1)] == "b"
+    assert (3 in x, 5 in x, f"{x[0, 0]:.2f}", str(x)) == (True, False, "1.50", str(x.get()))
+    assert repr(x[0]) == "CLArray([1.5, 2. ], dtype=float32)"
+
+
+@pytest.mark.parametrize(
+    ("make", "error", "message"),
+    [
+        (lambda: ca.asarray(["a"]), TypeError, "no dtype"),
+        (lambda: ca.asarray([None]), TypeError, "no dtype"),
+        (lambda: ca.zeros(-1), ValueError, "negative"),
+        (lambda: ca.zeros(2.0), TypeError, "integer"),
+        (lambda: ca.zeros((2**40, 2**40)), ValueError, "too big"),
+        (lambda: ca.zeros(2**50), MemoryError, "at most"),
+        (lambda: ca.arange(0, 1, 0), ZeroDivisionError, "step"),
+        (lambda: ca.arange(np.inf), ValueError, "cannot count"),
+        (lambda: ca.asarray([ca.ones(2), ca.ones(3)]), ValueError, "different shapes"),
+    ],
+)
+def test_bad_arguments(make, error, message):
+    with pytest.raises(error, match=message):
+        make()
+
+
+def test_without_float64_the_default_is_float32(basic_device):
+    integers = ca.arange(1, 5)
+    with ca.profile() as p:
+        results = [
+            ca.zeros(2),
+            ca.asarray([0.5]),
+            ca.ones(2, float),
+            ca.linspace(0, 1),
+            ca.arange(0.5),
+            ca.full(1, 0.5),
+        ]
+        results += [integers / 3, integers * 0.5, ca.sqrt(integers), integers.mean(), integers.std()]
+        results += [ca.ones(2) * np.sqrt(2), ca.bincount(integers, integers), abs(ca.arcsin(integers * 1j))]
+    assert {result.dtype for result in results} == {np.dtype("float32")}
+    assert not any("double" in kernel.source for kernel in p.kernels)
+    assert_same(integers / 3, np.float32([1, 2, 3, 4]) / 3, ulps=3)
+
+
+def test_without_float64_asking_for_it_is_an_error(basic_device):
+    x = ca.ones(2)
+    for ask in (
+        lambda: ca.zeros(2, "float64"),
+        lambda: ca.asarray(np.ones(2)),
+        lambda: x.astype("complex128"),
+        lambda: ca.add(x, x, dtype="float64"),
+        lambda: x.sum(dtype="float64"),
+    ):
+        with pytest.raises(TypeError, match=r"no float64.*dtype="):
+            ask()
