@@ -76,10 +76,10 @@ def _widths(given: Any, ndim: int) -> list[list[int]]:
 
 def _border(mode: str, core: CLArray, positions: range, setting: Any) -> Any:
     """The values at `positions` of the first axis, which all lie on one side of `core`."""
-    is_before = positions.start < 0
-    edge = core[0 if is_before else -1, ...]
     if mode == "constant":
         return setting
+    is_before = positions.start < 0
+    edge = core[0 if is_before else -1, ...]
     if mode == "edge":
         return edge
     if mode == "linear_ramp":

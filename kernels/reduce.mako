@@ -111,12 +111,11 @@ ${common.kernel(group_size)} ${kernel_name}(
     const index_t end = live_outputs > 0 ? min((split + 1) * teams.steps_per_split, reduced.pieces) : 0;
 % if steps_per_block:
     while (step < end) {
-    ${total.value} earlier[LANES];
-    FOR_LANES { earlier[lane] = values[lane]; values[lane] = identity; }
-    for (const index_t block_end = min(step + STEPS_PER_BLOCK, end); step < block_end; step++) {
-% else:
-    _Pragma("unroll 1") for (; step < end; step += team_size) {
+    ${total.value} earlier[${states}];
+    ${for_states} { earlier[lane] = values[lane]; values[lane] = identity; }
+    const index_t block_end = min(step + STEPS_PER_BLOCK * team_size, end);
 % endif
+    _Pragma("unroll 1") for (; step < ${"block_end" if steps_per_block else "end"}; step += team_size) {
 % for input in inputs:
         ${input}_at = ${input}_first;
 % endfor
@@ -145,7 +144,7 @@ ${common.kernel(group_size)} ${kernel_name}(
 % endif
     }
 % if steps_per_block:
-    FOR_LANES values[lane] += earlier[lane];
+    ${for_states} values[lane] += earlier[lane];
     }
 % endif
 

@@ -44,7 +44,7 @@ FUNCTIONS = [
     lambda xp, x: x.diagonal(9),
     lambda xp, x: xp.concatenate([x, x[:, :0], x.T[:3] * 2, np.ones((3, 1), int)], -1),
     lambda xp, x: xp.concatenate((x.T, x[0]), None),
-    lambda xp, x: xp.concatenate([x[1:], x[:1]], out=x),
+    lambda xp, x: xp.concatenate([x[1:], x[:1]], out=x * 2),
     lambda xp, x: xp.stack([x, x[::-1]], -1),
     lambda xp, x: xp.stack(xp.split(x, 2, 1)[::-1]),
     lambda xp, x: xp.concatenate(xp.split(x, [3, 1, 9], 1) + xp.array_split(x, 3, 1)[:2], 1),

@@ -62,8 +62,10 @@ class Tape:
         open_tapes.add(self)
         return self
 
-    def __exit__(self, *exception: object) -> None:
+    def __exit__(self, failure: type | None, *details: object) -> None:
         open_tapes.discard(self)
+        if failure:
+            self.entries.clear()  # they refer back to the tape, and would hold memory until a collection
         for storage in list(self._followed):
             self.forget(storage)
 

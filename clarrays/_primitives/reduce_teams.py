@@ -22,8 +22,8 @@ from clarrays._runtime.programs import Kernel, Program
 
 _ITEMS_PER_COMPUTE_UNIT = 2048  # that a GPU needs to hide the latency of its memory
 _COALESCED_ITEMS = 32
-# Rounding errors grow with the longest chain of additions, which this bounds.
-_LONGEST_CHAIN = 32
+# Rounding errors grow with the longest chain of additions, so a work-item sums a few blocks of a few steps.
+_STEPS_PER_BLOCK, _MOST_STEPS = 8, 64
 # A work-item takes this many steps in about the time of another launch.
 _STEPS_WORTH_A_PASS = 16
 # Of the groups that contend for a word, one succeeds at a time: beyond this, another pass is faster.
@@ -49,7 +49,9 @@ class Style(NamedTuple):
         if device._serial:
             return Style(wide, _CPU_LANES, rounds, _CPU_STEPS_PER_BLOCK if rounds else 0, atomic)
         state_bytes = 2 * max(total.itemsize, 8 if wide else 4) if locates else total.itemsize
-        return Style(wide, min(8, 64 // state_bytes), rounds, 0, atomic)  # 16 KB of local memory at most
+        return Style(
+            wide, min(8, 64 // state_bytes), rounds, _STEPS_PER_BLOCK if rounds else 0, atomic
+        )  # 16 KB of local memory at most
 
 
 class Pass(NamedTuple):
@@ -141,7 +143,7 @@ def _gpu_teams(device: Device, kept: Axes, reduced: Axes, style: Style) -> _Team
         axis = reduced.lane_axis(lanes, innermost=reduced.shape[-1] >= 4 * lanes)
         steps = reduced.walk(wide, lanes, axis, reduced.run_length(axis, lanes, size))
     chain = ceil_div(steps.pieces, size)
-    fewest_splits = max(ceil_div(chain, _LONGEST_CHAIN), 1) if style.rounds else 1
+    fewest_splits = max(ceil_div(chain, _MOST_STEPS), 1) if style.rounds else 1
     splits = fewest_splits
     if chain > _STEPS_WORTH_A_PASS:
         splits = max(splits, min(enough_items // round_up(slots.pieces * size, GROUP_SIZE), chain // 2))

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from clarrays._core.dtypes import BOOL, FLOAT16, DType
+from clarrays._core.dtypes import BOOL, FLOAT16, FLOAT64, DType
 from clarrays._core.upward import ca
 from clarrays._primitives.c_types import CType
 from clarrays._primitives.expression import Function
@@ -32,8 +32,8 @@ def flat() -> None:
 class ScalarOp:
     name: str
     dtypes: DTypeRule
-    # C in `x`, `y` and `z`, by the kinds it serves: NumPy's "b", "i", "u", "f" and "c", with "e" where
-    # float16 differs from "f", and "m" for a signed integer beside an unsigned one.
+    # C in `x`, `y` and `z`, by the kinds it serves: NumPy's "b", "i", "u", "f" and "c", with "e" and "d" where
+    # float16 and float64 differ from "f", and "m" for a signed integer beside an unsigned one.
     code: Mapping[str, str]
     # One for each input; an input without one cannot be differentiated.
     gradients: Sequence[Gradient | None] = ()
@@ -43,15 +43,13 @@ class ScalarOp:
     def function(self, dtypes: Sequence[DType], width: int = 1) -> Function:
         """This operation for the inputs' and the result's `dtypes`."""
         *arguments, result = dtypes
-        kinds: str = arguments[0].kind
-        if arguments[0] == FLOAT16:
-            kinds = "ef"
-        elif {dtype.kind for dtype in arguments} == {"i", "u"}:
+        kinds = {FLOAT16: "ef", FLOAT64: "df"}.get(arguments[0], arguments[0].kind)
+        if {dtype.kind for dtype in arguments} == {"i", "u"}:
             kinds = "m" + kinds
-        body = next((text for kind in kinds for served, text in self.code.items() if kind in served), None)
-        if body is None:
+        served = next((served for kind in kinds for served in self.code if kind in served), None)
+        if served is None:
             raise TypeError(f"{self.name} is not defined for {arguments[0]}")
-        width = width if self.vectorises and "f" in kinds else 1
+        body, width = self.code[served], width if self.vectorises and "f" in served and "f" in kinds else 1
         return Function(self.name, body, tuple(map(CType, arguments)), CType(result), width)
 
 

@@ -115,7 +115,8 @@ def _exponent_gradient(g: CLArray, x: Any, out: CLArray) -> CLArray:
     return g * out * ca.log(x + (x == 0))  # 0 ** y is constant for positive y
 
 
-_POWER = {"iu": "integer_power(x, y)", "f": "pow(x, y)", "c": "complex_power(x, y)"}
+# float64 has an entry of its own to keep it scalar: PoCL's vector form spoils the lanes beside an infinity.
+_POWER = {"iu": "integer_power(x, y)", "d": "pow(x, y)", "f": "pow(x, y)", "c": "complex_power(x, y)"}
 
 
 class _Power(Ufunc):

@@ -20,6 +20,12 @@ def _built_in(numpy_ufunc: np.ufunc, real: str, complex: str | None, *gradients:
     return Ufunc(numpy_ufunc, code, *gradients, vectorises=True)
 
 
+def _periodic(built_in: str) -> str:
+    """In PoCL's vector forms one huge lane spoils the small ones, so they go apart. `any` is false for a scalar."""
+    huge = "(fabs(x) >= 8388608.0)"
+    return f"any({huge}) ? ({huge} ? {built_in}(x) : {built_in}({huge} ? (T)0 : x)) : {built_in}(x)"
+
+
 sqrt = _built_in(np.sqrt, "sqrt(x)", "complex_sqrt(x)", lambda g, out: g / (out + out))
 cbrt = _built_in(np.cbrt, "cbrt(x)", None, lambda g, out: g / (3 * out * out))
 hypot = _built_in(
@@ -59,10 +65,10 @@ def _share(x: CLArray, y: CLArray, log_base: float) -> CLArray:
     return exp(-logaddexp(0, gap * log_base))
 
 
-sin = _built_in(np.sin, "sin(x)", "complex_over_i(complex_sinh(complex_times_i(x)))", lambda g, x: g * cos(x))
-cos: Ufunc = _built_in(np.cos, "cos(x)", "complex_cosh(complex_times_i(x))", lambda g, x: -g * sin(x))
+sin = _built_in(np.sin, _periodic("sin"), "complex_over_i(complex_sinh(complex_times_i(x)))", lambda g, x: g * cos(x))
+cos: Ufunc = _built_in(np.cos, _periodic("cos"), "complex_cosh(complex_times_i(x))", lambda g, x: -g * sin(x))
 tan = _built_in(
-    np.tan, "tan(x)", "complex_over_i(complex_tanh(complex_times_i(x)))", lambda g, out: g * (1 + out * out)
+    np.tan, _periodic("tan"), "complex_over_i(complex_tanh(complex_times_i(x)))", lambda g, out: g * (1 + out * out)
 )
 arcsin = _built_in(np.arcsin, "asin(x)", "complex_arcsin(x)", lambda g, x: g / sqrt((1 - x) * (1 + x)))
 arccos = _built_in(np.arccos, "acos(x)", "complex_arccos(x)", lambda g, x: -g / sqrt((1 - x) * (1 + x)))

@@ -26,16 +26,15 @@ T real_floor_divide(T x, T y)
     return whole - below > 0.5 ? below + 1 : below;
 }
 
+// Equal arguments are set apart for the sake of two infinities.
 T real_logaddexp(T x, T y)
 {
-    if (x == y) return x + 0.69314718055994530942;  // also where both are infinite
-    return (x > y ? x : y) + log1p(exp(-fabs(x - y)));
+    return x == y ? x + 0.69314718055994530942 : (x > y ? x : y) + log1p(exp(-fabs(x - y)));
 }
 
 T real_logaddexp2(T x, T y)
 {
-    if (x == y) return x + 1;
-    return (x > y ? x : y) + 1.44269504088896340736 * log1p(exp2(-fabs(x - y)));
+    return x == y ? x + 1.0 : (x > y ? x : y) + 1.44269504088896340736 * log1p(exp2(-fabs(x - y)));
 }
 
 T real_frexp_mantissa(T x)
