@@ -18,6 +18,7 @@ from clarrays._core.tape import tapes_following
 from clarrays._creation import ones_like, zeros, zeros_like
 from clarrays._data_types import as_assigned, without_leading_ones
 from clarrays._elementwise import where
+from clarrays._index_bounds import BoundsChecks
 from clarrays._index_keys import read_key
 from clarrays._manipulation import broadcast_to
 from clarrays._operands import as_arrays
@@ -47,11 +48,13 @@ def apply_at(ufunc: Ufunc, x: Any, subscript: Any, values: Any) -> None:
     if not key.arrays:
         ufunc(key.view, values, out=key.view, dtype=x.dtype, casting="unsafe")
         return
-    selection = select_pointwise(key)
+    checks = BoundsChecks()
+    selection = select_pointwise(key, checks)
+    checks.finish()
     if ufunc.__name__ == "subtract":
         values = -CLArray(values, x.dtype, device=x.device)
-    if isinstance(values, CLArray):
-        values = broadcast_to(without_leading_ones(values, len(selection.shape)), selection.shape)
+    if isinstance(values, CLArray) and values.shape != (shape := selection.shape):
+        values = broadcast_to(without_leading_ones(values, len(shape)), shape)
     _combine(reduction, selection, values)
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+from types import EllipsisType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,7 +24,7 @@ class ArrayIndex(NamedTuple):
 
     @property
     def is_mask(self) -> bool:
-        return bool(self.array.dtype == BOOL)
+        return bool(self.array.dtype.kind == "b")
 
 
 class Key(NamedTuple):
@@ -39,7 +40,7 @@ def read_key(x: CLArray, key: Any) -> Key:
     used = sum(map(_axes_used, items))
     if used > x.ndim:
         raise IndexError(f"too many indices for array: array is {x.ndim}-dimensional, but {used} were indexed")
-    ellipses = sum(item is Ellipsis for item in items)
+    ellipses = list(map(type, items)).count(EllipsisType)
     if ellipses > 1:
         raise IndexError("an index can only have a single ellipsis ('...')")
 
@@ -84,6 +85,8 @@ def as_item(item: Any) -> Any:
     """One item of a subscript as None, Ellipsis, a slice, an int, or an integer or boolean array."""
     if item is None or item is Ellipsis or type(item) in (int, slice):
         return item
+    if type(item) is CLArray and item.dtype.kind in "biu":
+        return item
     if isinstance(item, list | tuple) and any(isinstance(part, CLArray) for part in item):
         item = CLArray(item)
     if not isinstance(item, CLArray | np.ndarray):
@@ -99,7 +102,7 @@ def as_item(item: Any) -> Any:
 def _axes_used(item: Any) -> int:
     if item is None or item is Ellipsis:
         return 0
-    return item.ndim if not isinstance(item, int | slice) and item.dtype == BOOL else 1
+    return 1 if type(item) in (int, slice) or item.dtype.kind != "b" else item.ndim
 
 
 def _check_mask_shape(mask: tuple[int, ...], indexed: tuple[int, ...], first_axis: int) -> None:

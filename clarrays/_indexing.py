@@ -22,7 +22,7 @@ from clarrays._primitives.compact import Mask
 from clarrays._primitives.gather import gather
 from clarrays._repeat import tile
 from clarrays._scatter import assign
-from clarrays._selection import Selection, arranged, coordinates
+from clarrays._selection import Selection, arranged, coordinates, select_along
 
 
 def _integers(name: str, indices: Any) -> Any:
@@ -67,8 +67,7 @@ def take(x: Any, indices: Any, axis: int | None = None, out: Any = None, mode: s
     else:
         axis = normalize_axis_index(axis, x.ndim)
         index = _in_range("take", x, indices, axis, x.shape[axis], mode)
-        table = arranged(x, [*range(axis), *[None] * index.ndim, *range(axis + 1, x.ndim), axis])
-        chosen = [arranged(index, [*range(index.ndim), *[None] * (x.ndim - axis - 1)])]
+        table, chosen, _ = select_along(x, index, axis, axis)
     return deliver("take", gather(table, chosen), out, "same_kind")
 
 

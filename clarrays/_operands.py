@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_tuple
+from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from clarrays._core.array import CLArray
 from clarrays._core.layout import Shape, ShapeLike, as_integers
@@ -61,4 +61,6 @@ def deliver(name: str, result: CLArray, out: Any, casting: str = "unsafe") -> CL
 
 def as_axes(axis: ShapeLike | None, ndim: int) -> Shape:
     """The named axes, or all of them, counted from zero."""
+    if type(axis) is int:
+        return (normalize_axis_index(axis, ndim),)
     return tuple(range(ndim)) if axis is None else normalize_axis_tuple(as_integers(axis), ndim)

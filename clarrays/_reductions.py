@@ -17,7 +17,7 @@ from clarrays._creation import asarray, empty, empty_like, ones_like
 from clarrays._elementwise import where as select
 from clarrays._manipulation import broadcast_to, moveaxis
 from clarrays._operands import as_axes, deliver
-from clarrays._primitives.reduce import Reduce, Reduction
+from clarrays._primitives.reduce import Reduction, reduce_op
 from clarrays._primitives.scalar import ScalarOp, promoted
 from clarrays._ufuncs import arithmetic, logic
 from clarrays._ufuncs.ufunc import Ufunc
@@ -91,7 +91,7 @@ def _reduce(
     """The reduction in `dtype`, but as float32 for float16."""
     if where is not True:
         x = select(_mask(x, where), x.astype(dtype, copy=False), dtype.type(reduction.identity(dtype)))
-    return bind(Reduce(reduction, _reduced_axes(x, axis), dtype, bool(keepdims)), (x,))
+    return bind(reduce_op(reduction, _reduced_axes(x, axis), dtype, bool(keepdims)), (x,))
 
 
 def _mask(x: CLArray, where: Any) -> CLArray:

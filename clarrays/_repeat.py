@@ -6,6 +6,7 @@ So repeating is one copy of a broadcast view, and its adjoint is one sum over th
 
 from __future__ import annotations
 
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -19,17 +20,21 @@ from clarrays._creation import asarray, zeros
 from clarrays._cumulative import cumsum
 from clarrays._manipulation import reshape
 from clarrays._operands import device_of
-from clarrays._primitives.reduce import Reduce
+from clarrays._primitives.map import map_op
+from clarrays._primitives.reduce import reduce_op
 from clarrays._primitives.repeat_each import RepeatEach
+from clarrays._primitives.scalar import COPY
 from clarrays._reductions import SUM
 from clarrays._runtime.settings import is_deterministic
+
+_COPY_IN_C_ORDER = map_op(COPY, order="C")
 
 
 class _Repetition:
     """The axes of a repeated array, each split into those of (outer, n, inner) that are not 1."""
 
-    def __init__(self, name: str, shape: Shape, inner: ShapeLike | None, outer: ShapeLike | None) -> None:
-        aligned = [_counts(name, outer), shape, _counts(name, inner)]
+    def __init__(self, shape: Shape, inner: Shape, outer: Shape) -> None:
+        aligned = [outer, shape, inner]
         rank = max(map(len, aligned))
         outers, self.input_shape, inners = ((1,) * (rank - len(sizes)) + sizes for sizes in aligned)
         triples = list(zip(outers, self.input_shape, inners, strict=True))
@@ -44,22 +49,25 @@ class _Repetition:
         self.input_axes = [axis for _, axis in parts]  # None for a count
 
 
+_repetition = lru_cache(maxsize=256)(_Repetition)
+
+
 def _counts(name: str, given: Any) -> Shape:
     try:
         counts = () if given is None else as_integers(given)
     except TypeError:
         raise TypeError(f"{name}: counts must be integers, not {given!r}") from None
-    if any(count < 0 for count in counts):
+    if counts and min(counts) < 0:
         raise ValueError(f"{name}: counts must not be negative, as in {given!r}")
     return counts
 
 
 def _repeated(name: str, x: CLArray, inner: ShapeLike | None, outer: ShapeLike | None) -> CLArray:
-    repetition = _Repetition(name, x.shape, inner, outer)
+    repetition = _repetition(x.shape, _counts(name, inner), _counts(name, outer))
     own = reshape(x, repetition.input_shape)._layout.strides
     strides = tuple(0 if axis is None else own[axis] for axis in repetition.input_axes)
     spread = x._view(strided(x.dtype, repetition.split_shape, strides, False))
-    return reshape(spread.copy(), repetition.result_shape)
+    return reshape(bind(_COPY_IN_C_ORDER, (spread,)), repetition.result_shape)
 
 
 def repeat(
@@ -120,7 +128,7 @@ def repeat_adjoint(
 ) -> CLArray:
     """The transpose of `repeat(x, inner=, outer=)` for an `x` of `shape`: each element gets the sum of its copies."""
     g, sizes = asarray(g), as_shape(shape)
-    repetition = _Repetition("repeat_adjoint", sizes, inner, outer)
+    repetition = _repetition(sizes, _counts("repeat_adjoint", inner), _counts("repeat_adjoint", outer))
     if g.shape != repetition.result_shape:
         raise ValueError(
             f"repeat_adjoint: repeating shape {sizes} with inner={inner} and outer={outer} "
@@ -129,5 +137,5 @@ def repeat_adjoint(
     if not g.size:
         return zeros(sizes, g.dtype, device=g.device)
     copies = tuple(place for place, axis in enumerate(repetition.input_axes) if axis is None)
-    op = Reduce(SUM, copies, g.dtype, atomic=not is_deterministic())
+    op = reduce_op(SUM, copies, g.dtype, atomic=not is_deterministic())
     return reshape(bind(op, (reshape(g, repetition.split_shape),)).astype(g.dtype, copy=False), sizes)

@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from clarrays._core.array import CLArray
-from clarrays._core.layout import Shape, broadcast_shapes
+from clarrays._core.layout import Layout, Shape, broadcast_shapes
 from clarrays._creation import zeros
-from clarrays._index_bounds import checked
+from clarrays._index_bounds import BoundsChecks
 from clarrays._index_keys import ArrayIndex, Key, on_device
 from clarrays._primitives.compact import Mask
 from clarrays._primitives.indexed import Indexed
 
 
 class Selection(NamedTuple):
-    """See `Indexed`. The index arrays are in range, and have the selection's rank."""
+    """See `Indexed`. The index arrays have the selection's rank."""
 
     table: CLArray
     indices: list[CLArray]
@@ -23,7 +24,12 @@ class Selection(NamedTuple):
 
     @property
     def shape(self) -> Shape:
-        return Indexed(self.table._layout, [index._layout for index in self.indices]).shape
+        return _shape(self.table._layout, *[index._layout for index in self.indices])
+
+
+@lru_cache(maxsize=1024)
+def _shape(table: Layout, *indices: Layout) -> Shape:
+    return Indexed(table, indices).shape
 
 
 class _Group(NamedTuple):
@@ -54,8 +60,12 @@ def coordinates(flags: CLArray) -> tuple[CLArray, ...]:
     return tuple(mask.locate(tuple(int(other == axis) for other in axes)) for axis in axes)
 
 
-def select_pointwise(key: Key) -> Selection:
+def select_pointwise(key: Key, checks: BoundsChecks) -> Selection:
     """NumPy's rule: the index arrays broadcast against each other."""
+    if len(key.arrays) == 1 and not (item := key.arrays[0]).is_mask:
+        view = key.view
+        index = checks.add(item.array, item.user_axis, view.shape[item.view_axis], view.device)
+        return select_along(view, index, item.view_axis, key.place)
     groups = [_group(key.view, item) for item in key.arrays]
     try:
         shape = broadcast_shapes("indexing", [group.shape for group in groups])
@@ -69,10 +79,23 @@ def select_pointwise(key: Key) -> Selection:
     free[key.place : key.place] = [None] * len(shape)
     # A mask has no duplicates, unless it is stretched to fit another index.
     distinct = any(group.item.is_mask and group.shape == shape for group in groups)
-    return _assemble(key.view, groups, free, [after] * len(groups), distinct, 0 not in shape)
+    return _assemble(key.view, groups, free, [after] * len(groups), distinct, None if 0 in shape else checks)
 
 
-def select_outer(key: Key) -> Selection:
+def select_along(x: CLArray, index: CLArray, axis: int, place: int) -> Selection:
+    """One index array for one axis, with its own axes at `place` among the others."""
+    table, spread = _along(x._layout, index._layout, axis, place)
+    return Selection(x._view(table), [index._view(spread)])
+
+
+@lru_cache(maxsize=1024)
+def _along(x: Layout, index: Layout, axis: int, place: int) -> tuple[Layout, Layout]:
+    others, own = [other for other in range(len(x.shape)) if other != axis], range(len(index.shape))
+    table = x.permuted([*others[:place], *[None] * len(own), *others[place:], axis])
+    return table, index.permuted([*[None] * place, *own, *[None] * (len(others) - place)])
+
+
+def select_outer(key: Key, checks: BoundsChecks) -> Selection:
     """Each index array takes the place of its own axes."""
     groups = [_group(key.view, item) for item in key.arrays]
     kept = _free_axes(key.view, groups)
@@ -85,7 +108,7 @@ def select_outer(key: Key) -> Selection:
                 ends.append(len(free))
         free += [axis] if axis in kept else []
     distinct = all(group.item.is_mask for group in groups)
-    return _assemble(key.view, groups, free, [len(free) - end for end in ends], distinct, True)
+    return _assemble(key.view, groups, free, [len(free) - end for end in ends], distinct, checks)
 
 
 def _free_axes(view: CLArray, groups: Sequence[_Group]) -> list[int]:
@@ -98,14 +121,14 @@ def _assemble(
     free: Sequence[int | None],
     trailing: Sequence[int],
     distinct: bool,
-    check: bool,
+    checks: BoundsChecks | None,
 ) -> Selection:
     """`free` has the view's axis for each of the selection's, and `trailing` the count of those after each group's."""
     indices = []
     for group, after in zip(groups, trailing, strict=True):
         for array in group.arrays:
-            if check and not group.item.is_mask:
-                array = checked(array, group.item.user_axis, view.shape[group.item.view_axis], view.device)
+            if checks and not group.item.is_mask:
+                array = checks.add(array, group.item.user_axis, view.shape[group.item.view_axis], view.device)
             before = len(free) - after - array.ndim
             indices.append(
                 arranged(on_device(array, view.device), [None] * before + [*range(array.ndim)] + [None] * after)
@@ -115,10 +138,4 @@ def _assemble(
 
 def arranged(x: CLArray, axes: Sequence[int | None]) -> CLArray:
     """A view of `x` with its axes in this order, and a new one of length one for each None."""
-    shape, strides = x.shape, x._layout.strides
-    return x._view(
-        x._layout.viewed(
-            [1 if axis is None else shape[axis] for axis in axes],
-            [0 if axis is None else strides[axis] for axis in axes],
-        )
-    )
+    return x._view(x._layout.permuted(axes))

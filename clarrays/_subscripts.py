@@ -6,6 +6,7 @@ from typing import Any
 
 from clarrays._core.array import CLArray
 from clarrays._data_types import as_assigned, copyto, without_leading_ones
+from clarrays._index_bounds import BoundsChecks
 from clarrays._index_keys import Key, on_device, read_key
 from clarrays._manipulation import broadcast_to
 from clarrays._primitives.compact import Mask
@@ -20,8 +21,11 @@ def read(x: CLArray, subscript: Any, *, outer: bool = False) -> CLArray:
         return key.view.copy() if key.names_element else key.view  # NumPy gives a scalar, which is a value
     if (flags := _whole_mask(key)) is not None:
         return Mask.of(flags).compress(key.view)
-    table, indices, _ = select_outer(key) if outer else select_pointwise(key)
-    return gather(table, indices)
+    checks = BoundsChecks()
+    table, indices, _ = (select_outer if outer else select_pointwise)(key, checks)
+    result = gather(table, indices)
+    checks.finish()
+    return result
 
 
 def write(x: CLArray, subscript: Any, value: Any, *, outer: bool = False) -> None:
@@ -42,7 +46,10 @@ def write(x: CLArray, subscript: Any, value: Any, *, outer: bool = False) -> Non
         values = broadcast_to(without_leading_ones(value, 1).astype(view.dtype, copy=False), mask.count)
         mask.expand(values, view)
     else:
-        assign(select_outer(key) if outer else select_pointwise(key), value)
+        checks = BoundsChecks()
+        selection = (select_outer if outer else select_pointwise)(key, checks)
+        checks.finish()
+        assign(selection, value)
 
 
 def _whole_mask(key: Key) -> CLArray | None:

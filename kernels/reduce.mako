@@ -57,6 +57,37 @@ typedef struct {
     index_t adds_atomically;
 } Teams;
 
+## Combines a piece into `values` (and `positions`).
+<%def name="take_step(expression, states)">
+        ${code.load(expression.inputs)}
+        ${code.evaluate(expression)}
+<% term, total = expression.result.at_lane, expression.result.type %>
+% if locates and states > 1:
+        FOR_LIVE {  // positions only grow within a lane, so the first of equal values stays
+            const ${total.value} best = values[lane], term = ${term};
+            const index_t best_at = positions[lane], term_at = ${expression.inputs[-1].at_lane};
+            const bool wins = ${combine.c_name}(term, best);
+            values[lane] = wins ? term : best;
+            positions[lane] = wins ? term_at : best_at;
+        }
+% elif locates:
+        State best;
+        FOR_LANES if (lane == 0 || ((lane < live) & ${combine.c_name}(${term}, best.value))) best = (State){${term}, (index_t)${expression.inputs[-1].at_lane}};
+        best = merged(best, (State){values[0], positions[0]});
+        values[0] = best.value;
+        positions[0] = best.position;
+% elif states > 1:
+        FOR_LIVE values[lane] = ${combine.c_name}(values[lane], ${term});
+% else:
+        ${total.value} terms[LANES];
+        FOR_LANES terms[lane] = lane < live ? ${term} : identity;
+    % for distance in halvings(lanes):
+        FOR_FIRST(${distance}) terms[lane] = ${combine.c_name}(terms[lane], terms[lane + ${distance}]);
+    % endfor
+        values[0] = ${combine.c_name}(values[0], terms[0]);
+% endif
+</%def>
+
 <%def name="reduction(name, expression, kept_rank, reduced_rank, lanes_are_kept)">
 <%
     kernel_name = f"{name}_{'columns' if lanes_are_kept else 'rows'}"
@@ -115,34 +146,22 @@ ${common.kernel(group_size)} ${kernel_name}(
     ${for_states} { earlier[lane] = values[lane]; values[lane] = identity; }
     const index_t block_end = min(step + STEPS_PER_BLOCK * team_size, end);
 % endif
+## The usual case has a loop of its own, in which a GPU's loads have constant offsets and all start at once.
+% for usual in [False] if serial else [True, False]:
     _Pragma("unroll 1") for (; step < ${"block_end" if steps_per_block else "end"}; step += team_size) {
-% for input in inputs:
+    % for input in inputs:
         ${input}_at = ${input}_first;
-% endfor
-        ${walk.locate("reduced", "step", reduced_rank, inputs, not lanes_are_kept)}
-        if (live <= 0) continue;
-        ${code.load(expression.inputs)}
-        ${code.evaluate(expression)}
-<% term, state = expression.result.at_lane, "lane" if states > 1 else "0" %>
-% if locates:
-        FOR_LIVE {  // positions only grow here, so the first of equal values stays, and a repeated lane loses
-            const ${total.value} best = values[${state}], term = ${term};
-            const index_t best_at = positions[${state}], term_at = ${expression.inputs[-1].at_lane};
-            const bool wins = ${combine.c_name}(term, best);
-            values[${state}] = wins ? term : best;
-            positions[${state}] = wins ? term_at : best_at;
-        }
-% elif states > 1:
-        FOR_LIVE values[lane] = ${combine.c_name}(values[lane], ${term});
-% else:
-        ${total.value} terms[LANES];
-        FOR_LANES terms[lane] = lane < live ? ${term} : identity;
-    % for distance in halvings(lanes):
-        FOR_FIRST(${distance}) terms[lane] = ${combine.c_name}(terms[lane], terms[lane + ${distance}]);
     % endfor
-        values[0] = ${combine.c_name}(values[0], terms[0]);
-% endif
+        ${walk.locate("reduced", "step", reduced_rank, inputs, not lanes_are_kept)}
+    % if usual:
+        if (live < LANES || in0_step != 32) break;
+        const int live = LANES, in0_step = 32;
+    % else:
+        if (live <= 0) continue;
+    % endif
+        ${take_step(expression, states)}
     }
+% endfor
 % if steps_per_block:
     ${for_states} values[lane] += earlier[lane];
     }

@@ -10,6 +10,7 @@
 <%namespace name="nvidia" file="nvidia/atomics.mako"/>
 <%
     type, value = values.result.type, values.result.at_lane
+    bits = "ulong" if type.dtype.itemsize == 8 else "uint"
     operands = [*(input.name for input in values.strided), *(f"index{axis}" for axis in range(len(index_types))), "table"]
 %>
 ${common.prelude(values.types, wide)}
@@ -29,8 +30,39 @@ ${atomics.by_built_in(type, atomic)}
     % endif
 // The addresses in use are the table's own, none of which is this far from its first element.
 #define NOWHERE ${"LONG_MIN" if wide else "INT_MIN"}
-#define SLOT_BITS ${slot_bits}
+#define SLOT_BITS ${12 if serial else (lanes * group_size).bit_length() - 1}
 #define SLOTS (1 << SLOT_BITS)
+
+typedef struct {
+    // A group's pieces form a strip of the walk's last axis, which takes in more updates than whole rows would.
+    index_t row_length, width_shift, strips, strip_multiplier, strip_shift;
+    // A small table is spread over replicas of its `span` of addresses, from `lowest` on, and then gathered.
+    index_t replicas, span, lowest;
+} Spread;
+
+% if not serial:
+${common.kernel(group_size)} ${name}_clear(__global ${type.value} *replicas, ${type.value} identity, const Spread spread)
+{
+    if (get_global_id(0) < spread.replicas * spread.span) replicas[get_global_id(0)] = identity;
+}
+
+${common.kernel(group_size)} ${name}_gather(
+    __global const ${type.value} *replicas,
+    ${common.array_parameter("table", type, writes=True)},
+    ${type.value} identity,
+    const Spread spread)
+{
+    const index_t at = get_global_id(0);
+    if (at >= spread.span) return;
+    ${type.value} total = replicas[at];
+    for (index_t replica = 1; replica < spread.replicas; replica++) total = ${combine.c_name}(total, replicas[replica * spread.span + at]);
+    // The gaps of a strided table are still the identity, and are not ours to write.
+    if (as_${bits}(total) != as_${bits}(identity)) {
+        table += table_offset + spread.lowest + at;
+        *table = ${combine.c_name}(*table, total);
+    }
+}
+% endif
 
 // The salt keeps two busy targets from sharing a slot everywhere.
 static inline uint slot_of(index_t address, uint salt)
@@ -53,6 +85,7 @@ ${common.kernel(group_size)} ${name}(
     ${common.array_parameter("table", type, writes=True)},
 % if combine:
     ${type.value} identity,
+    const Spread spread,
 % endif
     const Walk walk,
     const IndexedAxes indexed)
@@ -69,11 +102,11 @@ ${common.kernel(group_size)} ${name}(
 % endif
 }
 
-## A work-item takes many pieces, and holds the totals of recent targets in a private write-back cache.
+## A work-item takes a row of pieces, and holds the totals of recent targets in a private write-back cache.
 <%def name="accumulate_in_cache()">
 <% type, value = values.result.type, values.result.at_lane %>
-    const index_t first = get_global_id(0) * ${pieces_per_item};
-    const index_t end = min(first + ${pieces_per_item}, walk.pieces);
+    const index_t first = get_global_id(0) * spread.row_length;
+    const index_t end = min(first + spread.row_length, walk.pieces);
     index_t held[SLOTS];
     ${type.value} totals[SLOTS];
     for (int slot = 0; slot < SLOTS; slot++) held[slot] = NOWHERE;
@@ -105,7 +138,12 @@ ${common.kernel(group_size)} ${name}(
     __local ${type.value} amounts[LANES * ${group_size}];
     __local short links[LANES * ${group_size}];
     const int item = get_local_id(0);
-    ${read_piece("get_global_id(0)")}
+    const index_t group = get_group_id(0), band = quotient(group, spread.strip_multiplier, spread.strip_shift);
+    const index_t column = ((group - band * spread.strips) << spread.width_shift) + (item & ((1 << spread.width_shift) - 1));
+    const index_t row = band * (${group_size} >> spread.width_shift) + (item >> spread.width_shift);
+    const index_t piece = column < spread.row_length ? min((long)row * spread.row_length + column, (long)walk.pieces) : walk.pieces;
+    table += (band & (spread.replicas - 1)) * spread.span;
+    ${read_piece("piece")}
     for (int slot = item; slot < SLOTS; slot += ${group_size}) latest[slot] = -1;
     FOR_LANES {
         targets[UPDATE] = found[lane] ? address[lane] : NOWHERE;

@@ -46,7 +46,7 @@ def test_each_kind_of_atomic_under_contention(each_form, name, dtype, rng):
 
 @pytest.mark.parametrize("mode", [nullcontext, ca.deterministic])
 @pytest.mark.parametrize("distribution", ["equal", "zipf", "uniform", "sorted"])
-@pytest.mark.parametrize(("table", "count"), [((70_001,), 300_007), ((1009, 67), 5003)])
+@pytest.mark.parametrize(("table", "count"), [((70_001,), 600_011), ((1009, 67), 9001)])
 def test_any_distribution(each_form, mode, distribution, table, count, rng):
     uniform = rng.integers(0, table[0], count)
     index = {"equal": uniform * 0 + 5, "zipf": rng.zipf(1.3, count) % table[0], "sorted": np.sort(uniform // 50)}
@@ -67,6 +67,14 @@ def test_any_subscript_of_any_view(mode, rng):
 
     with mode():
         compare(use, exact_values(rng, "add", (5, 9, 10), "float32"), rng.integers(-5, 5, 100))
+
+
+def test_many_updates_to_a_small_strided_view(each_form, rng):
+    def use(xp, x, index, values):
+        xp.add.at(x[::-3], index, values)
+        return x
+
+    compare(use, np.ones(99, "float32"), rng.integers(0, 33, 600_011), exact_values(rng, "add", 600_011, "float32"))
 
 
 def test_64_bit_values_without_64_bit_atomics(basic_device, rng):

@@ -76,9 +76,12 @@ class Layout:
     def viewed(self, shape: Iterable[int], strides: Iterable[int]) -> Layout:
         return strided(self.dtype, tuple(shape), tuple(strides), self.writeable)
 
-    def permuted(self, axes: Sequence[int]) -> Layout:
-        return self.viewed([self.shape[axis] for axis in axes], [self.strides[axis] for axis in axes])
+    def permuted(self, axes: Sequence[int | None]) -> Layout:
+        """With its axes in this order, and a new one of length one for each None."""
+        shape = [1 if axis is None else self.shape[axis] for axis in axes]
+        return self.viewed(shape, [0 if axis is None else self.strides[axis] for axis in axes])
 
+    @lru_cache(maxsize=4096)  # noqa: B019 (layouts are small, and live in caches anyway)
     def strides_within(self, shape: Shape) -> Shape:
         """The strides that broadcast this layout to `shape`."""
         added = len(shape) - len(self.shape)
@@ -183,13 +186,13 @@ def broadcast_shapes(name: str, shapes: Sequence[Shape]) -> Shape:
 
 def as_integers(given: ShapeLike) -> Shape:
     """One integer or several, as a tuple."""
-    if isinstance(given, Iterable) and getattr(given, "ndim", None) != 0:
+    if type(given) is tuple or (isinstance(given, Iterable) and getattr(given, "ndim", None) != 0):
         return tuple(map(operator.index, given))
     return (operator.index(given),)  # type: ignore[arg-type]
 
 
 def as_shape(given: ShapeLike) -> Shape:
     shape = as_integers(given)
-    if any(size < 0 for size in shape):
+    if shape and min(shape) < 0:
         raise ValueError(f"negative dimensions are not allowed: {shape}")
     return shape

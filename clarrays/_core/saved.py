@@ -23,8 +23,8 @@ class Watchers:
 
     def __init__(self) -> None:
         self._saved: WeakSet[Saved] = WeakSet()
-        # The view last used as an index, as (layout, offset), and the shortest axis that it fits.
-        self.checked_index: tuple[object, int] | None = None
+        # The view last used as an index, as its layout and offset, and the length that an axis must exceed.
+        self.checked_index: tuple[object, int, int] | None = None
         # Bounds on them all, so that filling an array step by step does not scan the earlier steps.
         self._start, self._end = 2**63, 0
 

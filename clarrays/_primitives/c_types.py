@@ -57,10 +57,10 @@ class CType(NamedTuple):
             return f"vstore_half_rte({value}, 0, {pointer} + ({index}))"
         return f"{_term(pointer)}[{index}] = {value}"
 
-    def pack(self, value: Any) -> np.generic:
+    def pack(self, value: Any) -> bytes:
         """A host scalar as a kernel argument. NumPy refuses those that do not fit."""
-        converted: np.generic = self.dtype.type(value)
-        return np.float32(converted) if self.dtype == FLOAT16 else converted
+        converted = self.dtype.type(value)
+        return bytes((np.float32(converted) if self.dtype == FLOAT16 else converted).data)
 
 
 def raw_type(dtype: DType) -> CType:

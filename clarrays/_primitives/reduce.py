@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 from clarrays._core.array import CLArray, allocate
@@ -38,8 +39,10 @@ class Reduction:
         return -dtype.type(0) if is_float_sum else self.identity(dtype)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Reduce(Op):
+    """Make these with `reduce_op`, which reuses them: plans are looked up by identity."""
+
     reduction: Reduction
     axes: Shape
     dtype: DType  # that the input is cast to; float16 is then combined, and returned, as float32
@@ -64,6 +67,9 @@ class Reduce(Op):
         if self.reduction.reads_values:
             x, out = call.inputs[0].astype(self.dtype, copy=False), call.result.reshape(kept)
         call.accumulate(0, self.reduction.gradient(gradient.reshape(kept), x, out, self.axes))
+
+
+reduce_op = lru_cache(maxsize=1024)(Reduce)
 
 
 class ReducePlan:

@@ -141,7 +141,7 @@ def _gpu_teams(device: Device, kept: Axes, reduced: Axes, style: Style) -> _Team
         steps = reduced.walk(wide)
     else:
         axis = reduced.lane_axis(lanes, innermost=reduced.shape[-1] >= 4 * lanes)
-        steps = reduced.walk(wide, lanes, axis, reduced.run_length(axis, lanes, size))
+        steps = reduced.walk(wide, lanes, axis, reduced.run_length(axis, lanes, min(size, _COALESCED_ITEMS)))
     chain = ceil_div(steps.pieces, size)
     fewest_splits = max(ceil_div(chain, _MOST_STEPS), 1) if style.rounds else 1
     splits = fewest_splits

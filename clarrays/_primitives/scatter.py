@@ -11,32 +11,20 @@ from clarrays._core.bind import bind
 from clarrays._core.dtypes import DType
 from clarrays._core.layout import Layout
 from clarrays._core.op import Backward, Op, Plan, Signature
-from clarrays._primitives.c_types import CType
 from clarrays._primitives.expression import Expression, ExpressionBuilder
 from clarrays._primitives.gather import gather
 from clarrays._primitives.indexed import Indexed
 from clarrays._primitives.reduce import Reduction
+from clarrays._primitives.scatter_atomic import AtomicPlan, can_be_atomic
 from clarrays._primitives.scatter_sorted import SortedPlan
 from clarrays._primitives.walk import (
-    CPU_LANES,
     Axes,
-    ceil_div,
     group_size,
     launch_shape,
-    log2,
     streaming_lanes,
 )
-from clarrays._runtime.device import GROUP_SIZE, Device
+from clarrays._runtime.device import Device
 from clarrays._runtime.programs import program
-
-_CPU_PIECES_PER_ITEM = 256
-_CPU_SLOT_BITS = 12
-_BUILT_IN_ATOMICS = {
-    ("add", 4): "atomic_add",
-    ("add", 8): "atom_add",
-    ("maximum", 4): "atomic_max",
-    ("minimum", 4): "atomic_min",
-}
 
 
 @dataclass(frozen=True)
@@ -64,9 +52,12 @@ class Scatter(Op):
         if not axes.size or not out.size:
             return _Nothing()
         expression = _values_as(values, out.dtype)
-        if self.reduction and not _is_atomic(device, out.dtype, self.ordered):
+        if self.reduction and not can_be_atomic(device, out.dtype, self.ordered):
             return SortedPlan(device, self.reduction, expression, indexed, axes)
-        return _DirectPlan(device, self.reduction, expression, indexed, axes)
+        axes = Axes(shape, axes.strides[0 if expression.strided else 1 :]).merged()
+        if self.reduction:
+            return AtomicPlan(device, self.reduction, expression, indexed, axes)
+        return _AssignPlan(device, expression, indexed, axes)
 
     def gradient_reads(self, wanted: Collection[int], count: int) -> Collection[int]:
         return range(1, count)
@@ -86,72 +77,35 @@ def _values_as(values: Signature, dtype: DType) -> Expression:
     return build.finish(build.cast(given, dtype))
 
 
-def _is_atomic(device: Device, dtype: DType, ordered: bool) -> bool:
-    """Whether atomics can serve: the element must be a whole word, and integers combine exactly in any order."""
-    has_word = dtype.itemsize == 4 or (dtype.itemsize == 8 and device.has_atomics64)
-    return has_word and (dtype.kind in "iu" or (dtype.kind == "f" and not ordered))
-
-
-def _atomic_method(device: Device, operation: str, dtype: DType) -> str:
-    if dtype.kind in "iu":
-        return _BUILT_IN_ATOMICS.get((operation, dtype.itemsize), "swap")
-    return "nvidia" if operation == "add" and device._nvidia >= 60 else "swap"
-
-
 class _Nothing:
     def run(self, inputs: Sequence[Any], out: CLArray | None) -> CLArray:
         assert out is not None
         return out
 
 
-class _DirectPlan:
-    def __init__(
-        self, device: Device, reduction: Reduction | None, values: Expression, indexed: Indexed, axes: Axes
-    ) -> None:
-        self._values, dtype = values, indexed.table.dtype
-        axes = Axes(axes.shape, axes.strides[0 if values.strided else 1 :]).merged()
+class _AssignPlan:
+    def __init__(self, device: Device, values: Expression, indexed: Indexed, axes: Axes) -> None:
         wide = axes.is_wide or indexed.is_wide
-        lanes, group, pieces_per_item = (
-            streaming_lanes(device, axes.rank, dtype.itemsize),
-            group_size(device),
-            1,
-        )
-        name, accumulation, self._constants = "scatter", {}, list[Any]()
-        if reduction:
-            if device._serial:
-                lanes, group, pieces_per_item, slot_bits = CPU_LANES, 1, _CPU_PIECES_PER_ITEM, _CPU_SLOT_BITS
-            else:
-                lanes = 8 if dtype.itemsize == 4 and not wide else 4  # what 32 KB of local memory holds
-                slot_bits = log2(lanes * GROUP_SIZE)
-            name = f"scatter_{reduction.combine.name}"
-            atomic = _atomic_method(device, reduction.combine.name, dtype)
-            accumulation = {"atomic": atomic, "slot_bits": slot_bits, "pieces_per_item": pieces_per_item}
-            self._constants.append(CType(dtype).pack(reduction.exact_identity(dtype)))
+        lanes = streaming_lanes(device, axes.rank, indexed.table.dtype.itemsize)
         self._kernel = program(
             device,
             "scatter",
-            name=name,
+            name="scatter",
             values=values,
-            combine=reduction and reduction.combine.function([dtype] * 3),
+            combine=None,
+            atomic=None,
             index_types=indexed.index_types,
             rank=axes.rank,
             wide=wide,
             lanes=lanes,
-            group_size=group,
-            **{"atomic": None, "slot_bits": 0, "pieces_per_item": 1} | accumulation,
-        ).kernel(name)
+            group_size=group_size(device),
+        ).kernel("scatter")
         walk = axes.streaming_walk(device, wide, lanes)
-        self._sizes = (
-            ((ceil_div(walk.pieces, pieces_per_item),), (1,)) if group == 1 else launch_shape(device, walk.pieces)
-        )
-        self._constants += [walk.struct, indexed.struct(wide)]
+        self._values, self._sizes = values, launch_shape(device, walk.pieces)
+        self._structs = [walk.struct, indexed.struct(wide)]
 
     def run(self, inputs: Sequence[Any], out: CLArray | None) -> CLArray:
         assert out is not None
-        arguments = [
-            *self._values.arguments(inputs[:1]),
-            *array_arguments(*inputs[1:], out),
-            *self._constants,
-        ]
+        arguments = [*self._values.arguments(inputs[:1]), *array_arguments(*inputs[1:], out), *self._structs]
         self._kernel.launch(*self._sizes, arguments)
         return out

@@ -122,7 +122,7 @@ class Axes(NamedTuple):
             next_power_of_two(ceil_div(neighbours, inner)),
             _COALESCED_ITEMS // math.gcd(inner, _COALESCED_ITEMS),
         )
-        while run > 1 and run * lanes * (8 if run * inner > neighbours else 1) > self.shape[axis]:
+        while run > 1 and run * lanes * (8 if run * inner > neighbours else 1) >= 2 * self.shape[axis]:
             run //= 2
         return run
 

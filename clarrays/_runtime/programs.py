@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Hashable
 from functools import lru_cache
+from operator import itemgetter
 from threading import Lock
 from typing import Any
 
@@ -42,25 +43,33 @@ def program(device: Device, template: str, **parameters: Hashable) -> Program:
 
 
 class Kernel:
-    """Takes a buffer for each pointer, a Python int for each `offset_t`, and raw bytes for anything else."""
+    """Takes a buffer for each pointer, a Python int for each `offset_t`, and `bytes` for anything else."""
 
     def __init__(self, program: Program, name: str) -> None:
         self._name = name
         self._source, self._built, self._queue = program.source, program.built, program.queue
         self._kernel = cl.Kernel(program.built, name)
         parameters = dict(_SIGNATURE.findall(program.source))[name].split(",")
-        self._kernel.set_scalar_arg_dtypes(
-            [None if "*" in text else np.int64 if "offset_t" in text else _RAW_BYTES for text in parameters]
-        )
+        dtypes = [None if "*" in text else np.int64 if "offset_t" in text else _RAW_BYTES for text in parameters]
+        self._kernel.set_scalar_arg_dtypes(dtypes)
+        self._pointers = [place for place, dtype in enumerate(dtypes) if dtype is None]
+        self._values_of = itemgetter(*(place for place, dtype in enumerate(dtypes) if dtype is not None))
+        self._values: Any = None  # the arguments other than buffers that the kernel holds now
         self._lock = Lock()  # arguments are state of the kernel until it is enqueued
 
     def launch(self, items: tuple[int, ...], group: tuple[int, ...], arguments: list[Any]) -> None:
         """Enqueue `items` work-items in groups of `group`."""
         if active_profiles.get():
             return self._launch_timed(items, group, arguments)
-        queue, kernel = self._queue, self._kernel
+        queue, kernel, values = self._queue, self._kernel, self._values_of(arguments)
         with self._lock:
-            kernel.set_args(*arguments)
+            if values == self._values:
+                for place in self._pointers:
+                    kernel.set_arg(place, arguments[place])
+            else:
+                self._values = None  # in case of an interrupt
+                kernel.set_args(*arguments)
+                self._values = values
             event = enqueue_nd_range_kernel(queue.commands, kernel, items, group)
         queue.launches_left_in_batch -= 1
         if queue.launches_left_in_batch <= 0:
@@ -69,6 +78,7 @@ class Kernel:
     def _launch_timed(self, items: tuple[int, ...], group: tuple[int, ...], arguments: list[Any]) -> None:
         self._queue.finish()  # nothing else orders the two queues
         with self._lock:
+            self._values = None
             self._kernel.set_args(*arguments)
             event = enqueue_nd_range_kernel(self._queue.timed_commands, self._kernel, items, group)
         event.wait()

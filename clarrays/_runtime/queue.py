@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import warnings
+from collections.abc import Callable
 from functools import cached_property
 from threading import Lock
 
@@ -68,6 +69,17 @@ class Queue:
         if host.nbytes:
             cl.enqueue_copy(self.commands, host, buffer, src_offset=byte_offset)
             _note_transfer("to_host", host.nbytes)
+
+    def start_download(self, buffer: Buffer, host: np.ndarray) -> Callable[[], np.ndarray]:
+        """Start filling `host`. The function returned waits for that, but not for work enqueued since."""
+        event = cl.enqueue_copy(self.commands, host, buffer, is_blocking=False)
+        _note_transfer("to_host", host.nbytes)
+
+        def filled() -> np.ndarray:
+            event.wait()
+            return host
+
+        return filled
 
 
 def _note_transfer(direction: str, nbytes: int) -> None:

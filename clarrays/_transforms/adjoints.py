@@ -13,7 +13,7 @@ from clarrays._core.dtypes import DType
 from clarrays._core.layout import strided
 from clarrays._core.tape import Node, Region
 from clarrays._core.upward import ca
-from clarrays._primitives.reduce import Reduce
+from clarrays._primitives.reduce import reduce_op
 from clarrays._runtime.settings import is_deterministic
 
 
@@ -95,7 +95,7 @@ def _unbroadcast(region: Region, gradient: CLArray) -> tuple[Region, CLArray]:
         aligned = (1,) * (gradient.ndim - len(distinct)) + distinct
         axes = tuple(axis for axis, size in enumerate(gradient.shape) if size != aligned[axis])
         if axes:  # for a broadcast view, which is what `repeat` copies, this is `repeat_adjoint`
-            op = Reduce(ca._reductions.SUM, axes, gradient.dtype, atomic=bool(repeated) and not is_deterministic())
+            op = reduce_op(ca._reductions.SUM, axes, gradient.dtype, atomic=bool(repeated) and not is_deterministic())
             gradient = bind(op, (gradient,))
         gradient = gradient.reshape(distinct)
         region = region._replace(layout=layout.viewed(distinct, layout.strides))
