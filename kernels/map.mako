@@ -10,15 +10,11 @@ ${common.prelude(expression.types, wide)}
 ${code.define_functions(expression.functions)}
 ${walk.lanes(lanes)}
 ${walk.declare("Walk", rank, operands)}
-% if copy_rank:
-// Along these axes no input moves, as in `repeat`, so a value is computed once and stored many times.
-${walk.declare("Copies", copy_rank, ["out"])}
-% endif
 
 ${common.kernel(group_size)} ${name}(
     ${code.parameters(expression)}
     ${common.array_parameter("out", result.type, writes=True)},
-    const Walk walk${", const Copies copies" if copy_rank else ""})
+    const Walk walk)
 {
     if (get_global_id(0) >= walk.pieces) return;
     ${walk.take_piece(rank, operands)}
@@ -27,16 +23,7 @@ ${common.kernel(group_size)} ${name}(
     out += out_offset;
     ${code.load(expression.inputs)}
     ${code.evaluate(expression)}
-% if copy_rank:
-    const index_t first_copy_at = out_at;
-    _Pragma("unroll 1") for (index_t copy = 0; copy < copies.pieces; copy++) {
-        out_at = first_copy_at;
-        ${walk.locate("copies", "copy", copy_rank, ["out"], lanes=False)}
-        ${walk.store("out", result.type, result.at_lane)}
-    }
-% else:
     ${walk.store("out", result.type, result.at_lane)}
-% endif
 }
 
 % if tile:

@@ -28,10 +28,10 @@ typedef struct {
 </%def>
 
 ## Moves each operand's `<name>_at` on to the first lane of `piece`, and sets `live`, the number of its
-## lanes that exist, if this walk has the lane axis. Without `lanes`, a piece is a single element.
+## lanes that exist. Without `lanes`, a piece is a single element.
 <%def name="locate(walk, piece, rank, operands, lanes=True)">
     {
-        index_t rest = ${piece}, coordinate;
+        index_t rest = ${piece}, coordinate${", on_lane_axis = 0" if lanes else ""};
 % for axis in reversed(range(rank)):
         coordinate = rest;
     % if axis:
@@ -39,15 +39,20 @@ typedef struct {
         coordinate -= rest * ${walk}.size[${axis}];
     % endif
     % if lanes:
-        ${f"if ({walk}.lane_axis == {axis}) " if rank > 1 else ""}{
-            coordinate += (coordinate >> ${walk}.run_shift << ${walk}.run_shift) * (LANES - 1);
-            live = min(((${walk}.lane_axis_size - 1 - coordinate) >> ${walk}.run_shift) + 1, (index_t)LANES);
-        }
+        on_lane_axis = ${f"{walk}.lane_axis == {axis} ? coordinate : on_lane_axis" if rank > 1 else "coordinate"};
     % endif
     % for name in operands:
         ${name}_at += coordinate * ${walk}.stride[${loop.index}][${axis}];
     % endfor
 % endfor
+% if lanes:
+        // Each earlier run along the lane axis stands for LANES runs of elements.
+        const index_t skipped = (on_lane_axis >> ${walk}.run_shift) * (LANES - 1);
+        live = min(((${walk}.lane_axis_size - 1 - on_lane_axis) >> ${walk}.run_shift) + 1 - skipped, (index_t)LANES);
+    % for name in operands:
+        ${name}_at += skipped * ${walk}.lane_step[${loop.index}];
+    % endfor
+% endif
     }
 </%def>
 

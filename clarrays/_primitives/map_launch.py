@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from typing import NamedTuple
 
 from clarrays._core.dtypes import computed_as
@@ -23,7 +22,6 @@ from clarrays._runtime.programs import Kernel, program
 _TILE_BY_BYTES = {4: (64, 64), 8: (32, 64), 28: (32, 32)}
 # With fewer rows the cache keeps a transposed operand's lines between uses; with fewer columns, tiles idle.
 _SHORTEST_TILED_SIDE = 12
-_MOST_COPIES, _FEWEST_WALKED = 16, 2**16
 
 
 class Launch(NamedTuple):
@@ -45,7 +43,6 @@ def choose_launch(device: Device, name: str, expression: Expression, axes: Axes)
     widest = max(value.type.dtype.itemsize for value in [*expression.arrays, expression.result])
     lanes = streaming_lanes(device, axes.rank, widest)
     row_axis, tile = (0, None) if device._serial else _transposition(expression, axes)
-    copied = [axis for axis in range(axes.rank - 1) if not any(strides[axis] for strides in axes.strides[:-1])]
     built = program(
         device,
         "map",
@@ -56,24 +53,11 @@ def choose_launch(device: Device, name: str, expression: Expression, axes: Axes)
         lanes=lanes,
         group_size=group_size(device),
         tile=tile,
-        copy_rank=len(copied),
     )
     if tile and min(axes.shape[row_axis], axes.shape[-1]) >= _SHORTEST_TILED_SIDE:
         return _tiled_launch(built.kernel(f"{name}_tiled"), axes, row_axis, tile)
-    walked, copies = _split_off_copies(axes, copied)
-    walk = walked.streaming_walk(device, wide, lanes)
-    structs = (walk.struct, copies.walk(wide).struct) if copied else (walk.struct,)
-    return Launch(built.kernel(name), *launch_shape(device, walk.pieces), structs)
-
-
-def _split_off_copies(axes: Axes, copied: list[int]) -> tuple[Axes, Axes]:
-    """Hands the short axes among `copied` to each work-item's own loop, as long as enough work-items remain."""
-    walked, looped = list(axes.shape), [1] * axes.rank
-    for axis in reversed(copied):
-        size = walked[axis]
-        if math.prod(looped) * size <= _MOST_COPIES and math.prod(walked) // size >= _FEWEST_WALKED:
-            walked[axis], looped[axis] = 1, size
-    return Axes(tuple(walked), axes.strides), Axes(tuple(looped), axes.strides[-1:]).taken(copied)
+    walk = axes.streaming_walk(device, wide, lanes)
+    return Launch(built.kernel(name), *launch_shape(device, walk.pieces), (walk.struct,))
 
 
 def _transposition(expression: Expression, axes: Axes) -> tuple[int, Tile | None]:

@@ -125,6 +125,7 @@ def _gpu_teams(device: Device, kept: Axes, reduced: Axes, style: Style) -> _Team
     )
     if lanes_are_kept:
         axis = kept.lane_axis(lanes, innermost=kept.shape[-1] >= _COALESCED_ITEMS * lanes)
+        enough_items //= 2  # each holds a state for every lane, so half as many are resident
         slots = kept.walk(wide, lanes, axis, kept.run_length(axis, lanes, _COALESCED_ITEMS))
         step_count = reduced.size
     else:
