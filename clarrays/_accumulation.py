@@ -16,16 +16,16 @@ from clarrays._core.layout import Layout
 from clarrays._core.op import RESULT, Backward, Op, Plan
 from clarrays._core.tape import tapes_following
 from clarrays._creation import ones_like, zeros, zeros_like
-from clarrays._data_types import as_assigned, without_leading_ones
+from clarrays._data_types import as_assigned, fitted
 from clarrays._elementwise import where
 from clarrays._index_bounds import BoundsChecks
 from clarrays._index_keys import read_key
 from clarrays._manipulation import broadcast_to
-from clarrays._operands import as_arrays
+from clarrays._operands import as_arrays, on_its_side, require_destination
 from clarrays._primitives.gather import gather
 from clarrays._primitives.reduce import Reduction
 from clarrays._primitives.scatter import Scatter
-from clarrays._reductions import MAX, MIN, PRODUCT, SUM
+from clarrays._reductions import MAX, MIN, PRODUCT, SUM, highest, lowest
 from clarrays._runtime.device import Device
 from clarrays._runtime.settings import is_deterministic
 from clarrays._scatter import accumulate
@@ -41,9 +41,10 @@ def apply_at(ufunc: Ufunc, x: Any, subscript: Any, values: Any) -> None:
     reduction = _REDUCTIONS.get(ufunc.__name__)
     if reduction is None:
         raise TypeError(f"{name} is not available; `at` is, for {', '.join(_REDUCTIONS)}")
-    if not isinstance(x, CLArray):
-        raise TypeError(f"{name}: the destination must be a CLArray, not {type(x).__name__}")
-    values = as_assigned(name, values, x, "same_kind" if x.dtype.kind not in "iu" else _integer_casting(values))
+    require_destination(name, x)
+    if values is None:
+        raise ValueError(f"{name}: give the values to combine with the array")
+    values = _as_updates(name, reduction, values, x)
     key = read_key(x, subscript)
     if not key.arrays:
         ufunc(key.view, values, out=key.view, dtype=x.dtype, casting="unsafe")
@@ -54,7 +55,7 @@ def apply_at(ufunc: Ufunc, x: Any, subscript: Any, values: Any) -> None:
     if ufunc.__name__ == "subtract":
         values = -CLArray(values, x.dtype, device=x.device)
     if isinstance(values, CLArray) and values.shape != (shape := selection.shape):
-        values = broadcast_to(without_leading_ones(values, len(shape)), shape)
+        values = broadcast_to(fitted(name, values, shape), shape)
     _combine(reduction, selection, values)
 
 
@@ -68,10 +69,16 @@ def _combine(reduction: Reduction, selection: Selection, values: Any) -> None:
         bind(op, (table, values, *indices), table)
 
 
-def _integer_casting(values: Any) -> str:
+def _as_updates(name: str, reduction: Reduction, values: Any, x: CLArray) -> Any:
     """Integers of either sign wrap into an integer array, but a float would lose its fraction at every step."""
-    given = values if isinstance(values, CLArray) else np.asarray(values)
-    return "unsafe" if given.dtype.kind in "biu" or not given.size else "same_kind"
+    if x.dtype.kind not in "biu" or ((given := on_its_side(values)).dtype.kind not in "biu" and given.size):
+        return as_assigned(name, values, x, "same_kind")
+    if reduction in (MAX, MIN) and not np.can_cast(given.dtype, x.dtype):
+        # A value too far out to win must not wrap round to one that does.
+        given = given.clip(min=int(lowest(x.dtype))) if reduction is MAX else given.clip(max=int(highest(x.dtype)))
+    if not isinstance(given, CLArray):
+        given = given.astype(x.dtype)[()]
+    return as_assigned(name, given, x)
 
 
 @dataclass(frozen=True)

@@ -12,10 +12,10 @@ from numpy.typing import DTypeLike
 from clarrays._core.array import CLArray, allocate, upload
 from clarrays._core.bind import bind
 from clarrays._core.dtypes import FLOAT64, DType, computed_as, inferred, requested, requested_or_default
-from clarrays._core.layout import ShapeLike, as_shape, contiguous
+from clarrays._core.layout import ShapeLike, as_order, as_shape, contiguous
 from clarrays._core.upward import ca
 from clarrays._data_types import astype, axis_order, copyto
-from clarrays._operands import device_of
+from clarrays._operands import as_arrays, device_of, on_its_side
 from clarrays._primitives.map import map_op
 from clarrays._primitives.scalar import ScalarOp, promoted
 from clarrays._runtime.selection import DeviceLike, find_device
@@ -25,35 +25,39 @@ _RAMP = ScalarOp("ramp", promoted, {"iu": "(U)y + (U)x * (U)z", "f": "y + x * z"
 
 
 def asarray(
-    obj: Any, dtype: DTypeLike | None = None, *, device: DeviceLike | None = None, copy: bool | None = None
+    a: Any,
+    dtype: DTypeLike | None = None,
+    order: str | None = None,
+    *,
+    device: DeviceLike | None = None,
+    copy: bool | None = None,
 ) -> CLArray:
-    """`obj` as an array on a device. A `CLArray` is copied only if it has to be, or if `copy` is true."""
-    if isinstance(obj, CLArray):
-        if device is None or find_device(device) is obj.device:
-            if dtype is None and not copy:
-                return obj
-            converted = astype(obj, obj.dtype if dtype is None else dtype, copy=bool(copy))
-            if copy is False and converted is not obj:
-                raise ValueError(f"asarray: converting {obj.dtype} to {converted.dtype} takes a copy; drop copy=False")
-            return converted
-        obj = obj.get()
-    if copy is False:
-        raise ValueError("asarray: moving data to a device takes a copy; drop copy=False")
-    if (nested := _first_device_array(obj)) is not None:
-        return _assemble(obj, dtype, nested.device if device is None else device)
+    """`a` as an array on a device. A `CLArray` is copied only if it has to be, or if `copy` is true."""
+    if not isinstance(a, CLArray) or (device is not None and find_device(device) is not a.device):
+        if copy is False:
+            raise ValueError("asarray: moving data to a device takes a copy; drop copy=False")
+        a, dtype, copy = _moved(a.get() if isinstance(a, CLArray) else a, dtype, device), None, None
+    if dtype is None and order is None and not copy:
+        return a
+    order = as_order(order, "K")
+    if order == "A" and not copy:  # any order will do
+        order = "K"
+    converted = astype(a, a.dtype if dtype is None else dtype, order=order, copy=bool(copy))
+    if copy is False and converted is not a:
+        raise ValueError(
+            f"asarray: converting {a.dtype} to {converted.dtype} in order {order!r} takes a copy; drop copy=False"
+        )
+    return converted
+
+
+def _moved(given: Any, dtype: DTypeLike | None, device: DeviceLike | None) -> CLArray:
+    if (nested := device_of([given])) is not None:
+        return _assemble(given, dtype, nested if device is None else device)
     target = find_device(device)
-    host = np.asarray(obj, None if dtype is None else requested(dtype, target))
+    host = np.asarray(given, None if dtype is None else requested(dtype, target))
     # An array's own float64 is asked for; a Python float's is only NumPy's default.
-    choose = requested if hasattr(obj, "dtype") else inferred
+    choose = requested if hasattr(given, "dtype") else inferred
     return upload(target, host, choose(host.dtype, target))
-
-
-def _first_device_array(obj: Any) -> CLArray | None:
-    if not isinstance(obj, list | tuple):
-        return obj if isinstance(obj, CLArray) else None
-    if not {CLArray, list, tuple}.intersection(map(type, obj)):  # at C speed, for long lists of numbers
-        return None
-    return next((found for found in map(_first_device_array, obj) if found is not None), None)
 
 
 def _assemble(items: Any, dtype: DTypeLike | None, device: DeviceLike) -> CLArray:
@@ -69,15 +73,16 @@ def _assemble(items: Any, dtype: DTypeLike | None, device: DeviceLike) -> CLArra
 
 
 def array(
-    obj: Any,
+    object: Any,
     dtype: DTypeLike | None = None,
     *,
     copy: bool | None = True,
+    order: str | None = None,
     ndmin: int = 0,
     device: DeviceLike | None = None,
 ) -> CLArray:
     """As `asarray`, but a copy by default, with at least `ndmin` axes."""
-    result = asarray(obj, dtype, device=device, copy=copy)
+    result = asarray(object, dtype, order, device=device, copy=copy)
     return result if result.ndim >= ndmin else result[(None,) * (ndmin - result.ndim)]
 
 
@@ -85,10 +90,8 @@ def empty(
     shape: ShapeLike, dtype: DTypeLike | None = None, order: str = "C", *, device: DeviceLike | None = None
 ) -> CLArray:
     """A new array whose values are not set."""
-    if order not in ("C", "F"):
-        raise ValueError(f"order must be 'C' or 'F', not {order!r}")
     target, sizes = find_device(device), as_shape(shape)
-    axes = tuple(range(len(sizes)))[::-1] if order == "F" else None
+    axes = tuple(range(len(sizes)))[::-1] if as_order(order, "C", "CF") == "F" else None
     return allocate(target, contiguous(requested_or_default(dtype, float, target), sizes, axes))
 
 
@@ -103,8 +106,7 @@ def full(
     """A new array filled with `fill_value`, which may be an array that broadcasts."""
     target = find_device(device_of([fill_value]) if device is None else device)
     if dtype is None:
-        own = fill_value.dtype if isinstance(fill_value, CLArray) else np.asarray(fill_value).dtype
-        dtype = inferred(own, target)
+        dtype = inferred(on_its_side(fill_value).dtype, target)
     return _filled(empty(shape, dtype, order, device=target), fill_value)
 
 
@@ -141,23 +143,23 @@ def empty_like(
     sizes = model.shape if shape is None else as_shape(shape)
     axes = axis_order(model, order)
     if len(sizes) != model.ndim:
-        axes = tuple(range(len(sizes)))[:: -1 if order == "F" else 1]
+        axes = tuple(range(len(sizes)))[:: -1 if as_order(order, "K") == "F" else 1]
     return allocate(target, contiguous(requested(model.dtype if dtype is None else dtype, target), sizes, axes))
 
 
-def full_like(x: Any, fill_value: Any, dtype: DTypeLike | None = None, order: str = "K", **options: Any) -> CLArray:
+def full_like(a: Any, fill_value: Any, dtype: DTypeLike | None = None, order: str = "K", **options: Any) -> CLArray:
     """As `empty_like`, filled with `fill_value`."""
-    return _filled(empty_like(x, dtype, order, **options), fill_value)
+    return _filled(empty_like(a, dtype, order, **options), fill_value)
 
 
-def zeros_like(x: Any, dtype: DTypeLike | None = None, order: str = "K", **options: Any) -> CLArray:
+def zeros_like(a: Any, dtype: DTypeLike | None = None, order: str = "K", **options: Any) -> CLArray:
     """As `empty_like`, filled with zeros."""
-    return full_like(x, 0, dtype, order, **options)
+    return full_like(a, 0, dtype, order, **options)
 
 
-def ones_like(x: Any, dtype: DTypeLike | None = None, order: str = "K", **options: Any) -> CLArray:
+def ones_like(a: Any, dtype: DTypeLike | None = None, order: str = "K", **options: Any) -> CLArray:
     """As `empty_like`, filled with ones."""
-    return full_like(x, 1, dtype, order, **options)
+    return full_like(a, 1, dtype, order, **options)
 
 
 def _ramp(new: CLArray, first: Any, step: Any, dtype: DType) -> CLArray:
@@ -169,15 +171,18 @@ def _host_number(x: Any) -> Any:
 
 
 def arange(
-    start: Any,
+    start: Any = None,
     stop: Any = None,
-    step: Any = 1,
+    step: Any = None,
     dtype: DTypeLike | None = None,
     *,
     device: DeviceLike | None = None,
 ) -> CLArray:
     """Values from `start` up to but excluding `stop`, `step` apart."""
-    start, stop, step = map(_host_number, (0, start, step) if stop is None else (start, stop, step))
+    start, stop = (None, start) if stop is None else (start, stop)
+    if stop is None:
+        raise TypeError("arange: give a stop")
+    start, stop, step = map(_host_number, (0 if start is None else start, stop, 1 if step is None else step))
     target = find_device(device)
     found = requested_or_default(dtype, np.result_type(np.intp, *map(np.asarray, (start, stop, step))), target)
     start, stop, step = (np.asarray(number).item() for number in (start, stop, step))
@@ -237,13 +242,14 @@ def eye(
     M: int | None = None,
     k: int = 0,
     dtype: DTypeLike | None = None,
+    order: str = "C",
     *,
     device: DeviceLike | None = None,
 ) -> CLArray:
     """An N × M matrix with ones on its `k`-th diagonal."""
-    matrix = zeros((N, N if M is None else M), dtype, device=device)
+    matrix = zeros((N, N if M is None else M), dtype, order, device=device)
     corner = matrix[max(-k, 0) :, max(k, 0) :]
-    diagonal = corner._layout.viewed([min(corner.shape)], [matrix.shape[1] + 1])
+    diagonal = corner._layout.viewed([min(corner.shape)], [sum(matrix._layout.strides)])
     corner._view(diagonal)[...] = 1
     return matrix
 
@@ -269,18 +275,20 @@ def tri(
 
 def _triangle(x: Any, k: int) -> tuple[CLArray, CLArray, Any]:
     matrices = asarray(x)
+    if not matrices.ndim:
+        raise TypeError("a 0-dimensional array has no triangle; reshape it to a matrix")
     lower = tri(matrices.shape[-2:][0], matrices.shape[-1], k, bool, device=matrices.device)
     return lower, matrices, matrices.dtype.type(0)
 
 
-def tril(x: Any, k: int = 0) -> CLArray:
-    """`x` with zeros above the `k`-th diagonal of its last two axes."""
-    return ca.where(*_triangle(x, k))
+def tril(m: Any, k: int = 0) -> CLArray:
+    """`m` with zeros above the `k`-th diagonal of its last two axes."""
+    return ca.where(*_triangle(m, k))
 
 
-def triu(x: Any, k: int = 0) -> CLArray:
-    """`x` with zeros below the `k`-th diagonal of its last two axes."""
-    lower, matrices, zero = _triangle(x, k - 1)
+def triu(m: Any, k: int = 0) -> CLArray:
+    """`m` with zeros below the `k`-th diagonal of its last two axes."""
+    lower, matrices, zero = _triangle(m, k - 1)
     return ca.where(lower, zero, matrices)
 
 
@@ -293,7 +301,7 @@ def meshgrid(*vectors: Any, copy: bool = True, sparse: bool = False, indexing: s
         axes[:2] = axes[:2][::-1]
     grids = tuple(
         ca.reshape(vector, [-1 if other == axis else 1 for other in range(len(axes))])
-        for vector, axis in zip(vectors, axes, strict=True)
+        for vector, axis in zip(as_arrays(vectors), axes, strict=True)
     )
     grids = grids if sparse else ca.broadcast_arrays(*grids)
     return tuple(grid.copy() for grid in grids) if copy else grids

@@ -56,11 +56,11 @@ def _scan(
     return deliver(str(op), bind(op, (x,)), out)
 
 
-def cumsum(x: Any, axis: int | None = None, dtype: DTypeLike | None = None, out: Any = None) -> CLArray:
+def cumsum(a: Any, axis: int | None = None, dtype: DTypeLike | None = None, out: Any = None) -> CLArray:
     """The running sum along `axis`, or over the flattened array."""
-    return _scan(SUM, _sum_gradient, x, axis, dtype, out)
+    return _scan(SUM, _sum_gradient, a, axis, dtype, out)
 
 
-def cumprod(x: Any, axis: int | None = None, dtype: DTypeLike | None = None, out: Any = None) -> CLArray:
+def cumprod(a: Any, axis: int | None = None, dtype: DTypeLike | None = None, out: Any = None) -> CLArray:
     """The running product along `axis`, or over the flattened array."""
-    return _scan(PRODUCT, _product_gradient, x, axis, dtype, out)
+    return _scan(PRODUCT, _product_gradient, a, axis, dtype, out)

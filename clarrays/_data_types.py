@@ -10,21 +10,19 @@ from numpy.typing import DTypeLike
 
 from clarrays._core.array import CLArray, allocate
 from clarrays._core.bind import bind
-from clarrays._core.dtypes import BOOL, DType, inferred, requested, supported
-from clarrays._core.layout import Shape, contiguous
+from clarrays._core.dtypes import DType, inferred, requested, supported
+from clarrays._core.layout import Shape, as_order, contiguous
 from clarrays._core.upward import ca
-from clarrays._operands import SCALAR_TYPES, as_operands, device_of
+from clarrays._operands import SCALAR_TYPES, as_mask, device_of, require_destination
 from clarrays._primitives.map import map_op
 from clarrays._primitives.scalar import COPY
 
 _ASSIGN, _ASSIGN_WHERE = map_op(COPY), map_op(COPY, masked=True)
 
 
-def axis_order(x: CLArray, order: str) -> Shape:
+def axis_order(x: CLArray, order: str | None) -> Shape:
     """The axes of a copy of `x` in NumPy's memory `order`, the slowest first."""
-    if order not in ("C", "F", "A", "K"):
-        raise ValueError(f"order must be 'C', 'F', 'A' or 'K', not {order!r}")
-    layout, ascending = x._layout, tuple(range(x.ndim))
+    layout, ascending, order = x._layout, tuple(range(x.ndim)), as_order(order, "K")
     if order == "A":
         order = "F" if layout.is_f_contiguous and not layout.is_c_contiguous else "C"
     return layout.order if order == "K" else ascending if order == "C" else ascending[::-1]
@@ -47,27 +45,25 @@ def astype(x: Any, dtype: DTypeLike, /, *, order: str = "K", casting: str = "uns
     target, axes = requested(dtype, x.device), axis_order(x, order)
     if target != x.dtype:
         _check_cast("astype", x.dtype, target, casting)
-    elif not copy and (order == "K" or x._layout.is_contiguous_in(axes)):
+    elif not copy and (as_order(order, "K") == "K" or x._layout.is_contiguous_in(axes)):
         return x
     return bind(_ASSIGN, (x,), allocate(x.device, contiguous(target, x.shape, axes)))
 
 
-def copy(x: Any, order: str = "K") -> CLArray:
-    """A copy of `x`."""
-    x = ca.asarray(x)
-    return astype(x, x.dtype, order=order)
+def copy(a: Any, order: str = "K") -> CLArray:
+    """A copy of `a`."""
+    a = ca.asarray(a)
+    return astype(a, a.dtype, order=order)
 
 
-def ascontiguousarray(x: Any, dtype: DTypeLike | None = None) -> CLArray:
-    """`x` in C order with at least one axis, copied only if it has to be."""
-    x = ca.array(x, dtype, copy=None, ndmin=1)
-    return astype(x, x.dtype, order="C", copy=False)
+def ascontiguousarray(a: Any, dtype: DTypeLike | None = None) -> CLArray:
+    """`a` in C order with at least one axis, copied only if it has to be."""
+    return ca.array(a, dtype, copy=None, order="C", ndmin=1)
 
 
-def asfortranarray(x: Any, dtype: DTypeLike | None = None) -> CLArray:
-    """`x` in Fortran order with at least one axis, copied only if it has to be."""
-    x = ca.array(x, dtype, copy=None, ndmin=1)
-    return astype(x, x.dtype, order="F", copy=False)
+def asfortranarray(a: Any, dtype: DTypeLike | None = None) -> CLArray:
+    """`a` in Fortran order with at least one axis, copied only if it has to be."""
+    return ca.array(a, dtype, copy=None, order="F", ndmin=1)
 
 
 def as_assigned(name: str, value: Any, target: CLArray, casting: str = "unsafe") -> Any:
@@ -84,23 +80,30 @@ def as_assigned(name: str, value: Any, target: CLArray, casting: str = "unsafe")
     return value
 
 
-def without_leading_ones(value: CLArray, ndim: int) -> CLArray:
-    """NumPy lets an assigned value have more than `ndim` axes, if the extra ones have length one."""
-    extra = value.ndim - ndim
-    return value.reshape(value.shape[extra:]) if extra > 0 and set(value.shape[:extra]) == {1} else value
+def fitted(name: str, value: CLArray, shape: Shape) -> CLArray:
+    """An assigned value, known to broadcast to `shape`. NumPy lets it have extra leading axes of length one."""
+    extra = value.ndim - len(shape)
+    if extra > 0 and set(value.shape[:extra]) == {1}:
+        value = value.reshape(value.shape[extra:])
+    try:
+        value._layout.strides_within(shape)
+    except ValueError as error:
+        raise ValueError(f"{name}: {error}") from None
+    return value
 
 
 def copyto(dst: CLArray, src: Any, casting: str = "same_kind", where: Any = True) -> None:
     """Broadcast `src` into `dst`, wherever `where` is true."""
-    if not isinstance(dst, CLArray):
-        raise TypeError(f"copyto: the destination must be a CLArray, not {type(dst).__name__}")
-    value = as_assigned("copyto", src, dst, casting)
+    require_destination("copyto", dst)
+    copy_into("copyto", dst, as_assigned("copyto", src, dst, casting), where)
+
+
+def copy_into(name: str, dst: CLArray, value: Any, where: Any = True) -> None:
+    """Write what `as_assigned` returned, on behalf of the operation `name`."""
     if isinstance(value, CLArray):
-        value = without_leading_ones(value, dst.ndim)
+        value = fitted(name, value, dst.shape)
     if where is not True:
-        (mask,) = as_operands([where], beside=dst)
-        _check_cast("copyto", result_type(mask), BOOL, "safe")
-        bind(_ASSIGN_WHERE, (value, mask, dst), dst)
+        bind(_ASSIGN_WHERE, (value, as_mask(name, where, dst.device), dst), dst)
     elif not (isinstance(value, CLArray) and value._is_same_view(dst) and dst._layout.writeable):
         bind(_ASSIGN, (value,), dst)  # `x[1:] += 1` ends by assigning a view to itself
 
@@ -112,6 +115,6 @@ def result_type(*operands: Any) -> DType:
     return inferred(found, device) if device else supported(found)
 
 
-def can_cast(source: Any, to: DTypeLike, casting: Any = "safe") -> bool:
+def can_cast(from_: Any, to: DTypeLike, casting: Any = "safe") -> bool:
     """Whether an array or a dtype can be cast to `to` under the rule `casting`."""
-    return np.can_cast(source.dtype if isinstance(source, CLArray) else source, to, casting)
+    return np.can_cast(from_.dtype if isinstance(from_, CLArray) else from_, to, casting)

@@ -14,7 +14,7 @@ from clarrays._core.layout import strided
 from clarrays._core.upward import ca
 from clarrays._creation import asarray, zeros, zeros_like
 from clarrays._manipulation import broadcast_to
-from clarrays._operands import as_operands, deliver
+from clarrays._operands import as_operands, deliver, device_of
 from clarrays._primitives.map import map_op
 from clarrays._primitives.scalar import SELECT
 from clarrays._ufuncs.arithmetic import rint
@@ -43,16 +43,20 @@ def _component(z: CLArray, which: int) -> CLArray:
     return view_of(z._storage, halves, 2 * z._offset + which)
 
 
-def real(x: Any) -> CLArray:
+def real(val: Any) -> CLArray:
     """A view of the real part."""
-    x = asarray(x)
-    return _component(x, 0) if x.dtype.kind == "c" else x
+    val = asarray(val)
+    return _component(val, 0) if val.dtype.kind == "c" else val
 
 
-def imag(x: Any) -> CLArray:
+def imag(val: Any) -> CLArray:
     """A view of the imaginary part: read-only zeros for a real array."""
-    x = asarray(x)
-    return _component(x, 1) if x.dtype.kind == "c" else broadcast_to(zeros((), x.dtype, device=x.device), x.shape)
+    val = asarray(val)
+    return (
+        _component(val, 1)
+        if val.dtype.kind == "c"
+        else broadcast_to(zeros((), val.dtype, device=val.device), val.shape)
+    )
 
 
 def angle(z: Any, deg: bool = False) -> CLArray:
@@ -62,31 +66,34 @@ def angle(z: Any, deg: bool = False) -> CLArray:
     return rad2deg(radians) if deg else radians
 
 
-def clip(x: Any, min: Any = None, max: Any = None, out: Any = None) -> CLArray:
-    """`x` limited to lie between `min` and `max`, either of which may be None."""
-    result = x = asarray(x)
-    if x.dtype.kind in "iu":  # a limit beyond the dtype's range limits nothing
-        limits = np.iinfo(x.dtype)
-        min = None if type(min) is int and min <= limits.min else min
-        max = None if type(max) is int and max >= limits.max else max
-    if min is not None:
-        result = maximum(result, min)
-    if max is not None:
-        return minimum(result, max, out=out)
-    return deliver("clip", x.copy("K") if result is x else result, out, "same_kind")
+def clip(
+    a: Any, a_min: Any = None, a_max: Any = None, out: Any = None, *, min: Any = None, max: Any = None, **options: Any
+) -> CLArray:
+    """`a` limited to lie between two bounds, either of which may be None. It takes a ufunc's options."""
+    if (a_min is not None or a_max is not None) and (min is not None or max is not None):
+        raise ValueError("clip: give `a_min` and `a_max`, or `min` and `max`, which mean the same")
+    low, high = (a_min, a_max) if min is None and max is None else (min, max)
+    a = asarray(a, device=device_of([a, low, high, out]))
+    if a.dtype.kind in "iu":  # a limit beyond the dtype's range limits nothing
+        limits = np.iinfo(a.dtype)
+        low = None if type(low) is int and low <= limits.min else low
+        high = None if type(high) is int and high >= limits.max else high
+    if high is None:
+        return maximum(a, a if low is None else low, out=out, **options)
+    return minimum(a if low is None else maximum(a, low, **options), high, out=out, **options)
 
 
-def round(x: Any, decimals: int = 0, out: Any = None) -> CLArray:
-    """`x` rounded to `decimals` places, halves to even."""
-    x, decimals = asarray(x), operator.index(decimals)
-    scale = 10.0 ** abs(decimals)
-    if x.dtype.kind == "c":
-        result = zeros_like(x)
-        result.real, result.imag = round(x.real, decimals), round(x.imag, decimals)
-    elif x.dtype.kind in "iu" and decimals >= 0:
-        result = x.copy("K")
+def round(a: Any, decimals: int = 0, out: Any = None) -> CLArray:
+    """`a` rounded to `decimals` places, halves to even."""
+    a, decimals = asarray(a), operator.index(decimals)
+    scale = float(f"1e{abs(decimals)}")  # infinite where `**` would raise
+    if a.dtype.kind == "c":
+        result = zeros_like(a)
+        result.real, result.imag = round(a.real, decimals), round(a.imag, decimals)
+    elif a.dtype.kind in "iu" and decimals >= 0:
+        result = a.copy("K")
     elif decimals == 0:
-        result = rint(x)
+        result = rint(a)
     else:
-        result = (rint(x * scale) / scale if decimals > 0 else rint(x / scale) * scale).astype(x.dtype, copy=False)
+        result = (rint(a * scale) / scale if decimals > 0 else rint(a / scale) * scale).astype(a.dtype, copy=False)
     return deliver("round", result, out, "same_kind")

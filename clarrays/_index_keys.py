@@ -10,6 +10,7 @@ import numpy as np
 
 from clarrays._core.array import CLArray
 from clarrays._core.dtypes import BOOL
+from clarrays._operands import on_its_side
 from clarrays._runtime.device import Device
 
 _INVALID = "only integers, slices (`:`), ellipsis (`...`), None and integer or boolean arrays are valid indices"
@@ -87,12 +88,10 @@ def as_item(item: Any) -> Any:
         return item
     if type(item) is CLArray and item.dtype.kind in "biu":
         return item
-    if isinstance(item, list | tuple) and any(isinstance(part, CLArray) for part in item):
-        item = CLArray(item)
     if not isinstance(item, CLArray | np.ndarray):
         if hasattr(item, "__index__") and not isinstance(item, bool | np.bool_):
             return operator.index(item)
-        item = np.asarray(item)
+        item = on_its_side(item)
         item = item if item.size else item.astype(np.intp)  # an empty list has no dtype of its own
     if item.dtype.kind not in "biu":
         raise IndexError(f"{_INVALID}, not {item.dtype}")

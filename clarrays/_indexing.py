@@ -17,7 +17,7 @@ from clarrays._elementwise import clip
 from clarrays._index_bounds import checked
 from clarrays._index_keys import on_device
 from clarrays._manipulation import moveaxis, reshape
-from clarrays._operands import as_arrays, deliver, device_of
+from clarrays._operands import as_arrays, deliver, device_of, on_its_side, require_destination
 from clarrays._primitives.compact import Mask
 from clarrays._primitives.gather import gather
 from clarrays._repeat import tile
@@ -28,7 +28,7 @@ from clarrays._selection import Selection, arranged, coordinates, select_along
 def _integers(name: str, indices: Any) -> Any:
     """`indices` as an integer array, left on whichever side it is."""
     if not isinstance(indices, CLArray | np.ndarray):
-        indices = asarray(indices) if device_of(indices if isinstance(indices, list) else []) else np.asarray(indices)
+        indices = on_its_side(indices)
         indices = indices if indices.size else indices.astype(INT64)
     if indices.dtype.kind not in "biu":
         raise TypeError(f"{name}: indices must be integers, not {indices.dtype}")
@@ -56,41 +56,37 @@ def _flat_selection(x: CLArray, flat: CLArray) -> Selection:
     return Selection(arranged(table, [None] * flat.ndim + [*range(table.ndim)]), indices)
 
 
-def take(x: Any, indices: Any, axis: int | None = None, out: Any = None, mode: str = "raise") -> CLArray:
+def take(a: Any, indices: Any, axis: int | None = None, out: Any = None, mode: str = "raise") -> CLArray:
     """The elements at `indices` along `axis`, or of the flattened array.
 
     An index out of range is an IndexError, or with `mode`, is wrapped ("wrap") or moved to an end ("clip").
     """
-    x = asarray(x, device=device_of([x, indices]))
-    if axis is None or not x.ndim:
-        table, chosen, _ = _flat_selection(x, _in_range("take", x, indices, 0, x.size, mode))
+    a = asarray(a, device=device_of([a, indices]))
+    if axis is None:
+        table, chosen, _ = _flat_selection(a, _in_range("take", a, indices, 0, a.size, mode))
     else:
-        axis = normalize_axis_index(axis, x.ndim)
-        index = _in_range("take", x, indices, axis, x.shape[axis], mode)
-        table, chosen, _ = select_along(x, index, axis, axis)
+        a = a if a.ndim else reshape(a, 1)
+        axis = normalize_axis_index(axis, a.ndim)
+        index = _in_range("take", a, indices, axis, a.shape[axis], mode)
+        table, chosen, _ = select_along(a, index, axis, axis)
     return deliver("take", gather(table, chosen), out, "same_kind")
 
 
-def put(x: CLArray, indices: Any, values: Any, mode: str = "raise") -> None:
-    """Write `values`, repeated as often as needed, at the C-order positions `indices`. See `take` for `mode`."""
-    _require_device_array("put", x)
-    flat = reshape(_in_range("put", x, indices, 0, x.size, mode), -1)
-    values = as_assigned("put", values, x)
-    if isinstance(values, CLArray) and values.size != 1:
-        if not values.size:
+def put(a: CLArray, ind: Any, v: Any, mode: str = "raise") -> None:
+    """Write `v`, repeated as often as needed, at the C-order positions `ind`. See `take` for `mode`."""
+    require_destination("put", a)
+    flat = reshape(_in_range("put", a, ind, 0, a.size, mode), -1)
+    v = as_assigned("put", v, a)
+    if isinstance(v, CLArray) and v.size != 1:
+        if not v.size:
             return
-        values = reshape(values, -1)
-        values = (values if values.size >= flat.size else tile(values, -(-flat.size // values.size)))[: flat.size]
-    assign(_flat_selection(x, flat), values)
-
-
-def _require_device_array(name: str, x: Any) -> None:
-    if not isinstance(x, CLArray):
-        raise TypeError(f"{name}: the destination must be a CLArray, not {type(x).__name__}")
+        v = reshape(v, -1)
+        v = (v if v.size >= flat.size else tile(v, -(-flat.size // v.size)))[: flat.size]
+    assign(_flat_selection(a, flat), v)
 
 
 def _along_axis(name: str, x: CLArray, indices: Any, axis: int | None) -> Selection:
-    indices = indices if isinstance(indices, CLArray) else np.asarray(indices)
+    indices = on_its_side(indices)
     if indices.dtype.kind not in "iu":
         raise IndexError(f"{name}: indices must be integers, not {indices.dtype}")
     if indices.ndim != (1 if axis is None else x.ndim):
@@ -106,52 +102,52 @@ def _along_axis(name: str, x: CLArray, indices: Any, axis: int | None) -> Select
     return Selection(table, [checked(indices, axis, x.shape[axis], x.device)])
 
 
-def take_along_axis(x: Any, indices: Any, axis: int | None = -1) -> CLArray:
-    """From each line of `x` along `axis`, the elements that the matching line of `indices` names."""
-    table, chosen, _ = _along_axis("take_along_axis", asarray(x, device=device_of([x, indices])), indices, axis)
+def take_along_axis(arr: Any, indices: Any, axis: int | None = -1) -> CLArray:
+    """From each line of `arr` along `axis`, the elements that the matching line of `indices` names."""
+    table, chosen, _ = _along_axis("take_along_axis", asarray(arr, device=device_of([arr, indices])), indices, axis)
     return gather(table, chosen)
 
 
-def put_along_axis(x: CLArray, indices: Any, values: Any, axis: int | None) -> None:
+def put_along_axis(arr: CLArray, indices: Any, values: Any, axis: int | None) -> None:
     """Write `values` to the elements that `take_along_axis` would read."""
-    _require_device_array("put_along_axis", x)
-    assign(_along_axis("put_along_axis", x, indices, axis), as_assigned("put_along_axis", values, x))
+    require_destination("put_along_axis", arr)
+    assign(_along_axis("put_along_axis", arr, indices, axis), as_assigned("put_along_axis", values, arr))
 
 
 def _truth(x: Any) -> CLArray:
     return asarray(x).astype(BOOL, copy=False)
 
 
-def nonzero(x: Any) -> tuple[CLArray, ...]:
+def nonzero(a: Any) -> tuple[CLArray, ...]:
     """The coordinates of the true elements, as one vector an axis."""
-    flags = _truth(x)
+    flags = _truth(a)
     if not flags.ndim:
         raise ValueError("nonzero: a 0-dimensional array has no coordinates; reshape it to one axis")
     return coordinates(flags)
 
 
-def flatnonzero(x: Any) -> CLArray:
+def flatnonzero(a: Any) -> CLArray:
     """The C-order positions of the true elements."""
-    return nonzero(reshape(_truth(x), -1))[0]
+    return nonzero(reshape(_truth(a), -1))[0]
 
 
-def argwhere(x: Any) -> CLArray:
+def argwhere(a: Any) -> CLArray:
     """The coordinates of the true elements, one row each."""
-    flags = _truth(x)
+    flags = _truth(a)
     if not flags.ndim:
         return empty((int(flags), 0), INT64, device=flags.device)
     return asarray(coordinates(flags)).T
 
 
-def compress(condition: Any, x: Any, axis: int | None = None, out: Any = None) -> CLArray:
-    """The slices of `x` along `axis`, or its elements, for which the vector `condition` is true."""
-    flags, x = as_arrays([condition, x])
+def compress(condition: Any, a: Any, axis: int | None = None, out: Any = None) -> CLArray:
+    """The slices of `a` along `axis`, or its elements, for which the vector `condition` is true."""
+    flags, a = as_arrays([condition, a])
     if flags.ndim != 1:
         raise ValueError(f"compress: the condition must be a vector, not of shape {flags.shape}")
-    if (axis is None or x.ndim == 1) and flags.size <= x.size:
+    if (axis is None or a.ndim == 1) and flags.size <= a.size:
         normalize_axis_index(axis or 0, 1)
-        return deliver("compress", Mask.of(_truth(flags)).compress(reshape(x, -1)[: flags.size]), out, "same_kind")
-    return take(x, flatnonzero(flags), axis, out)
+        return deliver("compress", Mask.of(_truth(flags)).compress(reshape(a, -1)[: flags.size]), out, "same_kind")
+    return take(a, flatnonzero(flags), axis, out)
 
 
 def ix_(*vectors: Any) -> tuple[CLArray, ...]:
@@ -165,11 +161,11 @@ def ix_(*vectors: Any) -> tuple[CLArray, ...]:
     return tuple(crossed)
 
 
-def diagonal(x: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> CLArray:
+def diagonal(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> CLArray:
     """A read-only view of a diagonal of the matrices in `axis1` and `axis2`, as the last axis."""
-    x, offset = asarray(x), operator.index(offset)
-    if x.ndim < 2:
-        raise ValueError(f"diagonal: needs at least 2 axes, not {x.ndim}")
-    corner = moveaxis(x, (axis1, axis2), (-2, -1))[..., max(-offset, 0) :, max(offset, 0) :]
+    a, offset = asarray(a), operator.index(offset)
+    if a.ndim < 2:
+        raise ValueError(f"diagonal: needs at least 2 axes, not {a.ndim}")
+    corner = moveaxis(a, (axis1, axis2), (-2, -1))[..., max(-offset, 0) :, max(offset, 0) :]
     shape, strides = corner.shape, corner._layout.strides
-    return corner._view(strided(x.dtype, (*shape[:-2], min(shape[-2:])), (*strides[:-2], sum(strides[-2:])), False))
+    return corner._view(strided(a.dtype, (*shape[:-2], min(shape[-2:])), (*strides[:-2], sum(strides[-2:])), False))

@@ -11,10 +11,11 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 from numpy.typing import DTypeLike
 
-from clarrays._core.array import CLArray
-from clarrays._core.layout import ShapeLike, as_integers
-from clarrays._creation import asarray, empty, empty_like
-from clarrays._data_types import copyto, result_type
+from clarrays._core.array import CLArray, allocate
+from clarrays._core.dtypes import requested
+from clarrays._core.layout import ShapeLike, as_integers, contiguous, memory_order
+from clarrays._creation import asarray, empty_like
+from clarrays._data_types import as_assigned, copy_into, result_type
 from clarrays._manipulation import expand_dims, reshape
 from clarrays._operands import as_arrays, as_axes, as_output, deliver
 
@@ -50,9 +51,13 @@ def concatenate(
     edges = [0, *accumulate(part.shape[axis] for part in parts)]
     dtype = out.dtype if out is not None else result_type(*parts) if dtype is None else dtype
     # Not straight into `out`, which may overlap a part and must stay whole if one is refused.
-    joined = empty((*before, edges[-1], *after), dtype, device=first.device)
+    shape = (*before, edges[-1], *after)
+    order = memory_order(shape, list({part._layout.strides_within(part.shape) for part in parts}))
+    joined = allocate(first.device, contiguous(requested(dtype, first.device), shape, order))
     for part, (start, end) in zip(parts, pairwise(edges), strict=True):
-        copyto(joined[along(axis, slice(start, end))], part, casting)
+        copy_into(
+            "concatenate", joined[along(axis, slice(start, end))], as_assigned("concatenate", part, joined, casting)
+        )
     return deliver("concatenate", joined, out)
 
 
@@ -72,24 +77,24 @@ def stack(
     return concatenate([expand_dims(part, axis) for part in parts], axis, out, dtype=dtype, casting=casting)
 
 
-def array_split(x: Any, indices_or_sections: Any, axis: int = 0) -> list[CLArray]:
-    """Views of `x` cut along `axis`: at the given indices, or into that many nearly equal sections."""
-    x = asarray(x)
-    axis, edges = normalize_axis_index(axis, x.ndim), _on_host(indices_or_sections)
+def array_split(ary: Any, indices_or_sections: Any, axis: int = 0) -> list[CLArray]:
+    """Views of `ary` cut along `axis`: at the given indices, or into that many nearly equal sections."""
+    ary = asarray(ary)
+    axis, edges = normalize_axis_index(axis, ary.ndim), _on_host(indices_or_sections)
     if np.ndim(edges) == 0:
         if (sections := operator.index(edges)) <= 0:
             raise ValueError(f"split: the number of sections must be positive, not {sections}")
-        length, longer = divmod(x.shape[axis], sections)
+        length, longer = divmod(ary.shape[axis], sections)
         edges = [section * length + min(section, longer) for section in range(1, sections)]
-    return [x[along(axis, slice(start, end))] for start, end in pairwise([None, *edges, None])]
+    return [ary[along(axis, slice(start, end))] for start, end in pairwise([None, *edges, None])]
 
 
-def split(x: Any, indices_or_sections: Any, axis: int = 0) -> list[CLArray]:
+def split(ary: Any, indices_or_sections: Any, axis: int = 0) -> list[CLArray]:
     """As `array_split`, but a number of sections must divide the axis."""
-    x, edges = asarray(x), _on_host(indices_or_sections)
-    parts = array_split(x, edges, axis)
-    if np.ndim(edges) == 0 and x.shape[axis] % len(parts):
-        raise ValueError(f"split: {edges} sections do not divide an axis of length {x.shape[axis]}; use array_split")
+    ary, edges = asarray(ary), _on_host(indices_or_sections)
+    parts = array_split(ary, edges, axis)
+    if np.ndim(edges) == 0 and ary.shape[axis] % len(parts):
+        raise ValueError(f"split: {edges} sections do not divide an axis of length {ary.shape[axis]}; use array_split")
     return parts
 
 
@@ -97,27 +102,27 @@ def _on_host(sizes: Any) -> Any:
     return sizes.get() if isinstance(sizes, CLArray) else sizes
 
 
-def flip(x: Any, axis: ShapeLike | None = None) -> CLArray:
-    """A view of `x` reversed along `axis`, or along every axis."""
-    x = asarray(x)
-    flipped = as_axes(axis, x.ndim)
-    return x[(*(slice(None, None, -1 if place in flipped else 1) for place in range(x.ndim)), ...)]
+def flip(m: Any, axis: ShapeLike | None = None) -> CLArray:
+    """A view of `m` reversed along `axis`, or along every axis."""
+    m = asarray(m)
+    flipped = as_axes(axis, m.ndim)
+    return m[(*(slice(None, None, -1 if place in flipped else 1) for place in range(m.ndim)), ...)]
 
 
-def roll(x: Any, shift: ShapeLike, axis: ShapeLike | None = None) -> CLArray:
-    """`x` with its elements moved `shift` places along `axis`, or along the flattened array, and wrapped round."""
-    x = asarray(x)
+def roll(a: Any, shift: ShapeLike, axis: ShapeLike | None = None) -> CLArray:
+    """`a` with its elements moved `shift` places along `axis`, or along the flattened array, and wrapped round."""
+    a = asarray(a)
     if axis is None:
-        return reshape(roll(reshape(x, -1), shift, 0), x.shape)
-    totals = [0] * x.ndim
+        return reshape(roll(reshape(a, -1), shift, 0), a.shape)
+    totals = [0] * a.ndim
     for amount, place in np.broadcast(np.array(as_integers(shift), object), as_integers(axis)):
-        totals[normalize_axis_index(place, x.ndim)] += amount
+        totals[normalize_axis_index(place, a.ndim)] += amount
     moves = []  # for each axis, its pieces as (from, to)
-    for total, size in zip(totals, x.shape, strict=True):
+    for total, size in zip(totals, a.shape, strict=True):
         cut = total % max(size, 1)
         wrapped = [(slice(size - cut, None), slice(cut))] if cut else []
         moves.append([(slice(size - cut), slice(cut, None)), *wrapped])
-    rolled = empty_like(x)
+    rolled = empty_like(a)
     for pieces in product(*moves):
-        rolled[(*(to for _, to in pieces), ...)] = x[(*(source for source, _ in pieces), ...)]
+        rolled[(*(to for _, to in pieces), ...)] = a[(*(source for source, _ in pieces), ...)]
     return rolled

@@ -8,7 +8,7 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from clarrays._core import layout as layouts
 from clarrays._core.array import CLArray
-from clarrays._core.layout import Shape, ShapeLike, as_integers, as_shape, reshaped, strided
+from clarrays._core.layout import Shape, ShapeLike, as_integers, as_order, as_shape, reshaped, strided
 from clarrays._creation import asarray
 from clarrays._data_types import axis_order
 from clarrays._operands import as_arrays, as_axes
@@ -18,8 +18,7 @@ def reshape(x: Any, shape: ShapeLike, order: str = "C", *, copy: bool | None = N
     """`x` with a new shape, in which one size may be -1: a view if possible, unless `copy` says otherwise."""
     x, sizes = asarray(x), as_integers(shape)
     if order != "C":
-        if order == "K":
-            raise ValueError("reshape: order must be 'C', 'F' or 'A', not 'K'")
+        order = as_order(order, "C", "CFA")
         if order == "F" or axis_order(x, order) != axis_order(x, "C"):
             return transpose(reshape(transpose(x), sizes[::-1], copy=copy))
     sizes, view = reshaped(x._layout, sizes)
@@ -30,29 +29,29 @@ def reshape(x: Any, shape: ShapeLike, order: str = "C", *, copy: bool | None = N
     return reshape(x.copy(), sizes)
 
 
-def ravel(x: Any, order: str = "C") -> CLArray:
-    """`x` as a contiguous vector, copied only if it has to be."""
-    x = asarray(x)
-    x = transpose(x, axis_order(x, order))
-    return reshape(x if x._layout.is_c_contiguous else x.copy(), -1)
+def ravel(a: Any, order: str = "C") -> CLArray:
+    """`a` as a contiguous vector, copied only if it has to be."""
+    a = asarray(a)
+    a = transpose(a, axis_order(a, as_order(order, "C")))
+    return reshape(a if a._layout.is_c_contiguous else a.copy(), -1)
 
 
-def transpose(x: Any, axes: ShapeLike | None = None) -> CLArray:
-    """A view of `x` with its axes in the order `axes`, or reversed."""
-    x = asarray(x)
-    order = range(x.ndim)[::-1] if axes is None else as_axes(axes, x.ndim)
-    if len(order) != x.ndim:
-        raise ValueError(f"transpose: axes {axes} do not match an array of {x.ndim} axes")
-    return x._view(x._layout.permuted(order))
+def transpose(a: Any, axes: ShapeLike | None = None) -> CLArray:
+    """A view of `a` with its axes in the order `axes`, or reversed."""
+    a = asarray(a)
+    order = range(a.ndim)[::-1] if axes is None else as_axes(axes, a.ndim)
+    if len(order) != a.ndim:
+        raise ValueError(f"transpose: axes {axes} do not match an array of {a.ndim} axes")
+    return a._view(a._layout.permuted(order))
 
 
-def swapaxes(x: Any, axis1: int, axis2: int) -> CLArray:
-    """A view of `x` with two axes exchanged."""
-    x = asarray(x)
-    first, second = normalize_axis_index(axis1, x.ndim), normalize_axis_index(axis2, x.ndim)
-    order = list(range(x.ndim))
+def swapaxes(a: Any, axis1: int, axis2: int) -> CLArray:
+    """A view of `a` with two axes exchanged."""
+    a = asarray(a)
+    first, second = normalize_axis_index(axis1, a.ndim), normalize_axis_index(axis2, a.ndim)
+    order = list(range(a.ndim))
     order[first], order[second] = second, first
-    return x._view(x._layout.permuted(order))
+    return a._view(a._layout.permuted(order))
 
 
 def matrix_transpose(x: Any) -> CLArray:
@@ -63,33 +62,33 @@ def matrix_transpose(x: Any) -> CLArray:
     return swapaxes(x, -1, -2)
 
 
-def moveaxis(x: Any, source: ShapeLike, destination: ShapeLike) -> CLArray:
-    """A view of `x` with the axes `source` moved to `destination`."""
-    x = asarray(x)
-    moved, places = as_axes(source, x.ndim), as_axes(destination, x.ndim)
+def moveaxis(a: Any, source: ShapeLike, destination: ShapeLike) -> CLArray:
+    """A view of `a` with the axes `source` moved to `destination`."""
+    a = asarray(a)
+    moved, places = as_axes(source, a.ndim), as_axes(destination, a.ndim)
     if len(moved) != len(places):
         raise ValueError(f"moveaxis: {len(moved)} source axes cannot go to {len(places)} destinations")
-    order = [axis for axis in range(x.ndim) if axis not in moved]
+    order = [axis for axis in range(a.ndim) if axis not in moved]
     for place, axis in sorted(zip(places, moved, strict=True)):
         order.insert(place, axis)
-    return x._view(x._layout.permuted(order))
+    return a._view(a._layout.permuted(order))
 
 
-def expand_dims(x: Any, axis: ShapeLike = 0) -> CLArray:
-    """A view of `x` with new axes of length one at the result's positions `axis`."""
-    x = asarray(x)
-    ndim = x.ndim + len(as_integers(axis))
-    added, sizes = as_axes(axis, ndim), iter(x.shape)
-    return reshape(x, [1 if place in added else next(sizes) for place in range(ndim)])
+def expand_dims(a: Any, axis: ShapeLike = 0) -> CLArray:
+    """A view of `a` with new axes of length one at the result's positions `axis`."""
+    a = asarray(a)
+    ndim = a.ndim + len(as_integers(axis))
+    added, sizes = as_axes(axis, ndim), iter(a.shape)
+    return reshape(a, [1 if place in added else next(sizes) for place in range(ndim)])
 
 
-def squeeze(x: Any, axis: ShapeLike | None = None) -> CLArray:
-    """A view of `x` without the named axes of length one, or without all such."""
-    x = asarray(x)
-    named = as_axes(axis, x.ndim)
-    if axis is not None and any(x.shape[place] != 1 for place in named):
-        raise ValueError(f"squeeze: axis {axis} of shape {x.shape} does not have length one")
-    return x._view(x._layout.permuted([i for i, size in enumerate(x.shape) if size != 1 or i not in named]))
+def squeeze(a: Any, axis: ShapeLike | None = None) -> CLArray:
+    """A view of `a` without the named axes of length one, or without all such."""
+    a = asarray(a)
+    named = as_axes(axis, a.ndim)
+    if axis is not None and any(a.shape[place] != 1 for place in named):
+        raise ValueError(f"squeeze: axis {axis} of shape {a.shape} does not have length one")
+    return a._view(a._layout.permuted([i for i, size in enumerate(a.shape) if size != 1 or i not in named]))
 
 
 def broadcast_shapes(*shapes: ShapeLike) -> Shape:
@@ -97,11 +96,11 @@ def broadcast_shapes(*shapes: ShapeLike) -> Shape:
     return layouts.broadcast_shapes("broadcast_shapes", [as_shape(shape) for shape in shapes])
 
 
-def broadcast_to(x: Any, shape: ShapeLike) -> CLArray:
-    """A read-only view of `x` with the given shape."""
-    x, sizes = asarray(x), as_shape(shape)
-    layouts.contiguous(x.dtype, sizes)  # refuses a size that overflows
-    return x._view(strided(x.dtype, sizes, x._layout.strides_within(sizes), False))
+def broadcast_to(array: Any, shape: ShapeLike) -> CLArray:
+    """A read-only view of `array` with the given shape."""
+    array, sizes = asarray(array), as_shape(shape)
+    layouts.contiguous(array.dtype, sizes)  # refuses a size that overflows
+    return array._view(strided(array.dtype, sizes, array._layout.strides_within(sizes), False))
 
 
 def broadcast_arrays(*arrays: Any) -> tuple[CLArray, ...]:

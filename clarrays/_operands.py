@@ -9,6 +9,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from clarrays._core.array import CLArray
+from clarrays._core.dtypes import BOOL
 from clarrays._core.layout import Shape, ShapeLike, as_integers
 from clarrays._core.upward import ca
 from clarrays._runtime.device import Device
@@ -16,11 +17,23 @@ from clarrays._runtime.device import Device
 SCALAR_TYPES = frozenset([bool, int, float, complex, *(np.dtype(code).type for code in "?bhilqBHILQefdFD")])
 # What `bind` takes as it is.
 DIRECT_TYPES = SCALAR_TYPES | {CLArray}
+_NESTING = frozenset([CLArray, list, tuple])
 
 
 def device_of(operands: Sequence[Any]) -> Device | None:
-    """The device of the first array among `operands`."""
-    return next((x.device for x in operands if isinstance(x, CLArray)), None)
+    """The device of the first array among `operands`, or in their nested lists and tuples."""
+    for x in operands:
+        if isinstance(x, CLArray):
+            return x.device
+        # The set tells at C speed that a long list holds only numbers.
+        if isinstance(x, list | tuple) and _NESTING.intersection(map(type, x)) and (device := device_of(x)):
+            return device
+    return None
+
+
+def on_its_side(x: Any) -> Any:
+    """`x` as a `CLArray` if any of it is on a device, and else as a NumPy array."""
+    return ca.asarray(x) if device_of([x]) else np.asarray(x)
 
 
 def as_operands(operands: Sequence[Any], beside: CLArray | None = None) -> list[Any]:
@@ -40,12 +53,24 @@ def as_arrays(operands: Sequence[Any]) -> list[CLArray]:
     return [x if isinstance(x, CLArray) else ca.asarray(x, device=device) for x in operands]
 
 
+def as_mask(name: str, where: Any, device: Device | None) -> CLArray:
+    """A `where=` argument. An array must be boolean, but lists and numbers count by their truth."""
+    if isinstance(where, CLArray | np.ndarray) and where.dtype != BOOL:
+        raise TypeError(f"{name}: `where` must be boolean, not {where.dtype}")
+    return where if isinstance(where, CLArray) else ca.asarray(where, BOOL, device=device)
+
+
 def as_output(name: str, out: Any) -> CLArray | None:
     if isinstance(out, tuple) and len(out) == 1:
         (out,) = out
     if out is not None and not isinstance(out, CLArray):
         raise TypeError(f"{name}: the output must be a CLArray, not {type(out).__name__}; use get() to fetch a result")
     return out
+
+
+def require_destination(name: str, x: Any) -> None:
+    if not isinstance(x, CLArray):
+        raise TypeError(f"{name}: the destination must be a CLArray, not {type(x).__name__}")
 
 
 def deliver(name: str, result: CLArray, out: Any, casting: str = "unsafe") -> CLArray:
@@ -55,7 +80,7 @@ def deliver(name: str, result: CLArray, out: Any, casting: str = "unsafe") -> CL
         return result
     if target.shape != result.shape:
         raise ValueError(f"{name}: the result has shape {result.shape}, but the output has shape {target.shape}")
-    ca.copyto(target, result, casting)
+    ca._data_types.copy_into(name, target, ca._data_types.as_assigned(name, result, target, casting))
     return target
 
 

@@ -10,7 +10,8 @@ from clarrays._core.array import CLArray
 from clarrays._creation import arange, asarray, empty_like, linspace
 from clarrays._elementwise import round, where
 from clarrays._joining import along
-from clarrays._manipulation import moveaxis
+from clarrays._manipulation import broadcast_to, moveaxis
+from clarrays._operands import on_its_side
 
 # Each mode's option, and that option's default.
 _OPTIONS: dict[str, dict[str, Any]] = {
@@ -27,19 +28,21 @@ _OPTIONS: dict[str, dict[str, Any]] = {
 }
 
 
-def pad(x: Any, pad_width: Any, mode: str = "constant", **options: Any) -> CLArray:
-    """`x` with borders, as `numpy.pad` makes them in every mode but "median"."""
-    x = asarray(x)
+def pad(array: Any, pad_width: Any, mode: str = "constant", **options: Any) -> CLArray:
+    """`array` with borders, as `numpy.pad` makes them in every mode but "median"."""
+    array = asarray(array)
     if mode not in _OPTIONS:
         raise ValueError(f"pad: mode must be one of {', '.join(_OPTIONS)}, not {mode!r}")
     if unknown := options.keys() - _OPTIONS[mode].keys():
         raise ValueError(f"pad: mode {mode!r} does not take {', '.join(sorted(unknown))}")
-    widths = _widths(pad_width, x.ndim)
-    settings = _pairs(next(iter((_OPTIONS[mode] | options).values()), None), x.ndim)
-    padded = empty_like(x, order="A", shape=[size + sum(pair) for size, pair in zip(x.shape, widths, strict=True)])
-    inner = [slice(before, before + size) for size, (before, _) in zip(x.shape, widths, strict=True)]
-    padded[(*inner, ...)] = x
-    for axis, size in enumerate(x.shape if mode != "empty" else ()):
+    widths = _widths(pad_width, array.ndim)
+    settings = _pairs(next(iter((_OPTIONS[mode] | options).values()), None), array.ndim)
+    padded = empty_like(
+        array, order="A", shape=[size + sum(pair) for size, pair in zip(array.shape, widths, strict=True)]
+    )
+    inner = [slice(before, before + size) for size, (before, _) in zip(array.shape, widths, strict=True)]
+    padded[(*inner, ...)] = array
+    for axis, size in enumerate(array.shape if mode != "empty" else ()):
         # The borders of earlier axes are padded too, which fills the corners.
         block = moveaxis(padded[(*[slice(None)] * (axis + 1), *inner[axis + 1 :])], axis, 0)
         before, after = widths[axis]
@@ -54,9 +57,8 @@ def pad(x: Any, pad_width: Any, mode: str = "constant", **options: Any) -> CLArr
 
 def _pairs(given: Any, ndim: int) -> Any:
     """A value for each side of each axis."""
-    if isinstance(given, CLArray):
-        return given._view(given._layout.viewed((ndim, 2), given._layout.strides_within((ndim, 2))))
-    return np.broadcast_to(given, (ndim, 2)).tolist()
+    given = on_its_side(given)
+    return broadcast_to(given, (ndim, 2)) if isinstance(given, CLArray) else np.broadcast_to(given, (ndim, 2)).tolist()
 
 
 def _widths(given: Any, ndim: int) -> list[list[int]]:
@@ -101,6 +103,5 @@ def _border(mode: str, core: CLArray, positions: range, setting: Any) -> Any:
     # Reflecting through both ends in turn shifts the values by twice the rise between them.
     column = (-1, *[1] * (core.ndim - 1))
     first, last = core[0, ...], core[-1, ...]
-    return where(mirrored.reshape(column), 2 * last - values, values) + laps.reshape(column).astype(core.dtype) * 2 * (
-        last - first
-    )
+    shifts = laps.reshape(column).astype(core.dtype) * 2 * (last - first)
+    return where(mirrored.reshape(column), 2 * last - values, values) + shifts

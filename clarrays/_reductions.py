@@ -16,7 +16,7 @@ from clarrays._core.layout import Shape, ShapeLike
 from clarrays._creation import asarray, empty, empty_like, ones_like
 from clarrays._elementwise import where as select
 from clarrays._manipulation import broadcast_to, moveaxis
-from clarrays._operands import as_axes, deliver
+from clarrays._operands import as_axes, as_mask, deliver
 from clarrays._primitives.reduce import Reduction, reduce_op
 from clarrays._primitives.scalar import ScalarOp, promoted
 from clarrays._ufuncs import arithmetic, logic
@@ -90,19 +90,15 @@ def _reduce(
 ) -> CLArray:
     """The reduction in `dtype`, but as float32 for float16."""
     if where is not True:
-        x = select(_mask(x, where), x.astype(dtype, copy=False), dtype.type(reduction.identity(dtype)))
+        mask = broadcast_to(as_mask(reduction.name, where, x.device), x.shape)
+        x = select(mask, x.astype(dtype, copy=False), dtype.type(reduction.identity(dtype)))
     return bind(reduce_op(reduction, _reduced_axes(x, axis), dtype, bool(keepdims)), (x,))
-
-
-def _mask(x: CLArray, where: Any) -> CLArray:
-    mask = asarray(where, device=x.device)
-    if mask.dtype != BOOL:
-        raise TypeError(f"`where` must be boolean, not {mask.dtype}")
-    return broadcast_to(mask, x.shape)
 
 
 def _finish(name: str, combine: Ufunc, total: CLArray, dtype: DType, initial: Any, out: Any) -> CLArray:
     if initial is not None:
+        if np.ndim(initial):
+            raise ValueError(f"{name}: `initial` must be one number, not a sequence of shape {np.shape(initial)}")
         total = combine(total, initial.astype(dtype) if isinstance(initial, CLArray) else dtype.type(initial))
     return deliver(name, total if total.dtype == dtype else total.astype(dtype), out)
 
@@ -115,7 +111,7 @@ def accumulator(x: CLArray, dtype: DTypeLike | None, out: Any = None) -> DType:
 
 
 def sum(
-    x: Any,
+    a: Any,
     axis: ShapeLike | None = None,
     dtype: DTypeLike | None = None,
     out: Any = None,
@@ -124,13 +120,13 @@ def sum(
     where: Any = True,
 ) -> CLArray:
     """The sum over `axis`, or over everything, as accurate as a pairwise sum along every axis."""
-    x = asarray(x)
-    found = accumulator(x, dtype, out)
-    return _finish("sum", arithmetic.add, _reduce(SUM, x, axis, found, keepdims, where), found, initial, out)
+    a = asarray(a)
+    found = accumulator(a, dtype, out)
+    return _finish("sum", arithmetic.add, _reduce(SUM, a, axis, found, keepdims, where), found, initial, out)
 
 
 def prod(
-    x: Any,
+    a: Any,
     axis: ShapeLike | None = None,
     dtype: DTypeLike | None = None,
     out: Any = None,
@@ -139,9 +135,9 @@ def prod(
     where: Any = True,
 ) -> CLArray:
     """The product over `axis`, or over everything."""
-    x = asarray(x)
-    found = accumulator(x, dtype, out)
-    return _finish("prod", arithmetic.multiply, _reduce(PRODUCT, x, axis, found, keepdims, where), found, initial, out)
+    a = asarray(a)
+    found = accumulator(a, dtype, out)
+    return _finish("prod", arithmetic.multiply, _reduce(PRODUCT, a, axis, found, keepdims, where), found, initial, out)
 
 
 def reduced_count(x: CLArray, axis: ShapeLike | None) -> int:
@@ -167,7 +163,7 @@ def _extreme(
 
 
 def max(
-    x: Any,
+    a: Any,
     axis: ShapeLike | None = None,
     out: Any = None,
     keepdims: bool = False,
@@ -175,11 +171,11 @@ def max(
     where: Any = True,
 ) -> CLArray:
     """The largest element over `axis`, or NaN if there is one."""
-    return _extreme(MAX, logic.maximum, x, axis, out, keepdims, initial, where)
+    return _extreme(MAX, logic.maximum, a, axis, out, keepdims, initial, where)
 
 
 def min(
-    x: Any,
+    a: Any,
     axis: ShapeLike | None = None,
     out: Any = None,
     keepdims: bool = False,
@@ -187,26 +183,26 @@ def min(
     where: Any = True,
 ) -> CLArray:
     """The smallest element over `axis`, or NaN if there is one."""
-    return _extreme(MIN, logic.minimum, x, axis, out, keepdims, initial, where)
+    return _extreme(MIN, logic.minimum, a, axis, out, keepdims, initial, where)
 
 
 def any(
-    x: Any, axis: ShapeLike | None = None, out: Any = None, keepdims: bool = False, *, where: Any = True
+    a: Any, axis: ShapeLike | None = None, out: Any = None, keepdims: bool = False, *, where: Any = True
 ) -> CLArray:
     """Whether some element over `axis` is true."""
-    return deliver("any", _reduce(_ANY, asarray(x), axis, BOOL, keepdims, where), out)
+    return deliver("any", _reduce(_ANY, asarray(a), axis, BOOL, keepdims, where), out)
 
 
 def all(
-    x: Any, axis: ShapeLike | None = None, out: Any = None, keepdims: bool = False, *, where: Any = True
+    a: Any, axis: ShapeLike | None = None, out: Any = None, keepdims: bool = False, *, where: Any = True
 ) -> CLArray:
     """Whether every element over `axis` is true."""
-    return deliver("all", _reduce(_ALL, asarray(x), axis, BOOL, keepdims, where), out)
+    return deliver("all", _reduce(_ALL, asarray(a), axis, BOOL, keepdims, where), out)
 
 
-def count_nonzero(x: Any, axis: ShapeLike | None = None, *, keepdims: bool = False) -> CLArray:
+def count_nonzero(a: Any, axis: ShapeLike | None = None, *, keepdims: bool = False) -> CLArray:
     """The number of true elements over `axis`."""
-    return sum(asarray(x).astype(BOOL, copy=False), axis, keepdims=keepdims)
+    return sum(asarray(a).astype(BOOL, copy=False), axis, keepdims=keepdims)
 
 
 def _locate(reduction: Reduction, x: Any, axis: int | None, out: Any, keepdims: bool) -> CLArray:
@@ -216,11 +212,11 @@ def _locate(reduction: Reduction, x: Any, axis: int | None, out: Any, keepdims: 
     return deliver(reduction.name, _reduce(reduction, x, axis, x.dtype, keepdims, True), out, "same_kind")
 
 
-def argmax(x: Any, axis: int | None = None, out: Any = None, *, keepdims: bool = False) -> CLArray:
+def argmax(a: Any, axis: int | None = None, out: Any = None, *, keepdims: bool = False) -> CLArray:
     """The position of the first largest element (or NaN) along `axis`, or in the flattened array."""
-    return _locate(_ARGMAX, x, axis, out, keepdims)
+    return _locate(_ARGMAX, a, axis, out, keepdims)
 
 
-def argmin(x: Any, axis: int | None = None, out: Any = None, *, keepdims: bool = False) -> CLArray:
+def argmin(a: Any, axis: int | None = None, out: Any = None, *, keepdims: bool = False) -> CLArray:
     """The position of the first smallest element (or NaN) along `axis`, or in the flattened array."""
-    return _locate(_ARGMIN, x, axis, out, keepdims)
+    return _locate(_ARGMIN, a, axis, out, keepdims)

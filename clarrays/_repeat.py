@@ -9,7 +9,6 @@ from __future__ import annotations
 from functools import lru_cache
 from typing import Any
 
-import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from clarrays._core.array import CLArray
@@ -19,7 +18,7 @@ from clarrays._core.layout import Shape, ShapeLike, as_integers, as_shape, strid
 from clarrays._creation import asarray, zeros
 from clarrays._cumulative import cumsum
 from clarrays._manipulation import reshape
-from clarrays._operands import device_of
+from clarrays._operands import device_of, on_its_side
 from clarrays._primitives.map import map_op
 from clarrays._primitives.reduce import reduce_op
 from clarrays._primitives.repeat_each import RepeatEach
@@ -71,7 +70,7 @@ def _repeated(name: str, x: CLArray, inner: ShapeLike | None, outer: ShapeLike |
 
 
 def repeat(
-    x: Any,
+    a: Any,
     repeats: Any = None,
     axis: int | None = None,
     *,
@@ -80,36 +79,37 @@ def repeat(
 ) -> CLArray:
     """Repeat elements, as `numpy.repeat` does, or along every axis at once.
 
-    With `inner` and `outer`, each axis of length n becomes `out[i] = x[(i // inner) % n]` for i below
+    With `inner` and `outer`, each axis of length n becomes `out[i] = a[(i // inner) % n]` for i below
     `n * inner * outer`: elements are repeated `inner` times, and the whole `outer` times. The tuples align
     with the last axes and may add leading ones; either may be left out.
     """
-    x = asarray(x)
+    a = asarray(a, device=device_of([a, repeats]))
     if repeats is None:
         if axis is not None or (inner is None and outer is None):
             raise TypeError("repeat: give `repeats` (with an optional axis), or `inner` and `outer`")
-        return _repeated("repeat", x, inner, outer)
+        return _repeated("repeat", a, inner, outer)
     if inner is not None or outer is not None:
         raise TypeError("repeat: give either `repeats` or `inner` and `outer`, not both")
-    x = x if x.ndim else reshape(x, 1)
-    place = None if axis is None else normalize_axis_index(axis, x.ndim)
-    if np.size(repeats) != 1:
-        return _repeat_each(x, repeats, place)
-    (count,) = _counts("repeat", repeats.reshape(-1) if hasattr(repeats, "reshape") else repeats)
+    a = a if a.ndim else reshape(a, 1)
+    place = None if axis is None else normalize_axis_index(axis, a.ndim)
+    counts = on_its_side(repeats)
+    if counts.size != 1 or counts.ndim > 1:
+        return _repeat_each(a, counts, place)
+    (count,) = _counts("repeat", counts.item())
     if place is None:
-        return reshape(_repeated("repeat", x, count, None), -1)
-    return _repeated("repeat", x, (count,) + (1,) * (x.ndim - 1 - place), None)
+        return reshape(_repeated("repeat", a, count, None), -1)
+    return _repeated("repeat", a, (count,) + (1,) * (a.ndim - 1 - place), None)
 
 
-def _repeat_each(x: CLArray, repeats: Any, axis: int | None) -> CLArray:
+def _repeat_each(x: CLArray, counts: Any, axis: int | None) -> CLArray:
     x, axis = (reshape(x, -1), 0) if axis is None else (x, axis)
-    counts = asarray(repeats, device=device_of([repeats, x]))
     if counts.dtype.kind not in "biu" and counts.size:
         raise TypeError(f"repeat: counts must be integers, not {counts.dtype}")
     if counts.shape != (x.shape[axis],):
         raise ValueError(f"repeat: an axis of length {x.shape[axis]} cannot take counts of shape {counts.shape}")
     if not counts.size:
         return x.copy()
+    counts = asarray(counts, device=device_of([counts, x]))
     ends = cumsum(counts, dtype=INT64)
     # A sum that overflows goes negative on the way.
     smallest, lowest_end, length = asarray([counts.astype(INT64, copy=False).min(), ends.min(), ends[-1, ...]]).tolist()
@@ -118,9 +118,9 @@ def _repeat_each(x: CLArray, repeats: Any, axis: int | None) -> CLArray:
     return bind(RepeatEach(axis, length), (x, ends))
 
 
-def tile(x: Any, reps: ShapeLike) -> CLArray:
-    """The whole of `x`, repeated `reps` times along its last axes."""
-    return _repeated("tile", asarray(x), None, _counts("tile", reps))
+def tile(A: Any, reps: ShapeLike) -> CLArray:
+    """The whole of `A`, repeated `reps` times along its last axes."""
+    return _repeated("tile", asarray(A), None, _counts("tile", reps))
 
 
 def repeat_adjoint(

@@ -10,7 +10,7 @@ from clarrays._core.array import CLArray
 from clarrays._core.bind import bind
 from clarrays._core.dtypes import INT64
 from clarrays._creation import arange
-from clarrays._data_types import without_leading_ones
+from clarrays._data_types import fitted
 from clarrays._elementwise import where
 from clarrays._manipulation import broadcast_to
 from clarrays._primitives.last_occurrence import LastOccurrence
@@ -26,7 +26,7 @@ def assign(selection: Selection, value: Any) -> None:
     table, indices, distinct = selection
     shape = selection.shape
     if isinstance(value, CLArray):
-        value = broadcast_to(without_leading_ones(value, len(shape)), shape)
+        value = broadcast_to(fitted("assignment", value, shape), shape)
         if not distinct and value.size:
             indices = _without_losers(table, indices, value)
     bind(Scatter(), (value, *indices), table)

@@ -11,8 +11,9 @@ from clarrays._core.array import CLArray
 from clarrays._core.dtypes import DType, computed_as, is_inexact, real_part, requested_or_default
 from clarrays._core.layout import ShapeLike
 from clarrays._creation import asarray, empty_like
+from clarrays._data_types import result_type
 from clarrays._manipulation import broadcast_to
-from clarrays._operands import deliver
+from clarrays._operands import as_mask, deliver
 from clarrays._reductions import reduced_count, sum
 from clarrays._ufuncs.arithmetic import divide, square, subtract
 from clarrays._ufuncs.logic import maximum
@@ -31,12 +32,13 @@ def _average(x: CLArray, axis: ShapeLike | None, dtype: DType, keepdims: bool, w
         if not count:
             warnings.warn("an average over no degrees of freedom is not finite", RuntimeWarning, 3)
     else:
-        count = maximum(sum(broadcast_to(asarray(where, device=x.device), x.shape), axis, keepdims=keepdims) - lost, 0)
+        mask = broadcast_to(as_mask("mean", where, x.device), x.shape)
+        count = maximum(sum(mask, axis, keepdims=keepdims) - lost, 0)
     return divide(total, count, out=total if total.dtype == dtype else empty_like(total, dtype), casting="unsafe")
 
 
 def mean(
-    x: Any,
+    a: Any,
     axis: ShapeLike | None = None,
     dtype: DTypeLike | None = None,
     out: Any = None,
@@ -45,17 +47,21 @@ def mean(
     where: Any = True,
 ) -> CLArray:
     """The mean over `axis`, or over everything."""
-    x = asarray(x)
-    return deliver("mean", _average(x, axis, _moment_dtype(x, dtype), keepdims, where), out)
+    a = asarray(a)
+    return deliver("mean", _average(a, axis, _moment_dtype(a, dtype), keepdims, where), out)
 
 
 def _variance(
-    x: Any, axis: ShapeLike | None, dtype: DTypeLike | None, lost: float, keepdims: bool, where: Any
+    x: Any, axis: ShapeLike | None, dtype: DTypeLike | None, lost: float, keepdims: bool, where: Any, mean: Any
 ) -> tuple[CLArray, DType]:
     """The variance in the working precision, and the dtype that it is due in."""
     x = asarray(x)
     found = _moment_dtype(x, dtype)
-    deviation = subtract(x, _average(x, axis, computed_as(found), True, where), where=where)
+    if mean is None:
+        mean = _average(x, axis, computed_as(found), True, where)
+    else:
+        mean = broadcast_to(asarray(mean, computed_as(result_type(x, found)), device=x.device), x.shape)
+    deviation = subtract(x, mean, where=where)
     is_complex = deviation.dtype.kind == "c"
     squares = square(deviation.real) + square(deviation.imag) if is_complex else square(deviation, out=deviation)
     due = real_part(found) if dtype is None else found
@@ -69,7 +75,7 @@ def _lost_degrees(ddof: float, correction: float | None) -> float:
 
 
 def var(
-    x: Any,
+    a: Any,
     axis: ShapeLike | None = None,
     dtype: DTypeLike | None = None,
     out: Any = None,
@@ -77,15 +83,16 @@ def var(
     keepdims: bool = False,
     *,
     where: Any = True,
+    mean: Any = None,
     correction: float | None = None,
 ) -> CLArray:
-    """The variance over `axis`, from the deviations about the mean."""
-    variance, due = _variance(x, axis, dtype, _lost_degrees(ddof, correction), keepdims, where)
+    """The variance over `axis`, from the deviations about the mean, which may be given with its axes kept."""
+    variance, due = _variance(a, axis, dtype, _lost_degrees(ddof, correction), keepdims, where, mean)
     return deliver("var", variance.astype(due, copy=False), out)
 
 
 def std(
-    x: Any,
+    a: Any,
     axis: ShapeLike | None = None,
     dtype: DTypeLike | None = None,
     out: Any = None,
@@ -93,8 +100,9 @@ def std(
     keepdims: bool = False,
     *,
     where: Any = True,
+    mean: Any = None,
     correction: float | None = None,
 ) -> CLArray:
     """The standard deviation over `axis`."""
-    variance, due = _variance(x, axis, dtype, _lost_degrees(ddof, correction), keepdims, where)
+    variance, due = _variance(a, axis, dtype, _lost_degrees(ddof, correction), keepdims, where, mean)
     return deliver("std", sqrt(variance).astype(due, copy=False), out)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from clarrays._core.array import CLArray
-from clarrays._data_types import as_assigned, copyto, without_leading_ones
+from clarrays._data_types import as_assigned, copy_into, fitted
 from clarrays._index_bounds import BoundsChecks
 from clarrays._index_keys import Key, on_device, read_key
 from clarrays._manipulation import broadcast_to
@@ -31,19 +31,21 @@ def read(x: CLArray, subscript: Any, *, outer: bool = False) -> CLArray:
 def write(x: CLArray, subscript: Any, value: Any, *, outer: bool = False) -> None:
     key = read_key(x, subscript)
     view = key.view
-    if not key.arrays:
-        copyto(view, value, "unsafe")
-        return
     value = as_assigned("assignment", value, view)
+    if key.names_element and isinstance(value, CLArray) and value.ndim:
+        raise ValueError(f"assignment: one element cannot be set to a sequence, of shape {value.shape}")
+    if not key.arrays:
+        copy_into("assignment", view, value)
+        return
     item = key.arrays[0]
     if len(key.arrays) == 1 and item.is_mask and (not isinstance(value, CLArray) or value.size == 1):
         # One value needs no count of the mask, and so no wait.
         mask_axes = [*range(item.array.ndim), *[None] * (view.ndim - item.view_axis - item.array.ndim)]
         value = value.reshape(()) if isinstance(value, CLArray) else value
-        copyto(view, value, "unsafe", where=arranged(on_device(item.array, view.device), mask_axes))
+        copy_into("assignment", view, value, where=arranged(on_device(item.array, view.device), mask_axes))
     elif (flags := _whole_mask(key)) is not None:
         mask = Mask.of(flags)
-        values = broadcast_to(without_leading_ones(value, 1).astype(view.dtype, copy=False), mask.count)
+        values = broadcast_to(fitted("assignment", value, (mask.count,)).astype(view.dtype, copy=False), mask.count)
         mask.expand(values, view)
     else:
         checks = BoundsChecks()

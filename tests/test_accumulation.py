@@ -137,3 +137,14 @@ def test_refusals():
         with pytest.raises(error):
             call()
     assert_same(x, [0, 0, 0])
+
+
+@pytest.mark.parametrize("name, values", [("add", -1), ("maximum", [-1, 9]), ("minimum", [2**32, 1])])
+def test_integers_beyond_the_range_of_the_array(name, values):
+    def update(xp, x, values):
+        getattr(xp, name).at(x, [0, 1], values)
+        return x
+
+    host = np.array([5, 5], "uint32")
+    compare(lambda xp, x: update(xp, x, values), host)
+    compare(update, host, np.array(values))

@@ -1,4 +1,5 @@
 import copy
+import inspect
 
 import numpy as np
 import pytest
@@ -125,3 +126,38 @@ def test_without_float64_asking_for_it_is_an_error(basic_device):
     ):
         with pytest.raises(TypeError, match=r"no float64.*dtype="):
             ask()
+
+
+def test_arguments_have_the_names_of_numpys():
+    for name in ca.__all__:
+        ours, theirs = getattr(ca, name), getattr(np, name, None)
+        if inspect.isfunction(ours) and theirs and name != "arange":
+            try:
+                pairs = zip(*(inspect.signature(f).parameters.values() for f in (ours, theirs)), strict=False)
+            except ValueError:  # older NumPy has no signatures for what it wrote in C
+                continue
+            for own, model in pairs:
+                if own.kind == model.kind == own.POSITIONAL_OR_KEYWORD and model.name != "subok":
+                    assert own.name == model.name, name
+
+
+def test_arange_by_keyword():
+    compare(lambda xp: [xp.arange(stop=3), xp.arange(1, 3, None)])
+
+
+@pytest.mark.parametrize("order", ["C", "f", "A", "K", None])
+def test_memory_orders(order):
+    def strides(xp):
+        x = xp.zeros((3, 4)).T
+        made = [xp.array(x, order=order), xp.asarray(x, order=order), xp.asarray([[1.0, 2], [3, 4]], order=order)]
+        made += [xp.add(x, 1.0, order=order), xp.concatenate([x, x]), xp.eye(2, 3, order="F")]
+        return [array.strides for array in made], xp.asarray(x, order=order) is x, made[-1].tolist()
+
+    assert strides(ca) == strides(np)
+
+
+def test_host_operands_join_the_device_of_the_arrays(basic_device):
+    counts = ca.asarray([2, 0, 1])
+    with ca.use_device(ca.devices()[0]):
+        results = [counts ** [1, 2, 3], ca.repeat([5, 6, 7], counts), *ca.meshgrid(counts, [1, 2])]
+    assert all(result.device is basic_device for result in results)

@@ -287,3 +287,20 @@ def test_higher_order_gradients(rng):
 
     check_gradients(program, sample(rng, (3, 3), "float64"), sample(rng, 2, "float64"), order=3)
     check_gradients(lambda xp, z: z[[2, 0, 2]] * z.real[[1]], sample(rng, 3, "complex128"), order=2)
+
+
+def test_an_element_cannot_be_set_to_a_sequence():
+    x = ca.zeros(3)
+    with pytest.raises(ValueError, match=r"assignment.*sequence"):
+        x[0] = [1.0]
+
+
+@pytest.mark.parametrize("key", [slice(None), [0, 1, 2], [True] * 3])
+def test_a_value_of_the_wrong_shape_is_named(key):
+    with pytest.raises(ValueError, match=r"assignment.*\(2,\).*\(3,\)"):
+        ca.zeros(3)[key] = [1.0, 2.0]
+
+
+def test_nested_lists_of_device_indices():
+    x, one = ca.arange(3.0), ca.asarray(1)
+    assert x[[[one], [2]]].tolist() == x.take(((one,), (2,))).tolist() == [[1], [2]]

@@ -110,3 +110,12 @@ def test_gradients_at_zeros_and_ties(rng):
     check_gradients(lambda xp, x: x.prod(1), host, order=3)
     check_gradients(lambda xp, z: z.prod(0) + z.var(), sample(rng, (3, 4), "complex128"))
     assert_same(ca.grad(ca.max)(ca.asarray([1.0, 3, 3])), [0, 0.5, 0.5])
+
+
+def test_variance_about_a_given_mean():
+    compare(lambda xp, x: xp.var(x, 1, mean=x[:, :1]), np.arange(8.0).reshape(2, 4))
+
+
+def test_initial_is_one_number():
+    with pytest.raises(ValueError, match="initial"):
+        ca.sum(ca.ones(3), initial=ca.ones(3))

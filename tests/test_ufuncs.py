@@ -207,7 +207,7 @@ def test_refused_calls_leave_the_output_alone():
     with pytest.raises(ValueError, match="read-only"):
         ca.add(1, 1, out=ca.broadcast_to(out, (2, 3)))
     with pytest.raises(TypeError, match="boolean"):
-        ca.add(1, 1, out=out, where=[1, 0, 1])
+        ca.add(1, 1, out=out, where=np.array([1, 0, 1]))
     with pytest.raises(TypeError, match="CLArray"):
         ca.add(out, 1, out=np.zeros(3))
     assert_same(out, np.arange(3))
@@ -220,3 +220,27 @@ def test_where_clip_round_and_parts(rng):
     compare(lambda xp, n: (n.round(-1), n.round(1), n.clip(-1000, 5)), sample(rng, 50, "int8") // 2)
     compare(lambda xp, z, x: (z.real, z[::-2].imag, x.imag, z.round(1)), z, x)
     compare(lambda xp, z: xp.angle(z, deg=True), z, ulps=6)
+
+
+def test_the_arguments_of_clip():
+    def calls(xp, x):
+        masked = xp.clip(x, 1.0, 2.0, out=x.copy(), where=x > 1)
+        return [xp.clip(x, a_min=1.0, a_max=2.0), x.clip(min=1.0), xp.clip(x, None, None), masked]
+
+    compare(calls, np.arange(4.0))
+    with pytest.raises(ValueError, match="mean the same"):
+        ca.clip(ca.ones(2), 0, max=1)
+
+
+def test_a_list_for_where_counts_by_its_truth():
+    def calls(xp, x):
+        return [xp.power(x, [2, -1, 2], out=x.copy(), where=[1, 0, 1]), xp.sum(x, where=[2, 0, 1]), x[:0] ** -1]
+
+    compare(calls, np.arange(3))
+
+
+def test_two_outputs_come_as_a_pair():
+    x = ca.ones(3)
+    for arguments, options in [((x, 2), {"out": x}), ((x, 2, None, None, None), {}), ((x, 2, x), {"out": (x, x)})]:
+        with pytest.raises(TypeError, match="divmod"):
+            ca.divmod(*arguments, **options)

@@ -191,6 +191,14 @@ def as_integers(given: ShapeLike) -> Shape:
     return (operator.index(given),)  # type: ignore[arg-type]
 
 
+def as_order(given: str | None, default: str, allowed: str = "CFAK") -> str:
+    """NumPy's `order` as one capital letter."""
+    order = default if given is None else str(given).upper()
+    if len(order) != 1 or order not in allowed:
+        raise ValueError(f"order must be one of {', '.join(map(repr, allowed))}, not {given!r}")
+    return order
+
+
 def as_shape(given: ShapeLike) -> Shape:
     shape = as_integers(given)
     if shape and min(shape) < 0:

@@ -8,6 +8,7 @@ import numpy as np
 
 from clarrays._core.array import CLArray
 from clarrays._core.upward import ca
+from clarrays._operands import on_its_side
 from clarrays._primitives.scalar import flat
 from clarrays._ufuncs.ufunc import TwoOutputUfunc, Ufunc
 
@@ -123,17 +124,18 @@ class _Power(Ufunc):
     def __call__(self, *arguments: Any, **options: Any) -> CLArray:
         if len(arguments) < 2:
             return super().__call__(*arguments, **options)
-        base, exponent = (ca.asarray(x) if isinstance(x, list | tuple | range) else x for x in arguments[:2])
+        base, exponent = (on_its_side(x) if isinstance(x, list | tuple | range) else x for x in arguments[:2])
         if isinstance(base, CLArray) and base.dtype.kind in "fc" and not isinstance(exponent, CLArray | np.ndarray):
             # NumPy's shortcuts, which are exact where `pow` may be 16 ulp off.
             shortcut = {2: square, 1: positive, -1: reciprocal, 0.5: ca.sqrt}.get(exponent)
             if shortcut and np.result_type(base.dtype, exponent) == base.dtype:
                 return shortcut(base, *arguments[2:], **options)
-        elif _is_integer_power(base, exponent, options.get("dtype")):
-            is_negative = (exponent < 0) & options.get("where", True)
+        elif _is_integer_power(base, exponent, options.get("dtype")) and np.size(base):
+            is_negative, where = exponent < 0, options.get("where", True)
+            is_negative = is_negative if where is True else np.logical_and(is_negative, on_its_side(where))
             if is_negative if isinstance(is_negative, bool) else is_negative.any():
                 raise ValueError("power: integers to negative integer powers are not allowed; convert to float")
-        return super().__call__(base, exponent, *arguments[2:], **options)
+        return super().__call__(*arguments, **options)
 
 
 def _is_integer_power(base: Any, exponent: Any, dtype: Any) -> bool:

@@ -10,9 +10,10 @@ from numpy.typing import DTypeLike
 
 from clarrays._core.array import CLArray
 from clarrays._core.bind import bind
-from clarrays._core.dtypes import BOOL, supported
+from clarrays._core.dtypes import supported
+from clarrays._core.layout import as_order
 from clarrays._core.upward import ca
-from clarrays._operands import DIRECT_TYPES, as_operands, as_output
+from clarrays._operands import DIRECT_TYPES, as_mask, as_operands, as_output, device_of
 from clarrays._primitives.map import map_op
 from clarrays._primitives.scalar import DTypeRule, Gradient, ScalarOp, like
 
@@ -63,13 +64,12 @@ class Ufunc:
         out = as_output(self.__name__, out)
         masked = where is not True
         if masked:
+            mask = as_mask(self.__name__, where, device_of([out, *inputs]))
             # NumPy leaves the rest of a new result undefined; here it is zero.
-            inputs = [*inputs, where, False if out is None else out]
+            inputs = [*inputs, mask, False if out is None else out]
         inputs = as_operands(inputs, beside=out)
-        if masked and isinstance(inputs[-2], CLArray) and inputs[-2].dtype != BOOL:
-            raise TypeError(f"{self.__name__}: `where` must be boolean, not {inputs[-2].dtype}")
-        if order not in ("K", "C", "F"):
-            raise ValueError(f"{self.__name__}: order must be 'K', 'C' or 'F', not {order!r}")
+        if order != "K" and (order := as_order(order, "K")) == "A":
+            order = "F" if all(x._layout.is_f_contiguous for x in inputs if isinstance(x, CLArray)) else "C"
         op = map_op(self._scalar, None if dtype is None else supported(dtype), casting, order, masked)
         return bind(op, inputs, out)
 
@@ -87,6 +87,10 @@ class TwoOutputUfunc:
         return f"<clarrays ufunc {self.__name__!r}>"
 
     def __call__(self, *arguments: Any, out: Any = None, **options: Any) -> tuple[CLArray, CLArray]:
+        if not self.nin <= len(arguments) <= self.nin + (2 if out is None else 0):
+            raise TypeError(f"{self.__name__} takes {self.nin} inputs and two outputs, each given once")
+        if out is not None and not (isinstance(out, tuple) and len(out) == 2):
+            raise TypeError(f"{self.__name__}: `out` must be a tuple of two arrays, either of which may be None")
         given = [*(out or arguments[self.nin :]), None, None][:2]
         outs = [as_output(self.__name__, target) for target in given]
         inputs = as_operands(arguments[: self.nin], beside=next((o for o in outs if o is not None), None))
