@@ -9,6 +9,8 @@ import pytest
 from helpers import assert_same, check_gradients, sample
 
 import clarrays as ca
+from clarrays._core.layout import overlap
+from clarrays._core.saved import _bounds_of
 
 Pair = collections.namedtuple("Pair", "left right")
 
@@ -225,3 +227,68 @@ def test_a_gradient_frees_its_memory_at_once_even_after_an_error():
         assert ca.memory_info()["used"] == before
     finally:
         gc.enable()
+
+
+def test_filling_columns_from_the_earlier_ones_copies_nothing():
+    def loss(x):
+        h = ca.ones((200, 40))
+        for step in range(1, 40):
+            h[:, step] = (h[:, :step] * x[:, None]).sum(1) / step
+        return h.sum()
+
+    with ca.profile() as profile:
+        ca.grad(loss)(ca.ones(200))
+    assert profile.peak_bytes < 8 * 200 * 40 * 8  # a copy a step would be 20 times the array
+
+
+def test_a_write_moves_every_saved_view_that_it_overlaps(rng):
+    def random_view(base):
+        view = base.reshape([(3, 4, 5), (12, 5), (5, 12), (60,), (6, 10)][rng.integers(5)])
+        view = [view, view.real, view.imag, view.T][rng.integers(4)]
+        return view[tuple(slice(*rng.integers(size, size=2), rng.choice([1, 1, 2, -1])) for size in view.shape)]
+
+    base = ca.empty((3, 4, 5), "complex64")
+    views = [view for view in (random_view(base) for _ in range(2000)) if view.size]
+    for kept, written in zip(views, views[::-1], strict=True):
+        if overlap(kept._layout, kept._offset, written._layout, written._offset):
+            pairs = zip(_bounds_of(kept), _bounds_of(written), strict=True)
+            assert all(ours[0] < theirs[1] and theirs[0] < ours[1] for ours, theirs in pairs)
+
+
+def test_a_custom_rule_may_reuse_its_arrays():
+    scratch, factors = ca.zeros(2), np.ones(2)
+    scale = ca.custom_vjp(lambda x: x * factors)
+    scale.defvjp(lambda x: (scale(x), factors), lambda kept, g: (ca.multiply(g, kept, out=scratch),))
+
+    def loss(a, b):
+        first = scale(a)
+        factors[:] = 3
+        return (first + scale(b)).sum()
+
+    assert [part.tolist() for part in ca.grad(loss, np.arange(2))(ca.ones(2), ca.ones(2))] == [[1, 1], [3, 3]]
+
+
+def test_a_custom_result_on_the_host_is_refused():
+    on_host = ca.custom_vjp(lambda x: np.exp(x.get()))
+    on_host.defvjp(lambda x: (on_host(x), x), lambda x, g: (g * ca.exp(x),))
+    with pytest.raises(TypeError, match="asarray"):
+        ca.grad(lambda x: x + on_host(x))(1.0)
+
+
+def test_a_custom_rule_for_a_method():
+    class Layer:
+        @ca.custom_vjp
+        def apply(self, x):
+            return x
+
+        apply.defvjp(lambda self, x: (x, None), lambda _, g: (None, g * 2.0))
+
+    assert float(ca.grad(Layer().apply)(1.0)) == 2
+
+
+def test_lists_of_differentiated_arrays_stay_on_the_device():
+    def function(xp, x):
+        padded = xp.pad(xp.full(2, [x[0], x[1]]), 1, constant_values=(x[1], x[0]))
+        return padded * padded
+
+    check_gradients(function, np.array([1.5, -2]))

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from functools import lru_cache
 from weakref import WeakSet
 
 from clarrays._core.array import CLArray
-from clarrays._core.layout import byte_range
+from clarrays._core.layout import Layout, byte_range
+
+Bounds = tuple[tuple[int, int], ...]  # ranges of bytes
 
 
 class Saved:
@@ -26,18 +29,24 @@ class Watchers:
         # The view last used as an index, as its layout and offset, and the length that an axis must exceed.
         self.checked_index: tuple[object, int, int] | None = None
         # Bounds on them all, so that filling an array step by step does not scan the earlier steps.
-        self._start, self._end = 2**63, 0
+        self._bounds: Bounds = ()
 
     def add(self, saved: Saved) -> None:
+        if not saved.array.size:
+            return
         self._saved.add(saved)
-        start, end = byte_range(saved.array._layout, saved.array._offset)
-        self._start, self._end = min(self._start, start), max(self._end, end)
+        bounds = _bounds_of(saved.array)
+        if self._bounds and bounds != self._bounds:
+            pairs = zip(bounds, self._bounds, strict=True)
+            bounds = tuple((min(new[0], old[0]), max(new[1], old[1])) for new, old in pairs)
+        self._bounds = bounds
 
     def before_write(self, target: CLArray) -> None:
         """Move the views to copies of their own, unless `target` lies clear of them all."""
         self.checked_index = None
-        start, end = byte_range(target._layout, target._offset)
-        if end <= self._start or self._end <= start:
+        if not self._bounds:
+            return
+        if any(new[1] <= old[0] or old[1] <= new[0] for new, old in zip(_bounds_of(target), self._bounds, strict=True)):
             return
         copies: dict[tuple[object, int], CLArray] = {}
         for saved in list(self._saved):
@@ -46,7 +55,28 @@ class Watchers:
                 copies[view] = saved.array._snapshot()
             saved.array = copies[view]
             self._saved.discard(saved)
-        self._start, self._end = 2**63, 0
+        self._bounds = ()
+
+
+def _bounds_of(view: CLArray) -> Bounds:
+    return _bounds(view._storage.layout, view._layout, view._offset)
+
+
+@lru_cache(maxsize=1024)
+def _bounds(whole: Layout, layout: Layout, offset: int) -> Bounds:
+    """The bytes that a view reaches: in its storage, then within one step along each of the storage's axes.
+
+    The later ones tell columns apart, which interleave in memory.
+    """
+    bounds = [byte_range(layout, offset)]
+    for stride in whole.strides:
+        if stride > 1:
+            period = stride * whole.dtype.itemsize // layout.dtype.itemsize
+            inside = layout.viewed(layout.shape, [step if step % period else 0 for step in layout.strides])
+            start, end = byte_range(inside, offset % period)
+            length = period * layout.dtype.itemsize
+            bounds.append((start, end) if start >= 0 and end <= length else (0, length))
+    return tuple(bounds)
 
 
 def watchers_of(array: CLArray) -> Watchers:

@@ -4,7 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import update_wrapper
+from types import MethodType
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from clarrays._core.array import CLArray
 from clarrays._core.dtypes import is_inexact
@@ -31,6 +34,10 @@ class custom_vjp:
         """
         self._rules = forward, backward
 
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        """As a method, it passes `self` first, to the rules as well."""
+        return self if instance is None else MethodType(self, instance)
+
     def __call__(self, *arguments: Any, **options: Any) -> Any:
         if tapes_following(leaves(options)):
             raise TypeError(f"custom_vjp: pass the arrays that {self._name} is differentiated for by position")
@@ -51,12 +58,22 @@ class custom_vjp:
             raise TypeError(
                 f"custom_vjp: {self._name} uses a differentiated array that is not its argument; pass it in"
             )
-        result = tree_map(lambda x: x.copy("K") if isinstance(x, CLArray) else x, result)  # it may be a constant
+        for x in leaves(result):
+            if not isinstance(x, CLArray) and is_inexact(np.asarray(x).dtype):
+                raise TypeError(
+                    f"custom_vjp: no gradient can flow through the {type(x).__name__} that {self._name} returns; "
+                    "convert it with clarrays.asarray"
+                )
+        result = tree_map(_copied, result)  # it may be a constant
         targets = [tape.follow(x) if isinstance(x, CLArray) and is_inexact(x.dtype) else None for x in leaves(result)]
-        kept = tree_map(lambda x: Saved(x) if isinstance(x, CLArray) else x, residuals)
+        kept = tree_map(lambda x: Saved(x) if isinstance(x, CLArray) else _copied(x), residuals)
         outlines = (tree_map(lambda _: 0, tree) for tree in (arguments, result))
         tape.entries.append(_Entry(self._name, backward, kept, sources, targets, *outlines))
         return result
+
+
+def _copied(x: Any) -> Any:
+    return x.copy("K") if isinstance(x, CLArray | np.ndarray) else x
 
 
 def _hidden_from(tape: Tape, x: Any) -> Any:
@@ -89,4 +106,5 @@ class _Entry(NamedTuple):
         for source, gradient in zip(
             self.sources, leaves_matching(self.argument_structure, returned, what), strict=True
         ):
-            sweep.add_from_user(source, gradient, what)
+            if source:  # a copy, as the rule may write to the same array on its next call
+                sweep.add_from_user(source, _copied(gradient), what)

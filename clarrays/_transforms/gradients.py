@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import wraps
 from typing import Any
 
+import numpy as np
+
 from clarrays._core.array import CLArray
 from clarrays._core.dtypes import is_inexact
 from clarrays._core.layout import as_integers
@@ -104,7 +106,7 @@ def value_and_grad(
                 f"grad: the function must return a real 0-dimensional array, not {found}; sum it, or use vjp"
             )
         gradients = recording.pull_back([ca.ones_like(value)], once=True)
-        return recording.returned, gradients if isinstance(argnums, Sequence) else gradients[0]
+        return recording.returned, gradients if np.ndim(argnums) else gradients[0]
 
     return differentiated
 
