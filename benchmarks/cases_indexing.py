@@ -8,8 +8,10 @@ from typing import Any
 import numpy as np
 
 from benchmarks.harness import Case, randoms
+from clarrays._runtime.settings import is_portable
 
 _UPDATES = 4_000_037
+_SPREAD_TARGET = 0.3 if is_portable() else 0.8
 
 
 def _uniform(bins: int, count: int) -> np.ndarray:
@@ -78,8 +80,11 @@ CASES = [
     ),
     Case("cumsum, int64", lambda: [_uniform(1000, 36_000_007)], lambda xp, x: x.cumsum(0), target=0.8),
     _accumulation("37 bins", (37,), _UPDATES, _uniform, 5),
-    *(_accumulation(f"{bins:,} bins", (bins,), _UPDATES, _uniform, 0.8) for bins in (1009, 4099, 65_537, 4_000_003)),
+    *(
+        _accumulation(f"{bins:,} bins", (bins,), _UPDATES, _uniform, _SPREAD_TARGET)
+        for bins in (1009, 4099, 65_537, 4_000_003)
+    ),
     _accumulation("4,000,003 bins, Zipf", (4_000_003,), _UPDATES, _zipf, None),
     _accumulation("4,000,003 bins, all equal", (4_000_003,), _UPDATES, _all_equal, None),
-    _accumulation("Zipf rows of 50,021 × 250", (50_021, 250), 65_539, _zipf, 0.8),
+    _accumulation("Zipf rows of 50,021 × 250", (50_021, 250), 65_539, _zipf, _SPREAD_TARGET),
 ]

@@ -63,6 +63,7 @@ from clarrays._data_types import (
     copyto,
     result_type,
 )
+from clarrays._einsum import einsum
 from clarrays._elementwise import angle, clip, imag, real, round, where
 from clarrays._indexing import (
     argwhere,
@@ -77,7 +78,7 @@ from clarrays._indexing import (
     take_along_axis,
 )
 from clarrays._joining import array_split, concatenate, flip, roll, split, stack
-from clarrays._linear_algebra import matmul
+from clarrays._linear_algebra import dot, inner, matmul, outer, tensordot, trace, vecdot
 from clarrays._manipulation import (
     broadcast_arrays,
     broadcast_shapes,
@@ -198,6 +199,8 @@ from clarrays._ufuncs.transcendental import (
     tanh,
 )
 
+from clarrays import linalg  # isort: skip
+
 __version__ = "0.1.0"
 
 # NumPy's other spellings.
@@ -280,8 +283,10 @@ __all__ = [
     "diagonal",
     "divide",
     "divmod",
+    "dot",
     "dtype",
     "e",
+    "einsum",
     "empty",
     "empty_like",
     "equal",
@@ -317,6 +322,7 @@ __all__ = [
     "iinfo",
     "imag",
     "inf",
+    "inner",
     "int8",
     "int16",
     "int32",
@@ -332,6 +338,7 @@ __all__ = [
     "left_shift",
     "less",
     "less_equal",
+    "linalg",
     "linspace",
     "log",
     "log1p",
@@ -364,6 +371,7 @@ __all__ = [
     "not_equal",
     "ones",
     "ones_like",
+    "outer",
     "pad",
     "pi",
     "positive",
@@ -406,7 +414,9 @@ __all__ = [
     "take_along_axis",
     "tan",
     "tanh",
+    "tensordot",
     "tile",
+    "trace",
     "transpose",
     "tri",
     "tril",
@@ -420,6 +430,7 @@ __all__ = [
     "use_device",
     "value_and_grad",
     "var",
+    "vecdot",
     "vjp",
     "where",
     "zeros",

@@ -1,9 +1,10 @@
-"""`python -m clarrays`: lists the devices."""
+"""`python -m clarrays`: lists the devices, or tunes one."""
 
 import argparse
 import sys
 
 from clarrays import Device, __version__, default_device, devices
+from clarrays._tune import tune
 
 
 def _report(index: int, device: Device, chosen: bool) -> str:
@@ -23,14 +24,32 @@ def _report(index: int, device: Device, chosen: bool) -> str:
 def _main() -> None:
     parser = argparse.ArgumentParser("python -m clarrays", description="List the OpenCL devices and their limits.")
     parser.add_argument("--version", action="version", version=f"clarrays {__version__}")
-    parser.parse_args()
+    commands = parser.add_subparsers(dest="command")
+    tuning = commands.add_parser("tune", help="find and store the fastest matrix kernels for the chosen device")
+    tuning.add_argument(
+        "--candidates", type=_positive, metavar="N", help="try at most N tilings for each kind of shape"
+    )
+    arguments = parser.parse_args()
     try:
         chosen = default_device()
     except (RuntimeError, ValueError) as error:
         sys.exit(str(error))
+    if arguments.command == "tune":
+        try:
+            return tune(chosen, arguments.candidates)
+        except OSError as error:
+            sys.exit(f"cannot store the tuning: {error}; set CLARRAYS_CACHE_DIR to a folder that can be written")
+        except KeyboardInterrupt:
+            sys.exit("stopped; the stored tuning is unchanged")
     for index, device in enumerate(devices()):
         print(_report(index, device, device is chosen))
     print("Set CLARRAYS_DEVICE to an index, gpu, cpu or part of a name to choose another.")
+
+
+def _positive(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"must be a whole number of at least 1, not {text!r}")
+    return int(text)
 
 
 if __name__ == "__main__":

@@ -27,7 +27,7 @@ class BoundsChecks:
     """
 
     def __init__(self) -> None:
-        self._waiting: list[tuple[CLArray, int, int, Callable[[], np.ndarray]]] = []
+        self._waiting: list[tuple[CLArray, int, int, Callable[[], int]]] = []
 
     def add(self, index: Any, axis: int, size: int, device: Device) -> CLArray:
         """Start checking that `index` fits `axis`, of length `size`, and return it on the device."""
@@ -37,14 +37,14 @@ class BoundsChecks:
             known = watchers_of(index).checked_index
             if known is None or known[:2] != (index._layout, index._offset) or known[2] >= size:
                 reach = bind(reduce_op(_REACH, tuple(range(index.ndim)), INT64), (index,))
-                fetch = index.device._queue.start_download(reach._storage.buffer, np.empty(1, INT64))
+                fetch = index.device._queue.start_reading_word(reach._storage.buffer)
                 self._waiting.append((index, axis, size, fetch))
         return on_device(index, device)
 
     def finish(self) -> None:
         """Raise an IndexError for the first index that is out of range."""
         for index, axis, size, fetch in self._waiting:
-            reach = int(fetch()[0])
+            reach = fetch()
             watchers_of(index).checked_index = index._layout, index._offset, reach
             if reach >= size:
                 _raise_if_outside(index, axis, size)

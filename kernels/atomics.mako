@@ -1,12 +1,16 @@
 ## Atomic updates of a number in global memory. For floats, OpenCL 1.2 offers only swaps of their bits.
 
-<%def name="enable(type)">
+<%namespace name="nvidia" file="/nvidia/atomics.mako"/>
+
+## Defines `update_atomically(target, value, identity)`: `*target = combine(*target, value)`.
+## `method` is "swap", "nvidia" or the name of a built-in.
+<%def name="define(type, combine, method)">
 % if type.dtype.itemsize == 8:
 #pragma OPENCL EXTENSION cl_khr_int64_base_atomics : enable
 % endif
+${by_swapping(type, combine) if method == "swap" else nvidia.add(type) if method == "nvidia" else by_built_in(type, method)}
 </%def>
 
-## Defines `update_atomically(target, value, identity)`: `*target = combine(*target, value)`.
 <%def name="by_swapping(type, combine)">
 <% bits, atomic = ("ulong", "atom") if type.dtype.itemsize == 8 else ("uint", "atomic") %>
 static inline void update_atomically(__global ${type.stored} *target, ${type.value} value, ${type.value} identity)
@@ -30,7 +34,6 @@ static inline void update_atomically(__global ${type.stored} *target, ${type.val
 }
 </%def>
 
-## The same, for the integer operations that OpenCL has a built-in for.
 <%def name="by_built_in(type, built_in)">
 static inline void update_atomically(__global ${type.stored} *target, ${type.value} value, ${type.value} identity)
 {

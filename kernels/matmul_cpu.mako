@@ -6,13 +6,8 @@
     total, width = product.total, product.multiply_add.width
     vector = total.vector(width)
 %>
-${matmul.declare(product, wide)}
-#define TILE_M ${tiling.tile_m}
-#define TILE_N ${tiling.tile_n}
-#define TILE_K ${tiling.tile_k}
-#define ITEM_M ${tiling.item_m}
-#define VECTORS (${tiling.item_n} / ${width})
-#define ITEM_N ${tiling.item_n}
+${matmul.declare(product, tiling, wide)}
+#define VECTORS (ITEM_N / ${width})
 #define FOR_BLOCK UNROLL for (int i = 0; i < ITEM_M; i++) UNROLL for (int j = 0; j < VECTORS; j++)
 
 typedef union {
@@ -22,15 +17,15 @@ typedef union {
 
 ${common.kernel(1)} matmul_cpu(${matmul.parameters(product)})
 {
-    ${matmul.take_tile(product, "get_global_id(0)", "TILE_M", "TILE_N")}
+    ${matmul.take_tile(product, "(index_t)get_global_id(0)")}
     const int rows = min(sizes.m - a_first, (index_t)TILE_M), columns = min(sizes.n - b_first, (index_t)TILE_N);
     Row results[TILE_N / ITEM_N][TILE_M], slab[TILE_K];
 
-    for (index_t start = 0; start < sizes.k; start += TILE_K) {
-        const int depth = min(sizes.k - start, (index_t)TILE_K);
+    for (index_t start = 0; start < depth; start += TILE_K) {
+        const int thickness = min(depth - start, (index_t)TILE_K);
         for (int left = 0; left < columns; left += ITEM_N) {
             const int live = min(columns - left, ITEM_N);
-            for (int k = 0; k < depth; k++) {
+            for (int k = 0; k < thickness; k++) {
                 const index_t at = (start + k) * sizes.b_k_stride + (b_first + left) * sizes.b_stride;
                 if (live == ITEM_N && sizes.b_stride == 1)
                     UNROLL for (int j = 0; j < ITEM_N; j++) slab[k].elements[j] = ${product.b.load("b + at", "j")};
@@ -45,7 +40,7 @@ ${common.kernel(1)} matmul_cpu(${matmul.parameters(product)})
                 UNROLL for (int i = 0; i < ITEM_M; i++)
                     a_rows[i] = a + (a_first + min(top + i, rows - 1)) * sizes.a_stride + start * sizes.a_k_stride;
                 FOR_BLOCK totals[i][j] = start > 0 ? block[i].vectors[j] : (${vector})0;
-                for (long k = 0; k < depth; k++) {
+                for (long k = 0; k < thickness; k++) {
                     FOR_BLOCK totals[i][j] = ${product.multiply_add.c_name}(
                         (${vector})(${product.a.load("a_rows[i]", "k * sizes.a_k_stride")}), slab[k].vectors[j], totals[i][j]);
                 }

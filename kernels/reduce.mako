@@ -40,8 +40,7 @@ static inline State merged(State a, State b)
 }
 
 % if atomic:
-${atomics.enable(total)}
-${atomics.by_swapping(total, combine.c_name)}
+${atomics.define(total, combine.c_name, "swap")}
 
 ${common.kernel(group_size)} ${name}_clear(__global ${total.stored} *out, offset_t count)
 {

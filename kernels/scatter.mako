@@ -7,7 +7,6 @@
 <%namespace name="code" file="expression.mako"/>
 <%namespace name="indexed" file="indexed.mako"/>
 <%namespace name="atomics" file="atomics.mako"/>
-<%namespace name="nvidia" file="nvidia/atomics.mako"/>
 <%
     type, value = values.result.type, values.result.at_lane
     bits = "ulong" if type.dtype.itemsize == 8 else "uint"
@@ -20,14 +19,7 @@ ${walk.declare("Walk", rank, operands)}
 ${indexed.declare(index_types)}
 
 % if combine:
-${atomics.enable(type)}
-    % if atomic == "nvidia":
-${nvidia.add(type)}
-    % elif atomic == "swap":
-${atomics.by_swapping(type, combine.c_name)}
-    % else:
-${atomics.by_built_in(type, atomic)}
-    % endif
+${atomics.define(type, combine.c_name, atomic)}
 // The addresses in use are the table's own, none of which is this far from its first element.
 #define NOWHERE ${"LONG_MIN" if wide else "INT_MIN"}
 #define SLOT_BITS ${12 if serial else (lanes * group_size).bit_length() - 1}

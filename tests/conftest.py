@@ -21,6 +21,14 @@ def disguised(**traits):
     return dataclasses.replace(ca.default_device(), **traits)
 
 
+@pytest.fixture(autouse=True, scope="session")
+def _default_tuning(tmp_path_factory):
+    """Keeps the user's own tuning files out of the tests."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("CLARRAYS_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
 def pytest_report_header():
     return f"clarrays device: {ca.default_device()}"
 

@@ -73,6 +73,7 @@ def test_scalars_and_printing():
     x = ca.asarray([[1.5, 2], [3, 4]], "float32")
     assert (float(x[0, 0]), int(x[1, 0]), complex(x[0, 1]), bool(x[0, 0]), x[:1, 1].item()) == (1.5, 3, 2, True, 2)
     assert [row.tolist() for row in x] == x.tolist() == [[1.5, 2], [3, 4]]
+    assert (round(x[0, 0]), float(round(x[0, 0] / 2, 1)), x.T.item(1), x.item(0, 1)) == (2, np.float32(0.8), 3, 2)
     assert "abc"[ca.asarray(1)] == "b"
     assert (3 in x, 5 in x, f"{x[0, 0]:.2f}", str(x)) == (True, False, "1.50", str(x.get()))
     assert repr(x[0]) == "CLArray([1.5, 2. ], dtype=float32)"

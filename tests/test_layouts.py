@@ -64,7 +64,7 @@ def test_64_bit_indices(each_form, wide_indices, rng):
 
 def test_results_keep_the_memory_order_of_their_inputs(rng):
     host = sample(rng, (5, 6, 7)).transpose(1, 2, 0)
-    x = ca.asarray(host.base).transpose(1, 2, 0)
+    x = ca.asarray(host)
     for function in (lambda a: a + 1, lambda a: a.astype("float64"), lambda a: a.copy(), lambda a: a.copy("F")):
         assert function(x).strides == function(host).strides
     compare(lambda xp, a: a + xp.asfortranarray(a), host.copy())

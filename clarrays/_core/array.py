@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from clarrays._core.dtypes import DType
-from clarrays._core.layout import Layout, Shape, ShapeLike, contiguous
+from clarrays._core.layout import Layout, Shape, ShapeLike, contiguous, memory_order
 from clarrays._core.operators import arithmetic, binary, forwarded, reflected, unary
 from clarrays._core.storage import Storage
 from clarrays._core.upward import ca
@@ -154,11 +154,13 @@ class CLArray:
             raise ValueError("a CLArray cannot reach the host without a copy; leave out copy=False")
         return np.asarray(self.get(), dtype)
 
-    def item(self) -> Any:
-        """The only element, as a Python scalar."""
-        if self.size != 1:
+    def item(self, *index: Any) -> Any:
+        """One element as a Python scalar: the only one, or that at a flat position or at coordinates."""
+        index = index[0] if len(index) == 1 and isinstance(index[0], tuple) else index
+        if not index and self.size != 1:
             raise ValueError(f"item: can only convert an array of size 1, not of shape {self.shape}")
-        return self.get().item()
+        element = self.take(index[0]) if len(index) == 1 else self[(*index, ...)]
+        return element.get().item()
 
     def tolist(self) -> Any:
         return self.get().tolist()
@@ -181,6 +183,9 @@ class CLArray:
 
     def __complex__(self) -> complex:
         return complex(self._as_scalar().get())
+
+    def __round__(self, ndigits: int | None = None) -> Any:
+        return round(self._as_scalar().item()) if ndigits is None else self._as_scalar().round(ndigits)
 
     def __index__(self) -> int:
         if self.ndim or self.dtype.kind not in "iu":
@@ -282,6 +287,7 @@ class CLArray:
     cumprod = forwarded("cumprod")
     cumsum = forwarded("cumsum")
     diagonal = forwarded("diagonal")
+    dot = forwarded("dot")
     max = forwarded("max")
     mean = forwarded("mean")
     min = forwarded("min")
@@ -291,6 +297,7 @@ class CLArray:
     std = forwarded("std")
     sum = forwarded("sum")
     take = forwarded("take")
+    trace = forwarded("trace")
     var = forwarded("var")
 
     # Operators
@@ -341,10 +348,10 @@ def allocate(device: Device, layout: Layout) -> CLArray:
 
 
 def upload(device: Device, host: np.ndarray, dtype: DType) -> CLArray:
-    """A copy of `host` on `device`. Fortran order is kept."""
-    fortran = host.flags.f_contiguous and not host.flags.c_contiguous
-    layout = contiguous(dtype, host.shape, tuple(range(host.ndim))[::-1] if fortran else None)
-    buffer = device._queue.upload(np.asarray(host.T if fortran else host, dtype, order="C"))
+    """A copy of `host` on `device`, in the same memory order."""
+    order = memory_order(host.shape, [host.strides])
+    layout = contiguous(dtype, host.shape, order)
+    buffer = device._queue.upload(np.asarray(host.transpose(order), dtype, order="C"))
     return view_of(Storage(device, buffer, layout), layout, 0)
 
 

@@ -2,19 +2,31 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from clarrays._core.array import CLArray, allocate, array_arguments
-from clarrays._core.dtypes import DType, computed_as
-from clarrays._core.layout import Layout, broadcast_shapes, contiguous
+from clarrays._core.array import CLArray, allocate
+from clarrays._core.dtypes import DType
+from clarrays._core.layout import Layout, Shape, broadcast_shapes, contiguous
 from clarrays._core.op import Backward, Op
-from clarrays._primitives.c_types import CType
-from clarrays._primitives.matmul_source import MULTIPLY_ADD, Factor, Product, Tiling, casts
-from clarrays._primitives.walk import Axes, ceil_div, division, pack
+from clarrays._core.upward import ca
+from clarrays._primitives.atomics import can_be_atomic
+from clarrays._primitives.map import MapPlan, map_op
+from clarrays._primitives.map_launch import Launch
+from clarrays._primitives.matmul_forms import (
+    AnyTiling,
+    choose_tiling,
+    dots_launch,
+    has_long_k,
+    k_per_part,
+    tiled_launch,
+    vector_widths,
+)
+from clarrays._primitives.matmul_problem import Problem
+from clarrays._primitives.scalar import COPY
 from clarrays._runtime.device import Device
-from clarrays._runtime.programs import program
 
 
 @dataclass(frozen=True)
@@ -22,6 +34,8 @@ class Matmul(Op):
     """Its inputs have at least two axes each, and matching, non-empty inner ones."""
 
     dtype: DType
+    ordered: bool = False  # sum in a fixed order
+    tiling: AnyTiling | None = None  # forced, for tuning
 
     def __str__(self) -> str:
         return "matmul"
@@ -29,7 +43,7 @@ class Matmul(Op):
     def plan(self, device: Device, inputs: Sequence[Any], out: Layout | None) -> _Plan:
         a, b = inputs
         shape = (*broadcast_shapes("matmul", [a.shape[:-2], b.shape[:-2]]), a.shape[-2], b.shape[-1])
-        return _Plan(device, self.dtype, a, b, out or contiguous(self.dtype, shape))
+        return _Plan(device, self, a, b, out or contiguous(self.dtype, shape), is_users=out is not None)
 
     def gradient_reads(self, wanted: Collection[int], count: int) -> Collection[int]:
         return [1 - position for position in wanted]
@@ -37,46 +51,76 @@ class Matmul(Op):
     def backward(self, call: Backward, gradient: CLArray) -> None:
         a, b = (x.conj() if x is not None and x.dtype.kind == "c" else x for x in call.inputs)
         if call.wants(0):
-            call.accumulate(0, gradient @ b.mT)
+            call.accumulate(0, _summed_product(gradient, b.mT, call.shape(0)))
         if call.wants(1):
-            call.accumulate(1, a.mT @ gradient)
+            call.accumulate(1, _summed_product(a.mT, gradient, call.shape(1)))
+
+
+def _summed_product(left: CLArray, right: CLArray, shape: Shape) -> CLArray:
+    """`left @ right`, summed over the stack axes that `shape` lacks. They join k, so the stack is never built."""
+    stack = ca.broadcast_shapes(left.shape[:-2], right.shape[:-2])
+    kept = (1,) * (len(stack) + 2 - len(shape)) + shape[:-2]
+    summed = [axis for axis, size in enumerate(stack) if size != kept[axis]]
+    if summed:
+        inner = math.prod(stack[axis] for axis in summed) * left.shape[-1]
+        last = range(-len(summed) - 1, -1)
+        left, right = (
+            ca.moveaxis(ca.broadcast_to(x, stack + x.shape[-2:]), summed, last).reshape(*kept, x.shape[-2], inner)
+            for x in (left, right.mT)
+        )
+        right = right.mT
+    return (left @ right).reshape(shape)
 
 
 class _Plan:
-    def __init__(self, device: Device, dtype: DType, a: Layout, b: Layout, result: Layout) -> None:
+    def __init__(self, device: Device, op: Matmul, a: Layout, b: Layout, result: Layout, is_users: bool) -> None:
         self._device, self._result = device, result
         if not result.size:
             return
-        *stack, m, n = result.shape
-        k = a.shape[-1]
-        whole = [a.strides_within((*stack, m, k)), b.strides_within((*stack, k, n)), result.strides]
-        batch = Axes(tuple(stack), tuple(strides[:-2] for strides in whole)).merged()
-        (a_m, a_k), (b_k, b_n), (out_m, out_n) = (strides[-2:] for strides in whole)
-        wide = any(Axes(x.shape, (x.strides,)).is_wide for x in (a, b, result))
-        total = computed_as(dtype)
-        width = 64 // total.itemsize if device._serial and total.kind == "f" else 1
-        product = Product(
-            Factor(CType(a.dtype), casts(a.dtype, dtype), not device._serial and abs(a_k) <= abs(a_m)),
-            Factor(CType(b.dtype), casts(b.dtype, dtype), not device._serial and abs(b_k) < abs(b_n)),
-            CType(result.dtype),
-            dtype,
-            MULTIPLY_ADD.function([total] * 4, width),
-            batch.rank,
+        problem = Problem.of(op.dtype, a, b, result).with_batch_as_rows().transposed().with_batch_as_rows().transposed()
+        # Kernels store along n, which should be the result's fastest axis.
+        self._swaps = problem.a.rows > 1 and (
+            problem.b.rows == 1 or abs(problem.a.out_stride) < abs(problem.b.out_stride)
         )
-        if device._serial:
-            form, tiling, group = "matmul_cpu", Tiling(96, 128, 128, 6, max(2 * width, 4)), 1
-        else:
-            tiling = Tiling(128, 128, 8, 8, 8) if total.itemsize <= 4 else Tiling(64, 64, 4, 4, 4)
-            form, group = "matmul_tiled", tiling.group_size
-        self._kernel = program(device, form, product=product, tiling=tiling, wide=wide).kernel(form)
-        m_tiles, n_tiles = ceil_div(m, tiling.tile_m), ceil_div(n, tiling.tile_n)
-        sizes = [m, n, k, a_m, a_k, b_n, b_k, out_m, out_n]
-        sizes += [m_tiles, *division(m_tiles, wide), n_tiles, *division(n_tiles, wide)]
-        self._structs = [batch.walk(wide).struct, pack(sizes, wide)]
-        self._sizes = (batch.size * m_tiles * n_tiles * group,), (group,)
+        problem = problem.transposed() if self._swaps else problem
+        # The parts of a long k meet in a temporary, but in a user's `out` only by atomics or not at all.
+        can_add = result.dtype == op.dtype and can_be_atomic(device, op.dtype, op.ordered)
+        may_split = has_long_k(device, problem) and (can_add or not is_users)
+        self._tiling = op.tiling or choose_tiling(device, problem, may_split)
+        self._sum: Launch | None = None
+        self._clear: MapPlan | None = None
+        depth = k_per_part(device, problem, self._tiling) if may_split else problem.k
+        if depth < problem.k and is_users:
+            problem, self._clear = problem.in_accumulating_parts(depth), map_op(COPY).plan(device, [int], result)
+        elif depth < problem.k:
+            problem, total = problem.in_separate_parts(depth)
+            self._sum = dots_launch(device, total, only_sums=True)
+        self._problem, self._widths = problem, vector_widths(device, problem, self._tiling)
+        self._launches: dict[tuple[int, int], Launch] = {}  # by the widths that the offsets allow
+
+    def _launch(self, a: CLArray, b: CLArray) -> Launch:
+        a_width, b_width = self._widths
+        widths = 1 if a._offset % a_width else a_width, 1 if b._offset % b_width else b_width
+        if widths not in self._launches:
+            device, problem, tiling = self._device, self._problem, self._tiling
+            self._launches[widths] = (
+                tiled_launch(device, problem, tiling, widths) if tiling else dots_launch(device, problem)
+            )
+        return self._launches[widths]
 
     def run(self, inputs: Sequence[Any], out: CLArray | None) -> CLArray:
         result = allocate(self._device, self._result) if out is None else out
-        if result.size:
-            self._kernel.launch(*self._sizes, [*array_arguments(*inputs, result), *self._structs])
+        if not self._result.size:
+            return result
+        a, b = reversed(inputs) if self._swaps else inputs
+        target = parts = result._storage.buffer, result._offset
+        if self._sum:
+            parts = self._device._queue.memory.allocate(self._problem.outputs * self._problem.out_dtype.itemsize), 0
+        kernel, items, group, structs = self._launch(a, b)
+        if self._clear:
+            self._clear.run([0], result)
+        kernel.launch(items, group, [a._storage.buffer, a._offset, b._storage.buffer, b._offset, *parts, *structs])
+        if self._sum:
+            kernel, items, group, structs = self._sum
+            kernel.launch(items, group, [*parts, *target, *structs])
         return result

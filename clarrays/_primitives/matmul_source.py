@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import reduce
-from itertools import pairwise
 from typing import NamedTuple
 
 from clarrays._core.dtypes import FLOAT16, DType, computed_as
@@ -12,7 +11,8 @@ from clarrays._primitives.c_types import CType
 from clarrays._primitives.expression import ROUND_TO_HALF, Function, Functions, conversion
 from clarrays._primitives.scalar import ScalarOp, promoted
 
-MULTIPLY_ADD = ScalarOp(
+_ADD = ScalarOp("add", promoted, {"b": "x | y", "iu": "(U)x + (U)y", "fc": "x + y"})
+_MULTIPLY_ADD = ScalarOp(
     "multiply_add",
     promoted,
     {"b": "(x & y) | z", "iu": "(U)x * (U)y + (U)z", "f": "fma(x, y, z)", "c": "complex_multiply(x, y) + z"},
@@ -20,9 +20,8 @@ MULTIPLY_ADD = ScalarOp(
 )
 
 
-def casts(*dtypes: DType) -> tuple[Function, ...]:
-    """The conversions of a value through these dtypes in turn."""
-    return tuple(conversion(source, target) for source, target in pairwise(dtypes) if source != target)
+def casts(source: DType, target: DType) -> tuple[Function, ...]:
+    return () if source == target else (conversion(source, target),)
 
 
 def _applied(functions: Sequence[Function], value: str) -> str:
@@ -37,6 +36,11 @@ class Factor(NamedTuple):
     runs_along_k: bool = False
     width: int = 1  # above 1 it is read in aligned vectors, and has no casts
 
+    @staticmethod
+    def of(stored: DType, dtype: DType, runs_along_k: bool = False, width: int = 1) -> Factor:
+        rounding = (ROUND_TO_HALF,) if dtype == FLOAT16 != stored else ()
+        return Factor(CType(stored), casts(stored, dtype) + rounding, runs_along_k, width)
+
     def load(self, pointer: str, index: str) -> str:
         if self.width == 1:
             return _applied(self.casts, self.stored.load(pointer, index))
@@ -47,15 +51,24 @@ class Factor(NamedTuple):
 
 class Product(NamedTuple):
     a: Factor
-    b: Factor
+    b: Factor | None  # None for a plain sum of `a`
     out: CType
     dtype: DType  # NumPy's for the product
-    multiply_add: Function
     batch_rank: int
+    width: int = 1  # of the vectors that `multiply_add` takes
+    atomic: str | None = None  # results are added to `out`, by this method of `atomics.mako`
 
     @property
     def total(self) -> CType:
         return CType(computed_as(self.dtype))
+
+    @property
+    def multiply_add(self) -> Function:
+        return _MULTIPLY_ADD.function([self.total.dtype] * 4, self.width)
+
+    @property
+    def add(self) -> Function:
+        return _ADD.function([self.total.dtype] * 3)
 
     @property
     def out_casts(self) -> tuple[Function, ...]:
@@ -64,29 +77,22 @@ class Product(NamedTuple):
 
     @property
     def functions(self) -> Functions:
-        return Functions.of([*self.a.casts, *self.b.casts, self.multiply_add, *self.out_casts])
+        reading = [function for factor in (self.a, self.b) if factor for function in factor.casts]
+        return Functions.of([*reading, self.multiply_add, self.add, *self.out_casts])
 
     @property
     def types(self) -> list[CType]:
-        return [self.a.stored, self.b.stored, self.total, self.out]
+        return [self.a.stored, (self.b or self.a).stored, self.total, self.out]
 
     def store(self, pointer: str, index: str, value: str) -> str:
+        if self.atomic:
+            return f"update_atomically({pointer} + ({index}), {value}, 0)"
         return self.out.store(pointer, index, _applied(self.out_casts, value))
 
-
-class Tiling(NamedTuple):
-    """A group's tile of the result, the depth of a slab, and a work-item's block of the tile."""
-
-    tile_m: int
-    tile_n: int
-    tile_k: int
-    item_m: int
-    item_n: int
-
-    @property
-    def group_size(self) -> int:
-        return (self.tile_m // self.item_m) * (self.tile_n // self.item_n)
-
-    def width(self, product: Product) -> int:
-        total = product.total.dtype
-        return 1 if total.kind == "c" else min(16 // total.itemsize, 4, self.item_m, self.item_n)
+    def store_vector(self, pointer: str, values: Sequence[str]) -> str:
+        """To a `pointer` that is aligned for the vector."""
+        type = self.out.vector(len(values))
+        vector = f"({type})({', '.join(f'({self.out.value}){_applied(self.out_casts, value)}' for value in values)})"
+        if self.out.dtype == FLOAT16:
+            return f"vstorea_half{len(values)}_rte({vector}, 0, {pointer})"
+        return f"*(__global {type} *)({pointer}) = {vector}"

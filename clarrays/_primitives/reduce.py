@@ -11,6 +11,7 @@ from clarrays._core.array import CLArray, allocate
 from clarrays._core.dtypes import BOOL, INT64, DType, computed_as, is_inexact
 from clarrays._core.layout import Layout, Shape, contiguous
 from clarrays._core.op import RESULT, Backward, Op, Signature
+from clarrays._primitives.atomics import can_be_atomic
 from clarrays._primitives.c_types import CType
 from clarrays._primitives.expression import reading
 from clarrays._primitives.reduce_teams import Pass, Style, plan_pass
@@ -86,7 +87,7 @@ class ReducePlan:
             return
 
         kept, reduced, wide = _spaces(layout, result, op)
-        atomic = op.atomic and total.kind == "f" and (total.itemsize == 4 or device.has_atomics64)
+        atomic = op.atomic and can_be_atomic(device, total, ordered=False)
         style = Style.of(device, total, wide, reduction.locates, reduction.combine.name == "add", atomic)
         name = f"reduce_{op}"
         built = program(

@@ -11,11 +11,12 @@ from clarrays._core.bind import bind
 from clarrays._core.dtypes import DType
 from clarrays._core.layout import Layout
 from clarrays._core.op import Backward, Op, Plan, Signature
+from clarrays._primitives.atomics import can_be_atomic
 from clarrays._primitives.expression import Expression, ExpressionBuilder
 from clarrays._primitives.gather import gather
 from clarrays._primitives.indexed import Indexed
 from clarrays._primitives.reduce import Reduction
-from clarrays._primitives.scatter_atomic import AtomicPlan, can_be_atomic
+from clarrays._primitives.scatter_atomic import AtomicPlan
 from clarrays._primitives.scatter_sorted import SortedPlan
 from clarrays._primitives.walk import (
     Axes,

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from clarrays._core.array import CLArray, array_arguments
-from clarrays._core.dtypes import DType
+from clarrays._primitives.atomics import atomic_method
 from clarrays._primitives.c_types import CType
 from clarrays._primitives.expression import Expression
 from clarrays._primitives.indexed import Indexed
@@ -15,29 +15,11 @@ from clarrays._primitives.walk import CPU_LANES, Axes, ceil_div, division, launc
 from clarrays._runtime.device import GROUP_SIZE, Device
 from clarrays._runtime.programs import program
 
-_BUILT_INS = {
-    ("add", 4): "atomic_add",
-    ("add", 8): "atom_add",
-    ("maximum", 4): "atomic_max",
-    ("minimum", 4): "atomic_min",
-}
 _CPU_PIECES_PER_ITEM = 256
 _STRIP_WIDTH = 32
 # Replicas cost two more launches. They pay for this many updates, until they hold this many elements.
 _UPDATES_WORTH_REPLICAS, _MOST_REPLICAS = 2**19, 32
 _REPLICATED_FOR_SWAPS, _REPLICATED_FOR_INSTRUCTIONS = 2**20, 2**17
-
-
-def can_be_atomic(device: Device, dtype: DType, ordered: bool) -> bool:
-    """The element must be a whole word, and only integers combine exactly in any order."""
-    has_word = dtype.itemsize == 4 or (dtype.itemsize == 8 and device.has_atomics64)
-    return has_word and (dtype.kind in "iu" or (dtype.kind == "f" and not ordered))
-
-
-def _method(device: Device, operation: str, dtype: DType) -> str:
-    if dtype.kind in "iu":
-        return _BUILT_INS.get((operation, dtype.itemsize), "swap")
-    return "nvidia" if operation == "add" and device._nvidia >= 60 else "swap"
 
 
 def _replicas(updates: int, span: int, method: str) -> int:
@@ -48,7 +30,7 @@ def _replicas(updates: int, span: int, method: str) -> int:
 class AtomicPlan:
     def __init__(self, device: Device, reduction: Reduction, values: Expression, indexed: Indexed, axes: Axes) -> None:
         table, wide = indexed.table, axes.is_wide or indexed.is_wide
-        method, name = _method(device, reduction.combine.name, table.dtype), f"scatter_{reduction.combine.name}"
+        method, name = atomic_method(device, reduction.combine.name, table.dtype), f"scatter_{reduction.combine.name}"
         # A GPU has as many lanes as 32 KB of local memory holds the chains of.
         lanes, group = (
             (CPU_LANES, 1) if device._serial else (8 if table.dtype.itemsize == 4 and not wide else 4, GROUP_SIZE)

@@ -17,6 +17,8 @@ from clarrays._runtime.device import Device
 from clarrays._runtime.profile import KernelRun, active_profiles
 from clarrays._runtime.templates import render
 
+DriverError = cl.Error
+
 _SIGNATURE = re.compile(r"void\s+(\w+)\s*\(([^)]*)\)\s*\{")
 _RAW_BYTES = np.dtype("V")
 

@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Callable
 from functools import cached_property
 from threading import Lock
+from typing import Any
 
 import numpy as np
 import pyopencl as cl
@@ -70,16 +71,29 @@ class Queue:
             cl.enqueue_copy(self.commands, host, buffer, src_offset=byte_offset)
             _note_transfer("to_host", host.nbytes)
 
-    def start_download(self, buffer: Buffer, host: np.ndarray) -> Callable[[], np.ndarray]:
-        """Start filling `host`. The function returned waits for that, but not for work enqueued since."""
+    @cached_property
+    def _pinned_words(self) -> list[np.ndarray]:
+        """NVIDIA's copies are asynchronous only into pinned memory."""
+        pinned = cl.Buffer(self._context, cl.mem_flags.ALLOC_HOST_PTR, 4096)
+        access: Any = cl.map_flags.READ | cl.map_flags.WRITE
+        return list(cl.enqueue_map_buffer(self.commands, pinned, access, 0, (512, 1), np.dtype(np.int64))[0])
+
+    def start_reading_word(self, buffer: Buffer) -> Callable[[], int]:
+        """Start fetching an int64. The function returned waits for that, but not for work enqueued since."""
+        try:
+            host = self._pinned_words.pop()
+        except IndexError:
+            host = np.empty(1, np.int64)
         event = cl.enqueue_copy(self.commands, host, buffer, is_blocking=False)
         _note_transfer("to_host", host.nbytes)
 
-        def filled() -> np.ndarray:
+        def word() -> int:
             event.wait()
-            return host
+            value = int(host[0])
+            self._pinned_words.append(host)
+            return value
 
-        return filled
+        return word
 
 
 def _note_transfer(direction: str, nbytes: int) -> None:

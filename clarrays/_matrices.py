@@ -1,0 +1,44 @@
+"""The functions of `linalg` on square matrices and on 3-vectors."""
+
+from __future__ import annotations
+
+import operator
+from typing import Any
+
+from numpy.linalg import LinAlgError
+from numpy.typing import DTypeLike
+
+from clarrays import _linear_algebra
+from clarrays._core.array import CLArray
+from clarrays._creation import asarray, eye
+from clarrays._joining import stack
+from clarrays._manipulation import broadcast_to, moveaxis
+from clarrays._operands import as_arrays
+
+
+def trace(x: Any, /, *, offset: int = 0, dtype: DTypeLike | None = None) -> CLArray:
+    """The sum along a diagonal of the matrices in the last two axes."""
+    return _linear_algebra.trace(x, offset, -2, -1, dtype)
+
+
+def matrix_power(a: Any, n: int) -> CLArray:
+    """Square matrices raised to a whole power `n` ≥ 0, by repeated squaring."""
+    square, n = asarray(a), operator.index(n)
+    if square.ndim < 2 or square.shape[-1] != square.shape[-2]:
+        raise LinAlgError(f"matrix_power: needs square matrices, not shape {square.shape}")
+    if n < 0:
+        raise NotImplementedError(f"matrix_power: a power of {n} needs an inverse, which clarrays does not have yet")
+    if n == 0:
+        return broadcast_to(eye(square.shape[-1], dtype=square.dtype, device=square.device), square.shape).copy()
+    result = square
+    for bit in f"{n:b}"[1:]:
+        result = result @ result @ square if bit == "1" else result @ result
+    return result
+
+
+def cross(a: Any, b: Any, /, *, axis: int = -1) -> CLArray:
+    """The cross products of the 3-vectors along `axis`. The other axes broadcast."""
+    a, b = (moveaxis(x, axis, -1) for x in as_arrays([a, b]))
+    if a.shape[-1] != 3 or b.shape[-1] != 3:
+        raise ValueError(f"cross: needs vectors of length 3, not {a.shape[-1]} and {b.shape[-1]}")
+    return stack([a[..., i] * b[..., j] - a[..., j] * b[..., i] for i, j in [(1, 2), (2, 0), (0, 1)]], axis)

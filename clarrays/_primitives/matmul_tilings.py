@@ -1,0 +1,153 @@
+"""How a matrix product is cut into tiles: the user's tuned choice, else the vendor's, else the default."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from functools import cache
+from typing import Any, NamedTuple
+
+from clarrays._core.dtypes import FLOAT16, FLOAT32, FLOAT64, DType, computed_as
+from clarrays._runtime import tuning_file
+from clarrays._runtime.device import GROUP_SIZE, Device
+
+_CPU_STACK_BYTES = 2**18
+
+
+class Tiling(NamedTuple):
+    """A group's tile of the result, the depth of a slab, and a work-item's block of the tile."""
+
+    tile_m: int
+    tile_n: int
+    tile_k: int
+    item_m: int
+    item_n: int
+    slices: int = 1  # copies of the tile's work-items, which share out the depth
+    reads_ahead: bool = False  # from local memory, which takes more registers
+
+    @property
+    def group_size(self) -> int:
+        return (self.tile_m // self.item_m) * (self.tile_n // self.item_n) * self.slices
+
+    def mirrored(self) -> Tiling:
+        return self._replace(tile_m=self.tile_n, tile_n=self.tile_m, item_m=self.item_n, item_n=self.item_m)
+
+    def width(self, total: DType) -> int:
+        """Of the vectors that a GPU reads local memory in."""
+        return 1 if total.kind == "c" else min(16 // total.itemsize, 4, self.item_m, self.item_n)
+
+    def fits(self, device: Device, total: DType) -> bool:
+        """Whether the template for this kind of device can be built with these numbers."""
+        *numbers, reads_ahead = self
+        if type(reads_ahead) is not bool or not all(type(number) is int and 0 < number <= 512 for number in numbers):
+            return False
+        if self.tile_m % self.item_m or self.tile_n % self.item_n or self.item_m * self.item_n > 512:
+            return False
+        if device._serial:
+            private = (self.tile_m * self.tile_n + self.tile_k * self.item_n) * total.itemsize
+            return self.item_n % cpu_width(total) == 0 and private <= _CPU_STACK_BYTES
+        shares = self.item_n * self.group_size if self.slices > 1 else 0
+        local = (2 * self.tile_k * (self.tile_m + self.tile_n + 2 * self.width(total)) + shares) * total.itemsize
+        return (
+            all(number & (number - 1) == 0 for number in numbers)
+            and self.group_size <= min(GROUP_SIZE, self.tile_k * min(self.tile_m, self.tile_n))
+            and self.tile_k >= max(2 * self.slices, self.width(total))
+            and local <= device.local_memory_bytes
+        )
+
+
+class WarpTiling(NamedTuple):
+    """For matrix units: as `Tiling`, but the block is a warp's, and slabs pass through a ring of `stages` buffers."""
+
+    tile_m: int
+    tile_n: int
+    tile_k: int
+    item_m: int
+    item_n: int
+    stages: int
+
+    @property
+    def group_size(self) -> int:
+        return (self.tile_m // self.item_m) * (self.tile_n // self.item_n) * 32
+
+
+def cpu_width(total: DType) -> int:
+    """Of the vectors that a CPU multiplies."""
+    return 64 // total.itemsize if total.kind == "f" else 1
+
+
+# What a GPU's tiling achieves on a full device, relative to the largest, by the name of its role.
+SPEED_BY_ROLE = {"large": 1.0, "medium": 0.85, "small": 0.65, "narrow": 0.35, "stacked": 0.5}
+
+# By the bytes of an element. These fit 32 KB of local memory, and keep to few registers, for GPUs not yet measured.
+_GPU = {
+    4: {
+        "large": Tiling(128, 64, 8, 8, 4),
+        "medium": Tiling(64, 64, 16, 4, 4),
+        "small": Tiling(32, 32, 32, 4, 4, 4),
+        "narrow": Tiling(32, 16, 64, 4, 4, 8),
+        "stacked": Tiling(32, 32, 8, 4, 4),
+    },
+    8: {
+        "large": Tiling(64, 64, 8, 4, 4),
+        "small": Tiling(32, 32, 16, 4, 4, 4),
+        "narrow": Tiling(32, 16, 16, 4, 2, 4),
+        "stacked": Tiling(32, 32, 8, 4, 4),
+    },
+    16: {"large": Tiling(64, 32, 8, 4, 2), "small": Tiling(16, 16, 16, 2, 2, 4)},
+}
+_NVIDIA = {
+    4: {
+        "large": Tiling(128, 128, 8, 16, 8, reads_ahead=True),
+        "medium": Tiling(128, 64, 16, 8, 8, 2, reads_ahead=True),
+        "small": Tiling(64, 32, 32, 8, 4, 4),
+        "stacked": Tiling(32, 32, 8, 4, 8),
+    },
+    8: {"large": Tiling(64, 64, 8, 8, 4)},
+}
+# With the compute capability that each needs.
+_MATRIX_UNITS = {
+    FLOAT16: (80, {"large": WarpTiling(128, 128, 32, 64, 64, 3), "medium": WarpTiling(64, 64, 32, 32, 32, 4)}),
+    FLOAT64: (90, {"large": WarpTiling(128, 64, 8, 64, 32, 4), "medium": WarpTiling(64, 64, 8, 32, 32, 4)}),
+}
+TUNED_DTYPES = FLOAT32, FLOAT64
+
+
+def default_tilings(device: Device, total: DType) -> dict[str, Tiling]:
+    if device._serial:
+        # Twelve of the widest vectors hold the totals, or of half that width where the registers are.
+        vectors = 2 if device._handle.native_vector_width_float >= 16 else 1
+        return {"large": Tiling(96, 128, 128, 6, max(vectors * cpu_width(total), 4))}
+    size = max(total.itemsize, 4)
+    is_nvidia = "nvidia" in device.vendor.lower() and total.kind == "f"
+    return _GPU[size] | (_NVIDIA[size] if is_nvidia else {})
+
+
+def tilings(device: Device, dtype: DType) -> dict[str, Tiling]:
+    total = computed_as(dtype)
+    return default_tilings(device, total) | _tuned(device).get(total.name, {})
+
+
+def warp_tilings(device: Device, dtype: DType) -> Mapping[str, WarpTiling]:
+    """Empty where there are no matrix units for `dtype`."""
+    capability, by_role = _MATRIX_UNITS.get(dtype, (0, {}))
+    return by_role if device._nvidia >= capability else {}
+
+
+@cache
+def _tuned(device: Device) -> dict[str, dict[str, Tiling]]:
+    def parse(content: Any) -> dict[str, dict[str, Tiling]]:
+        found: dict[str, dict[str, Tiling]] = {}
+        for total in TUNED_DTYPES:
+            for role, numbers in content["matmul"].get(total.name, {}).items():
+                tiling = found.setdefault(total.name, {})[role] = Tiling(**numbers)
+                if role not in SPEED_BY_ROLE or not tiling.fits(device, total):
+                    raise ValueError(f"{role!r}: {tiling} does not suit this device")
+        return found
+
+    return tuning_file.load(device, parse) or {}
+
+
+def save_tuned(device: Device, winners: Mapping[str, Mapping[str, Tiling]]) -> None:
+    """Store tilings by dtype name and role, for later processes."""
+    content = {name: {role: tiling._asdict() for role, tiling in roles.items()} for name, roles in winners.items()}
+    tuning_file.save(device, {"matmul": content})

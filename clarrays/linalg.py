@@ -1,0 +1,22 @@
+"""The parts of `numpy.linalg` that need no factorisation."""
+
+from numpy.linalg import LinAlgError
+
+from clarrays._linear_algebra import matmul, tensordot, vecdot
+from clarrays._manipulation import matrix_transpose
+from clarrays._matrices import cross, matrix_power, trace
+from clarrays._norms import matrix_norm, norm, vector_norm
+
+__all__ = [
+    "LinAlgError",
+    "cross",
+    "matmul",
+    "matrix_norm",
+    "matrix_power",
+    "matrix_transpose",
+    "norm",
+    "tensordot",
+    "trace",
+    "vecdot",
+    "vector_norm",
+]
