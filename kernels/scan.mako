@@ -1,7 +1,7 @@
 ## Running totals along one axis.
 ##
 ## A line of that axis is cut into chunks, and a team of work-items takes a chunk, a tile at a time. Where a
-## line has several chunks, a first launch only totals them, `_partials` scans those totals, and a second
+## line has several chunks, a first launch only totals them, the `partial_` kernel scans those totals, and a second
 ## launch starts each chunk from the total before it.
 <%namespace name="common" file="common.mako"/>
 <%namespace name="walk" file="walk.mako"/>
@@ -104,4 +104,4 @@ ${common.kernel(group_size)} ${kernel_name}(
 </%def>
 
 ${scan(name, expression, stored, rank)}
-${scan(f"{name}_partials", partials, partials.result.type, 2)}
+${scan(f"partial_{name}", partials, partials.result.type, 2)}

@@ -22,7 +22,7 @@ typedef struct {
     index_t pieces;
     index_t lane_axis, lane_axis_size, run_shift;
     index_t size[${rank}], multiplier[${rank}], shift[${rank}];  // of each axis, counted in pieces
-    index_t stride[${len(operands)}][${rank}];
+    index_t stride[${len(operands)} * ${rank}];  // flat, as Mesa miscounts the size of nested arrays
     index_t lane_step[${len(operands)}];
 } ${type_name};
 </%def>
@@ -42,7 +42,7 @@ typedef struct {
         on_lane_axis = ${f"{walk}.lane_axis == {axis} ? coordinate : on_lane_axis" if rank > 1 else "coordinate"};
     % endif
     % for name in operands:
-        ${name}_at += coordinate * ${walk}.stride[${loop.index}][${axis}];
+        ${name}_at += coordinate * ${walk}.stride[${loop.index * rank + axis}];
     % endfor
 % endfor
 % if lanes:

@@ -102,7 +102,7 @@ _NVIDIA = {
         "small": Tiling(64, 32, 32, 8, 4, 4),
         "stacked": Tiling(32, 32, 8, 4, 8),
     },
-    8: {"large": Tiling(64, 64, 8, 8, 4)},
+    8: {"large": Tiling(128, 128, 8, 8, 8), "medium": Tiling(64, 64, 8, 8, 4)},
 }
 # With the compute capability that each needs.
 _MATRIX_UNITS = {

@@ -100,7 +100,7 @@ class _ScanPlan:
         while carries := self._levels[-1].carries:
             chunks = carries // lines.size
             lines, line = Axes((lines.size,), ((chunks,),) * 2), Axes((chunks,), ((1,),) * 2)
-            self._levels.append(self._level(built.kernel(f"{name}_partials"), lines, line))
+            self._levels.append(self._level(built.kernel(f"partial_{name}"), lines, line))
 
     def _level(self, kernel: Kernel, lines: Axes, line: Axes) -> _Level:
         device, lanes, length = self._device, self._lanes, line.size

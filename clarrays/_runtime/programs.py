@@ -6,7 +6,6 @@ import re
 from collections.abc import Hashable
 from functools import lru_cache
 from operator import itemgetter
-from threading import Lock
 from typing import Any
 
 import numpy as np
@@ -15,6 +14,7 @@ from pyopencl import enqueue_nd_range_kernel
 
 from clarrays._runtime.device import Device
 from clarrays._runtime.profile import KernelRun, active_profiles
+from clarrays._runtime.queue import building
 from clarrays._runtime.templates import render
 
 DriverError = cl.Error
@@ -34,7 +34,9 @@ class Program:
 
     def kernel(self, name: str) -> Kernel:
         if name not in self._kernels:
-            self._kernels[name] = Kernel(self, name)
+            with building:
+                if name not in self._kernels:
+                    self._kernels[name] = Kernel(self, name)
         return self._kernels[name]
 
 
@@ -57,14 +59,13 @@ class Kernel:
         self._pointers = [place for place, dtype in enumerate(dtypes) if dtype is None]
         self._values_of = itemgetter(*(place for place, dtype in enumerate(dtypes) if dtype is not None))
         self._values: Any = None  # the arguments other than buffers that the kernel holds now
-        self._lock = Lock()  # arguments are state of the kernel until it is enqueued
 
     def launch(self, items: tuple[int, ...], group: tuple[int, ...], arguments: list[Any]) -> None:
         """Enqueue `items` work-items in groups of `group`."""
         if active_profiles.get():
             return self._launch_timed(items, group, arguments)
         queue, kernel, values = self._queue, self._kernel, self._values_of(arguments)
-        with self._lock:
+        with queue.lock:
             if values == self._values:
                 for place in self._pointers:
                     kernel.set_arg(place, arguments[place])
@@ -79,7 +80,7 @@ class Kernel:
 
     def _launch_timed(self, items: tuple[int, ...], group: tuple[int, ...], arguments: list[Any]) -> None:
         self._queue.finish()  # nothing else orders the two queues
-        with self._lock:
+        with self._queue.lock:
             self._values = None
             self._kernel.set_args(*arguments)
             event = enqueue_nd_range_kernel(self._queue.timed_commands, self._kernel, items, group)

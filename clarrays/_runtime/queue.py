@@ -17,7 +17,8 @@ from clarrays._runtime.profile import Transfer, active_profiles
 # The host runs at most twice this many launches ahead, so a loop that never reads stays in flat memory.
 _LAUNCHES_PER_BATCH = 512
 
-_building = Lock()  # `warnings.catch_warnings` is not safe across threads
+# Neither `warnings.catch_warnings` nor pyopencl's cache of kernel wrappers is safe across threads.
+building = Lock()
 
 
 class Queue:
@@ -27,6 +28,8 @@ class Queue:
         self._handle = handle
         self._context = cl.Context([handle])
         self.commands = cl.CommandQueue(self._context)
+        # One thread enqueues at a time. A kernel's arguments are its state until it is enqueued.
+        self.lock = Lock()
         self.memory = Memory(self.commands)
         self.launches_left_in_batch = _LAUNCHES_PER_BATCH
         self._previous_batch: cl.Event | None = None
@@ -50,7 +53,7 @@ class Queue:
         options = ["-cl-std=CL1.2", "-w"]
         if self._handle.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT:
             options.append("-cl-fp32-correctly-rounded-divide-sqrt")
-        with _building, warnings.catch_warnings():
+        with building, warnings.catch_warnings():
             warnings.simplefilter("ignore", cl.CompilerWarning)  # NVIDIA's log is never empty
             program = cl.Program(self._context, source).build(options)
         for profile in active_profiles.get():
@@ -61,14 +64,16 @@ class Queue:
         """A new buffer with the bytes of the C-contiguous array `host`."""
         buffer = self.memory.allocate(host.nbytes)
         if buffer is not None:
-            cl.enqueue_copy(self.commands, buffer, host)
+            with self.lock:
+                cl.enqueue_copy(self.commands, buffer, host)
             _note_transfer("to_device", host.nbytes)
         return buffer
 
     def download(self, buffer: Buffer, byte_offset: int, host: np.ndarray) -> None:
         """Fill the C-contiguous array `host` from `buffer`."""
         if host.nbytes:
-            cl.enqueue_copy(self.commands, host, buffer, src_offset=byte_offset)
+            with self.lock:
+                cl.enqueue_copy(self.commands, host, buffer, src_offset=byte_offset)
             _note_transfer("to_host", host.nbytes)
 
     @cached_property
@@ -84,7 +89,8 @@ class Queue:
             host = self._pinned_words.pop()
         except IndexError:
             host = np.empty(1, np.int64)
-        event = cl.enqueue_copy(self.commands, host, buffer, is_blocking=False)
+        with self.lock:
+            event = cl.enqueue_copy(self.commands, host, buffer, is_blocking=False)
         _note_transfer("to_host", host.nbytes)
 
         def word() -> int:
