@@ -127,6 +127,8 @@ def test_threads_share_kernels_safely():
     sys.setswitchinterval(1e-5)
     try:
         with ThreadPoolExecutor(8) as pool:
-            assert len(list(pool.map(work, range(16)))) == 16
+            for _ in range(4):
+                ca.free_cached_memory()  # so that threads allocate while others launch
+                assert len(list(pool.map(work, range(16)))) == 16
     finally:
         sys.setswitchinterval(interval)

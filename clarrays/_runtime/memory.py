@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gc
+from threading import Lock
 from typing import Any, TypeAlias
 
 import pyopencl as cl
@@ -18,13 +19,13 @@ _LARGE_BYTES = 1 << 20
 class Memory:
     """Reuses freed buffers, which is safe without waiting because the queue runs in order."""
 
-    def __init__(self, queue: cl.CommandQueue) -> None:
+    def __init__(self, queue: cl.CommandQueue, lock: Lock) -> None:
         device = queue.device
         flags: Any = cl.mem_flags.READ_WRITE
         if device.type & cl.device_type.CPU:
             # Otherwise PoCL allocates at first use, and crashes there when memory is short.
             flags |= cl.mem_flags.ALLOC_HOST_PTR
-        self._queue = queue
+        self._queue, self._lock = queue, lock
         self._name = device.name.strip()
         self._total_bytes = device.global_mem_size
         self._max_buffer_bytes = device.max_mem_alloc_size
@@ -50,9 +51,12 @@ class Memory:
     def allocate(self, nbytes: int) -> Buffer:
         if not nbytes:
             return None  # OpenCL has no empty buffers
-        try:
-            buffer = self._pool.allocate(nbytes) if nbytes < _LARGE_BYTES else self._allocate_large(nbytes)
-        except cl.Error:
+        with self._lock:  # a new buffer is enqueued, and NVIDIA's driver crashes if another thread enqueues meanwhile
+            try:
+                buffer = self._pool.allocate(nbytes) if nbytes < _LARGE_BYTES else self._allocate_large(nbytes)
+            except cl.Error:
+                buffer = None
+        if buffer is None:
             buffer = self._allocate_after_freeing(nbytes)
         for profile in active_profiles.get():
             profile._note_allocation()
@@ -76,7 +80,8 @@ class Memory:
         gc.collect()
         self.free_cached()
         try:
-            return self._allocate_large(nbytes)
+            with self._lock:
+                return self._allocate_large(nbytes)
         except cl.Error as error:
             raise MemoryError(
                 f"cannot allocate {nbytes:,} bytes on {self._name}: arrays hold {self.used_bytes:,} "

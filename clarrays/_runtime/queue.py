@@ -30,7 +30,7 @@ class Queue:
         self.commands = cl.CommandQueue(self._context)
         # One thread enqueues at a time. A kernel's arguments are its state until it is enqueued.
         self.lock = Lock()
-        self.memory = Memory(self.commands)
+        self.memory = Memory(self.commands, self.lock)
         self.launches_left_in_batch = _LAUNCHES_PER_BATCH
         self._previous_batch: cl.Event | None = None
 
@@ -81,7 +81,8 @@ class Queue:
         """NVIDIA's copies are asynchronous only into pinned memory."""
         pinned = cl.Buffer(self._context, cl.mem_flags.ALLOC_HOST_PTR, 4096)
         access: Any = cl.map_flags.READ | cl.map_flags.WRITE
-        return list(cl.enqueue_map_buffer(self.commands, pinned, access, 0, (512, 1), np.dtype(np.int64))[0])
+        with self.lock:
+            return list(cl.enqueue_map_buffer(self.commands, pinned, access, 0, (512, 1), np.dtype(np.int64))[0])
 
     def start_reading_word(self, buffer: Buffer) -> Callable[[], int]:
         """Start fetching an int64. The function returned waits for that, but not for work enqueued since."""
