@@ -7,10 +7,15 @@ import re
 import statistics
 
 import clarrays as ca
-from benchmarks import cases_core, cases_indexing, cases_matmul, libraries
+from benchmarks import cases_core, cases_indexing, cases_matmul, cases_sparse, libraries
 from benchmarks.harness import Case, Timing, measure, randoms, seconds_per_call
 
-GROUPS = {"core": cases_core.CASES, "indexing": cases_indexing.CASES, "matmul": cases_matmul.cases()}
+GROUPS = {
+    "core": cases_core.CASES,
+    "indexing": cases_indexing.CASES,
+    "matmul": cases_matmul.cases(),
+    "sparse": cases_sparse.cases(),
+}
 
 
 def _copy_rate(ours: libraries.Library) -> float:

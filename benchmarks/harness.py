@@ -22,7 +22,7 @@ _BATCH_SECONDS, _BATCHES = 0.02, 5
 @dataclass(frozen=True)
 class Case:
     name: str
-    inputs: Callable[[], Sequence[np.ndarray]]
+    inputs: Callable[[], Sequence[Any]]  # NumPy's arrays, or SciPy's sparse ones
     form: Form  # in NumPy's words
     # A library's own best spellings, of which the fastest counts. An empty list leaves the library out.
     forms: Mapping[str, Sequence[Form]] = field(default_factory=dict)
@@ -64,7 +64,10 @@ def measure(case: Case, libraries: Sequence[Library]) -> Timing:
     reference = None
     for library in libraries:
         for form in case.forms_for(library):
-            arrays = [library.to_device(host) for host in hosts]
+            arrays = [
+                (library.to_device if isinstance(host, np.ndarray) else library.sparse_to_device)(host)
+                for host in hosts
+            ]
             function = library.compile(partial(form, library.xp), case.in_place)
 
             def call(function: Form = function, arrays: list[Any] = arrays) -> Any:
@@ -80,7 +83,13 @@ def measure(case: Case, libraries: Sequence[Library]) -> Timing:
                 _check_agreement(case, library, result, reference)
             seconds[library.name] = min(seconds_per_call(call, library), seconds.get(library.name, np.inf))
     assert reference is not None
-    return Timing(seconds, case.moved_bytes or reference.nbytes + sum(host.nbytes for host in hosts))
+    return Timing(seconds, case.moved_bytes or reference.nbytes + sum(map(_bytes, hosts)))
+
+
+def _bytes(host: Any) -> int:
+    return int(
+        host.nbytes if isinstance(host, np.ndarray) else host.data.nbytes + host.indices.nbytes + host.indptr.nbytes
+    )
 
 
 def _check_agreement(case: Case, library: Library, result: np.ndarray, reference: np.ndarray) -> None:

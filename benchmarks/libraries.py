@@ -21,20 +21,36 @@ class Library:
     to_host: Callable[[Any], np.ndarray]
     wait: Callable[[Any], object]  # given the latest result
     compile: Callable[..., Callable[..., Any]] = lambda function, in_place: function
+    sparse_to_device: Callable[[Any], Any] = lambda host: host  # from SciPy's
 
 
 def clarrays() -> Library:
-    return Library("clarrays", ca, ca.asarray, np.asarray, lambda _: ca.synchronize())
+    def sparse(host: Any) -> Any:
+        return getattr(ca.sparse, f"{host.format}_array")(host)
+
+    return Library("clarrays", ca, ca.asarray, np.asarray, lambda _: ca.synchronize(), sparse_to_device=sparse)
 
 
 def _cupy() -> Library:
     import cupy
+    from cupyx.scipy.sparse import csr_matrix
 
-    return Library("cupy", cupy, cupy.asarray, cupy.asnumpy, lambda _: cupy.cuda.Device().synchronize())
+    return Library(
+        "cupy",
+        cupy,
+        cupy.asarray,
+        cupy.asnumpy,
+        lambda _: cupy.cuda.Device().synchronize(),
+        sparse_to_device=lambda host: csr_matrix(host.tocsr()),  # it has no BSR
+    )
 
 
 def _torch() -> Library:
     import torch
+
+    def sparse(host: Any) -> Any:
+        parts = (torch.from_numpy(part).cuda() for part in (host.indptr, host.indices, host.data))
+        return getattr(torch, f"sparse_{host.format}_tensor")(*parts, size=host.shape)
 
     torch.backends.cuda.matmul.allow_tf32 = False
     return Library(
@@ -43,6 +59,7 @@ def _torch() -> Library:
         lambda host: torch.from_numpy(host).cuda(),
         lambda x: x.cpu().numpy(),
         lambda _: torch.cuda.synchronize(),
+        sparse_to_device=sparse,
     )
 
 

@@ -199,7 +199,7 @@ from clarrays._ufuncs.transcendental import (
     tanh,
 )
 
-from clarrays import linalg  # isort: skip
+from clarrays import linalg, sparse  # isort: skip
 
 __version__ = "0.1.0"
 
@@ -398,7 +398,7 @@ __all__ = [
     "signbit",
     "sin",
     "sinh",
-    "spacing",
+    "spacing", "sparse",
     "split",
     "sqrt",
     "square",

@@ -34,7 +34,7 @@ class BoundsChecks:
         if isinstance(index, np.ndarray):
             _raise_if_outside(index, axis, size)
         elif index.size:
-            known = watchers_of(index).checked_index
+            known = watchers_of(index).facts.get("reach")
             if known is None or known[:2] != (index._layout, index._offset) or known[2] >= size:
                 reach = bind(reduce_op(_REACH, tuple(range(index.ndim)), INT64), (index,))
                 fetch = index.device._queue.start_reading_word(reach._storage.buffer)
@@ -45,7 +45,7 @@ class BoundsChecks:
         """Raise an IndexError for the first index that is out of range."""
         for index, axis, size, fetch in self._waiting:
             reach = fetch()
-            watchers_of(index).checked_index = index._layout, index._offset, reach
+            watchers_of(index).facts["reach"] = index._layout, index._offset, reach
             if reach >= size:
                 _raise_if_outside(index, axis, size)
 

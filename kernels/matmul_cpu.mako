@@ -25,14 +25,14 @@ ${common.kernel(1)} matmul_cpu(${matmul.parameters(product)})
         const int thickness = min(depth - start, (index_t)TILE_K);
         for (int left = 0; left < columns; left += ITEM_N) {
             const int live = min(columns - left, ITEM_N);
-            for (int k = 0; k < thickness; k++) {
-                const index_t at = (start + k) * sizes.b_k_stride + (b_first + left) * sizes.b_stride;
-                if (live == ITEM_N && sizes.b_stride == 1)
-                    UNROLL for (int j = 0; j < ITEM_N; j++) slab[k].elements[j] = ${product.b.load("b + at", "j")};
-                else
-                    for (int j = 0; j < ITEM_N; j++)
-                        slab[k].elements[j] = j < live ? ${product.b.load("b", "at + j * sizes.b_stride")} : ${total.zero};
-            }
+            const index_t corner = start * sizes.b_k_stride + (b_first + left) * sizes.b_stride;
+            if (live == ITEM_N && sizes.b_stride == 1)
+                for (int k = 0; k < thickness; k++)
+                    UNROLL for (int j = 0; j < ITEM_N; j++) slab[k].elements[j] = ${product.b.load("b + corner + k * sizes.b_k_stride", "j")};
+            else
+                for (int j = 0; j < ITEM_N; j++)  // columns past the edge repeat the last
+                    for (long k = 0; k < thickness; k++)
+                        slab[k].elements[j] = ${product.b.load("b + corner + min(j, live - 1) * sizes.b_stride", "k * sizes.b_k_stride")};
             for (int top = 0; top < rows; top += ITEM_M) {
                 Row *block = results[left / ITEM_N] + top;
                 ${vector} totals[ITEM_M][VECTORS];

@@ -1,8 +1,14 @@
 """Comparisons with NumPy, and with finite differences."""
 
+import os
+from pathlib import Path
+
 import numpy as np
 
 import clarrays as ca
+
+# Matrix Market files that are not part of the project. Tests that need one skip without it.
+DATA = Path(os.environ.get("CLARRAYS_TEST_DATA", "absent"))
 
 INTEGERS = ["int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"]
 INEXACT = ["float16", "float32", "float64", "complex64", "complex128"]

@@ -1,6 +1,9 @@
 import runpy
 from pathlib import Path
 
+import pytest
+from helpers import DATA
+
 import clarrays as ca
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
@@ -11,3 +14,9 @@ def test_digits_learns_with_the_data_on_the_device():
     with ca.profile() as p:
         assert train(epochs=20, seed=0) >= 0.95
     assert max(t.nbytes for t in p.transfers if t.direction == "to_host") <= 8
+
+
+@pytest.mark.skipif(not (DATA / "cora_graph.mtx").exists(), reason="set CLARRAYS_TEST_DATA to a folder with Cora")
+def test_the_graph_network_matches_the_published_accuracy():
+    example = runpy.run_path(str(EXAMPLES / "gcn.py"))
+    assert example["train"](*example["load"](DATA), epochs=200, seed=0) >= 0.805

@@ -35,7 +35,7 @@ def bind(op: Op, inputs: Sequence[Any], out: CLArray | None = None) -> CLArray:
                 device = x._storage.device
         else:
             signatures.append(type(x))
-    plan = _plan(op, device or default_device(), out_layout, *signatures)
+    plan = (_own_plan if op.keeps_plans else _plan)(op, device or default_device(), out_layout, *signatures)
     if open_tapes and (tapes := tapes_following([*inputs, out])):
         return _run_recorded(op, plan, inputs, out, tapes)
     if out is not None:
@@ -48,6 +48,14 @@ def _plan(op: Op, device: Device, out: Layout | None, *inputs: Any) -> Plan:
     if out is not None and not out.writeable:
         raise ValueError(f"{op}: the destination is a read-only view; write into a copy of it")
     return op.plan(device, inputs, out)
+
+
+def _own_plan(op: Op, *signature: Any) -> Plan:
+    plans, name = op.own_plans()
+    plan: Plan | None = plans.get((name, signature))
+    if plan is None:
+        plan = plans[name, signature] = _plan.__wrapped__(op, *signature)
+    return plan
 
 
 def _apart_from(out: CLArray, x: Any, op: Op) -> Any:

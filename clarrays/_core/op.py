@@ -51,6 +51,12 @@ class Op:
     elementwise = False
     # It changes part of `out`. Its rule gets the adjoint of all of `out`, to change in place likewise.
     updates_out = False
+    # Its plans hold device memory, so they are kept by whatever owns that memory, not in `bind`'s cache.
+    keeps_plans = False
+
+    def own_plans(self) -> tuple[dict[Any, Any], Any]:
+        """With `keeps_plans`: that cache, and a key for this operation that does not refer to its owner."""
+        raise NotImplementedError
 
     def plan(self, device: Device, inputs: Sequence[Signature], out: Layout | None) -> Plan:
         """Check the call and prepare it. Whatever is refused is refused here, before any write."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from functools import lru_cache
+from typing import Any
 from weakref import WeakSet
 
 from clarrays._core.array import CLArray
@@ -26,8 +27,8 @@ class Watchers:
 
     def __init__(self) -> None:
         self._saved: WeakSet[Saved] = WeakSet()
-        # The view last used as an index, as its layout and offset, and the length that an axis must exceed.
-        self.checked_index: tuple[object, int, int] | None = None
+        # What has been worked out from the values, such as the range of an index. A write forgets it.
+        self.facts: dict[Any, Any] = {}
         # Bounds on them all, so that filling an array step by step does not scan the earlier steps.
         self._bounds: Bounds = ()
 
@@ -43,7 +44,7 @@ class Watchers:
 
     def before_write(self, target: CLArray) -> None:
         """Move the views to copies of their own, unless `target` lies clear of them all."""
-        self.checked_index = None
+        self.facts.clear()
         if not self._bounds:
             return
         if any(new[1] <= old[0] or old[1] <= new[0] for new, old in zip(_bounds_of(target), self._bounds, strict=True)):

@@ -40,7 +40,10 @@ _SHORTEST_PART, _GROUPS_PER_COMPUTE_UNIT = 256, 2
 def choose_tiling(device: Device, problem: Problem, may_split: bool) -> AnyTiling | None:
     """The tiling that should finish first, or None if each result is best computed on its own."""
     m, n = problem.a.rows, problem.b.rows
-    if m == n == 1 or (not device._serial and (min(m, n) == 1 or max(m, n) <= _TINY)):
+    is_read_along_rows = (problem.a if n == 1 else problem.b).runs_along_k
+    if min(m, n) == 1 and (is_read_along_rows or not device._serial):
+        return None
+    if max(m, n) <= _TINY and not device._serial:
         return None
     by_role: Mapping[str, AnyTiling] = tilings(device, problem.dtype)
     if device._serial:

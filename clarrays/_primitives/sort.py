@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from clarrays._core.array import allocate
+from clarrays._core.array import CLArray, allocate
 from clarrays._core.layout import contiguous
 from clarrays._core.upward import ca
+from clarrays._primitives import walk
 from clarrays._primitives.walk import ceil_div, group_size, index_dtype, launch_shape
 from clarrays._runtime.device import Device
 from clarrays._runtime.memory import Buffer
@@ -30,3 +31,13 @@ def sort_pairs(
         built.kernel("radix_move").launch(*sizes, [*pairs, running._storage.buffer, *spare, count, shift])
         pairs, spare = (spare[0], spare[1]), pairs
     return pairs
+
+
+def stable_order(keys: CLArray, limit: int) -> CLArray:
+    """The permutation that sorts a vector of integers in [0, limit), keeping equal ones in order."""
+    wide = max(limit, keys.size) >= walk.NARROW_LIMIT
+    order = ca.arange(keys.size, dtype=index_dtype(wide), device=keys.device)
+    if keys.size:
+        scratch, bits = keys.astype(order.dtype)._storage.buffer, (limit - 1).bit_length()
+        _, order._storage.buffer = sort_pairs(keys.device, scratch, order._storage.buffer, keys.size, bits, wide)
+    return order

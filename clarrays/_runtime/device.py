@@ -37,6 +37,7 @@ class Device:
     _serial: bool
     # NVIDIA's compute capability, such as 90, or 0 where its own instructions are absent or turned off.
     _nvidia: int
+    _simd_width: int
     _handle: cl.Device
 
     @cached_property
@@ -72,6 +73,7 @@ def describe(handle: cl.Device) -> Device:
         has_atomics64="cl_khr_int64_base_atomics" in extensions,
         _serial=has_vector_cores or handle.max_work_group_size < GROUP_SIZE,
         _nvidia=_nvidia_capability(handle, extensions),
+        _simd_width=_simd_width(handle, extensions) if is_gpu else handle.native_vector_width_float,
         _handle=handle,
     )
 
@@ -80,3 +82,8 @@ def _nvidia_capability(handle: cl.Device, extensions: list[str]) -> int:
     if is_portable() or "cl_nv_compiler_options" not in extensions or handle.address_bits != 64:
         return 0
     return 10 * handle.compute_capability_major_nv + handle.compute_capability_minor_nv
+
+
+def _simd_width(handle: cl.Device, extensions: list[str]) -> int:
+    """OpenCL 1.2 has no query for it. Only AMD's may be other than a divisor of 32."""
+    return handle.wavefront_width_amd if "cl_amd_device_attribute_query" in extensions else 32

@@ -20,6 +20,7 @@ from clarrays._runtime.templates import render
 DriverError = cl.Error
 
 _SIGNATURE = re.compile(r"void\s+(\w+)\s*\(([^)]*)\)\s*\{")
+_COMMENT = re.compile(r"//.*")
 _RAW_BYTES = np.dtype("V")
 
 
@@ -53,7 +54,7 @@ class Kernel:
         self._name = name
         self._source, self._built, self._queue = program.source, program.built, program.queue
         self._kernel = cl.Kernel(program.built, name)
-        parameters = dict(_SIGNATURE.findall(program.source))[name].split(",")
+        parameters = dict(_SIGNATURE.findall(_COMMENT.sub("", program.source)))[name].split(",")
         dtypes = [None if "*" in text else np.int64 if "offset_t" in text else _RAW_BYTES for text in parameters]
         self._kernel.set_scalar_arg_dtypes(dtypes)
         self._pointers = [place for place, dtype in enumerate(dtypes) if dtype is None]

@@ -17,6 +17,8 @@ def tree_map(function: Callable[[Any], Any], tree: Any) -> Any:
     if isinstance(tree, list | tuple):
         branches = [tree_map(function, branch) for branch in tree]
         return type(tree)(*branches) if hasattr(tree, "_fields") else type(tree)(branches)
+    if hasattr(tree, "_with_leaf"):  # a sparse array, whose leaf is its values
+        return tree._with_leaf(function)
     return None if tree is None else function(tree)
 
 
@@ -43,4 +45,6 @@ def leaves_matching(model: Any, tree: Any, what: str) -> list[Any]:
         if not isinstance(tree, list | tuple) or len(tree) != len(model):
             raise ValueError(f"{what} must be a list or tuple of {len(model)} items")
         return [leaf for ours, theirs in zip(model, tree, strict=True) for leaf in leaves_matching(ours, theirs, what)]
+    if hasattr(model, "_with_leaf"):
+        return leaves(tree)
     return [] if model is None else [tree]

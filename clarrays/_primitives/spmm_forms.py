@@ -1,0 +1,77 @@
+"""Which kernel of `kernels/spmm.mako` suits a pattern and a dense operand."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from clarrays._core.dtypes import DType
+from clarrays._core.layout import Layout
+from clarrays._primitives.sparse_pattern import Pattern
+from clarrays._primitives.walk import ceil_div, group_size, log2, next_power_of_two
+from clarrays._runtime.device import GROUP_SIZE, Device
+
+_STAGED_BYTES = 8192
+_CPU_GROUP_SIZE = 16
+_WIDEST_TEAM, _VECTORS = 32, 1
+_BLOCK_TEAM, _BLOCK_VECTORS, _MOST_ITEM_ROWS = 32, 1, 16
+_ENTRIES_PER_ITEM = 4
+_STAGES_BLOCKS_FROM = 16  # elements
+
+
+class Form(NamedTuple):
+    name: str  # "vector", "rows", "blocks" or "padded"
+    group_size: int
+    item_rows: int = 1
+    vectors: int = 1
+    staged: int = 0  # blocks in local memory at a time
+
+
+class Choice(NamedTuple):
+    form: Form
+    width: int
+    team: int
+
+
+def _vector_width(device: Device, x: Layout, is_aligned: bool) -> int:
+    if x.dtype.kind != "f" or x.strides[1] != 1:
+        return 1
+    if device._serial:  # any alignment will do, and the last vector may overlap the one before
+        return min(64 // x.dtype.itemsize, 1 << log2(x.shape[1]))
+    width = 16 // x.dtype.itemsize
+    return width if is_aligned and x.shape[1] % width == x.strides[0] % width == 0 else 1
+
+
+def _largest_divisor(number: int, most: int) -> int:
+    return max(divisor for divisor in range(1, most + 1) if number % divisor == 0)
+
+
+def _staged_blocks(pattern: Pattern, dtype: DType) -> int:
+    return min(_STAGED_BYTES // (pattern.block[0] * pattern.block[1] * dtype.itemsize), 128)
+
+
+def choose(device: Device, pattern: Pattern, x: Layout, is_aligned: bool, padded: bool) -> Choice:
+    """With `padded`, entries are staged in local memory whatever the pattern, if a block fits there."""
+    (rows, columns), dtype = pattern.block, x.dtype
+    staged = _staged_blocks(pattern, dtype)
+    if x.shape[1] == 1 and not (padded and staged):
+        length = ceil_div(int(min(pattern.mean_length, pattern.segment_length) * columns), _ENTRIES_PER_ITEM)
+        team = 1 if device._serial else min(next_power_of_two(length), GROUP_SIZE)
+        return Choice(Form("vector", group_size(device)), 1, team)
+
+    width, is_csr = _vector_width(device, x, is_aligned), pattern.block == (1, 1)
+    row_vectors, name = ceil_div(x.shape[1], width), "rows" if is_csr else "blocks"
+    if device._serial:
+        item_rows = _largest_divisor(rows, 4)
+        vectors = min(next_power_of_two(row_vectors), 4)
+        if padded and staged and rows // item_rows <= _CPU_GROUP_SIZE:
+            return Choice(Form("padded", rows // item_rows, item_rows, vectors, staged), width, 1)
+        return Choice(Form(name, _CPU_GROUP_SIZE, item_rows, vectors), width, 1)
+
+    item_rows = _largest_divisor(rows, _MOST_ITEM_ROWS if dtype.itemsize * width <= 16 else 4)
+    widest, vectors = (_WIDEST_TEAM, _VECTORS) if is_csr else (_BLOCK_TEAM, _BLOCK_VECTORS)
+    vectors = vectors if row_vectors >= widest * vectors else 1
+    team, parts = min(next_power_of_two(row_vectors), widest), rows // item_rows
+    stages = padded or (rows * columns >= _STAGES_BLOCKS_FROM and team == widest)
+    if stages and staged and widest * parts <= GROUP_SIZE:
+        return Choice(Form("padded", widest * parts, item_rows, vectors, staged), width, widest)
+    return Choice(Form(name, GROUP_SIZE, item_rows, vectors), width, team)

@@ -1,0 +1,1 @@
+"""Sparse arrays: their classes, construction and products."""

@@ -1,0 +1,212 @@
+"""`csr_array` and `bsr_array`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from clarrays._core.array import CLArray
+from clarrays._core.dtypes import FLOAT16, DType
+from clarrays._core.layout import ShapeLike, strided
+from clarrays._core.upward import ca
+from clarrays._creation import asarray
+from clarrays._operands import device_of
+from clarrays._primitives.sparse_pattern import Pattern
+from clarrays._runtime.device import Device
+from clarrays._runtime.selection import DeviceLike, find_device
+from clarrays._sparse import construction, conversion
+from clarrays._sparse.validation import as_pair
+
+
+class SparseArray:
+    """What the two formats share: a fixed pattern, and values that may change."""
+
+    format: ClassVar[str]
+    ndim = 2
+    __array_ufunc__ = None  # so that `host @ self` and `np.float32(2) * self` come here
+
+    _pattern: Pattern
+    _blocks: CLArray  # (blocks, rows, columns)
+
+    def _build(self, given: Any, shape: Any, block: Any, dtype: Any, copy: bool, device: DeviceLike | None) -> None:
+        shape = None if shape is None else as_pair("shape", shape)
+        block = None if block is None else as_pair("block size", block, 1)
+        if isinstance(given, SparseArray) and (device is None or find_device(device) is given.device):
+            pattern, blocks = given._pattern, asarray(given._blocks, dtype)
+        else:
+            own = device_of(given if isinstance(given, tuple) else [given])
+            source = given.get() if isinstance(given, SparseArray) else given
+            target = find_device(own if device is None else device)
+            pattern, blocks = construction.build(source, shape, block, dtype, target, self.format == "bsr")
+        if shape not in (None, pattern.shape):
+            raise ValueError(f"sparse: the matrix has shape {pattern.shape}, not {shape}")
+        self._adopt(*conversion.reblocked(pattern, blocks.copy() if copy else blocks, block or pattern.block))
+
+    def _adopt(self, pattern: Pattern, blocks: CLArray) -> Self:
+        if blocks.dtype == FLOAT16:
+            raise ValueError("sparse: values cannot be float16, as in SciPy; convert them to float32")
+        self._pattern, self._blocks = pattern, blocks
+        return self
+
+    @classmethod
+    def _of(cls, pattern: Pattern, blocks: CLArray) -> Self:
+        return cls.__new__(cls)._adopt(pattern, blocks)
+
+    def _with_leaf(self, function: Callable[[Any], Any]) -> Self:
+        """Lets gradients see this as a container of its `data`."""
+        result = type(self).__new__(type(self))
+        result._pattern, result._blocks = self._pattern, function(self._blocks)
+        return result
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self._pattern.shape
+
+    @property
+    def dtype(self) -> DType:
+        return self._blocks.dtype
+
+    @property
+    def device(self) -> Device:
+        return self._pattern.device
+
+    @property
+    def nnz(self) -> int:
+        """The number of stored values, zeros among them."""
+        return self._blocks.size
+
+    @property
+    def data(self) -> CLArray:
+        """The stored values. A change to them, in place or by assignment, is seen by the next product."""
+        return self._blocks if self.format == "bsr" else self._blocks[:, 0, 0]
+
+    @data.setter
+    def data(self, values: Any) -> None:
+        values = asarray(values, device=self.device)
+        if values.shape != self.data.shape:
+            raise ValueError(f"sparse: data must have shape {self.data.shape}, not {values.shape}")
+        self._adopt(self._pattern, values.reshape(self._blocks.shape))
+
+    @property
+    def indices(self) -> CLArray:
+        """The column of each entry or block. It is read-only, as products rely on its analysis."""
+        return _read_only(self._pattern.indices)
+
+    @property
+    def indptr(self) -> CLArray:
+        """Where each row starts in `indices`. It is read-only."""
+        return _read_only(self._pattern.indptr)
+
+    @property
+    def T(self) -> Self:
+        """The transpose, in the same format, with a copy of the values."""
+        flipped, order = self._pattern.transposed
+        return self._of(flipped, self._blocks.mT[order])
+
+    def transpose(self) -> Self:
+        return self.T
+
+    def get(self) -> Any:
+        """A copy on the host, as SciPy's array of the same format."""
+        import scipy.sparse
+
+        parts = self.data.get(), self.indices.get(), self.indptr.get()
+        return getattr(scipy.sparse, f"{self.format}_array")(parts, shape=self.shape)
+
+    def toarray(self) -> CLArray:
+        """The dense matrix, on the device."""
+        return conversion.to_dense(self._pattern, self._blocks)
+
+    def tocsr(self) -> csr_array:
+        return self if isinstance(self, csr_array) else csr_array(self)
+
+    def tobsr(self, blocksize: ShapeLike | None = None) -> bsr_array:
+        return bsr_array(self, blocksize=blocksize)
+
+    def astype(self, dtype: DTypeLike, casting: str = "unsafe", copy: bool = True) -> Self:
+        return self._of(self._pattern, self._blocks.astype(dtype, casting=casting, copy=copy))
+
+    def copy(self) -> Self:
+        return self._of(self._pattern, self._blocks.copy())
+
+    def __mul__(self, scalar: Any) -> Self:
+        return self._of(self._pattern, self._blocks * scalar) if _is_scalar(scalar) else NotImplemented
+
+    __rmul__ = __mul__
+
+    def __truediv__(self, scalar: Any) -> Self:
+        return self._of(self._pattern, self._blocks / scalar) if _is_scalar(scalar) else NotImplemented
+
+    def __neg__(self) -> Self:
+        return self._of(self._pattern, -self._blocks)
+
+    def __matmul__(self, other: Any) -> CLArray:
+        return ca.sparse.matmul(self, other)
+
+    def __rmatmul__(self, other: Any) -> CLArray:
+        return ca.sparse.matmul(other, self)
+
+    def __array__(self, *arguments: Any, **options: Any) -> np.ndarray:
+        raise TypeError(f"a {self.format}_array is never made dense implicitly; call toarray() or get()")
+
+    def __repr__(self) -> str:
+        blocks = f" in blocks of {self._pattern.block}" if self.format == "bsr" else ""
+        return f"<{self.format}_array of {self.dtype}, shape {self.shape}, with {self.nnz} stored values{blocks}>"
+
+
+def _is_scalar(x: Any) -> bool:
+    return isinstance(x, int | float | complex | np.number) or (isinstance(x, CLArray | np.ndarray) and not x.ndim)
+
+
+def _read_only(x: CLArray) -> CLArray:
+    return x._view(strided(x.dtype, x.shape, x._layout.strides, False))
+
+
+class csr_array(SparseArray):
+    """A matrix of compressed sparse rows on a device, as `scipy.sparse.csr_array`.
+
+    It is made from a SciPy sparse matrix, a dense matrix, a shape, `(data, indices, indptr)` or
+    `(data, (rows, columns))`. A `data` that is already on the device is shared, unless `copy` is true.
+    """
+
+    format = "csr"
+
+    def __init__(
+        self,
+        arg1: Any,
+        shape: ShapeLike | None = None,
+        dtype: DTypeLike | None = None,
+        copy: bool = False,
+        *,
+        device: DeviceLike | None = None,
+    ) -> None:
+        self._build(arg1, shape, (1, 1), dtype, copy, device)
+
+
+class bsr_array(SparseArray):
+    """A matrix of dense blocks in compressed sparse rows on a device, as `scipy.sparse.bsr_array`.
+
+    It takes `csr_array`'s arguments, with `data` shaped (blocks, rows, columns). `blocksize` defaults to that of
+    the argument, or to (1, 1).
+    """
+
+    format = "bsr"
+
+    def __init__(
+        self,
+        arg1: Any,
+        shape: ShapeLike | None = None,
+        dtype: DTypeLike | None = None,
+        copy: bool = False,
+        blocksize: ShapeLike | None = None,
+        *,
+        device: DeviceLike | None = None,
+    ) -> None:
+        self._build(arg1, shape, blocksize, dtype, copy, device)
+
+    @property
+    def blocksize(self) -> tuple[int, int]:
+        return self._pattern.block

@@ -1,0 +1,124 @@
+"""Products of a sparse and a dense array."""
+
+from __future__ import annotations
+
+import operator
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from clarrays._core.array import CLArray
+from clarrays._core.dtypes import computed_as, requested
+from clarrays._creation import asarray
+from clarrays._data_types import result_type
+from clarrays._operands import as_arrays, as_output
+from clarrays._primitives import spmm as primitives
+from clarrays._sparse import conversion
+from clarrays._sparse.arrays import SparseArray, bsr_array, csr_array
+from clarrays._sparse.construction import from_compressed
+
+
+def _ours(matrix: Any) -> SparseArray:
+    if isinstance(matrix, SparseArray):
+        return matrix
+    return bsr_array(matrix) if getattr(matrix, "format", None) == "bsr" else csr_array(matrix)
+
+
+def _beside(name: str, matrix: SparseArray, dense: Any) -> CLArray:
+    array = dense if isinstance(dense, CLArray) else asarray(dense, device=matrix.device)
+    if array.device is not matrix.device:
+        raise ValueError(f"{name}: the arrays are on two devices, {matrix.device} and {array.device}")
+    return array
+
+
+def _in_one_dtype(*arrays: CLArray) -> tuple[CLArray, ...]:
+    if len({array.dtype for array in arrays}) == 1 and computed_as(arrays[0].dtype) == arrays[0].dtype:
+        return arrays
+    dtype = computed_as(result_type(*arrays))
+    return tuple(array.astype(dtype, copy=False) for array in arrays)
+
+
+def matmul(
+    a: Any, b: Any, /, out: Any = None, *, casting: str = "same_kind", dtype: DTypeLike | None = None
+) -> CLArray:
+    """`a @ b`, where one is sparse and the other a dense vector or matrix. The kernel writes straight into `out`."""
+    on_left = isinstance(a, SparseArray)
+    if on_left == isinstance(b, SparseArray):
+        raise TypeError("matmul: needs one sparse and one dense operand; convert the other with toarray()")
+    matrix, out = a if on_left else b, as_output("matmul", out)
+    dense = _beside("matmul", matrix, b if on_left else a)
+    kept, summed = matrix.shape if on_left else matrix.shape[::-1]
+    x = dense if on_left else dense.T
+    if x.ndim not in (1, 2) or x.shape[0] != summed:
+        shapes = (matrix.shape, dense.shape) if on_left else (dense.shape, matrix.shape)
+        raise ValueError(
+            f"matmul: mismatched shapes {shapes[0]} and {shapes[1]}; the dense one may have one axis or two"
+        )
+    data = matrix._blocks
+    if dtype is not None:
+        data, x = (array.astype(requested(dtype, x.device), casting=casting, copy=False) for array in (data, x))
+    data, x = _in_one_dtype(data, x)
+    product = primitives.spmm if on_left else primitives.spmm_transposed
+    columns = x if x.ndim == 2 else x[:, None]
+    if out is None:
+        result = product(matrix._pattern, data, columns)
+        return result.reshape(kept) if x.ndim == 1 else result if on_left else result.T
+    shape = (kept, *x.shape[1:])[:: 1 if on_left else -1]
+    if out.shape != shape:
+        raise ValueError(f"matmul: the result has shape {shape}, but the output has shape {out.shape}")
+    if not np.can_cast(x.dtype, out.dtype, casting):  # type: ignore[arg-type]
+        raise TypeError(f"matmul: cannot cast the result from {x.dtype} to {out.dtype} under casting={casting!r}")
+    product(matrix._pattern, data, columns, out[:, None] if x.ndim == 1 else out if on_left else out.T)
+    return out
+
+
+def _weighted(name: str, operands: tuple[Any, ...], sparse_lhs: bool, padded: bool) -> CLArray:
+    data, weight_data, indices, indptr = as_arrays(operands)
+    if data.ndim != 2:
+        raise ValueError(f"{name}: data must be a matrix, not of shape {data.shape}")
+    pattern, blocks = from_compressed(weight_data, indices, indptr, (None, data.shape[1]))
+    blocks, x = _in_one_dtype(blocks, data.T)
+    result = primitives.spmm(pattern, blocks, x, padded=padded)
+    return result if sparse_lhs else result.T
+
+
+def sparse_dense(
+    data: Any, weight_data: Any, weight_indices: Any, weight_indptr: Any, sparse_lhs: bool = False
+) -> CLArray:
+    """`data @ W.T` for an [M, K] `data` and a sparse [N, K] `W`, or `W @ data.T` with `sparse_lhs`.
+
+    `weight_data` is [nnz] for CSR and [blocks, rows, columns] for BSR. Indices that are on the device are checked
+    and analysed once, until they are written to.
+    """
+    return _weighted("sparse_dense", (data, weight_data, weight_indices, weight_indptr), sparse_lhs, padded=False)
+
+
+def sparse_dense_padded(
+    data: Any, weight_data: Any, weight_indices: Any, weight_indptr: Any, sparse_lhs: bool = False
+) -> CLArray:
+    """`sparse_dense` by the kernel that stages each row's indices and values in local memory.
+
+    It is meant for the rows of `pad_sparse_matrix`, and is right for rows of any length.
+    """
+    return _weighted("sparse_dense_padded", (data, weight_data, weight_indices, weight_indptr), sparse_lhs, padded=True)
+
+
+def pad_sparse_matrix(matrix: Any, multiple: int | None = None) -> SparseArray:
+    """`matrix` on the device, with each row padded with zero blocks to a multiple: the SIMD width by default."""
+    matrix = _ours(matrix)
+    multiple = matrix.device._simd_width if multiple is None else operator.index(multiple)
+    if multiple < 1:
+        raise ValueError(f"pad_sparse_matrix: the multiple must be at least 1, not {multiple}")
+    return matrix._of(*conversion.padded(matrix._pattern, matrix._blocks, multiple))
+
+
+def sddmm(pattern: Any, a: Any, b: Any) -> SparseArray:
+    """`a @ b` at the stored positions of the sparse array `pattern`, whose own values are ignored."""
+    matrix = _ours(pattern)
+    a, b = _beside("sddmm", matrix, a), _beside("sddmm", matrix, b)
+    if a.ndim != 2 or b.ndim != 2 or a.shape[1] != b.shape[0] or (a.shape[0], b.shape[1]) != matrix.shape:
+        raise ValueError(
+            f"sddmm: mismatched shapes: {a.shape} @ {b.shape} must have the pattern's shape {matrix.shape}"
+        )
+    return matrix._of(matrix._pattern, primitives.sddmm(matrix._pattern, *_in_one_dtype(a, b)))

@@ -1,0 +1,71 @@
+"""From a user's row pointer and column indices to a `Pattern`, or to the error that names what is wrong."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from clarrays._core.array import CLArray
+from clarrays._core.dtypes import INT32, INT64
+from clarrays._core.layout import as_shape
+from clarrays._core.saved import watchers_of
+from clarrays._creation import asarray
+from clarrays._data_types import result_type
+from clarrays._primitives.sparse_pattern import Pattern
+
+
+def as_pair(what: str, given: Any, smallest: int = 0) -> tuple[int, int]:
+    sizes = as_shape(given)
+    if len(sizes) != 2 or min(sizes) < smallest:
+        raise ValueError(f"sparse: the {what} must be two integers of at least {smallest}, not {given!r}")
+    return sizes[0], sizes[1]
+
+
+def check_blocks(shape: tuple[int, int], block: tuple[int, int]) -> None:
+    if shape[0] % block[0] or shape[1] % block[1]:
+        raise ValueError(f"sparse: shape {shape} is not a whole number of blocks of {block}")
+
+
+def index_vector(what: str, array: CLArray) -> CLArray:
+    if array.ndim != 1 or (array.dtype.kind not in "iu" and array.size):
+        raise ValueError(f"sparse: {what} must be a vector of integers, not {array.dtype} of shape {array.shape}")
+    return array.astype(INT32 if array.dtype.kind in "iu" and result_type(array, INT32) == INT32 else INT64, copy=False)
+
+
+def checked_pattern(indptr: CLArray, indices: CLArray, shape: tuple[Any, Any], block: tuple[int, int]) -> Pattern:
+    """A size of None in `shape` is inferred. The answer is kept until either array is written to."""
+    # A write to the row pointer drops its token, and so the match.
+    token = watchers_of(indptr).facts.setdefault(("row pointer", indptr._layout, indptr._offset), object())
+    key, facts = (token, indices._layout, indices._offset, shape, block), watchers_of(indices).facts
+    if facts.get("pattern", [None])[0] != key:
+        facts["pattern"] = (
+            key,
+            _validate(index_vector("indptr", indptr), index_vector("indices", indices), shape, block),
+        )
+    pattern: Pattern = facts["pattern"][1]
+    return pattern
+
+
+def _validate(indptr: CLArray, indices: CLArray, shape: tuple[Any, Any], block: tuple[int, int]) -> Pattern:
+    rows = max(indptr.size - 1, 0) * block[0] if shape[0] is None else shape[0]
+    check_blocks((rows, shape[1] or 0), block)
+    if indptr.size != rows // block[0] + 1:
+        raise ValueError(
+            f"sparse: the row pointer indptr has length {indptr.size}, but needs {rows // block[0] + 1} for {rows} rows"
+        )
+    lengths = indptr[1:].astype(INT64, copy=False) - indptr[:-1]
+    first, last, shortest, longest = asarray(
+        [indptr[0], indptr[-1], lengths.min(initial=0), lengths.max(initial=0)]
+    ).tolist()
+    if first != 0 or shortest < 0:
+        where = f"starts at {first}" if first else f"falls after row {int((lengths < 0).argmax())}"
+        raise ValueError(f"sparse: the row pointer indptr must start at 0 and stay in order, but it {where}")
+    if not 0 <= last <= indices.size:
+        raise ValueError(f"sparse: the row pointer indptr ends at {last}, but there are {indices.size} indices")
+    indices = indices[:last]  # as in SciPy, entries past the end are spare
+    lowest, highest = asarray([indices.min(initial=0), indices.max(initial=-1)]).tolist()
+    columns = (highest + 1) * block[1] if shape[1] is None else shape[1]
+    if lowest < 0 or highest >= columns // block[1]:
+        unit = "columns" if block[1] == 1 else "columns of blocks"
+        raise ValueError(f"sparse: column index {lowest or highest} is out of range for {columns // block[1]} {unit}")
+    dtype = INT64 if max(rows, columns) >= 2**31 else result_type(indptr, indices)
+    return Pattern(indptr.astype(dtype), indices.astype(dtype), (rows, columns), block, longest)

@@ -1,0 +1,93 @@
+"""Trains Kipf and Welling's two-layer graph convolutional network on the Cora citation graph.
+
+FOLDER holds cora_graph.mtx, cora_features.mtx and cora_labels.txt (one class a line), with nodes in the order of
+the Planetoid split of Yang, Cohen and Salakhutdinov (2016).
+"""
+
+import argparse
+import sys
+from pathlib import Path
+
+import numpy as np
+import scipy.io
+import scipy.sparse
+
+import clarrays as ca
+from clarrays import CLArray
+from clarrays.sparse import csr_array
+
+TRAINING, TEST = slice(0, 140), slice(1708, 2708)
+HIDDEN, DROPOUT, LEARNING_RATE, WEIGHT_DECAY = 16, 0.5, 0.01, 5e-4
+
+
+def load(folder: Path) -> tuple[csr_array, csr_array, CLArray]:
+    """The normalised adjacency matrix with self-loops, the row-normalised features, and the labels."""
+    graph, features = (
+        scipy.sparse.csr_array(scipy.io.mmread(folder / f"cora_{name}.mtx")) for name in ("graph", "features")
+    )
+    labels = np.loadtxt(folder / "cora_labels.txt", int, encoding="utf-8-sig")
+    if not graph.shape[0] == features.shape[0] == len(labels) == TEST.stop:
+        raise ValueError(f"Cora has {TEST.stop} nodes, not {graph.shape[0]}, {features.shape[0]} and {len(labels)}")
+    graph = graph + scipy.sparse.eye_array(len(labels))
+    scaling = scipy.sparse.diags_array(graph.sum(axis=1) ** -0.5)
+    features = scipy.sparse.diags_array(1 / np.maximum(features.sum(axis=1), 1)) @ features
+    return (
+        csr_array(scaling @ graph @ scaling, dtype=ca.float32),
+        csr_array(features, dtype=ca.float32),
+        ca.asarray(labels),
+    )
+
+
+def scores(weights: list[CLArray], graph: csr_array, features: csr_array, hidden_mask: CLArray | float = 1) -> CLArray:
+    hidden = ca.maximum(graph @ (features @ weights[0]), 0) * hidden_mask
+    return graph @ (hidden @ weights[1])
+
+
+def loss(
+    weights: list[CLArray], graph: csr_array, features: csr_array, hidden_mask: CLArray, labels: CLArray
+) -> CLArray:
+    logits = scores(weights, graph, features, hidden_mask)[TRAINING]
+    logits = logits - ca.stop_gradient(logits.max(axis=1, keepdims=True))
+    chosen = ca.take_along_axis(logits, labels[TRAINING, None], axis=1)[:, 0]
+    return (ca.log(ca.exp(logits).sum(axis=1)) - chosen).mean() + WEIGHT_DECAY / 2 * (weights[0] ** 2).sum()
+
+
+def train(graph: csr_array, features: csr_array, labels: CLArray, epochs: int, seed: int) -> float:
+    """Returns the accuracy on the test nodes."""
+    rng = np.random.default_rng(seed)
+
+    def dropout_mask(shape: tuple[int, ...]) -> CLArray:
+        return ca.asarray(rng.random(shape) >= DROPOUT) * np.float32(1 / (1 - DROPOUT))
+
+    shapes = [(features.shape[1], HIDDEN), (HIDDEN, int(labels.max()) + 1)]
+    weights = [ca.asarray(rng.uniform(-1, 1, shape) * np.sqrt(6 / sum(shape)), ca.float32) for shape in shapes]
+    means, variances = ([ca.zeros_like(weight) for weight in weights] for _ in range(2))
+    dropped = features.copy()  # shares the pattern, so it is analysed once
+    for epoch in range(1, epochs + 1):
+        dropped.data = features.data * dropout_mask(features.data.shape)
+        value, gradients = ca.value_and_grad(loss)(weights, graph, dropped, dropout_mask((len(labels), HIDDEN)), labels)
+        for weight, gradient, mean, variance in zip(weights, gradients, means, variances, strict=True):  # Adam
+            mean += 0.1 * (gradient - mean)
+            variance += 0.001 * (gradient**2 - variance)
+            weight -= LEARNING_RATE / (1 - 0.9**epoch) * mean / (ca.sqrt(variance / (1 - 0.999**epoch)) + 1e-8)
+        if epoch % 20 == 0:
+            print(f"epoch {epoch:>3}/{epochs}  loss {float(value):.4f}", flush=True)
+    return float((scores(weights, graph, features).argmax(axis=1) == labels)[TEST].mean())
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path, metavar="FOLDER")
+    parser.add_argument("--epochs", type=int, default=200)
+    parser.add_argument("--seed", type=int, default=0)
+    arguments = parser.parse_args()
+    print(f"device: {ca.default_device().name}", flush=True)
+    try:
+        cora = load(arguments.folder)
+    except (OSError, ValueError) as error:
+        sys.exit(f"cannot read Cora from {arguments.folder}: {error}")
+    print(f"test accuracy: {train(*cora, arguments.epochs, arguments.seed):.1%}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,32 @@
+## A dot product that a team of neighbouring work-items shares. On a CPU a team is one work-item.
+
+<%def name="join_team(shift)">
+    const int team_shift = ${0 if serial else shift}, team_size = 1 << team_shift;
+    const int item = get_local_id(0), member = item & (team_size - 1);
+    const index_t team = get_global_id(0) >> team_shift;
+</%def>
+
+## Leaves in the first member's `total` the sum of `first * second`, two expressions in `at`, for `at` below `length`.
+<%def name="total(product, length, first, second)">
+<% type = product.total %>
+    const index_t length = ${length};
+    ${type.value} total = ${type.zero};
+    _Pragma("unroll 1") for (index_t round = member; round < length; round += 4 * team_size) {
+        ${type.value} firsts[4], seconds[4];
+        UNROLL for (int lane = 0; lane < 4; lane++) {
+            const index_t at = min(round + lane * team_size, length - 1);  // unguarded loads start together
+            firsts[lane] = ${first};
+            seconds[lane] = ${second};
+        }
+        UNROLL for (int lane = 0; lane < 4; lane++)
+            if (round + lane * team_size < length) total = ${product.multiply_add.c_name}(firsts[lane], seconds[lane], total);
+    }
+% if not serial:
+    __local ${type.value} shares[GROUP_SIZE];
+    for (int distance = team_size / 2; distance > 0; distance /= 2) {
+        if (member >= distance && member < 2 * distance) shares[item] = total;
+        barrier(CLK_LOCAL_MEM_FENCE);
+        if (member < distance) total = ${product.add.c_name}(total, shares[item + distance]);
+    }
+% endif
+</%def>
