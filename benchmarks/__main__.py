@@ -15,6 +15,8 @@ GROUPS = {
     "indexing": cases_indexing.CASES,
     "matmul": cases_matmul.cases(),
     "sparse": cases_sparse.cases(),
+    "analysis": cases_sparse.analysis_cases(),
+    "crossover": cases_sparse.crossover_cases(),
 }
 
 

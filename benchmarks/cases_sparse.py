@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import partial
+from dataclasses import replace
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,7 @@ def pruned(rows: int, columns: int, sparsity: float, block: int = 0) -> Any:
     )
 
 
+@cache
 def graph(nodes: int, degree: int, power_law: bool) -> Any:
     """With `power_law`, both ends of an edge are drawn with weights that give degrees an exponent of 2.25."""
     rng, edges = np.random.default_rng(4), nodes * degree
@@ -54,6 +56,39 @@ def _weights(
 def _graph(nodes: int, degree: int, power_law: bool, columns: int | None, target: float) -> Case:
     name = f"{'power-law' if power_law else 'uniform'} graph, {nodes:,} nodes of degree {degree}"
     return _case(name, partial(graph, nodes, degree, power_law), columns, target)
+
+
+def _beside_dense(sparsity: float) -> Case:
+    """Shows where a sparse product stops paying: the peers here run their dense product."""
+    matrix = partial(pruned, 2048, 2048, sparsity)
+    return Case(
+        f"CSR 2048 × 2048, {sparsity:.0%} sparse × 2048, against dense",
+        lambda: [host := matrix(), host.toarray(), *randoms((2048, 2048))],
+        lambda xp, sparse, dense, x: dense @ x,
+        {"clarrays": [lambda ca, sparse, dense, x: sparse @ x], "jax": []},
+    )
+
+
+def analysis_cases() -> list[Case]:
+    """A first product from device arrays, which checks and analyses the pattern, beside a later one."""
+
+    def first_product(ca: Any, a: Any, x: Any) -> Any:
+        return ca.sparse.csr_array((a.data, a.indices.copy(), a.indptr), a.shape) @ x
+
+    matrices = {"CSR 4096 × 4096, 90% sparse": partial(pruned, 4096, 4096, 0.9)}
+    matrices |= {
+        f"{'power-law' if skewed else 'uniform'} graph, 1,000,000 nodes": partial(graph, 1_000_000, 8, skewed)
+        for skewed in (False, True)
+    }
+    alone: Any = {"clarrays": [first_product], "numpy": [], "cupy": [], "torch": [], "jax": []}
+    return [
+        replace(_case(f"analysis and product, {name}", matrix, None, None), forms=alone)
+        for name, matrix in matrices.items()
+    ]
+
+
+def crossover_cases() -> list[Case]:
+    return [_beside_dense(sparsity) for sparsity in (0.7, 0.8, 0.85, 0.9)]
 
 
 def cases() -> list[Case]:

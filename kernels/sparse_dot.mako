@@ -1,28 +1,37 @@
 ## A dot product that a team of neighbouring work-items shares. On a CPU a team is one work-item.
 
-<%def name="join_team(shift)">
+<%def name="join_team(shift, position='get_global_id(0)')">
     const int team_shift = ${0 if serial else shift}, team_size = 1 << team_shift;
     const int item = get_local_id(0), member = item & (team_size - 1);
-    const index_t team = get_global_id(0) >> team_shift;
+    const index_t team = (${position}) >> team_shift;
 </%def>
 
 ## Leaves in the first member's `total` the sum of `first * second`, two expressions in `at`, for `at` below `length`.
-<%def name="total(product, length, first, second)">
-<% type = product.total %>
+## Without `second` it sums `first`.
+<%def name="total(product, length, first, second=None)">
+<%
+    type = product.total
+    def plus_term(first, factor):
+        return f"{product.multiply_add.c_name}({first}, {factor}, total)" if second else f"{product.add.c_name}({first}, total)"
+%>
     const index_t length = ${length};
     ${type.value} total = ${type.zero};
+% if serial:
+    for (index_t at = 0; at < length; at++) total = ${plus_term(first, second)};
+% else:
     _Pragma("unroll 1") for (index_t round = member; round < length; round += 4 * team_size) {
         ${type.value} firsts[4], seconds[4];
         UNROLL for (int lane = 0; lane < 4; lane++) {
             const index_t at = min(round + lane * team_size, length - 1);  // unguarded loads start together
             firsts[lane] = ${first};
+    % if second:
             seconds[lane] = ${second};
+    % endif
         }
         UNROLL for (int lane = 0; lane < 4; lane++)
-            if (round + lane * team_size < length) total = ${product.multiply_add.c_name}(firsts[lane], seconds[lane], total);
+            if (round + lane * team_size < length) total = ${plus_term("firsts[lane]", "seconds[lane]")};
     }
-% if not serial:
-    __local ${type.value} shares[GROUP_SIZE];
+    __local ${type.value} shares[${group_size}];
     for (int distance = team_size / 2; distance > 0; distance /= 2) {
         if (member >= distance && member < 2 * distance) shares[item] = total;
         barrier(CLK_LOCAL_MEM_FENCE);

@@ -26,6 +26,8 @@ typedef struct {
     index_t x_row_stride, x_column_stride, out_row_stride, out_column_stride;
     index_t team_shift;  // a team shares a task
     index_t groups, group_multiplier, group_shift;  // for each tile of columns
+    index_t long_teams, long_groups;  // of `spmm_vector`: the first tasks are the longest, and get larger teams
+    index_t join_shift;
     index_t is_balanced;  // otherwise task i is row i, and `starts` is the row pointer
 } Sizes;
 
@@ -87,11 +89,14 @@ vload${product.width}(0, x_columns[v] + ${row} * sizes.x_row_stride)\
 </%def>
 
 % if form.name == "vector":
+#define LONG_TEAM_SHIFT 5
+
 // For a single column: a team shares one row's entries.
 ${common.kernel(form.group_size)} spmm_vector(${parameters()})
 {
-    ${dot.join_team("sizes.team_shift")}
-    const index_t task = team / BLOCK_ROWS, row = team % BLOCK_ROWS;
+    const bool is_long = get_group_id(0) < sizes.long_groups;
+    ${dot.join_team("is_long ? LONG_TEAM_SHIFT : sizes.team_shift", "get_global_id(0) - (is_long ? 0 : (long)sizes.long_groups * GROUP_SIZE)")}
+    const index_t place = team + (is_long ? 0 : sizes.long_teams), task = place / BLOCK_ROWS, row = place % BLOCK_ROWS;
     ${take_task("task < sizes.tasks")}
 <%
     entry = "(start * BLOCK_COLUMNS + at)"
@@ -191,7 +196,7 @@ ${common.kernel(form.group_size)} spmm_${form.name}(${parameters()})
 % endif
 
 // Here `starts` is a row pointer into `partials`, and `destinations` the long rows, of which there are `count`.
-${common.kernel(join_group_size)} spmm_join(
+${common.kernel(group_size)} spmm_join(
     __global const index_t *starts,
     __global const index_t *destinations,
     __global const ${total.value} *partials,
@@ -199,13 +204,11 @@ ${common.kernel(join_group_size)} spmm_join(
     offset_t count,
     const Sizes sizes)
 {
-    const index_t row_size = BLOCK_ROWS * sizes.columns;
-    const long long_row = get_global_id(0) / row_size;
-    if (long_row >= count) return;
-    const index_t within = get_global_id(0) - long_row * row_size, end = starts[long_row + 1];
-    ${total.value} total = ${total.zero};
-    _Pragma("unroll 8") for (long segment = starts[long_row]; segment < end; segment++)
-        total = ${product.add.c_name}(total, partials[segment * row_size + within]);
+    ${dot.join_team("sizes.join_shift")}
+    const index_t row_size = BLOCK_ROWS * sizes.columns, long_row = team / row_size, within = team % row_size;
+    const long first = long_row < count ? starts[long_row] : 0;
+    ${dot.total(product, "long_row < count ? starts[long_row + 1] - first : 0", "partials[(first + at) * row_size + within]")}
+    if (member > 0 || long_row >= count) return;
     const index_t row = destinations[long_row] * BLOCK_ROWS + within / sizes.columns;
     ${product.store("out + out_offset", "row * sizes.out_row_stride + within % sizes.columns * sizes.out_column_stride", "total")};
 }

@@ -14,6 +14,7 @@ from clarrays._primitives.sort import stable_order
 
 # A row is cut into segments if it has more entries than these, and than this many times the mean.
 _SHORTEST_SEGMENT, _LONGEST_SEGMENT, _UNEVEN = 128, 4096, 4
+_LONG_TASK = 24
 
 
 class Tasks(NamedTuple):
@@ -25,6 +26,7 @@ class Tasks(NamedTuple):
     long_rows: CLArray
     segment_pointer: CLArray  # for each long row, its first row of partial results
     segments: int
+    long_tasks: int  # how many of the first ones are worth a larger team
 
 
 class Pattern:
@@ -77,7 +79,9 @@ class Pattern:
     @cached_property
     def tasks(self) -> Tasks | None:
         """Long rows cut into segments, and all sorted by length so that neighbours end together. None for even rows."""
-        if self.longest <= self.segment_length:
+        # A CPU has so few cores that only a row which is much of one core's share matters.
+        is_minor = self.device._serial and 8 * self.device.compute_units * self.longest < self.blocks
+        if self.longest <= self.segment_length or is_minor:
             return None
         counts = ca.maximum(-(-self.lengths // self.segment_length), 1)
         rows = ca.repeat(ca.arange(self.rows, device=self.device), counts)
@@ -86,7 +90,10 @@ class Pattern:
         ends = ca.minimum(starts + self.segment_length, self.indptr[1:][rows])
         is_segment = counts[rows] > 1
         destinations = ca.where(is_segment, -is_segment.cumsum(), rows)
-        order = stable_order(self.segment_length - (ends - starts), self.segment_length + 1)
+        order = (
+            ... if self.device._serial else stable_order(self.segment_length - (ends - starts), self.segment_length + 1)
+        )
+        long_tasks = 0 if self.device._serial else int((ends - starts > _LONG_TASK // self.block[1]).sum())
         long_rows = ca.flatnonzero(counts > 1)
         pointer = ca.pad(counts[long_rows].cumsum(), (1, 0))
-        return Tasks(starts[order], ends[order], destinations[order], long_rows, pointer, int(pointer[-1]))
+        return Tasks(starts[order], ends[order], destinations[order], long_rows, pointer, int(pointer[-1]), long_tasks)

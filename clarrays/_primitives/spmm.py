@@ -22,6 +22,7 @@ from clarrays._runtime.device import Device
 from clarrays._runtime.programs import program
 
 _MOST_PLANS = 64  # for one pattern
+_LONG_TEAM = 32
 
 
 def spmm(pattern: Pattern, data: CLArray, x: CLArray, out: CLArray | None = None, *, padded: bool = False) -> CLArray:
@@ -133,17 +134,24 @@ class _SpmmPlan:
             block=pattern.block,
             form=form,
             wide=wide,
-            join_group_size=group_size(device),
+            group_size=group_size(device),
         )
 
         def buffers(*arrays: CLArray) -> list[Any]:
             return [pattern.for_kernel(array, wide)._storage.buffer for array in arrays]
 
         count = tasks.starts.size if tasks else pattern.rows
-        groups = ceil_div(count * (pattern.block[0] // form.item_rows) * team, form.group_size)
-        tiles = ceil_div(columns, team * form.vectors * width)
+        teams, long_groups = count * (pattern.block[0] // form.item_rows), 0
+        if tasks and form.name == "vector" and team < _LONG_TEAM:
+            long_groups = tasks.long_tasks * pattern.block[0] * _LONG_TEAM // form.group_size
+        long_teams = long_groups * form.group_size // _LONG_TEAM
+        groups = long_groups + ceil_div((teams - long_teams) * team, form.group_size)
+        tiles, row_size = ceil_div(columns, team * form.vectors * width), pattern.block[0] * columns
+        join_team = _LONG_TEAM if row_size < _LONG_TEAM and not device._serial else 1
         fields = [count, pattern.blocks, columns, *x.strides, *result.strides, log2(team), groups]
-        self._struct = pack([*fields, *division(groups, wide), bool(tasks)], wide)
+        self._struct = pack(
+            [*fields, *division(groups, wide), long_teams, long_groups, log2(join_team), bool(tasks)], wide
+        )
         self._kernel, self._sizes = (
             built.kernel(f"spmm_{form.name}"),
             ((groups * tiles * form.group_size,), (form.group_size,)),
@@ -151,9 +159,11 @@ class _SpmmPlan:
         self._pattern = buffers(*(tasks[:3] if tasks else [pattern.indptr] * 3), pattern.indices)
         self._partial_bytes = 0
         if tasks:
-            row_size = pattern.block[0] * columns
             self._partial_bytes, self._long_rows = tasks.segments * row_size * x.dtype.itemsize, tasks.long_rows.size
-            self._join, self._join_sizes = built.kernel("spmm_join"), launch_shape(device, self._long_rows * row_size)
+            self._join, self._join_sizes = (
+                built.kernel("spmm_join"),
+                launch_shape(device, self._long_rows * row_size * join_team),
+            )
             self._segments = buffers(tasks.segment_pointer, tasks.long_rows)
 
     def run(self, inputs: Sequence[Any], out: CLArray | None) -> CLArray:

@@ -12,10 +12,9 @@ from clarrays._runtime.device import GROUP_SIZE, Device
 
 _STAGED_BYTES = 8192
 _CPU_GROUP_SIZE = 16
-_WIDEST_TEAM, _VECTORS = 32, 1
-_BLOCK_TEAM, _BLOCK_VECTORS, _MOST_ITEM_ROWS = 32, 1, 16
-_ENTRIES_PER_ITEM = 4
-_STAGES_BLOCKS_FROM = 16  # elements
+_ENTRIES_PER_ITEM = 2
+# Staging pays where a row has this many values for each row of the result, or a block this many.
+_STAGED_ROW, _STAGED_BLOCK = 128, 64
 
 
 class Form(NamedTuple):
@@ -67,11 +66,12 @@ def choose(device: Device, pattern: Pattern, x: Layout, is_aligned: bool, padded
             return Choice(Form("padded", rows // item_rows, item_rows, vectors, staged), width, 1)
         return Choice(Form(name, _CPU_GROUP_SIZE, item_rows, vectors), width, 1)
 
-    item_rows = _largest_divisor(rows, _MOST_ITEM_ROWS if dtype.itemsize * width <= 16 else 4)
-    widest, vectors = (_WIDEST_TEAM, _VECTORS) if is_csr else (_BLOCK_TEAM, _BLOCK_VECTORS)
-    vectors = vectors if row_vectors >= widest * vectors else 1
-    team, parts = min(next_power_of_two(row_vectors), widest), rows // item_rows
-    stages = padded or (rows * columns >= _STAGES_BLOCKS_FROM and team == widest)
-    if stages and staged and widest * parts <= GROUP_SIZE:
-        return Choice(Form("padded", widest * parts, item_rows, vectors, staged), width, widest)
-    return Choice(Form(name, GROUP_SIZE, item_rows, vectors), width, team)
+    item_rows = _largest_divisor(rows, 8)
+    team, parts = min(next_power_of_two(row_vectors), 32 if is_csr else 64), rows // item_rows
+    pays = team >= 32 and (pattern.mean_length >= _STAGED_ROW if is_csr else rows * columns >= _STAGED_BLOCK)
+    if (padded or pays) and staged and parts * 32 <= GROUP_SIZE:
+        team = max(team, 32) if parts * team <= GROUP_SIZE else 32
+        return Choice(Form("padded", team * parts, item_rows, 1, staged), width, team)
+    if is_csr and width > 1 and row_vectors >= 16:  # a narrow tile of x stays in the cache for longer
+        return Choice(Form(name, GROUP_SIZE, 1, 2), width, 8)
+    return Choice(Form(name, GROUP_SIZE, item_rows), width, min(team, 32))
