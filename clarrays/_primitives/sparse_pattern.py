@@ -78,7 +78,10 @@ class Pattern:
 
     @cached_property
     def tasks(self) -> Tasks | None:
-        """Long rows cut into segments, and all sorted by length so that neighbours end together. None for even rows."""
+        """Long rows cut into segments, and long tasks sorted by length so that neighbours end together.
+
+        None for even rows.
+        """
         # A CPU has so few cores that only a row which is much of one core's share matters.
         is_minor = self.device._serial and 8 * self.device.compute_units * self.longest < self.blocks
         if self.longest <= self.segment_length or is_minor:
@@ -90,10 +93,12 @@ class Pattern:
         ends = ca.minimum(starts + self.segment_length, self.indptr[1:][rows])
         is_segment = counts[rows] > 1
         destinations = ca.where(is_segment, -is_segment.cumsum(), rows)
-        order = (
-            ... if self.device._serial else stable_order(self.segment_length - (ends - starts), self.segment_length + 1)
-        )
-        long_tasks = 0 if self.device._serial else int((ends - starts > _LONG_TASK // self.block[1]).sum())
+        order: Any = ...
+        long_tasks = 0
+        if not self.device._serial:  # short tasks keep their order, in which they read memory best
+            lengths, shortest = ends - starts, _LONG_TASK // self.block[1]
+            order = stable_order(self.segment_length - ca.maximum(lengths, shortest), self.segment_length + 1)
+            long_tasks = int((lengths > shortest).sum())
         long_rows = ca.flatnonzero(counts > 1)
         pointer = ca.pad(counts[long_rows].cumsum(), (1, 0))
         return Tasks(starts[order], ends[order], destinations[order], long_rows, pointer, int(pointer[-1]), long_tasks)

@@ -13,8 +13,11 @@ from clarrays._runtime.device import GROUP_SIZE, Device
 _STAGED_BYTES = 8192
 _CPU_GROUP_SIZE = 16
 _ENTRIES_PER_ITEM = 2
-# Staging pays where a row has this many values for each row of the result, or a block this many.
-_STAGED_ROW, _STAGED_BLOCK = 128, 64
+_ITEMS_PER_COMPUTE_UNIT = 2048
+_SHORT_OPERAND = 2048  # rows, of which the cache holds a wider tile
+# Staging pays for blocks of this many values, and for rows this long and this full. Fewer staged rows run at once,
+# so sparser ones would share too little of the dense operand in the cache.
+_STAGED_BLOCK, _STAGED_ROW, _STAGED_DENSITY = 64, 128, 0.15
 
 
 class Form(NamedTuple):
@@ -54,7 +57,8 @@ def choose(device: Device, pattern: Pattern, x: Layout, is_aligned: bool, padded
     staged = _staged_blocks(pattern, dtype)
     if x.shape[1] == 1 and not (padded and staged):
         length = ceil_div(int(min(pattern.mean_length, pattern.segment_length) * columns), _ENTRIES_PER_ITEM)
-        team = 1 if device._serial else min(next_power_of_two(length), GROUP_SIZE)
+        enough = next_power_of_two(_ITEMS_PER_COMPUTE_UNIT * device.compute_units // (2 * pattern.shape[0]))
+        team = 1 if device._serial else min(next_power_of_two(length), max(enough, 32), GROUP_SIZE)
         return Choice(Form("vector", group_size(device)), 1, team)
 
     width, is_csr = _vector_width(device, x, is_aligned), pattern.block == (1, 1)
@@ -68,10 +72,13 @@ def choose(device: Device, pattern: Pattern, x: Layout, is_aligned: bool, padded
 
     item_rows = _largest_divisor(rows, 8)
     team, parts = min(next_power_of_two(row_vectors), 32 if is_csr else 64), rows // item_rows
-    pays = team >= 32 and (pattern.mean_length >= _STAGED_ROW if is_csr else rows * columns >= _STAGED_BLOCK)
+    is_full = pattern.mean_length >= max(_STAGED_ROW, _STAGED_DENSITY * pattern.shape[1])
+    pays = team >= 32 and (is_full if is_csr else rows * columns >= _STAGED_BLOCK)
     if (padded or pays) and staged and parts * 32 <= GROUP_SIZE:
         team = max(team, 32) if parts * team <= GROUP_SIZE else 32
         return Choice(Form("padded", team * parts, item_rows, 1, staged), width, team)
-    if is_csr and width > 1 and row_vectors >= 16:  # a narrow tile of x stays in the cache for longer
-        return Choice(Form(name, GROUP_SIZE, 1, 2), width, 8)
+    if (
+        is_csr and width > 1 and row_vectors >= _ROW_TEAM * _ROW_VECTORS
+    ):  # a narrow tile of x stays in the cache for longer
+        return Choice(Form(name, GROUP_SIZE, 1, _ROW_VECTORS), width, _ROW_TEAM)
     return Choice(Form(name, GROUP_SIZE, item_rows), width, min(team, 32))

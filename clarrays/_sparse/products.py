@@ -60,10 +60,10 @@ def matmul(
         data, x = (array.astype(requested(dtype, x.device), casting=casting, copy=False) for array in (data, x))
     data, x = _in_one_dtype(data, x)
     product = primitives.spmm if on_left else primitives.spmm_transposed
-    columns = x if x.ndim == 2 else x[:, None]
+    columns = x if x.ndim == 2 else x._view(x._layout.permuted([0, None]))
     if out is None:
         result = product(matrix._pattern, data, columns)
-        return result.reshape(kept) if x.ndim == 1 else result if on_left else result.T
+        return result._view(result._layout.permuted([0])) if x.ndim == 1 else result if on_left else result.T
     shape = (kept, *x.shape[1:])[:: 1 if on_left else -1]
     if out.shape != shape:
         raise ValueError(f"matmul: the result has shape {shape}, but the output has shape {out.shape}")
