@@ -23,7 +23,6 @@ from clarrays._reductions import sum
 from clarrays._runtime.device import Device
 from clarrays._runtime.settings import is_deterministic
 from clarrays._sparse import products as sparse
-from clarrays._sparse.arrays import SparseArray
 from clarrays._ufuncs.arithmetic import multiply
 
 _DTYPES = like(np.matmul)
@@ -72,7 +71,7 @@ def matmul(
     The kernel writes straight into `out`, whatever its strides and dtype, and `out` itself is returned.
     """
     if type(a) is not CLArray or type(b) is not CLArray:
-        if isinstance(a, SparseArray) or isinstance(b, SparseArray):
+        if sparse.is_sparse(a) or sparse.is_sparse(b):
             return sparse.matmul(a, b, out, casting=casting, dtype=dtype)
         a, b = as_arrays([a, b])
     out, device = as_output("matmul", out), a._storage.device

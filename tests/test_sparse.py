@@ -1,3 +1,4 @@
+import copy
 import gc
 
 import numpy as np
@@ -63,7 +64,8 @@ def test_either_side_any_strides_and_out(each_form, block, rng):
         x, device = view(wide), view(ca.asarray(wide))
         assert_same(matrix @ device[..., :columns].T, host @ x[..., :columns].T)
         assert_same(device[..., :rows] @ matrix, x[..., :rows] @ host)
-    assert_same(wide[:, :rows] @ matrix, wide[:, :rows] @ host)
+    assert_same(wide[:, :rows] @ copy.deepcopy(matrix), wide[:, :rows] @ host)
+    assert_same(ca.matmul(wide[:, :rows], host), wide[:, :rows] @ host)
     x, out = ca.asarray(wide[:, :columns].T.copy()), ca.ones((40, rows), "float64").T[::-1]
     matrix @ x
     with ca.profile() as p:

@@ -77,8 +77,7 @@ def choose(device: Device, pattern: Pattern, x: Layout, is_aligned: bool, padded
     if (padded or pays) and staged and parts * 32 <= GROUP_SIZE:
         team = max(team, 32) if parts * team <= GROUP_SIZE else 32
         return Choice(Form("padded", team * parts, item_rows, 1, staged), width, team)
-    if (
-        is_csr and width > 1 and row_vectors >= _ROW_TEAM * _ROW_VECTORS
-    ):  # a narrow tile of x stays in the cache for longer
-        return Choice(Form(name, GROUP_SIZE, 1, _ROW_VECTORS), width, _ROW_TEAM)
+    if is_csr and width > 1 and row_vectors >= 16:  # a narrow tile of x stays in the cache for longer
+        team = 16 if x.shape[0] <= _SHORT_OPERAND and row_vectors >= 32 else 8
+        return Choice(Form(name, GROUP_SIZE, vectors=2), width, team)
     return Choice(Form(name, GROUP_SIZE, item_rows), width, min(team, 32))

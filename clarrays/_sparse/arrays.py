@@ -132,6 +132,9 @@ class SparseArray:
     def copy(self) -> Self:
         return self._of(self._pattern, self._blocks.copy())
 
+    def __deepcopy__(self, memo: object) -> Self:
+        return self.copy()  # the pattern never changes, so it is shared
+
     def __mul__(self, scalar: Any) -> Self:
         return self._of(self._pattern, self._blocks * scalar) if _is_scalar(scalar) else NotImplemented
 

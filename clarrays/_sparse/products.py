@@ -12,17 +12,23 @@ from clarrays._core.array import CLArray
 from clarrays._core.dtypes import computed_as, requested
 from clarrays._creation import asarray
 from clarrays._data_types import result_type
-from clarrays._operands import as_arrays, as_output
+from clarrays._operands import as_arrays, as_output, device_of
 from clarrays._primitives import spmm as primitives
+from clarrays._runtime.device import Device
 from clarrays._sparse import conversion
 from clarrays._sparse.arrays import SparseArray, bsr_array, csr_array
 from clarrays._sparse.construction import from_compressed
 
 
-def _ours(matrix: Any) -> SparseArray:
+def is_sparse(x: Any) -> bool:
+    """Whether `x` is one of ours or of SciPy's."""
+    return hasattr(x, "tocsr")
+
+
+def _ours(matrix: Any, device: Device | None = None) -> SparseArray:
     if isinstance(matrix, SparseArray):
         return matrix
-    return bsr_array(matrix) if getattr(matrix, "format", None) == "bsr" else csr_array(matrix)
+    return (bsr_array if getattr(matrix, "format", None) == "bsr" else csr_array)(matrix, device=device)
 
 
 def _beside(name: str, matrix: SparseArray, dense: Any) -> CLArray:
@@ -43,6 +49,8 @@ def matmul(
     a: Any, b: Any, /, out: Any = None, *, casting: str = "same_kind", dtype: DTypeLike | None = None
 ) -> CLArray:
     """`a @ b`, where one is sparse and the other a dense vector or matrix. The kernel writes straight into `out`."""
+    if not isinstance(a, SparseArray) and not isinstance(b, SparseArray):
+        a, b = [_ours(x, device_of([a, b])) if is_sparse(x) else x for x in (a, b)]
     on_left = isinstance(a, SparseArray)
     if on_left == isinstance(b, SparseArray):
         raise TypeError("matmul: needs one sparse and one dense operand; convert the other with toarray()")
@@ -115,7 +123,7 @@ def pad_sparse_matrix(matrix: Any, multiple: int | None = None) -> SparseArray:
 
 def sddmm(pattern: Any, a: Any, b: Any) -> SparseArray:
     """`a @ b` at the stored positions of the sparse array `pattern`, whose own values are ignored."""
-    matrix = _ours(pattern)
+    matrix = _ours(pattern, device_of([a, b]))
     a, b = _beside("sddmm", matrix, a), _beside("sddmm", matrix, b)
     if a.ndim != 2 or b.ndim != 2 or a.shape[1] != b.shape[0] or (a.shape[0], b.shape[1]) != matrix.shape:
         raise ValueError(
