@@ -23,7 +23,8 @@ HIDDEN, DROPOUT, LEARNING_RATE, WEIGHT_DECAY = 16, 0.5, 0.01, 5e-4
 def load(folder: Path) -> tuple[csr_array, csr_array, CLArray]:
     """The normalised adjacency matrix with self-loops, the row-normalised features, and the labels."""
     graph, features = (
-        scipy.sparse.csr_array(scipy.io.mmread(folder / f"cora_{name}.mtx")) for name in ("graph", "features")
+        scipy.sparse.csr_array(scipy.io.mmread(folder / f"cora_{name}.mtx", spmatrix=False))
+        for name in ("graph", "features")
     )
     labels = np.loadtxt(folder / "cora_labels.txt", int, encoding="utf-8-sig")
     if not graph.shape[0] == features.shape[0] == len(labels) == TEST.stop:

@@ -227,7 +227,7 @@ def test_bad_input_is_named(make, message):
 
 @pytest.mark.parametrize("path", sorted(DATA.glob("*.mtx")), ids=lambda path: path.stem)
 def test_real_matrices(path, rng):
-    host = sp.csr_array(scipy.io.mmread(path))
+    host = sp.csr_array(scipy.io.mmread(path, spmatrix=False))
     matrix = sparse.csr_array(host)
     x, y = sample(rng, (host.shape[1], 10), "float64"), sample(rng, host.shape[0], "float64")
     scale = 2 * max(abs(host).sum(axis).max() for axis in (0, 1))
