@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from clarrays._core.array import CLArray, allocate
 from clarrays._core.dtypes import DType
 from clarrays._core.layout import Layout, Shape, broadcast_shapes, contiguous
-from clarrays._core.op import Backward, Op
+from clarrays._core.op import Backward
 from clarrays._core.upward import ca
 from clarrays._primitives.atomics import can_be_atomic
+from clarrays._primitives.bilinear import Bilinear
 from clarrays._primitives.map import MapPlan, map_op
 from clarrays._primitives.map_launch import Launch
 from clarrays._primitives.matmul_forms import (
@@ -30,7 +31,7 @@ from clarrays._runtime.device import Device
 
 
 @dataclass(frozen=True)
-class Matmul(Op):
+class Matmul(Bilinear):
     """Its inputs have at least two axes each, and matching, non-empty inner ones."""
 
     dtype: DType
@@ -45,11 +46,8 @@ class Matmul(Op):
         shape = (*broadcast_shapes("matmul", [a.shape[:-2], b.shape[:-2]]), a.shape[-2], b.shape[-1])
         return _Plan(device, self, a, b, out or contiguous(self.dtype, shape), is_users=out is not None)
 
-    def gradient_reads(self, wanted: Collection[int], count: int) -> Collection[int]:
-        return [1 - position for position in wanted]
-
     def backward(self, call: Backward, gradient: CLArray) -> None:
-        a, b = (x.conj() if x is not None and x.dtype.kind == "c" else x for x in call.inputs)
+        a, b = self.conjugated_inputs(call)
         if call.wants(0):
             call.accumulate(0, _summed_product(gradient, b.mT, call.shape(0)))
         if call.wants(1):

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from clarrays._core.dtypes import DType, computed_as
 from clarrays._core.layout import Layout, contiguous
-from clarrays._primitives.walk import Axes, ceil_div
+from clarrays._primitives.walk import Axes, any_is_wide, ceil_div
 
 
 class Side(NamedTuple):
@@ -41,7 +41,7 @@ class Problem(NamedTuple):
         whole = [a.strides_within((*stack, m, k)), b.strides_within((*stack, k, n)), result.strides]
         (a_m, a_k), (b_k, b_n), (out_m, out_n) = (strides[-2:] for strides in whole)
         batch = Axes(tuple(stack), (*(strides[:-2] for strides in whole), (0,) * len(stack))).merged()
-        wide = any(Axes(x.shape, (x.strides,)).is_wide for x in (a, b, result))
+        wide = any_is_wide(a, b, result)
         sides = Side(a.dtype, m, a_m, a_k, out_m), Side(b.dtype, n, b_n, b_k, out_n)
         return Problem(dtype, result.dtype, *sides, k, k, batch, wide)
 

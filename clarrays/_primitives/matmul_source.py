@@ -7,11 +7,11 @@ from functools import reduce
 from typing import NamedTuple
 
 from clarrays._core.dtypes import FLOAT16, DType, computed_as
+from clarrays._core.upward import ca
 from clarrays._primitives.c_types import CType
 from clarrays._primitives.expression import ROUND_TO_HALF, Function, Functions, conversion
 from clarrays._primitives.scalar import ScalarOp, promoted
 
-_ADD = ScalarOp("add", promoted, {"b": "x | y", "iu": "(U)x + (U)y", "fc": "x + y"})
 _MULTIPLY_ADD = ScalarOp(
     "multiply_add",
     promoted,
@@ -68,7 +68,7 @@ class Product(NamedTuple):
 
     @property
     def add(self) -> Function:
-        return _ADD.function([self.total.dtype] * 3)
+        return ca.add._scalar.function([self.total.dtype] * 3)
 
     @property
     def out_casts(self) -> tuple[Function, ...]:

@@ -12,7 +12,7 @@ from clarrays._core.layout import Layout, contiguous
 from clarrays._core.op import Backward, Op
 from clarrays._core.upward import ca
 from clarrays._primitives.c_types import raw_type
-from clarrays._primitives.walk import Axes, group_size, launch_shape, streaming_lanes
+from clarrays._primitives.walk import Axes, any_is_wide, group_size, launch_shape, streaming_lanes
 from clarrays._runtime.device import Device
 from clarrays._runtime.programs import program
 
@@ -51,7 +51,7 @@ class _Plan:
             return
         strides = on_axis(0, source.strides), on_axis(1, [0] * len(source.shape)), self._result.strides
         axes = Axes(self._result.shape, strides).merged()
-        wide = axes.is_wide or Axes(source.shape, (source.strides,)).is_wide
+        wide = axes.is_wide or any_is_wide(source)
         lanes = streaming_lanes(device, axes.rank, source.dtype.itemsize)
         self._kernel = program(
             device,

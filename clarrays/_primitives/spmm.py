@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,14 +10,24 @@ from clarrays._core.array import CLArray, allocate, array_arguments
 from clarrays._core.bind import bind
 from clarrays._core.dtypes import DType
 from clarrays._core.layout import Layout, contiguous
-from clarrays._core.op import Backward, Op, Plan
+from clarrays._core.op import Backward, Plan
+from clarrays._primitives.bilinear import Bilinear
 from clarrays._primitives.c_types import CType
 from clarrays._primitives.map import map_op
 from clarrays._primitives.matmul_source import Factor, Product
 from clarrays._primitives.scalar import COPY
 from clarrays._primitives.sparse_pattern import Pattern
 from clarrays._primitives.spmm_forms import choose
-from clarrays._primitives.walk import Axes, ceil_div, division, group_size, launch_shape, log2, next_power_of_two, pack
+from clarrays._primitives.walk import (
+    any_is_wide,
+    ceil_div,
+    division,
+    group_size,
+    launch_shape,
+    log2,
+    next_power_of_two,
+    pack,
+)
 from clarrays._runtime.device import Device
 from clarrays._runtime.programs import program
 
@@ -59,7 +69,7 @@ def _is_reread_across(pattern: Pattern, x: CLArray) -> bool:
 
 
 @dataclass(frozen=True)
-class _SparseOp(Op):
+class _SparseOp(Bilinear):
     pattern: Pattern
 
     keeps_plans = True
@@ -72,13 +82,6 @@ class _SparseOp(Op):
             self.pattern.plans.clear()
         return self.pattern.plans, (type(self), *list(vars(self).values())[1:])
 
-    def gradient_reads(self, wanted: Collection[int], count: int) -> Collection[int]:
-        return [1 - position for position in wanted]
-
-
-def _conjugates(call: Backward) -> list[Any]:
-    return [x.conj() if x is not None and x.dtype.kind == "c" else x for x in call.inputs]
-
 
 @dataclass(frozen=True)
 class _Spmm(_SparseOp):
@@ -90,7 +93,7 @@ class _Spmm(_SparseOp):
         return _SpmmPlan(device, self, x, out or contiguous(x.dtype, (self.pattern.shape[0], x.shape[1])))
 
     def backward(self, call: Backward, gradient: CLArray) -> None:
-        data, x = _conjugates(call)
+        data, x = self.conjugated_inputs(call)
         dtype = (x if data is None else data).dtype
         gradient = (gradient if dtype.kind == "c" else gradient.real).astype(dtype, copy=False)
         if call.wants(0):
@@ -104,7 +107,7 @@ class _Sddmm(_SparseOp):
         return _SddmmPlan(device, self.pattern, *inputs)
 
     def backward(self, call: Backward, gradient: CLArray) -> None:
-        a, b = _conjugates(call)
+        a, b = self.conjugated_inputs(call)
         if call.wants(0):
             call.accumulate(0, spmm(self.pattern, gradient, b.T))
         if call.wants(1):
@@ -115,17 +118,14 @@ def _product(dtype: DType, out: DType, width: int = 1) -> Product:
     return Product(Factor.of(dtype, dtype), None, CType(out), dtype, 0, width)
 
 
-def _is_wide(pattern: Pattern, *layouts: Layout) -> bool:
-    return pattern.is_wide or any(Axes(layout.shape, (layout.strides,)).is_wide for layout in layouts)
-
-
 class _SpmmPlan:
     def __init__(self, device: Device, op: _Spmm, x: Layout, result: Layout) -> None:
         pattern, columns = op.pattern, x.shape[1]
-        self._device, self._result, self._is_zero = device, result, not pattern.blocks or not result.size
-        if self._is_zero:
+        self._device, self._result = device, result
+        self._clear = None if pattern.blocks and result.size else map_op(COPY).plan(device, [int], result)
+        if self._clear:
             return
-        wide, tasks = _is_wide(pattern, x, result), pattern.tasks
+        wide, tasks = pattern.is_wide or any_is_wide(x, result), pattern.tasks
         form, width, team = choose(device, pattern, x, op.is_aligned, op.padded)
         built = program(
             device,
@@ -168,9 +168,8 @@ class _SpmmPlan:
 
     def run(self, inputs: Sequence[Any], out: CLArray | None) -> CLArray:
         result = allocate(self._device, self._result) if out is None else out
-        if self._is_zero:
-            map_op(COPY).plan(self._device, [int], self._result).run([0], result)
-            return result
+        if self._clear:
+            return self._clear.run([0], result)
         partials, target = self._device._queue.memory.allocate(self._partial_bytes), array_arguments(result)
         self._kernel.launch(*self._sizes, [*self._pattern, *array_arguments(*inputs), partials, *target, self._struct])
         if self._partial_bytes:
@@ -183,7 +182,7 @@ class _SddmmPlan:
         self._device, self._result = device, contiguous(a.dtype, (pattern.blocks, *pattern.block))
         if not pattern.blocks:
             return
-        wide, k = _is_wide(pattern, a, b), a.shape[1]
+        wide, k = pattern.is_wide or any_is_wide(a, b), a.shape[1]
         team = 1 if device._serial else min(next_power_of_two(ceil_div(k, 4)), 32)
         self._kernel = program(
             device,

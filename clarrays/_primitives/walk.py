@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from clarrays._core.dtypes import INT32, INT64, DType
-from clarrays._core.layout import Shape
+from clarrays._core.layout import Layout, Shape
 from clarrays._runtime.device import GROUP_SIZE, Device
 
 # 32-bit indices serve below this; the margin is for work-items that a launch is padded with.
@@ -154,6 +154,11 @@ class Axes(NamedTuple):
         """The walk of a kernel that visits each element once."""
         axis = self.lane_axis(lanes, innermost=device._serial)
         return self.walk(wide, lanes, axis, 1 if device._serial else self.run_length(axis, lanes, GROUP_SIZE))
+
+
+def any_is_wide(*layouts: Layout) -> bool:
+    """Whether one of these takes 64-bit indices on its own."""
+    return any(Axes(layout.shape, (layout.strides,)).is_wide for layout in layouts)
 
 
 def streaming_lanes(device: Device, rank: int, itemsize: int) -> int:
