@@ -7,7 +7,7 @@ import re
 import statistics
 
 import clarrays as ca
-from benchmarks import cases_core, cases_indexing, cases_matmul, cases_sparse, libraries
+from benchmarks import cases_core, cases_indexing, cases_matmul, cases_sparse, cases_special, libraries
 from benchmarks.harness import Case, Timing, measure, randoms, seconds_per_call
 
 GROUPS = {
@@ -17,6 +17,7 @@ GROUPS = {
     "sparse": cases_sparse.cases(),
     "analysis": cases_sparse.analysis_cases(),
     "crossover": cases_sparse.crossover_cases(),
+    "special": cases_special.CASES,
 }
 
 

@@ -199,7 +199,7 @@ from clarrays._ufuncs.transcendental import (
     tanh,
 )
 
-from clarrays import linalg, sparse  # isort: skip
+from clarrays import linalg, sparse, special  # isort: skip
 
 __version__ = "0.1.0"
 
@@ -398,7 +398,7 @@ __all__ = [
     "signbit",
     "sin",
     "sinh",
-    "spacing", "sparse",
+    "spacing", "sparse", "special",
     "split",
     "sqrt",
     "square",

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -29,12 +29,22 @@ class Ufunc:
         vectorises: bool = False,
         output: int = 0,
     ) -> None:
-        self.__name__ = numpy_ufunc.__name__
-        self.__doc__ = f"`numpy.{self.__name__}` on the device, with `out`, `where`, `dtype`, `casting` and `order`."
-        self.nin = numpy_ufunc.nin
-        rules = gradients or [None] * self.nin
-        self._scalar = ScalarOp(self.__name__, like(numpy_ufunc, output), code, rules, vectorises)
-        self._plain = map_op(self._scalar)
+        name, rules = numpy_ufunc.__name__, gradients or [None] * numpy_ufunc.nin
+        self._define(
+            ScalarOp(name, like(numpy_ufunc, output), code, rules, vectorises), f"`numpy.{name}` on the device."
+        )
+
+    @classmethod
+    def _of(cls, scalar: ScalarOp, summary: str) -> Self:
+        """One that NumPy does not have."""
+        ufunc = cls.__new__(cls)
+        ufunc._define(scalar, summary)
+        return ufunc
+
+    def _define(self, scalar: ScalarOp, summary: str) -> None:
+        self.__name__, self.nin = scalar.name, len(scalar.gradients)
+        self.__doc__ = f"{summary}\n\nIt takes `out`, `where`, `dtype`, `casting` and `order`."
+        self._scalar, self._plain = scalar, map_op(scalar)
 
     def __repr__(self) -> str:
         return f"<clarrays ufunc {self.__name__!r}>"

@@ -1,0 +1,52 @@
+"""The gamma family, on arguments between 0.01 and 20."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+
+from benchmarks.harness import Case, Form, randoms
+
+_MODULES = {
+    "clarrays": "clarrays.special",
+    "cupy": "cupyx.scipy.special",
+    "torch": "torch.special",
+    "jax": "jax.scipy.special",
+    "numpy": "scipy.special",
+}
+
+
+def special_forms(call: Callable[..., Any]) -> dict[str, list[Form]]:
+    """For each library, `call` with its module of special functions in place of its namespace."""
+
+    def form(module: str) -> Form:
+        return lambda xp, *arrays: call(import_module(module), *arrays)
+
+    return {library: [form(module)] for library, module in _MODULES.items()}
+
+
+def positive_randoms(shape: tuple[int, ...], dtype: Any = np.float32) -> np.ndarray:
+    (x,) = randoms(shape, dtype=dtype)
+    return x * 20 + 5.01
+
+
+def _case(name: str, millions: int, dtype: str, call: Callable[..., Any], target: float | None) -> Case:
+    forms = special_forms(call)
+    return Case(
+        f"{name}, {millions} M {dtype}",
+        lambda: [positive_randoms((millions * 1_000_000,), dtype)],
+        forms["numpy"][0],
+        forms,
+        target,
+    )
+
+
+CASES = [
+    _case("gammaln", 36, "float32", lambda special, x: special.gammaln(x), 1.1),
+    _case("digamma", 36, "float32", lambda special, x: special.digamma(x), 2),
+    _case("digamma", 36, "float64", lambda special, x: special.digamma(x), 1.3),
+    _case("trigamma", 9, "float32", lambda special, x: special.polygamma(1, x), 1.3),
+]

@@ -1,0 +1,107 @@
+"""The gamma and beta functions, and the derivatives of their logarithms."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from clarrays._core.array import CLArray
+from clarrays._core.dtypes import DType, inferred
+from clarrays._core.upward import ca
+from clarrays._creation import arange, asarray
+from clarrays._primitives.scalar import Operand, ScalarOp, flat
+from clarrays._special.records import real_loop, special
+from clarrays._ufuncs.ufunc import Ufunc
+
+gamma = special("gamma", "The gamma function.", "real_gamma(x)", lambda g, x, out: g * out * digamma(x))
+gammaln = special("gammaln", "log |gamma(x)|.", "real_gammaln(x)", lambda g, x: g * digamma(x))
+gammasgn = special("gammasgn", "The sign of gamma(x).", "real_gammasgn(x)", flat)
+
+
+def _rgamma_gradient(g: CLArray, x: CLArray) -> CLArray:
+    """Left of 1/2 it differentiates gamma(1 - x) sin(pi x) / pi, which is smooth where digamma has its poles."""
+    reflects = x < 0.5
+    right, left = ca.where(reflects, 1, x), ca.where(reflects, x, 0)
+    whole = ca.rint(left)
+    angle, sign = math.pi * (left - whole), 1 - 2 * (whole % 2)
+    reflected = sign * gamma(1 - left) * (ca.cos(angle) - digamma(1 - left) * ca.sin(angle) / math.pi)
+    return g * ca.where(reflects, reflected, -rgamma(right) * digamma(right))
+
+
+rgamma: Ufunc = special("rgamma", "1 / gamma(x), which is zero at the poles.", "real_rgamma(x)", _rgamma_gradient)
+digamma: Ufunc = special("digamma", "The derivative of `gammaln`.", "real_digamma(x)", lambda g, x: g * trigamma(x))
+trigamma: Ufunc = special(
+    "trigamma", "The derivative of `digamma`.", "real_trigamma(x)", lambda g, x: g * _polygamma(2, x)
+)
+
+
+def _loop_of_x(inputs: Sequence[Operand], out: DType | None, dtype: DType | None, casting: Any) -> Sequence[DType]:
+    """An array of orders must not take float32 to float64."""
+    return [real_loop(inputs[1:], out, dtype, casting)[0]] * 3
+
+
+_polygamma: Ufunc = Ufunc._of(
+    ScalarOp(
+        "polygamma",
+        _loop_of_x,
+        {"f": "real_polygamma(x, y)"},
+        [None, lambda g, x, y: g * _polygamma(x + 1, y)],
+        vectorises=True,
+    ),
+    "polygamma for any order.",
+)
+
+
+def polygamma(n: Any, x: Any, out: Any = None, **options: Any) -> CLArray:
+    """The `n`-th derivative of `digamma`, in the precision of `x`. It takes a ufunc's options.
+
+    `n` is a whole number from 0, or an array of them, in which any other value gives NaN.
+    """
+    if not isinstance(n, CLArray) and not np.ndim(n):
+        if not (np.isrealobj(n) and 0 <= n < math.inf and n == int(n)):
+            raise ValueError(f"polygamma: the order n must be a whole number of at least 0, not {n}")
+        if n < 2:
+            return (trigamma if n else digamma)(x, out=out, **options)
+    elif np.iscomplexobj(n):
+        raise TypeError("polygamma: the order n must be real")
+    return _polygamma(n, x, out=out, **options)
+
+
+# Subtracting two digammas would lose every digit where x dwarfs y.
+_digamma_difference = special(
+    "digamma_difference",
+    "digamma(x) - digamma(x + y).",
+    "digamma_difference_of(x, y)",
+    lambda g, x, y: g * (trigamma(x) - trigamma(x + y)),
+    lambda g, x, y: -g * trigamma(x + y),
+)
+beta = special(
+    "beta",
+    "gamma(a) gamma(b) / gamma(a + b).",
+    "factored_value(beta_factored(x, y))",
+    lambda g, x, y, out: g * out * _digamma_difference(x, y),
+    lambda g, x, y, out: g * out * _digamma_difference(y, x),
+)
+betaln = special(
+    "betaln",
+    "log |beta(a, b)|, also where one argument dwarfs the other.",
+    "factored_log(beta_factored(x, y))",
+    lambda g, x, y: g * _digamma_difference(x, y),
+    lambda g, x, y: g * _digamma_difference(y, x),
+)
+
+
+def multigammaln(a: Any, d: int) -> CLArray:
+    """The logarithm of the multivariate gamma function of dimension `d`, for `a` above (d - 1) / 2."""
+    a = asarray(a)
+    if np.ndim(d) or not (0 <= d < math.inf and d == int(d)):
+        raise ValueError(f"multigammaln: the dimension d must be a whole number of at least 0, not {d}")
+    d = int(d)
+    if (a <= (d - 1) / 2).any():
+        raise ValueError(f"multigammaln: a must exceed (d - 1) / 2 = {(d - 1) / 2}")
+    dtype = inferred(real_loop([a.dtype], None, None, "same_kind")[0], a.device)
+    halves = arange(d, dtype=dtype, device=a.device) / 2
+    return gammaln(a[..., None] - halves).sum(-1) + d * (d - 1) / 4 * math.log(math.pi)

@@ -1,0 +1,28 @@
+"""The error function, and the elementwise functions of probabilities."""
+
+from __future__ import annotations
+
+import math
+
+from clarrays._core.array import CLArray
+from clarrays._elementwise import where
+from clarrays._special.records import special
+from clarrays._ufuncs.transcendental import exp, log
+from clarrays._ufuncs.ufunc import Ufunc
+
+
+def _bell(x: CLArray) -> CLArray:
+    return 2 / math.sqrt(math.pi) * exp(-x * x)
+
+
+erf = special("erf", "The error function.", "erf(x)", lambda g, x: g * _bell(x))
+erfc = special("erfc", "1 - erf(x), without the cancellation.", "erfc(x)", lambda g, x: -g * _bell(x))
+expit: Ufunc = special("expit", "1 / (1 + exp(-x)).", "real_expit(x)", lambda g, x, out: g * out * expit(-x))
+logit = special("logit", "log(p / (1 - p)).", "real_logit(x)", lambda g, x: g / (x * (1 - x)))
+xlogy = special(
+    "xlogy",
+    "x log(y), which is zero where x is, unless y is NaN.",
+    "x == 0 && y == y ? (T)0 : x * log(y)",
+    lambda g, y: g * log(y),
+    lambda g, x, y: g * x / where((x == 0) & (y == 0), 1, y),
+)

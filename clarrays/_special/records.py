@@ -1,0 +1,28 @@
+"""What the special functions' operation records share."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from clarrays._core.dtypes import FLOAT32, FLOAT64, DType
+from clarrays._primitives.scalar import Gradient, Operand, ScalarOp, common_dtype, like
+from clarrays._ufuncs.ufunc import Ufunc
+
+
+def real_loop(inputs: Sequence[Operand], out: DType | None, dtype: DType | None, casting: Any) -> Sequence[DType]:
+    """float32 stays, and other real dtypes become float64, as in SciPy."""
+    common = common_dtype(inputs)
+    if common.kind == "c":
+        raise TypeError(f"special functions take real arguments, not {common}")
+    chosen = dtype if dtype is not None else FLOAT32 if common == FLOAT32 else FLOAT64
+    # NumPy checks the casts, for a function that likewise has loops for floats alone.
+    checked = like(np.cbrt)([common if common.kind == "f" else chosen], out, chosen, casting)
+    return [checked[-1]] * (len(inputs) + 1)
+
+
+def special(name: str, summary: str, code: str, *gradients: Gradient) -> Ufunc:
+    """A real function whose C also takes vectors."""
+    return Ufunc._of(ScalarOp(name, real_loop, {"f": code}, gradients, vectorises=True), summary)

@@ -1,0 +1,81 @@
+"""Sums of exponentials that neither overflow nor vanish."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from clarrays._core.array import CLArray
+from clarrays._core.dtypes import inferred, is_inexact
+from clarrays._core.layout import ShapeLike
+from clarrays._data_types import result_type
+from clarrays._elementwise import where
+from clarrays._manipulation import broadcast_arrays, squeeze
+from clarrays._operands import as_arrays, as_axes
+from clarrays._transforms.gradients import stop_gradient
+from clarrays._ufuncs.arithmetic import absolute, sign
+from clarrays._ufuncs.logic import isfinite
+from clarrays._ufuncs.transcendental import exp, log, log1p
+
+
+def _as_real(name: str, *operands: Any) -> list[CLArray]:
+    arrays = as_arrays(operands)
+    dtype = result_type(
+        *(given if type(given) in (int, float) else x for given, x in zip(operands, arrays, strict=True))
+    )
+    if dtype.kind == "c":
+        raise TypeError(f"{name} takes real arguments, not {dtype}")
+    return [x.astype(dtype if is_inexact(dtype) else inferred(float, x.device), copy=False) for x in arrays]
+
+
+def _largest(x: CLArray, axis: ShapeLike | None) -> CLArray:
+    """No result depends on this shift, so no gradient needs to pass through it."""
+    return stop_gradient(x.max(axis, keepdims=True) if x.size else x.max(axis, keepdims=True, initial=-math.inf))
+
+
+def _shift(x: CLArray, axis: ShapeLike | None) -> CLArray:
+    largest = _largest(x, axis)
+    return where(isfinite(largest), largest, 0)
+
+
+def softmax(x: Any, axis: ShapeLike | None = None) -> CLArray:
+    """`exp(x)` over its sum along `axis`, or over everything."""
+    (x,) = _as_real("softmax", x)
+    terms = exp(x - _largest(x, axis))
+    return terms / terms.sum(axis, keepdims=True)
+
+
+def log_softmax(x: Any, axis: ShapeLike | None = None) -> CLArray:
+    """The logarithm of `softmax`, accurate also where that underflows."""
+    (x,) = _as_real("log_softmax", x)
+    shifted = x - _shift(x, axis)
+    return shifted - log(exp(shifted).sum(axis, keepdims=True))
+
+
+def logsumexp(
+    a: Any, axis: ShapeLike | None = None, b: Any = None, keepdims: bool = False, return_sign: bool = False
+) -> Any:
+    """`log(sum(b * exp(a)))` along `axis`, or over everything.
+
+    With `return_sign` it returns the logarithm of the sum's size and its sign. Otherwise a negative sum gives NaN.
+    """
+    a, *weights = broadcast_arrays(*_as_real("logsumexp", a, *([] if b is None else [b])))
+    a = a if a.ndim else a[None]
+    # A term of weight zero must neither set the scale nor overflow, though its weight has a gradient.
+    shift = _shift(where(weights[0] == 0, -math.inf, a) if weights else a, axis)
+    exponents = a - shift
+    terms = exp(exponents)
+    if weights:
+        terms = weights[0] * exp(where((weights[0] == 0) & ~isfinite(terms), -math.inf, exponents))
+    # The largest terms are summed apart, so that what the others add to them keeps its digits.
+    is_largest = exponents == 0
+    leading = where(is_largest, terms, 0).sum(axis, keepdims=True)
+    others = where(is_largest, 0, terms).sum(axis, keepdims=True)
+    total = leading + others
+    is_led = absolute(others) < absolute(leading)
+    result = shift + (
+        log(absolute(where(is_led, leading, total))) + log1p(where(is_led, others, 0) / where(is_led, leading, 1))
+    )
+    results = [result, sign(total)] if return_sign else [where(total < 0, math.nan, result) if weights else result]
+    results = [x if keepdims else squeeze(x, as_axes(axis, a.ndim)) for x in results]
+    return tuple(results) if return_sign else results[0]

@@ -1,0 +1,44 @@
+"""The gamma family and its companions, after `scipy.special`."""
+
+from clarrays._special.gamma import (
+    beta,
+    betaln,
+    digamma,
+    gamma,
+    gammaln,
+    gammasgn,
+    multigammaln,
+    polygamma,
+    rgamma,
+    trigamma,
+)
+from clarrays._special.probability import erf, erfc, expit, logit, xlogy
+from clarrays._special.softmax import log_softmax, logsumexp, softmax
+
+lbeta = betaln
+lgamma = gammaln
+psi = digamma
+
+__all__ = [
+    "beta",
+    "betaln",
+    "digamma",
+    "erf",
+    "erfc",
+    "expit",
+    "gamma",
+    "gammaln",
+    "gammasgn",
+    "lbeta",
+    "lgamma",
+    "log_softmax",
+    "logit",
+    "logsumexp",
+    "multigammaln",
+    "polygamma",
+    "psi",
+    "rgamma",
+    "softmax",
+    "trigamma",
+    "xlogy",
+]
