@@ -77,6 +77,7 @@ from clarrays._indexing import (
     take,
     take_along_axis,
 )
+from clarrays._jit.jitted import jit
 from clarrays._joining import array_split, concatenate, flip, roll, split, stack
 from clarrays._linear_algebra import dot, inner, matmul, outer, tensordot, trace, vecdot
 from clarrays._manipulation import (
@@ -198,6 +199,7 @@ from clarrays._ufuncs.transcendental import (
     tan,
     tanh,
 )
+from clarrays._ufuncs.user import elementwise
 
 from clarrays import linalg, sparse, special  # isort: skip
 
@@ -287,6 +289,7 @@ __all__ = [
     "dtype",
     "e",
     "einsum",
+    "elementwise",
     "empty",
     "empty_like",
     "equal",
@@ -333,6 +336,7 @@ __all__ = [
     "isinf",
     "isnan",
     "ix_",
+    "jit",
     "lcm",
     "ldexp",
     "left_shift",
@@ -398,7 +402,9 @@ __all__ = [
     "signbit",
     "sin",
     "sinh",
-    "spacing", "sparse", "special",
+    "spacing",
+    "sparse",
+    "special",
     "split",
     "sqrt",
     "square",

@@ -13,9 +13,10 @@ from clarrays._core.array import CLArray, allocate, upload
 from clarrays._core.bind import bind
 from clarrays._core.dtypes import FLOAT64, DType, computed_as, inferred, requested, requested_or_default
 from clarrays._core.layout import ShapeLike, as_order, as_shape, contiguous
+from clarrays._core.traced_number import TracedNumber, value_of
 from clarrays._core.upward import ca
 from clarrays._data_types import astype, axis_order, copyto
-from clarrays._operands import as_arrays, device_of, on_its_side
+from clarrays._operands import as_arrays, device_of, on_its_side, taken_in
 from clarrays._primitives.map import map_op
 from clarrays._primitives.scalar import ScalarOp, promoted
 from clarrays._runtime.selection import DeviceLike, find_device
@@ -54,7 +55,9 @@ def _moved(given: Any, dtype: DTypeLike | None, device: DeviceLike | None) -> CL
     if (nested := device_of([given])) is not None:
         return _assemble(given, dtype, nested if device is None else device)
     target = find_device(device)
-    host = np.asarray(given, None if dtype is None else requested(dtype, target))
+    if type(given) is TracedNumber:
+        return full((), given, inferred(np.result_type(given), target) if dtype is None else dtype, device=target)
+    host = np.asarray(taken_in(given), None if dtype is None else requested(dtype, target))
     # An array's own float64 is asked for; a Python float's is only NumPy's default.
     choose = requested if hasattr(given, "dtype") else inferred
     return upload(target, host, choose(host.dtype, target))
@@ -106,7 +109,7 @@ def full(
     """A new array filled with `fill_value`, which may be an array that broadcasts."""
     target = find_device(device_of([fill_value]) if device is None else device)
     if dtype is None:
-        dtype = inferred(on_its_side(fill_value).dtype, target)
+        dtype = inferred(on_its_side(value_of(fill_value)).dtype, target)
     return _filled(empty(shape, dtype, order, device=target), fill_value)
 
 

@@ -12,6 +12,7 @@ from clarrays._core.array import CLArray, allocate
 from clarrays._core.bind import bind
 from clarrays._core.dtypes import DType, inferred, requested, supported
 from clarrays._core.layout import Shape, as_order, contiguous
+from clarrays._core.traced_number import computed
 from clarrays._core.upward import ca
 from clarrays._operands import SCALAR_TYPES, as_mask, device_of, require_destination
 from clarrays._primitives.map import map_op
@@ -72,7 +73,7 @@ def as_assigned(name: str, value: Any, target: CLArray, casting: str = "unsafe")
         source = np.result_type(target.dtype, value) if not hasattr(value, "dtype") else value.dtype
         if not np.can_cast(source, target.dtype, casting):  # type: ignore[arg-type]
             _check_cast(name, source, target.dtype, casting)
-        return target.dtype.type(value)
+        return computed(target.dtype.type, value)
     if not isinstance(value, CLArray):
         value = ca.asarray(value, target.dtype if casting == "unsafe" else None, device=target.device)
     if value.dtype != target.dtype:

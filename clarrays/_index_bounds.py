@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,9 @@ import numpy as np
 from clarrays._core.array import CLArray
 from clarrays._core.bind import bind
 from clarrays._core.dtypes import INT64
+from clarrays._core.host_reads import defer
 from clarrays._core.saved import watchers_of
+from clarrays._core.trace import open_traces
 from clarrays._index_keys import on_device, wrapped
 from clarrays._primitives.reduce import Reduction, reduce_op
 from clarrays._primitives.scalar import ScalarOp, promoted
@@ -33,7 +36,7 @@ class BoundsChecks:
         """Start checking that `index` fits `axis`, of length `size`, and return it on the device."""
         if isinstance(index, np.ndarray):
             _raise_if_outside(index, axis, size)
-        elif index.size:
+        elif index.size and not (open_traces and defer(partial(_start, axis, size), index)):
             known = watchers_of(index).facts.get("reach")
             if known is None or known[:2] != (index._layout, index._offset) or known[2] >= size:
                 reach = bind(reduce_op(_REACH, tuple(range(index.ndim)), INT64), (index,))
@@ -48,6 +51,12 @@ class BoundsChecks:
             watchers_of(index).facts["reach"] = index._layout, index._offset, reach
             if reach >= size:
                 _raise_if_outside(index, axis, size)
+
+
+def _start(axis: int, size: int, index: CLArray) -> Callable[[], None]:
+    checks = BoundsChecks()
+    checks.add(index, axis, size, index.device)
+    return checks.finish
 
 
 def _raise_if_outside(index: Any, axis: int, size: int) -> None:

@@ -11,10 +11,14 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from clarrays._core.array import CLArray
 from clarrays._core.dtypes import BOOL
 from clarrays._core.layout import Shape, ShapeLike, as_integers
+from clarrays._core.trace import active_trace
+from clarrays._core.traced_number import TracedNumber
 from clarrays._core.upward import ca
 from clarrays._runtime.device import Device
 
-SCALAR_TYPES = frozenset([bool, int, float, complex, *(np.dtype(code).type for code in "?bhilqBHILQefdFD")])
+SCALAR_TYPES = frozenset(
+    [bool, int, float, complex, *(np.dtype(code).type for code in "?bhilqBHILQefdFD"), TracedNumber]
+)
 # What `bind` takes as it is.
 DIRECT_TYPES = SCALAR_TYPES | {CLArray}
 _NESTING = frozenset([CLArray, list, tuple])
@@ -31,9 +35,16 @@ def device_of(operands: Sequence[Any]) -> Device | None:
     return None
 
 
+def taken_in(x: Any) -> Any:
+    """`x`, after telling any trace that it depends on this NumPy array's values."""
+    if isinstance(x, np.ndarray) and (trace := active_trace()):
+        trace.hosts.append(x)
+    return x
+
+
 def on_its_side(x: Any) -> Any:
     """`x` as a `CLArray` if any of it is on a device, and else as a NumPy array."""
-    return ca.asarray(x) if device_of([x]) else np.asarray(x)
+    return ca.asarray(x) if device_of([x]) else np.asarray(taken_in(x))
 
 
 def as_operands(operands: Sequence[Any], beside: CLArray | None = None) -> list[Any]:
@@ -44,7 +55,7 @@ def as_operands(operands: Sequence[Any], beside: CLArray | None = None) -> list[
 
 def _from_host(x: Any, device: Device | None) -> Any:
     if isinstance(x, np.ndarray) and x.ndim == 0 and x.dtype.type in SCALAR_TYPES:
-        return x[()]
+        return taken_in(x)[()]
     return ca.asarray(x, device=device)
 
 

@@ -14,7 +14,9 @@ from numpy.lib.array_utils import normalize_axis_index
 from clarrays._core.array import CLArray
 from clarrays._core.bind import bind
 from clarrays._core.dtypes import INT64
+from clarrays._core.host_reads import worked_out
 from clarrays._core.layout import Shape, ShapeLike, as_integers, as_shape, strided
+from clarrays._core.trace import active_trace
 from clarrays._creation import asarray, zeros
 from clarrays._cumulative import cumsum
 from clarrays._manipulation import reshape
@@ -111,11 +113,17 @@ def _repeat_each(x: CLArray, counts: Any, axis: int | None) -> CLArray:
         return x.copy()
     counts = asarray(counts, device=device_of([counts, x]))
     ends = cumsum(counts, dtype=INT64)
+    length = worked_out(_total, counts) if active_trace() else _total(counts, ends)
+    return bind(RepeatEach(axis, length), (x, ends))
+
+
+def _total(counts: CLArray, ends: CLArray | None = None) -> int:
+    ends = cumsum(counts, dtype=INT64) if ends is None else ends
     # A sum that overflows goes negative on the way.
     smallest, lowest_end, length = asarray([counts.astype(INT64, copy=False).min(), ends.min(), ends[-1, ...]]).tolist()
     if min(smallest, lowest_end) < 0:
         raise ValueError(f"repeat: counts must not be negative or overflow, but they reach {min(smallest, lowest_end)}")
-    return bind(RepeatEach(axis, length), (x, ends))
+    return int(length)
 
 
 def tile(A: Any, reps: ShapeLike) -> CLArray:

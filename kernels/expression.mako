@@ -42,14 +42,37 @@ static inline ${function.c_result} ${function.c_name}(${function.c_parameters})
 % endfor
 </%def>
 
-<%def name="evaluate(expression)">
-% for step in expression.steps:
+## `reduce_row(step)` writes the steps that span a row, in the one kernel that has any.
+<%def name="evaluate(expression, reduce_row=None)">
+% for steps in expression.phases:
+<% step, width = steps[0], steps[0].function.width %>
+    % if step.spans_row:
+    ${reduce_row(step)}
+    % elif width > 1:
     ${step.type.value} ${step.name}_lanes[LANES];
-    % if step.function.width > 1:
-    for (int part = 0; part * ${step.function.width} < live; part++)
-        vstore${step.function.width}(${step.function.c_name}(${", ".join(value.as_vector(step.function.width) for value in step.arguments)}), part, ${step.name}_lanes);
+    for (int part = 0; part * ${width} < live; part++)
+        vstore${width}(${step.function.c_name}(${", ".join(value.as_vector(width) for value in step.arguments)}), part, ${step.name}_lanes);
     % else:
-    FOR_LIVE ${step.name}_lanes[lane] = ${step.function.c_name}(${", ".join(value.at_lane for value in step.arguments)});
+        % for step in steps:
+    ${step.type.value} ${step.name}_lanes[LANES];
+        % endfor
+    FOR_LIVE {
+        % for step in steps:
+        ${step.name}_lanes[lane] = ${step.function.c_name}(${", ".join(value.at_lane for value in step.arguments)});
+        % endfor
+    }
     % endif
 % endfor
+</%def>
+
+## The results are stored to `out0`, `out1` and so on.
+<%def name="result_parameters(expression)">
+% for result in expression.results:
+    ${common.array_parameter(f"out{loop.index}", result.type, writes=True)},
+% endfor
+</%def>
+
+<%def name="store_result(expression, which)">
+    out${which} += out${which}_offset;
+    ${walk.store(f"out{which}", expression.results[which].type, expression.results[which].at_lane)}
 </%def>

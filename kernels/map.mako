@@ -1,10 +1,10 @@
-## out = expression(inputs), element by element.
+## results = expression(inputs), element by element.
 <%namespace name="common" file="common.mako"/>
 <%namespace name="walk" file="walk.mako"/>
 <%namespace name="code" file="expression.mako"/>
 <%
-    operands = [input.name for input in expression.strided] + ["out"]
-    result = expression.result
+    results = range(len(expression.results))
+    operands = [input.name for input in expression.strided] + [f"out{which}" for which in results]
 %>
 ${common.prelude(expression.types, wide)}
 ${code.define_functions(expression.functions)}
@@ -13,17 +13,18 @@ ${walk.declare("Walk", rank, operands)}
 
 ${common.kernel(group_size)} ${name}(
     ${code.parameters(expression)}
-    ${common.array_parameter("out", result.type, writes=True)},
+    ${code.result_parameters(expression)}
     const Walk walk)
 {
     if (get_global_id(0) >= walk.pieces) return;
     ${walk.take_piece(rank, operands)}
     if (live <= 0) return;
     ${code.apply_offsets(expression)}
-    out += out_offset;
     ${code.load(expression.inputs)}
     ${code.evaluate(expression)}
-    ${walk.store("out", result.type, result.at_lane)}
+% for which in results:
+    ${code.store_result(expression, which)}
+% endfor
 }
 
 % if tile:
@@ -50,12 +51,11 @@ typedef struct {
 
 ${common.kernel(group_size)} ${name}_tiled(
     ${code.parameters(expression)}
-    ${common.array_parameter("out", result.type, writes=True)},
+    ${code.result_parameters(expression)}
     const TileWalk planes,
     const Plane plane)
 {
     ${code.apply_offsets(expression)}
-    out += out_offset;
     const int item = get_local_id(0);
     const index_t tile = get_group_id(0);
     const index_t band = quotient(tile, plane.column_multiplier, plane.column_shift);
@@ -93,6 +93,8 @@ ${common.kernel(group_size)} ${name}_tiled(
     FOR_LANES ${input.at_lane} = ${input.name}_tile[item % TILE_COLUMNS][item / TILE_COLUMNS + lane * ROWS_AT_ONCE];
     % endfor
     ${code.evaluate(expression)}
-    ${walk.store("out", result.type, result.at_lane)}
+% for which in results:
+    ${code.store_result(expression, which)}
+% endfor
 }
 % endif

@@ -13,6 +13,7 @@ from clarrays._core.dtypes import DType
 from clarrays._core.layout import Layout, Shape, ShapeLike, contiguous, memory_order
 from clarrays._core.operators import arithmetic, binary, forwarded, reflected, unary
 from clarrays._core.storage import Storage
+from clarrays._core.trace import Trace, TracedStorage, active_trace, open_traces, refuse_host_read
 from clarrays._core.upward import ca
 from clarrays._runtime.device import Device
 from clarrays._runtime.selection import DeviceLike
@@ -49,6 +50,11 @@ class CLArray:
 
     def _view(self, layout: Layout, shift: int = 0) -> CLArray:
         return view_of(self._storage, layout, self._offset + shift)
+
+    def _on(self, trace: Trace) -> CLArray:
+        """This view of the storage that stands for its own in a trace."""
+        storage = trace.stand_in(self._storage)
+        return self if storage is self._storage else view_of(storage, self._layout, self._offset)
 
     def _is_same_view(self, other: CLArray) -> bool:
         ours, theirs = self._layout, other._layout
@@ -135,7 +141,7 @@ class CLArray:
 
     def get(self) -> np.ndarray:
         """Copy the array to the host, once the work that it depends on is done."""
-        if self._storage.nodes:
+        if self._storage.nodes and not active_trace():
             raise TypeError(
                 "this array is being differentiated, and no gradient can flow through the host; "
                 "read clarrays.stop_gradient(x) instead, or return x with has_aux=True"
@@ -143,6 +149,8 @@ class CLArray:
         return self._to_host()
 
     def _to_host(self) -> np.ndarray:
+        if active_trace():
+            raise refuse_host_read()
         dense = self if self._layout.is_dense else self.copy("K")
         order = dense._layout.order
         host = np.empty([self.shape[axis] for axis in order], self.dtype)
@@ -193,6 +201,8 @@ class CLArray:
         return operator.index(self._to_host())
 
     def __repr__(self) -> str:
+        if active_trace() or isinstance(self._storage, TracedStorage):
+            return f"CLArray(<traced>, shape={self.shape}, dtype={self.dtype})"
         text = np.array2string(self._to_host(), separator=", ", prefix="CLArray(")
         shape = "" if self.size or self.ndim == 1 else f", shape={self.shape}"
         return f"CLArray({text}{shape}, dtype={self.dtype})"
@@ -341,7 +351,10 @@ def view_of(storage: Storage, layout: Layout, offset: int) -> CLArray:
 def allocate(device: Device, layout: Layout) -> CLArray:
     """A new array of the dense `layout`, with nothing written to it."""
     array = _blank(CLArray)
-    array._storage = Storage(device, device._queue.memory.allocate(layout.nbytes), layout)
+    if open_traces and (trace := active_trace()):
+        array._storage = trace.new_storage(device, layout)
+    else:
+        array._storage = Storage(device, device._queue.memory.allocate(layout.nbytes), layout)
     array._layout = layout
     array._offset = 0
     return array
@@ -352,7 +365,12 @@ def upload(device: Device, host: np.ndarray, dtype: DType) -> CLArray:
     order = memory_order(host.shape, [host.strides])
     layout = contiguous(dtype, host.shape, order)
     buffer = device._queue.upload(np.asarray(host.transpose(order), dtype, order="C"))
-    return view_of(Storage(device, buffer, layout), layout, 0)
+    array = view_of(Storage(device, buffer, layout), layout, 0)
+    if trace := active_trace():  # each call gets a copy of its own, unless it only reads it
+        constant, array = array._storage, array.copy("K")
+        trace.constants.add(constant)
+        trace.origins[array._storage] = constant, 0
+    return array
 
 
 def array_arguments(*arrays: CLArray) -> list[Any]:

@@ -60,6 +60,10 @@ class Layout:
             size == 1 or stride == dense for size, stride, dense in zip(self.shape, self.strides, expected, strict=True)
         )
 
+    def fills(self, whole: Layout) -> bool:
+        """Whether a view with this layout shows each element of a storage with the layout `whole` once."""
+        return self.is_dense and self.size == whole.size and self.dtype == whole.dtype
+
     @property
     def is_c_contiguous(self) -> bool:
         return self.is_contiguous_in(range(len(self.shape)))

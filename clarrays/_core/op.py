@@ -16,7 +16,7 @@ RESULT = -1  # stands for the result among the positions of the inputs
 
 
 class Plan(Protocol):
-    """An operation with its kernels chosen and sized."""
+    """An operation with its kernels chosen and sized. One that can make its result has that layout as `result`."""
 
     def run(self, inputs: Sequence[Any], out: CLArray | None) -> CLArray: ...
 
@@ -61,6 +61,9 @@ class Op:
     def plan(self, device: Device, inputs: Sequence[Signature], out: Layout | None) -> Plan:
         """Check the call and prepare it. Whatever is refused is refused here, before any write."""
         raise NotImplementedError
+
+    def check_scalars(self, plan: Any, inputs: Sequence[Any]) -> None:
+        """Refuse a scalar that running the plan would, for a call that is only traced."""
 
     def gradient_reads(self, wanted: Collection[int], count: int) -> Collection[int]:
         """Those of the `count` inputs (and `RESULT`) whose values the `wanted` gradients need."""

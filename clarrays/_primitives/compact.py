@@ -9,8 +9,10 @@ from typing import Any, NamedTuple
 from clarrays._core.array import CLArray, allocate, array_arguments
 from clarrays._core.bind import bind
 from clarrays._core.dtypes import INT64, DType
+from clarrays._core.host_reads import worked_out
 from clarrays._core.layout import Layout, Shape, contiguous
 from clarrays._core.op import Backward, Op
+from clarrays._core.trace import active_trace
 from clarrays._core.upward import ca
 from clarrays._primitives.c_types import raw_type
 from clarrays._primitives.walk import Axes, ceil_div
@@ -31,6 +33,8 @@ class Mask(NamedTuple):
     @staticmethod
     def of(flags: CLArray) -> Mask:
         ends = ca.cumsum(bind(_Compact("count"), (flags,)))
+        if active_trace():
+            return Mask(flags, ends, worked_out(lambda constant: Mask.of(constant).count, flags))
         return Mask(flags, ends, int(ends[-1, ...]) if flags.size else 0)
 
     def compress(self, array: CLArray) -> CLArray:
@@ -87,7 +91,7 @@ class _Plan:
     def __init__(self, device: Device, op: _Compact, axes: Axes, dtype: DType) -> None:
         self._device, self._op = device, op
         tiles, axes = ceil_div(axes.size, _TILE), axes.merged()
-        self._result = contiguous(dtype, (tiles if op.action == "count" else op.count,))
+        self.result = contiguous(dtype, (tiles if op.action == "count" else op.count,))
         if not tiles:
             return
         group = 1 if device._serial else GROUP_SIZE
@@ -105,8 +109,8 @@ class _Plan:
         self._sizes, self._walk = ((tiles * group,), (group,)), axes.walk(axes.is_wide).struct
 
     def run(self, inputs: Sequence[Any], out: CLArray | None) -> CLArray:
-        result = allocate(self._device, self._result) if out is None else out
-        if not self._result.size:
+        result = allocate(self._device, self.result) if out is None else out
+        if not self.result.size:
             return result
         arguments = array_arguments(inputs[0])
         if self._op.action == "count":

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import groupby
 from typing import Any, Literal, NamedTuple
 
 from clarrays._core.array import array_arguments
@@ -81,12 +82,28 @@ class Step(NamedTuple):
     type: CType
     function: Function
     arguments: tuple[Value, ...]
+    # It combines its first argument over a whole row, starting from its second.
+    spans_row: bool = False
 
 
 class Expression(NamedTuple):
     inputs: tuple[Value, ...]
     steps: tuple[Step, ...]
-    result: Value
+    results: tuple[Value, ...]
+
+    @property
+    def result(self) -> Value:
+        (result,) = self.results
+        return result
+
+    @property
+    def phases(self) -> list[list[Step]]:
+        """The steps in runs that one loop over the lanes can hold. Vectors and rows need loops of their own."""
+        phases: list[list[Step]] = []
+        for is_alone, steps in groupby(self.steps, lambda step: step.spans_row or step.function.width > 1):
+            run = list(steps)
+            phases += [[step] for step in run] if is_alone else [run]
+        return phases
 
     @property
     def arrays(self) -> list[Value]:
@@ -105,11 +122,13 @@ class Expression(NamedTuple):
         return {value.type for value in self.inputs} | {step.type for step in self.steps}
 
     def arguments(self, operands: Sequence[Any]) -> list[Any]:
-        """What the kernel's `parameters` take, for one array or scalar an input."""
+        """What the kernel's `parameters` take, for one array or scalar an input. A scalar may be packed already."""
         passed = (value for value in self.inputs if value.kind != "position")
         arguments: list[Any] = []
         for value, x in zip(passed, operands, strict=True):
-            arguments += array_arguments(x) if value.kind == "array" else [value.type.pack(x)]
+            arguments += (
+                array_arguments(x) if value.kind == "array" else [x if type(x) is bytes else value.type.pack(x)]
+            )
         return arguments
 
 
@@ -123,12 +142,22 @@ class ExpressionBuilder:
         return self._inputs[-1]
 
     def apply(self, function: Function, *arguments: Value) -> Value:
-        # A float16 result is still a float. Storing it rounds it; any other use must round it first.
-        rounded = [
-            self._step(ROUND_TO_HALF, value) if value.kind == "step" and value.type.dtype == FLOAT16 else value
-            for value in arguments
-        ]
-        return self._step(function, *rounded)
+        return self._step(function, *map(self._rounded, arguments))
+
+    def _rounded(self, value: Value) -> Value:
+        """A float16 result is still a float. Storing it rounds it; any other use must round it first."""
+        return self._step(ROUND_TO_HALF, value) if value.kind == "step" and value.type.dtype == FLOAT16 else value
+
+    def inline(self, expression: Expression, inputs: Sequence[Value]) -> Value:
+        """Another expression's result, from these in place of its inputs."""
+        values = {own.name: self._rounded(given) for own, given in zip(expression.inputs, inputs, strict=True)}
+        for step in expression.steps:
+            values[step.name] = self._step(step.function, *(values[argument.name] for argument in step.arguments))
+        return values[expression.result.name]
+
+    def reduce_row(self, combine: Function, term: Value, identity: Value) -> Value:
+        self._steps.append(Step(f"t{len(self._steps)}", combine.result, combine, (term, identity), spans_row=True))
+        return Value(self._steps[-1].name, combine.result, "scalar")
 
     def _step(self, function: Function, *arguments: Value) -> Value:
         self._steps.append(Step(f"t{len(self._steps)}", function.result, function, arguments))
@@ -137,8 +166,8 @@ class ExpressionBuilder:
     def cast(self, value: Value, dtype: DType) -> Value:
         return value if value.type.dtype == dtype else self.apply(conversion(value.type.dtype, dtype), value)
 
-    def finish(self, result: Value) -> Expression:
-        return Expression(tuple(self._inputs), tuple(self._steps), result)
+    def finish(self, *results: Value) -> Expression:
+        return Expression(tuple(self._inputs), tuple(self._steps), results)
 
 
 def reading(stored: DType, dtype: DType, positions: Literal["array", "position"] | None = None) -> Expression:

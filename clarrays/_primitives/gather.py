@@ -44,10 +44,10 @@ def gather(table: CLArray, indices: Sequence[CLArray]) -> CLArray:
 class _GatherPlan:
     def __init__(self, device: Device, indexed: Indexed) -> None:
         shape, dtype = indexed.shape, indexed.table.dtype
-        self._device, self._result = device, contiguous(dtype, shape)
-        if not self._result.size:
+        self._device, self.result = device, contiguous(dtype, shape)
+        if not self.result.size:
             return
-        axes = Axes(shape, (indexed.table_strides, *indexed.index_strides, self._result.strides)).merged()
+        axes = Axes(shape, (indexed.table_strides, *indexed.index_strides, self.result.strides)).merged()
         wide = axes.is_wide or indexed.is_wide
         lanes = streaming_lanes(device, axes.rank, dtype.itemsize)
         self._kernel = program(
@@ -58,13 +58,13 @@ class _GatherPlan:
             rank=axes.rank,
             wide=wide,
             lanes=lanes,
-            group_size=group_size(device),
+            group_size=group_size(device, lanes),
         ).kernel("gather")
         walk = axes.streaming_walk(device, wide, lanes)
-        self._sizes, self._structs = launch_shape(device, walk.pieces), [walk.struct, indexed.struct(wide)]
+        self._sizes, self._structs = launch_shape(device, walk.pieces, lanes), [walk.struct, indexed.struct(wide)]
 
     def run(self, inputs: Sequence[Any], out: CLArray | None) -> CLArray:
-        result = allocate(self._device, self._result)
-        if self._result.size:
+        result = allocate(self._device, self.result)
+        if self.result.size:
             self._kernel.launch(*self._sizes, [*array_arguments(*inputs, result), *self._structs])
         return result

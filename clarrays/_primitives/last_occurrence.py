@@ -34,7 +34,7 @@ class LastOccurrence(Op):
 
 class _Plan:
     def __init__(self, device: Device, keys: Layout, limit: int) -> None:
-        self._device, self._result = device, contiguous(BOOL, keys.shape)
+        self._device, self.result = device, contiguous(BOOL, keys.shape)
         self._slots = min(limit, next_power_of_two(2 * keys.size))
         self._table = pack([keys.size, keys.strides[0], limit, self._slots], wide=True)
         built = program(device, "last_occurrence", key_type=CType(keys.dtype), group_size=group_size(device))
@@ -46,7 +46,7 @@ class _Plan:
         device, keys = self._device, array_arguments(inputs[0])
         holders, result = (
             device._queue.memory.allocate(self._slots * INT32.itemsize),
-            allocate(device, self._result),
+            allocate(device, self.result),
         )
         sizes = launch_shape(device, result.size)
         self._clear.launch(*launch_shape(device, self._slots), [holders, self._table])

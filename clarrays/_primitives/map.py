@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from functools import cache, lru_cache
+from functools import cache, cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -14,12 +14,14 @@ from clarrays._core.array import CLArray, allocate
 from clarrays._core.dtypes import BOOL, INT64, DType, inferred, is_inexact, requested
 from clarrays._core.layout import Layout, Shape, broadcast_shapes, contiguous, memory_order
 from clarrays._core.op import RESULT, Backward, Op, Signature
+from clarrays._core.traced_number import computed
 from clarrays._core.upward import ca
 from clarrays._primitives.expression import Expression, ExpressionBuilder, Value
-from clarrays._primitives.map_launch import choose_launch
+from clarrays._primitives.map_launch import Launch, choose_launch
 from clarrays._primitives.scalar import COPY, SELECT, Gradient, Operand, ScalarOp, flat
 from clarrays._primitives.walk import CPU_VECTOR_WIDTH, Axes
 from clarrays._runtime.device import Device
+from clarrays._runtime.programs import DriverError, build_log
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +58,16 @@ class Map(Op):
         if self.counts:
             strides.insert(0, contiguous(INT64, shape).strides)
         axes = Axes(shape, (*strides, result.strides)).taken(result.order).merged()
-        return MapPlan(device, str(self), self._expression(device, inputs, loop, result.dtype), axes, result, loop)
+        plan = MapPlan(device, str(self), self._expression(device, inputs, loop, result.dtype), axes, result, loop)
+        if self.scalar.is_users:
+            try:
+                plan.build()
+            except DriverError as error:
+                code = self.scalar.function(loop).body
+                raise ValueError(
+                    f"{self}: this does not compile for {loop[0]}:\n    {code}\n{build_log(error)}"
+                ) from None
+        return plan
 
     def _expression(
         self, device: Device, inputs: Sequence[Signature], loop: Sequence[DType], stored: DType
@@ -76,6 +87,11 @@ class Map(Op):
         if self.masked:
             value = build.apply(SELECT.function([BOOL, stored, stored, stored]), values[-2], value, values[-1])
         return build.finish(value)
+
+    def check_scalars(self, plan: MapPlan, inputs: Sequence[Any]) -> None:
+        for value, x in zip(plan.expression.inputs[self.counts :], inputs, strict=True):
+            if value.kind == "scalar":
+                value.type.pack(x)
 
     def gradient_reads(self, wanted: Collection[int], count: int) -> Collection[int]:
         rules = [rule for position, rule in enumerate(self.scalar.gradients) if rule and position in wanted]
@@ -132,12 +148,21 @@ class MapPlan:
         result: Layout,
         loop: Sequence[DType],
     ) -> None:
-        self.loop = loop
-        self._device, self._result = device, result
+        self.expression, self.axes, self.result, self.loop = expression, axes, result, loop
+        self._device, self._name = device, name
         # By position among the kernel's arguments, where an array takes two.
         slots = {"array": 2, "scalar": 1, "position": 0}
         self._packers = [value.type.pack for value in expression.inputs for _ in range(slots[value.kind])]
-        self._launch = choose_launch(device, f"map_{name}", expression, axes) if result.size else None
+
+    @cached_property
+    def _launch(self) -> Launch | None:
+        """Built at first use, which never comes for an operation that `jit` fuses."""
+        return (
+            choose_launch(self._device, f"map_{self._name}", self.expression, self.axes) if self.result.size else None
+        )
+
+    def build(self) -> Launch | None:
+        return self._launch
 
     def run(self, inputs: Sequence[Any], out: CLArray | None) -> CLArray:
         arguments: list[Any] = []
@@ -147,7 +172,7 @@ class MapPlan:
             else:
                 arguments.append(self._packers[len(arguments)](x))
         if out is None:
-            out = allocate(self._device, self._result)
+            out = allocate(self._device, self.result)
         if self._launch:
             kernel, items, group, structs = self._launch
             arguments += (out._storage.buffer, out._offset)
@@ -178,4 +203,4 @@ def _axis_order(order: str, shape: Shape, strides: Sequence[Shape]) -> Shape:
 def _as_dtype(x: Any, dtype: DType) -> Any:
     if isinstance(x, CLArray):
         return (x if dtype.kind == "c" or dtype == BOOL else x.real).astype(dtype, copy=False)
-    return None if x is None else dtype.type(x)
+    return None if x is None else computed(dtype.type, x)

@@ -22,6 +22,8 @@ from clarrays._runtime.programs import Kernel, program
 _TILE_BY_BYTES = {4: (64, 64), 8: (32, 64), 28: (32, 32)}
 # With fewer rows the cache keeps a transposed operand's lines between uses; with fewer columns, tiles idle.
 _SHORTEST_TILED_SIDE = 12
+_MOST_TILED_ARRAYS = 6
+MOST_LOADS_IN_FLIGHT = 48  # each takes a register
 
 
 class Launch(NamedTuple):
@@ -38,10 +40,12 @@ class Tile(NamedTuple):
 
 
 def choose_launch(device: Device, name: str, expression: Expression, axes: Axes) -> Launch:
-    """`axes` has the strides of the expression's strided inputs and then the result's, in the result's order."""
+    """`axes` has the strides of the expression's strided inputs and then the results', in the results' order."""
     wide = axes.is_wide
-    widest = max(value.type.dtype.itemsize for value in [*expression.arrays, expression.result])
+    widest = max(value.type.dtype.itemsize for value in [*expression.arrays, *expression.results])
     lanes = streaming_lanes(device, axes.rank, widest)
+    while not device._serial and lanes > 1 and lanes * len(expression.arrays) > MOST_LOADS_IN_FLIGHT:
+        lanes //= 2
     row_axis, tile = (0, None) if device._serial else _transposition(expression, axes)
     built = program(
         device,
@@ -51,13 +55,13 @@ def choose_launch(device: Device, name: str, expression: Expression, axes: Axes)
         rank=axes.rank,
         wide=wide,
         lanes=lanes,
-        group_size=group_size(device),
+        group_size=group_size(device, lanes),
         tile=tile,
     )
     if tile and min(axes.shape[row_axis], axes.shape[-1]) >= _SHORTEST_TILED_SIDE:
         return _tiled_launch(built.kernel(f"{name}_tiled"), axes, row_axis, tile)
     walk = axes.streaming_walk(device, wide, lanes)
-    return Launch(built.kernel(name), *launch_shape(device, walk.pieces), (walk.struct,))
+    return Launch(built.kernel(name), *launch_shape(device, walk.pieces, lanes), (walk.struct,))
 
 
 def _transposition(expression: Expression, axes: Axes) -> tuple[int, Tile | None]:
@@ -72,7 +76,7 @@ def _transposition(expression: Expression, axes: Axes) -> tuple[int, Tile | None
     staged = tuple(position for position, axis in fastest.items() if axis == row_axis)
     staged_bytes = sum(computed_as(expression.strided[position].type.dtype).itemsize for position in staged)
     fitting = (Tile(*sides, staged) for most, sides in _TILE_BY_BYTES.items() if 0 < staged_bytes <= most)
-    return row_axis, next(fitting, None)
+    return row_axis, next(fitting, None) if len(expression.arrays) <= _MOST_TILED_ARRAYS else None
 
 
 def _tiled_launch(kernel: Kernel, axes: Axes, row_axis: int, tile: Tile) -> Launch:

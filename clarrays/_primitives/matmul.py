@@ -72,7 +72,7 @@ def _summed_product(left: CLArray, right: CLArray, shape: Shape) -> CLArray:
 
 class _Plan:
     def __init__(self, device: Device, op: Matmul, a: Layout, b: Layout, result: Layout, is_users: bool) -> None:
-        self._device, self._result = device, result
+        self._device, self.result = device, result
         if not result.size:
             return
         problem = Problem.of(op.dtype, a, b, result).with_batch_as_rows().transposed().with_batch_as_rows().transposed()
@@ -107,8 +107,8 @@ class _Plan:
         return self._launches[widths]
 
     def run(self, inputs: Sequence[Any], out: CLArray | None) -> CLArray:
-        result = allocate(self._device, self._result) if out is None else out
-        if not self._result.size:
+        result = allocate(self._device, self.result) if out is None else out
+        if not self.result.size:
             return result
         a, b = reversed(inputs) if self._swaps else inputs
         target = parts = result._storage.buffer, result._offset

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
-from typing import Any
+from functools import cached_property, lru_cache
+from typing import Any, NamedTuple
 
 from clarrays._core.array import CLArray, allocate
 from clarrays._core.dtypes import BOOL, INT64, DType, computed_as, is_inexact
@@ -13,12 +13,12 @@ from clarrays._core.layout import Layout, Shape, contiguous
 from clarrays._core.op import RESULT, Backward, Op, Signature
 from clarrays._primitives.atomics import can_be_atomic
 from clarrays._primitives.c_types import CType
-from clarrays._primitives.expression import reading
+from clarrays._primitives.expression import Expression, reading
 from clarrays._primitives.reduce_teams import Pass, Style, plan_pass
 from clarrays._primitives.scalar import ScalarOp
-from clarrays._primitives.walk import Axes, group_size, launch_shape
+from clarrays._primitives.walk import Axes, group_size, round_up
 from clarrays._runtime.device import Device
-from clarrays._runtime.programs import program
+from clarrays._runtime.programs import Kernel, program
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +56,15 @@ class Reduce(Op):
     def plan(self, device: Device, inputs: Sequence[Signature], out: Layout | None) -> ReducePlan:
         (layout,) = inputs
         assert isinstance(layout, Layout) and out is None
-        return ReducePlan(device, self, layout)
+        locates = self.reduction.locates
+        result = contiguous(
+            INT64 if locates else computed_as(self.dtype), _with_ones(layout.shape, self.axes), layout.order
+        )
+        visible = [axis for axis in range(len(layout.shape)) if self.keepdims or axis not in self.axes]
+        expression = reading(layout.dtype, self.dtype, "position" if locates else None)
+        return ReducePlan(
+            device, self, f"reduce_{self}", expression, _spaces(layout, result, self), result.permuted(visible)
+        )
 
     def gradient_reads(self, wanted: Collection[int], count: int) -> Collection[int]:
         return (0, RESULT) if self.reduction.reads_values else ()
@@ -73,52 +81,62 @@ class Reduce(Op):
 reduce_op = lru_cache(maxsize=1024)(Reduce)
 
 
-class ReducePlan:
-    def __init__(self, device: Device, op: Reduce, layout: Layout) -> None:
-        reduction = op.reduction
-        total = computed_as(op.dtype)
-        self._device, self._total, self._locates = device, total, reduction.locates
-        self._identity = CType(total).pack(reduction.identity(total))
-        result = contiguous(INT64 if reduction.locates else total, _with_ones(layout.shape, op.axes), layout.order)
-        visible = [axis for axis in range(len(layout.shape)) if op.keepdims or axis not in op.axes]
-        self._result = result.permuted(visible)
-        self._passes: list[Pass] = []
-        if not result.size:
-            return
+class Spaces(NamedTuple):
+    kept: Axes  # with the strides of the strided inputs, and then the result's
+    reduced: Axes
+    wide: bool
 
-        kept, reduced, wide = _spaces(layout, result, op)
-        atomic = op.atomic and can_be_atomic(device, total, ordered=False)
-        style = Style.of(device, total, wide, reduction.locates, reduction.combine.name == "add", atomic)
-        name = f"reduce_{op}"
+
+class ReducePlan:
+    """Teams are arranged to suit the expression's first input. A reduction that locates has its positions last."""
+
+    def __init__(
+        self, device: Device, op: Reduce, name: str, expression: Expression, spaces: Spaces, result: Layout
+    ) -> None:
+        self.expression, self.spaces, self.result = expression, spaces, result
+        self._device, self._op, self._name, self._locates = device, op, name, op.reduction.locates
+        self._total = total = computed_as(op.dtype)
+        self.combine = op.reduction.combine.function([total, total, BOOL if self._locates else total])
+        self.identity = CType(total).pack(op.reduction.identity(total))
+        self._clear: Kernel | None = None
+
+    @cached_property
+    def _passes(self) -> list[Pass]:
+        """Built at first use, which never comes for an operation that `jit` fuses."""
+        device, total, locates, name = self._device, self._total, self._locates, self._name
+        (kept, reduced, wide), outputs = self.spaces, self.result.size
+        if not outputs:
+            return []
+        atomic = self._op.atomic and can_be_atomic(device, total, ordered=False)
+        style = Style.of(device, total, wide, locates, self.combine.name == "add", atomic)
         built = program(
             device,
             "reduce",
             name=name,
-            expression=reading(layout.dtype, op.dtype, "position" if reduction.locates else None),
-            partials=reading(total, total, "array" if reduction.locates else None),
-            combine=reduction.combine.function([total, total, BOOL if reduction.locates else total]),
+            expression=self.expression,
+            partials=reading(total, total, "array" if locates else None),
+            combine=self.combine,
             kept_rank=kept.rank,
             reduced_rank=reduced.rank,
             wide=wide,
             lanes=style.lanes,
             steps_per_block=style.steps_per_block,
-            group_size=group_size(device),
-            locates=reduction.locates,
+            group_size=group_size(device, style.lanes),
+            locates=locates,
             atomic=atomic,
         )
-        self._passes.append(plan_pass(device, built, name, kept, reduced, style))
-        inputs = len(reduced.strides)
-        while (rows := self._passes[-1].rows) > 1:
-            kept = Axes((result.size,), ((1,),) * (inputs + 1))
-            reduced = Axes((rows,), ((result.size,),) * inputs)
-            self._passes.append(plan_pass(device, built, f"{name}_partial", kept, reduced, style))
+        passes, inputs = [plan_pass(device, built, name, kept, reduced, style)], 1 + locates
+        while (rows := passes[-1].rows) > 1:
+            kept, reduced = Axes((outputs,), ((1,),) * (inputs + 1)), Axes((rows,), ((outputs,),) * inputs)
+            passes.append(plan_pass(device, built, f"{name}_partial", kept, reduced, style))
         self._clear = built.kernel(f"{name}_clear") if atomic else None
+        return passes
 
     def run(self, inputs: Sequence[Any], out: CLArray | None) -> CLArray:
-        device, outputs = self._device, self._result.size
+        device, outputs = self._device, self.result.size
         memory = device._queue.memory
-        result = allocate(device, self._result)
-        sources = [inputs[0]._storage.buffer, inputs[0]._offset]
+        result = allocate(device, self.result)
+        sources = self.expression.arguments(inputs)
         for stage in self._passes:
             count = stage.rows * outputs
             targets = [memory.allocate(count * self._total.itemsize)] if self._locates or stage.rows > 1 else []
@@ -127,8 +145,8 @@ class ReducePlan:
             elif self._locates:
                 targets.append(memory.allocate(count * INT64.itemsize))
             if self._clear and stage.adds_atomically:
-                self._clear.launch(*launch_shape(device, outputs), [*targets, outputs])
-            stage.kernel.launch(stage.items, stage.group, [*sources, *targets, self._identity, *stage.structs])
+                self._clear.launch((round_up(outputs, *stage.group),), stage.group, [*targets, outputs])
+            stage.kernel.launch(stage.items, stage.group, [*sources, *targets, self.identity, *stage.structs])
             sources = [argument for buffer in targets for argument in (buffer, 0)]
         return result
 
@@ -137,8 +155,7 @@ def _with_ones(shape: Shape, axes: Shape) -> Shape:
     return tuple(1 if axis in axes else size for axis, size in enumerate(shape))
 
 
-def _spaces(layout: Layout, result: Layout, op: Reduce) -> tuple[Axes, Axes, bool]:
-    """The kept axes, the reduced ones, and whether they take 64-bit indices."""
+def _spaces(layout: Layout, result: Layout, op: Reduce) -> Spaces:
     inputs = [layout.strides]
     reduced_order = [axis for axis in layout.order if axis in op.axes]
     if op.reduction.locates:
@@ -148,4 +165,4 @@ def _spaces(layout: Layout, result: Layout, op: Reduce) -> tuple[Axes, Axes, boo
     whole = Axes(layout.shape, (*inputs, result.strides))
     kept = whole.taken([axis for axis in layout.order if axis not in op.axes])
     reduced = Axes(layout.shape, tuple(inputs)).taken(reduced_order)
-    return kept.merged(), reduced.merged(), whole.is_wide or kept.is_wide
+    return Spaces(kept.merged(), reduced.merged(), whole.is_wide or kept.is_wide)

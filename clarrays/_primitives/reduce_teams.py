@@ -93,7 +93,7 @@ def plan_pass(device: Device, built: Program, name: str, kept: Axes, reduced: Ax
     items = blocks * splits * (1 if device._serial else GROUP_SIZE)
     structs = teams.slots.struct, teams.steps.struct, pack(fields, style.wide)
     kernel = built.kernel(f"{name}_{'columns' if teams.lanes_are_kept else 'rows'}")
-    return Pass(kernel, *launch_shape(device, items), structs, 1 if atomically else splits, atomically)
+    return Pass(kernel, *launch_shape(device, items, style.lanes), structs, 1 if atomically else splits, atomically)
 
 
 def _runs_along_reduced(kept: Axes, reduced: Axes, shortest: int) -> bool:

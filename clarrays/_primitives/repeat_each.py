@@ -46,11 +46,11 @@ class _Plan:
         def on_axis(value: int, others: Sequence[int]) -> tuple[int, ...]:
             return (*others[: op.axis], value, *others[op.axis + 1 :])
 
-        self._device, self._result = device, contiguous(source.dtype, on_axis(op.length, source.shape))
-        if not self._result.size:
+        self._device, self.result = device, contiguous(source.dtype, on_axis(op.length, source.shape))
+        if not self.result.size:
             return
-        strides = on_axis(0, source.strides), on_axis(1, [0] * len(source.shape)), self._result.strides
-        axes = Axes(self._result.shape, strides).merged()
+        strides = on_axis(0, source.strides), on_axis(1, [0] * len(source.shape)), self.result.strides
+        axes = Axes(self.result.shape, strides).merged()
         wide = axes.is_wide or any_is_wide(source)
         lanes = streaming_lanes(device, axes.rank, source.dtype.itemsize)
         self._kernel = program(
@@ -60,14 +60,14 @@ class _Plan:
             rank=axes.rank,
             wide=wide,
             lanes=lanes,
-            group_size=group_size(device),
+            group_size=group_size(device, lanes),
         ).kernel("repeat_each")
         walk = axes.streaming_walk(device, wide, lanes)
-        self._sizes = launch_shape(device, walk.pieces)
+        self._sizes = launch_shape(device, walk.pieces, lanes)
         self._constants = [source.shape[op.axis], source.strides[op.axis], walk.struct]
 
     def run(self, inputs: Sequence[Any], out: CLArray | None) -> CLArray:
-        (source, ends), result = inputs, allocate(self._device, self._result)
+        (source, ends), result = inputs, allocate(self._device, self.result)
         if result.size:
             arguments = [
                 *array_arguments(source),

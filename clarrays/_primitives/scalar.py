@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 
@@ -39,6 +39,8 @@ class ScalarOp:
     gradients: Sequence[Gradient | None] = ()
     # The "f" code also compiles for vectors.
     vectorises: bool = False
+    # Its code may not compile, which must be found out at the call and not in some fused kernel.
+    is_users: ClassVar[bool] = False
 
     def function(self, dtypes: Sequence[DType], width: int = 1) -> Function:
         """This operation for the inputs' and the result's `dtypes`."""

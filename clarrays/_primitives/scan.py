@@ -67,7 +67,7 @@ class _Level(NamedTuple):
 
 class _ScanPlan:
     def __init__(self, device: Device, op: Scan, layout: Layout) -> None:
-        self._device, self._result = device, contiguous(op.dtype, layout.shape, layout.order)
+        self._device, self.result = device, contiguous(op.dtype, layout.shape, layout.order)
         self._levels: list[_Level] = []
         if not layout.size:
             return
@@ -76,7 +76,7 @@ class _ScanPlan:
         self._lanes = (
             CPU_VECTOR_WIDTH if device._serial else min(8, 64 // total.itemsize)
         )  # 16 KB of local memory at most
-        whole = Axes(layout.shape, (layout.strides, self._result.strides))
+        whole = Axes(layout.shape, (layout.strides, self.result.strides))
         self._wide = whole.is_wide
         lines, line = (
             whole.taken([axis for axis in layout.order if axis != op.axis]).merged(),
@@ -130,7 +130,7 @@ class _ScanPlan:
         )
 
     def run(self, inputs: Sequence[Any], out: CLArray | None) -> CLArray:
-        result = allocate(self._device, self._result)
+        result = allocate(self._device, self.result)
         if self._levels:
             self._scan(0, array_arguments(inputs[0]), result._storage.buffer)
         return result

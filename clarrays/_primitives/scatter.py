@@ -99,10 +99,10 @@ class _AssignPlan:
             rank=axes.rank,
             wide=wide,
             lanes=lanes,
-            group_size=group_size(device),
+            group_size=group_size(device, lanes),
         ).kernel("scatter")
         walk = axes.streaming_walk(device, wide, lanes)
-        self._values, self._sizes = values, launch_shape(device, walk.pieces)
+        self._values, self._sizes = values, launch_shape(device, walk.pieces, lanes)
         self._structs = [walk.struct, indexed.struct(wide)]
 
     def run(self, inputs: Sequence[Any], out: CLArray | None) -> CLArray:

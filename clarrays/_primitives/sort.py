@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from clarrays._core.array import CLArray, allocate
 from clarrays._core.layout import contiguous
+from clarrays._core.trace import active_trace, refuse_host_read
 from clarrays._core.upward import ca
 from clarrays._primitives import walk
 from clarrays._primitives.walk import ceil_div, group_size, index_dtype, launch_shape
@@ -35,6 +36,8 @@ def sort_pairs(
 
 def stable_order(keys: CLArray, limit: int) -> CLArray:
     """The permutation that sorts a vector of integers in [0, limit), keeping equal ones in order."""
+    if active_trace():
+        raise refuse_host_read()
     wide = max(limit, keys.size) >= walk.NARROW_LIMIT
     order = ca.arange(keys.size, dtype=index_dtype(wide), device=keys.device)
     if keys.size:

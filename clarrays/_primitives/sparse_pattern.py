@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from clarrays._core.array import CLArray
 from clarrays._core.dtypes import INT64
+from clarrays._core.trace import active_trace, refuse_host_read, tracing
 from clarrays._core.upward import ca
 from clarrays._primitives import walk
 from clarrays._primitives.sort import stable_order
@@ -35,6 +36,8 @@ class Pattern:
     def __init__(
         self, indptr: CLArray, indices: CLArray, shape: tuple[int, int], block: tuple[int, int], longest: int
     ) -> None:
+        if active_trace():
+            raise refuse_host_read()  # a pattern is analysed on the host
         self.indptr, self.indices, self.shape, self.block, self.longest = indptr, indices, shape, block, longest
         self.device, self.rows, self.blocks = indptr.device, indptr.size - 1, indices.size
         self.is_wide = max(*shape, self.blocks * math.prod(block)) >= walk.NARROW_LIMIT
@@ -65,11 +68,13 @@ class Pattern:
         return self.indptr[1:] - self.indptr[:-1]
 
     @cached_property
+    @tracing(None)
     def block_rows(self) -> CLArray:
         """The row of each block."""
         return ca.repeat(ca.arange(self.rows, dtype=self.indices.dtype, device=self.device), self.lengths)
 
     @cached_property
+    @tracing(None)
     def transposed(self) -> tuple[Pattern, CLArray]:
         """The transpose's pattern, and for each of its blocks, which of these it is."""
         order = stable_order(self.indices, self.shape[1] // self.block[1])

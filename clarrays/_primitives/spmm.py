@@ -121,7 +121,7 @@ def _product(dtype: DType, out: DType, width: int = 1) -> Product:
 class _SpmmPlan:
     def __init__(self, device: Device, op: _Spmm, x: Layout, result: Layout) -> None:
         pattern, columns = op.pattern, x.shape[1]
-        self._device, self._result = device, result
+        self._device, self.result = device, result
         self._clear = None if pattern.blocks and result.size else map_op(COPY).plan(device, [int], result)
         if self._clear:
             return
@@ -167,7 +167,7 @@ class _SpmmPlan:
             self._segments = buffers(tasks.segment_pointer, tasks.long_rows)
 
     def run(self, inputs: Sequence[Any], out: CLArray | None) -> CLArray:
-        result = allocate(self._device, self._result) if out is None else out
+        result = allocate(self._device, self.result) if out is None else out
         if self._clear:
             return self._clear.run([0], result)
         partials, target = self._device._queue.memory.allocate(self._partial_bytes), array_arguments(result)
@@ -179,7 +179,7 @@ class _SpmmPlan:
 
 class _SddmmPlan:
     def __init__(self, device: Device, pattern: Pattern, a: Layout, b: Layout) -> None:
-        self._device, self._result = device, contiguous(a.dtype, (pattern.blocks, *pattern.block))
+        self._device, self.result = device, contiguous(a.dtype, (pattern.blocks, *pattern.block))
         if not pattern.blocks:
             return
         wide, k = pattern.is_wide or any_is_wide(a, b), a.shape[1]
@@ -193,11 +193,11 @@ class _SddmmPlan:
             group_size=group_size(device),
         ).kernel("sddmm")
         self._pattern = [pattern.for_kernel(x, wide)._storage.buffer for x in (pattern.block_rows, pattern.indices)]
-        self._sizes = launch_shape(device, self._result.size * team)
-        self._struct = pack([self._result.size, k, log2(team), *a.strides, *b.strides], wide)
+        self._sizes = launch_shape(device, self.result.size * team)
+        self._struct = pack([self.result.size, k, log2(team), *a.strides, *b.strides], wide)
 
     def run(self, inputs: Sequence[Any], out: CLArray | None) -> CLArray:
-        result = allocate(self._device, self._result)
+        result = allocate(self._device, self.result)
         if result.size:
             arguments = [*self._pattern, *array_arguments(*inputs), result._storage.buffer, self._struct]
             self._kernel.launch(*self._sizes, arguments)

@@ -21,8 +21,11 @@ _CPU_GROUP_SIZE = 64
 _COALESCED_ITEMS = 32
 
 
-def group_size(device: Device) -> int:
-    return min(_CPU_GROUP_SIZE, device.max_group_size) if device._serial else GROUP_SIZE
+def group_size(device: Device, lanes: int = 1) -> int:
+    """A CPU's work-items that hold many lanes go alone, as PoCL keeps a whole group's private arrays on its stack."""
+    if device._serial:
+        return 1 if lanes > CPU_VECTOR_WIDTH else min(_CPU_GROUP_SIZE, device.max_group_size)
+    return GROUP_SIZE
 
 
 def ceil_div(count: int, divisor: int) -> int:
@@ -168,7 +171,7 @@ def streaming_lanes(device: Device, rank: int, itemsize: int) -> int:
     return min(max(16 // itemsize, 2) * (2 if rank > 1 else 1), 16)
 
 
-def launch_shape(device: Device, items: int) -> tuple[tuple[int], tuple[int]]:
+def launch_shape(device: Device, items: int, lanes: int = 1) -> tuple[tuple[int], tuple[int]]:
     """The global and the local size for at least `items` work-items."""
-    size = group_size(device)
+    size = group_size(device, lanes)
     return (round_up(items, size),), (size,)

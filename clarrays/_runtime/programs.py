@@ -24,6 +24,11 @@ _COMMENT = re.compile(r"//.*")
 _RAW_BYTES = np.dtype("V")
 
 
+def build_log(error: cl.Error) -> str:
+    """The compiler's own words, without pyopencl's around them."""
+    return "\n".join(str(error).partition("(options:")[0].strip().splitlines()[2:]).strip()
+
+
 class Program:
     """A built template, and those of its kernels that have been asked for."""
 

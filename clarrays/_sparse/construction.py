@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from clarrays._core.array import CLArray
+from clarrays._core.host_reads import worked_out
 from clarrays._creation import asarray, zeros
 from clarrays._runtime.device import Device
 from clarrays._sparse import conversion
@@ -52,7 +54,8 @@ def from_compressed(data: CLArray, indices: CLArray, indptr: CLArray, shape: tup
     if not data.device is indices.device is indptr.device:
         raise ValueError(f"sparse: data, indices and indptr are on {data.device}, {indices.device} and {indptr.device}")
     blocks = data if data.ndim == 3 else data._view(data._layout.permuted([0, None, None]))
-    pattern = checked_pattern(indptr, indices, shape, as_pair("block size", blocks.shape[1:], 1))
+    check = partial(checked_pattern, shape=shape, block=as_pair("block size", blocks.shape[1:], 1))
+    pattern = worked_out(check, indptr, indices, may_change=True)
     return pattern, blocks if pattern.blocks == len(blocks) else blocks[: pattern.blocks]
 
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from clarrays._core.array import CLArray
 from clarrays._core.dtypes import DType, inferred
+from clarrays._core.host_reads import refuse_if
 from clarrays._core.upward import ca
 from clarrays._creation import arange, asarray
 from clarrays._primitives.scalar import Operand, ScalarOp, flat
@@ -100,8 +101,7 @@ def multigammaln(a: Any, d: int) -> CLArray:
     if np.ndim(d) or not (0 <= d < math.inf and d == int(d)):
         raise ValueError(f"multigammaln: the dimension d must be a whole number of at least 0, not {d}")
     d = int(d)
-    if (a <= (d - 1) / 2).any():
-        raise ValueError(f"multigammaln: a must exceed (d - 1) / 2 = {(d - 1) / 2}")
+    refuse_if((a <= (d - 1) / 2).any(), f"multigammaln: a must exceed (d - 1) / 2 = {(d - 1) / 2}")
     dtype = inferred(real_loop([a.dtype], None, None, "same_kind")[0], a.device)
     halves = arange(d, dtype=dtype, device=a.device) / 2
     return gammaln(a[..., None] - halves).sum(-1) + d * (d - 1) / 4 * math.log(math.pi)

@@ -21,7 +21,7 @@ from clarrays._ufuncs.transcendental import exp, log, log1p
 def _as_real(name: str, *operands: Any) -> list[CLArray]:
     arrays = as_arrays(operands)
     dtype = result_type(
-        *(given if type(given) in (int, float) else x for given, x in zip(operands, arrays, strict=True))
+        *(given if isinstance(given, int | float) else x for given, x in zip(operands, arrays, strict=True))
     )
     if dtype.kind == "c":
         raise TypeError(f"{name} takes real arguments, not {dtype}")

@@ -74,8 +74,7 @@ class Adjoints:
 
 
 def _covers(region: Region) -> bool:
-    layout, whole = region.layout, region.node.layout
-    return layout.is_dense and layout.size == whole.size and layout.dtype == whole.dtype
+    return region.layout.fills(region.node.layout)
 
 
 def _flattened(region: Region, gradient: CLArray) -> CLArray:

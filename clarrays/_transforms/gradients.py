@@ -11,13 +11,15 @@ import numpy as np
 from clarrays._core.array import CLArray
 from clarrays._core.dtypes import is_inexact
 from clarrays._core.layout import as_integers
+from clarrays._core.saved import Saved
 from clarrays._core.tape import Tape
+from clarrays._core.traced_number import TracedNumber
 from clarrays._core.upward import ca
 from clarrays._transforms.sweep import Sweep
 from clarrays._transforms.trees import leaves, leaves_matching, tree_map, with_leaves
 
 
-class _Recording:
+class Recording:
     """One call of a function, on a tape."""
 
     def __init__(self, name: str, function: Callable[..., Any], arguments: tuple[Any, ...], has_aux: bool) -> None:
@@ -37,12 +39,30 @@ class _Recording:
         self._entries, tape.entries = tape.entries, []
 
     def pull_back(self, cotangents: Sequence[Any], *, once: bool) -> tuple[Any, ...]:
+        return self._swept(_popped(self._entries) if once else reversed(self._entries), cotangents)
+
+    def residuals(self) -> list[Any]:
+        """The arrays and traced numbers that the way back reads."""
+        return [x.array if isinstance(x, Saved) else x for x in leaves(self._entries) if _is_residual(x)]
+
+    def pull_back_with(self, residuals: Sequence[Any], cotangents: Sequence[Any]) -> tuple[Any, ...]:
+        """The gradients for another call that took the same path, and left these `residuals`."""
+        remaining = (Saved(x) if isinstance(x, CLArray) else x for x in residuals)
+        return self._swept(
+            reversed(tree_map(lambda x: next(remaining) if _is_residual(x) else x, self._entries)), cotangents
+        )
+
+    def _swept(self, entries: Iterator[Any], cotangents: Sequence[Any]) -> tuple[Any, ...]:
         sweep = Sweep()
         for region, cotangent in zip(self._results, cotangents, strict=True):
             sweep.add_from_user(region, cotangent, "a cotangent")
-        sweep.run(_popped(self._entries) if once else reversed(self._entries))
+        sweep.run(entries)
         gradients: tuple[Any, ...] = with_leaves(self._structure, map(sweep.gradient, self._arguments))
         return gradients
+
+
+def _is_residual(x: Any) -> bool:
+    return type(x) in (Saved, TracedNumber)
 
 
 def _popped(entries: list[Any]) -> Iterator[Any]:
@@ -67,7 +87,7 @@ def vjp(function: Callable[..., Any], *arguments: Any, has_aux: bool = False) ->
     `pullback(g)` takes a cotangent shaped like the result and returns a tuple of one gradient an argument.
     It may be called many times.
     """
-    recording = _Recording("vjp", function, arguments, has_aux)
+    recording = Recording("vjp", function, arguments, has_aux)
     structure = tree_map(lambda _: 0, recording.result)
 
     def pullback(cotangent: Any) -> tuple[Any, ...]:
@@ -98,7 +118,7 @@ def value_and_grad(
             replaced = dict(zip(places, copies, strict=True))
             return function(*(replaced.get(place, given) for place, given in enumerate(arguments)), **options)
 
-        recording = _Recording("grad", of_chosen, tuple(arguments[place] for place in places), has_aux)
+        recording = Recording("grad", of_chosen, tuple(arguments[place] for place in places), has_aux)
         value = recording.result
         if not isinstance(value, CLArray) or value.ndim or value.dtype.kind != "f":
             found = f"{value.dtype} of shape {value.shape}" if isinstance(value, CLArray) else type(value).__name__

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from clarrays._core.array import CLArray
+from clarrays._core.host_reads import refuse_if
 from clarrays._core.upward import ca
 from clarrays._operands import on_its_side
 from clarrays._primitives.scalar import flat
@@ -127,14 +128,15 @@ class _Power(Ufunc):
         base, exponent = (on_its_side(x) if isinstance(x, list | tuple | range) else x for x in arguments[:2])
         if isinstance(base, CLArray) and base.dtype.kind in "fc" and not isinstance(exponent, CLArray | np.ndarray):
             # NumPy's shortcuts, which are exact where `pow` may be 16 ulp off.
-            shortcut = {2: square, 1: positive, -1: reciprocal, 0.5: ca.sqrt}.get(exponent)
+            shortcuts = {2: square, 1: positive, -1: reciprocal, 0.5: ca.sqrt}
+            shortcut = next((function for value, function in shortcuts.items() if exponent == value), None)
             if shortcut and np.result_type(base.dtype, exponent) == base.dtype:
                 return shortcut(base, *arguments[2:], **options)
         elif _is_integer_power(base, exponent, options.get("dtype")) and np.size(base):
             is_negative, where = exponent < 0, options.get("where", True)
             is_negative = is_negative if where is True else np.logical_and(is_negative, on_its_side(where))
-            if is_negative if isinstance(is_negative, bool) else is_negative.any():
-                raise ValueError("power: integers to negative integer powers are not allowed; convert to float")
+            message = "power: integers to negative integer powers are not allowed; convert to float"
+            refuse_if(is_negative if isinstance(is_negative, bool) else is_negative.any(), message)
         return super().__call__(*arguments, **options)
 
 

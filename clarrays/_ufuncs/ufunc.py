@@ -29,7 +29,8 @@ class Ufunc:
         vectorises: bool = False,
         output: int = 0,
     ) -> None:
-        name, rules = numpy_ufunc.__name__, gradients or [None] * numpy_ufunc.nin
+        # A second result has a name of its own, as both may meet in one kernel.
+        name, rules = numpy_ufunc.__name__ + "_second" * output, gradients or [None] * numpy_ufunc.nin
         self._define(
             ScalarOp(name, like(numpy_ufunc, output), code, rules, vectorises), f"`numpy.{name}` on the device."
         )

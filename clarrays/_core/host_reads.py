@@ -1,0 +1,61 @@
+"""The reads to the host that the library itself needs, in forms that also work under `jit`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from clarrays._core.array import CLArray, view_of
+from clarrays._core.trace import Assumption, Check, Checker, active_trace, refuse_host_read, tracing
+
+Answer = TypeVar("Answer")
+
+
+def defer(checker: Checker, array: CLArray) -> bool:
+    """Under `jit`, has `array` checked in every call. Returns whether that is so."""
+    if trace := active_trace():
+        trace.steps.append(Check(checker, array._on(trace)))
+    return trace is not None
+
+
+def refuse_if(is_wrong: Any, message: str) -> None:
+    """Raise a ValueError if a truth value, on either side, is true."""
+
+    def checker(flag: Any) -> Callable[[], None]:
+        def finish() -> None:
+            if flag:
+                raise ValueError(message)
+
+        return finish
+
+    if not (isinstance(is_wrong, CLArray) and defer(checker, is_wrong)):
+        checker(is_wrong)()
+
+
+def worked_out(function: Callable[..., Answer], *arrays: CLArray, may_change: bool = False) -> Answer:
+    """`function(*arrays)`, which reads them to the host.
+
+    Under `jit` they must be constants. With `may_change` they may also be inputs that have not been written to:
+    `function` then runs in every call, and another answer leads to another trace.
+    """
+    trace = active_trace()
+    if trace is None:
+        return function(*arrays)
+    arrays = tuple(x._on(trace) for x in arrays)
+    origins = [trace.origins.get(x._storage) for x in arrays]
+    real = [
+        view_of(origin[0], x._layout, x._offset + origin[1] // x.itemsize)
+        for x, origin in zip(arrays, origins, strict=True)
+        if origin and (may_change or origin[0] in trace.constants)
+    ]
+    if len(real) < len(arrays):
+        raise refuse_host_read()
+    with tracing(None):
+        answer = function(*real)
+    if not trace.constants.issuperset(x._storage for x in real):
+        inputs = [
+            actual._on(trace) if actual._storage in trace.constants else x
+            for x, actual in zip(arrays, real, strict=True)
+        ]
+        trace.assumptions.append(Assumption(function, inputs, answer))
+    return answer

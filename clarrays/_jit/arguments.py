@@ -1,0 +1,89 @@
+"""Takes a call's arguments apart: into arrays, floats, and the signature that all the rest makes."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Hashable
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from clarrays._core.array import CLArray, view_of
+from clarrays._core.layout import Layout, contiguous, strided
+from clarrays._core.storage import Storage
+from clarrays._core.trace import Trace
+from clarrays._core.traced_number import NUMBER_TYPES
+from clarrays._core.upward import ca
+from clarrays._jit.graph import ALIGNMENT
+from clarrays._runtime.selection import default_device
+from clarrays._runtime.settings import is_deterministic
+from clarrays._transforms.trees import tree_map
+
+
+class Arguments:
+    """`tree` is the pair of positional and keyword arguments.
+
+    Arrays of the `shared` storages are passed as they are, like captured ones, so that the trace sees them overlap.
+    """
+
+    def __init__(self, tree: Any, shared: Collection[Storage] = ()) -> None:
+        self.tree, self._shared = tree, shared
+        self.arrays: list[CLArray] = []
+        self.starts: list[int] = []  # for each array, the byte of its storage that its stand-in begins at
+        self.numbers: list[Any] = []
+        self.signature = (self._describe(tree), default_device(), is_deterministic())
+
+    def _describe(self, x: Any) -> Any:
+        kind = type(x)
+        if kind is CLArray:
+            layout, storage = x._layout, x._storage
+            if storage in self._shared:
+                return layout, id(storage), x._offset
+            first = x._offset + layout.lowest
+            self.arrays.append(x)
+            self.starts.append((first - first % ALIGNMENT) * layout.dtype.itemsize)
+            return layout, storage.device, first % ALIGNMENT
+        if kind in NUMBER_TYPES:
+            self.numbers.append(x)
+            return kind
+        if isinstance(x, list | tuple):
+            return kind, *map(self._describe, x)
+        if isinstance(x, dict):
+            return kind, tuple(x), *map(self._describe, x.values())
+        if isinstance(x, np.ndarray):
+            moved = ca.asarray(x)  # read-only, as a write would never reach the host
+            return self._describe(moved._view(strided(moved.dtype, moved.shape, moved._layout.strides, False)))
+        if hasattr(x, "_with_leaf"):
+            return kind, x._pattern, self._describe(x._blocks)
+        if not isinstance(x, Hashable):
+            raise TypeError(
+                f"jit: an argument of type {kind.__name__} is not an array and cannot be hashed; "
+                "pass a dict, list or tuple of its parts"
+            )
+        return kind, x
+
+    def stand_ins(self, trace: Trace) -> tuple[Any, list[CLArray]]:
+        """The tree to call the function with, and the stand-in for each of `arrays`."""
+        made: list[CLArray] = []
+
+        def stand_in(x: Any) -> Any:
+            if type(x) in NUMBER_TYPES:
+                return trace.numbers.argument(x)
+            if not isinstance(x, CLArray | np.ndarray) or getattr(x, "_storage", None) in self._shared:
+                return x
+            real, start = self.arrays[len(made)], self.starts[len(made)]
+            offset = real._offset - start // real.itemsize
+            storage = trace.new_storage(real.device, _span(real._layout, offset))
+            trace.origins[storage] = real._storage, start
+            made.append(view_of(storage, real._layout, offset))
+            return made[-1]
+
+        return tree_map(stand_in, self.tree), made
+
+
+@lru_cache(maxsize=256)
+def _span(layout: Layout, offset: int) -> Layout:
+    """The layout of a storage that is just long enough for a view at `offset`."""
+    if layout.is_dense and not offset:
+        return strided(layout.dtype, layout.shape, layout.strides, True)
+    return contiguous(layout.dtype, (offset + layout.highest + 1,))

@@ -1,0 +1,55 @@
+"""A function's traces, by signature."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Hashable
+from threading import Lock
+from typing import Any
+
+from clarrays._jit.arguments import Arguments
+from clarrays._jit.traced_function import Binding, TracedFunction
+
+_MOST_SIGNATURES, _MOST_VARIANTS = 64, 8
+
+
+class TraceCache:
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function = function
+        self._traces: dict[Hashable, list[TracedFunction]] = {}
+        self._changing = Lock()
+
+    def prepare(self, tree: Any) -> tuple[TracedFunction, Arguments, Binding]:
+        """A trace that serves a call with this pair of positional and keyword arguments."""
+        arguments = Arguments(tree)
+        traced, binding = self._find(arguments)
+        storages = binding.storages
+        if traced.written and len(set(storages)) < len(storages):
+            counts = Counter(storages)
+            # It was traced as if its inputs were apart, which matters only if one that is not is written to.
+            if shared := {storages[slot] for slot in traced.written if counts[storages[slot]] > 1}:
+                arguments = Arguments(tree, shared)
+                traced, binding = self._find(arguments)
+        return traced, arguments, binding
+
+    def _find(self, arguments: Arguments) -> tuple[TracedFunction, Binding]:
+        current = []
+        for traced in self._traces.get(arguments.signature, ()):
+            if traced.is_current():
+                if binding := traced.bound_to(arguments):
+                    return traced, binding
+                current.append(traced)
+        traced = TracedFunction(self._function, arguments)
+        binding, traced.first_captured = traced.bound_to(arguments), []
+        assert binding is not None
+        with self._changing:
+            self._traces.pop(arguments.signature, None)
+            self._traces[arguments.signature] = [traced, *current][:_MOST_VARIANTS]
+            if len(self._traces) > _MOST_SIGNATURES:
+                del self._traces[next(iter(self._traces))]
+        return traced, binding
+
+    def call(self, *positional: Any) -> Any:
+        """Run the function's trace, unseen by any gradient."""
+        traced, arguments, binding = self.prepare((positional, {}))
+        return traced.run(arguments, binding)

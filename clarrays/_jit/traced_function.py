@@ -1,0 +1,98 @@
+"""A function traced for one signature, and the conditions under which that trace serves a call."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from clarrays._core.array import CLArray, view_of
+from clarrays._core.storage import Storage
+from clarrays._core.trace import Call, Trace, tracing
+from clarrays._core.traced_number import Numbers, TracedNumber
+from clarrays._jit.arguments import Arguments
+from clarrays._jit.captures import HostValues, Variables
+from clarrays._jit.graph import Graph
+from clarrays._jit.replay import Replay
+from clarrays._transforms.trees import leaves, tree_map
+
+
+class Binding(NamedTuple):
+    """What a trace runs on in one call."""
+
+    storages: list[Storage]  # the arguments', then the captured ones
+    starts: list[int]
+    numbers: list[Any]
+
+
+class TracedFunction:
+    def __init__(self, function: Callable[..., Any], arguments: Arguments) -> None:
+        trace, self._variables = Trace(Numbers()), Variables(function)
+        tree, self._parameters = arguments.stand_ins(trace)
+        passed = leaves(tree)
+        with tracing(trace):
+            result = function(*tree[0], **tree[1])
+        self._variables.forget_changed()
+        if [_identity(x) for x in leaves(tree)] != [_identity(x) for x in passed]:
+            raise TypeError(
+                "jit: the function replaces an item of a list, dict or sparse array that it was passed, which its "
+                "caller would not see; write into the array with `[...] =`, or return the new one"
+            )
+        self._result = tree_map(lambda x: x._on(trace) if isinstance(x, CLArray) else x, result)
+        self._steps, self._numbers, self._assumptions = trace.steps, trace.numbers, trace.assumptions
+        self._hosts = HostValues(trace.hosts)
+        inputs = [*(x._storage for x in self._parameters), *trace.captured.values()]
+        self._slots = {storage: slot for slot, storage in enumerate(inputs)}
+        # Held weakly: once a captured array has been replaced and freed, the function is traced again.
+        self._captured, self._constants = [weakref.ref(storage) for storage in trace.captured], trace.constants
+        self.first_captured = list(trace.captured)  # for the call that traced it, which then lets go
+        written = {step.result._storage for step in trace.steps if isinstance(step, Call) and step.has_out}
+        self.written = [slot for storage, slot in self._slots.items() if storage in written]
+
+    @cached_property
+    def _replay(self) -> Replay:
+        returned = dict.fromkeys(x._storage for x in leaves(self._result) if isinstance(x, CLArray))
+        return Replay(Graph(self._steps, list(self._slots), returned))
+
+    @cached_property
+    def returns_new_arrays(self) -> bool:
+        """Whether no result is a view of an input, or shows an element twice."""
+        arrays = [x for x in leaves(self._result) if isinstance(x, CLArray)]
+        return not any(x._storage in self._slots or not x._layout.writeable for x in arrays)
+
+    def is_current(self) -> bool:
+        return self._variables.are_unchanged() and self._hosts.are_unchanged() and all(ref() for ref in self._captured)
+
+    def bound_to(self, arguments: Arguments) -> Binding | None:
+        """None if the values of these arguments would have led to another trace."""
+        numbers = self._numbers.evaluate(arguments.numbers)
+        if numbers is None:
+            return None
+        storages: list[Any] = [*(x._storage for x in arguments.arrays), *(ref() for ref in self._captured)]
+        binding = Binding(storages, arguments.starts + [0] * len(self._captured), numbers)
+        for function, arrays, answer in self._assumptions:
+            if function(*(_real(x, self._slots[x._storage], storages, binding.starts) for x in arrays)) is not answer:
+                return None
+        return binding
+
+    def run(self, arguments: Arguments, binding: Binding) -> Any:
+        replay, numbers = self._replay, self._numbers.with_effects(binding.numbers)
+        storages = replay.run(binding.storages, binding.starts, numbers)
+
+        def real(x: Any) -> Any:
+            if type(x) is CLArray:
+                slot = replay.result_slots[x._storage]
+                is_argument = slot < len(self._parameters) and x is self._parameters[slot]
+                return arguments.arrays[slot] if is_argument else _real(x, slot, storages, binding.starts)
+            return numbers[x._place] if type(x) is TracedNumber else x
+
+        return tree_map(real, self._result)
+
+
+def _identity(x: Any) -> Any:
+    return (x._storage, x._layout, x._offset) if isinstance(x, CLArray) else id(x)
+
+
+def _real(x: CLArray, slot: int, storages: list[Storage], starts: list[int]) -> CLArray:
+    return view_of(storages[slot], x._layout, x._offset + (starts[slot] // x.itemsize if slot < len(starts) else 0))
