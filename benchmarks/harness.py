@@ -34,7 +34,7 @@ class Case:
     tolerance: float = 1e-5  # on the norm of the difference, relative to that of the result
 
     def forms_for(self, library: Library) -> Sequence[Form]:
-        return self.forms.get(library.name, [] if library.name == "pyopencl" else [self.form])
+        return self.forms.get(library.name, [] if library.name in ("pyopencl", "torch.compile") else [self.form])
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,8 @@ def measure(case: Case, libraries: Sequence[Library]) -> Timing:
                     arrays[0] = result
                 return result
 
-            result = np.array(library.to_host(call()))
+            result = call()  # of several results, the last is checked
+            result = np.array(library.to_host(result[-1] if isinstance(result, tuple) else result))
             if reference is None:
                 reference = result
             else:

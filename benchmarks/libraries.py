@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.util import find_spec
 from typing import Any
 
@@ -63,6 +63,12 @@ def _torch() -> Library:
     )
 
 
+def _compiled_torch() -> Library:
+    import torch
+
+    return replace(_torch(), name="torch.compile", compile=lambda function, in_place: torch.compile(function))
+
+
 def _jax() -> Library:
     os.environ.setdefault("XLA_PYTHON_CLIENT_MEM_FRACTION", "0.4")  # without its pool it is up to 3× slower
     import jax
@@ -106,7 +112,8 @@ def peers(wanted: list[str] | None) -> list[Library]:
     if device.kind == "cpu":
         makers = {"numpy": _numpy, "pyopencl": _pyopencl}
     elif "nvidia" in device.vendor.lower():
-        makers = {"cupy": _cupy, "torch": _torch, "jax": _jax}
+        makers = {"cupy": _cupy, "torch": _torch, "torch.compile": _compiled_torch, "jax": _jax}
     else:
         makers = {"pyopencl": _pyopencl}
-    return [make() for name, make in makers.items() if find_spec(name) and (wanted is None or name in wanted)]
+    chosen = [name for name in makers if find_spec(name.partition(".")[0]) and (wanted is None or name in wanted)]
+    return [makers[name]() for name in chosen]

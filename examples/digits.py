@@ -50,6 +50,19 @@ def flattened(layers: Layers, contrast: CLArray) -> list[CLArray]:
     return [*(array for layer in layers for array in layer.values()), contrast]
 
 
+@ca.jit
+def step(layers: Layers, contrast: CLArray, velocities: list[CLArray], images: CLArray, labels: CLArray) -> CLArray:
+    """Updates the parameters in place, and returns the loss summed over the batch."""
+    loss, gradients = ca.value_and_grad(cross_entropy, argnums=(0, 1))(layers, contrast, images, labels)
+    for parameter, velocity, gradient in zip(
+        flattened(layers, contrast), velocities, flattened(*gradients), strict=True
+    ):
+        velocity *= MOMENTUM
+        velocity += gradient
+        parameter -= LEARNING_RATE * velocity
+    return loss * len(labels)
+
+
 def train(epochs: int, seed: int) -> float:
     """Returns the accuracy on a fifth of the images that training never sees."""
     rng = np.random.default_rng(seed)
@@ -59,20 +72,13 @@ def train(epochs: int, seed: int) -> float:
     held_out, training = shuffled[: len(images) // 5], shuffled[len(images) // 5 :]
 
     layers, contrast = initial_layers(rng), ca.ones((8, 8), ca.float32)
-    parameters = flattened(layers, contrast)
-    velocities = [ca.zeros_like(parameter) for parameter in parameters]
-    loss_and_gradients = ca.value_and_grad(cross_entropy, argnums=(0, 1))
+    velocities = [ca.zeros_like(parameter) for parameter in flattened(layers, contrast)]
     for epoch in range(1, epochs + 1):
         order = training[rng.permutation(len(training))]
         total_loss = ca.zeros((), ca.float32)
         for start in range(0, len(order), BATCH_SIZE):
             batch = order[start : start + BATCH_SIZE]
-            loss, gradients = loss_and_gradients(layers, contrast, images[batch], labels[batch])
-            total_loss += loss * len(batch)
-            for parameter, velocity, gradient in zip(parameters, velocities, flattened(*gradients), strict=True):
-                velocity *= MOMENTUM
-                velocity += gradient
-                parameter -= LEARNING_RATE * velocity
+            total_loss += step(layers, contrast, velocities, images[batch], labels[batch])
         print(f"epoch {epoch:>2}/{epochs}  loss {float(total_loss) / len(order):.4f}", flush=True)
 
     predicted = scores(layers, contrast, images[held_out]).argmax(axis=1)

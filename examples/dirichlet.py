@@ -18,6 +18,7 @@ def log_likelihood(log_concentrations: CLArray, mean_logs: CLArray) -> CLArray:
     return gammaln(alpha.sum()) - gammaln(alpha).sum() + ((alpha - 1) * mean_logs).sum()
 
 
+@ca.jit
 def ascend(position: CLArray, velocity: CLArray, mean_logs: CLArray) -> CLArray:
     value, gradient = ca.value_and_grad(log_likelihood)(position, mean_logs)
     velocity *= MOMENTUM

@@ -7,6 +7,7 @@ the Planetoid split of Yang, Cohen and Salakhutdinov (2016).
 import argparse
 import sys
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import scipy.io
@@ -53,6 +54,38 @@ def loss(
     return (ca.log(ca.exp(logits).sum(axis=1)) - chosen).mean() + WEIGHT_DECAY / 2 * (weights[0] ** 2).sum()
 
 
+class Parameter(NamedTuple):
+    """With Adam's running averages of its gradient."""
+
+    weight: CLArray
+    mean: CLArray
+    variance: CLArray
+
+    @staticmethod
+    def of(weight: CLArray) -> "Parameter":
+        return Parameter(weight, ca.zeros_like(weight), ca.zeros_like(weight))
+
+
+@ca.jit
+def step(
+    parameters: list[Parameter],
+    graph: csr_array,
+    features: csr_array,
+    labels: CLArray,
+    masks: tuple[CLArray, CLArray],
+    epoch: float,  # an int would be traced anew for each value
+) -> CLArray:
+    dropped = features.copy()  # shares the pattern, so it is analysed once
+    dropped.data = features.data * masks[0]
+    weights = [parameter.weight for parameter in parameters]
+    value, gradients = ca.value_and_grad(loss)(weights, graph, dropped, masks[1], labels)
+    for (weight, mean, variance), gradient in zip(parameters, gradients, strict=True):
+        mean += 0.1 * (gradient - mean)
+        variance += 0.001 * (gradient**2 - variance)
+        weight -= LEARNING_RATE / (1 - 0.9**epoch) * mean / (ca.sqrt(variance / (1 - 0.999**epoch)) + 1e-8)
+    return value
+
+
 def train(graph: csr_array, features: csr_array, labels: CLArray, epochs: int, seed: int) -> float:
     """Returns the accuracy on the test nodes."""
     rng = np.random.default_rng(seed)
@@ -62,15 +95,10 @@ def train(graph: csr_array, features: csr_array, labels: CLArray, epochs: int, s
 
     shapes = [(features.shape[1], HIDDEN), (HIDDEN, int(labels.max()) + 1)]
     weights = [ca.asarray(rng.uniform(-1, 1, shape) * np.sqrt(6 / sum(shape)), ca.float32) for shape in shapes]
-    means, variances = ([ca.zeros_like(weight) for weight in weights] for _ in range(2))
-    dropped = features.copy()  # shares the pattern, so it is analysed once
+    parameters = [Parameter.of(weight) for weight in weights]
     for epoch in range(1, epochs + 1):
-        dropped.data = features.data * dropout_mask(features.data.shape)
-        value, gradients = ca.value_and_grad(loss)(weights, graph, dropped, dropout_mask((len(labels), HIDDEN)), labels)
-        for weight, gradient, mean, variance in zip(weights, gradients, means, variances, strict=True):  # Adam
-            mean += 0.1 * (gradient - mean)
-            variance += 0.001 * (gradient**2 - variance)
-            weight -= LEARNING_RATE / (1 - 0.9**epoch) * mean / (ca.sqrt(variance / (1 - 0.999**epoch)) + 1e-8)
+        masks = dropout_mask(features.data.shape), dropout_mask((len(labels), HIDDEN))
+        value = step(parameters, graph, features, labels, masks, float(epoch))
         if epoch % 20 == 0:
             print(f"epoch {epoch:>3}/{epochs}  loss {float(value):.4f}", flush=True)
     return float((scores(weights, graph, features).argmax(axis=1) == labels)[TEST].mean())

@@ -63,14 +63,15 @@ class Graph:
         own = dict(zip(inputs, self.inputs, strict=True))
         self._current = dict(own)
         nodes = list(map(self._node, steps))
+        write_backs = []  # an input that is overwritten whole gets its last value at the end
         for storage, buffer in own.items():
             if (latest := self._current[storage]) is not buffer:
                 latest.is_final = buffer.is_mutable = True
-                nodes.append(_copy(latest, buffer))
+                write_backs.append(_copy(latest, buffer))
         self.results = {storage: own.get(storage) or self._buffer(storage) for storage in results}
         for buffer in self.results.values():
             buffer.is_final = True
-        self.nodes = _without_repeats(nodes)
+        self.nodes = _without_repeats(nodes) + write_backs
 
     def _buffer(self, storage: Storage) -> Buffer:
         if storage not in self._current:  # as `empty` leaves it
