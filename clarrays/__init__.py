@@ -3,35 +3,102 @@
 The names in `__all__` are public. Modules and attributes that begin with an underscore are not.
 """
 
+from typing import TYPE_CHECKING
+
 from numpy import (
+    False_,
+    True_,
     bool,
     bool_,
+    byte,
+    cdouble,
     complex64,
     complex128,
+    complexfloating,
+    csingle,
+    double,
     dtype,
+    dtypes,
     e,
-    finfo,
+    errstate,
+    euler_gamma,
+    exceptions,
     float16,
     float32,
     float64,
-    iinfo,
+    floating,
+    generic,
+    get_printoptions,
+    half,
+    index_exp,
+    inexact,
     inf,
     int8,
     int16,
     int32,
     int64,
+    int_,
+    intc,
+    integer,
     intp,
+    isdtype,
+    isscalar,
+    issubdtype,
+    iterable,
+    long,
+    longlong,
     nan,
+    ndindex,
     newaxis,
+    number,
     pi,
+    printoptions,
+    promote_types,
+    s_,
+    set_printoptions,
+    seterr,
+    short,
+    signedinteger,
+    single,
+    ubyte,
+    uint,
     uint8,
     uint16,
     uint32,
     uint64,
+    uintc,
+    uintp,
+    ulong,
+    ulonglong,
+    unsignedinteger,
+    ushort,
 )
 
-from clarrays import _accumulation, _reductions, _scatter, _subscripts  # noqa: F401 (reached through `_core.upward`)
+from clarrays import _accumulation, _array_api, _attributes, _protocols, _reductions, _scatter, _subscripts  # noqa: F401 (reached through `_core.upward`)
 from clarrays._accumulation import bincount
+from clarrays._array_api import (
+    __array_namespace_info__,
+    finfo,
+    from_dlpack,
+    iinfo,
+    iscomplexobj,
+    isrealobj,
+    ndim,
+    shape,
+    size,
+)
+from clarrays._comparing import (
+    allclose,
+    array_equal,
+    array_equiv,
+    isclose,
+    iscomplex,
+    isneginf,
+    isposinf,
+    isreal,
+    nan_to_num,
+    shares_memory,
+)
 from clarrays._core.array import CLArray
 from clarrays._creation import (
     arange,
@@ -53,7 +120,7 @@ from clarrays._creation import (
     zeros,
     zeros_like,
 )
-from clarrays._cumulative import cumprod, cumsum
+from clarrays._cumulative import cumprod, cumsum, cumulative_prod, cumulative_sum, diff
 from clarrays._data_types import (
     ascontiguousarray,
     asfortranarray,
@@ -64,9 +131,21 @@ from clarrays._data_types import (
     result_type,
 )
 from clarrays._einsum import einsum
-from clarrays._elementwise import angle, clip, imag, real, round, where
+from clarrays._elementwise import angle, clip, imag, real, round, select, sinc, where
+from clarrays._files import load, save, savez
+from clarrays._grids import (
+    diag,
+    fill_diagonal,
+    indices,
+    logspace,
+    sliding_window_view,
+    tril_indices,
+    triu_indices,
+    unravel_index,
+)
 from clarrays._indexing import (
     argwhere,
+    choose,
     compress,
     diagonal,
     flatnonzero,
@@ -79,7 +158,7 @@ from clarrays._indexing import (
 )
 from clarrays._jit.jitted import jit
 from clarrays._joining import array_split, concatenate, flip, roll, split, stack
-from clarrays._linear_algebra import dot, inner, matmul, outer, tensordot, trace, vecdot
+from clarrays._linear_algebra import dot, inner, kron, matmul, outer, tensordot, trace, vdot, vecdot
 from clarrays._manipulation import (
     broadcast_arrays,
     broadcast_shapes,
@@ -93,7 +172,23 @@ from clarrays._manipulation import (
     swapaxes,
     transpose,
 )
+from clarrays._missing import missing_names as _missing_names
+from clarrays._nan_reductions import (
+    nanargmax,
+    nanargmin,
+    nancumprod,
+    nancumsum,
+    nanmax,
+    nanmean,
+    nanmin,
+    nanprod,
+    nanstd,
+    nansum,
+    nanvar,
+)
+from clarrays._numerical import histogram, histogram_bin_edges, interp, trapezoid
 from clarrays._pad import pad
+from clarrays._quantiles import median, nanmedian, nanpercentile, nanquantile, percentile, quantile
 from clarrays._reductions import all, any, argmax, argmin, count_nonzero, max, min, prod, sum
 from clarrays._repeat import repeat, repeat_adjoint, tile
 from clarrays._runtime.device import Device
@@ -107,7 +202,36 @@ from clarrays._runtime.selection import (
     use_device,
 )
 from clarrays._runtime.settings import deterministic
-from clarrays._statistics import mean, std, var
+from clarrays._sets import (
+    intersect1d,
+    isin,
+    setdiff1d,
+    union1d,
+    unique,
+    unique_all,
+    unique_counts,
+    unique_inverse,
+    unique_values,
+)
+from clarrays._sorting import argpartition, argsort, digitize, lexsort, partition, searchsorted, sort
+from clarrays._stacking import (
+    append,
+    atleast_1d,
+    atleast_2d,
+    atleast_3d,
+    column_stack,
+    delete,
+    dstack,
+    fliplr,
+    flipud,
+    hsplit,
+    hstack,
+    rot90,
+    unstack,
+    vsplit,
+    vstack,
+)
+from clarrays._statistics import average, corrcoef, cov, mean, ptp, std, var
 from clarrays._transforms.custom import custom_vjp
 from clarrays._transforms.gradients import grad, stop_gradient, value_and_grad, vjp
 from clarrays._ufuncs.arithmetic import (
@@ -201,9 +325,10 @@ from clarrays._ufuncs.transcendental import (
 )
 from clarrays._ufuncs.user import elementwise
 
-from clarrays import linalg, sparse, special  # isort: skip
+from clarrays import interop, lib, linalg, random, sparse, special  # isort: skip
 
 __version__ = "0.1.0"
+__array_api_version__ = _array_api.API_VERSIONS[-1]
 
 # NumPy's other spellings.
 abs = absolute
@@ -211,235 +336,64 @@ amax = max
 amin = min
 around = round
 bitwise_not = invert
+asanyarray = asarray
+fix = trunc
+may_share_memory = shares_memory
+ndarray = CLArray
 conj = conjugate
 degrees = rad2deg
 mod = remainder
 radians = deg2rad
 true_divide = divide
 
+# The array API standard's.
+acos, acosh, asin, asinh, atan, atan2, atanh = arccos, arccosh, arcsin, arcsinh, arctan, arctan2, arctanh
+bitwise_invert, bitwise_left_shift, bitwise_right_shift = invert, left_shift, right_shift
+concat, permute_dims, pow = concatenate, transpose, power
+
+if not TYPE_CHECKING:  # it would hide misspelt names from type checkers
+    __getattr__ = _missing_names(__name__, "numpy")
+_protocols.register_with_dask()
+
 # fmt: off
 __all__ = [
-    "CLArray",
-    "Device",
-    "abs",
-    "absolute",
-    "add",
-    "all",
-    "amax",
-    "amin",
-    "angle",
-    "any",
-    "arange",
-    "arccos",
-    "arccosh",
-    "arcsin",
-    "arcsinh",
-    "arctan",
-    "arctan2",
-    "arctanh",
-    "argmax",
-    "argmin",
-    "argwhere",
-    "around",
-    "array",
-    "array_split",
-    "asarray",
-    "ascontiguousarray",
-    "asfortranarray",
-    "astype",
-    "bincount",
-    "bitwise_and",
-    "bitwise_count",
-    "bitwise_not",
-    "bitwise_or",
-    "bitwise_xor",
-    "bool",
-    "bool_",
-    "broadcast_arrays",
-    "broadcast_shapes",
-    "broadcast_to",
-    "can_cast",
-    "cbrt",
-    "ceil",
-    "clip",
-    "complex64",
-    "complex128",
-    "compress",
-    "concatenate",
-    "conj",
-    "conjugate",
-    "copy",
-    "copysign",
-    "copyto",
-    "cos",
-    "cosh",
-    "count_nonzero",
-    "cumprod",
-    "cumsum",
-    "custom_vjp",
-    "default_device",
-    "deg2rad",
-    "degrees",
-    "deterministic",
-    "devices",
-    "diagonal",
-    "divide",
-    "divmod",
-    "dot",
-    "dtype",
-    "e",
-    "einsum",
-    "elementwise",
-    "empty",
-    "empty_like",
-    "equal",
-    "exp",
-    "exp2",
-    "expand_dims",
-    "expm1",
-    "eye",
-    "fabs",
-    "finfo",
-    "flatnonzero",
-    "flip",
-    "float16",
-    "float32",
-    "float64",
-    "float_power",
-    "floor",
-    "floor_divide",
-    "fmax",
-    "fmin",
-    "fmod",
-    "free_cached_memory",
-    "frexp",
-    "full",
-    "full_like",
-    "gcd",
-    "grad",
-    "greater",
-    "greater_equal",
-    "heaviside",
-    "hypot",
-    "identity",
-    "iinfo",
-    "imag",
-    "inf",
-    "inner",
-    "int8",
-    "int16",
-    "int32",
-    "int64",
-    "intp",
-    "invert",
-    "isfinite",
-    "isinf",
-    "isnan",
-    "ix_",
-    "jit",
-    "lcm",
-    "ldexp",
-    "left_shift",
-    "less",
-    "less_equal",
-    "linalg",
-    "linspace",
-    "log",
-    "log1p",
-    "log2",
-    "log10",
-    "logaddexp",
-    "logaddexp2",
-    "logical_and",
-    "logical_not",
-    "logical_or",
-    "logical_xor",
-    "matmul",
-    "matrix_transpose",
-    "max",
-    "maximum",
-    "mean",
-    "memory_info",
-    "meshgrid",
-    "min",
-    "minimum",
-    "mod",
-    "modf",
-    "moveaxis",
-    "multiply",
-    "nan",
-    "negative",
-    "newaxis",
-    "nextafter",
-    "nonzero",
-    "not_equal",
-    "ones",
-    "ones_like",
-    "outer",
-    "pad",
-    "pi",
-    "positive",
-    "power",
-    "prod",
-    "profile",
-    "put",
-    "put_along_axis",
-    "rad2deg",
-    "radians",
-    "ravel",
-    "real",
-    "reciprocal",
-    "remainder",
-    "repeat",
-    "repeat_adjoint",
-    "reshape",
-    "result_type",
-    "right_shift",
-    "rint",
-    "roll",
-    "round",
-    "sign",
-    "signbit",
-    "sin",
-    "sinh",
-    "spacing",
-    "sparse",
-    "special",
-    "split",
-    "sqrt",
-    "square",
-    "squeeze",
-    "stack",
-    "std",
-    "stop_gradient",
-    "subtract",
-    "sum",
-    "swapaxes",
-    "synchronize",
-    "take",
-    "take_along_axis",
-    "tan",
-    "tanh",
-    "tensordot",
-    "tile",
-    "trace",
-    "transpose",
-    "tri",
-    "tril",
-    "triu",
-    "true_divide",
-    "trunc",
-    "uint8",
-    "uint16",
-    "uint32",
-    "uint64",
-    "use_device",
-    "value_and_grad",
-    "var",
-    "vecdot",
-    "vjp",
-    "where",
-    "zeros",
-    "zeros_like",
+    "CLArray", "Device", "False_", "True_", "__array_api_version__", "__array_namespace_info__", "abs", "absolute",
+    "acos", "acosh", "add", "all", "allclose", "amax", "amin", "angle", "any", "append", "arange", "arccos", "arccosh",
+    "arcsin", "arcsinh", "arctan", "arctan2", "arctanh", "argmax", "argmin", "argpartition", "argsort", "argwhere",
+    "around", "array", "array_equal", "array_equiv", "array_split", "asanyarray", "asarray", "ascontiguousarray",
+    "asfortranarray", "asin", "asinh", "astype", "atan", "atan2", "atanh", "atleast_1d", "atleast_2d", "atleast_3d",
+    "average", "bincount", "bitwise_and", "bitwise_count", "bitwise_invert", "bitwise_left_shift", "bitwise_not",
+    "bitwise_or", "bitwise_right_shift", "bitwise_xor", "bool", "bool_", "broadcast_arrays", "broadcast_shapes",
+    "broadcast_to", "byte", "can_cast", "cbrt", "cdouble", "ceil", "choose", "clip", "column_stack", "complex64",
+    "complex128", "complexfloating", "compress", "concat", "concatenate", "conj", "conjugate", "copy", "copysign",
+    "copyto", "corrcoef", "cos", "cosh", "count_nonzero", "cov", "csingle", "cumprod", "cumsum", "cumulative_prod",
+    "cumulative_sum", "custom_vjp", "default_device", "deg2rad", "degrees", "delete", "deterministic", "devices",
+    "diag", "diagonal", "diff", "digitize", "divide", "divmod", "dot", "double", "dstack", "dtype", "dtypes", "e",
+    "einsum", "elementwise", "empty", "empty_like", "equal", "errstate", "euler_gamma", "exceptions", "exp", "exp2",
+    "expand_dims", "expm1", "eye", "fabs", "fill_diagonal", "finfo", "fix", "flatnonzero", "flip", "fliplr", "flipud",
+    "float16", "float32", "float64", "float_power", "floating", "floor", "floor_divide", "fmax", "fmin", "fmod",
+    "free_cached_memory", "frexp", "from_dlpack", "full", "full_like", "gcd", "generic", "get_printoptions", "grad",
+    "greater", "greater_equal", "half", "heaviside", "histogram", "histogram_bin_edges", "hsplit", "hstack", "hypot",
+    "identity", "iinfo", "imag", "index_exp", "indices", "inexact", "inf", "inner", "int8", "int16", "int32", "int64",
+    "int_", "intc", "integer", "interop", "interp", "intersect1d", "intp", "invert", "isclose", "iscomplex",
+    "iscomplexobj", "isdtype", "isfinite", "isin", "isinf", "isnan", "isneginf", "isposinf", "isreal", "isrealobj",
+    "isscalar", "issubdtype", "iterable", "ix_", "jit", "kron", "lcm", "ldexp", "left_shift", "less", "less_equal",
+    "lexsort", "lib", "linalg", "linspace", "load", "log", "log1p", "log2", "log10", "logaddexp", "logaddexp2",
+    "logical_and", "logical_not", "logical_or", "logical_xor", "logspace", "long", "longlong", "matmul",
+    "matrix_transpose", "max", "maximum", "may_share_memory", "mean", "median", "memory_info", "meshgrid", "min",
+    "minimum", "mod", "modf", "moveaxis", "multiply", "nan", "nan_to_num", "nanargmax", "nanargmin", "nancumprod",
+    "nancumsum", "nanmax", "nanmean", "nanmedian", "nanmin", "nanpercentile", "nanprod", "nanquantile", "nanstd",
+    "nansum", "nanvar", "ndarray", "ndim", "ndindex", "negative", "newaxis", "nextafter", "nonzero", "not_equal",
+    "number", "ones", "ones_like", "outer", "pad", "partition", "percentile", "permute_dims", "pi", "positive", "pow",
+    "power", "printoptions", "prod", "profile", "promote_types", "ptp", "put", "put_along_axis", "quantile", "rad2deg",
+    "radians", "random", "ravel", "real", "reciprocal", "remainder", "repeat", "repeat_adjoint", "reshape",
+    "result_type", "right_shift", "rint", "roll", "rot90", "round", "s_", "save", "savez", "searchsorted", "select",
+    "set_printoptions", "setdiff1d", "seterr", "shape", "shares_memory", "short", "sign", "signbit", "signedinteger",
+    "sin", "sinc", "single", "sinh", "size", "sliding_window_view", "sort", "spacing", "sparse", "special", "split",
+    "sqrt", "square", "squeeze", "stack", "std", "stop_gradient", "subtract", "sum", "swapaxes", "synchronize", "take",
+    "take_along_axis", "tan", "tanh", "tensordot", "tile", "trace", "transpose", "trapezoid", "tri", "tril",
+    "tril_indices", "triu", "triu_indices", "true_divide", "trunc", "ubyte", "uint", "uint8", "uint16", "uint32",
+    "uint64", "uintc", "uintp", "ulong", "ulonglong", "union1d", "unique", "unique_all", "unique_counts",
+    "unique_inverse", "unique_values", "unravel_index", "unsignedinteger", "unstack", "use_device", "ushort",
+    "value_and_grad", "var", "vdot", "vecdot", "vjp", "vsplit", "vstack", "where", "zeros", "zeros_like",
 ]
-# fmt: on

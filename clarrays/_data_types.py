@@ -17,6 +17,7 @@ from clarrays._core.upward import ca
 from clarrays._operands import SCALAR_TYPES, as_mask, device_of, require_destination
 from clarrays._primitives.map import map_op
 from clarrays._primitives.scalar import COPY
+from clarrays._runtime.selection import DeviceLike
 
 _ASSIGN, _ASSIGN_WHERE = map_op(COPY), map_op(COPY, masked=True)
 
@@ -40,9 +41,18 @@ def _check_cast(name: str, source: DType, target: DType, casting: Any) -> None:
         )
 
 
-def astype(x: Any, dtype: DTypeLike, /, *, order: str = "K", casting: str = "unsafe", copy: bool = True) -> CLArray:
+def astype(
+    x: Any,
+    dtype: DTypeLike,
+    /,
+    *,
+    order: str = "K",
+    casting: str = "unsafe",
+    copy: bool = True,
+    device: DeviceLike | None = None,
+) -> CLArray:
     """`x` converted to `dtype`; with `copy=False`, `x` itself if nothing would change."""
-    x = ca.asarray(x)
+    x = ca.asarray(x, device=device)
     target, axes = requested(dtype, x.device), axis_order(x, order)
     if target != x.dtype:
         _check_cast("astype", x.dtype, target, casting)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+from collections.abc import Sequence
 from typing import Any, overload
 
 import numpy as np
@@ -14,12 +15,12 @@ from clarrays._core.layout import strided
 from clarrays._core.upward import ca
 from clarrays._creation import asarray, zeros, zeros_like
 from clarrays._manipulation import broadcast_to
-from clarrays._operands import as_operands, deliver, device_of
+from clarrays._operands import as_mask, as_operands, deliver, device_of
 from clarrays._primitives.map import map_op
 from clarrays._primitives.scalar import SELECT
 from clarrays._ufuncs.arithmetic import rint
 from clarrays._ufuncs.logic import maximum, minimum
-from clarrays._ufuncs.transcendental import arctan2, rad2deg
+from clarrays._ufuncs.transcendental import arctan2, rad2deg, sin
 
 _WHERE = map_op(SELECT)
 
@@ -97,3 +98,20 @@ def round(a: Any, decimals: int = 0, out: Any = None) -> CLArray:
     else:
         result = (rint(a * scale) / scale if decimals > 0 else rint(a / scale) * scale).astype(a.dtype, copy=False)
     return deliver("round", result, out, "same_kind")
+
+
+def select(condlist: Sequence[Any], choicelist: Sequence[Any], default: Any = 0) -> CLArray:
+    """For each element, the choice whose condition is the first to hold, or `default`."""
+    if len(condlist) != len(choicelist) or not len(condlist):
+        raise ValueError(f"select: needs as many conditions as choices, not {len(condlist)} and {len(choicelist)}")
+    result = default
+    for condition, choice in reversed(list(zip(condlist, choicelist, strict=True))):
+        result = where(as_mask("select", condition, device_of([condlist, choicelist])), choice, result)
+    return asarray(result)
+
+
+def sinc(x: Any) -> CLArray:
+    """sin(pi x) / (pi x), which is 1 at 0."""
+    x = asarray(x)
+    angle = np.pi * where(x == 0, 1, x)
+    return where(x == 0, 1 - (np.pi * x) ** 2 / 6, sin(angle) / angle)

@@ -10,13 +10,15 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from clarrays._core.array import CLArray
 from clarrays._core.dtypes import BOOL, INT64
+from clarrays._core.host_reads import refuse_if
 from clarrays._core.layout import broadcast_shapes, reshaped, strided
 from clarrays._creation import asarray, empty
 from clarrays._data_types import as_assigned
 from clarrays._elementwise import clip
 from clarrays._index_bounds import checked
 from clarrays._index_keys import on_device
-from clarrays._manipulation import moveaxis, reshape
+from clarrays._joining import stack
+from clarrays._manipulation import broadcast_arrays, moveaxis, reshape
 from clarrays._operands import as_arrays, deliver, device_of, on_its_side, require_destination
 from clarrays._primitives.compact import Mask
 from clarrays._primitives.gather import gather
@@ -108,6 +110,11 @@ def take_along_axis(arr: Any, indices: Any, axis: int | None = -1) -> CLArray:
     return gather(table, chosen)
 
 
+def along_lines(lines: CLArray, indices: CLArray) -> CLArray:
+    """`take_along_axis` for the last axis, and indices that are known to be in range."""
+    return gather(lines[..., None, :], [indices])
+
+
 def put_along_axis(arr: CLArray, indices: Any, values: Any, axis: int | None) -> None:
     """Write `values` to the elements that `take_along_axis` would read."""
     require_destination("put_along_axis", arr)
@@ -169,3 +176,16 @@ def diagonal(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> CLArray
     corner = moveaxis(a, (axis1, axis2), (-2, -1))[..., max(-offset, 0) :, max(offset, 0) :]
     shape, strides = corner.shape, corner._layout.strides
     return corner._view(strided(a.dtype, (*shape[:-2], min(shape[-2:])), (*strides[:-2], sum(strides[-2:])), False))
+
+
+def choose(a: Any, choices: Any, out: Any = None, mode: str = "raise") -> CLArray:
+    """For each element, that of the choice which `a` names. See `take` for `mode`."""
+    index, *options = broadcast_arrays(a, *choices)
+    index = _integers("choose", index)
+    if mode == "raise":
+        refuse_if(
+            ((index < 0) | (index >= len(options))).any(), f"choose: an index is not among {len(options)} choices"
+        )
+    table = stack(options, -1)
+    chosen = _in_range("choose", table, index, 0, len(options), "clip" if mode == "raise" else mode)
+    return deliver("choose", gather(table, [chosen]), out, "same_kind")

@@ -144,3 +144,18 @@ def trace(
 ) -> CLArray:
     """The sum along a diagonal of the matrices in `axis1` and `axis2`."""
     return sum(diagonal(asarray(a), offset, axis1, axis2), -1, dtype, out)
+
+
+def vdot(a: Any, b: Any, /) -> CLArray:
+    """The sum of `conj(a) * b`, over both flattened."""
+    return vecdot(*(reshape(x, -1) for x in as_arrays([a, b])))
+
+
+def kron(a: Any, b: Any) -> CLArray:
+    """The Kronecker product."""
+    a, b = as_arrays([a, b])
+    rank = max(a.ndim, b.ndim)
+    pairs = list(zip(*((1,) * (rank - x.ndim) + x.shape for x in (a, b)), strict=True))
+    left = reshape(a, [size for own, _ in pairs for size in (own, 1)])
+    right = reshape(b, [size for _, own in pairs for size in (1, own)])
+    return reshape(left * right, [rows * columns for rows, columns in pairs])

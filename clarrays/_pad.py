@@ -12,6 +12,10 @@ from clarrays._elementwise import round, where
 from clarrays._joining import along
 from clarrays._manipulation import broadcast_to, moveaxis
 from clarrays._operands import on_its_side
+from clarrays._quantiles import median
+from clarrays._reductions import max as amax
+from clarrays._reductions import min as amin
+from clarrays._statistics import mean
 
 # Each mode's option, and that option's default.
 _OPTIONS: dict[str, dict[str, Any]] = {
@@ -21,15 +25,17 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "linear_ramp": {"end_values": 0},
     "maximum": {"stat_length": None},
     "mean": {"stat_length": None},
+    "median": {"stat_length": None},
     "minimum": {"stat_length": None},
     "reflect": {"reflect_type": "even"},
     "symmetric": {"reflect_type": "even"},
     "wrap": {},
 }
+_STATISTICS: dict[str, Any] = {"maximum": amax, "mean": mean, "median": median, "minimum": amin}
 
 
 def pad(array: Any, pad_width: Any, mode: str = "constant", **options: Any) -> CLArray:
-    """`array` with borders, as `numpy.pad` makes them in every mode but "median"."""
+    """`array` with borders, as `numpy.pad` makes them in each of its modes."""
     array = asarray(array)
     if mode not in _OPTIONS:
         raise ValueError(f"pad: mode must be one of {', '.join(_OPTIONS)}, not {mode!r}")
@@ -87,11 +93,11 @@ def _border(mode: str, core: CLArray, positions: range, setting: Any) -> Any:
     if mode == "linear_ramp":
         ramp = linspace(setting, edge, len(positions), endpoint=False, dtype=core.dtype)
         return ramp if is_before else ramp[::-1]
-    if mode in ("maximum", "mean", "minimum"):
+    if mode in _STATISTICS:
         if setting is not None and setting < 0:
             raise ValueError(f"pad: stat_length must not be negative, but is {setting}")
         sample = core if setting is None else (core if is_before else core[::-1])[:setting]
-        statistic = sample.max(0) if mode == "maximum" else sample.min(0) if mode == "minimum" else sample.mean(0)
+        statistic = _STATISTICS[mode](sample, 0)
         return round(statistic) if core.dtype.kind in "iu" else statistic
     size = len(core)
     period = {"wrap": size, "symmetric": 2 * size, "reflect": max(2 * size - 2, 1)}[mode]

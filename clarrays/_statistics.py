@@ -5,16 +5,20 @@ from __future__ import annotations
 import warnings
 from typing import Any
 
+import numpy as np
 from numpy.typing import DTypeLike
 
 from clarrays._core.array import CLArray
 from clarrays._core.dtypes import DType, computed_as, is_inexact, real_part, requested_or_default
+from clarrays._core.host_reads import refuse_if
 from clarrays._core.layout import ShapeLike
-from clarrays._creation import asarray, empty_like
+from clarrays._creation import asarray, empty_like, full_like
 from clarrays._data_types import result_type
+from clarrays._joining import concatenate
 from clarrays._manipulation import broadcast_to
-from clarrays._operands import as_mask, deliver
+from clarrays._operands import as_arrays, as_axes, as_mask, deliver
 from clarrays._reductions import reduced_count, sum
+from clarrays._selection import arranged
 from clarrays._ufuncs.arithmetic import divide, square, subtract
 from clarrays._ufuncs.logic import maximum
 from clarrays._ufuncs.transcendental import sqrt
@@ -106,3 +110,60 @@ def std(
     """The standard deviation over `axis`."""
     variance, due = _variance(a, axis, dtype, _lost_degrees(ddof, correction), keepdims, where, mean)
     return deliver("std", sqrt(variance).astype(due, copy=False), out)
+
+
+def ptp(a: Any, axis: ShapeLike | None = None, out: Any = None, keepdims: bool = False) -> CLArray:
+    """The largest value less the smallest, over `axis`."""
+    a = asarray(a)
+    return subtract(a.max(axis, keepdims=keepdims), a.min(axis, keepdims=keepdims), out=out)
+
+
+def average(
+    a: Any, axis: ShapeLike | None = None, weights: Any = None, returned: bool = False, *, keepdims: bool = False
+) -> Any:
+    """The mean over `axis`, with weights of the shape of `a` or of those axes. With `returned`, also their sum."""
+    a = asarray(a)
+    if weights is None:
+        result, total = mean(a, axis, keepdims=keepdims), reduced_count(a, axis)
+    else:
+        weights, axes = asarray(weights, device=a.device), as_axes(axis, a.ndim)
+        if weights.shape != a.shape:
+            if axis is None or weights.shape != tuple(a.shape[place] for place in axes):
+                error = TypeError if axis is None else ValueError
+                raise error(f"average: weights of shape {weights.shape} do not fit shape {a.shape} and axis {axis}")
+            weights = arranged(weights, [axes.index(place) if place in axes else None for place in range(a.ndim)])
+        dtype = result_type(a, weights, *([] if is_inexact(a.dtype) else [float]))
+        total = sum(weights, axis, dtype, keepdims=keepdims)  # type: ignore[assignment]
+        refuse_if(np.any(total == 0), "average: the weights sum to zero", ZeroDivisionError)
+        result = sum(a.astype(dtype, copy=False) * weights, axis, keepdims=keepdims) / total
+    return (result, full_like(result, total)) if returned else result
+
+
+def cov(
+    m: Any,
+    y: Any = None,
+    rowvar: bool = True,
+    bias: bool = False,
+    ddof: int | None = None,
+    *,
+    dtype: DTypeLike | None = None,
+) -> CLArray:
+    """The covariance matrix of the rows of `m` and `y`, or of their columns."""
+    parts = as_arrays([m] if y is None else [m, y])
+    if any(part.ndim > 2 for part in parts):
+        raise ValueError(f"cov: needs vectors or matrices, not shapes {[part.shape for part in parts]}")
+    rows = [part.reshape(1, -1) if part.ndim < 2 else part if rowvar else part.T for part in parts]
+    x = concatenate(rows, dtype=result_type(*parts, float) if dtype is None else dtype)
+    x = x - x.mean(1, keepdims=True)
+    lost = int(not bias) if ddof is None else ddof
+    return (x @ x.T.conj() / max(x.shape[1] - lost, 0)).squeeze()
+
+
+def corrcoef(x: Any, y: Any = None, rowvar: bool = True, *, dtype: DTypeLike | None = None) -> CLArray:
+    """Pearson's correlation matrix of the rows of `x` and `y`, or of their columns."""
+    c = cov(x, y, rowvar, dtype=dtype)
+    if not c.ndim:
+        return c / c
+    deviations = sqrt(c.diagonal().real)
+    c = c / deviations[:, None] / deviations
+    return c if c.dtype.kind == "c" else c.clip(-1, 1)

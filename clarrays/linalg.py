@@ -5,6 +5,7 @@ from numpy.linalg import LinAlgError
 from clarrays._linear_algebra import matmul, tensordot, vecdot
 from clarrays._manipulation import matrix_transpose
 from clarrays._matrices import cross, matrix_power, trace
+from clarrays._missing import missing_names
 from clarrays._norms import matrix_norm, norm, vector_norm
 
 __all__ = [
@@ -20,3 +21,4 @@ __all__ = [
     "vecdot",
     "vector_norm",
 ]
+__getattr__ = missing_names(__name__, "numpy.linalg")

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Iterator
+from types import GenericAlias
 from typing import TYPE_CHECKING, Any, final
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from clarrays._core.dtypes import DType
-from clarrays._core.layout import Layout, Shape, ShapeLike, contiguous, memory_order
-from clarrays._core.operators import arithmetic, binary, forwarded, reflected, unary
+from clarrays._core.layout import Layout, Shape, contiguous, memory_order
+from clarrays._core.operators import arithmetic, binary, forwarded, of_host_copy, reflected, unary
 from clarrays._core.storage import Storage
 from clarrays._core.trace import Trace, TracedStorage, active_trace, open_traces, refuse_host_read
 from clarrays._core.upward import ca
@@ -19,6 +20,7 @@ from clarrays._runtime.device import Device
 from clarrays._runtime.selection import DeviceLike
 
 if TYPE_CHECKING:
+    from clarrays._attributes import Flags, Flat
     from clarrays._subscripts import OuterIndexer
 
 
@@ -112,6 +114,29 @@ class CLArray:
         return self._storage.device
 
     @property
+    def base(self) -> CLArray | None:
+        """For a view, an array of all the memory that it is part of."""
+        whole = view_of(self._storage, self._storage.layout, 0)
+        return None if self._is_same_view(whole) else whole
+
+    @property
+    def flags(self) -> Flags:
+        return ca._attributes.Flags(self)
+
+    @property
+    def flat(self) -> Flat:
+        return ca._attributes.Flat(self)
+
+    @flat.setter
+    def flat(self, value: Any) -> None:
+        self.flat[:] = value
+
+    def setflags(self, write: bool | None = None) -> None:
+        """Allow or forbid writing through this view."""
+        if write is not None:
+            self.flags.writeable = write
+
+    @property
     def T(self) -> CLArray:
         return ca.transpose(self)
 
@@ -170,8 +195,7 @@ class CLArray:
         element = self.take(index[0]) if len(index) == 1 else self[(*index, ...)]
         return element.get().item()
 
-    def tolist(self) -> Any:
-        return self.get().tolist()
+    tolist, tobytes, tofile = of_host_copy("tolist"), of_host_copy("tobytes"), of_host_copy("tofile")
 
     def _as_scalar(self) -> CLArray:
         if self.ndim:
@@ -203,26 +227,48 @@ class CLArray:
     def __repr__(self) -> str:
         if active_trace() or isinstance(self._storage, TracedStorage):
             return f"CLArray(<traced>, shape={self.shape}, dtype={self.dtype})"
-        text = np.array2string(self._to_host(), separator=", ", prefix="CLArray(")
-        shape = "" if self.size or self.ndim == 1 else f", shape={self.shape}"
-        return f"CLArray({text}{shape}, dtype={self.dtype})"
+        return ca._attributes.text_of(self, is_repr=True)
 
     def __str__(self) -> str:
-        return str(self._to_host())
+        return ca._attributes.text_of(self, is_repr=False)
 
     def __format__(self, spec: str) -> str:
-        return format(self._to_host(), spec)
+        return format(self._to_host(), spec) if spec else str(self)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return CLArray, (self.get(),)
+
+    def __sizeof__(self) -> int:
+        return object.__sizeof__(self) + self.nbytes
 
     # Copies
 
-    def to_device(self, device: DeviceLike, /) -> CLArray:
+    def to_device(self, device: DeviceLike, /, *, stream: None = None) -> CLArray:
         """This array on `device`: itself if it is there already."""
+        if stream is not None:
+            raise ValueError(f"to_device: an OpenCL device has no streams, so stream must be None, not {stream!r}")
         return ca.asarray(self, device=device)
 
-    def astype(self, dtype: DTypeLike, order: str = "K", casting: str = "unsafe", *, copy: bool = True) -> CLArray:
+    def astype(
+        self, dtype: DTypeLike, order: str = "K", casting: str = "unsafe", subok: bool = True, copy: bool = True
+    ) -> CLArray:
+        """See `clarrays.astype`."""
         return ca.astype(self, dtype, order=order, casting=casting, copy=copy)
 
+    def view(self, dtype: DTypeLike | None = None) -> CLArray:
+        """A view of the same bytes, as `dtype`."""
+        return ca._attributes.reinterpreted(self, self.dtype if dtype is None else dtype)
+
+    def byteswap(self, inplace: bool = False) -> CLArray:
+        """The elements with their bytes reversed, each part of a complex number on its own."""
+        size = self.real.itemsize
+        swapped = self.flatten().view("uint8").reshape(-1, size)[:, ::-1].flatten().view(self.dtype).reshape(self.shape)
+        if inplace:
+            self[...] = swapped
+        return self if inplace else swapped
+
     def copy(self, order: str = "C") -> CLArray:
+        """See `clarrays.copy`."""
         return ca.copy(self, order)
 
     def __copy__(self) -> CLArray:
@@ -232,6 +278,7 @@ class CLArray:
         return self.copy("K")
 
     def fill(self, value: Any) -> None:
+        """Write `value` to every element."""
         self[...] = value
 
     # Shape and indexing
@@ -259,32 +306,33 @@ class CLArray:
         return ca._subscripts.OuterIndexer(self)
 
     def reshape(self, *shape: Any, order: str = "C", copy: bool | None = None) -> CLArray:
+        """See `clarrays.reshape`."""
         return ca.reshape(self, shape[0] if len(shape) == 1 else shape, order, copy=copy)
 
-    def ravel(self, order: str = "C") -> CLArray:
-        return ca.ravel(self, order)
-
     def flatten(self, order: str = "C") -> CLArray:
+        """A copy as a vector."""
         flat = ca.ravel(self, order)
         return flat.copy() if flat._storage is self._storage else flat
 
     def transpose(self, *axes: Any) -> CLArray:
+        """See `clarrays.transpose`."""
         return ca.transpose(self, axes[0] if len(axes) == 1 else axes or None)
 
-    def swapaxes(self, axis1: int, axis2: int) -> CLArray:
-        return ca.swapaxes(self, axis1, axis2)
-
-    def squeeze(self, axis: ShapeLike | None = None) -> CLArray:
-        return ca.squeeze(self, axis)
-
     def nonzero(self) -> tuple[CLArray, ...]:
+        """See `clarrays.nonzero`."""
         return ca.nonzero(self)
 
     def compress(self, condition: Any, axis: int | None = None, out: CLArray | None = None) -> CLArray:
+        """See `clarrays.compress`."""
         return ca.compress(condition, self, axis, out)
 
-    def put(self, indices: Any, values: Any, mode: str = "raise") -> None:
-        ca.put(self, indices, values, mode)
+    def sort(self, axis: int = -1, *arguments: Any, **options: Any) -> None:
+        """`clarrays.sort`, in place."""
+        self[...] = ca.sort(self, operator.index(axis), *arguments, **options)
+
+    def partition(self, kth: Any, axis: int = -1, *arguments: Any, **options: Any) -> None:
+        """`clarrays.partition`, in place."""
+        self[...] = ca.partition(self, kth, operator.index(axis), *arguments, **options)
 
     # Methods that are the public function of the same name
 
@@ -292,6 +340,9 @@ class CLArray:
     any = forwarded("any")
     argmax = forwarded("argmax")
     argmin = forwarded("argmin")
+    argpartition = forwarded("argpartition")
+    argsort = forwarded("argsort")
+    choose = forwarded("choose")
     clip = forwarded("clip")
     conj = conjugate = forwarded("conjugate")
     cumprod = forwarded("cumprod")
@@ -302,10 +353,15 @@ class CLArray:
     mean = forwarded("mean")
     min = forwarded("min")
     prod = forwarded("prod")
+    put = forwarded("put")
+    ravel = forwarded("ravel")
     repeat = forwarded("repeat")
     round = forwarded("round")
+    searchsorted = forwarded("searchsorted")
+    squeeze = forwarded("squeeze")
     std = forwarded("std")
     sum = forwarded("sum")
+    swapaxes = forwarded("swapaxes")
     take = forwarded("take")
     trace = forwarded("trace")
     var = forwarded("var")
@@ -333,10 +389,29 @@ class CLArray:
     __abs__, __invert__ = unary("absolute"), unary("invert")
     __hash__ = None  # type: ignore[assignment]
 
+    # Other libraries' protocols
+
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
-        """Keeps `numpy.sin(x)` and `host + x` on the device."""
-        ours = getattr(getattr(ca, ufunc.__name__, None), method, None)
-        return NotImplemented if ours is None else ours(*inputs, **options)
+        return ca._protocols.call_ufunc(ufunc, method, inputs, options)
+
+    def __array_function__(self, function: Any, types: Any, arguments: Any, options: Any) -> Any:
+        return ca._protocols.call_function(function, types, arguments, options)
+
+    def __array_namespace__(self, /, *, api_version: str | None = None) -> Any:
+        return ca._array_api.namespace(api_version)
+
+    def __dlpack__(
+        self, /, *, stream: Any = None, max_version: Any = None, dl_device: Any = None, copy: bool | None = None
+    ) -> Any:
+        return ca._array_api.to_dlpack(self, stream, max_version, dl_device, copy)
+
+    def __dlpack_device__(self, /) -> tuple[int, int]:
+        return ca._array_api.dlpack_device(self)
+
+    def __dask_tokenize__(self) -> Any:
+        return ca._protocols.dask_token(self)
+
+    __class_getitem__: Any = classmethod(GenericAlias)
 
 
 _blank = object.__new__

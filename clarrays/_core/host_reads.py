@@ -18,13 +18,13 @@ def defer(checker: Checker, array: CLArray) -> bool:
     return trace is not None
 
 
-def refuse_if(is_wrong: Any, message: str) -> None:
-    """Raise a ValueError if a truth value, on either side, is true."""
+def refuse_if(is_wrong: Any, message: str, error: type[Exception] = ValueError) -> None:
+    """Raise an error if a truth value, on either side, is true."""
 
     def checker(flag: Any) -> Callable[[], None]:
         def finish() -> None:
             if flag:
-                raise ValueError(message)
+                raise error(message)
 
         return finish
 

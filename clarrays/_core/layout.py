@@ -77,6 +77,16 @@ class Layout:
         """The axes along which one element is seen several times."""
         return tuple(axis for axis, size in enumerate(self.shape) if size > 1 and not self.strides[axis])
 
+    @property
+    def may_repeat(self) -> bool:
+        """False where no element can be seen twice, as one is in a broadcast or in overlapping windows."""
+        reach = 0
+        for stride, size in sorted((abs(stride), size) for stride, size in zip(self.strides, self.shape, strict=True)):
+            if size > 1 and stride <= reach:
+                return True
+            reach += stride * max(size - 1, 0)
+        return False
+
     def viewed(self, shape: Iterable[int], strides: Iterable[int]) -> Layout:
         return strided(self.dtype, tuple(shape), tuple(strides), self.writeable)
 

@@ -26,6 +26,14 @@ def forwarded(name: str) -> Callable[..., CLArray]:
     return method
 
 
+def of_host_copy(name: str) -> Callable[..., Any]:
+    def method(self: CLArray, *arguments: Any, **options: Any) -> Any:
+        return getattr(self.get(), name)(*arguments, **options)
+
+    method.__name__, method.__doc__ = name, f"`numpy.ndarray.{name}` of a copy on the host."
+    return method
+
+
 def unary(name: str) -> Callable[[CLArray], CLArray]:
     def method(self: CLArray) -> Any:
         return getattr(ca, name)(self)

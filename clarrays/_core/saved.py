@@ -18,8 +18,10 @@ class Saved:
     __slots__ = ("__weakref__", "array")
 
     def __init__(self, array: CLArray) -> None:
-        self.array = array
-        watchers_of(array).add(self)
+        watchers = watchers_of(array)
+        self.array = array._snapshot() if watchers.is_shared else array
+        if not watchers.is_shared:
+            watchers.add(self)
 
 
 class Watchers:
@@ -27,10 +29,15 @@ class Watchers:
 
     def __init__(self) -> None:
         self._saved: WeakSet[Saved] = WeakSet()
-        # What has been worked out from the values, such as the range of an index. A write forgets it.
-        self.facts: dict[Any, Any] = {}
+        self._facts: dict[Any, Any] = {}
+        self.is_shared = False  # with code whose writes are not announced
         # Bounds on them all, so that filling an array step by step does not scan the earlier steps.
         self._bounds: Bounds = ()
+
+    @property
+    def facts(self) -> dict[Any, Any]:
+        """What has been worked out from the values, such as the range of an index. A write forgets it."""
+        return {} if self.is_shared else self._facts
 
     def add(self, saved: Saved) -> None:
         if not saved.array.size:
@@ -44,7 +51,7 @@ class Watchers:
 
     def before_write(self, target: CLArray) -> None:
         """Move the views to copies of their own, unless `target` lies clear of them all."""
-        self.facts.clear()
+        self._facts.clear()
         if not self._bounds:
             return
         if any(new[1] <= old[0] or old[1] <= new[0] for new, old in zip(_bounds_of(target), self._bounds, strict=True)):
@@ -72,7 +79,10 @@ def _bounds(whole: Layout, layout: Layout, offset: int) -> Bounds:
     bounds = [byte_range(layout, offset)]
     for stride in whole.strides:
         if stride > 1:
-            period = stride * whole.dtype.itemsize // layout.dtype.itemsize
+            period, spare = divmod(stride * whole.dtype.itemsize, layout.dtype.itemsize)
+            if spare:  # a view of another dtype, whose elements straddle these steps
+                bounds.append((0, stride * whole.dtype.itemsize))
+                continue
             inside = layout.viewed(layout.shape, [step if step % period else 0 for step in layout.strides])
             start, end = byte_range(inside, offset % period)
             length = period * layout.dtype.itemsize

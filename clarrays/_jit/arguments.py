@@ -14,7 +14,7 @@ from clarrays._core.storage import Storage
 from clarrays._core.trace import Trace
 from clarrays._core.traced_number import NUMBER_TYPES
 from clarrays._core.upward import ca
-from clarrays._jit.graph import ALIGNMENT
+from clarrays._jit.graph import misalignment
 from clarrays._runtime.selection import default_device
 from clarrays._runtime.settings import is_deterministic
 from clarrays._transforms.trees import tree_map
@@ -41,8 +41,8 @@ class Arguments:
                 return layout, id(storage), x._offset
             first = x._offset + layout.lowest
             self.arrays.append(x)
-            self.starts.append((first - first % ALIGNMENT) * layout.dtype.itemsize)
-            return layout, storage.device, first % ALIGNMENT
+            self.starts.append((first - misalignment(first, layout)) * layout.dtype.itemsize)
+            return layout, storage.device, misalignment(first, layout)
         if kind in NUMBER_TYPES:
             self.numbers.append(x)
             return kind

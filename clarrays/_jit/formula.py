@@ -43,7 +43,7 @@ class Formula(NamedTuple):
     def cost(self) -> int:
         """Roughly in additions, for each element."""
         functions = [step.function for step in self.expression.steps]
-        helpers = sum(len(library.helpers(f.body, f.arguments[0])) for f in functions)
+        helpers = sum(len(library.helpers(f.body, f.generic)) for f in functions)
         return len(functions) + 3 * helpers + (0 if self.row else 9 * self.node.op.scalar.vectorises)  # type: ignore[union-attr]
 
     def operands_at(self, access: Access) -> list[Any] | None:

@@ -18,8 +18,10 @@ from clarrays._primitives.map import Map, map_op
 from clarrays._primitives.scalar import COPY
 from clarrays._runtime.device import Device
 
-# In elements. Plans may count on an array's offset modulo this, so it is the same in every call.
-ALIGNMENT = 4
+
+def misalignment(offset: int, layout: Layout) -> int:
+    """In elements. Plans and views of other dtypes may count on it, so it is the same in every call."""
+    return offset % max(4, 16 // layout.dtype.itemsize)
 
 
 @dataclass(eq=False)
@@ -141,4 +143,4 @@ def _copied(node: Node) -> View | None:
     if not (isinstance(node.op, Map) and node.op.scalar is COPY and not node.plan.expression.steps and node.views):
         return None
     (source,), (read, written) = node.views, node.plan.axes.strides
-    return source if read == written and source.offset % ALIGNMENT == 0 and source.layout.size else None
+    return source if read == written and not misalignment(source.offset, source.layout) and source.layout.size else None

@@ -14,17 +14,22 @@ from clarrays._primitives.c_types import CType
 
 
 class Function(NamedTuple):
-    """A C expression in `x`, `y` and `z`, in which `T` is the type of `x`."""
+    """A C expression in `x`, `y`, `z` and `w`, in which `T` is the type of `x`."""
 
     name: str
     body: str
     arguments: tuple[CType, ...]
     result: CType
     width: int = 1  # above 1 it takes vectors, as PoCL vectorises no call of a built-in by itself
+    is_typed_by_result: bool = False  # `T` is the result's type instead
+
+    @property
+    def generic(self) -> CType:
+        return self.result if self.is_typed_by_result else self.arguments[0]
 
     @property
     def c_name(self) -> str:
-        suffixes = "_".join(dict.fromkeys(argument.suffix for argument in self.arguments))
+        suffixes = "_".join(dict.fromkeys(each.suffix for each in (*self.arguments, self.generic)))
         return f"{self.name}_{suffixes}" + (f"x{self.width}" if self.width > 1 else "")
 
     @property
@@ -34,11 +39,11 @@ class Function(NamedTuple):
     @property
     def c_parameters(self) -> str:
         types = (library.instantiate("T", argument, self.width) for argument in self.arguments)
-        return ", ".join(f"{type} {name}" for type, name in zip(types, "xyz", strict=False))
+        return ", ".join(f"{type} {name}" for type, name in zip(types, "xyzw", strict=False))
 
     @property
     def c_body(self) -> str:
-        return library.instantiate(self.body, self.arguments[0], self.width)
+        return library.instantiate(self.body, self.generic, self.width)
 
 
 @dataclass(frozen=True)
@@ -56,7 +61,7 @@ class Functions:
 
     @property
     def helpers(self) -> list[str]:
-        needed = (text for f in self.each for text in library.helpers(f.body, f.arguments[0], f.width))
+        needed = (text for f in self.each for text in library.helpers(f.body, f.generic, f.width))
         return list(dict.fromkeys(needed))
 
 

@@ -39,6 +39,7 @@ class ScalarOp:
     gradients: Sequence[Gradient | None] = ()
     # The "f" code also compiles for vectors.
     vectorises: bool = False
+    is_typed_by_result: bool = False
     # Its code may not compile, which must be found out at the call and not in some fused kernel.
     is_users: ClassVar[bool] = False
 
@@ -52,7 +53,7 @@ class ScalarOp:
         if served is None:
             raise TypeError(f"{self.name} is not defined for {arguments[0]}")
         body, width = self.code[served], width if self.vectorises and "f" in served and "f" in kinds else 1
-        return Function(self.name, body, tuple(map(CType, arguments)), CType(result), width)
+        return Function(self.name, body, tuple(map(CType, arguments)), CType(result), width, self.is_typed_by_result)
 
 
 def like(ufunc: np.ufunc, output: int = 0) -> DTypeRule:

@@ -12,8 +12,8 @@ from clarrays._core.layout import contiguous
 from clarrays._primitives.c_types import CType
 from clarrays._primitives.expression import Expression
 from clarrays._primitives.indexed import Indexed
+from clarrays._primitives.radix_sort import sort_pairs
 from clarrays._primitives.reduce import Reduction
-from clarrays._primitives.sort import sort_pairs
 from clarrays._primitives.walk import Axes, ceil_div, group_size, index_dtype, launch_shape, pack
 from clarrays._runtime.device import Device
 from clarrays._runtime.programs import program

@@ -11,7 +11,7 @@ from clarrays._core.dtypes import INT64
 from clarrays._core.trace import active_trace, refuse_host_read, tracing
 from clarrays._core.upward import ca
 from clarrays._primitives import walk
-from clarrays._primitives.sort import stable_order
+from clarrays._primitives.radix_sort import stable_order
 
 # A row is cut into segments if it has more entries than these, and than this many times the mean.
 _SHORTEST_SEGMENT, _LONGEST_SEGMENT, _UNEVEN = 128, 4096, 4

@@ -24,10 +24,10 @@ building = Lock()
 class Queue:
     """All work on one device passes through here, in order."""
 
-    def __init__(self, handle: cl.Device) -> None:
+    def __init__(self, handle: cl.Device, commands: cl.CommandQueue | None = None) -> None:
         self._handle = handle
-        self._context = cl.Context([handle])
-        self.commands = cl.CommandQueue(self._context)
+        self.commands = commands or cl.CommandQueue(cl.Context([handle]))
+        self._context = self.commands.context
         # One thread enqueues at a time. A kernel's arguments are its state until it is enqueued.
         self.lock = Lock()
         self.memory = Memory(self.commands, self.lock)
@@ -37,7 +37,7 @@ class Queue:
     @cached_property
     def timed_commands(self) -> cl.CommandQueue:
         """A second queue for profiles, as time stamps make every launch dearer."""
-        return cl.CommandQueue(self._context, properties=cl.command_queue_properties.PROFILING_ENABLE)
+        return cl.CommandQueue(self._context, self._handle, properties=cl.command_queue_properties.PROFILING_ENABLE)
 
     def finish(self) -> None:
         self.commands.finish()
@@ -55,7 +55,7 @@ class Queue:
             options.append("-cl-fp32-correctly-rounded-divide-sqrt")
         with building, warnings.catch_warnings():
             warnings.simplefilter("ignore", cl.CompilerWarning)  # NVIDIA's log is never empty
-            program = cl.Program(self._context, source).build(options)
+            program = cl.Program(self._context, source).build(options, [self._handle])
         for profile in active_profiles.get():
             profile.compiles += 1
         return program

@@ -132,6 +132,12 @@ class SparseArray:
     def copy(self) -> Self:
         return self._of(self._pattern, self._blocks.copy())
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (tuple(part.get() for part in (self.data, self.indices, self.indptr)), self.shape)
+
+    def __copy__(self) -> Self:
+        return self._of(self._pattern, self._blocks)
+
     def __deepcopy__(self, memo: object) -> Self:
         return self.copy()  # the pattern never changes, so it is shared
 
@@ -175,6 +181,7 @@ class csr_array(SparseArray):
     `(data, (rows, columns))`. A `data` that is already on the device is shared, unless `copy` is true.
     """
 
+    __module__ = "clarrays.sparse"
     format = "csr"
 
     def __init__(
@@ -196,6 +203,7 @@ class bsr_array(SparseArray):
     the argument, or to (1, 1).
     """
 
+    __module__ = "clarrays.sparse"
     format = "bsr"
 
     def __init__(

@@ -13,7 +13,7 @@ from clarrays._creation import arange, empty, ones, zeros
 from clarrays._indexing import nonzero
 from clarrays._joining import concatenate
 from clarrays._pad import pad
-from clarrays._primitives.sort import stable_order
+from clarrays._primitives.radix_sort import stable_order
 from clarrays._primitives.sparse_pattern import Pattern
 from clarrays._repeat import repeat
 from clarrays._sparse.validation import check_blocks

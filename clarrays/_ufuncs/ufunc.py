@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Self
+from pkgutil import resolve_name
+from typing import Any, Self, SupportsIndex
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -16,10 +17,14 @@ from clarrays._core.upward import ca
 from clarrays._operands import DIRECT_TYPES, as_mask, as_operands, as_output, device_of
 from clarrays._primitives.map import map_op
 from clarrays._primitives.scalar import DTypeRule, Gradient, ScalarOp, like
+from clarrays._ufuncs import methods
 
 
 class Ufunc:
     """An elementwise function that is called like NumPy's of the same name."""
+
+    nout = 1
+    identity: Any = None
 
     def __init__(
         self,
@@ -34,6 +39,8 @@ class Ufunc:
         self._define(
             ScalarOp(name, like(numpy_ufunc, output), code, rules, vectorises), f"`numpy.{name}` on the device."
         )
+
+        self.identity = numpy_ufunc.identity
 
     @classmethod
     def _of(cls, scalar: ScalarOp, summary: str) -> Self:
@@ -60,6 +67,30 @@ class Ufunc:
     def at(self, x: CLArray, indices: Any, values: Any = None, /) -> None:
         """`x[indices] = self(x[indices], values)` in place, once for every occurrence of an index."""
         ca._accumulation.apply_at(self, x, indices, values)
+
+    def reduce(
+        self,
+        array: Any,
+        axis: Any = 0,
+        dtype: DTypeLike | None = None,
+        out: Any = None,
+        keepdims: bool = False,
+        initial: Any = None,
+        where: Any = True,
+    ) -> CLArray:
+        """Combine the elements along `axis`, from the first to the last."""
+        return methods.reduce(self, array, axis, dtype, out, keepdims, initial, where)
+
+    def accumulate(self, array: Any, axis: int = 0, dtype: DTypeLike | None = None, out: Any = None) -> CLArray:
+        """The result of `reduce` up to each place along `axis`."""
+        return methods.accumulate(self, array, axis, dtype, out)
+
+    def outer(self, a: Any, b: Any, /, **options: Any) -> CLArray:
+        """The result for every pair of an element of `a` and one of `b`."""
+        return methods.outer(self, a, b, options)
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
+        return _by_name(self) or super().__reduce_ex__(protocol)
 
     def _call(
         self,
@@ -88,11 +119,16 @@ class Ufunc:
 class TwoOutputUfunc:
     """A NumPy ufunc with two results, such as `divmod`."""
 
+    nout = 2
+
     def __init__(self, name: str, first: Ufunc, second: Ufunc) -> None:
         self.__name__ = name
         self.__doc__ = f"`numpy.{name}` on the device. `out` is a pair."
         self.nin = first.nin
         self._parts = first, second
+
+    def __reduce__(self) -> Any:
+        return _by_name(self)
 
     def __repr__(self) -> str:
         return f"<clarrays ufunc {self.__name__!r}>"
@@ -113,6 +149,12 @@ class TwoOutputUfunc:
         other = second(*inputs, out=outs[1], **options)
         outs[0][...] = waiting
         return outs[0], other
+
+
+def _by_name(ufunc: Ufunc | TwoOutputUfunc) -> Any:
+    """How a public one is pickled."""
+    homes = (module for module in (ca, ca.special) if getattr(module, ufunc.__name__, None) is ufunc)
+    return next(((resolve_name, (f"{module.__name__}:{ufunc.__name__}",)) for module in homes), None)
 
 
 def helper(name: str, dtypes: DTypeRule, code: Mapping[str, str], *gradients: Gradient) -> Callable[..., CLArray]:

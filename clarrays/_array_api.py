@@ -1,0 +1,116 @@
+"""The array API standard's inspection, its questions about dtypes and shapes, and DLPack."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from clarrays._core.array import CLArray
+from clarrays._core.dtypes import COMPLEX128, FLOAT64, INT64, DType, inferred
+from clarrays._core.layout import MAX_RANK, Shape
+from clarrays._core.upward import ca
+from clarrays._creation import asarray
+from clarrays._runtime.device import Device
+from clarrays._runtime.selection import DeviceLike, default_device, devices, find_device
+
+API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
+_DLPACK_CPU, _DLPACK_OPENCL = 1, 4
+
+
+class __array_namespace_info__:
+    """What this package and its devices can do, in the array API standard's terms."""
+
+    def capabilities(self) -> dict[str, Any]:
+        """Which of the standard's optional features there are."""
+        return {"boolean indexing": True, "data-dependent shapes": True, "max dimensions": MAX_RANK}
+
+    def default_device(self) -> Device:
+        """See `clarrays.default_device`."""
+        return default_device()
+
+    def devices(self) -> tuple[Device, ...]:
+        """See `clarrays.devices`."""
+        return tuple(devices())
+
+    def default_dtypes(self, *, device: DeviceLike | None = None) -> dict[str, DType]:
+        """The dtypes that Python's numbers become on `device`."""
+        real, complex = (inferred(dtype, find_device(device)) for dtype in (FLOAT64, COMPLEX128))
+        return {"real floating": real, "complex floating": complex, "integral": INT64, "indexing": INT64}
+
+    def dtypes(self, *, device: DeviceLike | None = None, kind: Any = None) -> dict[str, DType]:
+        """The standard's dtypes that `device` has, by name."""
+        found = np.__array_namespace_info__().dtypes(kind=kind).items()
+        return {name: dtype for name, dtype in found if inferred(dtype, find_device(device)) == dtype}
+
+
+def namespace(api_version: str | None) -> Any:
+    if api_version not in (None, *API_VERSIONS):
+        raise ValueError(f"version {api_version!r} of the array API standard is not among {', '.join(API_VERSIONS)}")
+    return ca
+
+
+def _dtype_of(x: Any) -> Any:
+    return x.dtype if isinstance(x, CLArray) else x
+
+
+def finfo(dtype: Any, /) -> np.finfo:
+    """NumPy's limits of a floating-point dtype, or of an array's."""
+    return np.finfo(_dtype_of(dtype))
+
+
+def iinfo(dtype: Any, /) -> np.iinfo:
+    """NumPy's limits of an integer dtype, or of an array's."""
+    return np.iinfo(_dtype_of(dtype))
+
+
+def _described(a: Any) -> Any:
+    """Something of the same shape and dtype on the host."""
+    return asarray(a)._layout.phantom() if ca._operands.device_of([a]) else a
+
+
+def shape(a: Any) -> Shape:
+    """The shape of an array, or of what would become one."""
+    return np.shape(_described(a))
+
+
+def ndim(a: Any) -> int:
+    """The number of axes."""
+    return np.ndim(_described(a))
+
+
+def size(a: Any, axis: int | None = None) -> int:
+    """The number of elements, or the length of `axis`."""
+    return np.size(_described(a), axis)
+
+
+def iscomplexobj(x: Any) -> bool:
+    """Whether the dtype is complex."""
+    return np.iscomplexobj(_described(x))
+
+
+def isrealobj(x: Any) -> bool:
+    """Whether the dtype is not complex."""
+    return not iscomplexobj(x)
+
+
+def dlpack_device(x: CLArray) -> tuple[int, int]:
+    return _DLPACK_OPENCL, [device._handle for device in devices()].index(x.device._handle)
+
+
+def to_dlpack(x: CLArray, stream: Any, max_version: Any, dl_device: Any, copy: bool | None) -> Any:
+    """Always a copy on the host, as DLPack cannot say which OpenCL context a buffer belongs to."""
+    if stream is not None:
+        raise ValueError(f"__dlpack__: an OpenCL device has no streams, so stream must be None, not {stream!r}")
+    if copy is False or dl_device not in (None, (_DLPACK_CPU, 0), dlpack_device(x)):
+        raise BufferError("__dlpack__: a CLArray is exported only as a copy on the host; see clarrays.interop")
+    return x.get().__dlpack__(max_version=max_version)
+
+
+def from_dlpack(x: Any, /, *, device: DeviceLike | None = None, copy: bool | None = None) -> CLArray:
+    """Another library's array, by way of the host. A `CLArray` is shared, as `asarray` shares it."""
+    if not isinstance(x, CLArray):
+        x = np.from_dlpack(x, device="cpu" if x.__dlpack_device__()[0] != _DLPACK_CPU else None)
+    if copy is False and not (isinstance(x, CLArray) and (device is None or find_device(device) is x.device)):
+        raise BufferError("from_dlpack: moving data to a device takes a copy; drop copy=False")
+    return asarray(x, device=device, copy=copy)

@@ -1,0 +1,63 @@
+"""How NumPy, SciPy and Dask hand their calls on `CLArray`s to this package."""
+
+from __future__ import annotations
+
+import sys
+import uuid
+from collections.abc import Callable, Iterable
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from clarrays._core.array import CLArray
+from clarrays._core.saved import watchers_of
+from clarrays._core.traced_number import TracedNumber
+from clarrays._core.upward import ca
+
+
+def _are_known(types: Iterable[type], protocol: str) -> bool:
+    """Any other array, such as xarray's or Dask's, may hold a `CLArray`, and so handles the call itself."""
+    return all(kind in (CLArray, np.ndarray, TracedNumber) or not hasattr(kind, protocol) for kind in types)
+
+
+def call_ufunc(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], options: dict[str, Any]) -> Any:
+    name = ufunc.__name__
+    is_scipys = getattr(np, name, None) is not ufunc
+    if is_scipys and not hasattr(sys.modules.get("scipy.special"), name):
+        return NotImplemented
+    ours = getattr(ca.special if is_scipys and name not in ("cbrt", "exp2", "expm1", "log1p") else ca, name, None)
+    if not hasattr(ours, method) or not _are_known(map(type, [*inputs, *options.get("out", ())]), "__array_ufunc__"):
+        register_with_dask()
+        return NotImplemented
+    return getattr(ours, method)(*inputs, **options)
+
+
+def call_function(function: Callable[..., Any], types: Iterable[type], arguments: Any, options: Any) -> Any:
+    modules = {"numpy": ca, "numpy.linalg": ca.linalg, "numpy.lib.stride_tricks": ca}
+    ours = getattr(modules.get(function.__module__), function.__name__, None)
+    if ours is None or ours is function or not _are_known(types, "__array_function__"):
+        register_with_dask()
+        return NotImplemented
+    return ours(*arguments, **options)
+
+
+def register_with_dask() -> None:
+    """Once Dask's arrays are in use, makes `CLArray` one of their chunk types. It never imports Dask."""
+    if hasattr(sys.modules.get("dask.array"), "register_chunk_type"):
+        _register()
+
+
+@cache
+def _register() -> None:
+    from dask.array import register_chunk_type
+    from dask.sizeof import sizeof
+
+    register_chunk_type(CLArray)
+    sizeof.register(CLArray, lambda x: x.nbytes)
+
+
+def dask_token(x: CLArray) -> tuple[Any, ...]:
+    """It names the values until they are next written to, without fetching them."""
+    register_with_dask()
+    return watchers_of(x).facts.setdefault("token", uuid.uuid4().hex), x.dtype.str, x.shape, x.strides, x._offset

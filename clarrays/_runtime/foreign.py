@@ -1,0 +1,50 @@
+"""Buffers and queues that are shared with a user's own pyopencl code."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+from weakref import WeakValueDictionary
+
+import numpy as np
+import pyopencl as cl
+
+from clarrays._runtime.device import Device, describe
+from clarrays._runtime.memory import Buffer
+from clarrays._runtime.queue import Queue
+
+_by_context: WeakValueDictionary[int, Device] = WeakValueDictionary()
+
+
+def queue_of(device: Device) -> cl.CommandQueue:
+    commands = device._queue.commands
+    _by_context.setdefault(commands.context.int_ptr, device)
+    return commands
+
+
+def as_pyopencl(device: Device, buffer: Buffer, shape: Any, dtype: np.dtype, strides: Any, offset: int) -> Any:
+    from pyopencl.array import Array
+
+    if buffer is None:
+        return Array(queue_of(device), shape, dtype)
+    return Array(queue_of(device), shape, dtype, data=buffer, strides=strides, offset=offset)
+
+
+def device_for(array: Any) -> Device:
+    """The device of a `pyopencl.array.Array`, once the work on that is done. Another context is another device."""
+    from pyopencl.array import Array
+
+    if not isinstance(array, Array) or not isinstance(array.base_data, cl.MemoryObjectHolder | None):
+        raise TypeError(f"from_pyopencl: needs a pyopencl.array.Array in a buffer, not {type(array).__name__}")
+    context, theirs = array.context, array.queue
+    assert context is not None
+    device = _by_context.get(context.int_ptr)
+    if device is None:
+        described = describe(theirs.device if theirs else context.devices[0])
+        device = _by_context[context.int_ptr] = replace(described, platform=f"{described.platform}, in your context")
+        is_in_order = theirs and not theirs.properties & cl.command_queue_properties.OUT_OF_ORDER_EXEC_MODE_ENABLE
+        vars(device)["_queue"] = Queue(device._handle, theirs if is_in_order else cl.CommandQueue(context))
+    array.finish()
+    if theirs and theirs != device._queue.commands:
+        theirs.finish()
+    return device
