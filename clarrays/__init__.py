@@ -79,7 +79,6 @@ from clarrays._accumulation import bincount
 from clarrays._array_api import (
     __array_namespace_info__,
     finfo,
-    from_dlpack,
     iinfo,
     iscomplexobj,
     isrealobj,
@@ -130,6 +129,7 @@ from clarrays._data_types import (
     copyto,
     result_type,
 )
+from clarrays._dlpack import from_dlpack
 from clarrays._einsum import einsum
 from clarrays._elementwise import angle, clip, imag, real, round, select, sinc, where
 from clarrays._files import load, save, savez

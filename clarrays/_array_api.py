@@ -1,4 +1,4 @@
-"""The array API standard's inspection, its questions about dtypes and shapes, and DLPack."""
+"""The array API standard's inspection, and questions about dtypes and shapes."""
 
 from __future__ import annotations
 
@@ -15,7 +15,6 @@ from clarrays._runtime.device import Device
 from clarrays._runtime.selection import DeviceLike, default_device, devices, find_device
 
 API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
-_DLPACK_CPU, _DLPACK_OPENCL = 1, 4
 
 
 class __array_namespace_info__:
@@ -92,25 +91,3 @@ def iscomplexobj(x: Any) -> bool:
 def isrealobj(x: Any) -> bool:
     """Whether the dtype is not complex."""
     return not iscomplexobj(x)
-
-
-def dlpack_device(x: CLArray) -> tuple[int, int]:
-    return _DLPACK_OPENCL, [device._handle for device in devices()].index(x.device._handle)
-
-
-def to_dlpack(x: CLArray, stream: Any, max_version: Any, dl_device: Any, copy: bool | None) -> Any:
-    """Always a copy on the host, as DLPack cannot say which OpenCL context a buffer belongs to."""
-    if stream is not None:
-        raise ValueError(f"__dlpack__: an OpenCL device has no streams, so stream must be None, not {stream!r}")
-    if copy is False or dl_device not in (None, (_DLPACK_CPU, 0), dlpack_device(x)):
-        raise BufferError("__dlpack__: a CLArray is exported only as a copy on the host; see clarrays.interop")
-    return x.get().__dlpack__(max_version=max_version)
-
-
-def from_dlpack(x: Any, /, *, device: DeviceLike | None = None, copy: bool | None = None) -> CLArray:
-    """Another library's array, by way of the host. A `CLArray` is shared, as `asarray` shares it."""
-    if not isinstance(x, CLArray):
-        x = np.from_dlpack(x, device="cpu" if x.__dlpack_device__()[0] != _DLPACK_CPU else None)
-    if copy is False and not (isinstance(x, CLArray) and (device is None or find_device(device) is x.device)):
-        raise BufferError("from_dlpack: moving data to a device takes a copy; drop copy=False")
-    return asarray(x, device=device, copy=copy)

@@ -150,19 +150,41 @@ def empty_like(
     return allocate(target, contiguous(requested(model.dtype if dtype is None else dtype, target), sizes, axes))
 
 
-def full_like(a: Any, fill_value: Any, dtype: DTypeLike | None = None, order: str = "K", **options: Any) -> CLArray:
+def full_like(
+    a: Any,
+    fill_value: Any,
+    dtype: DTypeLike | None = None,
+    order: str = "K",
+    *,
+    shape: ShapeLike | None = None,
+    device: DeviceLike | None = None,
+) -> CLArray:
     """As `empty_like`, filled with `fill_value`."""
-    return _filled(empty_like(a, dtype, order, **options), fill_value)
+    return _filled(empty_like(a, dtype, order, shape=shape, device=device), fill_value)
 
 
-def zeros_like(a: Any, dtype: DTypeLike | None = None, order: str = "K", **options: Any) -> CLArray:
+def zeros_like(
+    a: Any,
+    dtype: DTypeLike | None = None,
+    order: str = "K",
+    *,
+    shape: ShapeLike | None = None,
+    device: DeviceLike | None = None,
+) -> CLArray:
     """As `empty_like`, filled with zeros."""
-    return full_like(a, 0, dtype, order, **options)
+    return full_like(a, 0, dtype, order, shape=shape, device=device)
 
 
-def ones_like(a: Any, dtype: DTypeLike | None = None, order: str = "K", **options: Any) -> CLArray:
+def ones_like(
+    a: Any,
+    dtype: DTypeLike | None = None,
+    order: str = "K",
+    *,
+    shape: ShapeLike | None = None,
+    device: DeviceLike | None = None,
+) -> CLArray:
     """As `empty_like`, filled with ones."""
-    return full_like(a, 1, dtype, order, **options)
+    return full_like(a, 1, dtype, order, shape=shape, device=device)
 
 
 def _ramp(new: CLArray, first: Any, step: Any, dtype: DType) -> CLArray:

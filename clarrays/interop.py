@@ -6,12 +6,10 @@ from typing import Any
 from weakref import WeakValueDictionary
 
 from clarrays._core.array import CLArray, view_of
-from clarrays._core.bind import announce_write
 from clarrays._core.dtypes import requested
 from clarrays._core.layout import contiguous, strided
-from clarrays._core.saved import watchers_of
+from clarrays._core.saved import share
 from clarrays._core.storage import Storage
-from clarrays._core.trace import active_trace, refuse_host_read
 from clarrays._creation import empty
 from clarrays._runtime import foreign
 from clarrays._runtime.selection import DeviceLike, find_device
@@ -27,24 +25,13 @@ def queue(device: DeviceLike | None = None) -> Any:
     return foreign.queue_of(find_device(device))
 
 
-def _share(storage: Storage) -> CLArray:
-    whole = view_of(storage, storage.layout, 0)
-    announce_write(whole)
-    watchers_of(whole).is_shared = True
-    _shared[storage.buffer.int_ptr] = storage
-    return whole
-
-
 def to_pyopencl(x: CLArray) -> Any:
     """A `pyopencl.array.Array` of the same memory, on `queue(x.device)`."""
     if not isinstance(x, CLArray):
         raise TypeError(f"to_pyopencl: needs a CLArray, not {type(x).__name__}")
-    if active_trace():
-        raise refuse_host_read()
-    if x._storage.nodes:
-        raise TypeError("to_pyopencl: no gradient can flow through other kernels; call them inside a custom_vjp")
+    share("to_pyopencl", x)
     if x._storage.buffer is not None:
-        _share(x._storage)
+        _shared[x._storage.buffer.int_ptr] = x._storage
     return foreign.as_pyopencl(x.device, x._storage.buffer, x.shape, x.dtype, x.strides, x._offset * x.itemsize)
 
 
@@ -59,10 +46,10 @@ def from_pyopencl(array: Any) -> CLArray:
         return empty(array.shape, dtype, device=device)
     if dtype != array.dtype or any(step % dtype.itemsize for step in (array.offset, *array.strides)):
         raise ValueError(f"from_pyopencl: the elements must be aligned, and in the device's byte order, for {dtype}")
-    storage = _shared.get(buffer.int_ptr) or Storage(
-        device, buffer, contiguous(dtype, (buffer.size // dtype.itemsize,))
-    )
+    storage = Storage(device, buffer, contiguous(dtype, (buffer.size // dtype.itemsize,)))
     layout = strided(dtype, array.shape, tuple(step // dtype.itemsize for step in array.strides), True)
     if layout.may_repeat:
         layout = strided(dtype, layout.shape, layout.strides, False)
-    return _share(storage)._view(layout, array.offset // dtype.itemsize)
+    x = view_of(_shared.setdefault(buffer.int_ptr, storage), layout, array.offset // dtype.itemsize)
+    share("from_pyopencl", x)
+    return x

@@ -12,7 +12,7 @@ from clarrays._special.gamma import (
     rgamma,
     trigamma,
 )
-from clarrays._special.probability import erf, erfc, expit, logit, xlogy
+from clarrays._special.probability import entr, erf, erfc, expit, logit, ndtr, xlogy
 from clarrays._special.softmax import log_softmax, logsumexp, softmax
 
 lbeta = betaln
@@ -23,6 +23,7 @@ __all__ = [
     "beta",
     "betaln",
     "digamma",
+    "entr",
     "erf",
     "erfc",
     "expit",
@@ -35,6 +36,7 @@ __all__ = [
     "logit",
     "logsumexp",
     "multigammaln",
+    "ndtr",
     "polygamma",
     "psi",
     "rgamma",

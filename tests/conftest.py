@@ -1,4 +1,5 @@
 import dataclasses
+import os
 from functools import cache
 
 import numpy as np
@@ -8,6 +9,8 @@ from hypothesis import HealthCheck, settings
 import clarrays as ca
 from clarrays._core.bind import _plan
 from clarrays._primitives import walk
+
+os.environ["SCIPY_ARRAY_API"] = "1"  # SciPy reads it when it is imported
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)

@@ -68,7 +68,9 @@ def test_beside_negative_roots(n, precision):
 
 
 @each_precision
-@pytest.mark.parametrize("name", ["gamma", "rgamma", "gammaln", "gammasgn", "digamma", "erf", "erfc", "expit", "logit"])
+@pytest.mark.parametrize(
+    "name", ["gamma", "rgamma", "gammaln", "gammasgn", "digamma", "erf", "erfc", "expit", "logit", "entr", "ndtr"]
+)
 def test_poles_zeros_and_infinities(name, precision):
     x = np.array(EDGES, precision)
     expected = getattr(scipy.special, name)(x)
@@ -161,6 +163,8 @@ DERIVED = {
     "trigamma": (lambda x: mp.psi(1, x), [1e-3, 2.5, 1e4, -1.3]),
     "polygamma": (lambda x: mp.psi(3, x), [0.1, 2.5, 300, -1.3]),
     "multigammaln": (lambda x: sum(mp.loggamma(x - k / 2) for k in range(3)), [1.1, 2.5, 300]),
+    "entr": (lambda x: -x * mp.log(x), [1e-3, 0.7]),
+    "ndtr": (mp.ncdf, [-2, 0.3]),
     "erf": (mp.erf, [-2, 0.3]),
     "erfc": (mp.erfc, [-2, 0.3, 4]),
     "expit": (lambda x: 1 / (1 + mp.exp(-x)), [-30, 0.7, 30]),

@@ -403,10 +403,10 @@ class CLArray:
     def __dlpack__(
         self, /, *, stream: Any = None, max_version: Any = None, dl_device: Any = None, copy: bool | None = None
     ) -> Any:
-        return ca._array_api.to_dlpack(self, stream, max_version, dl_device, copy)
+        return ca._dlpack.export(self, stream, max_version, dl_device, copy)
 
     def __dlpack_device__(self, /) -> tuple[int, int]:
-        return ca._array_api.dlpack_device(self)
+        return ca._dlpack.device_of(self)
 
     def __dask_tokenize__(self) -> Any:
         return ca._protocols.dask_token(self)

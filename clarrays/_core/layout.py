@@ -104,11 +104,11 @@ class Layout:
         kept = (stride if size > 1 else 0 for size, stride in zip(self.shape, self.strides, strict=True))
         return (0,) * added + tuple(kept)
 
-    def phantom(self, offset: int = 0) -> np.ndarray:
+    def phantom(self, offset: int = 0, *, writeable: bool = False) -> np.ndarray:
         """A NumPy array of this layout over no real memory, to ask NumPy about. Never read or print it."""
         itemsize = self.dtype.itemsize
         start = as_strided(_ANCHOR.view(self.dtype), (2,), (offset * itemsize,))[1:]
-        return as_strided(start, self.shape, [stride * itemsize for stride in self.strides], writeable=False)
+        return as_strided(start, self.shape, [stride * itemsize for stride in self.strides], writeable=writeable)
 
 
 _ANCHOR = np.empty(16, np.uint8)

@@ -6,8 +6,9 @@ from functools import lru_cache
 from typing import Any
 from weakref import WeakSet
 
-from clarrays._core.array import CLArray
+from clarrays._core.array import CLArray, view_of
 from clarrays._core.layout import Layout, byte_range
+from clarrays._core.trace import active_trace, refuse_host_read
 
 Bounds = tuple[tuple[int, int], ...]  # ranges of bytes
 
@@ -95,3 +96,14 @@ def watchers_of(array: CLArray) -> Watchers:
     if storage.watchers is None:
         storage.watchers = Watchers()
     return storage.watchers
+
+
+def share(name: str, array: CLArray) -> None:
+    """Prepare an array's storage for code whose writes are not announced."""
+    if active_trace():
+        raise refuse_host_read()
+    if array._storage.nodes:
+        raise TypeError(f"{name}: no gradient can flow through other libraries' kernels; call them in a custom_vjp")
+    watchers = watchers_of(array)
+    watchers.before_write(view_of(array._storage, array._storage.layout, 0))
+    watchers.is_shared = True

@@ -26,3 +26,15 @@ xlogy = special(
     lambda g, y: g * log(y),
     lambda g, x, y: g * x / where((x == 0) & (y == 0), 1, y),
 )
+entr = special(
+    "entr",
+    "-x log(x), which is 0 at 0 and -inf below it.",
+    "x < 0 ? -(T)INFINITY : x == 0 ? (T)0 : -x * log(x)",
+    lambda g, x: -g * (log(x) + 1),
+)
+ndtr = special(
+    "ndtr",
+    "The standard normal distribution function.",
+    f"0.5 * erfc(x * {-math.sqrt(0.5)})",
+    lambda g, x: g * exp(-0.5 * x * x) / math.sqrt(2 * math.pi),
+)
