@@ -1,8 +1,10 @@
 """`jit` gives what eager code gives, whatever changes between calls."""
 
+import copy
 import gc
 import math
 import pickle
+import types
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
@@ -120,6 +122,77 @@ def test_captured_values_may_change():
     assert jitted(x).tolist() == [9, 10, 11]
 
 
+def test_what_is_reached_through_items_attributes_and_other_functions():
+    class Model:
+        def __init__(self):
+            self.layers, self.host, self.scale, self.calls = [{"w": ca.ones(2)}], np.ones(2), 1.0, 0
+
+        def scaled(self, x):
+            return x * self.scale * shift
+
+        def __call__(self, x):
+            return (self.scaled(x) * self.layers[0]["w"] * (2 * self.host)).sum()
+
+    model, shift, x = Model(), 1.0, ca.ones(2)
+    (jitted, traces), gradient = counted(model), ca.grad(ca.jit(model))
+
+    def check(expected):
+        assert float(jitted(x)) == 2 * expected and gradient(x).tolist() == [expected] * 2
+
+    check(2)
+    model.calls += 1  # which it never reads
+    check(2)
+    assert len(traces) == 1
+    best = model.layers[0]["w"]
+    model.layers[0]["w"] = best * 3
+    check(6)
+    model.host[:] = 2
+    check(12)
+    model.scale = 2.0
+    check(24)
+    shift = 0.5
+    check(12)
+
+
+def test_a_method_does_not_keep_its_object_alive():
+    class Model:
+        def __init__(self):
+            self.layers = [ca.ones(10**5)]
+
+        @ca.jit
+        def total(self):
+            return self.layers[0].sum()
+
+    gc.collect()
+    before = ca.memory_info()["used"]
+    assert [float(Model().total()) for _ in range(3)] == [10**5] * 3
+    assert ca.memory_info()["used"] == before
+
+
+def test_unusual_uses_of_floats_and_slices():
+    def function(x, s, part):
+        try:
+            factor = 1 / (copy.deepcopy(s) - 0.25)
+        except ZeroDivisionError:
+            factor = 0.0
+        return ca.quantile(x[part], s) * factor + (x / np.float32(2)).argmax().astype("f4")
+
+    x, jitted = ca.arange(5, dtype="float32"), ca.jit(function)
+    for s in (0.25, 0.5):
+        assert_same(jitted(x, s, slice(1, 4)), function(x, s, slice(1, 4)).get())
+
+
+def test_grad_of_jit_takes_what_grad_takes():
+    def with_own_rule(x):
+        doubled, identity = x * 2, ca.custom_vjp(lambda y: y)
+        identity.defvjp(lambda y: (y, None), lambda _, g: (g * ca.stop_gradient(doubled),))
+        return identity(x)
+
+    both = ca.jit(lambda x: (x * x, ca.stop_gradient(x * 2)))
+    assert float(ca.grad(lambda x: both(x)[0] * float(both(x)[1]))(3.0)) == 36
+    assert float(ca.grad(ca.jit(with_own_rule))(3.0)) == 6
+
+
 def test_aliases_between_arguments_and_captured_arrays():
     total = ca.zeros(3)
 
@@ -145,10 +218,10 @@ def test_results_share_memory_exactly_as_eager_ones_do():
 
     for _ in range(2):
         x, y = ca.zeros(2), ca.ones(2)
-        same, view, copy, doubled, flipped, twin, constant, unset = function(x, y)
+        same, view, copied, doubled, flipped, twin, constant, unset = function(x, y)
         assert same is x and unset.shape == (2,) and (x.tolist(), y.tolist()) == ([1, 1], [0, 0])
         view[0], doubled[0] = 5, 7
-        assert [part.tolist() for part in (x, copy, flipped, twin, constant)] == [
+        assert [part.tolist() for part in (x, copied, flipped, twin, constant)] == [
             [1, 5],
             [1, 1],
             [2, 7],
@@ -215,6 +288,8 @@ def test_misuse_is_explained():
             use()
     with pytest.raises(TypeError, match="replaces an item"):
         ca.jit(lambda state: state.update(x=state["x"] + 1))({"x": ca.ones(3)})
+    with pytest.raises(TypeError, match="named tuple"):
+        ca.jit(lambda x: types.SimpleNamespace(y=x + 1))(ca.ones(3))
     with pytest.raises(TypeError, match="cannot be hashed"):
         ca.jit(lambda x: x)({1, 2})
     with pytest.raises(ValueError, match="read-only"):
@@ -244,6 +319,13 @@ def test_sparse_arguments_and_results(rng):
         )
         assert_same(found, expected.get(), ulps=8, scale=1)
 
+    @ca.jit
+    def negate(matrix):
+        matrix.data *= -1
+
+    for sign in (-1, 1):
+        negate(matrix)
+        assert_same(matrix.data, sign * host.data)
     product = ca.jit(ca.sparse.sparse_dense)
     indices, indptr = ca.asarray(host.indices), ca.asarray(host.indptr)
     for _ in range(2):
@@ -291,7 +373,7 @@ class TestElementwise:
         x, y, softsign = sample(rng, (5, 300)), sample(rng, 300) + 3, self.softsign()
         assert_same(softsign(x, y), x / (y + abs(x)))
         assert_same(softsign(ca.arange(3), 1), np.arange(3) / np.arange(1, 4))
-        other = ca.elementwise({"iu": "x << 1", "f": "x * 2.0"}, name="softsign")
+        other = ca.elementwise({"iu": "x << 1", "f": "x * 2.0 // not y"}, name="softsign")
         with ca.profile() as p:
             assert_same(ca.jit(lambda x, y: other(softsign(x + 1, y)))(x, y), 2 * ((x + 1) / (y + abs(x + 1))))
         assert len(p.kernels) == 1

@@ -92,6 +92,7 @@ class Trace:
         self.token = object()  # marks its storages, without their keeping it alive
         self.numbers = numbers
         self.steps: list[Call | Check] = []
+        self.has_custom_rules = False
         self.assumptions: list[Assumption] = []
         self.captured: dict[Storage, TracedStorage] = {}  # the real storages that it uses, other than arguments
         self.constants: set[Storage] = set()  # those of them that it uploaded itself

@@ -6,6 +6,7 @@ comparison or `math.sqrt`, is noted with its answer, and the trace serves only c
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -38,7 +39,12 @@ class Numbers:
         return TracedNumber(self, self._count - 1, value)
 
     def derive(self, function: Callable[..., Any], arguments: Sequence[Any]) -> Any:
-        value = function(*map(value_of, arguments))
+        try:
+            value = function(*map(value_of, arguments))
+        except (ArithmeticError, ValueError):  # the function may catch it and go another way
+            for x in arguments:
+                pinned(x)
+            raise
         is_number = type(value) in NUMBER_TYPES
         self._formulas.append(_Formula(function, arguments, type(value) if is_number else value))
         self._count += 1
@@ -147,7 +153,12 @@ class TracedNumber:
         return getattr(ufunc, method)(*map(pinned, inputs), **options)
 
     def __repr__(self) -> str:
-        return repr(self._value)
+        return repr(pinned(self) if active_trace() else self._value)
+
+    def __copy__(self, memo: object = None) -> TracedNumber:
+        return self
+
+    __deepcopy__ = __copy__
 
     __add__, __radd__ = _arithmetic(operator.add)
     __sub__, __rsub__ = _arithmetic(operator.sub)
@@ -161,5 +172,6 @@ class TracedNumber:
     __eq__, __ne__ = map(_binary, (operator.eq, operator.ne))
     __neg__, __pos__, __abs__ = _unary(operator.neg), _unary(operator.pos), _unary(abs)
     __bool__, __int__, __round__ = _unary(bool), _unary(int), _unary(round)
+    __trunc__ = _unary(math.trunc)
     __float__, __complex__, __array__ = _pinning(float), _pinning(complex), _pinning(np.asarray)
     __hash__, __format__ = _pinning(hash), _pinning(format)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Collection, Hashable
 from functools import lru_cache
 from typing import Any
@@ -31,6 +32,7 @@ class Arguments:
         self.arrays: list[CLArray] = []
         self.starts: list[int] = []  # for each array, the byte of its storage that its stand-in begins at
         self.numbers: list[Any] = []
+        self.others: list[Any] = []  # that are known by identity, and which the signature holds weakly
         self.signature = (self._describe(tree), default_device(), is_deterministic())
 
     def _describe(self, x: Any) -> Any:
@@ -55,6 +57,11 @@ class Arguments:
             return self._describe(moved._view(strided(moved.dtype, moved.shape, moved._layout.strides, False)))
         if hasattr(x, "_with_leaf"):
             return kind, x._pattern, self._describe(x._blocks)
+        if kind is slice:
+            return kind, x.start, x.stop, x.step
+        if kind.__hash__ is object.__hash__ and kind.__weakrefoffset__:
+            self.others.append(x)
+            return weakref.ref(x)
         if not isinstance(x, Hashable):
             raise TypeError(
                 f"jit: an argument of type {kind.__name__} is not an array and cannot be hashed; "

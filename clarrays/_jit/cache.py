@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import weakref
 from collections import Counter
 from collections.abc import Callable, Hashable
-from threading import Lock
+from functools import partial
 from typing import Any
 
 from clarrays._jit.arguments import Arguments
@@ -17,7 +18,6 @@ class TraceCache:
     def __init__(self, function: Callable[..., Any]) -> None:
         self._function = function
         self._traces: dict[Hashable, list[TracedFunction]] = {}
-        self._changing = Lock()
 
     def prepare(self, tree: Any) -> tuple[TracedFunction, Arguments, Binding]:
         """A trace that serves a call with this pair of positional and keyword arguments."""
@@ -42,14 +42,21 @@ class TraceCache:
         traced = TracedFunction(self._function, arguments)
         binding, traced.first_captured = traced.bound_to(arguments), []
         assert binding is not None
-        with self._changing:
-            self._traces.pop(arguments.signature, None)
-            self._traces[arguments.signature] = [traced, *current][:_MOST_VARIANTS]
-            if len(self._traces) > _MOST_SIGNATURES:
-                del self._traces[next(iter(self._traces))]
+        # A trace goes when an object that it was made for does, such as the `self` of a method.
+        forget = partial(_forget, weakref.ref(self), arguments.signature)
+        traced.owners = [weakref.ref(x, forget) for x in arguments.others]
+        self._traces.pop(arguments.signature, None)
+        self._traces[arguments.signature] = [traced, *current][:_MOST_VARIANTS]
+        for oldest in list(self._traces)[:-_MOST_SIGNATURES]:
+            self._traces.pop(oldest, None)
         return traced, binding
 
     def call(self, *positional: Any) -> Any:
         """Run the function's trace, unseen by any gradient."""
         traced, arguments, binding = self.prepare((positional, {}))
         return traced.run(arguments, binding)
+
+
+def _forget(cache: weakref.ref[TraceCache], signature: Hashable, owner: object) -> None:
+    if alive := cache():
+        alive._traces.pop(signature, None)

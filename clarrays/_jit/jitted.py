@@ -8,7 +8,6 @@ from types import MethodType
 from typing import Any, NamedTuple
 
 from clarrays._core.array import CLArray
-from clarrays._core.dtypes import is_inexact
 from clarrays._core.saved import Saved
 from clarrays._core.tape import Region, Tape, open_tapes, tapes_following
 from clarrays._core.trace import active_trace
@@ -53,34 +52,34 @@ class jit:
             return traced.run(arguments, binding)
         tapes = tapes_following(arguments.arrays)
         captured = binding.storages[len(arguments.arrays) :]
-        if len(tapes) == 1 and not traced.written and traced.returns_new_arrays and not any(x.nodes for x in captured):
+        if len(tapes) == 1 and traced.can_be_one_tape_entry and not any(x.nodes for x in captured):
             return self._recorded(next(iter(tapes)), tree)
         return self._function(*positional, **options)  # the tapes must see each operation
 
     def _recorded(self, tape: Tape, tree: Any) -> Any:
         """One fused pass, which leaves on the tape what a fused pass backwards needs."""
         sources = [tape.region(x) for x in leaves(tree)]
-        result, residuals, pullback = self._forward_traces.call(tuple(region is not None for region in sources), tree)
+        result, dependent, residuals, pullback = self._forward_traces.call(
+            tuple(region is not None for region in sources), tree
+        )
         kept = [Saved(x) if isinstance(x, CLArray) else x for x in residuals]
-        targets = [tape.follow(x) for x in _inexact(result)]
+        targets = [tape.follow(x) for x in dependent]
         tape.entries.append(_Entry(pullback, kept, [region for region in sources if region], targets))
         return result
 
 
-def _inexact(tree: Any) -> list[CLArray]:
-    return [x for x in leaves(tree) if isinstance(x, CLArray) and is_inexact(x.dtype)]
+def _forward(function: Callable[..., Any], followed: Sequence[bool], tree: Any) -> tuple[Any, ...]:
+    """The result, its arrays that depend on the `followed` arguments, the residuals, and the pullback."""
 
-
-def _forward(function: Callable[..., Any], followed: Sequence[bool], tree: Any) -> tuple[Any, list[Any], jit]:
     def of_followed(*copies: CLArray) -> tuple[list[CLArray], Any]:
         remaining, flags = iter(copies), iter(followed)
         positional, options = tree_map(lambda x: next(remaining) if next(flags) else x, tree)
         result = function(*positional, **options)
-        return _inexact(result), result
+        return [x for x in leaves(result) if isinstance(x, CLArray) and x._storage.nodes], result
 
     chosen = tuple(x for x, is_followed in zip(leaves(tree), followed, strict=True) if is_followed)
     recording = Recording("grad", of_followed, chosen, has_aux=True)
-    return recording.returned[1], recording.residuals(), jit(recording.pull_back_with)
+    return recording.returned[1], recording.result, recording.residuals(), jit(recording.pull_back_with)
 
 
 class _Entry(NamedTuple):

@@ -124,4 +124,4 @@ def lower(group: Group) -> Node | Fused:
 
 
 def _is_only_located(read: Read, group: Group) -> bool:
-    return sum(read in operands for _, operands in group.members.values()) == 1
+    return sum(isinstance(x, Read) and x == read for _, operands in group.members.values() for x in operands) == 1

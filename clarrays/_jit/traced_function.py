@@ -27,8 +27,10 @@ class Binding(NamedTuple):
 
 
 class TracedFunction:
+    owners: list[Any]  # weak references, whose callbacks drop it from its cache
+
     def __init__(self, function: Callable[..., Any], arguments: Arguments) -> None:
-        trace, self._variables = Trace(Numbers()), Variables(function)
+        trace, self._variables = Trace(Numbers()), Variables(function, arguments.others)
         tree, self._parameters = arguments.stand_ins(trace)
         passed = leaves(tree)
         with tracing(trace):
@@ -39,6 +41,11 @@ class TracedFunction:
                 "jit: the function replaces an item of a list, dict or sparse array that it was passed, which its "
                 "caller would not see; write into the array with `[...] =`, or return the new one"
             )
+        for x in leaves(result):
+            holds_arrays = any(isinstance(part, CLArray) for part in getattr(x, "__dict__", {}).values())
+            if holds_arrays and all(x is not other for other in arguments.others):
+                raise TypeError(f"jit: cannot return the arrays in a {type(x).__name__}; use a dict or a named tuple")
+        self._has_custom_rules = trace.has_custom_rules
         self._result = tree_map(lambda x: x._on(trace) if isinstance(x, CLArray) else x, result)
         self._steps, self._numbers, self._assumptions = trace.steps, trace.numbers, trace.assumptions
         self._hosts = HostValues(trace.hosts)
@@ -56,10 +63,11 @@ class TracedFunction:
         return Replay(Graph(self._steps, list(self._slots), returned))
 
     @cached_property
-    def returns_new_arrays(self) -> bool:
-        """Whether no result is a view of an input, or shows an element twice."""
+    def can_be_one_tape_entry(self) -> bool:
+        """Not if it writes to an input, returns a view of one, or has rules that may hold its inner arrays."""
         arrays = [x for x in leaves(self._result) if isinstance(x, CLArray)]
-        return not any(x._storage in self._slots or not x._layout.writeable for x in arrays)
+        are_new = not any(x._storage in self._slots or not x._layout.writeable for x in arrays)
+        return are_new and not self.written and not self._has_custom_rules
 
     def is_current(self) -> bool:
         return self._variables.are_unchanged() and self._hosts.are_unchanged() and all(ref() for ref in self._captured)

@@ -113,6 +113,8 @@ class Map(Op):
         known |= {
             name: _as_dtype(x, dtype) for name, x, dtype in zip("xyz", call.inputs, argument_dtypes, strict=False)
         }
+        if self.scalar.is_users:  # other rules share these arrays
+            known = {name: ca.broadcast_to(x, x.shape) if isinstance(x, CLArray) else x for name, x in known.items()}
         for position in filter(call.wants, range(count)):
             rule = self.scalar.gradients[position]
             if rule is None:

@@ -86,6 +86,8 @@ class SparseArray:
     @data.setter
     def data(self, values: Any) -> None:
         values = asarray(values, device=self.device)
+        if values._is_same_view(self.data):  # as at the end of `data *= 2`
+            return
         if values.shape != self.data.shape:
             raise ValueError(f"sparse: data must have shape {self.data.shape}, not {values.shape}")
         self._adopt(self._pattern, values.reshape(self._blocks.shape))

@@ -13,6 +13,7 @@ from clarrays._core.array import CLArray
 from clarrays._core.dtypes import is_inexact
 from clarrays._core.saved import Saved
 from clarrays._core.tape import Region, Tape, tapes_following
+from clarrays._core.trace import active_trace
 from clarrays._transforms.sweep import Sweep
 from clarrays._transforms.trees import leaves, leaves_matching, tree_map, with_leaves
 
@@ -39,6 +40,8 @@ class custom_vjp:
         return self if instance is None else MethodType(self, instance)
 
     def __call__(self, *arguments: Any, **options: Any) -> Any:
+        if trace := active_trace():
+            trace.has_custom_rules = True
         if tapes_following(leaves(options)):
             raise TypeError(f"custom_vjp: pass the arrays that {self._name} is differentiated for by position")
         tapes = tapes_following(leaves(arguments))

@@ -17,6 +17,7 @@ from clarrays._primitives.scalar import Gradient, Operand, ScalarOp, common_dtyp
 from clarrays._ufuncs.ufunc import Ufunc
 
 _INPUTS = "xyz"
+_COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +53,7 @@ def elementwise(
         raise TypeError(f"elementwise: the code must be a string, or a dict of them by kinds of 'biufc', not {code!r}")
     if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]{0,40}", name):
         raise ValueError(f"elementwise: the name must be an identifier of up to 41 ASCII characters, not {name!r}")
+    by_kind = {kinds: _COMMENT.sub(" ", text) for kinds, text in by_kind.items()}
     named = re.findall(r"(?<![\w.])[xyz]\b", " ".join(by_kind.values()))
     count = _INPUTS.index(max(named, default="x")) + 1 if dtypes_like is None else dtypes_like.nin
     if len(gradients) not in (0, count):
