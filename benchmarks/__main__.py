@@ -7,7 +7,16 @@ import re
 import statistics
 
 import clarrays as ca
-from benchmarks import cases_core, cases_indexing, cases_jit, cases_matmul, cases_sparse, cases_special, libraries
+from benchmarks import (
+    cases_core,
+    cases_indexing,
+    cases_jit,
+    cases_matmul,
+    cases_sorting,
+    cases_sparse,
+    cases_special,
+    libraries,
+)
 from benchmarks.harness import Case, Timing, measure, randoms, seconds_per_call
 
 GROUPS = {
@@ -18,6 +27,7 @@ GROUPS = {
     "analysis": cases_sparse.analysis_cases(),
     "crossover": cases_sparse.crossover_cases(),
     "special": cases_special.CASES,
+    "sorting": cases_sorting.CASES,
     "jit": cases_jit.cases(),
 }
 

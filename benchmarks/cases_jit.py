@@ -61,48 +61,41 @@ def _dirichlet_by_hand(module: str) -> Form:
 
 @cache
 def _cora() -> list[Any]:
-    """The graph, the features, the labels, two dropout masks and the two layers' weights."""
+    """The graph, the features, the labels and the two layers' weights."""
     from examples import gcn
 
     parts: Any = gcn.load(Path(os.environ["CLARRAYS_TEST_DATA"]))
     graph, features, labels = (part.get() for part in parts)
-    rng = np.random.default_rng(0)
-    masks = [np.float32(2) * (rng.random(shape) < 0.5) for shape in (features.nnz, (len(labels), gcn.HIDDEN))]
-    return [graph, features, labels, *masks, *randoms((features.shape[1], gcn.HIDDEN), (gcn.HIDDEN, labels.max() + 1))]
+    weights = randoms((features.shape[1], gcn.HIDDEN), (gcn.HIDDEN, labels.max() + 1))
+    return [graph, features, labels, *(weight - np.float32(0.25) for weight in weights)]
 
 
 # Each form keeps its optimiser's state between calls, and returns the loss before the step.
 _states: dict[str, Any] = {}
 
 
-def _our_step(
-    xp: Any, graph: Any, features: Any, labels: Any, feature_mask: Any, hidden_mask: Any, *weights: Any
-) -> Any:
+def _our_step(xp: Any, graph: Any, features: Any, labels: Any, *weights: Any) -> Any:
     from examples import gcn
 
     if "ours" not in _states:
-        _states["ours"] = [gcn.Parameter.of(weight) for weight in weights]
-    return gcn.step(_states["ours"], graph, features, labels, (feature_mask, hidden_mask), 1.0)
+        _states["ours"] = [gcn.Parameter.of(weight) for weight in weights], ca.random.default_rng(0)
+    parameters, rng = _states["ours"]
+    return gcn.step(parameters, graph, features, labels, rng, 1.0)
 
 
-def _torch_step(
-    torch: Any, graph: Any, features: Any, labels: Any, feature_mask: Any, hidden_mask: Any, *weights: Any
-) -> Any:
+def _torch_step(torch: Any, graph: Any, features: Any, labels: Any, *weights: Any) -> Any:
     from examples import gcn
 
     if "torch" not in _states:
-        _states["torch"] = torch.optim.Adam(
-            [weight.requires_grad_() for weight in weights], gcn.LEARNING_RATE, fused=True
-        )
-    _states["torch"].zero_grad()
-    parts = features.crow_indices(), features.col_indices(), features.values() * feature_mask
-    hidden = torch.relu(graph @ (torch.sparse_csr_tensor(*parts, features.shape) @ weights[0])) * hidden_mask
-    logits = (graph @ (hidden @ weights[1]))[gcn.TRAINING]
-    loss = (
-        torch.nn.functional.cross_entropy(logits, labels[gcn.TRAINING]) + gcn.WEIGHT_DECAY / 2 * (weights[0] ** 2).sum()
-    )
+        _states["torch"] = torch.optim.Adam([x.requires_grad_() for x in weights], gcn.LEARNING_RATE, fused=True)
+    optimiser, functional = _states["torch"], torch.nn.functional
+    optimiser.zero_grad()
+    parts = features.crow_indices(), features.col_indices(), functional.dropout(features.values(), gcn.DROPOUT)
+    hidden = torch.relu(graph @ (torch.sparse_csr_tensor(*parts, features.shape) @ weights[0]))
+    logits = (graph @ (functional.dropout(hidden, gcn.DROPOUT) @ weights[1]))[gcn.TRAINING]
+    loss = functional.cross_entropy(logits, labels[gcn.TRAINING]) + gcn.WEIGHT_DECAY / 2 * (weights[0] ** 2).sum()
     loss.backward()
-    _states["torch"].step()
+    optimiser.step()
     return loss.detach()
 
 
@@ -139,5 +132,6 @@ def cases() -> list[Case]:
     ]
     if "CLARRAYS_TEST_DATA" in os.environ:
         forms: dict[str, list[Form]] = {"torch": [_torch_step], "cupy": [], "jax": [], "numpy": []}
-        found.append(Case("a training step on Cora", _cora, _our_step, forms, target=2, rival="torch"))
+        # The losses differ by their dropout.
+        found.append(Case("a training step on Cora", _cora, _our_step, forms, 2, "torch", tolerance=0.01))
     return found

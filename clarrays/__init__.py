@@ -99,6 +99,7 @@ from clarrays._comparing import (
     shares_memory,
 )
 from clarrays._core.array import CLArray
+from clarrays._core.missing import missing_names as _missing_names
 from clarrays._creation import (
     arange,
     array,
@@ -132,7 +133,7 @@ from clarrays._data_types import (
 from clarrays._dlpack import from_dlpack
 from clarrays._einsum import einsum
 from clarrays._elementwise import angle, clip, imag, real, round, select, sinc, where
-from clarrays._files import load, save, savez
+from clarrays._files import load, loadtxt, save, savetxt, savez, savez_compressed
 from clarrays._grids import (
     diag,
     fill_diagonal,
@@ -172,7 +173,7 @@ from clarrays._manipulation import (
     swapaxes,
     transpose,
 )
-from clarrays._missing import missing_names as _missing_names
+from clarrays._matrices import cross_along as cross
 from clarrays._nan_reductions import (
     nanargmax,
     nanargmin,
@@ -186,7 +187,7 @@ from clarrays._nan_reductions import (
     nansum,
     nanvar,
 )
-from clarrays._numerical import histogram, histogram_bin_edges, interp, trapezoid
+from clarrays._numerical import convolve, gradient, histogram, histogram_bin_edges, interp, trapezoid
 from clarrays._pad import pad
 from clarrays._quantiles import median, nanmedian, nanpercentile, nanquantile, percentile, quantile
 from clarrays._reductions import all, any, argmax, argmin, count_nonzero, max, min, prod, sum
@@ -365,35 +366,36 @@ __all__ = [
     "average", "bincount", "bitwise_and", "bitwise_count", "bitwise_invert", "bitwise_left_shift", "bitwise_not",
     "bitwise_or", "bitwise_right_shift", "bitwise_xor", "bool", "bool_", "broadcast_arrays", "broadcast_shapes",
     "broadcast_to", "byte", "can_cast", "cbrt", "cdouble", "ceil", "choose", "clip", "column_stack", "complex64",
-    "complex128", "complexfloating", "compress", "concat", "concatenate", "conj", "conjugate", "copy", "copysign",
-    "copyto", "corrcoef", "cos", "cosh", "count_nonzero", "cov", "csingle", "cumprod", "cumsum", "cumulative_prod",
-    "cumulative_sum", "custom_vjp", "default_device", "deg2rad", "degrees", "delete", "deterministic", "devices",
-    "diag", "diagonal", "diff", "digitize", "divide", "divmod", "dot", "double", "dstack", "dtype", "dtypes", "e",
-    "einsum", "elementwise", "empty", "empty_like", "equal", "errstate", "euler_gamma", "exceptions", "exp", "exp2",
-    "expand_dims", "expm1", "eye", "fabs", "fill_diagonal", "finfo", "fix", "flatnonzero", "flip", "fliplr", "flipud",
-    "float16", "float32", "float64", "float_power", "floating", "floor", "floor_divide", "fmax", "fmin", "fmod",
-    "free_cached_memory", "frexp", "from_dlpack", "full", "full_like", "gcd", "generic", "get_printoptions", "grad",
-    "greater", "greater_equal", "half", "heaviside", "histogram", "histogram_bin_edges", "hsplit", "hstack", "hypot",
-    "identity", "iinfo", "imag", "index_exp", "indices", "inexact", "inf", "inner", "int8", "int16", "int32", "int64",
-    "int_", "intc", "integer", "interop", "interp", "intersect1d", "intp", "invert", "isclose", "iscomplex",
-    "iscomplexobj", "isdtype", "isfinite", "isin", "isinf", "isnan", "isneginf", "isposinf", "isreal", "isrealobj",
-    "isscalar", "issubdtype", "iterable", "ix_", "jit", "kron", "lcm", "ldexp", "left_shift", "less", "less_equal",
-    "lexsort", "lib", "linalg", "linspace", "load", "log", "log1p", "log2", "log10", "logaddexp", "logaddexp2",
-    "logical_and", "logical_not", "logical_or", "logical_xor", "logspace", "long", "longlong", "matmul",
-    "matrix_transpose", "max", "maximum", "may_share_memory", "mean", "median", "memory_info", "meshgrid", "min",
-    "minimum", "mod", "modf", "moveaxis", "multiply", "nan", "nan_to_num", "nanargmax", "nanargmin", "nancumprod",
-    "nancumsum", "nanmax", "nanmean", "nanmedian", "nanmin", "nanpercentile", "nanprod", "nanquantile", "nanstd",
-    "nansum", "nanvar", "ndarray", "ndim", "ndindex", "negative", "newaxis", "nextafter", "nonzero", "not_equal",
-    "number", "ones", "ones_like", "outer", "pad", "partition", "percentile", "permute_dims", "pi", "positive", "pow",
-    "power", "printoptions", "prod", "profile", "promote_types", "ptp", "put", "put_along_axis", "quantile", "rad2deg",
-    "radians", "random", "ravel", "real", "reciprocal", "remainder", "repeat", "repeat_adjoint", "reshape",
-    "result_type", "right_shift", "rint", "roll", "rot90", "round", "s_", "save", "savez", "searchsorted", "select",
-    "set_printoptions", "setdiff1d", "seterr", "shape", "shares_memory", "short", "sign", "signbit", "signedinteger",
-    "sin", "sinc", "single", "sinh", "size", "sliding_window_view", "sort", "spacing", "sparse", "special", "split",
-    "sqrt", "square", "squeeze", "stack", "std", "stop_gradient", "subtract", "sum", "swapaxes", "synchronize", "take",
-    "take_along_axis", "tan", "tanh", "tensordot", "tile", "trace", "transpose", "trapezoid", "tri", "tril",
-    "tril_indices", "triu", "triu_indices", "true_divide", "trunc", "ubyte", "uint", "uint8", "uint16", "uint32",
-    "uint64", "uintc", "uintp", "ulong", "ulonglong", "union1d", "unique", "unique_all", "unique_counts",
-    "unique_inverse", "unique_values", "unravel_index", "unsignedinteger", "unstack", "use_device", "ushort",
-    "value_and_grad", "var", "vdot", "vecdot", "vjp", "vsplit", "vstack", "where", "zeros", "zeros_like",
+    "complex128", "complexfloating", "compress", "concat", "concatenate", "conj", "conjugate", "convolve", "copy",
+    "copysign", "copyto", "corrcoef", "cos", "cosh", "count_nonzero", "cov", "cross", "csingle", "cumprod", "cumsum",
+    "cumulative_prod", "cumulative_sum", "custom_vjp", "default_device", "deg2rad", "degrees", "delete",
+    "deterministic", "devices", "diag", "diagonal", "diff", "digitize", "divide", "divmod", "dot", "double", "dstack",
+    "dtype", "dtypes", "e", "einsum", "elementwise", "empty", "empty_like", "equal", "errstate", "euler_gamma",
+    "exceptions", "exp", "exp2", "expand_dims", "expm1", "eye", "fabs", "fill_diagonal", "finfo", "fix", "flatnonzero",
+    "flip", "fliplr", "flipud", "float16", "float32", "float64", "float_power", "floating", "floor", "floor_divide",
+    "fmax", "fmin", "fmod", "free_cached_memory", "frexp", "from_dlpack", "full", "full_like", "gcd", "generic",
+    "get_printoptions", "grad", "gradient", "greater", "greater_equal", "half", "heaviside", "histogram",
+    "histogram_bin_edges", "hsplit", "hstack", "hypot", "identity", "iinfo", "imag", "index_exp", "indices", "inexact",
+    "inf", "inner", "int8", "int16", "int32", "int64", "int_", "intc", "integer", "interop", "interp", "intersect1d",
+    "intp", "invert", "isclose", "iscomplex", "iscomplexobj", "isdtype", "isfinite", "isin", "isinf", "isnan",
+    "isneginf", "isposinf", "isreal", "isrealobj", "isscalar", "issubdtype", "iterable", "ix_", "jit", "kron", "lcm",
+    "ldexp", "left_shift", "less", "less_equal", "lexsort", "lib", "linalg", "linspace", "load", "loadtxt", "log",
+    "log1p", "log2", "log10", "logaddexp", "logaddexp2", "logical_and", "logical_not", "logical_or", "logical_xor",
+    "logspace", "long", "longlong", "matmul", "matrix_transpose", "max", "maximum", "may_share_memory", "mean",
+    "median", "memory_info", "meshgrid", "min", "minimum", "mod", "modf", "moveaxis", "multiply", "nan", "nan_to_num",
+    "nanargmax", "nanargmin", "nancumprod", "nancumsum", "nanmax", "nanmean", "nanmedian", "nanmin", "nanpercentile",
+    "nanprod", "nanquantile", "nanstd", "nansum", "nanvar", "ndarray", "ndim", "ndindex", "negative", "newaxis",
+    "nextafter", "nonzero", "not_equal", "number", "ones", "ones_like", "outer", "pad", "partition", "percentile",
+    "permute_dims", "pi", "positive", "pow", "power", "printoptions", "prod", "profile", "promote_types", "ptp", "put",
+    "put_along_axis", "quantile", "rad2deg", "radians", "random", "ravel", "real", "reciprocal", "remainder", "repeat",
+    "repeat_adjoint", "reshape", "result_type", "right_shift", "rint", "roll", "rot90", "round", "s_", "save",
+    "savetxt", "savez", "savez_compressed", "searchsorted", "select", "set_printoptions", "setdiff1d", "seterr",
+    "shape", "shares_memory", "short", "sign", "signbit", "signedinteger", "sin", "sinc", "single", "sinh", "size",
+    "sliding_window_view", "sort", "spacing", "sparse", "special", "split", "sqrt", "square", "squeeze", "stack", "std",
+    "stop_gradient", "subtract", "sum", "swapaxes", "synchronize", "take", "take_along_axis", "tan", "tanh",
+    "tensordot", "tile", "trace", "transpose", "trapezoid", "tri", "tril", "tril_indices", "triu", "triu_indices",
+    "true_divide", "trunc", "ubyte", "uint", "uint8", "uint16", "uint32", "uint64", "uintc", "uintp", "ulong",
+    "ulonglong", "union1d", "unique", "unique_all", "unique_counts", "unique_inverse", "unique_values", "unravel_index",
+    "unsignedinteger", "unstack", "use_device", "ushort", "value_and_grad", "var", "vdot", "vecdot", "vjp", "vsplit",
+    "vstack", "where", "zeros", "zeros_like",
 ]

@@ -1,9 +1,10 @@
-"""`python -m clarrays`: lists the devices, or tunes one."""
+"""`python -m clarrays`: lists the devices, or checks or tunes one."""
 
 import argparse
 import sys
 
 from clarrays import Device, __version__, default_device, devices
+from clarrays._check import check
 from clarrays._tune import tune
 
 
@@ -25,6 +26,7 @@ def _main() -> None:
     parser = argparse.ArgumentParser("python -m clarrays", description="List the OpenCL devices and their limits.")
     parser.add_argument("--version", action="version", version=f"clarrays {__version__}")
     commands = parser.add_subparsers(dest="command")
+    commands.add_parser("check", help="compare every primitive with NumPy on the chosen device, and print a report")
     tuning = commands.add_parser("tune", help="find and store the fastest matrix kernels for the chosen device")
     tuning.add_argument(
         "--candidates", type=_positive, metavar="N", help="try at most N tilings for each kind of shape"
@@ -34,6 +36,8 @@ def _main() -> None:
         chosen = default_device()
     except (RuntimeError, ValueError) as error:
         sys.exit(str(error))
+    if arguments.command == "check":
+        sys.exit(not check(_report(devices().index(chosen), chosen, chosen=False)))
     if arguments.command == "tune":
         try:
             return tune(chosen, arguments.candidates)

@@ -42,8 +42,17 @@ class Flags:
             raise KeyError(f"no flag is named {key!r}")
         return value
 
+    def __setitem__(self, key: str, value: bool) -> None:
+        if key not in ("W", "WRITEABLE"):
+            raise KeyError(f"only WRITEABLE can be set, not {key!r}")
+        self.writeable = value
+
     def __repr__(self) -> str:
         return "".join(f"  {key} : {self[key]}\n" for key in ("C_CONTIGUOUS", "F_CONTIGUOUS", "OWNDATA", "WRITEABLE"))
+
+
+def _of_flattened(name: str) -> Any:
+    return lambda self, *arguments, **options: getattr(reshape(self.base, -1), name)(*arguments, **options)
 
 
 class Flat:
@@ -51,6 +60,10 @@ class Flat:
 
     def __init__(self, array: CLArray) -> None:
         self.base = array
+
+    __eq__, __ne__, __lt__, __le__, __gt__, __ge__, __array__ = (
+        _of_flattened(f"__{name}__") for name in ("eq", "ne", "lt", "le", "gt", "ge", "array")
+    )
 
     def __len__(self) -> int:
         return self.base.size

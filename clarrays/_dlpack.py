@@ -31,7 +31,7 @@ class _Tensor(ctypes.Structure):
 
 
 class _Description(np.ndarray):
-    """Has an array's layout, and keeps its memory alive for as long as a capsule needs it."""
+    """Keeps an array's memory alive for as long as a capsule needs it."""
 
     owner: CLArray
 
@@ -40,12 +40,26 @@ def device_of(x: CLArray) -> tuple[int, int]:
     return _OPENCL, [device._handle for device in devices()].index(x.device._handle)
 
 
+def _in_host_memory(x: CLArray) -> np.ndarray:
+    """A CPU device's memory is the host's own."""
+    share("__dlpack__", x)
+    if not x.size:
+        return np.empty(x.shape, x.dtype)
+    whole = x.device._queue.mapped(x._storage.buffer).view(_Description)
+    whole.owner = x
+    host = np.ndarray(x.shape, x.dtype, whole, x._offset * x.itemsize, x.strides)
+    host.flags.writeable = x._layout.writeable
+    return host
+
+
 def export(x: CLArray, stream: Any, max_version: Any, dl_device: Any, copy: bool | None) -> Any:
     """A copy on the host, which is all that most libraries can take, unless the buffer itself is asked for."""
     if stream is not None:
         raise ValueError(f"__dlpack__: an OpenCL device has no streams, so stream must be None, not {stream!r}")
     if dl_device in (None, _HOST) and copy is not False:
         return x.get().__dlpack__(max_version=max_version)
+    if dl_device == _HOST and x.device.kind == "cpu":
+        return _in_host_memory(x).__dlpack__(max_version=max_version)
     if dl_device not in (None, device_of(x)):
         raise BufferError(f"__dlpack__: cannot export to device {dl_device} with copy={copy}; the host takes a copy")
     x = x.copy() if copy else x

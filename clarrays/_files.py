@@ -1,7 +1,8 @@
-"""NumPy's `.npy` and `.npz` files."""
+"""NumPy's `.npy`, `.npz` and text files."""
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -25,10 +26,44 @@ def savez(file: Any, *args: Any, **kwds: Any) -> None:
     np.savez(file, *map(_on_host, args), **{name: _on_host(x) for name, x in kwds.items()})
 
 
+def savez_compressed(file: Any, *args: Any, **kwds: Any) -> None:
+    """`numpy.savez_compressed` of the arrays' values."""
+    np.savez_compressed(file, *map(_on_host, args), **{name: _on_host(x) for name, x in kwds.items()})
+
+
+def savetxt(fname: Any, X: Any, *arguments: Any, **options: Any) -> None:
+    """`numpy.savetxt` of the array's values."""
+    np.savetxt(fname, _on_host(X), *arguments, **options)
+
+
+def loadtxt(fname: Any, *arguments: Any, device: DeviceLike | None = None, **options: Any) -> CLArray:
+    """`numpy.loadtxt`, onto a device."""
+    return asarray(np.loadtxt(fname, *arguments, **options), device=device)
+
+
+class Archive(Mapping[str, CLArray]):
+    """An open `.npz` file, which uploads each array when it is asked for."""
+
+    def __init__(self, opened: Any, device: DeviceLike | None) -> None:
+        self._opened, self._device, self.files, self.close = opened, device, opened.files, opened.close
+
+    def __getitem__(self, name: str) -> CLArray:
+        return asarray(self._opened[name], device=self._device)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.files)
+
+    def __len__(self) -> int:
+        return len(self.files)
+
+    def __enter__(self) -> Archive:
+        return self
+
+    def __exit__(self, *details: object) -> None:
+        self.close()
+
+
 def load(file: Any, *, device: DeviceLike | None = None, **options: Any) -> Any:
-    """`numpy.load`, onto a device: an array for `.npy`, and a dict of them for `.npz`."""
+    """`numpy.load`, onto a device: an array for `.npy`, and a mapping of them for `.npz`."""
     loaded = np.load(file, **options)
-    if isinstance(loaded, np.ndarray):
-        return asarray(loaded, device=device)
-    with loaded:
-        return {name: asarray(host, device=device) for name, host in loaded.items()}
+    return asarray(loaded, device=device) if isinstance(loaded, np.ndarray) else Archive(loaded, device)

@@ -17,6 +17,7 @@ from clarrays._core.bind import bind
 from clarrays._core.dtypes import FLOAT32, FLOAT64, INT64, UINT64, DType, requested_or_default, supported
 from clarrays._core.host_reads import refuse_if
 from clarrays._core.layout import Shape, ShapeLike, as_shape
+from clarrays._core.missing import with_missing_names
 from clarrays._core.trace import active_trace
 from clarrays._creation import asarray, empty
 from clarrays._indexing import take
@@ -47,12 +48,14 @@ _EXPONENTIAL = _distribution("exponential", "exponential_random(philox(x, y, z).
 _BOUNDED = _distribution("integers", "bounded_random(philox(x, y, z), w)")
 
 
+@with_missing_names(np.random.Generator)
 class Generator:
     """Draws on a device, with the methods of `numpy.random.Generator`. Make one with `default_rng`."""
 
     __module__ = "clarrays.random"
 
     def __init__(self, seed: Any = None, *, device: DeviceLike | None = None) -> None:
+        seed = seed.tolist() if isinstance(seed, CLArray) else seed
         sequence = seed if isinstance(seed, np.random.SeedSequence) else np.random.SeedSequence(seed)
         self.__setstate__({"key": int(sequence.generate_state(1, np.uint64)[0]), "draws": 0})
         self._device = None if device is None else find_device(device)
@@ -72,9 +75,10 @@ class Generator:
 
     def _fill(self, distribution: Any, out: CLArray, *parameters: Any) -> CLArray:
         trace = active_trace()
-        is_later = trace is not None and trace.token is not self._token
-        draw = trace.numbers.effect(self._next_draw, np.uint64(0)) if trace and is_later else self._next_draw()
-        return bind(distribution, (draw, self._key, *parameters), out)
+        if trace is None or trace.token is self._token:
+            return bind(distribution, (self._next_draw(), self._key, *parameters), out)
+        draw, key = (trace.numbers.effect(read, self._key) for read in (self._next_draw, lambda: self._key))
+        return bind(distribution, (draw, key, *parameters), out)
 
     def _place(self, *parameters: Any) -> Device:
         return device_of(parameters) or find_device(self._device)
@@ -107,7 +111,11 @@ class Generator:
 
     def uniform(self, low: Any = 0.0, high: Any = 1.0, size: ShapeLike | None = None) -> CLArray:
         """Floats from `low` up to `high`, which may be arrays."""
-        low, high = (x if np.isscalar(x) else on_its_side(x) for x in (low, high))
+        device = self._place(low, high)
+        low, high = (
+            x if isinstance(x, float) else float(x) if isinstance(x, int) else asarray(x, float, device=device)
+            for x in (low, high)
+        )
         refuse_if(np.any(high < low), "uniform: high must not be below low")
         return self._standard(_UNIT, size, low, high) * (high - low) + low
 
@@ -133,18 +141,21 @@ class Generator:
         found, (low, high) = supported(dtype), (0, low) if high is None else (low, high)
         if found.kind not in "biu":
             raise TypeError(f"integers: the dtype must be an integer or bool, not {found}")
-        low, high = (int(x) if isinstance(x, int | np.integer) else on_its_side(x) for x in (low, high))
+        low, high = (int(x) if isinstance(x, int | float | np.integer) else on_its_side(x) for x in (low, high))
         if any(not isinstance(x, int) and x.dtype.kind not in "iu" for x in (low, high)):
             raise TypeError("integers: the bounds must be integers")
         smallest, largest = (0, 1) if found.kind == "b" else (np.iinfo(found).min, np.iinfo(found).max)
         is_wrong = (low > high if endpoint else low >= high) | (low < smallest) | (high > largest + (not endpoint))
-        refuse_if(np.any(is_wrong), f"integers: low must be below high, and both must fit in {found}")
+        shape = _shape_for(size, (low, high))
+        refuse_if(
+            0 not in shape and np.any(is_wrong), f"integers: low must be below high, and both must fit in {found}"
+        )
         device = self._place(low, high)
         # In 64-bit words, whose arithmetic wraps.
         start, end = (np.uint64(x % 2**64) if isinstance(x, int) else x.astype(UINT64) for x in (low, high))
         with np.errstate(over="ignore"):
             span, start = end - start - np.uint64(not endpoint), start.astype(found)
-        out = empty(_shape_for(size, (low, high)), found, device=device)
+        out = empty(shape, found, device=device)
         self._fill(_BOUNDED, out, span if np.isscalar(span) else asarray(span, device=device))
         return out if np.isscalar(start) and not start else out + start
 
@@ -153,8 +164,8 @@ class Generator:
 
     def permutation(self, x: Any, axis: int = 0) -> CLArray:
         """A copy of `x` shuffled along `axis`, or for an integer, a shuffled `arange`."""
-        if isinstance(x, int | np.integer):
-            return self._shuffled_range(max(int(x), 0), self._place())
+        if not np.ndim(x):
+            return self._shuffled_range(max(operator.index(x), 0), self._place())
         x = asarray(x, device=self._place(x))
         return take(x, self._shuffled_range(x.shape[normalize_axis_index(axis, x.ndim)], x.device), axis)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
 from numpy.lib import stride_tricks
 from numpy.typing import DTypeLike
 
@@ -13,7 +14,7 @@ from clarrays._core.layout import ShapeLike, as_order, as_shape, strided
 from clarrays._creation import arange, asarray, empty, linspace, meshgrid, tri, zeros
 from clarrays._indexing import diagonal, nonzero, take
 from clarrays._joining import stack
-from clarrays._manipulation import reshape
+from clarrays._manipulation import broadcast_arrays, expand_dims, reshape
 from clarrays._operands import require_destination
 from clarrays._repeat import tile
 from clarrays._runtime.selection import DeviceLike
@@ -77,18 +78,25 @@ def logspace(
     stop: Any,
     num: int = 50,
     endpoint: bool = True,
-    base: float = 10.0,
+    base: Any = 10.0,
     dtype: DTypeLike | None = None,
     axis: int = 0,
 ) -> CLArray:
     """`base` to the power of evenly spaced exponents."""
+    if np.ndim(base):
+        start, stop, base = broadcast_arrays(start, stop, base)
+        base = expand_dims(base, axis)
     values = power(base, linspace(start, stop, num, endpoint, axis=axis))
     return values if dtype is None else values.astype(dtype, copy=False)
 
 
-def sliding_window_view(x: Any, window_shape: ShapeLike, axis: ShapeLike | None = None) -> CLArray:
+def sliding_window_view(
+    x: Any, window_shape: ShapeLike, axis: ShapeLike | None = None, *, writeable: bool = False
+) -> CLArray:
     """A read-only view of every window of `x`, whose axes come last. Under a gradient it is a copy."""
     x = asarray(x)
+    if writeable:
+        raise ValueError("sliding_window_view: windows that overlap cannot be written to in parallel; write into x")
     if x._storage.nodes:  # an adjoint cannot be added to through windows that overlap
         positions = arange(x.size, device=x.device).reshape(x.shape)
         return take(x, sliding_window_view(positions, window_shape, axis))

@@ -42,3 +42,22 @@ def cross(a: Any, b: Any, /, *, axis: int = -1) -> CLArray:
     if a.shape[-1] != 3 or b.shape[-1] != 3:
         raise ValueError(f"cross: needs vectors of length 3, not {a.shape[-1]} and {b.shape[-1]}")
     return stack([a[..., i] * b[..., j] - a[..., j] * b[..., i] for i, j in [(1, 2), (2, 0), (0, 1)]], axis)
+
+
+def cross_along(a: Any, b: Any, axisa: int = -1, axisb: int = -1, axisc: int = -1, axis: int | None = None) -> CLArray:
+    """The cross products of 3-vectors, which may lie along another axis in each array."""
+    first, second, result = (axisa, axisb, axisc) if axis is None else (axis,) * 3
+    return moveaxis(cross(moveaxis(a, first, -1), moveaxis(b, second, -1)), -1, result)
+
+
+def diagonal(x: Any, /, *, offset: int = 0) -> CLArray:
+    """A read-only view of a diagonal of the matrices in the last two axes."""
+    return asarray(x).diagonal(offset, -2, -1)
+
+
+def outer(x1: Any, x2: Any, /) -> CLArray:
+    """The outer product of two vectors."""
+    a, b = as_arrays([x1, x2])
+    if (a.ndim, b.ndim) != (1, 1):
+        raise ValueError(f"outer: needs two vectors, not shapes {a.shape} and {b.shape}")
+    return _linear_algebra.outer(a, b)

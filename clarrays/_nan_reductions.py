@@ -15,8 +15,9 @@ from clarrays._cumulative import cumprod, cumsum
 from clarrays._elementwise import where as select
 from clarrays._operands import as_mask, deliver
 from clarrays._reductions import argmax, argmin, max, min, prod, sum
-from clarrays._statistics import mean, std, var
+from clarrays._statistics import mean, var
 from clarrays._ufuncs.logic import isnan
+from clarrays._ufuncs.transcendental import sqrt
 
 
 def _replaced(a: Any, value: float) -> CLArray:
@@ -114,11 +115,20 @@ def nanmean(a: Any, *arguments: Any, **options: Any) -> CLArray:
     return _masked(mean, a, arguments, options)
 
 
-def nanvar(a: Any, *arguments: Any, **options: Any) -> CLArray:
-    """`var` of the values that are not NaN."""
-    return _masked(var, a, arguments, options)
+def nanvar(
+    a: Any, axis: ShapeLike | None = None, dtype: Any = None, out: Any = None, *arguments: Any, **options: Any
+) -> CLArray:
+    """`var` of the values that are not NaN, and NaN where those leave no degree of freedom."""
+    a = asarray(a)
+    result = _masked(var, a, (axis, dtype, None, *arguments), options)
+    lost = arguments[0] if arguments else options.get("ddof") or options.get("correction") or 0
+    if lost and is_inexact(a.dtype):
+        result = select((~isnan(a)).sum(axis).reshape(result.shape) <= lost, math.nan, result)
+    return deliver("nanvar", result, out)
 
 
-def nanstd(a: Any, *arguments: Any, **options: Any) -> CLArray:
-    """`std` of the values that are not NaN."""
-    return _masked(std, a, arguments, options)
+def nanstd(
+    a: Any, axis: ShapeLike | None = None, dtype: Any = None, out: Any = None, *arguments: Any, **options: Any
+) -> CLArray:
+    """The square root of `nanvar`."""
+    return deliver("nanstd", sqrt(nanvar(a, axis, dtype, None, *arguments, **options)), out)

@@ -1,4 +1,4 @@
-"""Histograms, interpolation and integration of samples."""
+"""Histograms, and the interpolation, integration, differences and convolution of samples."""
 
 from __future__ import annotations
 
@@ -7,17 +7,21 @@ import operator
 from typing import Any
 
 import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
 
 from clarrays._core.array import CLArray
 from clarrays._core.dtypes import INT64, inferred, is_inexact
 from clarrays._core.host_reads import refuse_if
+from clarrays._core.layout import ShapeLike
 from clarrays._creation import asarray, linspace, zeros
 from clarrays._cumulative import diff
 from clarrays._data_types import result_type
 from clarrays._elementwise import clip, where
-from clarrays._joining import concatenate
+from clarrays._grids import sliding_window_view
+from clarrays._joining import along, concatenate
 from clarrays._manipulation import moveaxis, reshape
-from clarrays._operands import as_arrays
+from clarrays._operands import as_arrays, as_axes
+from clarrays._pad import pad
 from clarrays._reductions import SUM
 from clarrays._scatter import accumulate
 from clarrays._sorting import argsort, searchsorted
@@ -79,12 +83,14 @@ def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period
         order, left, right = argsort(xp % period), None, None
         x, xp, fp = x % period, xp[order] % period, fp[order]
         xp, fp = concatenate([xp[-1:] - period, xp, xp[:1] + period]), concatenate([fp[-1:], fp, fp[:1]])
-    below = clip(searchsorted(xp, x, "right") - 1, 0, xp.size - 1)
-    above = clip(below + 1, 0, xp.size - 1)
-    x0, x1, y0, y1 = (each.take(index, mode="clip") for each in (xp, fp) for index in (below, above))
-    is_level = (x1 == x0) | (y1 == y0) | (x == x0)
-    inside = where(is_level, y0, (y1 - y0) / where(is_level, 1, x1 - x0) * (x - x0) + y0)
-    inside = where(isnan(x) & (xp.size > 1), math.nan, inside)
+    below = clip(searchsorted(xp, x, "right") - 1, 0, max(xp.size - 2, 0))
+    x0, x1, y0, y1 = (each.take(index, mode="clip") for each in (xp, fp) for index in (below, below + 1))
+    slope = (y1 - y0) / where(x1 == x0, 1, x1 - x0)
+    # From the right end at that end itself, and where an infinity spoils the way from the left.
+    inside, from_right = slope * (x - x0) + y0, slope * (x - x1) + y1
+    inside = where(isnan(inside) | (x == x1), from_right, inside)
+    is_spoilt = isnan(inside) & (~isnan(x) | (xp.size == 1))
+    inside = where(is_spoilt & ((x == x0) | (y0 == y1)), y0, where(is_spoilt & (x == x1), y1, inside))
     return where(
         x < xp[0], fp[0] if left is None else left, where(x > xp[-1], fp[-1] if right is None else right, inside)
     )
@@ -92,9 +98,43 @@ def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period
 
 def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> CLArray:
     """The integral of samples along `axis` by the trapezoidal rule, at the points `x` or `dx` apart."""
-    y = moveaxis(y, axis, -1)
+    y = asarray(y)
+    axis = normalize_axis_index(axis, y.ndim)
     if x is not None:
         x = asarray(x, device=y.device)
-        dx = diff(x if x.ndim == 1 else moveaxis(x, axis, -1))
-    total: CLArray = (dx * (y[..., 1:] + y[..., :-1]) / 2.0).sum(-1)
+        dx = diff(x).reshape(-1, *[1] * (y.ndim - 1 - axis)) if x.ndim == 1 else diff(x, axis=axis)
+    total: CLArray = (dx * (y[along(axis, slice(1, None))] + y[along(axis, slice(-1))]) / 2.0).sum(axis)
     return total
+
+
+def gradient(f: Any, *varargs: Any, axis: ShapeLike | None = None) -> Any:
+    """Central differences along each axis, and one-sided ones at the ends, for spacings or coordinates."""
+    f = asarray(f)
+    f, axes = f if is_inexact(f.dtype) else f.astype(float), as_axes(axis, f.ndim)
+    spacings = (varargs or (1.0,)) * len(axes) if len(varargs) < 2 and not any(map(np.ndim, varargs)) else varargs
+    if len(spacings) != len(axes):
+        raise TypeError(f"gradient: {len(axes)} axes need one spacing, or one each, not {len(varargs)}")
+    results = []
+    for place, spacing in zip(axes, spacings, strict=True):
+        y = moveaxis(f, place, -1)
+        if y.shape[-1] < 2 or np.shape(spacing) not in ((), y.shape[-1:]):
+            raise ValueError(f"gradient: axis {place} needs 2 values or more, and any coordinates one for each")
+        if np.ndim(spacing):
+            steps = diff(asarray(spacing, float, device=f.device))
+            slopes = diff(y) / steps
+            inner = (slopes[..., 1:] * steps[:-1] + slopes[..., :-1] * steps[1:]) / (steps[:-1] + steps[1:])
+        else:
+            slopes, inner = diff(y) / spacing, (y[..., 2:] - y[..., :-2]) / (2 * spacing)
+        joined = concatenate([slopes[..., :1], inner, slopes[..., -1:]], -1, dtype=f.dtype)
+        results.append(moveaxis(joined, -1, place))
+    return results[0] if len(results) == 1 else tuple(results)
+
+
+def convolve(a: Any, v: Any, mode: str = "full") -> CLArray:
+    """The convolution of two vectors: all of it, the "same" length as the longer, or only the "valid" part."""
+    long, short = sorted((x if x.ndim else x[None] for x in as_arrays([a, v])), key=len, reverse=True)
+    reach = len(short) - 1
+    borders = {"full": (reach, reach), "same": (reach - reach // 2, reach // 2), "valid": (0, 0)}.get(mode)
+    if borders is None or (long.ndim, short.ndim) != (1, 1) or reach < 0:
+        raise ValueError(f"convolve: needs two non-empty vectors, and 'full', 'same' or 'valid', not {mode!r}")
+    return sliding_window_view(pad(long, borders), len(short)) @ short[::-1]

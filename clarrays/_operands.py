@@ -54,6 +54,8 @@ def as_operands(operands: Sequence[Any], beside: CLArray | None = None) -> list[
 
 
 def _from_host(x: Any, device: Device | None) -> Any:
+    if isinstance(x, np.ndarray) and hasattr(x, "filled"):
+        raise TypeError("a masked array would lose its mask on the device; pass its filled() values")
     if isinstance(x, np.ndarray) and x.ndim == 0 and x.dtype.type in SCALAR_TYPES:
         return taken_in(x)[()]
     return ca.asarray(x, device=device)

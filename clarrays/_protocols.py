@@ -51,9 +51,11 @@ def register_with_dask() -> None:
 @cache
 def _register() -> None:
     from dask.array import register_chunk_type
+    from dask.array.dispatch import percentile_lookup
     from dask.sizeof import sizeof
 
     register_chunk_type(CLArray)
+    percentile_lookup.register(CLArray, percentile_lookup.dispatch(np.ndarray))
     sizeof.register(CLArray, lambda x: x.nbytes)
 
 

@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from clarrays._core.array import CLArray
-from clarrays._core.dtypes import INT64, inferred, is_inexact
+from clarrays._core.dtypes import INT64, computed_as, inferred, is_inexact
 from clarrays._core.host_reads import refuse_if
 from clarrays._core.layout import ShapeLike
+from clarrays._core.traced_number import value_of
 from clarrays._creation import asarray, full
 from clarrays._elementwise import where
 from clarrays._indexing import along_lines
@@ -66,11 +67,13 @@ def _quantile(
     skips_nan: bool = False,
     is_median: bool = False,
 ) -> CLArray:
-    a, is_weak, q = asarray(a), type(q) in (int, float), on_its_side(q)
+    a, is_weak, q = asarray(a), type(value_of(q)) in (int, float), on_its_side(q)
     if a.dtype.kind == "c" and not is_median:
         raise TypeError("quantile: the values must be real")
     refuse_if(~((q >= 0) & (q <= 1)).all(), "quantiles must be in the range [0, 1], and percentiles in [0, 100]")
     axes, dtype = as_axes(axis, a.ndim), a.dtype
+    if method == "linear" and q.dtype.kind in "iu":  # the ends alone
+        method = "lower"
     if method not in _OF_ELEMENTS:
         dtype = inferred(
             float if not is_inexact(dtype) else dtype if is_weak else np.result_type(dtype, q.dtype), a.device
@@ -82,14 +85,16 @@ def _quantile(
         has_nan = is_inexact(a.dtype)
         count = (~isnan(lines)).sum(-1, keepdims=True) if skips_nan and has_nan else length
         fractions = q.reshape(*[1] * len(kept), q.size).astype(float)
-        if isinstance(count, CLArray):
-            fractions = asarray(fractions, float, device=a.device)
-        place = np.maximum(np.minimum(_place(method, fractions, count), count - 1), 0)
-        result, above = (
-            along_lines(lines, asarray(f(place), INT64, device=a.device)).astype(dtype) for f in (np.floor, np.ceil)
-        )
+        if is_median:  # in whole numbers, which are exact on a device without float64 too
+            below, above = (np.maximum(count - lower, 0) // 2 + np.zeros(fractions.shape, int) for lower in (1, 0))
+        else:
+            fractions = asarray(fractions, float, device=a.device) if isinstance(count, CLArray) else fractions
+            place = np.maximum(np.minimum(_place(method, fractions, count), count - 1), 0)
+            below, above = np.floor(place), np.ceil(place)
+        result, above = (along_lines(lines, asarray(x, INT64, device=a.device)).astype(dtype) for x in (below, above))
         if is_median:
-            result = where(result == above, result, (result + above) / 2)
+            working = computed_as(dtype)
+            result = (result.astype(working) / 2 + above.astype(working) / 2).astype(dtype)
         elif method not in _OF_ELEMENTS:
             weight, rise = asarray(place % 1, dtype, device=a.device), above - result
             result = where(
@@ -104,7 +109,7 @@ def _quantile(
 
 
 def _fraction(percent: Any) -> Any:
-    return percent / 100 if type(percent) in (int, float) else on_its_side(percent) / 100
+    return percent / 100 if type(value_of(percent)) in (int, float) else on_its_side(percent) / 100
 
 
 def quantile(

@@ -132,7 +132,7 @@ def searchsorted(a: Any, v: Any, side: str = "left", sorter: Any = None) -> CLAr
 
 def digitize(x: Any, bins: Any, right: bool = False) -> CLArray:
     """The bin that each value falls in, for edges that only rise or only fall."""
-    x, bins = as_arrays([x, bins])
+    bins = on_its_side(bins)
     side = "left" if right else "right"
     if (bins[1:] >= bins[:-1]).all():
         return searchsorted(bins, x, side)

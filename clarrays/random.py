@@ -2,8 +2,38 @@
 
 from numpy.random import SeedSequence
 
+from clarrays._core.missing import missing_names
 from clarrays._generator import Generator, default_rng
-from clarrays._missing import missing_names
+from clarrays._legacy_random import (
+    choice,
+    exponential,
+    normal,
+    permutation,
+    rand,
+    randint,
+    randn,
+    random,
+    seed,
+    shuffle,
+    standard_normal,
+    uniform,
+)
 
-__all__ = ["Generator", "SeedSequence", "default_rng"]
-__getattr__ = missing_names(__name__, "numpy.random", "draw from clarrays.random.default_rng(seed)")
+__all__ = [
+    "Generator",
+    "SeedSequence",
+    "choice",
+    "default_rng",
+    "exponential",
+    "normal",
+    "permutation",
+    "rand",
+    "randint",
+    "randn",
+    "random",
+    "seed",
+    "shuffle",
+    "standard_normal",
+    "uniform",
+]
+__getattr__ = missing_names(__name__, "numpy.random")

@@ -1,5 +1,6 @@
 """The gamma family and its companions, after `scipy.special`."""
 
+from clarrays._core.missing import missing_names
 from clarrays._special.gamma import (
     beta,
     betaln,
@@ -7,6 +8,7 @@ from clarrays._special.gamma import (
     gamma,
     gammaln,
     gammasgn,
+    loggamma,
     multigammaln,
     polygamma,
     rgamma,
@@ -33,6 +35,7 @@ __all__ = [
     "lbeta",
     "lgamma",
     "log_softmax",
+    "loggamma",
     "logit",
     "logsumexp",
     "multigammaln",
@@ -44,3 +47,4 @@ __all__ = [
     "trigamma",
     "xlogy",
 ]
+__getattr__ = missing_names(__name__, "scipy.special")

@@ -66,19 +66,24 @@ class Parameter(NamedTuple):
         return Parameter(weight, ca.zeros_like(weight), ca.zeros_like(weight))
 
 
+def dropout_mask(rng: ca.random.Generator, shape: tuple[int, ...]) -> CLArray:
+    return (rng.random(shape, ca.float32) >= DROPOUT) * ca.float32(1 / (1 - DROPOUT))
+
+
 @ca.jit
 def step(
     parameters: list[Parameter],
     graph: csr_array,
     features: csr_array,
     labels: CLArray,
-    masks: tuple[CLArray, CLArray],
+    rng: ca.random.Generator,
     epoch: float,  # an int would be traced anew for each value
 ) -> CLArray:
     dropped = features.copy()  # shares the pattern, so it is analysed once
-    dropped.data = features.data * masks[0]
+    dropped.data = features.data * dropout_mask(rng, features.data.shape)
     weights = [parameter.weight for parameter in parameters]
-    value, gradients = ca.value_and_grad(loss)(weights, graph, dropped, masks[1], labels)
+    hidden_mask = dropout_mask(rng, (len(labels), HIDDEN))
+    value, gradients = ca.value_and_grad(loss)(weights, graph, dropped, hidden_mask, labels)
     for (weight, mean, variance), gradient in zip(parameters, gradients, strict=True):
         mean += 0.1 * (gradient - mean)
         variance += 0.001 * (gradient**2 - variance)
@@ -88,17 +93,12 @@ def step(
 
 def train(graph: csr_array, features: csr_array, labels: CLArray, epochs: int, seed: int) -> float:
     """Returns the accuracy on the test nodes."""
-    rng = np.random.default_rng(seed)
-
-    def dropout_mask(shape: tuple[int, ...]) -> CLArray:
-        return ca.asarray(rng.random(shape) >= DROPOUT) * np.float32(1 / (1 - DROPOUT))
-
+    rng = ca.random.default_rng(seed)
     shapes = [(features.shape[1], HIDDEN), (HIDDEN, int(labels.max()) + 1)]
-    weights = [ca.asarray(rng.uniform(-1, 1, shape) * np.sqrt(6 / sum(shape)), ca.float32) for shape in shapes]
+    weights = [(2 * rng.random(shape, ca.float32) - 1) * (6 / sum(shape)) ** 0.5 for shape in shapes]
     parameters = [Parameter.of(weight) for weight in weights]
     for epoch in range(1, epochs + 1):
-        masks = dropout_mask(features.data.shape), dropout_mask((len(labels), HIDDEN))
-        value = step(parameters, graph, features, labels, masks, float(epoch))
+        value = step(parameters, graph, features, labels, rng, float(epoch))
         if epoch % 20 == 0:
             print(f"epoch {epoch:>3}/{epochs}  loss {float(value):.4f}", flush=True)
     return float((scores(weights, graph, features).argmax(axis=1) == labels)[TEST].mean())

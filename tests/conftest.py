@@ -1,6 +1,8 @@
 import dataclasses
+import hashlib
 import os
 from functools import cache
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -9,6 +11,8 @@ from hypothesis import HealthCheck, settings
 import clarrays as ca
 from clarrays._core.bind import _plan
 from clarrays._primitives import walk
+from clarrays._runtime import programs, selection
+from clarrays._runtime.templates import render
 
 os.environ["SCIPY_ARRAY_API"] = "1"  # SciPy reads it when it is imported
 
@@ -30,6 +34,51 @@ def _default_tuning(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("CLARRAYS_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
         yield
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--platform", help="refuse to run unless this is part of the device's platform and driver, or its kind"
+    )
+    parser.addoption("--save-gpu-kernels", type=Path, metavar="FOLDER", help="run a GPU's kernels, and save them there")
+
+
+def pytest_configure(config):
+    wanted, device = config.getoption("--platform"), ca.default_device()
+    if wanted and wanted != device.kind and wanted not in f"{device.platform} {device.driver}":
+        raise pytest.UsageError(f"needs {wanted}, but got the {device.kind} {device}, driver {device.driver}")
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _saved_kernels(request):
+    folder = request.config.getoption("--save-gpu-kernels")
+    if not folder:
+        yield
+        return
+
+    def saving(template, **parameters):
+        source = render(template, **parameters)
+        if "no_such_thing" not in source:
+            (folder / f"{hashlib.sha256(source.encode()).hexdigest()[:16]}.cl").write_text(source, encoding="utf-8")
+        return source
+
+    with pytest.MonkeyPatch.context() as patch:
+        device = disguised(_serial=False, compute_units=4)
+        patch.setattr(selection, "_process_default", lambda: device)
+        patch.setattr(programs, "render", saving)
+        yield
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call():
+    """Where there is no float64, a test that asks for it is skipped."""
+    try:
+        return (yield)
+    except Exception as error:
+        errors = getattr(error, "exceptions", [error])
+        if not ca.default_device().has_float64 and all("has no float64" in str(each) for each in errors):
+            pytest.skip("needs float64")
+        raise
 
 
 def pytest_report_header():

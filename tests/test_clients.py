@@ -119,7 +119,7 @@ def test_einops(host):
 
 
 def _dask_work(x):
-    return [x.sum(0), x.std(), x.max(1), x.T @ x, (x - x.mean(0)).rechunk((700, 1)), x.argmax(0)]
+    return [x.sum(0), x.std(), x.max(1), x.T @ x, (x - x.mean(0)).rechunk((700, 1)), x.argmax(0), x.T.dot(x)]
 
 
 def test_dask_chunks(host):

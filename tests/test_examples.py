@@ -28,4 +28,6 @@ def test_dirichlet_recovers_the_concentrations():
 @pytest.mark.skipif(not (DATA / "cora_graph.mtx").exists(), reason="set CLARRAYS_TEST_DATA to a folder with Cora")
 def test_the_graph_network_matches_the_published_accuracy():
     example = runpy.run_path(str(EXAMPLES / "gcn.py"))
-    assert example["train"](*example["load"](DATA), epochs=200, seed=0) >= 0.805
+    cora = example["load"](DATA)
+    # The published figure is a mean over runs too.
+    assert np.mean([example["train"](*cora, epochs=200, seed=seed) for seed in range(4)]) >= 0.805

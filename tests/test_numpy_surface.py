@@ -85,6 +85,28 @@ CALLS = {
         x.byteswap().view("int64"),
     ],
     "flat": lambda xp, x, n: [x.T.flat[9], x.T.flat[2:20:3], x.T.flat.__setitem__([1, 8], 0) or x],
+    "interp at knots": lambda xp, x, n: xp.interp(
+        [0, 1, 1.5, 2, 2.5, 3, 4, np.nan], [0, 1, 2, 3, 4], [0, np.inf, 2, 0.1, 0.3]
+    ),
+    "spacings": lambda xp, x, n: [
+        xp.trapezoid(x, dx=x[0], axis=0),
+        *xp.gradient(x, 0.5),
+        xp.gradient(x, xp.sort(x[0]), axis=1),
+    ],
+    "convolve": lambda xp, x, n: [
+        xp.convolve(x[0, :k], x[1], mode) for k in (3, 4) for mode in ("full", "same", "valid")
+    ],
+    "linalg": lambda xp, x, n: [
+        xp.cross(x[:3], x[0, :3], axisa=0),
+        xp.linalg.diagonal(x[None]),
+        xp.linalg.outer(x[0], x[1]),
+    ],
+    "no freedom": lambda xp, x, n: [xp.nanvar(n, 1, ddof=6), xp.logspace(0, 2, 2, base=x[0] ** 2), x.flat == x[0, 1]],
+    "exact quantiles": lambda xp, x, n: [
+        xp.median(xp.asarray([40000, 40064], "f2")),
+        xp.quantile(xp.asarray([2**62 + 1]), 0),
+    ],
+    "a count repeats a list": lambda xp, x, n: xp.asarray([7] * (x > 0).sum()),
     "pad by medians": lambda xp, x, n: xp.pad(x, 2, "median"),
     "lists as shapes": lambda xp, x, n: [xp.zeros([2, 3]), x.reshape([7, 6]), xp.broadcast_to(x, [2, 6, 7])],
 }
@@ -126,6 +148,10 @@ def test_gradients_through_compositions(rng):
         return (windows**2).sum(1) + xp.interp(x[:5], [-3, 0, 3], x[:3]) + xp.logaddexp.accumulate(x[:5])
 
     check_gradients(function, sample(rng, 7, "float64"))
+    level = ca.grad(lambda fp: ca.interp([0.25, 1.5], [0, 1, 2], fp).sum())(ca.zeros(3))
+    assert (
+        level.tolist() == [0.75, 0.75, 0.5] and float(ca.grad(lambda x: ca.interp(x, [0, 1, 2], [0, 2, 4]))(1.0)) == 2
+    )
     with pytest.raises(TypeError, match="no gradient"):
         ca.grad(lambda x: x.view("int64").astype(float))(1.0)
 
@@ -140,7 +166,14 @@ def test_a_large_array_prints_as_in_numpy_and_fetches_little(rng):
 
 
 def test_a_missing_name_says_so():
-    for module, name in [(ca, "fft"), (ca, "polyfit"), (ca.linalg, "svd"), (ca.random, "rand")]:
+    for module, name in [
+        (ca, "fft"),
+        (ca, "polyfit"),
+        (ca.linalg, "svd"),
+        (ca.random, "poisson"),
+        (ca.ones(1), "ctypes"),
+        (ca.add, "reduceat"),
+    ]:
         with pytest.raises(AttributeError, match=f"{name} is not there yet"):
             getattr(module, name)
     with pytest.raises(AttributeError, match="has no attribute"):

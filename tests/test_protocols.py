@@ -70,9 +70,17 @@ def test_copies_archives_and_refusals(tmp_path):
         "arr_0": [0, 1, 2],
         "named": [1, 2, 3],
     }
-    for share in (lambda: np.from_dlpack(x, device="cpu", copy=False), lambda: ca.from_dlpack(np.ones(3), copy=False)):
-        with pytest.raises(BufferError):
-            share()
+    ca.savetxt(tmp_path / "text", x)
+    assert ca.array_equal(ca.loadtxt(tmp_path / "text"), x)
+    with pytest.raises(TypeError, match="mask"):
+        x + np.ma.masked_less([1, 2, 3], 2)
+    with pytest.raises(BufferError):
+        ca.from_dlpack(np.ones(3), copy=False)
+    with pytest.raises(BufferError):
+        np.from_dlpack(x.to_device(disguised(kind="gpu")), device="cpu", copy=False)
+    if x.device.kind == "cpu":
+        np.from_dlpack(x[::-1], device="cpu", copy=False)[0] = 7
+        assert (x + 0).tolist() == [0, 1, 7]
     assert pickle.loads(pickle.dumps([ca.exp, ca.divmod, ca.special.psi])) == [ca.exp, ca.divmod, ca.special.psi]
 
 

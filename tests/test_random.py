@@ -101,6 +101,18 @@ def test_a_pickle_goes_on_where_it_was():
     assert not ca.array_equal(default_rng().random(9), default_rng().random(9))
 
 
+def test_the_older_functions_share_a_generator():
+    jitted = ca.jit(lambda: ca.random.rand(5))
+    for seed in (1, 2):
+        ca.random.seed(seed)
+        rng = default_rng(seed)
+        assert ca.array_equal(jitted(), rng.random(5)) and ca.array_equal(
+            ca.random.randn(2, 3), rng.standard_normal((2, 3))
+        )
+        assert ca.array_equal(ca.random.randint(1e3, size=4), rng.integers(1000, size=4))
+    assert -100 <= float(rng.uniform(np.int8(-100), np.int8(100), 1000).min()) < -90
+
+
 def test_without_float64(basic_device):
     assert default_rng(0).normal(size=3).dtype == default_rng(0).random(3).dtype == "float32"
 

@@ -107,7 +107,8 @@ def test_kernels_are_cached_on_disk(tmp_path):
 
     def binaries():
         assert python("-c", script, **caches).stdout == "[2.]\n"
-        return {path.name for path in tmp_path.rglob("*") if path.is_file() and "temp" not in str(path)}
+        files = (path for path in tmp_path.rglob("*") if path.is_file() and "temp" not in str(path))
+        return {(path.name, path.suffix in (".so", ".bc") and path.stat().st_mtime_ns) for path in files}
 
     first = binaries()
     assert first

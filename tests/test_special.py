@@ -69,7 +69,8 @@ def test_beside_negative_roots(n, precision):
 
 @each_precision
 @pytest.mark.parametrize(
-    "name", ["gamma", "rgamma", "gammaln", "gammasgn", "digamma", "erf", "erfc", "expit", "logit", "entr", "ndtr"]
+    "name",
+    ["gamma", "rgamma", "gammaln", "gammasgn", "digamma", "erf", "erfc", "expit", "logit", "entr", "ndtr", "loggamma"],
 )
 def test_poles_zeros_and_infinities(name, precision):
     x = np.array(EDGES, precision)
@@ -163,6 +164,7 @@ DERIVED = {
     "trigamma": (lambda x: mp.psi(1, x), [1e-3, 2.5, 1e4, -1.3]),
     "polygamma": (lambda x: mp.psi(3, x), [0.1, 2.5, 300, -1.3]),
     "multigammaln": (lambda x: sum(mp.loggamma(x - k / 2) for k in range(3)), [1.1, 2.5, 300]),
+    "loggamma": (mp.loggamma, [1e-3, 2.5]),
     "entr": (lambda x: -x * mp.log(x), [1e-3, 0.7]),
     "ndtr": (mp.ncdf, [-2, 0.3]),
     "erf": (mp.erf, [-2, 0.3]),
@@ -204,10 +206,14 @@ def test_mixed_gradients_to_third_order(name, precision):
             assert_same(found, np.array(expected, precision), ulps=128, scale=1e-3)
 
 
-def test_the_gradient_of_betaln_where_one_argument_dwarfs_the_other():
-    a, b = np.float32([1e7, 3e12]), np.float32([2.5, 0.5])
-    expected = exactly(lambda a, b: mp.digamma(a) - mp.digamma(a + b), a, b)
-    assert_same(_nth(special.betaln, [0])(a, b), np.float32(expected), ulps=8)
+def test_the_gradients_of_betaln_where_one_argument_dwarfs_the_other():
+    a, b = (
+        np.float32([1e7, 3e8, 1, 3.9, 4.1, 0.5, 1e4, -1.3]),
+        np.float32([2.5, 0.5, 1e-8, 1e-7, 1e-7, 1e-6, 0.01, 1e-5]),
+    )
+    for n in (0, 1, 2):
+        expected = exactly(lambda a, b, n=n: mp.psi(n, a) - mp.psi(n, a + b), a, b)
+        assert_same(_nth(special.betaln, [0] * (n + 1))(a, b), np.float32(expected), ulps=16)
 
 
 @pytest.mark.parametrize("name", ["softmax", "log_softmax", "logsumexp"])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+import pickle
 from collections.abc import Iterator
 from types import GenericAlias
 from typing import TYPE_CHECKING, Any, final
@@ -12,6 +13,7 @@ from numpy.typing import DTypeLike
 
 from clarrays._core.dtypes import DType
 from clarrays._core.layout import Layout, Shape, contiguous, memory_order
+from clarrays._core.missing import with_missing_names
 from clarrays._core.operators import arithmetic, binary, forwarded, of_host_copy, reflected, unary
 from clarrays._core.storage import Storage
 from clarrays._core.trace import Trace, TracedStorage, active_trace, open_traces, refuse_host_read
@@ -25,6 +27,7 @@ if TYPE_CHECKING:
 
 
 @final
+@with_missing_names(np.ndarray)
 class CLArray:
     """An N-dimensional array on an OpenCL device, which behaves as `numpy.ndarray` does.
 
@@ -238,6 +241,10 @@ class CLArray:
     def __reduce__(self) -> tuple[Any, ...]:
         return CLArray, (self.get(),)
 
+    def dumps(self) -> bytes:
+        """The array's pickle."""
+        return pickle.dumps(self)
+
     def __sizeof__(self) -> int:
         return object.__sizeof__(self) + self.nbytes
 
@@ -390,6 +397,8 @@ class CLArray:
     __hash__ = None  # type: ignore[assignment]
 
     # Other libraries' protocols
+
+    __array_priority__ = 1.0
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         return ca._protocols.call_ufunc(ufunc, method, inputs, options)

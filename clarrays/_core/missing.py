@@ -2,17 +2,39 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable
-from importlib import import_module
-from typing import NoReturn
+from typing import NoReturn, TypeVar
+
+Kind = TypeVar("Kind", bound=type)
 
 
-def missing_names(ours: str, theirs: str, advice: str = "use NumPy's on x.get()") -> Callable[[str], NoReturn]:
-    """A `__getattr__` for the module `ours`, which follows the module `theirs`."""
+def missing_names(ours: str, theirs: str, advice: str = "use that on x.get()") -> Callable[[str], NoReturn]:
+    """A `__getattr__` for the module `ours`, which follows the module `theirs`, if that has been imported."""
 
     def refuse(name: str) -> NoReturn:
-        if not name.startswith("_") and name in import_module(theirs).__all__:
+        if not name.startswith("_") and name in getattr(sys.modules.get(theirs), "__all__", ()):
             raise AttributeError(f"{ours}.{name} is not there yet, though {theirs} has it; {advice}")
         raise AttributeError(f"module {ours!r} has no attribute {name!r}")
 
     return refuse
+
+
+class _Missing:
+    def __init__(self, message: str) -> None:
+        self._message = message
+
+    def __get__(self, instance: object, owner: type | None = None) -> NoReturn:
+        raise AttributeError(self._message)
+
+
+def with_missing_names(theirs: type) -> Callable[[Kind], Kind]:
+    """Does the same for a class. A `__getattr__` there would slow down every other attribute."""
+
+    def decorate(ours: Kind) -> Kind:
+        for name in dir(theirs):
+            if not name.startswith("_") and not hasattr(ours, name):
+                setattr(ours, name, _Missing(f"{ours.__name__}.{name} is not there yet, though NumPy has it"))
+        return ours
+
+    return decorate

@@ -18,6 +18,12 @@ Binary: TypeAlias = "Callable[[CLArray, Any], CLArray]"
 _HOST_OPERANDS = (int, float, complex, np.number, np.bool_, np.ndarray, list, tuple, range)
 
 
+def _takes(name: str, array: CLArray, other: Any) -> bool:
+    """A count, which in NumPy would be a scalar, leaves it to Python to repeat a list."""
+    repeats = name == "multiply" and isinstance(other, list | tuple) and not array.ndim and array.dtype.kind in "iu"
+    return isinstance(other, _HOST_OPERANDS) and not repeats
+
+
 def forwarded(name: str) -> Callable[..., CLArray]:
     def method(self: CLArray, *arguments: Any, **options: Any) -> Any:
         return getattr(ca, name)(self, *arguments, **options)
@@ -43,7 +49,7 @@ def unary(name: str) -> Callable[[CLArray], CLArray]:
 
 def binary(name: str) -> Binary:
     def method(self: CLArray, other: Any) -> Any:
-        if type(other) is type(self) or isinstance(other, _HOST_OPERANDS):
+        if type(other) is type(self) or _takes(name, self, other):
             return getattr(ca, name)(self, other)
         return NotImplemented
 
@@ -64,7 +70,7 @@ def plain_binary(name: str) -> Binary:
 
 def reflected(name: str) -> Binary:
     def method(self: CLArray, other: Any) -> Any:
-        return getattr(ca, name)(other, self) if isinstance(other, _HOST_OPERANDS) else NotImplemented
+        return getattr(ca, name)(other, self) if _takes(name, self, other) else NotImplemented
 
     return method
 

@@ -8,6 +8,7 @@ from threading import Lock
 
 import pyopencl as cl
 
+from clarrays._runtime import forks
 from clarrays._runtime.queue import Queue
 from clarrays._runtime.settings import is_portable
 
@@ -42,6 +43,7 @@ class Device:
 
     @cached_property
     def _queue(self) -> Queue:
+        forks.before_driver_call()
         with _opening:
             # Two threads may both get here; the second must see the first one's queue.
             if "_queue" not in vars(self):

@@ -9,7 +9,9 @@ from typing import Any, TypeAlias
 import pyopencl as cl
 from pyopencl.tools import ImmediateAllocator, MemoryPool
 
+from clarrays._runtime import forks
 from clarrays._runtime.profile import active_profiles, open_memories
+from clarrays._runtime.settings import memory_limit
 
 Buffer: TypeAlias = Any  # a pyopencl buffer, opaque to the layers above; None when it has no bytes
 
@@ -25,7 +27,7 @@ class Memory:
         if device.type & cl.device_type.CPU:
             # Otherwise PoCL allocates at first use, and crashes there when memory is short.
             flags |= cl.mem_flags.ALLOC_HOST_PTR
-        self._queue, self._lock = queue, lock
+        self._queue, self.lock = queue, lock
         self._name = device.name.strip()
         self._total_bytes = device.global_mem_size
         self._max_buffer_bytes = device.max_mem_alloc_size
@@ -33,7 +35,9 @@ class Memory:
         self._pool = MemoryPool(allocator)
         # The pool rounds sizes up by as much as 1/16, which would take the largest past the device's limit.
         self._exact_pool = MemoryPool(allocator, 24)
+        self._limit = memory_limit()
         open_memories.add(self)
+        forks.guard_lock(self)
 
     @property
     def used_bytes(self) -> int:
@@ -44,6 +48,7 @@ class Memory:
         return self._pool.managed_bytes + self._exact_pool.managed_bytes - self.used_bytes
 
     def free_cached(self) -> None:
+        forks.before_driver_call()
         self._queue.finish()
         self._pool.free_held()
         self._exact_pool.free_held()
@@ -51,7 +56,9 @@ class Memory:
     def allocate(self, nbytes: int) -> Buffer:
         if not nbytes:
             return None  # OpenCL has no empty buffers
-        with self._lock:  # a new buffer is enqueued, and NVIDIA's driver crashes if another thread enqueues meanwhile
+        if self._limit is not None:
+            self._make_room(nbytes, self._limit)
+        with self.lock:  # a new buffer is enqueued, and NVIDIA's driver crashes if another thread enqueues meanwhile
             try:
                 buffer = self._pool.allocate(nbytes) if nbytes < _LARGE_BYTES else self._allocate_large(nbytes)
             except cl.Error:
@@ -61,6 +68,18 @@ class Memory:
         for profile in active_profiles.get():
             profile._note_allocation()
         return buffer
+
+    def _make_room(self, nbytes: int, limit: int) -> None:
+        rounded = self._pool.alloc_size(self._pool.bin_number(nbytes))
+        if self.used_bytes + rounded > limit:
+            gc.collect()
+        if self.used_bytes + rounded > limit:
+            raise MemoryError(
+                f"cannot allocate {nbytes:,} bytes on {self._name}: arrays hold {self.used_bytes:,} of the {limit:,} "
+                "that CLARRAYS_MEMORY_LIMIT allows; delete arrays that are no longer needed, or raise the limit"
+            )
+        if self.used_bytes + self.cached_bytes + rounded > limit:
+            self.free_cached()
 
     def _allocate_large(self, nbytes: int) -> Buffer:
         if nbytes > self._max_buffer_bytes:
@@ -80,7 +99,7 @@ class Memory:
         gc.collect()
         self.free_cached()
         try:
-            with self._lock:
+            with self.lock:
                 return self._allocate_large(nbytes)
         except cl.Error as error:
             raise MemoryError(

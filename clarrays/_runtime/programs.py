@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import sqlite3
 from collections.abc import Hashable
 from functools import lru_cache
 from operator import itemgetter
@@ -12,6 +13,7 @@ import numpy as np
 import pyopencl as cl
 from pyopencl import enqueue_nd_range_kernel
 
+from clarrays._runtime.caches import damaged_pyopencl_cache
 from clarrays._runtime.device import Device
 from clarrays._runtime.profile import KernelRun, active_profiles
 from clarrays._runtime.queue import building
@@ -42,7 +44,10 @@ class Program:
         if name not in self._kernels:
             with building:
                 if name not in self._kernels:
-                    self._kernels[name] = Kernel(self, name)
+                    try:
+                        self._kernels[name] = Kernel(self, name)
+                    except sqlite3.Error as error:
+                        raise damaged_pyopencl_cache(error) from error
         return self._kernels[name]
 
 

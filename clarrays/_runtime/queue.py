@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import pyopencl as cl
 
+from clarrays._runtime import forks, pocl
 from clarrays._runtime.memory import Buffer, Memory
 from clarrays._runtime.profile import Transfer, active_profiles
 
@@ -25,12 +26,14 @@ class Queue:
     """All work on one device passes through here, in order."""
 
     def __init__(self, handle: cl.Device, commands: cl.CommandQueue | None = None) -> None:
+        pocl.prepare(handle)
         self._handle = handle
         self.commands = commands or cl.CommandQueue(cl.Context([handle]))
         self._context = self.commands.context
         # One thread enqueues at a time. A kernel's arguments are its state until it is enqueued.
         self.lock = Lock()
         self.memory = Memory(self.commands, self.lock)
+        forks.guard_lock(self)
         self.launches_left_in_batch = _LAUNCHES_PER_BATCH
         self._previous_batch: cl.Event | None = None
 
@@ -40,6 +43,7 @@ class Queue:
         return cl.CommandQueue(self._context, self._handle, properties=cl.command_queue_properties.PROFILING_ENABLE)
 
     def finish(self) -> None:
+        forks.before_driver_call()
         self.commands.finish()
 
     def end_batch(self, last_launch: cl.Event) -> None:
@@ -50,12 +54,16 @@ class Queue:
 
     def build(self, source: str) -> cl.Program:
         """Compile `source`. The driver, or else pyopencl, keeps the result on disk."""
+        forks.before_driver_call()
         options = ["-cl-std=CL1.2", "-w"]
         if self._handle.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT:
             options.append("-cl-fp32-correctly-rounded-divide-sqrt")
         with building, warnings.catch_warnings():
             warnings.simplefilter("ignore", cl.CompilerWarning)  # NVIDIA's log is never empty
-            program = cl.Program(self._context, source).build(options, [self._handle])
+            try:
+                program = cl.Program(self._context, source).build(options, [self._handle])
+            except KeyError:  # how pyopencl reports that it cannot use its cache of binaries
+                program = cl.Program(self._context, source).build(options, [self._handle], cache_dir=False)  # type: ignore[arg-type]
         for profile in active_profiles.get():
             profile.compiles += 1
         return program
@@ -76,13 +84,17 @@ class Queue:
                 cl.enqueue_copy(self.commands, host, buffer, src_offset=byte_offset)
             _note_transfer("to_host", host.nbytes)
 
+    def mapped(self, buffer: Buffer) -> np.ndarray:
+        """The buffer's bytes in the host's address space, once the work before is done."""
+        access: Any = cl.map_flags.READ | cl.map_flags.WRITE
+        with self.lock:
+            return cl.enqueue_map_buffer(self.commands, buffer, access, 0, (buffer.size,), np.dtype(np.uint8))[0]
+
     @cached_property
     def _pinned_words(self) -> list[np.ndarray]:
         """NVIDIA's copies are asynchronous only into pinned memory."""
         pinned = cl.Buffer(self._context, cl.mem_flags.ALLOC_HOST_PTR, 4096)
-        access: Any = cl.map_flags.READ | cl.map_flags.WRITE
-        with self.lock:
-            return list(cl.enqueue_map_buffer(self.commands, pinned, access, 0, (512, 1), np.dtype(np.int64))[0])
+        return list(self.mapped(pinned).view(np.int64).reshape(-1, 1))
 
     def start_reading_word(self, buffer: Buffer) -> Callable[[], int]:
         """Start fetching an int64. The function returned waits for that, but not for work enqueued since."""

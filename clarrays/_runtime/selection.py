@@ -12,7 +12,7 @@ from typing import TypeAlias
 
 import pyopencl as cl
 
-from clarrays._runtime import pocl
+from clarrays._runtime import forks, pocl
 from clarrays._runtime.device import Device, describe
 
 DeviceLike: TypeAlias = Device | int | str
@@ -31,6 +31,7 @@ _discovering = Lock()
 
 def devices() -> list[Device]:
     """Every usable OpenCL device, the best first: GPUs with their own memory, other GPUs, then CPUs."""
+    forks.before_driver_call()
     with _discovering:
         return list(_discover())
 

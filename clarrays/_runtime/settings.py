@@ -1,6 +1,7 @@
-"""Switches that change which kernels run."""
+"""Switches that change which kernels run, and how much memory they may have."""
 
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -25,3 +26,12 @@ def is_deterministic() -> bool:
 def is_portable() -> bool:
     """Whether vendors' own instructions are turned off."""
     return os.environ.get("CLARRAYS_PORTABLE", "0") not in ("", "0")
+
+
+def memory_limit() -> int | None:
+    """The most bytes that each device's pool may hold."""
+    if not (text := os.environ.get("CLARRAYS_MEMORY_LIMIT", "").strip()):
+        return None
+    if not (match := re.fullmatch(r"(\d+(?:\.\d+)?) *([KMGT]?)I?B?", text.upper())):
+        raise ValueError(f"CLARRAYS_MEMORY_LIMIT must be a number of bytes, such as 500M or 1.5G, not {text!r}")
+    return int(float(match[1]) * 1024 ** " KMGT".index(match[2] or " "))

@@ -19,6 +19,9 @@ from clarrays._ufuncs.ufunc import Ufunc
 
 gamma = special("gamma", "The gamma function.", "real_gamma(x)", lambda g, x, out: g * out * digamma(x))
 gammaln = special("gammaln", "log |gamma(x)|.", "real_gammaln(x)", lambda g, x: g * digamma(x))
+loggamma = special(
+    "loggamma", "log gamma(x), which is NaN below 0.", "x < 0 ? (T)NAN : real_gammaln(x)", lambda g, x: g * digamma(x)
+)
 gammasgn = special("gammasgn", "The sign of gamma(x).", "real_gammasgn(x)", flat)
 
 
@@ -71,12 +74,21 @@ def polygamma(n: Any, x: Any, out: Any = None, **options: Any) -> CLArray:
     return _polygamma(n, x, out=out, **options)
 
 
+def _trigamma_difference(x: CLArray, y: Any) -> CLArray:
+    """By the rule of `digamma_difference_of` in the kernels, as array code that can be differentiated in turn."""
+    reach = ca.where(x > 0, x, abs(x - ca.rint(x))) * (0.0015 if x.dtype == "float64" else 0.08)
+    is_short = abs(y) < reach
+    step = ca.where(is_short, y, ca.zeros_like(reach))
+    heights = [_polygamma(2, x + (1 + side / math.sqrt(3)) / 2 * step) for side in (-1, 1)]
+    return ca.where(is_short, -step / 2 * (heights[0] + heights[1]), trigamma(x) - trigamma(x + y))
+
+
 # Subtracting two digammas would lose every digit where x dwarfs y.
 _digamma_difference = special(
     "digamma_difference",
     "digamma(x) - digamma(x + y).",
     "digamma_difference_of(x, y)",
-    lambda g, x, y: g * (trigamma(x) - trigamma(x + y)),
+    lambda g, x, y: g * _trigamma_difference(x, y),
     lambda g, x, y: -g * trigamma(x + y),
 )
 beta = special(

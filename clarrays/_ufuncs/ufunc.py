@@ -13,6 +13,7 @@ from clarrays._core.array import CLArray
 from clarrays._core.bind import bind
 from clarrays._core.dtypes import supported
 from clarrays._core.layout import as_order
+from clarrays._core.missing import with_missing_names
 from clarrays._core.upward import ca
 from clarrays._operands import DIRECT_TYPES, as_mask, as_operands, as_output, device_of
 from clarrays._primitives.map import map_op
@@ -20,9 +21,11 @@ from clarrays._primitives.scalar import DTypeRule, Gradient, ScalarOp, like
 from clarrays._ufuncs import methods
 
 
+@with_missing_names(np.ufunc)
 class Ufunc:
     """An elementwise function that is called like NumPy's of the same name."""
 
+    nin: int = 1
     nout = 1
     identity: Any = None
 

@@ -198,7 +198,7 @@ T complex_arctanh(T z)
 {
     if (complex_is_huge(z)) {
         const R real = isinf(z.x) || isinf(z.y) ? copysign(0.0, z.x) : complex_reciprocal(z).x;
-        return (T)(real, isnan(z.y) ? z.y : copysign(1.57079632679489661923, z.y));
+        return (T)(real, isnan(real) || isnan(z.y) ? NAN : copysign(1.57079632679489661923, z.y));
     }
     if (z.x == 0) return (T)(z.x, atan(z.y));
     const R x = fabs(z.x), distance = hypot(1 - x, z.y);  // from the pole at 1

@@ -23,13 +23,6 @@ T real_digamma(T x)
     return x < 0 ? negative : x == 0 ? -1 / x : x == INFINITY ? x : positive;
 }
 
-// digamma(x) - digamma(x + y), also where y is far smaller than x.
-T digamma_difference_of(T x, T y)
-{
-    const T far = digamma_tail(1 / x) - digamma_tail(1 / (x + y)) - log_growth(x, y).high;
-    return x >= 4 && x + y >= 4 && x + y < INFINITY ? far : real_digamma(x) - real_digamma(x + y);
-}
-
 T real_trigamma(T x)
 {
     const T size = fabs(x), shift = shift_to_one(size), inverse = 1 / size, scale = 1 / (size + (2 + shift));
@@ -40,6 +33,16 @@ T real_trigamma(T x)
 
     const T cosecant = 1 / sine_over_pi(pair_of(x)), mirrored = size < 1 ? near : fma(-inverse, inverse, positive);
     return x < 0 ? (x == floor(x) ? (T)INFINITY : fma(cosecant, cosecant, -mirrored)) : positive;
+}
+
+// digamma(x) - digamma(x + y). Where y is too short a step for that, it integrates trigamma by Gauss's two points.
+T digamma_difference_of(T x, T y)
+{
+    const T far = digamma_tail(1 / x) - digamma_tail(1 / (x + y)) - log_growth(x, y).high;
+    const T direct = x >= 4 && x + y >= 4 && x + y < INFINITY ? far : real_digamma(x) - real_digamma(x + y);
+    const T heights = real_trigamma(x + 0.21132486540518712 * y) + real_trigamma(x + 0.78867513459481288 * y);
+    const T reach = (x > 0 ? x : fabs(x - rint(x))) * (BITS == 64 ? 0.0015 : 0.08);
+    return fabs(y) < reach && heights < INFINITY ? -0.5 * y * heights : direct;
 }
 
 // unit^(n + 1) zeta(n + 1, q), for 0 < unit <= q and a whole n >= 1.

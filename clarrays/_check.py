@@ -1,0 +1,150 @@
+"""`python -m clarrays check`: every primitive against NumPy, on the user's own device."""
+
+from __future__ import annotations
+
+import math
+import platform
+import time
+from collections.abc import Callable
+from importlib.metadata import version
+from typing import Any
+
+import numpy as np
+from tqdm import tqdm
+
+import clarrays as ca
+
+# Takes a namespace, a float32 matrix of values in (-2, 2), and for each of its columns, the index of some column.
+Case = Callable[[Any, Any, Any], Any]
+SHAPE = (601, 1003)  # many work-groups, and no whole number of tiles
+_TOLERANCE = 1e-4  # of a result's largest value. A faulty kernel misses by far more than rounding
+
+
+def _written(x: Any, write: Callable[[Any], object]) -> Any:
+    write(x)
+    return x
+
+
+def _sparse(xp: Any, x: Any, block: tuple[int, int]) -> Any:
+    pruned = xp.where(x > 1.5, x, 0)[: x.shape[0] // 4 * 4, : x.shape[1] // 4 * 4]
+    return pruned if xp is np else ca.sparse.bsr_array(pruned, blocksize=block)
+
+
+def _sparse_products(block: tuple[int, int]) -> Case:
+    def case(xp: Any, x: Any, i: Any) -> Any:
+        matrix = _sparse(xp, x, block)
+        dense = x.T[: matrix.shape[1], : matrix.shape[0]]
+        return matrix @ dense[:, :40], matrix @ dense[:, 0], dense[:9] @ matrix
+
+    return case
+
+
+def _sampled_product(xp: Any, x: Any, i: Any) -> Any:
+    pattern = _sparse(xp, x, (1, 1))
+    a, b = x[: pattern.shape[0], :20], x[:20, : pattern.shape[1]]
+    return (a @ b) * (pattern != 0) if xp is np else ca.sparse.sddmm(pattern, a, b).toarray()
+
+
+def _fused(function: Case) -> Case:
+    return lambda xp, x, i: function(np, x, i) if xp is np else ca.jit(function)(ca, x, i)
+
+
+def _softmax(xp: Any, x: Any, i: Any) -> Any:
+    terms = xp.exp(x - x.max(1, keepdims=True))
+    return terms / terms.sum(1, keepdims=True)
+
+
+def _in_order(xp: Any, x: Any, i: Any) -> Any:
+    with ca.deterministic():
+        return _written(x[0], lambda y: xp.add.at(y, xp.tile(i % 7, 5), x[:5].ravel()))
+
+
+def _gradient(xp: Any, x: Any, i: Any) -> Any:
+    if xp is np:
+        return 6 * x * np.bincount(i, minlength=len(i)).astype("float32")
+    return ca.grad(lambda x: (ca.repeat(x[:, i], inner=(3, 1)) ** 2).sum())(x)
+
+
+def _gamma(xp: Any, x: Any, i: Any) -> Any:
+    x = 5 * x[:20]
+    return np.vectorize(math.lgamma, "f")(x) if xp is np else ca.special.gammaln(x)
+
+
+def _random(xp: Any, x: Any, i: Any) -> Any:
+    """The first words of a stream, which are the same on every device."""
+    return np.array([562, 618, 6, 634]) if xp is np else ca.random.default_rng(0).integers(1000, size=4)
+
+
+CASES: dict[str, Case] = {
+    "arithmetic": lambda xp, x, i: (x * x[0] + 1, x / 3, i * i // 7 % 5),
+    "transposed operands": lambda xp, x, i: x[:, : len(x)] + x[:, : len(x)].T,
+    "transcendentals": lambda xp, x, i: (xp.exp(x), xp.sin(x), xp.log(abs(x)), abs(x) ** x),
+    "casts": lambda xp, x, i: (x.astype("float16") * 3, (x * 50).astype("int8"), x > 0),
+    "complex numbers": lambda xp, x, i: xp.exp(x * 1j) / (x + 1j),
+    "sums": lambda xp, x, i: (abs(x).sum(), x.sum(0), x.sum(1)),
+    "extremes": lambda xp, x, i: (x.max(0), x.argmin(), x.argmax(0), x.argmax(1)),
+    "scans": lambda xp, x, i: (x.cumsum(0), (x > 0).cumsum()),
+    "repeat": lambda xp, x, i: (xp.tile(x, (2, 1)), xp.repeat(x, i % 3, 1)),
+    "gather": lambda xp, x, i: (x[:, i], x.T[i]),
+    "masks": lambda xp, x, i: (x[x > 0], *(x > 1).nonzero(), _written(x, lambda y: y.__setitem__(y > 0, -y[y > 0]))),
+    "assignment": lambda xp, x, i: _written(x, lambda y: y.T.__setitem__(i, y.T * 2)),
+    "atomic sums": lambda xp, x, i: _written(x, lambda y: xp.add.at(y.T, i % 11, y.T * 2)),
+    "atomic extremes": lambda xp, x, i: _written(i.copy(), lambda y: xp.maximum.at(y, i % 11, i)),
+    "ordered sums": _in_order,
+    "sorting": lambda xp, x, i: (xp.sort(x[:, :50]), xp.sort(x, None), xp.argsort(x, None, stable=True)),
+    "searching": lambda xp, x, i: xp.searchsorted(xp.sort(x[0]), x),
+    "matrix products": lambda xp, x, i: (x @ x.T, x[:, :13].T @ x),
+    "matrix × vector": lambda xp, x, i: (x @ x[0], x[:, 0] @ x, x.ravel() @ x.ravel()),
+    "CSR products": _sparse_products((1, 1)),
+    "BSR products": _sparse_products((4, 2)),
+    "sampled products": _sampled_product,
+    "gammaln": _gamma,
+    "random bits": _random,
+    "fused maps": _fused(lambda xp, x, i: (xp.tanh(x * x[0]) + 1, (x * x).sum(0))),
+    "fused rows": _fused(_softmax),
+    "gradients": _gradient,
+}
+DOUBLE_CASES: dict[str, Case] = {
+    "float64 maps and sums": lambda xp, x, i: xp.exp(x.astype(float)).sum(1),
+    "float64 products": lambda xp, x, i: x.astype(float) @ x.astype(float).T,
+    "float64 atomic sums": lambda xp, x, i: _written(x[0].astype(float), lambda y: xp.add.at(y, i % 11, x[1])),
+}
+
+
+def fault_in(case: Case, shape: tuple[int, int] = SHAPE) -> str | None:
+    """What is wrong with a case's results on the default device, if anything."""
+    rng = np.random.default_rng(0)
+    hosts = rng.uniform(-2, 2, shape).astype("float32"), rng.integers(0, shape[1], shape[1])
+    found, expected = case(ca, *map(ca.asarray, hosts)), case(np, *hosts)
+    pairs = zip(found, expected, strict=True) if isinstance(expected, tuple) else [(found, expected)]
+    for which, (ours, theirs) in enumerate((x.get(), y) for x, y in pairs):
+        if (ours.shape, ours.dtype) != (theirs.shape, theirs.dtype):
+            return f"result {which} is {ours.dtype} {ours.shape}, not {theirs.dtype} {theirs.shape}"
+        is_right = (
+            np.isclose(ours, theirs, 0, _TOLERANCE * abs(theirs).max()) if ours.dtype.kind in "fc" else ours == theirs
+        )
+        if not is_right.all():
+            first = tuple(map(int, np.argwhere(~is_right)[0]))
+            return f"result {which} has {(~is_right).sum()} wrong values; at {first}, {ours[first]} for {theirs[first]}"
+    return None
+
+
+def check(description: str) -> bool:
+    """Print a report on the default device, and return whether all is well."""
+    cases, faults, start = CASES | (DOUBLE_CASES if ca.default_device().has_float64 else {}), {}, time.perf_counter()
+    with tqdm(cases.items(), "checking", leave=False) as progress:
+        for name, case in progress:
+            progress.set_postfix_str(name)
+            try:
+                faults[name] = fault_in(case)
+            except Exception as error:  # the report is for exactly these
+                faults[name] = f"{type(error).__name__}: {error}"
+    failed = {name: fault for name, fault in faults.items() if fault}
+    print(f"clarrays {ca.__version__}, pyopencl {version('pyopencl')}, NumPy {np.__version__}")
+    print(f"Python {platform.python_version()} on {platform.platform()}\n{description}")
+    for name, fault in failed.items():
+        print(f"FAILED {name}: {fault}")
+    print(
+        f"{len(cases) - len(failed)} of {len(cases)} checks agree with NumPy, in {time.perf_counter() - start:.0f} s."
+    )
+    return not failed

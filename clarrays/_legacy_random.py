@@ -1,0 +1,36 @@
+"""The older functions of `numpy.random`, which draw from one generator for the whole process."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from numpy.typing import DTypeLike
+
+from clarrays._core.array import CLArray
+from clarrays._core.layout import ShapeLike
+from clarrays._generator import Generator
+
+_shared = Generator()
+choice, exponential, normal, uniform = _shared.choice, _shared.exponential, _shared.normal, _shared.uniform
+random, standard_normal = _shared.random, _shared.standard_normal
+permutation, shuffle = _shared.permutation, _shared.shuffle
+
+
+def seed(seed: Any = None) -> None:
+    """Start the shared generator again, as `default_rng(seed)` starts."""
+    _shared.__setstate__(Generator(seed).__getstate__())
+
+
+def rand(*shape: int) -> CLArray:
+    """Floats in [0, 1)."""
+    return random(shape)
+
+
+def randn(*shape: int) -> CLArray:
+    """Normal values of mean 0 and variance 1."""
+    return standard_normal(shape)
+
+
+def randint(low: Any, high: Any = None, size: ShapeLike | None = None, dtype: DTypeLike = int) -> CLArray:
+    """Integers from `low` up to `high`, or from 0 up to `low`."""
+    return _shared.integers(low, high, size, dtype)

@@ -1,0 +1,39 @@
+"""Keeps the drivers' disk caches from stopping a program. It must be imported before pyopencl."""
+
+from __future__ import annotations
+
+import atexit
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+from platformdirs import user_cache_dir
+
+
+def pocl_folder() -> Path:
+    default = Path(os.environ.get("XDG_CACHE_HOME") or Path("~/.cache").expanduser(), "pocl", "kcache")
+    return Path(os.environ.get("POCL_CACHE_DIR") or default)
+
+
+def _is_writable(folder: Path) -> bool:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError:
+        return False
+    return os.access(folder, os.W_OK)
+
+
+def avoid_unwritable_folders() -> None:
+    """With a read-only home, pyopencl would fail to import and PoCL would offer no device."""
+    if not _is_writable(Path(user_cache_dir())):
+        os.environ.setdefault("PYOPENCL_NO_CACHE", "1")
+    if os.name == "posix" and not _is_writable(
+        pocl_folder() if pocl_folder().exists() else pocl_folder().parent.parent
+    ):
+        folder = os.environ["POCL_CACHE_DIR"] = tempfile.mkdtemp(prefix="clarrays-")
+        atexit.register(shutil.rmtree, folder, ignore_errors=True)
+
+
+def damaged_pyopencl_cache(error: Exception) -> RuntimeError:
+    return RuntimeError(f"pyopencl's cache cannot be used ({error}); delete the folder {user_cache_dir('pytools')}")
