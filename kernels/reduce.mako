@@ -20,7 +20,11 @@ ${walk.lanes(lanes)}
 #define STEPS_PER_BLOCK ${steps_per_block}
 
 typedef struct {
+% if locates and total.dtype.kind != "f" and total.dtype.itemsize < 4:
+    int value;  // Mesa misplaces the fields of a struct with padding
+% else:
     ${total.value} value;
+% endif
 % if locates:
     index_t position;
 % endif

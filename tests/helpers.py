@@ -30,6 +30,10 @@ def assert_same(actual, expected, ulps=0, scale=0):
     """The same shape, dtype and values, to `ulps` units in the last place of each value or of `scale`."""
     assert isinstance(actual, ca.CLArray)
     actual, expected = actual.get(), np.asarray(expected)
+    if not ca.default_device().has_float64 and expected.dtype in ("float64", "complex128"):
+        # float32 takes its place there, and rounds where NumPy did not.
+        scale = scale or float(np.abs(expected[np.isfinite(expected)]).max(initial=0))
+        expected, ulps = expected.astype(expected.dtype.char.replace("d", "f").replace("D", "F")), min(ulps or 2, 64)
     assert (actual.shape, actual.dtype) == (expected.shape, expected.dtype)
     if ulps and expected.dtype.kind in "fc":
         info = np.finfo(expected.dtype)

@@ -149,9 +149,9 @@ def test_arange_by_keyword():
 @pytest.mark.parametrize("order", ["C", "f", "A", "K", None])
 def test_memory_orders(order):
     def strides(xp):
-        x = xp.zeros((3, 4)).T
-        made = [xp.array(x, order=order), xp.asarray(x, order=order), xp.asarray([[1.0, 2], [3, 4]], order=order)]
-        made += [xp.add(x, 1.0, order=order), xp.concatenate([x, x]), xp.eye(2, 3, order="F")]
+        x = xp.zeros((3, 4), "f4").T
+        made = [xp.array(x, order=order), xp.asarray(x, order=order), xp.asarray([[1.0, 2], [3, 4]], "f4", order=order)]
+        made += [xp.add(x, 1.0, order=order), xp.concatenate([x, x]), xp.eye(2, 3, 0, "f4", "F")]
         return [array.strides for array in made], xp.asarray(x, order=order) is x, made[-1].tolist()
 
     assert strides(ca) == strides(np)

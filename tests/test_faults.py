@@ -148,7 +148,7 @@ def test_a_home_that_cannot_be_written(tmp_path):
 def test_several_processes_fill_a_cold_cache_and_it_survives_damage(tmp_path):
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(lambda _: assert_prints("[2. 2.]", ADDITION, **caches_in(tmp_path)), range(4)))
-    for keep in (0, 700):
+    for keep in (0, 700) if "Portable" in ca.default_device().platform else ():  # other drivers mind their own
         for path in tmp_path.rglob("*"):
             if path.is_file() and "pytools" not in path.parts:
                 path.write_bytes(path.read_bytes()[:keep])

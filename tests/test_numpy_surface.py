@@ -128,7 +128,7 @@ def test_questions_have_python_answers():
         ca.allclose(x, x + 1) is ca.array_equal(x, x.T) is ca.shares_memory(x[0], x[1]) is ca.iscomplexobj(x) is False
     )
     assert (ca.shape([x, x]), ca.ndim(x), ca.size(x, 1), ca.shape(3)) == ((2, 2, 3), 2, 3, ())
-    assert ca.finfo(x).eps == 2.0**-52 and isinstance(x, ca.ndarray) and x.tobytes("F") == x.get().tobytes("F")
+    assert ca.finfo(x).dtype == x.dtype and isinstance(x, ca.ndarray) and x.tobytes("F") == x.get().tobytes("F")
 
 
 def test_flags_and_base():

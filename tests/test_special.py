@@ -261,7 +261,7 @@ def test_multigammaln(rng):
 
 def test_dtypes_and_options(rng):
     x = ca.asarray(sample(rng, 100) + 3)
-    assert special.gammaln(ca.arange(3)).dtype == "float64"
+    assert special.gammaln(ca.arange(3)).dtype == ca.ones(1).dtype
     assert special.lbeta(x, 2).dtype == special.polygamma(np.arange(100), x).dtype == "float32"
     out = ca.zeros((2, 100), "float32")
     assert special.lgamma(x, out=out[::-1], where=x > 3).shape == (2, 100)

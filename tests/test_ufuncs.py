@@ -3,6 +3,7 @@
 import itertools
 
 import numpy as np
+import pyopencl
 import pytest
 from helpers import DTYPES, assert_same, check_gradients, compare, sample
 
@@ -18,6 +19,7 @@ ULPS = dict.fromkeys(["power", "float_power"], 16) | dict.fromkeys(
 )
 # A complex result is judged by its modulus, and an exponent's rounding is magnified.
 COMPLEX_ULPS = {"power": 64, "float_power": 64, "exp2": 16}
+DENORM = pyopencl.device_fp_config.DENORM
 REAL_EDGES = [0.0, -0.0, 1, -1, 0.5, -2.5, 3, 1e-3, 1e-30, 60, -60, 1e4, 1e30, np.inf, -np.inf, np.nan]
 
 
@@ -56,6 +58,8 @@ def operands(name, dtype, rng):
         arrays[1] = rng.integers(-12, 12, arrays[0].size, np.int32)
     elif name == "power" and dtype.kind == "i":
         arrays[1] &= np.iinfo(dtype).max
+    elif name in ("nextafter", "spacing") and not ca.default_device()._handle.single_fp_config & DENORM:
+        arrays[0][abs(arrays[0]) < 1e-20] = 1  # the step from these is a denormal
     elif name == "reciprocal" and dtype.kind in "iu":
         arrays[0][arrays[0] == 0] = 1  # NumPy's result there depends on the processor
     return arrays

@@ -30,6 +30,11 @@ def _digamma_root() -> Any:
     return mp.findroot(mp.digamma, 1.46)
 
 
+def _scaled_erfc(w: Any) -> Any:
+    z = 3 * (1 + w) / (1 - w)
+    return mp.erfc(z) * mp.exp(z * z) * (z + 3)
+
+
 def _near(function: Callable[[Any], Any]) -> tuple[Callable[[Any], Any], tuple[Any, Any]]:
     """On [1, 4], in a variable that puts the pole at 0 and the singularity at infinity equally far away."""
     return lambda w: function(2 * (1 + w) / (1 - w)), (-mp.mpf(1) / 3, mp.mpf(1) / 3)
@@ -55,6 +60,13 @@ def fits() -> list[Fit]:
         ),
         Fit("log1p_fit", "(log(1 + x) - x) / x^2", lambda f: (mp.log1p(f) - f) / f**2, (-0.2929, 0.4143), 0.5),
         Fit("exp_fit", "(exp(x) - 1) / x, for |x| < 0.36", lambda r: mp.expm1(r) / r, (-0.36, 0.36), 0.4),
+        Fit(
+            "erfc_fit",
+            "erfc(z) exp(z^2) (z + 3), for x = (z - 3) / (z + 3) and z in [0, 28]",
+            _scaled_erfc,
+            (-1, 0.81),
+            1.6,
+        ),
         Fit("sine_fit", "sin(pi t) / (pi t), for x = t^2 <= 1/4", *_even(mp.sincpi, 0.5), 1.6),
         Fit(
             "cotangent_fit",

@@ -16,7 +16,7 @@ def _bell(x: CLArray) -> CLArray:
 
 
 erf = special("erf", "The error function.", "erf(x)", lambda g, x: g * _bell(x))
-erfc = special("erfc", "1 - erf(x), without the cancellation.", "erfc(x)", lambda g, x: -g * _bell(x))
+erfc = special("erfc", "1 - erf(x), without the cancellation.", "real_erfc(x)", lambda g, x: -g * _bell(x))
 expit: Ufunc = special("expit", "1 / (1 + exp(-x)).", "real_expit(x)", lambda g, x, out: g * out * expit(-x))
 logit = special("logit", "log(p / (1 - p)).", "real_logit(x)", lambda g, x: g / (x * (1 - x)))
 xlogy = special(
@@ -35,6 +35,6 @@ entr = special(
 ndtr = special(
     "ndtr",
     "The standard normal distribution function.",
-    f"0.5 * erfc(x * {-math.sqrt(0.5)})",
+    f"0.5 * real_erfc(x * {-math.sqrt(0.5)})",
     lambda g, x: g * exp(-0.5 * x * x) / math.sqrt(2 * math.pi),
 )

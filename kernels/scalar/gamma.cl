@@ -102,7 +102,7 @@ T real_gammaln(T x)
     const T logarithm = positive_log(x), inverse = 1 / (x < 4 ? x + (2 + shift) : x);
     const T near = fma(from_one * from_two, gammaln_near_fit(from_two * inverse), x < 1 ? -logarithm : (T)0);
     const T far = fma(x - 0.5, logarithm - 1, stirling_tail(inverse) + 0.41893853320467274178);  // log sqrt(2 pi / e)
-    const T positive = x < 4 ? near : far;
+    const T positive = x == 1 ? (T)0 : x < 4 ? near : far;  // some drivers' fma would make that -0
     if (!SOME(x <= 0)) return positive;
     const T negative = factored_log(gamma_factored(pair_of(x), pair_of((T)0)));
     return is_gamma_pole(x) ? (T)INFINITY : x < 0 ? negative : positive;

@@ -1,5 +1,6 @@
 // Numbers held as the sum of two, for about twice the precision, with their logarithm and exponential.
 // These use only operations that OpenCL rounds correctly, and division, so accuracy is the same on every device.
+// No function assigns to a struct that it was passed: Mesa would change the caller's.
 
 typedef struct {
     T high, low;
@@ -60,9 +61,9 @@ Pair pair_divide(Pair x, Pair y)
 Pair pair_power(Pair x, T n)
 {
     Pair result = pair_of((T)1);
-    for (; SOME(n > 0); x = pair_multiply(x, x)) {
+    for (Pair power = x; SOME(n > 0); power = pair_multiply(power, power)) {
         const T halved = floor(n * 0.5);
-        result = pair_where(n > halved + halved, pair_multiply(result, x), result);
+        result = pair_where(n > halved + halved, pair_multiply(result, power), result);
         n = halved;
     }
     return result;
@@ -113,10 +114,11 @@ T power_of_two(T exponent)
 }
 
 // factor * exp(x), which overflows or vanishes only if the product does.
-T times_exp(T factor, Pair x)
+T times_exp(T factor, Pair given)
 {
-    const T limit = 2 * R_LOG_MAX - 4, estimate = pair_rounded(x);
-    x = pair_where(fabs(estimate) > limit, pair_of(copysign(limit, estimate)), exact_sum(x.high, x.low));
+    const T limit = 2 * R_LOG_MAX - 4, estimate = pair_rounded(given);
+    const Pair clipped = pair_of(copysign(limit, estimate));
+    const Pair x = pair_where(fabs(estimate) > limit, clipped, exact_sum(given.high, given.low));
     const T whole = rint(x.high * 1.4426950408889634), halved = floor(whole * 0.5);
     const T rest = fma(-whole, log_of_two().high, x.high) + fma(-whole, log_of_two().low, x.low);
     return fma(rest * exp_fit(rest), factor, factor) * power_of_two(halved) * power_of_two(whole - halved);

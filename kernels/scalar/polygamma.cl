@@ -49,16 +49,15 @@ T digamma_difference_of(T x, T y)
 Pair scaled_zeta(T n, Pair q, T unit)
 {
     Pair sum = pair_of((T)0);
-    T last;
-    for (int k = 0;; k++) {
+    T last = 0;
+    for (int k = 0; k <= zeta_terms(); k++) {
         const Pair ratio = pair_divide(pair_of(unit), pair_add(q, pair_of((T)k)));
         const Pair term = pair_multiply(pair_power(ratio, n), ratio);
-        last = term.high + term.low;
-        if (k == zeta_terms()) break;
         sum = pair_add(sum, term);
+        last = term.high + term.low;
     }
     const T w = q.high + (T)zeta_terms();
-    return pair_add(sum, pair_of(last == 0 ? (T)0 : last * (w / n + 0.5 + zeta_correction(n + 1, 1 / w))));
+    return pair_add(sum, pair_of(last == 0 ? (T)0 : last * (w / n - 0.5 + zeta_correction(n + 1, 1 / w))));
 }
 
 // (-1)^(n + 1) n! times the sum of 1 / (x + k)^(n + 1) over k >= 0, in units of the distance to the nearest pole.

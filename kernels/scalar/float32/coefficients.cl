@@ -56,6 +56,24 @@ T exp_fit(T x)
     return sum;
 }
 
+// erfc(z) exp(z^2) (z + 3), for x = (z - 3) / (z + 3) and z in [0, 28]
+T erfc_fit(T x)
+{
+    T sum = (T)3.2246808e-05;
+    sum = fma(sum, x, (T)8.0196805e-05);
+    sum = fma(sum, x, (T)-2.8890747e-04);
+    sum = fma(sum, x, (T)-5.303791e-04);
+    sum = fma(sum, x, (T)3.0440548e-03);
+    sum = fma(sum, x, (T)-1.2179661e-03);
+    sum = fma(sum, x, (T)-2.6830455e-02);
+    sum = fma(sum, x, (T)1.1952855e-01);
+    sum = fma(sum, x, (T)-3.1046686e-01);
+    sum = fma(sum, x, (T)5.902283e-01);
+    sum = fma(sum, x, (T)-8.833945e-01);
+    sum = fma(sum, x, (T)1.0740069e+00);
+    return sum;
+}
+
 // sin(pi t) / (pi t), for x = t^2 <= 1/4
 T sine_fit(T x)
 {

@@ -76,6 +76,35 @@ T exp_fit(T x)
     return sum;
 }
 
+// erfc(z) exp(z^2) (z + 3), for x = (z - 3) / (z + 3) and z in [0, 28]
+T erfc_fit(T x)
+{
+    T sum = (T)-1.5977365577802994e-09;
+    sum = fma(sum, x, (T)-6.341536716303422e-09);
+    sum = fma(sum, x, (T)2.471457514078832e-09);
+    sum = fma(sum, x, (T)4.868775597189976e-08);
+    sum = fma(sum, x, (T)4.004184744430211e-08);
+    sum = fma(sum, x, (T)-2.3303502945208782e-07);
+    sum = fma(sum, x, (T)-4.023743247908143e-07);
+    sum = fma(sum, x, (T)9.99402748315694e-07);
+    sum = fma(sum, x, (T)2.7622450411850735e-06);
+    sum = fma(sum, x, (T)-4.749747295343665e-06);
+    sum = fma(sum, x, (T)-1.7469449948580315e-05);
+    sum = fma(sum, x, (T)3.0398383997777277e-05);
+    sum = fma(sum, x, (T)1.0756123658038886e-04);
+    sum = fma(sum, x, (T)-2.7677789785317367e-04);
+    sum = fma(sum, x, (T)-5.483096574249011e-04);
+    sum = fma(sum, x, (T)3.034062008024494e-03);
+    sum = fma(sum, x, (T)-1.2124166299148505e-03);
+    sum = fma(sum, x, (T)-2.6827234624960974e-02);
+    sum = fma(sum, x, (T)1.1952776128739828e-01);
+    sum = fma(sum, x, (T)-3.104672619005521e-01);
+    sum = fma(sum, x, (T)5.902283571041002e-01);
+    sum = fma(sum, x, (T)-8.833944531698837e-01);
+    sum = fma(sum, x, (T)1.0740069070883398e+00);
+    return sum;
+}
+
 // sin(pi t) / (pi t), for x = t^2 <= 1/4
 T sine_fit(T x)
 {
