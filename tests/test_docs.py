@@ -11,6 +11,7 @@ SNIPPETS = [
 ]
 
 
+@pytest.mark.filterwarnings("ignore::pyopencl.CompilerWarning")  # from pyopencl's own kernels
 @pytest.mark.parametrize("code", SNIPPETS)
 def test_snippet_runs_and_its_assertions_hold(code):
     exec(code, {})

@@ -114,6 +114,7 @@ def test_a_stored_pickle_still_opens():
     assert rng.integers(1000, size=3).tolist() == [17, 23, 333]
 
 
+@pytest.mark.filterwarnings("ignore::pyopencl.CompilerWarning")  # from pyopencl's own kernels
 def test_pyopencl_shares_memory_both_ways():
     x = ca.arange(12, dtype="float32").reshape(3, 4)
     theirs = interop.to_pyopencl(x[1:])
@@ -133,7 +134,8 @@ def test_pyopencl_shares_memory_both_ways():
 
 
 def test_an_array_from_the_users_own_context():
-    queue = cl.CommandQueue(cl.Context([interop.queue().device]))
+    context = cl.Context([interop.queue().device])
+    queue = cl.CommandQueue(context)
     theirs = cl.array.to_device(queue, np.ones(5, "float32"))
     ours = interop.from_pyopencl(theirs)
     ours += ca.arange(5, dtype="float32", device=ours.device)

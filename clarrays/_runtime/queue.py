@@ -28,8 +28,8 @@ class Queue:
     def __init__(self, handle: cl.Device, commands: cl.CommandQueue | None = None) -> None:
         pocl.prepare(handle)
         self._handle = handle
-        self.commands = commands or cl.CommandQueue(cl.Context([handle]))
-        self._context = self.commands.context
+        self._context = commands.context if commands else cl.Context([handle])  # Intel's queues do not keep it alive
+        self.commands = commands or cl.CommandQueue(self._context)
         # One thread enqueues at a time. A kernel's arguments are its state until it is enqueued.
         self.lock = Lock()
         self.memory = Memory(self.commands, self.lock)

@@ -129,7 +129,7 @@ Factored regular_beta(T x, T y)
     T ratio = 1;
     if (SOME(b < 0)) {
         const T sines = sine_over_pi(exact_sum(modulo_two(a), modulo_two(b))) / sine_over_pi(pair_of(b));
-        ratio = b < 0 ? (sines == 0 ? real_gammasgn(b) * 0 : (a + b) / b * sines) : ratio;
+        ratio = b < 0 ? (sines == 0 ? copysign((T)0, real_gammasgn(b)) : (a + b) / b * sines) : ratio;
     }
     if (SOME(!is_far)) {
         const Factored above = gamma_factored(pair_of(b), zero), below = gamma_factored(exact_sum(a, b), zero);

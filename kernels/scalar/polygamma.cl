@@ -78,7 +78,7 @@ T higher_polygamma(T n, T x)
     const T total = pair_rounded(sum);
     result.numerator *= total < 0 ? -sign : sign;
     result.exponent = pair_add(result.exponent, precise_log(fabs(total)));
-    return is_gamma_pole(x) ? sign * (T)INFINITY : x == INFINITY ? sign * 0 : factored_value(result);
+    return is_gamma_pole(x) ? sign * (T)INFINITY : x == INFINITY ? copysign((T)0, sign) : factored_value(result);
 }
 
 T real_polygamma(T n, T x)

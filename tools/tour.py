@@ -1,0 +1,194 @@
+"""Runs every kernel that a GPU could be given, at small sizes, on Oclgrind, and fails on any report of its.
+
+That covers accesses out of bounds, races, divergent barriers and misaligned vectors. `ci/oclgrind` sets it up.
+"""
+
+from __future__ import annotations
+
+import argparse
+import hashlib
+import multiprocessing
+import os
+import re
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+from unittest.mock import patch
+
+import numpy as np
+
+import clarrays as ca
+from clarrays import _check
+from clarrays._core.bind import _plan, bind
+from clarrays._primitives import scatter_atomic, walk
+from clarrays._primitives.matmul import Matmul
+from clarrays._primitives.matmul_tilings import default_tilings
+from clarrays._runtime import programs
+from clarrays._runtime.templates import KERNELS
+
+SHAPE = (45, 131)
+# Every entry point of the templates, as a pattern of its name.
+ENTRY_POINTS = (
+    "map_add map_add_tiled reduce_sum_rows reduce_sum_columns reduce_sum_partial_rows reduce_sum_partial_columns "
+    "reduce_sum_clear reduce_argm.._partial_.* scan_sum partial_scan_sum gather scatter scatter_add scatter_add_clear "
+    "scatter_add_gather scatter_add_keys scatter_add_runs scatter_add_carries mask_count mask_compress mask_locate "
+    "mask_expand last_occurrence_clear last_occurrence_claim last_occurrence_mark repeat_each radix_count radix_move "
+    "sort_rows search_sorted matmul_tiled matmul_dots spmm_vector spmm_rows spmm_blocks spmm_padded spmm_join sddmm "
+    "fused_exp_sum_divide"
+)
+Stop = Callable[[], str | None]  # returns what is wrong with its results
+
+
+def _case(case: _check.Case, shape: tuple[int, int] = SHAPE) -> Stop:
+    return partial(_check.fault_in, case, shape)
+
+
+def _with_wide_indices(stop: Stop) -> str | None:
+    _plan.cache_clear()
+    with patch.object(walk, "NARROW_LIMIT", 2):
+        fault = stop()
+    _plan.cache_clear()
+    return fault
+
+
+def _replicated(xp: Any, x: Any, i: Any) -> Any:
+    bins = xp.zeros(5, "float32")
+    with patch.object(scatter_atomic, "_UPDATES_WORTH_REPLICAS", 1):
+        xp.add.at(bins, xp.broadcast_to(i % 5, x.shape), x)
+    return bins
+
+
+def _adjoint(xp: Any, x: Any, i: Any) -> Any:
+    return x.sum(1) if xp is np else ca.repeat_adjoint(x.ravel(), len(x), inner=x.shape[1])
+
+
+def _tiled(dtype: np.dtype, tiling: Any, xp: Any, x: Any, i: Any) -> Any:
+    """Aligned and read along either axis, then misaligned."""
+    x = x.astype(dtype)
+    pairs = [(x[:36, :40], x[:40, :36]), (x[:40, :36].T, x[:36, :40].T), (x[1:34, 1:20], x[1:20, 3:])]
+    return tuple(a @ b if xp is np else bind(Matmul(dtype, tiling=tiling), (a, b)) for a, b in pairs)
+
+
+def _uneven(block: tuple[int, int], columns: int, xp: Any, x: Any, i: Any) -> Any:
+    """With one full row among nearly empty ones."""
+    pruned = xp.where((x > 1.95) | (xp.arange(len(x))[:, None] == 3), x, 0)
+    dense = xp.tile(x.T, (1, 4))[:, :columns].copy()
+    if xp is np:
+        return (pruned @ dense,) * 2
+    matrix = ca.sparse.bsr_array(pruned, blocksize=block)
+    return matrix @ dense, ca.sparse.sparse_dense_padded(dense.T, matrix.data, matrix.indices, matrix.indptr, True)
+
+
+def _typed(dtype: str, xp: Any, x: Any, i: Any) -> Any:
+    """Each size of element has its own lanes and tiles."""
+    x = (x * 3).astype("int8").astype(dtype)
+    square = x[:, : len(x)]
+    return (
+        square + square.T,
+        x.max(0),
+        x.argmax(1),
+        x.cumsum(1, dtype),
+        xp.sort(x, None, stable=True),
+        xp.sort(x, stable=True),
+        x[:, i],
+    )
+
+
+def stops() -> Iterator[tuple[str, Stop]]:
+    for name, case in (_check.CASES | _check.DOUBLE_CASES).items():
+        yield name, _case(case)
+    for name, case in _check.CASES.items():
+        yield f"{name}, 64-bit indices", partial(_with_wide_indices, _case(case, (21, 40)))
+    for dtype in ("int8", "float16", "float64", "complex128"):
+        yield dtype, _case(partial(_typed, dtype))
+    for shape in [(2, 40_001), (3001, 5), (2100, 33), (9, 2100)]:
+        yield (
+            f"reductions of {shape}",
+            _case(lambda xp, x, i: (abs(x).sum(), x.sum(0), x.sum(1), x.argmax(0), x.argmax(1)), shape),
+        )
+    yield "a sum in two passes", _case(lambda xp, x, i: abs(x).sum(), (40, 7001))
+    yield "a scan in chunks", _case(_check.CASES["scans"], (2, 20_001))
+    yield "an atomic reduction", _case(_adjoint, (2, 40_001))
+    yield "replicated bins", _case(_replicated)
+    for length in (7, 600, 4100):
+        yield f"fused rows of {length}", _case(_check.CASES["fused rows"], (5, length))
+    yield "a long inner axis", _case(lambda xp, x, i: (x @ x.T, xp.matmul(x, x.T, out=x[:, :9].copy())), (9, 2100))
+    yield "tiny matrices", _case(lambda xp, x, i: x.reshape(-1, 3, 3) @ x.reshape(-1, 3, 3))
+    for vendor in ("any", "NVIDIA"):  # NVIDIA's own tilings are portable code too
+        device = replace(ca.default_device(), vendor=vendor)
+        for kind in map(np.dtype, ("float32", "float64", "complex128")):
+            for role, tiling in default_tilings(device, kind).items():
+                if tiling.fits(device, kind) and (
+                    vendor == "any" or tiling != default_tilings(ca.default_device(), kind).get(role)
+                ):
+                    yield f"{kind} tiling {role}, {vendor}", _case(partial(_tiled, kind, tiling), (40, 44))
+    for block, columns in [((1, 1), 1), ((1, 1), 7), ((1, 1), 136), ((4, 2), 8), ((8, 8), 132)]:
+        yield f"uneven blocks of {block} × {columns}", _case(partial(_uneven, block, columns), (48, 304))
+
+
+def _planted_overrun() -> None:
+    """Shows that a fault is caught: the view reaches one element past its storage."""
+    x = ca.zeros(1024, "float32")
+    x._view(x._layout, 1).fill(1)
+
+
+def _visit(place: int | None, sources: Path | None) -> tuple[str, str, set[str]]:
+    """A stop's name, what went wrong there, and the templates and kernels that it used."""
+    log = Path(os.environ["OCLGRIND_LOG"])
+    name, stop = ("the planted overrun", _planted_overrun) if place is None else list(stops())[place]
+    start = log.stat().st_size if log.exists() else 0
+    with patch.object(programs, "render", wraps=programs.render) as render, ca.profile() as p:
+        fault = stop() or ""
+    for source in {kernel.source for kernel in p.kernels} if sources else ():
+        assert sources
+        (sources / f"{hashlib.sha256(source.encode()).hexdigest()[:16]}.cl").write_text(source, encoding="utf-8")
+    used = {kernel.name for kernel in p.kernels} | {f"{call.args[0]}.mako" for call in render.call_args_list}
+    return name, fault + log.read_text()[start:][:3000], used
+
+
+def _start_worker(folder: str) -> None:
+    os.environ["OCLGRIND_LOG"] = f"{folder}/{os.getpid()}.log"
+    memory = ca.default_device()._queue.memory
+    memory._pool = memory._exact_pool  # the usual pool rounds sizes up, which would hide small overruns
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--plant", action="store_true", help="run only a kernel that writes out of bounds")
+    parser.add_argument("--sources", type=Path, help="a folder to save the kernels in")
+    options = parser.parse_args()
+    device = ca.default_device()
+    if (device.platform, device.max_group_size, device.local_memory_bytes) != ("Oclgrind", 256, 32768):
+        sys.exit(f"needs Oclgrind with groups of 256 and 32 KB of local memory, not {device}")
+    places = [None] if options.plant else range(len(list(stops())))
+    seen: set[str] = set()
+    failures = 0
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        multiprocessing.get_context("spawn").Pool(None, _start_worker, [folder]) as pool,
+    ):
+        for name, fault, used in pool.imap_unordered(partial(_visit, sources=options.sources), places):
+            print(f"{name}: {fault or 'clean'}", flush=True)
+            seen, failures = seen | used, failures + bool(fault)
+    templates = [
+        path.name for path in KERNELS.glob("*.mako") if "common.kernel(" in path.read_text() and "cpu" not in path.name
+    ]
+    missed = (
+        []
+        if options.plant
+        else [
+            wanted
+            for wanted in [*templates, *ENTRY_POINTS.split()]
+            if not any(re.fullmatch(wanted, name) for name in seen)
+        ]
+    )
+    if failures or missed:
+        sys.exit(f"{failures} stops failed; never run: {missed}")
+
+
+if __name__ == "__main__":
+    main()
