@@ -139,6 +139,7 @@ class _Rechunkable(np.ndarray):
         return self
 
 
+@pytest.mark.slow
 def test_dask_on_a_cluster_of_two_processes(host):
     addresses = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}  # the default look-up aims at an outside host
     with (

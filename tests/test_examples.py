@@ -26,6 +26,7 @@ def test_dirichlet_recovers_the_concentrations():
 
 
 @pytest.mark.skipif(not (DATA / "cora_graph.mtx").exists(), reason="set CLARRAYS_TEST_DATA to a folder with Cora")
+@pytest.mark.slow
 def test_the_graph_network_matches_the_published_accuracy():
     example = runpy.run_path(str(EXAMPLES / "gcn.py"))
     cora = example["load"](DATA)

@@ -145,6 +145,7 @@ def test_a_home_that_cannot_be_written(tmp_path):
     assert_prints("[2. 2.]", ADDITION, HOME=str(tmp_path / "file"), **unset)
 
 
+@pytest.mark.slow
 def test_several_processes_fill_a_cold_cache_and_it_survives_damage(tmp_path):
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(lambda _: assert_prints("[2. 2.]", ADDITION, **caches_in(tmp_path)), range(4)))
@@ -152,7 +153,10 @@ def test_several_processes_fill_a_cold_cache_and_it_survives_damage(tmp_path):
         for path in tmp_path.rglob("*"):
             if path.is_file() and "pytools" not in path.parts:
                 path.write_bytes(path.read_bytes()[:keep])
+        unfinished = tmp_path / "pocl" / "tempfile_another_process.so"
+        unfinished.touch()
         assert_prints("[2. 2.]", ADDITION, **caches_in(tmp_path))
+        assert unfinished.exists()
     for path in tmp_path.rglob("*.sqlite"):
         path.write_bytes(b"damaged" * 100)
         assert f"delete the folder {tmp_path}/pytools" in run(ADDITION, **caches_in(tmp_path)).stderr
@@ -182,7 +186,7 @@ def test_pocl_on_a_processor_that_it_does_not_know(tmp_path):
     assert_prints("[2. 2.]", script, **caches_in(tmp_path))
 
 
-@pytest.mark.soak
+@pytest.mark.slow
 @pytest.mark.skipif(not Path("/proc/self/statm").exists(), reason="reads Linux's count of resident memory")
 @pytest.mark.parametrize(
     ("rounds", "step"), [(10**6, "x = x + 1"), (10**5, "(ca.ones((i % 317 + 2, i // 317 + 2), 'float32') * 2).sum(0)")]

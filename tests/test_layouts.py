@@ -51,6 +51,7 @@ def test_many_axes(each_form, rng):
     compare(lambda xp, a: (a.reshape(a.shape + (1,) * 54) + 1).T, a)
 
 
+@pytest.mark.slow
 def test_64_bit_indices(each_form, wide_indices, rng):
     a, order = sample(rng, (131, 67), "int32") >> 8, rng.integers(-131, 131, 500)
 

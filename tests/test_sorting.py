@@ -46,6 +46,7 @@ def test_every_axis_and_length(each_form, rng):
     assert_same(ca.sort(ca.asarray(x.ravel())[3:]), np.sort(x.ravel()[3:]))
 
 
+@pytest.mark.slow
 def test_64_bit_indices(each_form, wide_indices, rng):
     check_sort(with_ties(rng, (2, 4001), "float32"))
 

@@ -50,6 +50,7 @@ def test_dtypes(each_form, values, dense, rng):
     assert_same(ours(host) @ x, host @ x)
 
 
+@pytest.mark.slow
 def test_64_bit_indices(each_form, wide_indices, rng):
     host, x = messy(rng, 301, 203, longest=700), whole(rng, (203, 12))
     assert_same(ours(host) @ x, host @ x)

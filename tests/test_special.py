@@ -279,6 +279,7 @@ def test_without_float64(basic_device):
     assert_same(special.digamma([1, 2]), scipy.special.digamma(np.float32([1, 2])), ulps=8)
 
 
+@pytest.mark.slow
 def test_the_committed_coefficients_are_the_derived_ones():
     committed = derive_coefficients.SCALAR / "float32" / "coefficients.cl"
     assert committed.read_text(encoding="utf-8") == derive_coefficients.source("float32")

@@ -44,7 +44,9 @@ def prepare(handle: cl.Device) -> None:
             "PATH; install gcc (on Debian or Ubuntu: apt install gcc)"
         )
     for folder, _, names in os.walk(pocl_folder()):
-        for path in (os.path.join(folder, name) for name in names if name.endswith(".so") or name == "program.bc"):
+        # Only files under their final names, which they get by a rename. Another process may be writing the rest.
+        finished = {"program.bc", f"{os.path.basename(os.path.dirname(folder))}.so"}
+        for path in (os.path.join(folder, name) for name in finished.intersection(names)):
             with suppress(OSError):
                 if not _is_whole(path):
                     os.remove(path)  # PoCL builds it again
