@@ -70,11 +70,13 @@ def read_key(x: CLArray, key: Any) -> Key:
                 axis += 1
                 continue
             end = axis + (x.ndim - used if item is Ellipsis else _axes_used(item))
+            lengths = sizes[axis:end]
             if item is not Ellipsis:
                 arrays.append(ArrayIndex(item, len(shape), axis))
                 if item.dtype == BOOL:
-                    _check_mask_shape(item.shape, sizes[axis:end], axis)
-            shape += sizes[axis:end]
+                    _check_mask_shape(item.shape, lengths, axis)
+                    lengths = item.shape
+            shape += lengths
             strides += steps[axis:end]
             axis = end
     together = not advanced or advanced[-1] - advanced[0] == len(advanced) - 1
@@ -106,7 +108,7 @@ def _axes_used(item: Any) -> int:
 
 def _check_mask_shape(mask: tuple[int, ...], indexed: tuple[int, ...], first_axis: int) -> None:
     for axis, (given, size) in enumerate(zip(mask, indexed, strict=True), first_axis):
-        if given != size:
+        if given not in (size, 0):  # an empty axis of a mask fits any, and selects nothing
             raise IndexError(
                 f"boolean index did not match indexed array along axis {axis}; "
                 f"size of axis is {size} but size of corresponding boolean axis is {given}"

@@ -304,3 +304,12 @@ def test_a_value_of_the_wrong_shape_is_named(key):
 def test_nested_lists_of_device_indices():
     x, one = ca.arange(3.0), ca.asarray(1)
     assert x[[[one], [2]]].tolist() == x.take(((one,), (2,))).tolist() == [[1], [2]]
+
+
+@pytest.mark.parametrize("shape", [(0,), (0, 3), (2, 0), (0, 0)])
+def test_an_empty_axis_of_a_mask_fits_any(shape):
+    def read_and_write(xp, x, mask):
+        x[mask] = 7
+        return x[mask], x
+
+    compare(read_and_write, np.ones((2, 3), "float32"), np.zeros(shape, bool))

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import Any, Literal, NamedTuple
 
-from clarrays._core.array import array_arguments
+from clarrays._core.array import CLArray
 from clarrays._core.dtypes import BOOL, FLOAT16, FLOAT32, INT64, UINT64, DType, computed_as, real_part
 from clarrays._primitives import library
 from clarrays._primitives.c_types import CType
@@ -128,12 +128,14 @@ class Expression(NamedTuple):
 
     def arguments(self, operands: Sequence[Any]) -> list[Any]:
         """What the kernel's `parameters` take, for one array or scalar an input. A scalar may be packed already."""
-        passed = (value for value in self.inputs if value.kind != "position")
         arguments: list[Any] = []
-        for value, x in zip(passed, operands, strict=True):
-            arguments += (
-                array_arguments(x) if value.kind == "array" else [x if type(x) is bytes else value.type.pack(x)]
-            )
+        for place, x in enumerate(operands):
+            if type(x) is CLArray:
+                arguments += (x._storage.buffer, x._offset)
+            elif type(x) is bytes:
+                arguments.append(x)
+            else:
+                arguments.append([value for value in self.inputs if value.kind != "position"][place].type.pack(x))
         return arguments
 
 
