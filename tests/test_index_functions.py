@@ -129,3 +129,10 @@ def test_errors_are_numpys(call, error):
     for xp in (np, ca):
         with pytest.raises(error):
             call(xp, xp.zeros((2, 3)))
+
+
+def test_put_method_takes_numpys_keywords():
+    expected, x = np.arange(5), ca.arange(5)
+    for array in (expected, x):
+        array.put(indices=[0, 7], values=[8, 9], mode="wrap")
+    np.testing.assert_array_equal(x.get(), expected)

@@ -341,6 +341,10 @@ class CLArray:
         """`clarrays.partition`, in place."""
         self[...] = ca.partition(self, kth, operator.index(axis), *arguments, **options)
 
+    def put(self, indices: Any, values: Any, mode: str = "raise") -> None:
+        """See `clarrays.put`. NumPy names the method's parameters differently."""
+        ca.put(self, indices, values, mode)
+
     # Methods that are the public function of the same name
 
     all = forwarded("all")
@@ -360,7 +364,6 @@ class CLArray:
     mean = forwarded("mean")
     min = forwarded("min")
     prod = forwarded("prod")
-    put = forwarded("put")
     ravel = forwarded("ravel")
     repeat = forwarded("repeat")
     round = forwarded("round")
