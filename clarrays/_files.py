@@ -9,11 +9,8 @@ import numpy as np
 
 from clarrays._core.array import CLArray
 from clarrays._creation import asarray
+from clarrays._operands import on_host
 from clarrays._runtime.selection import DeviceLike
-
-
-def _on_host(x: Any) -> Any:
-    return x.get() if isinstance(x, CLArray) else x
 
 
 def save(file: Any, arr: Any, allow_pickle: bool = False) -> None:
@@ -23,17 +20,17 @@ def save(file: Any, arr: Any, allow_pickle: bool = False) -> None:
 
 def savez(file: Any, *args: Any, **kwds: Any) -> None:
     """`numpy.savez` of the arrays' values."""
-    np.savez(file, *map(_on_host, args), **{name: _on_host(x) for name, x in kwds.items()})
+    np.savez(file, *map(on_host, args), **{name: on_host(x) for name, x in kwds.items()})
 
 
 def savez_compressed(file: Any, *args: Any, **kwds: Any) -> None:
     """`numpy.savez_compressed` of the arrays' values."""
-    np.savez_compressed(file, *map(_on_host, args), **{name: _on_host(x) for name, x in kwds.items()})
+    np.savez_compressed(file, *map(on_host, args), **{name: on_host(x) for name, x in kwds.items()})
 
 
 def savetxt(fname: Any, X: Any, *arguments: Any, **options: Any) -> None:
     """`numpy.savetxt` of the array's values."""
-    np.savetxt(fname, _on_host(X), *arguments, **options)
+    np.savetxt(fname, on_host(X), *arguments, **options)
 
 
 def loadtxt(fname: Any, *arguments: Any, device: DeviceLike | None = None, **options: Any) -> CLArray:

@@ -17,7 +17,7 @@ from clarrays._core.layout import ShapeLike, as_integers, contiguous, memory_ord
 from clarrays._creation import asarray, empty_like
 from clarrays._data_types import as_assigned, copy_into, result_type
 from clarrays._manipulation import expand_dims, reshape
-from clarrays._operands import as_arrays, as_axes, as_output, deliver
+from clarrays._operands import as_arrays, as_axes, as_output, deliver, on_host
 
 
 def along(axis: int, chosen: slice) -> tuple[slice, ...]:
@@ -80,7 +80,7 @@ def stack(
 def array_split(ary: Any, indices_or_sections: Any, axis: int = 0) -> list[CLArray]:
     """Views of `ary` cut along `axis`: at the given indices, or into that many nearly equal sections."""
     ary = asarray(ary)
-    axis, edges = normalize_axis_index(axis, ary.ndim), _on_host(indices_or_sections)
+    axis, edges = normalize_axis_index(axis, ary.ndim), on_host(indices_or_sections)
     if np.ndim(edges) == 0:
         if (sections := operator.index(edges)) <= 0:
             raise ValueError(f"split: the number of sections must be positive, not {sections}")
@@ -91,15 +91,11 @@ def array_split(ary: Any, indices_or_sections: Any, axis: int = 0) -> list[CLArr
 
 def split(ary: Any, indices_or_sections: Any, axis: int = 0) -> list[CLArray]:
     """As `array_split`, but a number of sections must divide the axis."""
-    ary, edges = asarray(ary), _on_host(indices_or_sections)
+    ary, edges = asarray(ary), on_host(indices_or_sections)
     parts = array_split(ary, edges, axis)
     if np.ndim(edges) == 0 and ary.shape[axis] % len(parts):
         raise ValueError(f"split: {edges} sections do not divide an axis of length {ary.shape[axis]}; use array_split")
     return parts
-
-
-def _on_host(sizes: Any) -> Any:
-    return sizes.get() if isinstance(sizes, CLArray) else sizes
 
 
 def flip(m: Any, axis: ShapeLike | None = None) -> CLArray:

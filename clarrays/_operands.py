@@ -102,3 +102,8 @@ def as_axes(axis: ShapeLike | None, ndim: int) -> Shape:
     if type(axis) is int:
         return (normalize_axis_index(axis, ndim),)
     return tuple(range(ndim)) if axis is None else normalize_axis_tuple(as_integers(axis), ndim)
+
+
+def on_host(x: Any) -> Any:
+    """A device array's values, and anything else as it is."""
+    return x.get() if isinstance(x, CLArray) else x

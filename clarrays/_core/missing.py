@@ -9,12 +9,12 @@ from typing import NoReturn, TypeVar
 Kind = TypeVar("Kind", bound=type)
 
 
-def missing_names(ours: str, theirs: str, advice: str = "use that on x.get()") -> Callable[[str], NoReturn]:
+def missing_names(ours: str, theirs: str) -> Callable[[str], NoReturn]:
     """A `__getattr__` for the module `ours`, which follows the module `theirs`, if that has been imported."""
 
     def refuse(name: str) -> NoReturn:
         if not name.startswith("_") and name in getattr(sys.modules.get(theirs), "__all__", ()):
-            raise AttributeError(f"{ours}.{name} is not there yet, though {theirs} has it; {advice}")
+            raise AttributeError(f"{ours}.{name} is not there yet, though {theirs} has it; use that on x.get()")
         raise AttributeError(f"module {ours!r} has no attribute {name!r}")
 
     return refuse

@@ -40,14 +40,13 @@ def active_trace() -> Trace | None:
 def tracing(trace: Trace | None) -> Iterator[None]:
     """Makes `trace` this thread's. With None, operations run at once."""
     token = _active.set(trace)
-    is_new = trace is not None and trace not in open_traces
-    if trace and is_new:
+    if trace:
         open_traces.add(trace)
     try:
         yield
     finally:
         _active.reset(token)
-        if trace and is_new:
+        if trace:
             open_traces.discard(trace)
 
 
