@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import argparse
+import json
 import re
-import statistics
+from dataclasses import asdict
+from pathlib import Path
 
 import clarrays as ca
 from benchmarks import (
@@ -15,9 +17,10 @@ from benchmarks import (
     cases_sorting,
     cases_sparse,
     cases_special,
+    cases_transfers,
     libraries,
 )
-from benchmarks.harness import Case, Timing, measure, randoms, seconds_per_call
+from benchmarks.harness import Timing, mean_speed, measure, randoms, seconds_per_call
 
 GROUPS = {
     "core": cases_core.CASES,
@@ -29,6 +32,7 @@ GROUPS = {
     "special": cases_special.CASES,
     "sorting": cases_sorting.CASES,
     "jit": cases_jit.cases(),
+    "transfers": cases_transfers.CASES,
 }
 
 
@@ -38,18 +42,13 @@ def _copy_rate(ours: libraries.Library) -> float:
     return 2 * x.nbytes / seconds_per_call(x.copy, ours)
 
 
-def _speed(case: Case, timing: Timing) -> float | None:
-    others = {name: seconds for name, seconds in timing.seconds.items() if name != "clarrays"}
-    best = others.get(case.rival or "") or min(others.values(), default=None)
-    return best and best / timing.seconds["clarrays"]
-
-
-def _row(case: Case, timing: Timing, names: list[str], copy_rate: float) -> str:
-    ours, speed = timing.seconds["clarrays"], _speed(case, timing)
+def _row(timing: Timing, names: list[str], copy_rate: float) -> str:
+    ours, speed = timing.seconds["clarrays"], timing.speed(timing.rival) or timing.speed()
     times = [f"{timing.seconds[name] * 1e3:.4f}" if name in timing.seconds else "" for name in names]
-    rate = f"{case.flops / ours / 1e12:.3g} TFLOP/s" if case.flops else f"{timing.moved_bytes / ours / copy_rate:.0%}"
-    target = f"{case.target:g}×" if case.target and ca.default_device().kind == "gpu" else ""
-    return f"| {' | '.join([case.name, *times, f'{speed:.2f}×' if speed else '', target, rate])} |"
+    flops = timing.flops / ours
+    rate = f"{flops / 1e12:.3g} TFLOP/s" if flops else f"{timing.moved_bytes / ours / copy_rate:.0%}"
+    target = f"{timing.target:g}×" if timing.target and ca.default_device().kind == "gpu" else ""
+    return f"| {' | '.join([timing.name, *times, f'{speed:.2f}×' if speed else '', target, rate])} |"
 
 
 def main() -> None:
@@ -57,6 +56,7 @@ def main() -> None:
     parser.add_argument("groups", nargs="*", metavar="GROUP", help=f"of {', '.join(GROUPS)}; all by default")
     parser.add_argument("--match", default="", metavar="REGEX", help="only the cases whose names match")
     parser.add_argument("--peers", nargs="*", metavar="NAME", help="only these peers")
+    parser.add_argument("--save", type=Path, metavar="FILE", help="also write the times there, as JSON")
     arguments = parser.parse_args()
     if unknown := set(arguments.groups) - GROUPS.keys():
         parser.error(f"no group named {', '.join(unknown)}")
@@ -64,16 +64,18 @@ def main() -> None:
     contenders = [libraries.clarrays(), *libraries.peers(arguments.peers)]
     names, copy_rate = [library.name for library in contenders], _copy_rate(contenders[0])
     print(f"{ca.default_device().name}, which copies at {copy_rate / 1e9:,.0f} GB/s. Times are in ms.")
+    timings: dict[str, list[Timing]] = {}
     for group in arguments.groups or GROUPS:
         print(f"\n| {group} | {' | '.join(names)} | speed | target | of copy rate |\n|{'---|' * (len(names) + 4)}")
-        speeds = []
+        timings[group] = []
         for case in GROUPS[group]:
             if re.search(arguments.match, case.name):
-                timing = measure(case, contenders)
-                print(_row(case, timing, names, copy_rate), flush=True)
-                speeds.append(_speed(case, timing))
-        if measured := list(filter(None, speeds)):
-            print(f"\nGeometric mean: {statistics.geometric_mean(measured):.2f}× the fastest peer.")
+                timings[group].append(measure(case, contenders))
+                print(_row(timings[group][-1], names, copy_rate), flush=True)
+                if arguments.save:  # each time, so that an interrupted run keeps what it has
+                    arguments.save.write_text(json.dumps(timings, default=asdict), encoding="utf-8")
+        if mean := mean_speed(timings[group]):
+            print(f"\nGeometric mean: {mean:.2f}× the fastest peer.")
 
 
 if __name__ == "__main__":

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import statistics
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache, partial
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
@@ -31,6 +31,7 @@ class Case:
     in_place: bool = False  # it updates its first array and returns it
     moved_bytes: int | None = None  # the least traffic, if that is not all of the inputs and the result
     flops: float = 0
+    transfer: Literal["to_device", "to_host"] | None = None  # that copy of its array is timed, in place of a form
     tolerance: float = 1e-5  # on the norm of the difference, relative to that of the result
 
     def forms_for(self, library: Library) -> Sequence[Form]:
@@ -39,8 +40,23 @@ class Case:
 
 @dataclass(frozen=True)
 class Timing:
+    name: str
     seconds: dict[str, float]  # by library
     moved_bytes: int
+    flops: float
+    target: float | None
+    rival: str | None
+
+    def speed(self, rival: str | None = None) -> float | None:
+        """The time of that peer, or else of the fastest, over ours."""
+        peers = [seconds for name, seconds in self.seconds.items() if name != "clarrays" and rival in (None, name)]
+        return min(peers) / self.seconds["clarrays"] if peers else None
+
+
+def mean_speed(timings: Iterable[Timing], rival: str | None = None) -> float | None:
+    """The geometric mean, over the cases that the peer ran."""
+    speeds = [speed for timing in timings if (speed := timing.speed(rival))]
+    return statistics.geometric_mean(speeds) if speeds else None
 
 
 @cache
@@ -64,27 +80,35 @@ def measure(case: Case, libraries: Sequence[Library]) -> Timing:
     reference = None
     for library in libraries:
         for form in case.forms_for(library):
-            arrays = [
-                (library.to_device if isinstance(host, np.ndarray) else library.sparse_to_device)(host)
-                for host in hosts
-            ]
-            function = library.compile(partial(form, library.xp), case.in_place)
-
-            def call(function: Form = function, arrays: list[Any] = arrays) -> Any:
-                result = function(*arrays)
-                if case.in_place:
-                    arrays[0] = result
-                return result
-
+            call = _prepared(case, library, form, hosts)
             result = call()  # of several results, the last is checked
-            result = np.array(library.to_host(result[-1] if isinstance(result, tuple) else result))
+            result = result[-1] if isinstance(result, tuple) else result
+            result = np.array(result if case.transfer == "to_host" else library.to_host(result))
             if reference is None:
                 reference = result
             else:
                 _check_agreement(case, library, result, reference)
             seconds[library.name] = min(seconds_per_call(call, library), seconds.get(library.name, np.inf))
     assert reference is not None
-    return Timing(seconds, case.moved_bytes or reference.nbytes + sum(map(_bytes, hosts)))
+    moved_bytes = case.moved_bytes or reference.nbytes + sum(map(_bytes, hosts))
+    return Timing(case.name, seconds, moved_bytes, case.flops, case.target, case.rival)
+
+
+def _prepared(case: Case, library: Library, form: Form, hosts: Sequence[Any]) -> Callable[[], Any]:
+    if case.transfer == "to_device":
+        return partial(library.to_device, *hosts)
+    arrays = [(library.to_device if isinstance(host, np.ndarray) else library.sparse_to_device)(host) for host in hosts]
+    if case.transfer == "to_host":
+        return partial(library.to_host, *arrays)
+    function = library.compile(partial(form, library.xp), case.in_place)
+
+    def call() -> Any:
+        result = function(*arrays)
+        if case.in_place:
+            arrays[0] = result
+        return result
+
+    return call
 
 
 def _bytes(host: Any) -> int:

@@ -5,12 +5,13 @@
 <%namespace name="common" file="common.mako"/>
 <%namespace name="key" file="sort_key.mako"/>
 <%namespace name="team" file="team_scan.mako"/>
+<%namespace name="nvidia" file="nvidia/teams.mako"/>
 ${common.prelude([], wide)}
 ${key.define(*keys)}
 #define GROUP_SIZE ${group_size}
 #define LANES ${lanes}
 #define TILE (GROUP_SIZE * LANES)
-#define DIGITS ${2 ** digit_bits}
+#define DIGITS 256  // on a GPU, one for each work-item
 #define DIGIT(x) ((int)(key_of(x, flip) >> shift) & (DIGITS - 1))
 
 typedef struct {
@@ -28,23 +29,6 @@ typedef struct {
     values += values_offset + first;
 </%def>
 
-% if not serial:
-// A work-item counts its own digits in four bits each. The group's table of those has the work-items within the
-// digits, and is padded against bank conflicts.
-#define TALLY(digit) (1UL << 4 * (digit))
-#define TALLIED(tally, digit) ((int)((tally) >> 4 * (digit)) & 15)
-#define PADDED(at) ((at) + (at) / DIGITS * 2)
-#define PLUS(a, b) ((a) + (b))
-% endif
-
-## Fills the table from each work-item's `tally`, and declares `own`, the sum of this one's stretch of it.
-<%def name="share_tallies()">
-    UNROLL for (int digit = 0; digit < DIGITS; digit++) table[PADDED(digit * GROUP_SIZE + item)] = TALLIED(tally, digit);
-    barrier(CLK_LOCAL_MEM_FENCE);
-    int own = 0;
-    UNROLL for (int which = 0; which < DIGITS; which++) own += table[PADDED(item * DIGITS) + which];
-</%def>
-
 ${common.kernel(group_size)} radix_count(__global const bits_t *values, offset_t values_offset, __global index_t *counts, const Pass pass)
 {
     ${take_tile()}
@@ -53,18 +37,15 @@ ${common.kernel(group_size)} radix_count(__global const bits_t *values, offset_t
     for (int at = 0; at < live; at++) seen[DIGIT(values[at])]++;
     for (int digit = 0; digit < DIGITS; digit++) counts[first_count + digit * pass.tiles] = seen[digit];
 % else:
-    __local ushort table[PADDED(DIGITS * GROUP_SIZE)], stretches[GROUP_SIZE];
+    __local int seen[DIGITS];
     bits_t loaded[LANES];
     UNROLL for (int lane = 0; lane < LANES; lane++) loaded[lane] = values[min(lane * GROUP_SIZE + item, live - 1)];
-    ulong tally = 0;
-    UNROLL for (int lane = 0; lane < LANES; lane++) tally += lane * GROUP_SIZE + item < live ? TALLY(DIGIT(loaded[lane])) : 0;
-    ${share_tallies()}
-    stretches[item] = own;
+    seen[item] = 0;
     barrier(CLK_LOCAL_MEM_FENCE);
-    if (item >= DIGITS) return;
-    int count = 0;
-    for (int which = 0; which < GROUP_SIZE / DIGITS; which++) count += stretches[item * (GROUP_SIZE / DIGITS) + which];
-    counts[first_count + item * pass.tiles] = count;
+    UNROLL for (int lane = 0; lane < LANES; lane++)
+        if (lane * GROUP_SIZE + item < live) atomic_inc(seen + DIGIT(loaded[lane]));
+    barrier(CLK_LOCAL_MEM_FENCE);
+    counts[first_count + item * pass.tiles] = seen[item];
 % endif
 }
 
@@ -86,52 +67,90 @@ ${common.kernel(group_size)} radix_move(
     for (int source = live - 1; source >= 0; source--) {
         const bits_t value = values[source];
         const index_t to = --place[DIGIT(value)];
+        moved_values[to] = value;
+    % if has_payload:
+        moved_payloads[to] = payloads[first + source];
+    % endif
+    }
 % else:
     // The tile is ordered in local memory first, so that neighbours write neighbouring elements.
-    __local bits_t staged[TILE];
-    __local ushort table[PADDED(DIGITS * GROUP_SIZE)], totals[2][GROUP_SIZE];
+    #define TEAM 32
+    #define TEAMS (GROUP_SIZE / TEAM)
+    #define SOURCE(lane) ((item / TEAM * LANES + (lane)) * TEAM + item % TEAM)
+    __local ${staged.stored} staged[TILE];
+    __local ushort seen[TEAMS * DIGITS], totals[2][GROUP_SIZE];
     __local index_t bases[DIGITS];
-    UNROLL for (int lane = 0; lane < LANES; lane++) staged[lane * GROUP_SIZE + item] = values[min(lane * GROUP_SIZE + item, live - 1)];
+    __local ushort *team_seen = seen + item / TEAM * DIGITS;
+    bits_t loaded[LANES];
+    UNROLL for (int lane = 0; lane < LANES; lane++) loaded[lane] = values[min(SOURCE(lane), live - 1)];
+    const index_t running_count = running_counts[first_count + item * pass.tiles];
+    UNROLL for (int which = 0; which < TEAMS; which++) seen[which * DIGITS + item] = 0;
+    % if variant in ("portable", "atomic"):
+    __local uint *claims = (__local uint *)staged;  // two sets in turn, of a word for each team and digit
+    UNROLL for (int which = 0; which < 2 * TEAMS; which++) claims[which * DIGITS + item] = 0;
+    % endif
     barrier(CLK_LOCAL_MEM_FENCE);
 
-    // Each work-item ranks a run of elements. LANES is odd, so the runs start in different banks.
+    // Each team ranks its stretch of the tile, one element for each member at a time. Padding sorts last.
+    const uint own_bit = 1u << item % TEAM;
     int digits[LANES], places[LANES];
-    ulong tally = 0;
     UNROLL for (int lane = 0; lane < LANES; lane++) {
-        digits[lane] = DIGIT(staged[item * LANES + lane]);
-        places[lane] = TALLIED(tally, digits[lane]);
-        tally += item * LANES + lane < live ? TALLY(digits[lane]) : 0;
+        const int digit = digits[lane] = DIGIT(loaded[lane]) | (SOURCE(lane) < live ? 0 : DIGITS - 1);
+<% sync = "barrier(CLK_LOCAL_MEM_FENCE);" if variant == "portable" else 'asm volatile("bar.warp.sync 0xffffffff;" : : : "memory");' %>
+    % if variant in ("portable", "atomic"):
+        __local uint *claim = claims + (lane % 2 * TEAMS + item / TEAM) * DIGITS + digit;
+        atomic_or(claim, own_bit);
+        ${sync}
+        const uint peers = *claim;  // the members with this digit
+    % else:
+        ${nvidia.peers("digit", 8, variant)}
+        ${sync}
+    % endif
+        const int earlier = team_seen[digit], earlier_peers = popcount(peers & (own_bit - 1));
+        places[lane] = earlier + earlier_peers;
+        ${sync}
+        if (earlier_peers == 0) {
+            team_seen[digit] = earlier + popcount(peers);
+    % if variant in ("portable", "atomic"):
+            *claim = 0;
+    % endif
+        }
     }
-    ${share_tallies()}
+    barrier(CLK_LOCAL_MEM_FENCE);
+
+    // Each work-item turns one digit's counts into the places where they start.
+    int own = 0, counts[TEAMS];
+    UNROLL for (int which = 0; which < TEAMS; which++) own += counts[which] = seen[which * DIGITS + item];
     const int member = item, team_size = GROUP_SIZE;
+    #define PLUS(a, b) ((a) + (b))
     ${team.exclusive("int", "PLUS", "0")}
     int start = before;
-    UNROLL for (int which = 0; which < DIGITS; which++) {
-        const int count = table[PADDED(item * DIGITS) + which];
-        table[PADDED(item * DIGITS) + which] = start;
-        start += count;
+    UNROLL for (int which = 0; which < TEAMS; which++) {
+        seen[which * DIGITS + item] = start;
+        start += counts[which];
     }
+    bases[item] = running_count - min(start, live);
     barrier(CLK_LOCAL_MEM_FENCE);
-    UNROLL for (int lane = 0; lane < LANES; lane++) places[lane] += table[PADDED(digits[lane] * GROUP_SIZE + item)];
-    if (item < DIGITS) {
-        const int end = item + 1 < DIGITS ? table[PADDED((item + 1) * GROUP_SIZE)] : live;
-        bases[item] = running_counts[first_count + item * pass.tiles] - end;
-    }
-    barrier(CLK_LOCAL_MEM_FENCE);
-    UNROLL for (int lane = 0; lane < LANES; lane++)
-        if (item * LANES + lane < live) table[places[lane]] = item * LANES + lane;  // from here on: each place's source
+    UNROLL for (int lane = 0; lane < LANES; lane++) staged[places[lane] += team_seen[digits[lane]]] = loaded[lane];
+    % if has_payload:
+    index_t carried[LANES];
+    UNROLL for (int lane = 0; lane < LANES; lane++) carried[lane] = payloads[first + min(SOURCE(lane), live - 1)];
+    % endif
     barrier(CLK_LOCAL_MEM_FENCE);
 
+    index_t targets[LANES];
     UNROLL for (int lane = 0; lane < LANES; lane++) {
         const int place = lane * GROUP_SIZE + item;
-        if (place >= live) break;
-        const int source = table[place];
-        const bits_t value = staged[source];
-        const index_t to = bases[DIGIT(value)] + place;
-% endif
-        moved_values[to] = value;
-% if has_payload:
-        moved_payloads[to] = payloads[first + source];
-% endif
+        const bits_t value = staged[place];
+        targets[lane] = bases[DIGIT(value)] + place;
+        if (place < live) moved_values[targets[lane]] = value;
     }
+    % if has_payload:
+    barrier(CLK_LOCAL_MEM_FENCE);
+    UNROLL for (int lane = 0; lane < LANES; lane++) staged[places[lane]] = carried[lane];
+    barrier(CLK_LOCAL_MEM_FENCE);
+    UNROLL for (int lane = 0; lane < LANES; lane++)
+        if (lane * GROUP_SIZE + item < live) moved_payloads[targets[lane]] = staged[lane * GROUP_SIZE + item];
+    % endif
+% endif
 }

@@ -1,15 +1,45 @@
-## Sorts short rows by a bitonic network in local memory. Each is padded to a power of two, and a tile holds several.
-## Ties go by position, which makes the order stable.
+## Sorts short rows by a bitonic network. Each is padded to a power of two, and a tile in local memory holds several.
+##
+## A work-item takes the eight entries whose places differ in three neighbouring bits, and so does three of the
+## network's steps in registers. Ties go by position, which makes the order stable.
 <%namespace name="common" file="common.mako"/>
 <%namespace name="key" file="sort_key.mako"/>
+<% is_packed = keys.bits.dtype.itemsize < 8 %>
 ${common.prelude([], True)}
 ${key.define(*keys)}
 #define GROUP_SIZE ${group_size}
 #define TILE ${tile}
+#define SPREAD(at) ((at) ^ ((at) >> 3 & 15))  // against bank conflicts, whichever the three bits are
+
+% if is_packed:
+typedef ulong entry_t;
+#define ENTRY(key, position) ((ulong)(key) << 32 | (uint)(position))
+#define POSITION(entry) ((int)(entry))
+#define PRECEDES(a, b) ((a) < (b))
+#define LOAD(at) tile[at]
+#define STORE(at, entry) tile[at] = (entry)
+% else:
+typedef ulong2 entry_t;
+#define ENTRY(key, position) (ulong2)(key, position)
+#define POSITION(entry) ((int)(entry).y)
+#define PRECEDES(a, b) (((a).x < (b).x) | (((a).x == (b).x) & (POSITION(a) < POSITION(b))))
+#define LOAD(at) ENTRY(tile[at], positions[at])
+#define STORE(at, entry) tile[at] = (entry).x, positions[at] = (entry).y
+% endif
 
 typedef struct {
     index_t rows, length, padded_shift, descending;
 } Rows;
+
+## Orders the entries that are `distance` apart. `falls` may depend on the first one's `lane`.
+<%def name="exchange(distance, falls)">
+                UNROLL for (int lane = 0; lane < 8; lane++) if (!(lane & ${distance})) {
+                    const entry_t a = entries[lane], b = entries[lane | ${distance}];
+                    const bool swaps = PRECEDES(b, a) != (${falls});
+                    entries[lane] = swaps ? b : a;
+                    entries[lane | ${distance}] = swaps ? a : b;
+                }
+</%def>
 
 ${common.kernel(group_size)} sort_rows(
     __global const bits_t *values,
@@ -17,38 +47,47 @@ ${common.kernel(group_size)} sort_rows(
     __global ${"long" if gives_order else "bits_t"} *out,
     const Rows shape)
 {
-    __local bits_t keys[TILE];
+    __local ulong tile[TILE];
+% if not is_packed:
     __local ushort positions[TILE];
+% endif
     const int item = get_local_id(0), length = shape.length, shift = shape.padded_shift, padded = 1 << shift;
     const index_t first_row = get_group_id(0) * (TILE >> shift);
     const int live = min(shape.rows - first_row, (index_t)(TILE >> shift)) << shift;
     values += values_offset + first_row * length;
     out += first_row * length;
 
-    for (int at = item; at < live; at += GROUP_SIZE) {
-        const int position = at & (padded - 1);
-        keys[at] = position < length ? key_of(values[(at >> shift) * length + position], -shape.descending) : ~(bits_t)0;
-        positions[at] = position;
+    #define FOR_TILE ${"" if serial else "UNROLL "}for (int part = 0, at = item; part < TILE / GROUP_SIZE; part++, at += GROUP_SIZE)
+    FOR_TILE {
+        const int position = at & (padded - 1), source = (min(at, live - 1) >> shift) * length + min(position, length - 1);
+        const bits_t key = key_of(values[source], -shape.descending);
+        const entry_t entry = ENTRY(position < length ? key : (bits_t)-1, position);
+        STORE(SPREAD(at), entry);
     }
-    // A merge first compares mirrored elements, so that every comparison puts the smaller one first.
-    for (int merged = 2; merged <= padded; merged *= 2)
-        for (int distance = merged / 2; distance > 0; distance /= 2) {
+    // A level merges runs of 2^level entries, which rise and fall in turn. A round takes the bits from `low` to `top`.
+    for (int level = 3; level <= shift; level++)
+        for (int top = level; top > 0; top -= 3) {
+            const int low = max(top - 3, 0);
             barrier(CLK_LOCAL_MEM_FENCE);
-            const int to_partner = 2 * distance == merged ? merged - 1 : distance;
-            for (int pair = item; pair < live / 2; pair += GROUP_SIZE) {
-                const int low = 2 * pair - (pair & (distance - 1)), high = low ^ to_partner;
-                const bits_t low_key = keys[low], high_key = keys[high];
-                const ushort low_position = positions[low], high_position = positions[high];
-                const bool swaps = (high_key < low_key) | ((high_key == low_key) & (high_position < low_position));
-                keys[low] = swaps ? high_key : low_key;
-                keys[high] = swaps ? low_key : high_key;
-                positions[low] = swaps ? high_position : low_position;
-                positions[high] = swaps ? low_position : high_position;
+            ${"for (int eight = 0; eight < live / 8; eight++)" if serial else "const int eight = item;"} {
+                const int first = eight >> low << (low + 3) | (eight & ((1 << low) - 1));
+                const bool falls = (first & (padded - 1)) >> level & 1;
+                entry_t entries[8];
+                UNROLL for (int lane = 0; lane < 8; lane++) entries[lane] = LOAD(SPREAD(first) ^ SPREAD(lane << low));
+                if (level == 3) {  // the two levels below
+                    ${exchange(1, "lane >> 1 & 1")}
+                    ${exchange(2, "lane >> 2")}
+                    ${exchange(1, "lane >> 2")}
+                }
+% for bit in (2, 1, 0):
+                if (top > ${bit}) ${exchange(1 << bit, "falls")}
+% endfor
+                UNROLL for (int lane = 0; lane < 8; lane++) STORE(SPREAD(first) ^ SPREAD(lane << low), entries[lane]);
             }
         }
     barrier(CLK_LOCAL_MEM_FENCE);
-    for (int at = item; at < live; at += GROUP_SIZE) {
-        const int row_start = (at >> shift) * length, place = at & (padded - 1);
-        if (place < length) out[row_start + place] = ${"positions[at]" if gives_order else "values[row_start + positions[at]]"};
+    FOR_TILE {
+        const int row_start = (at >> shift) * length, place = at & (padded - 1), position = POSITION(LOAD(SPREAD(at)));
+        if (at < live && place < length) out[row_start + place] = ${"position" if gives_order else "values[row_start + position]"};
     }
 }

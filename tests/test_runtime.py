@@ -25,6 +25,26 @@ def test_with_no_device_the_error_says_what_to_install():
     assert "pocl-binary-distribution" in result.stderr
 
 
+def test_large_transfers_pass_through_pinned_chunks(rng):
+    hosts = [rng.random((1501 + which, 1003)).astype("float32").repeat(2, 1) for which in range(3)]
+    with ca.use_device(disguised(name="own memory")) as device:
+        device._queue.has_own_memory = True
+        with ThreadPoolExecutor(3) as pool:
+            arrays = list(pool.map(lambda host: ca.asarray(host, device=device), hosts))
+            tails = list(pool.map(lambda x: x[7:].get(), arrays))
+        for host, x, tail in zip(hosts, arrays, tails, strict=True):
+            assert np.array_equal(tail, host[7:])
+            assert np.array_equal(x[::500].get(), host[::500])  # small enough to take the direct way
+
+
+def test_large_transfers_work_while_python_exits():
+    script = (
+        "import atexit, clarrays as ca; ca.default_device()._queue.has_own_memory = True; x = ca.ones(2**24, bool);"
+        "x.get(); atexit.register(lambda: print(x.get().sum()))"
+    )
+    assert python("-c", script).stdout == f"{2**24}\n"
+
+
 def test_the_command_lists_devices():
     listing = python("-m", "clarrays").stdout
     assert f"{ca.default_device().name} ({ca.default_device().kind})  <- chosen" in listing

@@ -18,6 +18,11 @@ from clarrays._runtime.device import GROUP_SIZE, Device
 from clarrays._runtime.memory import Buffer
 from clarrays._runtime.programs import program
 
+_DIGIT_BITS = 8
+_CPU_TILE = 1 << 16
+_STAGED_BYTES = 16384  # of a GPU's tile, which shares 32 KB with its counts
+_VARIANT = "ballot"
+
 
 class Keys(NamedTuple):
     """What `kernels/sort_key.mako` must know of a real dtype."""
@@ -49,10 +54,8 @@ class RadixSort:
         descending: bool = False,
     ) -> None:
         rows, length = shape
-        # A GPU's tile and its table of counts must fit in 32 KB.
-        group, lanes, digit_bits = (
-            (1, 1 << 16, 8) if device._serial else (GROUP_SIZE, 15 if dtype.itemsize <= 4 else 7, 4)
-        )
+        widest = max(dtype.itemsize, 8 if wide and has_payload else 4)
+        group, lanes = (1, _CPU_TILE) if device._serial else (GROUP_SIZE, _STAGED_BYTES // (GROUP_SIZE * widest))
         built = program(
             device,
             "radix_sort",
@@ -60,16 +63,17 @@ class RadixSort:
             wide=wide,
             has_payload=has_payload,
             lanes=lanes,
-            digit_bits=digit_bits,
+            staged=CType(np.dtype(f"u{widest}")),
+            variant=_VARIANT if device._nvidia else "portable",
             group_size=group,
         )
         tiles = ceil_div(length, group * lanes)
         self._device, self._count, self._move = device, built.kernel("radix_count"), built.kernel("radix_move")
         self._sizes = (rows * tiles * group,), (group,)
-        self._counts = contiguous(index_dtype(wide), (rows * tiles << digit_bits,))
+        self._counts = contiguous(index_dtype(wide), (rows * tiles << _DIGIT_BITS,))
         self._passes = [
             pack([length, tiles, *division(tiles, wide), descending, shift], wide)
-            for shift in range(0, max(bits, 1), digit_bits)
+            for shift in range(0, max(bits, 1), _DIGIT_BITS)
         ]
         self._nbytes = [rows * length * each.itemsize for each in [dtype, index_dtype(wide)][: 1 + has_payload]]
 

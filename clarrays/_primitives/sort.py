@@ -26,8 +26,9 @@ from clarrays._primitives.walk import (
 from clarrays._runtime.device import GROUP_SIZE, Device
 from clarrays._runtime.programs import program
 
+_ENTRIES_PER_ITEM = 8
 # Rows up to these lengths are sorted in local memory, in one launch.
-_SHORT_ROW, _SHORT_CPU_ROW = 2048, 64
+_SHORT_ROW, _SHORT_CPU_ROW = _ENTRIES_PER_ITEM * GROUP_SIZE, 64
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,7 @@ class Sort(Op):
 class _ShortRows:
     def __init__(self, device: Device, op: Sort, layout: Layout, result: Layout) -> None:
         length, group = layout.shape[-1], 1 if device._serial else GROUP_SIZE
-        rows, padded = layout.size // length, next_power_of_two(length)
+        rows, padded = layout.size // length, max(next_power_of_two(length), _ENTRIES_PER_ITEM)
         self._device, self.result = device, result
         self._kernel = program(
             device,

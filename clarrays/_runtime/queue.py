@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 from threading import Lock
 from typing import Any
 
 import numpy as np
 import pyopencl as cl
 
-from clarrays._runtime import forks, pocl
+from clarrays._runtime import forks, pocl, staging
 from clarrays._runtime.memory import Buffer, Memory
 from clarrays._runtime.profile import Transfer, active_profiles
 
@@ -28,6 +28,7 @@ class Queue:
     def __init__(self, handle: cl.Device, commands: cl.CommandQueue | None = None) -> None:
         pocl.prepare(handle)
         self._handle = handle
+        self.has_own_memory = not handle.host_unified_memory
         self._context = commands.context if commands else cl.Context([handle])  # Intel's queues do not keep it alive
         self.commands = commands or cl.CommandQueue(self._context)
         # One thread enqueues at a time. A kernel's arguments are its state until it is enqueued.
@@ -71,18 +72,39 @@ class Queue:
     def upload(self, host: np.ndarray) -> Buffer:
         """A new buffer with the bytes of the C-contiguous array `host`."""
         buffer = self.memory.allocate(host.nbytes)
-        if buffer is not None:
+
+        def copy(part: np.ndarray, start: int, waits: bool) -> cl.Event:
             with self.lock:
-                cl.enqueue_copy(self.commands, buffer, host)
-            _note_transfer("to_device", host.nbytes)
+                return cl.enqueue_copy(self.commands, buffer, part, dst_offset=start, is_blocking=waits)
+
+        self._transfer(host, copy, "to_device")
         return buffer
 
     def download(self, buffer: Buffer, byte_offset: int, host: np.ndarray) -> None:
         """Fill the C-contiguous array `host` from `buffer`."""
-        if host.nbytes:
+
+        def copy(part: np.ndarray, start: int, waits: bool) -> cl.Event:
             with self.lock:
-                cl.enqueue_copy(self.commands, host, buffer, src_offset=byte_offset)
-            _note_transfer("to_host", host.nbytes)
+                return cl.enqueue_copy(self.commands, part, buffer, src_offset=byte_offset + start, is_blocking=waits)
+
+        self._transfer(host, copy, "to_host")
+
+    def _transfer(self, host: np.ndarray, copy: Callable[..., cl.Event], direction: str) -> None:
+        if not host.nbytes:
+            return
+        if host.nbytes >= staging.SMALLEST_BYTES and self.has_own_memory:
+            forks.before_driver_call()  # a forked child has none of the threads, and would wait for ever
+            self._staging.transfer(host, partial(copy, waits=False), to_device=direction == "to_device")
+        else:
+            copy(host, 0, waits=True)
+        _note_transfer(direction, host.nbytes)
+
+    @cached_property
+    def _staging(self) -> staging.Staging:
+        return staging.Staging(self._pinned)
+
+    def _pinned(self, nbytes: int) -> np.ndarray:
+        return self.mapped(cl.Buffer(self._context, cl.mem_flags.ALLOC_HOST_PTR, nbytes))
 
     def mapped(self, buffer: Buffer) -> np.ndarray:
         """The buffer's bytes in the host's address space, once the work before is done."""
@@ -93,8 +115,7 @@ class Queue:
     @cached_property
     def _pinned_words(self) -> list[np.ndarray]:
         """NVIDIA's copies are asynchronous only into pinned memory."""
-        pinned = cl.Buffer(self._context, cl.mem_flags.ALLOC_HOST_PTR, 4096)
-        return list(self.mapped(pinned).view(np.int64).reshape(-1, 1))
+        return list(self._pinned(4096).view(np.int64).reshape(-1, 1))
 
     def start_reading_word(self, buffer: Buffer) -> Callable[[], int]:
         """Start fetching an int64. The function returned waits for that, but not for work enqueued since."""

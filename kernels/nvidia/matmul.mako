@@ -6,15 +6,15 @@
 <%namespace name="matmul" file="../matmul_common.mako"/>
 <%
     double = product.total.is_double
-    reads_ahead = not double and tiling.tile_k % 32 == 0
     operands = [("a", product.a, tiling.tile_m, "sizes.m"), ("b", product.b, tiling.tile_n, "sizes.n")]
 %>
 ${matmul.declare(product, tiling, wide)}
 #define GROUP_SIZE ${tiling.group_size}
 #define STAGES ${tiling.stages}
 #define CHUNK ${2 if double else 8}  // elements in 16 bytes, the unit of copying
-#define STEP_K ${8 if double else 16}  // the depth of one instruction
-#define STEPS (TILE_K / STEP_K)
+#define STEP_K ${4 if double else 16}  // the depth of one instruction
+#define STEPS (TILE_K / STEP_K)  // an even number
+#define FRAGMENTS ${2 if double else 4}  // of 16 rows in a step
 #define SLAB_CHUNKS ((TILE_M + TILE_N) * TILE_K / CHUNK)
 typedef ${"double" if double else "ushort"} element_t;
 typedef ${"double" if double else "uint"} fragment_t;
@@ -90,17 +90,17 @@ UNROLL for (int part = 0; part < ${tile} * TILE_K / CHUNK / GROUP_SIZE; part++) 
             }
 </%def>
 
-## Reads 16 rows of an operand, one instruction deep, as four quarters: rows first for `a`, and k first for `b`.
+## Reads 16 rows of an operand, one instruction deep, in fragments of 8 rows: rows first for `a`, and k first for `b`.
 <%def name="read_fragments(name, operand, first_row, into)">
 <%
     big, double = name.upper(), product.total.is_double
     row_half, k_half = ("quarter % 2", "quarter / 2") if name == "a" else ("quarter / 2", "quarter % 2")
 %>
 % if double:
-                UNROLL for (uint quarter = 0; quarter < 4; quarter++) {
-                    const uint row = ${first_row} + ${row_half} * 8 + lane / 4, k = k_first + ${k_half} * 4 + lane % 4;
+                UNROLL for (uint fragment = 0; fragment < FRAGMENTS; fragment++) {
+                    const uint row = ${first_row} + fragment * 8 + lane / 4, k = k_first + lane % 4;
                     const uint line = ${"row" if operand.runs_along_k else "k"}, along = ${"k" if operand.runs_along_k else "row"};
-                    ${into}[quarter] = ((__local const double *)(slab + ${big}_START + place(line, along / CHUNK, ${big}_ACROSS)))[along % CHUNK];
+                    ${into}[fragment] = ((__local const double *)(slab + ${big}_START + place(line, along / CHUNK, ${big}_ACROSS)))[along % CHUNK];
                 }
 % else:
                 const uint quarter = lane / 8, row = ${first_row} + ${row_half} * 8, k = k_first + ${k_half} * 8;
@@ -128,30 +128,29 @@ ${common.kernel(tiling.group_size)} matmul_mma(${matmul.parameters(product)})
         ${copy_slab(operands)}
     }
     ${wait_for_slab(tiling.stages - 1)}
-    // Where registers and an even number of steps allow, a step's fragments are read during the step before.
-    fragment_t rows[2][ITEM_M / 16][4], columns[2][ITEM_N / 16][4];
-% if reads_ahead:
+    // A step's fragments are read during the step before.
+    fragment_t rows[2][ITEM_M / 16][FRAGMENTS], columns[2][ITEM_N / 16][FRAGMENTS];
     ${read_step(0, 0)}
-% endif
 
     _Pragma("unroll 1") for (index_t unused = depth; unused > 0; unused -= TILE_K) {
         UNROLL for (uint step = 0; step < STEPS; step++) {
-% if not reads_ahead:
-            ${read_step("step", "step % 2")}
-% endif
             if (step == STEPS - 1) {  // past this barrier, everyone has read all of this stage
                 ${wait_for_slab(tiling.stages - 2)}
                 ${copy_slab(operands)}
             }
-% if reads_ahead:
             ${read_step("(step + 1) % STEPS", "(step + 1) % 2")}
+            UNROLL for (int i = 0; i < ITEM_M / 16; i++) UNROLL for (int j = 0; j < ITEM_N / 8; j++) {
+                const fragment_t *left = rows[step % 2][i], *right = columns[step % 2][j / 2] + j % 2 * FRAGMENTS / 2;
+% if double:
+                asm volatile("mma.sync.aligned.m16n8k4.row.col.f64.f64.f64.f64 {%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};"
+                    : ${", ".join(f'"+d"(totals[i][j][{part}])' for part in range(4))}
+                    : "d"(left[0]), "d"(left[1]), "d"(right[0]));
+% else:
+                asm volatile("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+                    : ${", ".join(f'"+f"(totals[i][j][{part}])' for part in range(4))}
+                    : "r"(left[0]), "r"(left[1]), "r"(left[2]), "r"(left[3]), "r"(right[0]), "r"(right[1]));
 % endif
-<% shape, total, factor = ("m16n8k8.row.col.f64.f64.f64.f64", "d", "d") if double else ("m16n8k16.row.col.f32.f16.f16.f32", "f", "r") %>
-            UNROLL for (int i = 0; i < ITEM_M / 16; i++) UNROLL for (int j = 0; j < ITEM_N / 8; j++)
-                asm volatile("mma.sync.aligned.${shape} {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
-                    : ${", ".join(f'"+{total}"(totals[i][j][{part}])' for part in range(4))}
-                    : ${", ".join(f'"{factor}"(rows[step % 2][i][{part}])' for part in range(4))},
-                      "${factor}"(columns[step % 2][j / 2][j % 2 * 2]), "${factor}"(columns[step % 2][j / 2][j % 2 * 2 + 1]));
+            }
         }
     }
 
