@@ -33,8 +33,10 @@ def positive_randoms(shape: tuple[int, ...], dtype: Any = np.float32) -> np.ndar
     return x * 20 + 5.01
 
 
-def _case(name: str, millions: int, dtype: str, call: Callable[..., Any], target: float | None) -> Case:
-    forms = special_forms(call)
+def _case(
+    name: str, millions: int, dtype: str, call: Callable[..., Any], target: float, **own: Callable[..., Any]
+) -> Case:
+    forms = special_forms(call) | {library: special_forms(other)[library] for library, other in own.items()}
     return Case(
         f"{name}, {millions} M {dtype}",
         lambda: [positive_randoms((millions * 1_000_000,), dtype)],
@@ -48,5 +50,12 @@ CASES = [
     _case("gammaln", 36, "float32", lambda special, x: special.gammaln(x), 1.1),
     _case("digamma", 36, "float32", lambda special, x: special.digamma(x), 2),
     _case("digamma", 36, "float64", lambda special, x: special.digamma(x), 1.3),
-    _case("trigamma", 9, "float32", lambda special, x: special.polygamma(1, x), 1.3),
+    _case(
+        "trigamma",
+        9,
+        "float32",
+        lambda special, x: special.polygamma(1, x),
+        1.3,
+        cupy=lambda special, x: special.zeta(np.float32(2), x),
+    ),
 ]

@@ -17,6 +17,7 @@ from benchmarks.libraries import Library
 Form: TypeAlias = Callable[..., Any]
 
 _BATCH_SECONDS, _BATCHES = 0.02, 5
+_BLOCK = 8192  # results are compared in the cache, as whole temporaries would take longer than the timing
 
 
 @dataclass(frozen=True)
@@ -83,9 +84,9 @@ def measure(case: Case, libraries: Sequence[Library]) -> Timing:
             call = _prepared(case, library, form, hosts)
             result = call()  # of several results, the last is checked
             result = result[-1] if isinstance(result, tuple) else result
-            result = np.array(result if case.transfer == "to_host" else library.to_host(result))
+            result = result if case.transfer == "to_host" else library.to_host(result)
             if reference is None:
-                reference = result
+                reference = result  # clarrays' own, which is a copy
             else:
                 _check_agreement(case, library, result, reference)
             seconds[library.name] = min(seconds_per_call(call, library), seconds.get(library.name, np.inf))
@@ -118,15 +119,21 @@ def _bytes(host: Any) -> int:
 
 
 def _check_agreement(case: Case, library: Library, result: np.ndarray, reference: np.ndarray) -> None:
-    if result.shape == reference.shape and np.array_equal(result, reference):
-        return
-    if result.shape == reference.shape and reference.dtype.kind in "fc":
-        wide = np.result_type(reference, np.float32)
-        if np.linalg.norm(np.subtract(result, reference, dtype=wide)) <= case.tolerance * np.linalg.norm(
-            reference.astype(wide, copy=False)
-        ):
-            return
-    raise AssertionError(f"{case.name}: {library.name} and clarrays disagree")
+    agrees = result.shape == reference.shape and (
+        np.array_equal(result, reference)
+        or (reference.dtype.kind == "f" and _relative_error(result.ravel(), reference.ravel()) <= case.tolerance)
+    )
+    if not agrees:
+        raise AssertionError(f"{case.name}: {library.name} and clarrays disagree")
+
+
+def _relative_error(result: np.ndarray, reference: np.ndarray) -> float:
+    error = size = 0.0
+    for start in range(0, result.size, _BLOCK):
+        ours = reference[start : start + _BLOCK].astype(np.float64)
+        difference = result[start : start + _BLOCK] - ours
+        error, size = error + float(difference @ difference), size + float(ours @ ours)
+    return float(np.sqrt(error / size))
 
 
 def seconds_per_call(call: Callable[[], Any], library: Library) -> float:

@@ -122,6 +122,16 @@ def test_captured_values_may_change():
     assert jitted(x).tolist() == [9, 10, 11]
 
 
+def test_a_library_outside_the_environment_is_not_searched():
+    library = {"scale": 1.0}
+    exec(compile("def scaled(x): return x * scale", "/home/someone/lib/site-packages/library.py", "exec"), library)
+    scaled, masked = library["scaled"], np.ma.masked
+    jitted = ca.jit(lambda x: scaled(x) if masked is not None else x)
+    assert jitted(ca.ones(1)).item() == 1
+    library["scale"] = 2.0
+    assert jitted(ca.ones(1)).item() == 1
+
+
 def test_what_is_reached_through_items_attributes_and_other_functions():
     class Model:
         def __init__(self):

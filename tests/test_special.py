@@ -12,6 +12,7 @@ from helpers import assert_same, check_gradients, sample
 
 import clarrays as ca
 from clarrays import special
+from clarrays._runtime.templates import KERNELS
 from tools import derive_coefficients
 from tools.special_accuracy import PRECISIONS, SUBJECTS, arguments, exact_polygamma, measure, ulp_errors
 
@@ -281,5 +282,5 @@ def test_without_float64(basic_device):
 
 @pytest.mark.slow
 def test_the_committed_coefficients_are_the_derived_ones():
-    committed = derive_coefficients.SCALAR / "float32" / "coefficients.cl"
+    committed = KERNELS / "scalar" / "float32" / "coefficients.cl"
     assert committed.read_text(encoding="utf-8") == derive_coefficients.source("float32")

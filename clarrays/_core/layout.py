@@ -92,6 +92,10 @@ class Layout:
 
     def permuted(self, axes: Sequence[int | None]) -> Layout:
         """With its axes in this order, and a new one of length one for each None."""
+        return self._permuted(tuple(axes))
+
+    @lru_cache(maxsize=4096)  # noqa: B019
+    def _permuted(self, axes: tuple[int | None, ...]) -> Layout:
         shape = [1 if axis is None else self.shape[axis] for axis in axes]
         return self.viewed(shape, [0 if axis is None else self.strides[axis] for axis in axes])
 

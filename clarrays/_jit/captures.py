@@ -20,6 +20,7 @@ from clarrays._core.traced_number import NUMBER_TYPES
 _MOST_ITEMS, _MOST_BYTES = 1024, 2**20
 _PLAIN = frozenset([*NUMBER_TYPES, int, bool, str, bytes])
 _LIBRARIES = tuple({*map(sysconfig.get_path, ("stdlib", "purelib", "platlib")), str(Path(__file__).parent.parent)})
+_INSTALLED = frozenset(["site-packages", "dist-packages"])  # wherever else libraries are, such as a user's own folder
 # Those of wrappers, of callable objects, of `custom_vjp` and of sparse arrays, which no user's code names.
 _ALWAYS_FOLLOWED = frozenset(["__wrapped__", "__call__", "_rules", "_blocks"])
 _ABSENT = object()
@@ -52,7 +53,7 @@ class Variables:
         return value
 
     def _is_users(self, x: Any, path: str) -> bool:
-        return x is self._home or not path.startswith(_LIBRARIES)
+        return x is self._home or not (path.startswith(_LIBRARIES) or _INSTALLED.intersection(Path(path).parts))
 
     def _has_attributes(self, x: Any) -> bool:
         if isinstance(x, ModuleType):
@@ -106,7 +107,7 @@ def _item(container: Any, key: Any) -> Any:
 
 
 def _bytes_of(array: Getter) -> bytes | None:
-    return None if (x := array()) is None else x.tobytes()
+    return None if (x := array()) is None else np.asarray(x).tobytes()
 
 
 def _namespaces(owner: Any) -> list[Any]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -13,15 +14,16 @@ from clarrays._core.trace import active_trace, refuse_host_read
 from clarrays._core.upward import ca
 from clarrays._primitives import walk
 from clarrays._primitives.c_types import CType, raw_type
-from clarrays._primitives.walk import ceil_div, division, index_dtype, pack
+from clarrays._primitives.walk import ceil_div, division, index_dtype, pack, round_up
 from clarrays._runtime.device import GROUP_SIZE, Device
 from clarrays._runtime.memory import Buffer
 from clarrays._runtime.programs import program
 
 _DIGIT_BITS = 8
-_CPU_TILE = 1 << 16
+_VOTES = 70
+_CPU_CHUNK = 1 << 16
 _STAGED_BYTES = 16384  # of a GPU's tile, which shares 32 KB with its counts
-_VARIANT = "ballot"
+_CHUNKS_PER_COMPUTE_UNIT = 12
 
 
 class Keys(NamedTuple):
@@ -54,25 +56,27 @@ class RadixSort:
         descending: bool = False,
     ) -> None:
         rows, length = shape
-        widest = max(dtype.itemsize, 8 if wide and has_payload else 4)
-        group, lanes = (1, _CPU_TILE) if device._serial else (GROUP_SIZE, _STAGED_BYTES // (GROUP_SIZE * widest))
+        widest, group = max(dtype.itemsize, 8 if wide and has_payload else 4), 1 if device._serial else GROUP_SIZE
+        tile = _STAGED_BYTES // widest
         built = program(
             device,
             "radix_sort",
             keys=Keys.of(dtype),
             wide=wide,
             has_payload=has_payload,
-            lanes=lanes,
+            lanes=tile // GROUP_SIZE,
             staged=CType(np.dtype(f"u{widest}")),
-            variant=_VARIANT if device._nvidia else "portable",
+            votes=device._nvidia >= _VOTES,
             group_size=group,
         )
-        tiles = ceil_div(length, group * lanes)
+        shares = ceil_div(_CHUNKS_PER_COMPUTE_UNIT * device.compute_units, rows)
+        chunk_length = _CPU_CHUNK if device._serial else round_up(ceil_div(length, shares), tile)
+        chunks = ceil_div(length, chunk_length)
         self._device, self._count, self._move = device, built.kernel("radix_count"), built.kernel("radix_move")
-        self._sizes = (rows * tiles * group,), (group,)
-        self._counts = contiguous(index_dtype(wide), (rows * tiles << _DIGIT_BITS,))
+        self._sizes = (rows * chunks * group,), (group,)
+        self._counts = contiguous(index_dtype(wide), (rows << _DIGIT_BITS, chunks))
         self._passes = [
-            pack([length, tiles, *division(tiles, wide), descending, shift], wide)
+            pack([length, chunk_length, chunks, *division(chunks, wide), descending, shift], wide)
             for shift in range(0, max(bits, 1), _DIGIT_BITS)
         ]
         self._nbytes = [rows * length * each.itemsize for each in [dtype, index_dtype(wide)][: 1 + has_payload]]
@@ -82,7 +86,7 @@ class RadixSort:
         counts, current = allocate(self._device, self._counts), [values, *payloads]
         for struct in self._passes:
             self._count.launch(*self._sizes, [current[0], offset, counts._storage.buffer, struct])
-            running = ca.cumsum(counts, dtype=counts.dtype)._storage.buffer
+            running = (counts.cumsum(1, counts.dtype) if counts.shape[1] > 1 else counts)._storage.buffer
             moved = [self._device._queue.memory.allocate(nbytes) for nbytes in self._nbytes]
             self._move.launch(*self._sizes, [current[0], offset, moved[0], *current[1:], *moved[1:], running, struct])
             current, offset = moved, 0
@@ -91,9 +95,12 @@ class RadixSort:
 
 def sort_pairs(device: Device, keys: Buffer, payloads: Buffer, count: int, bits: int, wide: bool) -> list[Buffer]:
     """Sort indices and their payloads, by keys in [0, 2**bits)."""
-    return RadixSort(device, raw_type(index_dtype(wide)).dtype, (1, count), bits, wide=wide, has_payload=True).run(
-        keys, 0, payloads
-    )
+    return _pair_sort(device, count, bits, wide).run(keys, 0, payloads)
+
+
+@lru_cache(maxsize=256)
+def _pair_sort(device: Device, count: int, bits: int, wide: bool) -> RadixSort:
+    return RadixSort(device, raw_type(index_dtype(wide)).dtype, (1, count), bits, wide=wide, has_payload=True)
 
 
 def stable_order(keys: CLArray, limit: int) -> CLArray:

@@ -22,7 +22,9 @@ def longest_row(device: Device) -> int:
 def _gpu_lanes(length: int, expression: Expression) -> int:
     """More lanes mean fewer rounds of exchange, but a team must stay wide enough to read whole cache lines."""
     words = sum(max(value.type.dtype.itemsize // 4, 1) for value in expression.arrays)
-    wanted = 4 if length <= 128 else 16 if length > 512 and 16 * words <= MOST_LOADS_IN_FLIGHT else 8
+    wanted = 4 if length <= 128 else 8 if length <= 512 else _MOST_GPU_LANES
+    while wanted > 8 and wanted * words > MOST_LOADS_IN_FLIGHT:
+        wanted //= 2
     return max(wanted, next_power_of_two(ceil_div(length, GROUP_SIZE)))
 
 
