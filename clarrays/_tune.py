@@ -26,7 +26,9 @@ _MARGIN = 0.98  # a candidate must beat the default by more than the noise
 # By role: the tiles to try, and a shape that the role serves, as (stack, m, k, n), for a GPU of 128 compute units.
 _GPU_ROLES = {
     "large": ([(256, 128), (128, 128), (128, 64), (64, 64)], (1, 4096, 2048, 4096)),
+    "shallow": ([(128, 64)], (1, 131072, 64, 64)),
     "medium": ([(128, 64), (64, 64)], (1, 1024, 1024, 1024)),
+    "square": ([(64, 64)], (1, 1536, 1536, 1536)),
     "small": ([(64, 32), (32, 32)], (1, 512, 512, 512)),
     "narrow": ([(64, 16), (32, 16)], (1, 4096, 1024, 16)),
     "stacked": ([(32, 32)], (32768, 28, 28, 28)),
@@ -45,7 +47,7 @@ def _candidates(device: Device, dtype: DType, role: str) -> Iterator[Tiling]:
         for tile_m, tile_k, (rows, vectors) in product((96, 192), (128, 256), ((6, 1), (6, 2), (12, 2), (6, 4))):
             yield Tiling(tile_m, 128, tile_k, rows, vectors * cpu_width(dtype))
         return
-    slices = (1,) if role in ("large", "stacked") else (1, 2, 4, 8)
+    slices = (1,) if role in ("large", "shallow", "stacked") else (1, 2, 4, 8)
     for tile, depth, item, count in product(_GPU_ROLES[role][0], (8, 16), ((4, 4), (8, 4), (8, 8), (16, 8)), slices):
         tiling = Tiling(*tile, depth * count, *item, count)
         if tiling.group_size >= (32 if role == "stacked" else 128) and item[0] * item[1] * dtype.itemsize <= 512:

@@ -96,7 +96,7 @@ ${common.kernel(group_size)} radix_move(
     offset_t values_offset,
     __global bits_t *moved_values,
 % if has_payload:
-    __global const index_t *payloads,
+    __global const index_t *payloads,  // or null, for each value's position in its row
     __global index_t *moved_payloads,
 % endif
     __global const index_t *counts,
@@ -113,7 +113,7 @@ ${common.kernel(group_size)} radix_move(
         const index_t to = next[DIGIT(value)]++;
         moved_values[to] = value;
     % if has_payload:
-        moved_payloads[to] = payloads[first + source];
+        moved_payloads[to] = payloads ? payloads[first + source] : chunk * pass.chunk_length + source;
     % endif
     }
 % else:
@@ -156,7 +156,8 @@ ${common.kernel(group_size)} radix_move(
         ${load("loaded", "values", "tile + TILE", "padding")}
     % if has_payload:
         index_t carried[LANES];
-        ${load("carried", "payloads + first", "tile", "0")}
+        FOR_LANES carried[lane] = chunk * pass.chunk_length + tile + own_first + lane * TEAM;
+        if (payloads) ${load("carried", "payloads + first", "tile", "0")}
     % endif
         barrier(CLK_LOCAL_MEM_FENCE);
 

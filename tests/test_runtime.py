@@ -26,7 +26,7 @@ def test_with_no_device_the_error_says_what_to_install():
 
 
 def test_large_transfers_pass_through_pinned_chunks(rng):
-    hosts = [rng.random((1501 + which, 1003)).astype("float32").repeat(2, 1) for which in range(3)]
+    hosts = [rng.random((1701 + which, 1003)).astype("float32").repeat(2, 1) for which in range(3)]
     with ca.use_device(disguised(name="own memory")) as device:
         device._queue.has_own_memory = True
         with ThreadPoolExecutor(3) as pool:

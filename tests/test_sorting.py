@@ -38,7 +38,7 @@ def test_short_and_long_rows(dtype, each_form, rng):
 
 
 def test_every_axis_and_length(each_form, rng):
-    for length in (0, 1, 2, 9, 64, 65, 300, 2048, 2049, 4096, 4097, 140_001, 500_009):
+    for length in (0, 1, 2, 9, 64, 65, 300, 2048, 2049, 6144, 6145, 140_001, 500_009):
         check_sort(with_ties(rng, length, "float32") if length else np.empty(0, "float32"))
     x = with_ties(rng, (5, 70, 3), "float32")
     for axis in (0, 1, None):

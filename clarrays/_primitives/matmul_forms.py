@@ -56,7 +56,7 @@ def choose_tiling(device: Device, problem: Problem, may_split: bool) -> AnyTilin
         tiles = _tiles(problem, tiling)
         rounds = tiles / device.compute_units if may_split else ceil_div(tiles, device.compute_units)
         occupancy = 1.0 if may_split else min(rounds * tiling.group_size / 256, 1.0)
-        depth = round_up(problem.k, tiling.tile_k) + 2 * tiling.tile_k  # filling and draining cost two slabs
+        depth = round_up(problem.k, tiling.tile_k) + tiling.idle_depth
         return rounds * tiling.tile_m * tiling.tile_n * depth / (SPEED_BY_ROLE[role] * occupancy)
 
     options = [(role, tiling) for role, tiling in by_role.items()]

@@ -28,6 +28,11 @@ class Tiling(NamedTuple):
     def group_size(self) -> int:
         return (self.tile_m // self.item_m) * (self.tile_n // self.item_n) * self.slices
 
+    @property
+    def idle_depth(self) -> int:
+        """The depth that takes as long as filling and draining a tile: two slabs, or storing a large block."""
+        return max(2 * self.tile_k, self.item_m * self.item_n // 4)
+
     def mirrored(self) -> Tiling:
         return self._replace(tile_m=self.tile_n, tile_n=self.tile_m, item_m=self.item_n, item_n=self.item_m)
 
@@ -69,6 +74,10 @@ class WarpTiling(NamedTuple):
     def group_size(self) -> int:
         return (self.tile_m // self.item_m) * (self.tile_n // self.item_n) * 32
 
+    @property
+    def idle_depth(self) -> int:
+        return 2 * self.tile_k
+
 
 def cpu_width(total: DType) -> int:
     """Of the vectors that a CPU multiplies."""
@@ -76,7 +85,15 @@ def cpu_width(total: DType) -> int:
 
 
 # What a GPU's tiling achieves on a full device, relative to the largest, by the name of its role.
-SPEED_BY_ROLE = {"large": 1.0, "medium": 0.85, "small": 0.65, "narrow": 0.35, "stacked": 0.5}
+SPEED_BY_ROLE = {
+    "large": 1.0,
+    "shallow": 0.87,
+    "medium": 0.85,
+    "square": 0.8,
+    "small": 0.65,
+    "narrow": 0.35,
+    "stacked": 0.5,
+}
 
 # By the bytes of an element. These fit 32 KB of local memory, and keep to few registers, for GPUs not yet measured.
 _GPU = {
@@ -98,7 +115,9 @@ _GPU = {
 _NVIDIA = {
     4: {
         "large": Tiling(128, 128, 8, 16, 8, reads_ahead=True),
+        "shallow": Tiling(128, 64, 8, 8, 8, reads_ahead=True),
         "medium": Tiling(128, 64, 16, 8, 8, 2, reads_ahead=True),
+        "square": Tiling(64, 64, 16, 8, 4, reads_ahead=True),
         "small": Tiling(64, 32, 32, 8, 4, 4),
         "stacked": Tiling(32, 32, 8, 4, 8),
     },

@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from clarrays._core.array import CLArray, allocate
+from clarrays._core.array import CLArray, allocate, view_of
 from clarrays._core.dtypes import DType
 from clarrays._core.layout import contiguous
+from clarrays._core.storage import Storage
 from clarrays._core.trace import active_trace, refuse_host_read
-from clarrays._core.upward import ca
 from clarrays._primitives import walk
 from clarrays._primitives.c_types import CType, raw_type
 from clarrays._primitives.walk import ceil_div, division, index_dtype, pack, round_up
@@ -20,9 +20,9 @@ from clarrays._runtime.memory import Buffer
 from clarrays._runtime.programs import program
 
 _DIGIT_BITS = 8
-_VOTES = 70
+_VOTES = 70  # the compute capability for `nvidia/teams.mako`
 _CPU_CHUNK = 1 << 16
-_STAGED_BYTES = 16384  # of a GPU's tile, which shares 32 KB with its counts
+_STAGED_BYTES, _WIDE_STAGED_BYTES = 24576, 16384  # of a GPU's tile, which shares 32 KB with its counts
 _CHUNKS_PER_COMPUTE_UNIT = 12
 
 
@@ -57,7 +57,7 @@ class RadixSort:
     ) -> None:
         rows, length = shape
         widest, group = max(dtype.itemsize, 8 if wide and has_payload else 4), 1 if device._serial else GROUP_SIZE
-        tile = _STAGED_BYTES // widest
+        tile = (_WIDE_STAGED_BYTES if wide else _STAGED_BYTES) // widest
         built = program(
             device,
             "radix_sort",
@@ -82,7 +82,7 @@ class RadixSort:
         self._nbytes = [rows * length * each.itemsize for each in [dtype, index_dtype(wide)][: 1 + has_payload]]
 
     def run(self, values: Buffer, offset: int, *payloads: Buffer) -> list[Buffer]:
-        """The sorted values and any payloads, in new buffers."""
+        """The sorted values and any payloads, in new buffers. A payload of None is each value's place in its row."""
         counts, current = allocate(self._device, self._counts), [values, *payloads]
         for struct in self._passes:
             self._count.launch(*self._sizes, [current[0], offset, counts._storage.buffer, struct])
@@ -108,8 +108,9 @@ def stable_order(keys: CLArray, limit: int) -> CLArray:
     if active_trace():
         raise refuse_host_read()  # it serves the analysis of sparse patterns
     wide = max(limit, keys.size) >= walk.NARROW_LIMIT
-    order = ca.arange(keys.size, dtype=index_dtype(wide), device=keys.device)
-    if keys.size:
-        packed, bits = keys.astype(order.dtype)._storage.buffer, (limit - 1).bit_length()
-        _, order._storage.buffer = sort_pairs(keys.device, packed, order._storage.buffer, keys.size, bits, wide)
-    return order
+    layout = contiguous(index_dtype(wide), keys.shape)
+    if not keys.size:
+        return allocate(keys.device, layout)
+    packed, bits = keys.astype(layout.dtype)._storage.buffer, (limit - 1).bit_length()
+    _, order = sort_pairs(keys.device, packed, None, keys.size, bits, wide)
+    return view_of(Storage(keys.device, order, layout), layout, 0)

@@ -11,7 +11,6 @@ from clarrays._core.dtypes import INT64
 from clarrays._core.layout import Layout, contiguous
 from clarrays._core.op import Op
 from clarrays._core.storage import Storage
-from clarrays._core.upward import ca
 from clarrays._primitives.radix_sort import Keys, RadixSort
 from clarrays._primitives.walk import (
     any_is_wide,
@@ -86,11 +85,7 @@ class _LongRows:
         )
 
     def run(self, inputs: Sequence[Any], out: CLArray | None) -> CLArray:
-        device, layout, payloads = self._device, self._positions or self.result, []
-        if self._positions:
-            counted = ca.arange(layout.shape[-1], dtype=layout.dtype, device=device)
-            is_one_row = counted.size == layout.size
-            payloads.append((counted if is_one_row else ca.broadcast_to(counted, layout.shape).copy())._storage.buffer)
+        device, layout, payloads = self._device, self._positions or self.result, [None] if self._positions else []
         buffer = self._sort.run(inputs[0]._storage.buffer, inputs[0]._offset, *payloads)[-1]
         return view_of(Storage(device, buffer, layout), layout, 0).astype(self.result.dtype, copy=False)
 

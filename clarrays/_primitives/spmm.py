@@ -61,14 +61,14 @@ def _is_reread_across(pattern: Pattern, x: CLArray) -> bool:
     """Whether rows of `x` that are not contiguous are read so often that a contiguous copy pays."""
     strides = x._layout.strides
     return (
-        x.shape[1] > 1
+        strides[1] not in (0, 1)
         and strides[0] != 0
-        and strides[1] not in (0, 1)
+        and x.shape[1] > 1
         and pattern.blocks * max(pattern.block) > 2 * x.shape[0]
     )
 
 
-@dataclass(frozen=True)
+@dataclass(unsafe_hash=True, slots=True)  # one is made for each call, and freezing it would double that cost
 class _SparseOp(Bilinear):
     pattern: Pattern
 
@@ -77,16 +77,25 @@ class _SparseOp(Bilinear):
     def __str__(self) -> str:
         return "sparse product"
 
+    @property
+    def options(self) -> Any:
+        """All but the pattern that sets this operation's plans apart."""
+        return None
+
     def own_plans(self) -> tuple[dict[Any, Any], Any]:
         if len(self.pattern.plans) > _MOST_PLANS:
             self.pattern.plans.clear()
-        return self.pattern.plans, (type(self), *list(vars(self).values())[1:])
+        return self.pattern.plans, self.options
 
 
-@dataclass(frozen=True)
+@dataclass(unsafe_hash=True, slots=True)
 class _Spmm(_SparseOp):
     is_aligned: bool
     padded: bool
+
+    @property
+    def options(self) -> Any:
+        return self.is_aligned, self.padded
 
     def plan(self, device: Device, inputs: Sequence[Any], out: Layout | None) -> Plan:
         x = inputs[1]

@@ -5,6 +5,7 @@ import os
 import shutil
 import struct
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 import pyopencl as cl
@@ -43,6 +44,11 @@ def prepare(handle: cl.Device) -> None:
             "the CPU device, PoCL, links its kernels with `ld` and gcc's libraries, which are not on this machine's "
             "PATH; install gcc (on Debian or Ubuntu: apt install gcc)"
         )
+    _remove_damaged_files()
+
+
+@cache
+def _remove_damaged_files() -> None:
     for folder, _, names in os.walk(pocl_folder()):
         # Only files under their final names, which they get by a rename. Another process may be writing the rest.
         finished = {"program.bc", f"{os.path.basename(os.path.dirname(folder))}.so"}

@@ -1,6 +1,6 @@
 """Large transfers to and from a card that has its own memory.
 
-The bus is fast only for pinned memory, and one core copies into that at a fifth of its rate. So several threads
+The bus is fast only for pinned memory, and one core copies into that at a fraction of its rate. So several threads
 each pass a chunk at a time through a pinned block.
 """
 
@@ -14,9 +14,9 @@ from queue import SimpleQueue
 import numpy as np
 import pyopencl as cl
 
-SMALLEST_BYTES = 8 << 20  # below this, the driver's own copy is as fast
+SMALLEST_BYTES = 12 << 20  # below this, the driver's own copy is as fast
 _CHUNK_BYTES = 4 << 20
-_MOST_THREADS = 8
+_MOST_THREADS = 12
 
 
 class Staging:

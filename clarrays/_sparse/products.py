@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from clarrays._core.array import CLArray
-from clarrays._core.dtypes import computed_as, requested
+from clarrays._core.dtypes import FLOAT16, computed_as, requested
 from clarrays._creation import asarray
 from clarrays._data_types import result_type
 from clarrays._operands import as_arrays, as_output, device_of
@@ -38,11 +38,11 @@ def _beside(name: str, matrix: SparseArray, dense: Any) -> CLArray:
     return array
 
 
-def _in_one_dtype(*arrays: CLArray) -> tuple[CLArray, ...]:
-    if len({array.dtype for array in arrays}) == 1 and computed_as(arrays[0].dtype) == arrays[0].dtype:
-        return arrays
-    dtype = computed_as(result_type(*arrays))
-    return tuple(array.astype(dtype, copy=False) for array in arrays)
+def _in_one_dtype(first: CLArray, second: CLArray) -> tuple[CLArray, CLArray]:
+    if first.dtype == second.dtype != FLOAT16:
+        return first, second
+    dtype = computed_as(result_type(first, second))
+    return first.astype(dtype, copy=False), second.astype(dtype, copy=False)
 
 
 def matmul(

@@ -52,8 +52,7 @@ UNROLL for (int part = 0; part < ${tile} * TILE_K / CHUNK / GROUP_SIZE; part++) 
             ${for_chunks(name, operand, tile)}
             __local uint4 *target = ring + stage * SLAB_CHUNKS + ${name.upper()}_START + place(line, chunk, ${name.upper()}_ACROSS);
     % if operand.width > 1:
-            // Through L1 (".ca"), which measured 1.6 times as fast as past it for float16.
-            asm volatile("cp.async.ca.shared.global [%0], [%1], 16, %2;"
+            asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;"
                 : : "r"((uint)target), "l"(${name} + ${name}_from[part]), "r"(k < uncopied ? 16 : 0) : "memory");
     % else:
             union { uint4 whole; element_t elements[CHUNK]; } gathered;
@@ -113,7 +112,8 @@ UNROLL for (int part = 0; part < ${tile} * TILE_K / CHUNK / GROUP_SIZE; part++) 
 
 ${common.kernel(tiling.group_size)} matmul_mma(${matmul.parameters(product)})
 {
-    __local uint4 ring[STAGES * SLAB_CHUNKS];
+    // Local memory starts 16 bytes into a line, where the copies would take almost twice as long.
+    __local uint4 ring[STAGES * SLAB_CHUNKS] __attribute__((aligned(128)));
     ${matmul.take_tile(product, "(index_t)get_group_id(0)")}
     const uint item = get_local_id(0) % GROUP_SIZE, warp = item / 32, lane = item % 32;
     const uint warp_row = warp / (TILE_N / ITEM_N) * ITEM_M, warp_column = warp % (TILE_N / ITEM_N) * ITEM_N;
