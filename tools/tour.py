@@ -24,7 +24,7 @@ import numpy as np
 import clarrays as ca
 from clarrays import _check
 from clarrays._core.bind import _plan, bind
-from clarrays._primitives import scatter_atomic, walk
+from clarrays._primitives import radix_sort, scatter_atomic, walk
 from clarrays._primitives.matmul import Matmul
 from clarrays._primitives.matmul_tilings import default_tilings
 from clarrays._runtime import programs
@@ -60,6 +60,11 @@ def _replicated(xp: Any, x: Any, i: Any) -> Any:
     with patch.object(scatter_atomic, "_UPDATES_WORTH_REPLICAS", 1):
         xp.add.at(bins, xp.broadcast_to(i % 5, x.shape), x)
     return bins
+
+
+def _sorted_in_one_chunk(xp: Any, x: Any, i: Any) -> Any:
+    with patch.object(radix_sort, "_CHUNKS_PER_COMPUTE_UNIT", 1):
+        return xp.argsort((x * 300).astype("int16"), None, stable=True)
 
 
 def _adjoint(xp: Any, x: Any, i: Any) -> Any:
@@ -113,6 +118,7 @@ def stops() -> Iterator[tuple[str, Stop]]:
     yield "a sum in two passes", _case(lambda xp, x, i: abs(x).sum(), (40, 7001))
     yield "a scan in chunks", _case(_check.CASES["scans"], (2, 20_001))
     yield "an atomic reduction", _case(_adjoint, (2, 40_001))
+    yield "a sort of several tiles", _case(_sorted_in_one_chunk, (2, 6501))
     yield "replicated bins", _case(_replicated)
     for length in (7, 600, 4100):
         yield f"fused rows of {length}", _case(_check.CASES["fused rows"], (5, length))
