@@ -37,7 +37,10 @@ class Key(NamedTuple):
 
 
 def read_key(x: CLArray, key: Any) -> Key:
-    items = [as_item(item) for item in (key if isinstance(key, tuple) else (key,))]
+    given = key if isinstance(key, tuple) else (key,)
+    if len(given) <= x.ndim and (lone := _lone_array(given)) is not None:
+        return Key(x, [ArrayIndex(given[lone], lone, lone)], lone, False)
+    items = list(map(as_item, given))
     used = sum(map(_axes_used, items))
     if used > x.ndim:
         raise IndexError(f"too many indices for array: array is {x.ndim}-dimensional, but {used} were indexed")
@@ -82,6 +85,17 @@ def read_key(x: CLArray, key: Any) -> Key:
     together = not advanced or advanced[-1] - advanced[0] == len(advanced) - 1
     names_element = not shape and not ellipses and not arrays
     return Key(x._view(x._layout.viewed(shape, strides), shift), arrays, place if together else 0, names_element)
+
+
+def _lone_array(items: tuple[Any, ...]) -> int | None:
+    """Where the integer array is in a subscript such as `[:, idx, :]`, which is common and needs no new view."""
+    found = None
+    for position, item in enumerate(items):
+        if type(item) is CLArray and found is None and item.dtype.kind in "iu":
+            found = position
+        elif type(item) is not slice or not item.start is item.stop is item.step is None:
+            return None
+    return found
 
 
 def as_item(item: Any) -> Any:

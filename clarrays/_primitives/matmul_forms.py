@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from functools import partial
 from typing import NamedTuple, TypeAlias
 
 from clarrays._core.dtypes import computed_as
@@ -114,11 +115,13 @@ def tiled_launch(device: Device, problem: Problem, tiling: AnyTiling, widths: tu
     )
     width = cpu_width(computed_as(problem.dtype)) if serial else 1
     product = _product(device, problem, first, second, problem.batch.rank)._replace(width=width)
+    build = partial(program, device, product=product, tiling=tiling, wide=wide)
     if isinstance(tiling, WarpTiling):
-        template, name = "nvidia/matmul", "matmul_mma"
+        line_bytes = (max(side.row_stride, side.k_stride) * side.dtype.itemsize for side in (a, b))
+        kernel = build("nvidia/matmul", fills_sectors=not any(n % 32 for n in line_bytes)).kernel("matmul_mma")
     else:
-        template = name = "matmul_cpu" if serial else "matmul_tiled"
-    kernel = program(device, template, product=product, tiling=tiling, wide=wide).kernel(name)
+        name = "matmul_cpu" if serial else "matmul_tiled"
+        kernel = build(name).kernel(name)
     sizes = [a.rows, b.rows, problem.k, problem.k_per_part]
     sizes += [a.row_stride, a.k_stride, b.row_stride, b.k_stride, a.out_stride, b.out_stride]
     for tiles in (ceil_div(a.rows, tiling.tile_m), ceil_div(b.rows, tiling.tile_n)):

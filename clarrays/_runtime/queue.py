@@ -43,11 +43,6 @@ class Queue:
         """A second queue for profiles, as time stamps make every launch dearer."""
         return cl.CommandQueue(self._context, self._handle, properties=cl.command_queue_properties.PROFILING_ENABLE)
 
-    @cached_property
-    def _side_commands(self) -> cl.CommandQueue:
-        """For a small read that the kernels after it need not wait for."""
-        return cl.CommandQueue(self._context, self._handle)
-
     def finish(self) -> None:
         forks.before_driver_call()
         self.commands.finish()
@@ -129,12 +124,10 @@ class Queue:
         except IndexError:
             host = np.empty(1, np.int64)
         with self.lock:
-            written = cl.enqueue_marker(self.commands)
-            self.commands.flush()  # before another queue may wait for it
-            event = cl.enqueue_copy(self._side_commands, host, buffer, is_blocking=False, wait_for=[written])
+            event = cl.enqueue_copy(self.commands, host, buffer, is_blocking=False)
         _note_transfer("to_host", host.nbytes)
 
-        def word(held: Buffer = buffer) -> int:  # the pool must not hand the buffer on before it is read
+        def word() -> int:
             event.wait()
             value = int(host[0])
             self._pinned_words.append(host)

@@ -52,7 +52,8 @@ UNROLL for (int part = 0; part < ${tile} * TILE_K / CHUNK / GROUP_SIZE; part++) 
             ${for_chunks(name, operand, tile)}
             __local uint4 *target = ring + stage * SLAB_CHUNKS + ${name.upper()}_START + place(line, chunk, ${name.upper()}_ACROSS);
     % if operand.width > 1:
-            asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;"
+            // Past L1 (".cg") is faster, unless lines start halfway through its sectors of 32 bytes.
+            asm volatile("cp.async.${"cg" if fills_sectors else "ca"}.shared.global [%0], [%1], 16, %2;"
                 : : "r"((uint)target), "l"(${name} + ${name}_from[part]), "r"(k < uncopied ? 16 : 0) : "memory");
     % else:
             union { uint4 whole; element_t elements[CHUNK]; } gathered;
