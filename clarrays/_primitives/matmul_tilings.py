@@ -126,7 +126,7 @@ _NVIDIA = {
 # With the compute capability that each needs.
 _MATRIX_UNITS = {
     FLOAT16: (80, {"large": WarpTiling(128, 128, 32, 64, 64, 3), "medium": WarpTiling(64, 64, 32, 32, 32, 4)}),
-    FLOAT64: (90, {"large": WarpTiling(128, 64, 8, 64, 32, 4), "medium": WarpTiling(64, 64, 8, 32, 32, 4)}),
+    FLOAT64: (90, {"large": WarpTiling(128, 128, 8, 64, 32, 3), "medium": WarpTiling(64, 64, 8, 32, 32, 4)}),
 }
 TUNED_DTYPES = FLOAT32, FLOAT64
 
