@@ -1,5 +1,6 @@
 """Nothing here may hang, crash, or corrupt another array."""
 
+import dataclasses
 import os
 import subprocess
 import sys
@@ -15,6 +16,7 @@ from helpers import assert_same
 
 import clarrays as ca
 from clarrays import _check
+from clarrays._runtime import binaries
 
 ADDITION = "import clarrays as ca; print(ca.ones(2, 'float32') + 1)"
 on_the_pocl_wheel = pytest.mark.skipif("3.0-rc2" not in ca.default_device().driver, reason="a trait of that PoCL")
@@ -31,7 +33,8 @@ def assert_prints(expected, script, **environment):
 
 
 def caches_in(folder):
-    return {"XDG_CACHE_HOME": str(folder), "POCL_CACHE_DIR": f"{folder}/pocl", "CUDA_CACHE_PATH": f"{folder}/cuda"}
+    inside = {"POCL_CACHE_DIR": "pocl", "CUDA_CACHE_PATH": "cuda", "CLARRAYS_CACHE_DIR": "clarrays"}
+    return {"XDG_CACHE_HOME": str(folder)} | {name: f"{folder}/{part}" for name, part in inside.items()}
 
 
 def test_the_memory_limit(monkeypatch):
@@ -141,7 +144,7 @@ def test_ctrl_c_leaves_the_library_usable():
 
 def test_a_home_that_cannot_be_written(tmp_path):
     (tmp_path / "file").touch()  # even root cannot make folders in it
-    unset = dict.fromkeys(["XDG_CACHE_HOME", "POCL_CACHE_DIR"], "")
+    unset = dict.fromkeys(["XDG_CACHE_HOME", "POCL_CACHE_DIR", "CLARRAYS_CACHE_DIR"], "")
     assert_prints("[2. 2.]", ADDITION, HOME=str(tmp_path / "file"), **unset)
 
 
@@ -149,17 +152,37 @@ def test_a_home_that_cannot_be_written(tmp_path):
 def test_several_processes_fill_a_cold_cache_and_it_survives_damage(tmp_path):
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(lambda _: assert_prints("[2. 2.]", ADDITION, **caches_in(tmp_path)), range(4)))
-    for keep in (0, 700) if "Portable" in ca.default_device().platform else ():  # other drivers mind their own
+    for keep in (700, 0):
         for path in tmp_path.rglob("*"):
             if path.is_file() and "pytools" not in path.parts:
                 path.write_bytes(path.read_bytes()[:keep])
         unfinished = tmp_path / "pocl" / "tempfile_another_process.so"
+        unfinished.parent.mkdir(exist_ok=True)
         unfinished.touch()
         assert_prints("[2. 2.]", ADDITION, **caches_in(tmp_path))
         assert unfinished.exists()
     for path in tmp_path.rglob("*.sqlite"):
         path.write_bytes(b"damaged" * 100)
         assert f"delete the folder {tmp_path}/pytools" in run(ADDITION, **caches_in(tmp_path)).stderr
+
+
+def test_a_driver_without_a_cache_gets_only_whole_binaries(monkeypatch, tmp_path):
+    monkeypatch.setattr(binaries, "has_src_build_cache", lambda _: None)
+    monkeypatch.setenv("CLARRAYS_CACHE_DIR", str(tmp_path))
+
+    def stored_by_a_new_device():
+        device = dataclasses.replace(ca.default_device())
+        assert (ca.asarray([1, 2], "int32", device=device) + 1).tolist() == [2, 3]
+        (file,) = (tmp_path / "kernels").iterdir()
+        return file, file.stat().st_mtime_ns
+
+    file, written = stored_by_a_new_device()
+    assert stored_by_a_new_device() == (file, written)
+    whole = file.read_bytes()
+    for damaged in (whole[:700], whole[:-9] + b"scribbled", b""):
+        file.write_bytes(damaged)
+        stored_by_a_new_device()
+        assert file.read_bytes() != damaged
 
 
 @on_the_pocl_wheel

@@ -122,7 +122,9 @@ def test_new_shapes_offsets_and_scalars_compile_nothing(each_form):
 
 
 def test_kernels_are_cached_on_disk(tmp_path):
-    caches = {name: str(tmp_path) for name in ("POCL_CACHE_DIR", "CUDA_CACHE_PATH", "XDG_CACHE_HOME")}
+    caches = {
+        name: str(tmp_path) for name in ("POCL_CACHE_DIR", "CUDA_CACHE_PATH", "XDG_CACHE_HOME", "CLARRAYS_CACHE_DIR")
+    }
     script = "import clarrays as ca; print(ca.cbrt(ca.full(1, 8, 'float32')))"
 
     def binaries():

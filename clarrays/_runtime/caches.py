@@ -1,4 +1,4 @@
-"""Keeps the drivers' disk caches from stopping a program. It must be imported before pyopencl."""
+"""The disk caches: ours, and keeping the others' from stopping a program. It must be imported before pyopencl."""
 
 from __future__ import annotations
 
@@ -9,6 +9,21 @@ import tempfile
 from pathlib import Path
 
 from platformdirs import user_cache_dir
+
+
+def own_folder() -> Path:
+    return Path(os.environ.get("CLARRAYS_CACHE_DIR") or user_cache_dir("clarrays"))
+
+
+def replace_file(file: Path, content: bytes) -> None:
+    """In one step, so that no reader sees half of it."""
+    file.parent.mkdir(parents=True, exist_ok=True)
+    draft = file.with_suffix(f".{os.getpid()}.tmp")
+    try:
+        draft.write_bytes(content)
+        draft.replace(file)
+    finally:
+        draft.unlink(missing_ok=True)
 
 
 def pocl_folder() -> Path:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pyopencl as cl
 
-from clarrays._runtime import forks, pocl, staging
+from clarrays._runtime import binaries, forks, pocl, staging
 from clarrays._runtime.memory import Buffer, Memory
 from clarrays._runtime.profile import Transfer, active_profiles
 
@@ -54,17 +54,14 @@ class Queue:
             previous.wait()
 
     def build(self, source: str) -> cl.Program:
-        """Compile `source`. The driver, or else pyopencl, keeps the result on disk."""
+        """Compile `source`, unless it is on disk."""
         forks.before_driver_call()
         options = ["-cl-std=CL1.2", "-w"]
         if self._handle.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT:
             options.append("-cl-fp32-correctly-rounded-divide-sqrt")
         with building, warnings.catch_warnings():
             warnings.simplefilter("ignore", cl.CompilerWarning)  # NVIDIA's log is never empty
-            try:
-                program = cl.Program(self._context, source).build(options, [self._handle])
-            except KeyError:  # how pyopencl reports that it cannot use its cache of binaries
-                program = cl.Program(self._context, source).build(options, [self._handle], cache_dir=False)  # type: ignore[arg-type]
+            program = binaries.build(self._context, self._handle, source, options)
         for profile in active_profiles.get():
             profile.compiles += 1
         return program

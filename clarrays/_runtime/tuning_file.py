@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 import json
-import os
 import re
 import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
-from platformdirs import user_cache_path
-
+from clarrays._runtime.caches import own_folder, replace_file
 from clarrays._runtime.device import Device
 
 FORMAT = 1
@@ -21,7 +19,7 @@ _Parsed = TypeVar("_Parsed")
 
 def path(device: Device) -> Path:
     name = re.sub(r"[^a-z0-9]+", "-", f"{device.platform} {device.name}".lower()).strip("-")
-    return Path(os.environ.get("CLARRAYS_CACHE_DIR") or user_cache_path("clarrays")) / "tuning" / f"{name}.json"
+    return own_folder() / "tuning" / f"{name}.json"
 
 
 def load(device: Device, parse: Callable[[Any], _Parsed]) -> _Parsed | None:
@@ -40,12 +38,4 @@ def load(device: Device, parse: Callable[[Any], _Parsed]) -> _Parsed | None:
 
 
 def save(device: Device, content: dict[str, Any]) -> None:
-    """Replace the file in one step, so that no reader sees half of it."""
-    file = path(device)
-    file.parent.mkdir(parents=True, exist_ok=True)
-    draft = file.with_suffix(f".{os.getpid()}.tmp")
-    try:
-        draft.write_text(json.dumps({"format": FORMAT, **content}, indent=2) + "\n", encoding="utf-8")
-        draft.replace(file)
-    finally:
-        draft.unlink(missing_ok=True)
+    replace_file(path(device), json.dumps({"format": FORMAT, **content}, indent=2).encode() + b"\n")
