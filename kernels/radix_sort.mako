@@ -106,8 +106,15 @@ ${common.kernel(group_size)} radix_move(
     #define IN_ROW(digit) counts[(digit) * pass.chunks + pass.chunks - 1]
     #define IN_EARLIER_CHUNKS(digit) (chunk > 0 ? counts[(digit) * pass.chunks + chunk - 1] : 0)
 % if serial:
-    index_t next[DIGITS], smaller = row * pass.length;
-    for (int digit = 0; digit < DIGITS; smaller += IN_ROW(digit), digit++) next[digit] = smaller + IN_EARLIER_CHUNKS(digit);
+    // A row that is one chunk has no table of counts, which might outweigh it.
+    index_t next[DIGITS] = {0}, smaller = row * pass.length;
+    if (pass.chunks == 1)
+        for (index_t at = 0; at < length; at++) next[DIGIT(values[at])]++;
+    for (int digit = 0; digit < DIGITS; digit++) {
+        const index_t in_row = pass.chunks == 1 ? next[digit] : IN_ROW(digit);
+        next[digit] = smaller + IN_EARLIER_CHUNKS(digit);
+        smaller += in_row;
+    }
     for (index_t source = 0; source < length; source++) {
         const bits_t value = values[source];
         const index_t to = next[DIGIT(value)]++;

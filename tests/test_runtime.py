@@ -37,11 +37,26 @@ def test_large_transfers_pass_through_pinned_chunks(rng):
             assert np.array_equal(x[::500].get(), host[::500])  # small enough to take the direct way
 
 
-def test_large_transfers_work_while_python_exits():
-    script = (
-        "import atexit, clarrays as ca; ca.default_device()._queue.has_own_memory = True; x = ca.ones(2**24, bool);"
-        "x.get(); atexit.register(lambda: print(x.get().sum()))"
-    )
+def test_another_thread_cannot_write_between_the_chunks_of_a_transfer():
+    with ca.use_device(disguised(name="own memory")) as device, ThreadPoolExecutor(1) as pool:
+        device._queue.has_own_memory = True
+        x = ca.zeros(2**23, "int32")
+        for _ in range(5):
+            fetching = pool.submit(x.get)
+            while not fetching.done():
+                x += 1
+                ca.synchronize()
+            assert np.ptp(fetching.result()) == 0
+
+
+@pytest.mark.parametrize("when", ["atexit.register(work)", "threading.Timer(0.2, work).start()"])
+def test_large_transfers_work_while_python_exits(when):
+    script = f"""import atexit, threading
+def work():
+    import clarrays as ca
+    ca.default_device()._queue.has_own_memory = True
+    print(ca.ones(2**24, bool).get().sum())
+{when}"""
     assert python("-c", script).stdout == f"{2**24}\n"
 
 

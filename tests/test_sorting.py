@@ -46,6 +46,14 @@ def test_every_axis_and_length(each_form, rng):
     assert_same(ca.sort(ca.asarray(x.ravel())[3:]), np.sort(x.ravel()[3:]))
 
 
+def test_memory_is_in_proportion_to_the_rows(each_form):
+    for length in (65, 2049):
+        x = ca.ones((300, length), "int8")
+        with ca.profile() as p:
+            ca.sort(x)
+        assert p.peak_bytes <= 3 * x.nbytes
+
+
 @pytest.mark.slow
 def test_64_bit_indices(each_form, wide_indices, rng):
     check_sort(with_ties(rng, (2, 4001), "float32"))

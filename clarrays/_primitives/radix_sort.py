@@ -74,19 +74,26 @@ class RadixSort:
         chunks = ceil_div(length, chunk_length)
         self._device, self._count, self._move = device, built.kernel("radix_count"), built.kernel("radix_move")
         self._sizes = (rows * chunks * group,), (group,)
-        self._counts = contiguous(index_dtype(wide), (rows << _DIGIT_BITS, chunks))
+        counts_alone = device._serial and chunks == 1
+        self._counts = None if counts_alone else contiguous(index_dtype(wide), (rows << _DIGIT_BITS, chunks))
         self._passes = [
             pack([length, chunk_length, chunks, *division(chunks, wide), descending, shift], wide)
             for shift in range(0, max(bits, 1), _DIGIT_BITS)
         ]
         self._nbytes = [rows * length * each.itemsize for each in [dtype, index_dtype(wide)][: 1 + has_payload]]
 
+    def _running_counts(self, values: Buffer, offset: int, struct: bytes) -> Buffer:
+        if self._counts is None:
+            return None
+        counts = allocate(self._device, self._counts)
+        self._count.launch(*self._sizes, [values, offset, counts._storage.buffer, struct])
+        return (counts.cumsum(1, counts.dtype) if counts.shape[1] > 1 else counts)._storage.buffer
+
     def run(self, values: Buffer, offset: int, *payloads: Buffer) -> list[Buffer]:
         """The sorted values and any payloads, in new buffers. A payload of None is each value's place in its row."""
-        counts, current = allocate(self._device, self._counts), [values, *payloads]
+        current = [values, *payloads]
         for struct in self._passes:
-            self._count.launch(*self._sizes, [current[0], offset, counts._storage.buffer, struct])
-            running = (counts.cumsum(1, counts.dtype) if counts.shape[1] > 1 else counts)._storage.buffer
+            running = self._running_counts(current[0], offset, struct)
             moved = [self._device._queue.memory.allocate(nbytes) for nbytes in self._nbytes]
             self._move.launch(*self._sizes, [current[0], offset, moved[0], *current[1:], *moved[1:], running, struct])
             current, offset = moved, 0

@@ -71,8 +71,7 @@ class Queue:
         buffer = self.memory.allocate(host.nbytes)
 
         def copy(part: np.ndarray, start: int, waits: bool) -> cl.Event:
-            with self.lock:
-                return cl.enqueue_copy(self.commands, buffer, part, dst_offset=start, is_blocking=waits)
+            return cl.enqueue_copy(self.commands, buffer, part, dst_offset=start, is_blocking=waits)
 
         self._transfer(host, copy, "to_device")
         return buffer
@@ -81,33 +80,36 @@ class Queue:
         """Fill the C-contiguous array `host` from `buffer`."""
 
         def copy(part: np.ndarray, start: int, waits: bool) -> cl.Event:
-            with self.lock:
-                return cl.enqueue_copy(self.commands, part, buffer, src_offset=byte_offset + start, is_blocking=waits)
+            return cl.enqueue_copy(self.commands, part, buffer, src_offset=byte_offset + start, is_blocking=waits)
 
         self._transfer(host, copy, "to_host")
 
     def _transfer(self, host: np.ndarray, copy: Callable[..., cl.Event], direction: str) -> None:
         if not host.nbytes:
             return
-        if host.nbytes >= staging.SMALLEST_BYTES and self.has_own_memory:
-            forks.before_driver_call()  # a forked child has none of the threads, and would wait for ever
-            self._staging.transfer(host, partial(copy, waits=False), to_device=direction == "to_device")
-        else:
-            copy(host, 0, waits=True)
+        with self.lock:
+            if host.nbytes >= staging.SMALLEST_BYTES and self.has_own_memory:
+                self._staging.transfer(host, partial(copy, waits=False), to_device=direction == "to_device")
+            else:
+                copy(host, 0, waits=True)
         _note_transfer(direction, host.nbytes)
 
     @cached_property
     def _staging(self) -> staging.Staging:
         return staging.Staging(self._pinned)
 
-    def _pinned(self, nbytes: int) -> np.ndarray:
-        return self.mapped(cl.Buffer(self._context, cl.mem_flags.ALLOC_HOST_PTR, nbytes))
-
     def mapped(self, buffer: Buffer) -> np.ndarray:
         """The buffer's bytes in the host's address space, once the work before is done."""
-        access: Any = cl.map_flags.READ | cl.map_flags.WRITE
         with self.lock:
-            return cl.enqueue_map_buffer(self.commands, buffer, access, 0, (buffer.size,), np.dtype(np.uint8))[0]
+            return self._map(buffer)
+
+    def _map(self, buffer: Buffer) -> np.ndarray:
+        access: Any = cl.map_flags.READ | cl.map_flags.WRITE
+        return cl.enqueue_map_buffer(self.commands, buffer, access, 0, (buffer.size,), np.dtype(np.uint8))[0]
+
+    def _pinned(self, nbytes: int) -> np.ndarray:
+        """The caller holds the lock."""
+        return self._map(cl.Buffer(self._context, cl.mem_flags.ALLOC_HOST_PTR, nbytes))
 
     @cached_property
     def _pinned_words(self) -> list[np.ndarray]:
@@ -116,11 +118,8 @@ class Queue:
 
     def start_reading_word(self, buffer: Buffer) -> Callable[[], int]:
         """Start fetching an int64. The function returned waits for that, but not for work enqueued since."""
-        try:
-            host = self._pinned_words.pop()
-        except IndexError:
-            host = np.empty(1, np.int64)
         with self.lock:
+            host = self._pinned_words.pop() if self._pinned_words else np.empty(1, np.int64)
             event = cl.enqueue_copy(self.commands, host, buffer, is_blocking=False)
         _note_transfer("to_host", host.nbytes)
 
