@@ -16,7 +16,7 @@ _PROGRAMS = {
     "torch": "import torch as xp; " + _WORK.format(ones="xp.ones(1000, device='cuda')"),
     "jax": "import jax.numpy as xp; " + _WORK.format(ones="xp.ones(1000, 'float32')"),
 }
-_CACHES = ["XDG_CACHE_HOME", "POCL_CACHE_DIR", "CUDA_CACHE_PATH", "CUPY_CACHE_DIR"]
+_CACHES = ["XDG_CACHE_HOME", "CLARRAYS_CACHE_DIR", "POCL_CACHE_DIR", "CUDA_CACHE_PATH", "CUPY_CACHE_DIR"]
 
 
 def _seconds(program: str, folder: str) -> float:
