@@ -16,7 +16,7 @@ from clarrays._core.layout import ShapeLike, as_order, as_shape, contiguous
 from clarrays._core.traced_number import TracedNumber, value_of
 from clarrays._core.upward import ca
 from clarrays._data_types import astype, axis_order, copyto
-from clarrays._operands import as_arrays, device_of, on_its_side, taken_in
+from clarrays._operands import as_arrays, device_of, on_host, on_its_side, taken_in
 from clarrays._primitives.map import map_op
 from clarrays._primitives.scalar import ScalarOp, promoted
 from clarrays._runtime.selection import DeviceLike, find_device
@@ -37,7 +37,7 @@ def asarray(
     if not isinstance(a, CLArray) or (device is not None and find_device(device) is not a.device):
         if copy is False:
             raise ValueError("asarray: moving data to a device takes a copy; drop copy=False")
-        a, dtype, copy = _moved(a.get() if isinstance(a, CLArray) else a, dtype, device), None, None
+        a, dtype, copy = _moved(on_host(a), dtype, device), None, None
     if dtype is None and order is None and not copy:
         return a
     order = as_order(order, "K")

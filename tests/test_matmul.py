@@ -51,9 +51,8 @@ def test_every_default_tiling(each_form, dtype, rng):
     x = ca.asarray(host)
     # Aligned and read along either axis, then misaligned.
     pairs = [lambda x: (x[:, :136], x[:136]), lambda x: (x[:136].T, x[:, :136].T), lambda x: (x[1:, 1:].T, x[1:, 3:])]
-    pairs.append(
-        lambda x: (x[:, :144].copy(), x[8:, 8:].copy())
-    )  # rows of whole sectors, which matrix units tell apart
+    # Rows of whole sectors, which matrix units tell apart.
+    pairs.append(lambda x: (x[:, :144].copy(), x[8:, 8:].copy()))
     for place, tiling in enumerate([*portable.values(), *warp_tilings(device, dtype).values()]):
         assert tiling not in portable.values() or tiling.fits(device, dtype)
         for pair in pairs if device.kind == "gpu" else [pairs[place % 3]]:

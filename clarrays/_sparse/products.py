@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from clarrays._core.array import CLArray
-from clarrays._core.dtypes import FLOAT16, computed_as, requested
+from clarrays._core.dtypes import computed_as, requested
 from clarrays._creation import asarray
 from clarrays._data_types import result_type
 from clarrays._operands import as_arrays, as_output, device_of
@@ -39,7 +39,7 @@ def _beside(name: str, matrix: SparseArray, dense: Any) -> CLArray:
 
 
 def _in_one_dtype(first: CLArray, second: CLArray) -> tuple[CLArray, CLArray]:
-    if first.dtype == second.dtype != FLOAT16:
+    if first.dtype == second.dtype == computed_as(first.dtype):
         return first, second
     dtype = computed_as(result_type(first, second))
     return first.astype(dtype, copy=False), second.astype(dtype, copy=False)
