@@ -78,8 +78,11 @@ class Kernel:
         queue, kernel, values = self._queue, self._kernel, self._values_of(arguments)
         with queue.lock:
             if values == self._values:
-                for place in self._pointers:
-                    kernel.set_arg(place, arguments[place])
+                try:
+                    for place in self._pointers:
+                        kernel.set_arg(place, arguments[place])
+                except TypeError:  # before pyopencl 2026.1.3, only `set_args` takes None for a null pointer
+                    kernel.set_args(*arguments)
             else:
                 self._values = None  # in case of an interrupt
                 kernel.set_args(*arguments)
