@@ -63,6 +63,10 @@ class Generator:
             self._token = trace.token if seed is not None else None
 
     def __getstate__(self) -> dict[str, int]:
+        if (trace := active_trace()) and trace.token is not self._token:
+            raise TypeError(
+                "jit: a random generator's state differs in each call, so it cannot be copied; do so outside"
+            )
         return {"key": int(self._key), "draws": self._draws}
 
     def __setstate__(self, state: dict[str, int]) -> None:

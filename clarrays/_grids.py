@@ -12,7 +12,7 @@ from clarrays._core.array import CLArray
 from clarrays._core.host_reads import refuse_if
 from clarrays._core.layout import ShapeLike, as_order, as_shape, strided
 from clarrays._creation import arange, asarray, empty, linspace, meshgrid, tri, zeros
-from clarrays._indexing import diagonal, nonzero, take
+from clarrays._indexing import diagonal, nonzero
 from clarrays._joining import stack
 from clarrays._manipulation import broadcast_arrays, expand_dims, reshape
 from clarrays._operands import require_destination
@@ -93,12 +93,9 @@ def logspace(
 def sliding_window_view(
     x: Any, window_shape: ShapeLike, axis: ShapeLike | None = None, *, writeable: bool = False
 ) -> CLArray:
-    """A read-only view of every window of `x`, whose axes come last. Under a gradient it is a copy."""
+    """A read-only view of every window of `x`, whose axes come last."""
     x = asarray(x)
     if writeable:
         raise ValueError("sliding_window_view: windows that overlap cannot be written to in parallel; write into x")
-    if x._storage.nodes:  # an adjoint cannot be added to through windows that overlap
-        positions = arange(x.size, device=x.device).reshape(x.shape)
-        return take(x, sliding_window_view(positions, window_shape, axis))
     windows = stride_tricks.sliding_window_view(x._layout.phantom(), window_shape, axis)  # type: ignore[arg-type]
     return x._view(strided(x.dtype, windows.shape, tuple(step // x.itemsize for step in windows.strides), False))

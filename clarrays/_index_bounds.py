@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -12,6 +13,7 @@ from clarrays._core.array import CLArray
 from clarrays._core.bind import bind
 from clarrays._core.dtypes import INT64
 from clarrays._core.host_reads import defer
+from clarrays._core.layout import Layout
 from clarrays._core.saved import watchers_of
 from clarrays._core.trace import open_traces
 from clarrays._index_keys import on_device, wrapped
@@ -19,8 +21,17 @@ from clarrays._primitives.reduce import Reduction, reduce_op
 from clarrays._primitives.scalar import ScalarOp, promoted
 from clarrays._runtime.device import Device
 
-# The largest of i and, for negative i, of -i - 1: an axis must be longer than that.
-_REACH = Reduction("reach", ScalarOp("farther", promoted, {"i": "max(x < 0 ? ~x : x, y < 0 ? ~y : y)"}), lambda _: 0)
+# The index that needs the longest axis. One below zero needs as much as its complement, and loses a tie.
+_FARTHER = "(x < 0 ? ~x : x) > (y < 0 ? ~y : y) ? x : (x < 0 ? ~x : x) < (y < 0 ? ~y : y) ? y : max(x, y)"
+_FARTHEST = Reduction("reach", ScalarOp("farther", promoted, {"i": _FARTHER}), lambda _: 0)
+
+
+@dataclass
+class _Reach:
+    """A fact about a view's values. It is stored when the check starts, so that any later write removes it."""
+
+    view: tuple[Layout, int]
+    farthest: int | None = None  # until the device has answered
 
 
 class BoundsChecks:
@@ -30,27 +41,27 @@ class BoundsChecks:
     """
 
     def __init__(self) -> None:
-        self._waiting: list[tuple[CLArray, int, int, Callable[[], int]]] = []
+        self._waiting: list[tuple[_Reach, int, int, Callable[[], int]]] = []
 
     def add(self, index: Any, axis: int, size: int, device: Device) -> CLArray:
         """Start checking that `index` fits `axis`, of length `size`, and return it on the device."""
         if isinstance(index, np.ndarray):
             _raise_if_outside(index, axis, size)
         elif index.size and not (open_traces and defer(partial(_start, axis, size), index)):
-            known = watchers_of(index).facts.get("reach")
-            if known is None or known[:2] != (index._layout, index._offset) or known[2] >= size:
-                reach = bind(reduce_op(_REACH, tuple(range(index.ndim)), INT64), (index,))
-                fetch = index.device._queue.start_reading_word(reach._storage.buffer)
-                self._waiting.append((index, axis, size, fetch))
+            facts, view = watchers_of(index).facts, (index._layout, index._offset)
+            known = facts.get("reach")
+            if known is None or known.view != view or known.farthest is None or not -size <= known.farthest < size:
+                reach = facts["reach"] = _Reach(view)
+                farthest = bind(reduce_op(_FARTHEST, tuple(range(index.ndim)), INT64), (index,))
+                fetch = index.device._queue.start_reading_word(farthest._storage.buffer)
+                self._waiting.append((reach, axis, size, fetch))
         return on_device(index, device)
 
     def finish(self) -> None:
         """Raise an IndexError for the first index that is out of range."""
-        for index, axis, size, fetch in self._waiting:
-            reach = fetch()
-            watchers_of(index).facts["reach"] = index._layout, index._offset, reach
-            if reach >= size:
-                _raise_if_outside(index, axis, size)
+        for reach, axis, size, fetch in self._waiting:
+            reach.farthest = fetch()
+            wrapped(reach.farthest, axis, size)
 
 
 def _start(axis: int, size: int, index: CLArray) -> Callable[[], None]:
@@ -59,7 +70,7 @@ def _start(axis: int, size: int, index: CLArray) -> Callable[[], None]:
     return checks.finish
 
 
-def _raise_if_outside(index: Any, axis: int, size: int) -> None:
+def _raise_if_outside(index: np.ndarray, axis: int, size: int) -> None:
     if index.size:
         signed = index.astype(INT64, copy=False)
         for extreme in (signed.max(), signed.min()):

@@ -8,6 +8,7 @@ from numpy.typing import DTypeLike
 
 from clarrays._core.array import CLArray
 from clarrays._core.layout import ShapeLike
+from clarrays._core.trace import active_trace
 from clarrays._generator import Generator
 
 _shared = Generator()
@@ -18,7 +19,16 @@ permutation, shuffle = _shared.permutation, _shared.shuffle
 
 def seed(seed: Any = None) -> None:
     """Start the shared generator again, as `default_rng(seed)` starts."""
-    _shared.__setstate__(Generator(seed).__getstate__())
+    seed = seed.tolist() if isinstance(seed, CLArray) else seed
+
+    def restart() -> None:
+        _shared.__setstate__(Generator(seed).__getstate__())
+
+    if trace := active_trace():
+        Generator(seed)  # refuses a bad seed now
+        trace.numbers.effect(restart, None)  # in each call, in turn with the draws
+    else:
+        restart()
 
 
 def rand(*shape: int) -> CLArray:

@@ -292,3 +292,22 @@ def test_lists_of_differentiated_arrays_stay_on_the_device():
         return padded * padded
 
     check_gradients(function, np.array([1.5, -2]))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "complex64"])
+def test_windows_that_were_taken_before_the_write(each_form, dtype):
+    def loss(x, read):
+        buffer = ca.zeros(5000, dtype)
+        windows = ca.sliding_window_view(buffer, 3)
+        buffer[...] = x
+        return read(windows).real.sum()
+
+    expected = np.convolve(np.ones(4998), np.ones(3)).astype(dtype)
+    for read in (lambda w: w, lambda w: w[::-1].real, lambda w: w[np.arange(4998)]):
+        with ca.deterministic():
+            assert_same(ca.grad(loss)(ca.ones(5000, dtype), read), expected)
+        assert_same(ca.grad(loss)(ca.ones(5000, dtype), read), expected)
+
+
+def test_windows_to_second_order(rng):
+    check_gradients(lambda xp, x: xp.lib.stride_tricks.sliding_window_view(x, (2, 3)) ** 3, sample(rng, (5, 7), float), order=2)

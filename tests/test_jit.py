@@ -1,9 +1,12 @@
 """`jit` gives what eager code gives, whatever changes between calls."""
 
+import contextlib
 import copy
 import gc
+import itertools
 import math
 import pickle
+import sys
 import types
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -122,14 +125,14 @@ def test_captured_values_may_change():
     assert jitted(x).tolist() == [9, 10, 11]
 
 
-def test_a_library_outside_the_environment_is_not_searched():
-    library = {"scale": 1.0}
+def test_an_installed_library_is_watched_too():
+    library = {"__name__": "library", "scale": 1.0}
     exec(compile("def scaled(x): return x * scale", "/home/someone/lib/site-packages/library.py", "exec"), library)
     scaled, masked = library["scaled"], np.ma.masked
     jitted = ca.jit(lambda x: scaled(x) if masked is not None else x)
     assert jitted(ca.ones(1)).item() == 1
     library["scale"] = 2.0
-    assert jitted(ca.ones(1)).item() == 1
+    assert jitted(ca.ones(1)).item() == 2
 
 
 def test_what_is_reached_through_items_attributes_and_other_functions():
@@ -264,6 +267,52 @@ def test_an_index_out_of_range_writes_nothing():
         ca.jit(lambda table, index: table[index])(table[:3], index)
     with pytest.raises(ValueError, match="negative integer powers"):
         ca.jit(lambda index: 2 ** (index - 1))(index)
+
+
+def test_an_index_is_checked_as_it_was_when_it_was_used():
+    @ca.jit
+    def look_up(v, i, shift):
+        i = i + 0
+        found = v[i]
+        i[:2] += shift
+        return found, i
+
+    v = ca.arange(5, dtype="float32")
+    found, moved = look_up(v, ca.asarray([0, 1, 2]), 1000)
+    assert found.tolist() == [0, 1, 2]
+    with pytest.raises(IndexError, match="index 1001"):
+        v[moved]
+    with pytest.raises(IndexError, match="index -1000"):
+        look_up(v, ca.asarray([-1000, -999, 2]), 1000)
+
+
+def test_an_interrupt_at_any_call_leaves_the_library_usable():
+    x, kept = ca.ones(3, "float32"), ca.zeros(3, "float32")
+
+    def loss(x):
+        kept[...] = x
+        return x[0, ...]
+
+    def interrupted(work, after):
+        def interrupt(frame, event, argument):
+            if next(events) == after:
+                raise KeyboardInterrupt
+
+        events = itertools.count()
+        with contextlib.suppress(KeyboardInterrupt):  # an error in the hook removes it
+            sys.setprofile(interrupt)
+            work()
+            sys.setprofile(None)
+        return next(events) > after
+
+    hook, stderr_hook, sys.unraisablehook = sys.gettrace(), sys.unraisablehook, lambda _: None
+    try:
+        for work in (lambda: ca.jit(lambda x: x)(x), lambda: ca.vjp(loss, x)):
+            work()
+            for after in itertools.takewhile(partial(interrupted, work), itertools.count()):
+                assert sys.gettrace() is hook and (kept * 0 + x).tolist() == [1, 1, 1], after
+    finally:
+        sys.unraisablehook = stderr_hook
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ from clarrays._core.layout import Layout, overlap
 from clarrays._core.op import RESULT, Op, Plan
 from clarrays._core.saved import Saved
 from clarrays._core.tape import Entry, Tape, open_tapes, tapes_following
-from clarrays._core.trace import ESCAPED, Call, Trace, active_trace, open_traces, tracing
+from clarrays._core.trace import ESCAPED, Call, Trace, active_trace, open_traces, run_in
 from clarrays._core.traced_number import TracedNumber, value_of
 from clarrays._runtime.device import Device
 from clarrays._runtime.selection import default_device
@@ -40,8 +40,7 @@ def _bind_traced(trace: Trace, op: Op, inputs: Sequence[Any], out: CLArray | Non
     if target is not None:
         inputs = [_apart_from(target, x, op) for x in inputs]
     values = list(map(value_of, inputs))
-    with tracing(None):  # planning may analyse a sparse pattern
-        plan = _plan_for(op, values, target)
+    plan = run_in(None, _plan_for, op, values, target)  # planning may analyse a sparse pattern
     op.check_scalars(plan, values)
 
     def note(inputs: Sequence[Any], target: CLArray | None) -> CLArray:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from clarrays._core.array import CLArray, view_of
-from clarrays._core.trace import Assumption, Check, Checker, active_trace, refuse_host_read, tracing
+from clarrays._core.trace import Assumption, Check, Checker, active_trace, refuse_host_read, run_in
 
 Answer = TypeVar("Answer")
 
@@ -50,8 +50,7 @@ def worked_out(function: Callable[..., Answer], *arrays: CLArray, may_change: bo
     ]
     if len(real) < len(arrays):
         raise refuse_host_read()
-    with tracing(None):
-        answer = function(*real)
+    answer = run_in(None, function, *real)
     if not trace.constants.issuperset(x._storage for x in real):
         inputs = [
             actual._on(trace) if actual._storage in trace.constants else x

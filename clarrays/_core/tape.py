@@ -5,7 +5,7 @@ A tape follows storages, not arrays, so views need no entries and any thread may
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from itertools import count
 from typing import TYPE_CHECKING, Any, NamedTuple
 from weakref import WeakSet
@@ -51,23 +51,31 @@ class Entry(NamedTuple):
 
 
 class Tape:
-    """Records while it is open, which is inside its `with` block."""
+    """Records during `record`."""
 
     def __init__(self) -> None:
         self.depth = next(_serial_numbers)  # a nested tape has a larger one
         self.entries: list[Any] = []
         self._followed: WeakSet[Storage] = WeakSet()
 
-    def __enter__(self) -> Tape:
-        open_tapes.add(self)
-        return self
+    def record(self, function: Callable[[], None]) -> list[Any]:
+        """Call the function, and return the entries that it made."""
+        try:
+            open_tapes.add(self)
+            function()
+            return self.entries
+        finally:
+            try:
+                self._close()
+            finally:
+                self._close()  # in case Ctrl-C cut the first short
 
-    def __exit__(self, failure: type | None, *details: object) -> None:
+    def _close(self) -> None:
         open_tapes.discard(self)
-        if failure:
-            self.entries.clear()  # they refer back to the tape, and would hold memory until a collection
+        self.entries = []  # they refer back to the tape, and would hold memory until a collection
         for storage in list(self._followed):
             self.forget(storage)
+        self._followed.clear()
 
     def region(self, array: object) -> Region | None:
         """Where `array` is on this tape, if it is."""
@@ -82,8 +90,8 @@ class Tape:
         if region is None:
             storage = array._storage
             region = Region(Node(self, storage), array._layout, array._offset)
-            storage.nodes += (region.node,)
             self._followed.add(storage)
+            storage.nodes += (region.node,)
         return region
 
     def forget(self, storage: Storage) -> None:

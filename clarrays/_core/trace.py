@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import traceback
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
+from functools import wraps
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -23,7 +23,9 @@ if TYPE_CHECKING:
 # Starts checking an array's values, and returns the function that waits for the answer and may raise.
 Checker: TypeAlias = "Callable[[CLArray], Callable[[], None]]"
 
-open_traces: set[Trace] = set()  # in any thread; while it is empty, nothing else needs asking
+Result = TypeVar("Result")
+
+open_traces: set[object] = set()  # their tokens, from any thread; while it is empty, nothing else needs asking
 _active: ContextVar[Trace | None] = ContextVar("clarrays_trace", default=None)
 
 ESCAPED = (
@@ -36,18 +38,25 @@ def active_trace() -> Trace | None:
     return _active.get()
 
 
-@contextmanager
-def tracing(trace: Trace | None) -> Iterator[None]:
-    """Makes `trace` this thread's. With None, operations run at once."""
-    token = _active.set(trace)
-    if trace:
-        open_traces.add(trace)
+def run_in(trace: Trace | None, function: Callable[..., Result], *arguments: Any) -> Result:
+    """Call a function with `trace` as this thread's. With None, operations run at once.
+
+    It gets a context of its own, which Python leaves whatever happens. A `with` block can be cut short by Ctrl-C.
+    """
+    context = copy_context()
+    context.run(_active.set, trace)
     try:
-        yield
-    finally:
-        _active.reset(token)
         if trace:
-            open_traces.discard(trace)
+            open_traces.add(trace.token)
+        return context.run(function, *arguments)
+    finally:
+        if trace:
+            open_traces.discard(trace.token)
+
+
+def untraced(function: Callable[..., Result]) -> Callable[..., Result]:
+    """Decorates a function whose operations run at once, also under `jit`."""
+    return wraps(function)(lambda *arguments: run_in(None, function, *arguments))
 
 
 class TracedStorage(Storage):
@@ -102,6 +111,9 @@ class Trace:
     def new_storage(self, device: Device, layout: Layout) -> TracedStorage:
         return TracedStorage(self.token, device, layout)
 
+    def owns(self, storage: Storage) -> bool:
+        return isinstance(storage, TracedStorage) and storage.token is self.token
+
     def stand_in(self, storage: Storage) -> Storage:
         """The traced storage for any that the function uses."""
         if isinstance(storage, TracedStorage):
@@ -114,9 +126,14 @@ class Trace:
         return self.captured[storage]
 
 
-def refuse_host_read() -> TypeError:
+def users_frames() -> Iterator[traceback.FrameSummary]:
+    """The calls under way that are not this library's or NumPy's, the innermost first."""
     libraries = {Path(__file__).parent.parent, Path(np.__file__).parent}
-    frame = next(f for f in reversed(traceback.extract_stack()) if libraries.isdisjoint(Path(f.filename).parents))
+    return (f for f in reversed(traceback.extract_stack()) if libraries.isdisjoint(Path(f.filename).parents))
+
+
+def refuse_host_read() -> TypeError:
+    frame = next(users_frames())
     return TypeError(
         f"jit: line {frame.lineno} of {frame.filename} needs an array's values on the host, which has none while "
         f"the function is traced:\n    {frame.line}\n"

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import weakref
 from collections.abc import Collection, Hashable
 from functools import lru_cache
+from types import MethodType
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from clarrays._core.storage import Storage
 from clarrays._core.trace import Trace
 from clarrays._core.traced_number import NUMBER_TYPES
 from clarrays._core.upward import ca
+from clarrays._jit.captures.places import PLAIN
 from clarrays._jit.graph import misalignment
 from clarrays._runtime.selection import default_device
 from clarrays._runtime.settings import is_deterministic
@@ -33,7 +34,14 @@ class Arguments:
         self.starts: list[int] = []  # for each array, the byte of its storage that its stand-in begins at
         self.numbers: list[Any] = []
         self.others: list[Any] = []  # that are known by identity, and which the signature holds weakly
-        self.signature = (self._describe(tree), default_device(), is_deterministic())
+        self.by_value: list[Any] = []  # objects that an equal one may stand for
+        (positional, options), describe = tree, self._describe
+        self.signature = (
+            tuple(map(describe, positional)),
+            tuple([(name, describe(x)) for name, x in options.items()]) if options else (),
+            default_device(),
+            is_deterministic(),
+        )
 
     def _describe(self, x: Any) -> Any:
         kind = type(x)
@@ -48,10 +56,12 @@ class Arguments:
         if kind in NUMBER_TYPES:
             self.numbers.append(x)
             return kind
+        if kind in PLAIN:
+            return kind, x
         if isinstance(x, list | tuple):
-            return kind, *map(self._describe, x)
+            return kind, self._attributes(x), *map(self._describe, x)
         if isinstance(x, dict):
-            return kind, tuple(x), *map(self._describe, x.values())
+            return kind, self._attributes(x), tuple(x), *map(self._describe, x.values())
         if isinstance(x, np.ndarray):
             moved = ca.asarray(x)  # read-only, as a write would never reach the host
             return self._describe(moved._view(strided(moved.dtype, moved.shape, moved._layout.strides, False)))
@@ -59,15 +69,34 @@ class Arguments:
             return kind, x._pattern, self._describe(x._blocks)
         if kind is slice:
             return kind, x.start, x.stop, x.step
-        if kind.__hash__ is object.__hash__ and kind.__weakrefoffset__:
-            self.others.append(x)
-            return weakref.ref(x)
+        if kind is MethodType and (owner := self._known_by_identity(x.__self__)):  # it is new at each look-up
+            return kind, owner, self._describe(x.__func__)
+        if kind.__hash__ is object.__hash__ and (identity := self._known_by_identity(x)):
+            return identity
         if not isinstance(x, Hashable):
             raise TypeError(
                 f"jit: an argument of type {kind.__name__} is not an array and cannot be hashed; "
                 "pass a dict, list or tuple of its parts"
             )
+        self.by_value.append(x)
         return kind, x
+
+    def _known_by_identity(self, x: Any) -> Any:
+        """None if that would keep it alive. Its trace goes when it does, so no other object can take its `id`."""
+        if not type(x).__weakrefoffset__:
+            return None
+        self.others.append(x)
+        return "object", id(x)
+
+    def _attributes(self, container: Any) -> Any:
+        """A subclass of a container may have attributes beside its items, which the function finds on a copy."""
+        attributes = getattr(container, "__dict__", None) if type(container).__dictoffset__ else None
+        if not attributes or attributes is container:
+            return None
+        return tuple(
+            (name, (type(x), x) if type(x) in PLAIN else self._known_by_identity(x) or repr(x))
+            for name, x in attributes.items()
+        )
 
     def stand_ins(self, trace: Trace) -> tuple[Any, list[CLArray]]:
         """The tree to call the function with, and the stand-in for each of `arrays`."""

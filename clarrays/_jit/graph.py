@@ -12,7 +12,7 @@ from clarrays._core.array import CLArray
 from clarrays._core.layout import Layout
 from clarrays._core.op import Op
 from clarrays._core.storage import Storage
-from clarrays._core.trace import Call, Check, Checker, tracing
+from clarrays._core.trace import Call, Check, Checker
 from clarrays._core.traced_number import TracedNumber
 from clarrays._primitives.map import Map, map_op
 from clarrays._primitives.scalar import COPY
@@ -97,8 +97,7 @@ class Graph:
 
 def _copy(source: Buffer, target: Buffer) -> Node:
     op, layout = map_op(COPY), target.layout
-    with tracing(None):
-        return Node([View(source, layout)], op, op.plan(target.device, [layout], layout), View(target, layout), True)
+    return Node([View(source, layout)], op, op.plan(target.device, [layout], layout), View(target, layout), True)
 
 
 def scalar_key(x: Any) -> Any:

@@ -54,6 +54,7 @@ class jit:
         captured = binding.storages[len(arguments.arrays) :]
         if len(tapes) == 1 and traced.can_be_one_tape_entry and not any(x.nodes for x in captured):
             return self._recorded(next(iter(tapes)), tree)
+        traced.undo_changes()
         return self._function(*positional, **options)  # the tapes must see each operation
 
     def _recorded(self, tape: Tape, tree: Any) -> Any:

@@ -4,15 +4,20 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from clarrays._core.array import CLArray, view_of
 from clarrays._core.storage import Storage
-from clarrays._core.trace import Call, Trace, tracing
+from clarrays._core.trace import Call, Trace, run_in
 from clarrays._core.traced_number import Numbers, TracedNumber
 from clarrays._jit.arguments import Arguments
-from clarrays._jit.captures import HostValues, Variables
+from clarrays._jit.captures.changes import Changes
+from clarrays._jit.captures.guards import Guards
+from clarrays._jit.captures.observer import observed
+from clarrays._jit.captures.outside import Outside
 from clarrays._jit.graph import Graph
 from clarrays._jit.replay import Replay
 from clarrays._transforms.trees import leaves, tree_map
@@ -26,16 +31,21 @@ class Binding(NamedTuple):
     numbers: list[Any]
 
 
+class Outdated(NamedTuple):
+    cause: str
+    may_pass: bool = False  # a later call may find things as the trace needs them
+
+
 class TracedFunction:
     owners: list[Any]  # weak references, whose callbacks drop it from its cache
 
     def __init__(self, function: Callable[..., Any], arguments: Arguments) -> None:
-        trace, self._variables = Trace(Numbers()), Variables(function, arguments.others)
+        trace, outside = Trace(Numbers()), Outside()
         tree, self._parameters = arguments.stand_ins(trace)
         passed = leaves(tree)
-        with tracing(trace):
-            result = function(*tree[0], **tree[1])
-        self._variables.forget_changed()
+        for x in [function, *arguments.others, *arguments.by_value, *passed]:
+            outside.add(x, getattr(x, "__name__", "an argument") if callable(x) else "an argument")
+        result = run_in(trace, observed, outside, partial(function, *tree[0], **tree[1]))
         if [_identity(x) for x in leaves(tree)] != [_identity(x) for x in passed]:
             raise TypeError(
                 "jit: the function replaces an item of a list, dict or sparse array that it was passed, which its "
@@ -48,7 +58,10 @@ class TracedFunction:
         self._has_custom_rules = trace.has_custom_rules
         self._result = tree_map(lambda x: x._on(trace) if isinstance(x, CLArray) else x, result)
         self._steps, self._numbers, self._assumptions = trace.steps, trace.numbers, trace.assumptions
-        self._hosts = HostValues(trace.hosts)
+        outside.take_in(trace.hosts)
+        self._changes = Changes(outside, trace)
+        self._guards = Guards([] if self._changes.cause else outside.expected(), arguments.by_value)
+        self._own_hosts = {id(x) for x in leaves(result) if isinstance(x, np.ndarray) and x not in outside}
         inputs = [*(x._storage for x in self._parameters), *trace.captured.values()]
         self._slots = {storage: slot for slot, storage in enumerate(inputs)}
         # Held weakly: once a captured array has been replaced and freed, the function is traced again.
@@ -59,7 +72,9 @@ class TracedFunction:
 
     @cached_property
     def _replay(self) -> Replay:
-        returned = dict.fromkeys(x._storage for x in leaves(self._result) if isinstance(x, CLArray))
+        returned = dict.fromkeys(
+            x._storage for x in leaves([self._result, self._changes.arrays]) if isinstance(x, CLArray)
+        )
         return Replay(Graph(self._steps, list(self._slots), returned))
 
     @cached_property
@@ -67,10 +82,20 @@ class TracedFunction:
         """Not if it writes to an input, returns a view of one, or has rules that may hold its inner arrays."""
         arrays = [x for x in leaves(self._result) if isinstance(x, CLArray)]
         are_new = not any(x._storage in self._slots or not x._layout.writeable for x in arrays)
-        return are_new and not self.written and not self._has_custom_rules
+        return are_new and not self.written and not self._has_custom_rules and not self._changes.cause
 
-    def is_current(self) -> bool:
-        return self._variables.are_unchanged() and self._hosts.are_unchanged() and all(ref() for ref in self._captured)
+    def outdated_by(self, arguments: Arguments) -> Outdated | None:
+        """Why the world outside the function is no longer as the trace needs it, if it is not."""
+        if self._changes.cause:
+            return Outdated(self._changes.cause)
+        if guard := self._guards.first_broken(arguments.by_value):
+            advice = "pass it as an argument, or keep it in a device array and write into that"
+            return Outdated(f"`{guard.label}` keeps changing; {advice}", guard.may_return)
+        return None if all(ref() for ref in self._captured) else Outdated("an array that it uses keeps being replaced")
+
+    def undo_changes(self) -> None:
+        """For a call that will run the function again in place of this trace."""
+        self._changes.undo()
 
     def bound_to(self, arguments: Arguments) -> Binding | None:
         """None if the values of these arguments would have led to another trace."""
@@ -93,8 +118,14 @@ class TracedFunction:
                 slot = replay.result_slots[x._storage]
                 is_argument = slot < len(self._parameters) and x is self._parameters[slot]
                 return arguments.arrays[slot] if is_argument else _real(x, slot, storages, binding.starts)
-            return numbers[x._place] if type(x) is TracedNumber else x
+            if type(x) is TracedNumber:
+                return numbers[x._place]
+            return x.copy("K") if id(x) in self._own_hosts else x
 
+        if self._changes.cause:
+            result = tree_map(real, self._result)
+            self._changes.settle(real)
+            return result
         return tree_map(real, self._result)
 
 

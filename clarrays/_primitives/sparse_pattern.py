@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from clarrays._core.array import CLArray
 from clarrays._core.dtypes import INT64
-from clarrays._core.trace import active_trace, refuse_host_read, tracing
+from clarrays._core.trace import active_trace, refuse_host_read, untraced
 from clarrays._core.upward import ca
 from clarrays._primitives import walk
 from clarrays._primitives.radix_sort import stable_order
@@ -68,13 +68,13 @@ class Pattern:
         return self.indptr[1:] - self.indptr[:-1]
 
     @cached_property
-    @tracing(None)
+    @untraced
     def block_rows(self) -> CLArray:
         """The row of each block."""
         return ca.repeat(ca.arange(self.rows, dtype=self.indices.dtype, device=self.device), self.lengths)
 
     @cached_property
-    @tracing(None)
+    @untraced
     def transposed(self) -> tuple[Pattern, CLArray]:
         """The transpose's pattern, and for each of its blocks, which of these it is."""
         order = stable_order(self.indices, self.shape[1] // self.block[1])

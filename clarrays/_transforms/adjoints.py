@@ -32,7 +32,9 @@ class Adjoints:
             return
         region, gradient = _unbroadcast(region, gradient)
         node = region.node
-        if not _covers(region):
+        if overlaps_itself(region):
+            _add_through_windows(self.writable(region), gradient)
+        elif not _covers(region):
             view = self.writable(region)
             ca.add(view, gradient, out=view)
         elif node in self._flat:
@@ -75,6 +77,26 @@ class Adjoints:
 
 def _covers(region: Region) -> bool:
     return region.layout.fills(region.node.layout)
+
+
+def overlaps_itself(region: Region) -> bool:
+    """Whether a view may show an element twice other than by broadcasting, as sliding windows do."""
+    layout = region.layout
+    if layout.is_dense:
+        return False
+    return layout.viewed(
+        [n if step else 1 for n, step in zip(layout.shape, layout.strides, strict=True)], layout.strides
+    ).may_repeat
+
+
+def _add_through_windows(windows: CLArray, gradient: CLArray) -> None:
+    """Several of the gradient's elements meet in one of the adjoint's, which only a scatter adds up safely."""
+    layout = windows._layout
+    length = layout.highest - layout.lowest + 1
+    line = windows._view(layout.viewed([*[1] * windows.ndim, length], [*[0] * windows.ndim, 1]), layout.lowest)
+    counts = ca.arange(length, device=windows.device)
+    positions = counts._view(counts._layout.viewed(layout.shape, layout.strides), -layout.lowest)
+    ca._scatter.accumulate(ca._reductions.SUM, line, [positions], gradient)
 
 
 def _flattened(region: Region, gradient: CLArray) -> CLArray:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from contextvars import copy_context
 from functools import wraps
 from typing import Any
 
@@ -26,7 +27,9 @@ class Recording:
         # Copies have storages of their own, so arguments that alias each other or a constant stay apart.
         copies = tree_map(lambda x: _differentiable_copy(name, x), arguments)
         self._structure = tree_map(lambda _: 0, copies)
-        with Tape() as tape:
+        tape = Tape()
+
+        def call() -> None:
             self._arguments = [tape.follow(x) for x in leaves(copies)]
             self.returned = function(*copies)
             if has_aux and not (isinstance(self.returned, tuple | list) and len(self.returned) == 2):
@@ -36,7 +39,8 @@ class Recording:
                 if not isinstance(x, CLArray):
                     raise TypeError(f"{name}: the function must return CLArrays, not {type(x).__name__}")
             self._results = [tape.region(x) for x in leaves(self.result)]
-        self._entries, tape.entries = tape.entries, []
+
+        self._entries = tape.record(call)
 
     def pull_back(self, cotangents: Sequence[Any], *, once: bool) -> tuple[Any, ...]:
         return self._swept(_popped(self._entries) if once else reversed(self._entries), cotangents)
@@ -56,7 +60,7 @@ class Recording:
         sweep = Sweep()
         for region, cotangent in zip(self._results, cotangents, strict=True):
             sweep.add_from_user(region, cotangent, "a cotangent")
-        sweep.run(entries)
+        copy_context().run(sweep.run, entries)  # so that Ctrl-C leaves none of its settings behind
         gradients: tuple[Any, ...] = with_leaves(self._structure, map(sweep.gradient, self._arguments))
         return gradients
 

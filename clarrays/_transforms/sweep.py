@@ -13,7 +13,7 @@ from clarrays._core.storage import Storage
 from clarrays._core.tape import Entry, Region
 from clarrays._core.upward import ca
 from clarrays._runtime.selection import use_device
-from clarrays._transforms.adjoints import Adjoints
+from clarrays._transforms.adjoints import Adjoints, overlaps_itself
 
 
 class Sweep:
@@ -43,7 +43,10 @@ class Sweep:
                 reach = self.adjoints.writable if entry.op.updates_out else self.adjoints.take
                 # Rules may compute with scalars alone, on the host or on the default device.
                 with use_device(entry.target.node.device), np.errstate(all="ignore"):
-                    entry.op.backward(_Call(entry, self.adjoints), reach(entry.target))
+                    call = _Call(entry, self.adjoints)
+                    entry.op.backward(call, reach(entry.target))
+                    for region, gradient in call.set_aside:
+                        self.adjoints.add(region, gradient)
 
     def gradient(self, region: Region) -> CLArray:
         """The finished gradient of a whole storage, as an array that shares memory with nothing."""
@@ -64,6 +67,7 @@ class _Call:
         self._entry, self._adjoints = entry, adjoints
         self.inputs: Sequence[Any] = [x.array if isinstance(x, Saved) else x for x in entry.inputs]
         self.result = entry.result and entry.result.array
+        self.set_aside: list[tuple[Region, CLArray]] = []  # gradients that could not be added to in place
 
     def _source(self, position: int) -> Region:
         region = self._entry.sources[position]
@@ -80,4 +84,8 @@ class _Call:
         self._adjoints.add(self._source(position), gradient)
 
     def adjoint(self, position: int) -> CLArray:
-        return self._adjoints.writable(self._source(position))
+        region = self._source(position)
+        if not overlaps_itself(region):
+            return self._adjoints.writable(region)
+        self.set_aside.append((region, ca.zeros(region.layout.shape, region.layout.dtype)))
+        return self.set_aside[-1][1]

@@ -1,0 +1,47 @@
+"""Whose code is followed instruction by instruction, and what is known about the rest."""
+
+from __future__ import annotations
+
+import datetime
+import os
+import secrets
+import sys
+import time
+import uuid
+from types import BuiltinMethodType
+from typing import Any
+
+import numpy as np
+
+# These parts of the standard library read users' objects for them.
+_FOLLOWED = {
+    *("_collections_abc", "argparse", "collections", "configparser", "contextlib", "copy", "dataclasses"),
+    *("functools", "os", "queue", "types", "weakref"),
+}
+_OPAQUE = frozenset({*sys.stdlib_module_names, "clarrays", "mako", "numpy", "pyopencl", "pytools", "scipy"} - _FOLLOWED)
+# Nothing that these call bears on a result.
+SILENT = frozenset(["importlib", "_frozen_importlib", "_frozen_importlib_external", "logging", "warnings"])
+
+# Each call of these may give another answer.
+_VOLATILE = [
+    *(getattr(time, clock + unit) for clock in ("time", "monotonic", "perf_counter") for unit in ("", "_ns")),
+    *(os.urandom, secrets.randbits, secrets.randbelow, uuid.uuid4, input, open, np.load, np.loadtxt, np.fromfile),
+]
+_VOLATILE_IDS = frozenset(map(id, _VOLATILE))
+_CALENDARS = datetime.datetime.now, datetime.datetime.today, datetime.date.today
+
+
+def package(module_name: Any) -> str:
+    return str(module_name).partition(".")[0]
+
+
+def is_opaque(module_name: Any) -> bool:
+    """Whether a module's code is not followed. It is taken to read all of what it is given, and nothing else."""
+    return package(module_name) in _OPAQUE
+
+
+def is_volatile(function: Any) -> bool:
+    if id(function) in _VOLATILE_IDS:
+        return True
+    # A class method is a new object each time that it is looked up.
+    return type(function) is BuiltinMethodType and function in _CALENDARS
