@@ -18,6 +18,7 @@ from clarrays._primitives.expression import Expression, ExpressionBuilder, Value
 from clarrays._primitives.map_launch import Launch, choose_launch
 from clarrays._primitives.reduce import Reduce, ReducePlan, Spaces
 from clarrays._primitives.row_launch import row_launch
+from clarrays._runtime.programs import first_working
 
 
 class Fused(NamedTuple):
@@ -63,11 +64,17 @@ class _Inputs:
         return self.values[key]
 
 
-def lower(group: Group) -> Node | Fused:
+def lower(group: Group) -> Sequence[Node | Fused]:
+    """One kernel or, where the driver refuses that, the group's operations one by one."""
+    unfused: Sequence[Node | Fused] = list(
+        dict.fromkeys(formula.node for formula, _ in reversed(group.members.values()))
+    )
+    return first_working([lambda: [_fused(group)]], lambda: unfused) if len(group.members) > 1 else unfused
+
+
+def _fused(group: Group) -> Node | Fused:
     members = list(group.members.items())[::-1]
     root, _ = group.stored[0]
-    if len(members) == 1:
-        return root.node
     reductions = [formula for _, (formula, _) in members if formula.row]
     is_reduction = len(group.stored) == len(reductions) == 1 and reductions[0] is root
     locating = root.reads[1:] if is_reduction else []  # positions, which come last and are no part of the value
@@ -114,6 +121,7 @@ def lower(group: Group) -> Node | Fused:
         )
         spaces = Spaces(kept, reduced.merged(), axes.is_wide)
         plan = ReducePlan(group.device, root.node.op, name, expression, spaces, root.node.plan.result)
+        plan.try_out()
         return Node(inputs.passed, root.node.op, plan, root.out)
     launch = (
         row_launch(group.device, name, expression, axes)

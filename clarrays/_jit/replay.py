@@ -35,7 +35,8 @@ class Replay:
 
     def __init__(self, graph: Graph) -> None:
         self._slots = {buffer: slot for slot, buffer in enumerate(graph.inputs)}
-        self._steps = [self._step(lower(step) if isinstance(step, Group) else step) for step in schedule(graph)]
+        lowered = (lower(step) if isinstance(step, Group) else [step] for step in schedule(graph))
+        self._steps = [self._step(step) for steps in lowered for step in steps]
         self._unwritten = self._new(graph.results.values())
         self.result_slots = {storage: self._slots[buffer] for storage, buffer in graph.results.items()}
         returned = set(graph.results.values())

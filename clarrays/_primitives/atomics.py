@@ -17,7 +17,8 @@ def can_be_atomic(device: Device, dtype: DType, ordered: bool) -> bool:
     return has_word and (dtype.kind in "iu" or (dtype.kind == "f" and not ordered))
 
 
-def atomic_method(device: Device, operation: str, dtype: DType) -> str:
+def atomic_methods(device: Device, operation: str, dtype: DType) -> list[str]:
+    """The fastest first. The last is portable."""
     if dtype.kind in "iu":
-        return _BUILT_INS.get((operation, dtype.itemsize), "swap")
-    return "nvidia" if operation == "add" and device._nvidia >= 60 else "swap"
+        return [_BUILT_INS.get((operation, dtype.itemsize), "swap")]
+    return ["nvidia", "swap"] if operation == "add" and device._nvidia >= 60 else ["swap"]

@@ -126,6 +126,11 @@ class Expression(NamedTuple):
     def types(self) -> set[CType]:
         return {value.type for value in self.inputs} | {step.type for step in self.steps}
 
+    @property
+    def zero_scalars(self) -> list[bytes]:
+        """A value for each scalar input, for a trial launch."""
+        return [value.type.pack(0) for value in self.inputs if value.kind == "scalar"]
+
     def arguments(self, operands: Sequence[Any]) -> list[Any]:
         """What the kernel's `parameters` take, for one array or scalar an input. A scalar may be packed already."""
         arguments: list[Any] = []

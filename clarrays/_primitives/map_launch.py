@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 from clarrays._core.dtypes import computed_as
@@ -16,7 +18,7 @@ from clarrays._primitives.walk import (
     streaming_lanes,
 )
 from clarrays._runtime.device import GROUP_SIZE, Device
-from clarrays._runtime.programs import Kernel, program
+from clarrays._runtime.programs import Kernel, first_working, program
 
 # Rows and columns, by the most bytes of staged operands for each element that 32 KB then holds.
 _TILE_BY_BYTES = {4: (64, 64), 8: (32, 64), 28: (32, 32)}
@@ -32,6 +34,11 @@ class Launch(NamedTuple):
     group: tuple[int, ...]
     structs: tuple[bytes, ...]
 
+    def tried_out(self, scalars: Sequence[bytes] = ()) -> Launch:
+        """This launch, after `Kernel.try_out`."""
+        self.kernel.try_out(self.group[0], [*scalars, *self.structs])
+        return self
+
 
 class Tile(NamedTuple):
     rows: int
@@ -41,12 +48,17 @@ class Tile(NamedTuple):
 
 def choose_launch(device: Device, name: str, expression: Expression, axes: Axes) -> Launch:
     """`axes` has the strides of the expression's strided inputs and then the results', in the results' order."""
+    row_axis, tile = (0, None) if device._serial else _transposition(expression, axes)
+    form = partial(_launch, device, name, expression, axes, row_axis)
+    return first_working([partial(form, tile)] if tile else [], partial(form, None))
+
+
+def _launch(device: Device, name: str, expression: Expression, axes: Axes, row_axis: int, tile: Tile | None) -> Launch:
     wide = axes.is_wide
     widest = max(value.type.dtype.itemsize for value in [*expression.arrays, *expression.results])
     lanes = streaming_lanes(device, axes.rank, widest)
     while not device._serial and lanes > 1 and lanes * len(expression.arrays) > MOST_LOADS_IN_FLIGHT:
         lanes //= 2
-    row_axis, tile = (0, None) if device._serial else _transposition(expression, axes)
     built = program(
         device,
         "map",
@@ -59,9 +71,11 @@ def choose_launch(device: Device, name: str, expression: Expression, axes: Axes)
         tile=tile,
     )
     if tile and min(axes.shape[row_axis], axes.shape[-1]) >= _SHORTEST_TILED_SIDE:
-        return _tiled_launch(built.kernel(f"{name}_tiled"), axes, row_axis, tile)
-    walk = axes.streaming_walk(device, wide, lanes)
-    return Launch(built.kernel(name), *launch_shape(device, walk.pieces, lanes), (walk.struct,))
+        launch = _tiled_launch(built.kernel(f"{name}_tiled"), axes, row_axis, tile)
+    else:
+        walk = axes.streaming_walk(device, wide, lanes)
+        launch = Launch(built.kernel(name), *launch_shape(device, walk.pieces, lanes), (walk.struct,))
+    return launch.tried_out(expression.zero_scalars)
 
 
 def _transposition(expression: Expression, axes: Axes) -> tuple[int, Tile | None]:

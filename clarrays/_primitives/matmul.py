@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from clarrays._core.array import CLArray, allocate
@@ -18,10 +19,12 @@ from clarrays._primitives.map import MapPlan, map_op
 from clarrays._primitives.map_launch import Launch
 from clarrays._primitives.matmul_forms import (
     AnyTiling,
-    choose_tiling,
+    atomic_forms,
+    choose_tilings,
     dots_launch,
     has_long_k,
     k_per_part,
+    product_launch,
     tiled_launch,
     vector_widths,
 )
@@ -36,7 +39,7 @@ class Matmul(Bilinear):
 
     dtype: DType
     ordered: bool = False  # sum in a fixed order
-    tiling: AnyTiling | None = None  # forced, for tuning
+    tiling: AnyTiling | None = None  # forced, for tuning: it gives way to no other
 
     def __str__(self) -> str:
         return "matmul"
@@ -84,25 +87,28 @@ class _Plan:
         # The parts of a long k meet in a temporary, but in a user's `out` only by atomics or not at all.
         can_add = result.dtype == op.dtype and can_be_atomic(device, op.dtype, op.ordered)
         may_split = has_long_k(device, problem) and (can_add or not is_users)
-        self._tiling = op.tiling or choose_tiling(device, problem, may_split)
+        self._forced, self._tilings = op.tiling, partial(choose_tilings, device, problem, may_split)
+        tiling = op.tiling or next(self._tilings(), None)
         self._sum: Launch | None = None
         self._clear: MapPlan | None = None
-        depth = k_per_part(device, problem, self._tiling) if may_split else problem.k
+        depth = k_per_part(device, problem, tiling) if may_split else problem.k
         if depth < problem.k and is_users:
             problem, self._clear = problem.in_accumulating_parts(depth), map_op(COPY).plan(device, [int], result)
         elif depth < problem.k:
             problem, total = problem.in_separate_parts(depth)
             self._sum = dots_launch(device, total, only_sums=True)
-        self._problem, self._widths = problem, vector_widths(device, problem, self._tiling)
+        self._problem, self._widths = problem, vector_widths(device, problem, tiling)
         self._launches: dict[tuple[int, int], Launch] = {}  # by the widths that the offsets allow
 
     def _launch(self, a: CLArray, b: CLArray) -> Launch:
         a_width, b_width = self._widths
         widths = 1 if a._offset % a_width else a_width, 1 if b._offset % b_width else b_width
         if widths not in self._launches:
-            device, problem, tiling = self._device, self._problem, self._tiling
+            device, problem = self._device, self._problem
             self._launches[widths] = (
-                tiled_launch(device, problem, tiling, widths) if tiling else dots_launch(device, problem)
+                tiled_launch(device, problem, self._forced, widths, atomic_forms(device, problem)[0])
+                if self._forced
+                else product_launch(device, problem, self._tilings(), widths)
             )
         return self._launches[widths]
 

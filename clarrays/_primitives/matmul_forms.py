@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple, TypeAlias
 
 from clarrays._core.dtypes import computed_as
-from clarrays._primitives.atomics import atomic_method
+from clarrays._primitives.atomics import atomic_methods
 from clarrays._primitives.c_types import CType
 from clarrays._primitives.map_launch import Launch
 from clarrays._primitives.matmul_problem import Problem, Side
 from clarrays._primitives.matmul_source import Factor, Product
-from clarrays._primitives.matmul_tilings import SPEED_BY_ROLE, Tiling, WarpTiling, cpu_width, tilings, warp_tilings
+from clarrays._primitives.matmul_tilings import SPEED_BY_ROLE, Tiling, WarpTiling, cpu_width, tiling_sets, warp_tilings
 from clarrays._primitives.walk import (
     CPU_VECTOR_WIDTH,
     ceil_div,
@@ -24,7 +24,7 @@ from clarrays._primitives.walk import (
     round_up,
 )
 from clarrays._runtime.device import GROUP_SIZE, Device
-from clarrays._runtime.programs import program
+from clarrays._runtime.programs import first_working, program
 
 AnyTiling: TypeAlias = Tiling | WarpTiling
 
@@ -38,20 +38,22 @@ _LONG_K, _LONG_K_RATIO, _LONG_CPU_K = 2048, 8, 2**16
 _SHORTEST_PART, _GROUPS_PER_COMPUTE_UNIT = 256, 2
 
 
-def choose_tiling(device: Device, problem: Problem, may_split: bool) -> AnyTiling | None:
-    """The tiling that should finish first, or None if each result is best computed on its own."""
+def choose_tilings(device: Device, problem: Problem, may_split: bool) -> Iterator[AnyTiling]:
+    """The tiling that should finish first, then ever plainer ones. None where each result is best computed alone."""
     m, n = problem.a.rows, problem.b.rows
     is_read_along_rows = (problem.a if n == 1 else problem.b).runs_along_k
     if min(m, n) == 1 and (is_read_along_rows or not device._serial):
-        return None
+        return
     if max(m, n) <= _TINY and not device._serial:
-        return None
-    by_role: Mapping[str, AnyTiling] = tilings(device, problem.dtype)
-    if device._serial:
-        return by_role["large"]
-    if min(m, n) > 32 and problem.a.dtype == problem.b.dtype == problem.dtype:
-        by_role = warp_tilings(device, problem.dtype) or by_role
+        return
+    suits_warps = min(m, n) > 32 and problem.a.dtype == problem.b.dtype == problem.dtype
+    if suits_warps and not device._serial and (for_warps := warp_tilings(device, problem.dtype)):
+        yield _fastest(device, problem, may_split, for_warps)
+    for by_role in tiling_sets(device, problem.dtype):
+        yield by_role["large"] if device._serial else _fastest(device, problem, may_split, by_role)
 
+
+def _fastest(device: Device, problem: Problem, may_split: bool, by_role: Mapping[str, AnyTiling]) -> AnyTiling:
     def time(role: str, tiling: AnyTiling) -> float:
         """For the busiest compute unit. Too few work-items on one cannot hide their waits."""
         tiles = _tiles(problem, tiling)
@@ -83,7 +85,7 @@ def k_per_part(device: Device, problem: Problem, tiling: AnyTiling | None) -> in
     elif device._serial:
         parts, shortest = 1024 * device.compute_units // problem.outputs, _LONG_CPU_K // 8
     else:
-        team = _team(device, problem).size
+        team = _team(device, problem, _LARGE_GROUP).size
         parts = _DOT_ITEMS_PER_COMPUTE_UNIT * device.compute_units // (2 * problem.outputs * team)
         shortest = max(4 * team * _DOT_LANES, _SHORTEST_PART)
     return min(max(round_up(ceil_div(problem.k, parts or 1), 64), shortest), problem.k)
@@ -107,14 +109,38 @@ def vector_widths(device: Device, problem: Problem, tiling: AnyTiling | None) ->
     return width(0, problem.a, tiling.tile_m), width(1, problem.b, tiling.tile_n)
 
 
-def tiled_launch(device: Device, problem: Problem, tiling: AnyTiling, widths: tuple[int, int]) -> Launch:
+def product_launch(device: Device, problem: Problem, choices: Iterable[AnyTiling], alignments: Sequence[int]) -> Launch:
+    """By the first of these tilings that the driver accepts, else by dot products.
+
+    Each factor's first element lies at a multiple of its alignment.
+    """
+    methods = atomic_forms(device, problem)
+
+    def optional() -> Iterator[Callable[[], Launch]]:
+        for tiling in choices:
+            yield from (partial(tiled_launch, device, problem, tiling, alignments, method) for method in methods)
+
+    return first_working(optional(), partial(dots_launch, device, problem))
+
+
+def atomic_forms(device: Device, problem: Problem) -> Sequence[str | None]:
+    return atomic_methods(device, "add", computed_as(problem.dtype)) if problem.accumulates else [None]
+
+
+def tiled_launch(
+    device: Device, problem: Problem, tiling: AnyTiling, alignments: Sequence[int], atomic: str | None
+) -> Launch:
+    widths = (
+        1 if alignment % width else width
+        for alignment, width in zip(alignments, vector_widths(device, problem, tiling), strict=True)
+    )
     a, b, wide, serial = problem.a, problem.b, problem.wide, device._serial
     first, second = (
         Factor.of(side.dtype, problem.dtype, side.runs_along_k and not serial, width)
         for side, width in zip((a, b), widths, strict=True)
     )
     width = cpu_width(computed_as(problem.dtype)) if serial else 1
-    product = _product(device, problem, first, second, problem.batch.rank)._replace(width=width)
+    product = _product(problem, first, second, problem.batch.rank, atomic)._replace(width=width)
     build = partial(program, device, product=product, tiling=tiling, wide=wide)
     if isinstance(tiling, WarpTiling):
         line_bytes = (max(side.row_stride, side.k_stride) * side.dtype.itemsize for side in (a, b))
@@ -128,13 +154,12 @@ def tiled_launch(device: Device, problem: Problem, tiling: AnyTiling, widths: tu
         sizes += [tiles, *division(tiles, wide)]
     group = 1 if serial else tiling.group_size
     structs = problem.batch.walk(wide).struct, pack(sizes, wide)
-    return Launch(kernel, (_tiles(problem, tiling) * group,), (group,), structs)
+    return Launch(kernel, (_tiles(problem, tiling) * group,), (group,), structs).tried_out()
 
 
-def _product(device: Device, problem: Problem, a: Factor, b: Factor | None, batch_rank: int) -> Product:
+def _product(problem: Problem, a: Factor, b: Factor | None, batch_rank: int, atomic: str | None) -> Product:
     is_part = problem.k_per_part < problem.k  # which is not rounded to float16 before it is summed
     dtype = computed_as(problem.dtype) if is_part else problem.dtype
-    atomic = atomic_method(device, "add", dtype) if problem.accumulates else None
     return Product(a, b, CType(problem.out_dtype), dtype, batch_rank, atomic=atomic)
 
 
@@ -144,7 +169,7 @@ class _Team(NamedTuple):
     group: int
 
 
-def _team(device: Device, problem: Problem) -> _Team:
+def _team(device: Device, problem: Problem, largest_group: int) -> _Team:
     if device._serial:
         return _Team(1, True, group_size(device))
     elements, group = problem.as_elements(), group_size(device)
@@ -154,7 +179,7 @@ def _team(device: Device, problem: Problem) -> _Team:
     size = group
     if not adjacent:
         # The wider the stretch of a row that a group reads, the faster, so long as most compute units have a group.
-        group = _LARGE_GROUP if device.max_group_size >= _LARGE_GROUP and device.kind == "gpu" else group
+        group = largest_group if device.max_group_size >= largest_group and device.kind == "gpu" else group
         stretch = next_power_of_two(elements.size // device.compute_units)
         side_by_side = min(max(stretch, _SIDE_BY_SIDE), _SIDE_BY_SIDE * group // GROUP_SIZE)
         size = group // min(next_power_of_two(elements.size), side_by_side)
@@ -166,14 +191,26 @@ def _team(device: Device, problem: Problem) -> _Team:
 
 
 def dots_launch(device: Device, problem: Problem, *, only_sums: bool = False) -> Launch:
-    elements, team = problem.as_elements(), _team(device, problem)
+    groups = [_LARGE_GROUP, GROUP_SIZE] if _team(device, problem, _LARGE_GROUP).group > GROUP_SIZE else [GROUP_SIZE]
+    *faster, plainest = (
+        partial(_dots_in_groups, device, problem, group, atomic, only_sums)
+        for group in groups
+        for atomic in atomic_forms(device, problem)
+    )
+    return first_working(faster, plainest)
+
+
+def _dots_in_groups(
+    device: Device, problem: Problem, largest_group: int, atomic: str | None, only_sums: bool
+) -> Launch:
+    elements, team = problem.as_elements(), _team(device, problem, largest_group)
     total, group = computed_as(problem.dtype), team.group
     a = Factor.of(total, total) if only_sums else Factor.of(problem.a.dtype, problem.dtype)
     b = None if only_sums else Factor.of(problem.b.dtype, problem.dtype)
     kernel = program(
         device,
         "matmul_dots",
-        product=_product(device, problem, a, b, elements.rank),
+        product=_product(problem, a, b, elements.rank, atomic),
         wide=problem.wide,
         lanes=4 * CPU_VECTOR_WIDTH if device._serial else _DOT_LANES * 4 // max(total.itemsize, 4),
         group_size=group,
@@ -181,4 +218,4 @@ def dots_launch(device: Device, problem: Problem, *, only_sums: bool = False) ->
     shifts = (0, log2(team.size)) if team.adjacent else (log2(group // team.size), 0)
     sizes = [problem.k, problem.k_per_part, problem.a.k_stride, problem.b.k_stride, log2(team.size), *shifts]
     structs = elements.walk(problem.wide).struct, pack(sizes, problem.wide)
-    return Launch(kernel, (round_up(elements.size * team.size, group),), (group,), structs)
+    return Launch(kernel, (round_up(elements.size * team.size, group),), (group,), structs).tried_out()

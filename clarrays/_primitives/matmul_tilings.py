@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -144,6 +144,15 @@ def default_tilings(device: Device, total: DType) -> dict[str, Tiling]:
 def tilings(device: Device, dtype: DType) -> dict[str, Tiling]:
     total = computed_as(dtype)
     return default_tilings(device, total) | _tuned(device).get(total.name, {})
+
+
+def tiling_sets(device: Device, dtype: DType) -> Iterator[dict[str, Tiling]]:
+    """The sets of tilings by role, from the fastest to the plainest."""
+    total = computed_as(dtype)
+    yield tilings(device, dtype)
+    yield default_tilings(device, total)
+    if not device._serial:
+        yield _GPU[max(total.itemsize, 4)]
 
 
 def warp_tilings(device: Device, dtype: DType) -> Mapping[str, WarpTiling]:

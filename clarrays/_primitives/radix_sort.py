@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +17,7 @@ from clarrays._primitives.c_types import CType, raw_type
 from clarrays._primitives.walk import ceil_div, division, index_dtype, pack, round_up
 from clarrays._runtime.device import GROUP_SIZE, Device
 from clarrays._runtime.memory import Buffer
-from clarrays._runtime.programs import program
+from clarrays._runtime.programs import Kernel, first_working, program
 
 _DIGIT_BITS = 8
 _VOTES = 70  # the compute capability for `nvidia/teams.mako`
@@ -58,21 +58,10 @@ class RadixSort:
         rows, length = shape
         widest, group = max(dtype.itemsize, 8 if wide and has_payload else 4), 1 if device._serial else GROUP_SIZE
         tile = (_WIDE_STAGED_BYTES if wide else _STAGED_BYTES) // widest
-        built = program(
-            device,
-            "radix_sort",
-            keys=Keys.of(dtype),
-            wide=wide,
-            has_payload=has_payload,
-            lanes=tile // GROUP_SIZE,
-            staged=CType(np.dtype(f"u{widest}")),
-            votes=device._nvidia >= _VOTES,
-            group_size=group,
-        )
         shares = ceil_div(_CHUNKS_PER_COMPUTE_UNIT * device.compute_units, rows)
         chunk_length = _CPU_CHUNK if device._serial else round_up(ceil_div(length, shares), tile)
         chunks = ceil_div(length, chunk_length)
-        self._device, self._count, self._move = device, built.kernel("radix_count"), built.kernel("radix_move")
+        self._device = device
         self._sizes = (rows * chunks * group,), (group,)
         counts_alone = device._serial and chunks == 1
         self._counts = None if counts_alone else contiguous(index_dtype(wide), (rows << _DIGIT_BITS, chunks))
@@ -81,6 +70,24 @@ class RadixSort:
             for shift in range(0, max(bits, 1), _DIGIT_BITS)
         ]
         self._nbytes = [rows * length * each.itemsize for each in [dtype, index_dtype(wide)][: 1 + has_payload]]
+
+        def kernels(votes: bool) -> tuple[Kernel, Kernel]:
+            built = program(
+                device,
+                "radix_sort",
+                keys=Keys.of(dtype),
+                wide=wide,
+                has_payload=has_payload,
+                lanes=tile // GROUP_SIZE,
+                staged=CType(np.dtype(f"u{widest}")),
+                votes=votes,
+                group_size=group,
+            )
+            built.kernel("radix_move").try_out(group, self._passes[:1])
+            return built.kernel("radix_count"), built.kernel("radix_move")
+
+        faster = [partial(kernels, votes=True)] if device._nvidia >= _VOTES else []
+        self._count, self._move = first_working(faster, partial(kernels, votes=False))
 
     def _running_counts(self, values: Buffer, offset: int, struct: bytes) -> Buffer:
         if self._counts is None:

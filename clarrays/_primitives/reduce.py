@@ -132,6 +132,11 @@ class ReducePlan:
         self._clear = built.kernel(f"{name}_clear") if atomic else None
         return passes
 
+    def try_out(self) -> None:
+        """Build the kernels now, and try out the one that evaluates the expression."""
+        for stage in self._passes[:1]:
+            stage.kernel.try_out(stage.group[0], [*self.expression.zero_scalars, self.identity, *stage.structs])
+
     def run(self, inputs: Sequence[Any], out: CLArray | None) -> CLArray:
         device, outputs = self._device, self.result.size
         memory = device._queue.memory

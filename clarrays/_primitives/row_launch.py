@@ -48,4 +48,5 @@ def row_launch(device: Device, name: str, expression: Expression, axes: Axes) ->
         group_size=group_size(device, lanes),
     )
     structs = rows.walk(wide).struct, pack([length, log2(team), *strides], wide)
-    return Launch(built.kernel(name), *launch_shape(device, rows.size * team, lanes), structs)
+    launch = Launch(built.kernel(name), *launch_shape(device, rows.size * team, lanes), structs)
+    return launch.tried_out(expression.zero_scalars)

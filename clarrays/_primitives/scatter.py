@@ -16,7 +16,7 @@ from clarrays._primitives.expression import Expression, ExpressionBuilder
 from clarrays._primitives.gather import gather
 from clarrays._primitives.indexed import Indexed
 from clarrays._primitives.reduce import Reduction
-from clarrays._primitives.scatter_atomic import AtomicPlan
+from clarrays._primitives.scatter_atomic import atomic_plan
 from clarrays._primitives.scatter_sorted import SortedPlan
 from clarrays._primitives.walk import (
     Axes,
@@ -57,7 +57,7 @@ class Scatter(Op):
             return SortedPlan(device, self.reduction, expression, indexed, axes)
         axes = Axes(shape, axes.strides[0 if expression.strided else 1 :]).merged()
         if self.reduction:
-            return AtomicPlan(device, self.reduction, expression, indexed, axes)
+            return atomic_plan(device, self.reduction, expression, indexed, axes)
         return _AssignPlan(device, expression, indexed, axes)
 
     def gradient_reads(self, wanted: Collection[int], count: int) -> Collection[int]:

@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from clarrays._core.array import CLArray, array_arguments
-from clarrays._primitives.atomics import atomic_method
+from clarrays._primitives.atomics import atomic_methods
 from clarrays._primitives.c_types import CType
 from clarrays._primitives.expression import Expression
 from clarrays._primitives.indexed import Indexed
 from clarrays._primitives.reduce import Reduction
 from clarrays._primitives.walk import CPU_LANES, Axes, ceil_div, division, launch_shape, log2, pack
 from clarrays._runtime.device import GROUP_SIZE, Device
-from clarrays._runtime.programs import program
+from clarrays._runtime.programs import first_working, program
 
 _CPU_PIECES_PER_ITEM = 256
 _STRIP_WIDTH = 32
@@ -27,10 +28,20 @@ def _replicas(updates: int, span: int, method: str) -> int:
     return 1 << log2(min(room // span, _MOST_REPLICAS) or 1) if updates >= _UPDATES_WORTH_REPLICAS else 1
 
 
-class AtomicPlan:
-    def __init__(self, device: Device, reduction: Reduction, values: Expression, indexed: Indexed, axes: Axes) -> None:
+def atomic_plan(device: Device, reduction: Reduction, values: Expression, indexed: Indexed, axes: Axes) -> _Plan:
+    *faster, portable = (
+        partial(_Plan, device, reduction, values, indexed, axes, method)
+        for method in atomic_methods(device, reduction.combine.name, indexed.table.dtype)
+    )
+    return first_working(faster, portable)
+
+
+class _Plan:
+    def __init__(
+        self, device: Device, reduction: Reduction, values: Expression, indexed: Indexed, axes: Axes, method: str
+    ) -> None:
         table, wide = indexed.table, axes.is_wide or indexed.is_wide
-        method, name = atomic_method(device, reduction.combine.name, table.dtype), f"scatter_{reduction.combine.name}"
+        name = f"scatter_{reduction.combine.name}"
         # A GPU has as many lanes as 32 KB of local memory holds the chains of.
         lanes, group = (
             (CPU_LANES, 1) if device._serial else (8 if table.dtype.itemsize == 4 and not wide else 4, GROUP_SIZE)
@@ -64,6 +75,7 @@ class AtomicPlan:
         self._span, self._replicated = span, span * replicas if replicas > 1 else 0
         self._spread = [CType(table.dtype).pack(reduction.exact_identity(table.dtype)), spread]
         self._structs = [walk.struct, indexed.struct(wide)]
+        built.kernel(name).try_out(group, [*values.zero_scalars, *self._spread, *self._structs])
 
     def run(self, inputs: Sequence[Any], out: CLArray | None) -> CLArray:
         assert out is not None

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from clarrays._core.array import CLArray, allocate, array_arguments
@@ -17,7 +18,7 @@ from clarrays._primitives.map import map_op
 from clarrays._primitives.matmul_source import Factor, Product
 from clarrays._primitives.scalar import COPY
 from clarrays._primitives.sparse_pattern import Pattern
-from clarrays._primitives.spmm_forms import choose
+from clarrays._primitives.spmm_forms import Choice, choose
 from clarrays._primitives.walk import (
     any_is_wide,
     ceil_div,
@@ -29,7 +30,7 @@ from clarrays._primitives.walk import (
     pack,
 )
 from clarrays._runtime.device import Device
-from clarrays._runtime.programs import program
+from clarrays._runtime.programs import first_working, program
 
 _MOST_PLANS = 64  # for one pattern
 _LONG_TEAM = 32
@@ -99,7 +100,13 @@ class _Spmm(_SparseOp):
 
     def plan(self, device: Device, inputs: Sequence[Any], out: Layout | None) -> Plan:
         x = inputs[1]
-        return _SpmmPlan(device, self, x, out or contiguous(x.dtype, (self.pattern.shape[0], x.shape[1])))
+        result = out or contiguous(x.dtype, (self.pattern.shape[0], x.shape[1]))
+        if not (self.pattern.blocks and result.size):
+            return _ZerosPlan(device, result)
+        choice = partial(choose, device, self.pattern, x, self.is_aligned, self.padded)
+        best, plain = choice(may_stage=True), choice(may_stage=False)
+        form = partial(_SpmmPlan, device, self.pattern, x, result)
+        return first_working([partial(form, best)] if best != plain else [], partial(form, plain))
 
     def backward(self, call: Backward, gradient: CLArray) -> None:
         data, x = self.conjugated_inputs(call)
@@ -127,15 +134,19 @@ def _product(dtype: DType, out: DType, width: int = 1) -> Product:
     return Product(Factor.of(dtype, dtype), None, CType(out), dtype, 0, width)
 
 
+class _ZerosPlan:
+    def __init__(self, device: Device, result: Layout) -> None:
+        self.result, self._device, self._clear = result, device, map_op(COPY).plan(device, [int], result)
+
+    def run(self, inputs: Sequence[Any], out: CLArray | None) -> CLArray:
+        return self._clear.run([0], allocate(self._device, self.result) if out is None else out)
+
+
 class _SpmmPlan:
-    def __init__(self, device: Device, op: _Spmm, x: Layout, result: Layout) -> None:
-        pattern, columns = op.pattern, x.shape[1]
+    def __init__(self, device: Device, pattern: Pattern, x: Layout, result: Layout, choice: Choice) -> None:
         self._device, self.result = device, result
-        self._clear = None if pattern.blocks and result.size else map_op(COPY).plan(device, [int], result)
-        if self._clear:
-            return
         wide, tasks = pattern.is_wide or any_is_wide(x, result), pattern.tasks
-        form, width, team = choose(device, pattern, x, op.is_aligned, op.padded)
+        (form, width, team), columns = choice, x.shape[1]
         built = program(
             device,
             "spmm",
@@ -165,6 +176,7 @@ class _SpmmPlan:
             built.kernel(f"spmm_{form.name}"),
             ((groups * tiles * form.group_size,), (form.group_size,)),
         )
+        self._kernel.try_out(form.group_size, [self._struct])
         self._pattern = buffers(*(tasks[:3] if tasks else [pattern.indptr] * 3), pattern.indices)
         self._partial_bytes = 0
         if tasks:
@@ -177,8 +189,6 @@ class _SpmmPlan:
 
     def run(self, inputs: Sequence[Any], out: CLArray | None) -> CLArray:
         result = allocate(self._device, self.result) if out is None else out
-        if self._clear:
-            return self._clear.run([0], result)
         partials, target = self._device._queue.memory.allocate(self._partial_bytes), array_arguments(result)
         self._kernel.launch(*self._sizes, [*self._pattern, *array_arguments(*inputs), partials, *target, self._struct])
         if self._partial_bytes:

@@ -51,10 +51,10 @@ def _staged_blocks(pattern: Pattern, dtype: DType) -> int:
     return min(_STAGED_BYTES // (pattern.block[0] * pattern.block[1] * dtype.itemsize), 128)
 
 
-def choose(device: Device, pattern: Pattern, x: Layout, is_aligned: bool, padded: bool) -> Choice:
-    """With `padded`, entries are staged in local memory whatever the pattern, if a block fits there."""
+def choose(device: Device, pattern: Pattern, x: Layout, is_aligned: bool, padded: bool, may_stage: bool) -> Choice:
+    """With `padded`, entries are staged in local memory whatever the pattern, if they may be and a block fits."""
     (rows, columns), dtype = pattern.block, x.dtype
-    staged = _staged_blocks(pattern, dtype)
+    staged = _staged_blocks(pattern, dtype) if may_stage else 0
     if x.shape[1] == 1 and not (padded and staged):
         length = ceil_div(int(min(pattern.mean_length, pattern.segment_length) * columns), _ENTRIES_PER_ITEM)
         enough = next_power_of_two(_ITEMS_PER_COMPUTE_UNIT * device.compute_units // (2 * pattern.shape[0]))

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import re
 import sqlite3
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from contextvars import ContextVar
 from functools import lru_cache
 from operator import itemgetter
-from typing import Any
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 import pyopencl as cl
@@ -24,6 +25,34 @@ DriverError = cl.Error
 _SIGNATURE = re.compile(r"void\s+(\w+)\s*\(([^)]*)\)\s*\{")
 _COMMENT = re.compile(r"//.*")
 _RAW_BYTES = np.dtype("V")
+_MOST_ITEMS = 2**32 - 1  # that ROCm takes in one launch
+
+_Range: TypeAlias = tuple[tuple[int, ...], tuple[int, ...], tuple[int, ...] | None]  # items, group and offset
+_Made = TypeVar("_Made")
+
+_is_optional = ContextVar("clarrays_form_is_optional", default=False)
+
+
+class Refusal(Exception):
+    """The driver cannot build or run an optional kernel."""
+
+
+def first_working(optional: Iterable[Callable[[], _Made]], plainest: Callable[[], _Made]) -> _Made:
+    """What the first of an operation's forms makes, of those that the driver accepts.
+
+    A form builds its programs and calls `Kernel.try_out`. The driver is asked once about each, and its refusal is
+    remembered. The plainest form gets no trial, so that its errors reach the user.
+    """
+    for form in optional:
+        before = _is_optional.get()
+        try:
+            _is_optional.set(True)
+            return form()
+        except (Refusal, cl.Error):
+            continue
+        finally:
+            _is_optional.set(before)
+    return plainest()
 
 
 def build_log(error: cl.Error) -> str:
@@ -35,7 +64,7 @@ class Program:
     """A built template, and those of its kernels that have been asked for."""
 
     def __init__(self, device: Device, source: str) -> None:
-        self.queue = device._queue
+        self.device, self.queue = device, device._queue
         self.source = source
         self.built = self.queue.build(source)
         self._kernels: dict[str, Kernel] = {}
@@ -54,27 +83,41 @@ class Program:
 @lru_cache(maxsize=2048)
 def program(device: Device, template: str, **parameters: Hashable) -> Program:
     """The template `kernels/<template>.mako`, rendered and built for `device`."""
-    return Program(device, render(template, serial=device._serial, **parameters))
+    source = render(template, serial=device._serial, **parameters)
+    built = _optional_program(device, source) if _is_optional.get() else Program(device, source)
+    if built is None:
+        raise Refusal
+    return built
+
+
+@lru_cache(maxsize=256)
+def _optional_program(device: Device, source: str) -> Program | None:
+    try:
+        return Program(device, source)
+    except cl.Error:
+        return None
 
 
 class Kernel:
     """Takes a buffer for each pointer, a Python int for each `offset_t`, and `bytes` for anything else."""
 
     def __init__(self, program: Program, name: str) -> None:
-        self._name = name
+        self._name, self._device = name, program.device
         self._source, self._built, self._queue = program.source, program.built, program.queue
         self._kernel = cl.Kernel(program.built, name)
         parameters = dict(_SIGNATURE.findall(_COMMENT.sub("", program.source)))[name].split(",")
         dtypes = [None if "*" in text else np.int64 if "offset_t" in text else _RAW_BYTES for text in parameters]
         self._kernel.set_scalar_arg_dtypes(dtypes)
+        self._dtypes = dtypes
         self._pointers = [place for place, dtype in enumerate(dtypes) if dtype is None]
         self._values_of = itemgetter(*(place for place, dtype in enumerate(dtypes) if dtype is not None))
         self._values: Any = None  # the arguments other than buffers that the kernel holds now
+        self._runs: bool | None = None  # unknown until it is tried out
 
     def launch(self, items: tuple[int, ...], group: tuple[int, ...], arguments: list[Any]) -> None:
         """Enqueue `items` work-items in groups of `group`."""
-        if active_profiles.get():
-            return self._launch_timed(items, group, arguments)
+        if active_profiles.get() or items[0] > _MOST_ITEMS:
+            return self._launch_unusual(items[0], group[0], arguments)
         queue, kernel, values = self._queue, self._kernel, self._values_of(arguments)
         with queue.lock:
             if values == self._values:
@@ -88,17 +131,74 @@ class Kernel:
                 kernel.set_args(*arguments)
                 self._values = values
             event = enqueue_nd_range_kernel(queue.commands, kernel, items, group)
+            if queue.needs_flush:
+                queue.commands.flush()
         queue.launches_left_in_batch -= 1
         if queue.launches_left_in_batch <= 0:
             queue.end_batch(event)
 
-    def _launch_timed(self, items: tuple[int, ...], group: tuple[int, ...], arguments: list[Any]) -> None:
-        self._queue.finish()  # nothing else orders the two queues
+    def _launch_unusual(self, items: int, group: int, arguments: list[Any]) -> None:
+        """A launch that is profiled, or too large to be one."""
+        queue, profiles = self._queue, active_profiles.get()
+        kernel, ranges = self._parts(items, group)
+        if profiles:
+            queue.finish()  # nothing else orders the two queues
+        commands = queue.timed_commands if profiles else queue.commands
+        events = kernel._enqueue(commands, ranges, arguments)
+        if profiles:
+            events[-1].wait()
+            seconds = sum(event.profile.end - event.profile.start for event in events) * 1e-9
+            for profile in profiles:
+                profile.kernels.append(KernelRun(self._name, kernel._source, seconds, kernel._built))
+        else:
+            queue.end_batch(events[-1])
+
+    def _parts(self, items: int, group: int) -> tuple[Kernel, list[_Range]]:
+        """The kernel and the launches that together are `items` work-items of this one."""
+        if items <= _MOST_ITEMS:
+            return self, [((items,), (group,), None)]
+        groups = _MOST_ITEMS // group
+        kernel = program(self._device, "in_parts", source=self._source, groups=groups).kernel(self._name)
+        sizes = (min(left, groups * group) for left in range(items, 0, -groups * group))
+        return kernel, [((size, 1), (group, 1), (0, part)) for part, size in enumerate(sizes)]
+
+    def _enqueue(self, commands: cl.CommandQueue, ranges: list[_Range], arguments: list[Any]) -> list[cl.Event]:
         with self._queue.lock:
             self._values = None
             self._kernel.set_args(*arguments)
-            event = enqueue_nd_range_kernel(self._queue.timed_commands, self._kernel, items, group)
+            events = [enqueue_nd_range_kernel(commands, self._kernel, *each) for each in ranges]
+            commands.flush()
+        return events
+
+    def try_out(self, group: int, values: Sequence[bytes]) -> None:
+        """Inside an optional form of `first_working`, raise `Refusal` unless the driver runs this kernel.
+
+        `values` are the arguments other than pointers and offsets, of which only the lengths count. The trial is one
+        group with every argument zero, and the kernel must then touch no memory.
+        """
+        if not _is_optional.get():
+            return
+        if self._runs is None:
+            try:
+                self._runs = self._is_within_limits(group) and self._completes_idle(group, values)
+            except cl.Error:
+                self._runs = False
+        if not self._runs:
+            raise Refusal
+
+    def _is_within_limits(self, group: int) -> bool:
+        device, info = self._device, cl.kernel_work_group_info
+        if device.platform.startswith("NVIDIA CUDA"):
+            return True  # it runs larger groups, and with more local memory, than it reports
+        return (
+            self._kernel.get_work_group_info(info.WORK_GROUP_SIZE, device._handle) >= group
+            and self._kernel.get_work_group_info(info.LOCAL_MEM_SIZE, device._handle) <= device.local_memory_bytes
+        )
+
+    def _completes_idle(self, group: int, values: Sequence[bytes]) -> bool:
+        zeros = (bytes(len(value)) for value in values)
+        arguments = [None if dtype is None else next(zeros) if dtype is _RAW_BYTES else 0 for dtype in self._dtypes]
+        # On the second queue, so as not to wait for the work that is under way.
+        (event,) = self._enqueue(self._queue.timed_commands, [((group,), (group,), None)], arguments)
         event.wait()
-        seconds = (event.profile.end - event.profile.start) * 1e-9
-        for profile in active_profiles.get():
-            profile.kernels.append(KernelRun(self._name, self._source, seconds, self._built))
+        return event.command_execution_status == cl.command_execution_status.COMPLETE

@@ -18,6 +18,9 @@ from clarrays._runtime.profile import Transfer, active_profiles
 # The host runs at most twice this many launches ahead, so a loop that never reads stays in flat memory.
 _LAUNCHES_PER_BATCH = 512
 
+# These start a command as soon as it is enqueued. Others, such as rusticl and Intel's on Windows, wait for a flush.
+_PROMPT_PLATFORMS = ("NVIDIA CUDA", "Portable Computing Language")
+
 # Neither `warnings.catch_warnings` nor pyopencl's cache of kernel wrappers is safe across threads.
 building = Lock()
 
@@ -29,6 +32,7 @@ class Queue:
         pocl.prepare(handle)
         self._handle = handle
         self.has_own_memory = not handle.host_unified_memory
+        self.needs_flush = not handle.platform.name.startswith(_PROMPT_PLATFORMS)
         self._context = commands.context if commands else cl.Context([handle])  # Intel's queues do not keep it alive
         self.commands = commands or cl.CommandQueue(self._context)
         # One thread enqueues at a time. A kernel's arguments are its state until it is enqueued.
@@ -40,7 +44,7 @@ class Queue:
 
     @cached_property
     def timed_commands(self) -> cl.CommandQueue:
-        """A second queue for profiles, as time stamps make every launch dearer."""
+        """A second queue, for profiles and trial launches. Its time stamps make every launch dearer."""
         return cl.CommandQueue(self._context, self._handle, properties=cl.command_queue_properties.PROFILING_ENABLE)
 
     def finish(self) -> None:
@@ -121,6 +125,8 @@ class Queue:
         with self.lock:
             host = self._pinned_words.pop() if self._pinned_words else np.empty(1, np.int64)
             event = cl.enqueue_copy(self.commands, host, buffer, is_blocking=False)
+            if self.needs_flush:
+                self.commands.flush()
         _note_transfer("to_host", host.nbytes)
 
         def word() -> int:

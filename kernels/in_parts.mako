@@ -1,0 +1,15 @@
+## Another program's `source`, for work that takes several launches of `groups` groups each.
+##
+## A launch has its number as its offset along a second axis. An offset along the first would not do: get_group_id
+## ignores it, and drivers may keep it in 32 bits.
+static inline ulong group_in_all_parts(void)
+{
+    return (ulong)get_global_id(1) * ${groups}UL + get_group_id(0);
+}
+
+#undef get_group_id
+#undef get_global_id
+#define get_group_id(axis) group_in_all_parts()
+#define get_global_id(axis) (group_in_all_parts() * get_local_size(0) + get_local_id(0))
+
+${source}
