@@ -1,5 +1,6 @@
 import copy
 import gc
+import operator
 
 import numpy as np
 import pytest
@@ -234,3 +235,34 @@ def test_real_matrices(path, rng):
     scale = 2 * max(abs(host).sum(axis).max() for axis in (0, 1))
     assert_same(matrix @ x, host @ x, ulps=4, scale=scale)
     assert_same(y @ matrix, y @ host, ulps=4, scale=scale)
+
+
+@pytest.mark.parametrize("block", [None, (2, 2)])
+def test_scaling_in_place(rng, block):
+    host = messy(rng, 4, 5, block)
+    a = alias = ours(host)
+    data = a.data
+    a *= 3
+    a /= 2
+    assert a is alias
+    np.testing.assert_array_equal(data.get(), host.data * 1.5)
+    whole_numbers = ours(host.astype("int32"))
+    with pytest.raises(TypeError):
+        whole_numbers /= 2
+    assert whole_numbers.dtype == np.int32
+
+
+def test_comparisons_truth_length_and_hash_never_go_by_identity():
+    a = ours(sp.csr_array(np.eye(2, dtype="float32")))
+    for compare in (operator.eq, operator.ne, operator.lt, operator.le, operator.gt, operator.ge):
+        for other in (a, a.copy(), 0, np.eye(2), ca.asarray([1, 2])):
+            for pair in ((a, other), (other, a)):
+                with pytest.raises(TypeError, match="toarray"):
+                    compare(*pair)
+    assert a not in [None]
+    for function, error in [(bool, ValueError), (len, TypeError), (hash, TypeError)]:
+        for each in (a, a.get()):
+            with pytest.raises(error):
+                function(each)
+    for host in (sp.csr_array(np.float32([[0]])), sp.csr_array(np.float32([[2]]))):
+        assert bool(ours(host)) == bool(host)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NoReturn, Self
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -150,6 +150,39 @@ class SparseArray:
 
     def __truediv__(self, scalar: Any) -> Self:
         return self._of(self._pattern, self._blocks / scalar) if _is_scalar(scalar) else NotImplemented
+
+    def __imul__(self, scalar: Any) -> Self:
+        if not _is_scalar(scalar):
+            return NotImplemented
+        self._blocks *= scalar
+        return self
+
+    def __itruediv__(self, scalar: Any) -> Self:
+        if not _is_scalar(scalar):
+            return NotImplemented
+        self._blocks /= scalar
+        return self
+
+    def _refuse_comparison(self, other: object) -> NoReturn:
+        raise TypeError(
+            f"a {self.format}_array cannot be compared yet; compare toarray() on the device, or get() with SciPy"
+        )
+
+    def __eq__(self, other: object) -> bool:
+        return False if other is None else self._refuse_comparison(other)
+
+    __lt__ = __le__ = __gt__ = __ge__ = _refuse_comparison
+    __hash__ = None  # type: ignore[assignment]
+
+    def __bool__(self) -> bool:
+        if self.shape != (1, 1):
+            raise ValueError(
+                f"the truth value of a sparse array of shape {self.shape} is ambiguous; use nnz or data.any()"
+            )
+        return self.nnz != 0
+
+    def __len__(self) -> NoReturn:
+        raise TypeError("the length of a sparse array is ambiguous; use nnz or shape[0]")
 
     def __neg__(self) -> Self:
         return self._of(self._pattern, -self._blocks)
