@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Sequence
 from typing import Any
 
@@ -36,10 +37,21 @@ def device_of(operands: Sequence[Any]) -> Device | None:
 
 
 def taken_in(x: Any) -> Any:
-    """`x`, after telling any trace that it depends on this NumPy array's values."""
+    """Host data on its way in. Any trace is told that it depends on a NumPy array's values."""
+    # NumPy imports `ma` at first use, and until then there can be no masked array.
+    if (ma := sys.modules.get("numpy.ma")) and _holds(x, ma.MaskedArray):
+        raise TypeError("a masked array would lose its mask on the device; pass its filled() values")
     if isinstance(x, np.ndarray) and (trace := active_trace()):
         trace.hosts.append(x)
     return x
+
+
+def _holds(x: Any, kind: type) -> bool:
+    """Whether `x`, or anything in its nested lists and tuples, is of this kind."""
+    if not isinstance(x, list | tuple):
+        return isinstance(x, kind)
+    is_plain = SCALAR_TYPES.issuperset(map(type, x))
+    return not is_plain and any(_holds(item, kind) for item in x)
 
 
 def on_its_side(x: Any) -> Any:
@@ -54,8 +66,6 @@ def as_operands(operands: Sequence[Any], beside: CLArray | None = None) -> list[
 
 
 def _from_host(x: Any, device: Device | None) -> Any:
-    if isinstance(x, np.ndarray) and hasattr(x, "filled"):
-        raise TypeError("a masked array would lose its mask on the device; pass its filled() values")
     if isinstance(x, np.ndarray) and x.ndim == 0 and x.dtype.type in SCALAR_TYPES:
         return taken_in(x)[()]
     return ca.asarray(x, device=device)

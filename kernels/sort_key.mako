@@ -12,6 +12,8 @@ static inline bits_t key_of(bits_t x, bits_t flip)
     return size > ${infinity}UL ? ~(bits_t)0 : key ^ flip;
 % elif kind == "i":
     return x ^ SIGN ^ flip;
+% elif kind == "b":
+    return x ? ~flip : flip;  // any byte but zero is true
 % else:
     return x ^ flip;
 % endif

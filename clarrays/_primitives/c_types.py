@@ -50,7 +50,11 @@ class CType(NamedTuple):
         return f"{vector}.s{which:x}" if width > 1 else vector
 
     def load(self, pointer: str, index: str) -> str:
-        return f"vload_half(0, {pointer} + ({index}))" if self.dtype == FLOAT16 else f"{_term(pointer)}[{index}]"
+        if self.dtype == FLOAT16:
+            return f"vload_half(0, {pointer} + ({index}))"
+        element = f"{_term(pointer)}[{index}]"
+        # In memory any byte but zero is true, as in NumPy. In registers true is 1.
+        return f"(uchar)({element} != 0)" if self.dtype == BOOL else element
 
     def store(self, pointer: str, index: str, value: str) -> str:
         if self.dtype == FLOAT16:

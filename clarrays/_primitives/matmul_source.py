@@ -15,7 +15,13 @@ from clarrays._primitives.scalar import ScalarOp, promoted
 _MULTIPLY_ADD = ScalarOp(
     "multiply_add",
     promoted,
-    {"b": "(x & y) | z", "iu": "(U)x * (U)y + (U)z", "f": "fma(x, y, z)", "c": "complex_multiply(x, y) + z"},
+    # Factors that are read in vectors or from a sparse matrix skip `CType.load`, so true may be any byte but zero.
+    {
+        "b": "((x != 0) & (y != 0)) | z",
+        "iu": "(U)x * (U)y + (U)z",
+        "f": "fma(x, y, z)",
+        "c": "complex_multiply(x, y) + z",
+    },
     vectorises=True,
 )
 

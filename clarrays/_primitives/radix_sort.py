@@ -36,9 +36,7 @@ class Keys(NamedTuple):
     @staticmethod
     def of(dtype: DType) -> Keys:
         bits = raw_type(dtype)
-        return Keys(
-            bits, dtype.kind.replace("b", "u"), int(dtype.type(np.inf).view(bits.dtype)) if dtype.kind == "f" else 0
-        )
+        return Keys(bits, dtype.kind, int(dtype.type(np.inf).view(bits.dtype)) if dtype.kind == "f" else 0)
 
 
 class RadixSort:
