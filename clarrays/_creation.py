@@ -12,7 +12,7 @@ from numpy.typing import DTypeLike
 from clarrays._core.array import CLArray, allocate, upload
 from clarrays._core.bind import bind
 from clarrays._core.dtypes import FLOAT64, DType, computed_as, inferred, requested, requested_or_default
-from clarrays._core.layout import ShapeLike, as_order, as_shape, contiguous
+from clarrays._core.layout import ShapeLike, as_order, as_shape, contiguous, require_rank
 from clarrays._core.traced_number import TracedNumber, value_of
 from clarrays._core.upward import ca
 from clarrays._data_types import astype, axis_order, copyto
@@ -85,6 +85,7 @@ def array(
     device: DeviceLike | None = None,
 ) -> CLArray:
     """As `asarray`, but a copy by default, with at least `ndmin` axes."""
+    require_rank(ndmin)
     result = asarray(object, dtype, order, device=device, copy=copy)
     return result if result.ndim >= ndmin else result[(None,) * (ndmin - result.ndim)]
 

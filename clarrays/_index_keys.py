@@ -10,6 +10,7 @@ import numpy as np
 
 from clarrays._core.array import CLArray
 from clarrays._core.dtypes import BOOL
+from clarrays._core.layout import MAX_RANK
 from clarrays._operands import on_its_side
 from clarrays._runtime.device import Device
 
@@ -82,9 +83,16 @@ def read_key(x: CLArray, key: Any) -> Key:
             shape += lengths
             strides += steps[axis:end]
             axis = end
+    if not arrays:
+        require_result_rank(len(shape))
     together = not advanced or advanced[-1] - advanced[0] == len(advanced) - 1
     names_element = not shape and not ellipses and not arrays
     return Key(x._view(x._layout.viewed(shape, strides), shift), arrays, place if together else 0, names_element)
+
+
+def require_result_rank(rank: int) -> None:
+    if rank > MAX_RANK:
+        raise IndexError(f"an array has at most {MAX_RANK} axes, and this index would give {rank}")
 
 
 def _lone_array(items: tuple[Any, ...]) -> int | None:
@@ -104,11 +112,11 @@ def as_item(item: Any) -> Any:
         return item
     if type(item) is CLArray and item.dtype.kind in "biu":
         return item
-    if not isinstance(item, CLArray | np.ndarray):
-        if hasattr(item, "__index__") and not isinstance(item, bool | np.bool_):
+    if type(item) not in (CLArray, np.ndarray):
+        if hasattr(item, "__index__") and not isinstance(item, bool | np.bool_ | np.ndarray):
             return operator.index(item)
-        item = on_its_side(item)
-        item = item if item.size else item.astype(np.intp)  # an empty list has no dtype of its own
+        has_dtype, item = isinstance(item, np.ndarray), on_its_side(item)
+        item = item if item.size or has_dtype else item.astype(np.intp)  # an empty list has no dtype of its own
     if item.dtype.kind not in "biu":
         raise IndexError(f"{_INVALID}, not {item.dtype}")
     return item

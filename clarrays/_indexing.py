@@ -11,7 +11,7 @@ from numpy.lib.array_utils import normalize_axis_index
 from clarrays._core.array import CLArray
 from clarrays._core.dtypes import BOOL, INT64
 from clarrays._core.host_reads import refuse_if
-from clarrays._core.layout import broadcast_shapes, reshaped, strided
+from clarrays._core.layout import broadcast_shapes, require_rank, reshaped, strided
 from clarrays._creation import asarray, empty
 from clarrays._data_types import as_assigned
 from clarrays._elementwise import clip
@@ -29,9 +29,9 @@ from clarrays._selection import Selection, arranged, coordinates, select_along
 
 def _integers(name: str, indices: Any) -> Any:
     """`indices` as an integer array, left on whichever side it is."""
-    if not isinstance(indices, CLArray | np.ndarray):
-        indices = on_its_side(indices)
-        indices = indices if indices.size else indices.astype(INT64)
+    if type(indices) not in (CLArray, np.ndarray):
+        has_dtype, indices = isinstance(indices, np.ndarray), on_its_side(indices)
+        indices = indices if indices.size or has_dtype else indices.astype(INT64)
     if indices.dtype.kind not in "biu":
         raise TypeError(f"{name}: indices must be integers, not {indices.dtype}")
     return indices.astype(INT64) if indices.dtype == BOOL else indices
@@ -112,7 +112,7 @@ def take_along_axis(arr: Any, indices: Any, axis: int | None = -1) -> CLArray:
 
 def along_lines(lines: CLArray, indices: CLArray) -> CLArray:
     """`take_along_axis` for the last axis, and indices that are known to be in range."""
-    return gather(lines[..., None, :], [indices])
+    return gather(arranged(lines, [*range(lines.ndim - 1), None, lines.ndim - 1]), [indices])
 
 
 def put_along_axis(arr: CLArray, indices: Any, values: Any, axis: int | None) -> None:
@@ -159,6 +159,7 @@ def compress(condition: Any, a: Any, axis: int | None = None, out: Any = None) -
 
 def ix_(*vectors: Any) -> tuple[CLArray, ...]:
     """Index arrays that select the cross product of these integer or boolean vectors."""
+    require_rank(len(vectors))
     crossed = []
     for axis, vector in enumerate(as_arrays(vectors)):
         if vector.ndim != 1:

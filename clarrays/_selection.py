@@ -10,7 +10,7 @@ from clarrays._core.array import CLArray
 from clarrays._core.layout import Layout, Shape, broadcast_shapes
 from clarrays._creation import zeros
 from clarrays._index_bounds import BoundsChecks
-from clarrays._index_keys import ArrayIndex, Key, on_device
+from clarrays._index_keys import ArrayIndex, Key, on_device, require_result_rank
 from clarrays._primitives.compact import Mask
 from clarrays._primitives.indexed import Indexed
 
@@ -91,6 +91,7 @@ def select_along(x: CLArray, index: CLArray, axis: int, place: int) -> Selection
 @lru_cache(maxsize=1024)
 def _along(x: Layout, index: Layout, axis: int, place: int) -> tuple[Layout, Layout]:
     others, own = [other for other in range(len(x.shape)) if other != axis], range(len(index.shape))
+    require_result_rank(len(others) + len(own))
     table = x.permuted([*others[:place], *[None] * len(own), *others[place:], axis])
     return table, index.permuted([*[None] * place, *own, *[None] * (len(others) - place)])
 
@@ -124,6 +125,7 @@ def _assemble(
     checks: BoundsChecks | None,
 ) -> Selection:
     """`free` has the view's axis for each of the selection's, and `trailing` the count of those after each group's."""
+    require_result_rank(len(free))
     indices = []
     for group, after in zip(groups, trailing, strict=True):
         for array in group.arrays:

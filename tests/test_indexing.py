@@ -313,3 +313,50 @@ def test_an_empty_axis_of_a_mask_fits_any(shape):
         return x[mask], x
 
     compare(read_and_write, np.ones((2, 3), "float32"), np.zeros(shape, bool))
+
+
+def assigned(x, key, value):
+    x[key] = value
+    return x
+
+
+AT_64_AXES = {
+    "array": lambda xp, x, i: x[i],
+    "two arrays": lambda xp, x, i: x[i, ..., i],
+    "two arrays and a new axis": lambda xp, x, i: x[None, i, ..., i],
+    "mask": lambda xp, x, i: x[i > 0],
+    "deep index": lambda xp, x, i: x.ravel()[i.reshape(3, *[1] * 63)],
+    "take": lambda xp, x, i: xp.take(x, i, axis=-1),
+    "flat take": lambda xp, x, i: xp.take(x, i.reshape(3, *[1] * 63)),
+    "assignment": lambda xp, x, i: assigned(x, i, x[::-1]),
+}
+
+
+@pytest.mark.parametrize("function", AT_64_AXES.values(), ids=AT_64_AXES)
+def test_index_arrays_at_64_axes(function):
+    x, i = np.arange(9, dtype=np.float32).reshape(3, *[1] * 62, 3), np.array([2, 0, 1])
+    found = function(ca, ca.asarray(x), ca.asarray(i))
+    expected = function(np, x, i)
+    assert (found.shape, found.ravel().tolist()) == (expected.shape, expected.ravel().tolist())
+
+
+def test_sorting_and_accumulation_at_64_axes():
+    x = ca.asarray(np.float32([3, 1, 2]).reshape(*[1] * 63, 3))
+    assert ca.take_along_axis(x, x.argsort(), -1).ravel().tolist() == [1, 2, 3]
+    gradient = ca.grad(lambda x: ca.sort(x).ravel()[0])(x)
+    assert gradient.shape == x.shape and gradient.ravel().tolist() == [0, 1, 0]
+    ca.add.at(x, (..., [0, 0]), 1)
+    assert x.ravel().tolist() == [5, 1, 2]
+
+
+def test_no_array_has_65_axes():
+    x = ca.zeros((1,) * 64, np.float32)
+    for key in (None, [[0]], ([[[0]]], [0])):
+        with pytest.raises(IndexError, match="64 axes"):
+            x[key]
+    shape = (1,) * 65
+    for make in (ca.empty, x.reshape, lambda shape: ca.broadcast_to(x, shape), lambda shape: ca.array(x, ndmin=65)):
+        with pytest.raises(ValueError, match="64"):
+            make(shape)
+    with pytest.raises(ValueError, match="64"):
+        ca.expand_dims(x, 0)

@@ -16,7 +16,8 @@ from clarrays._core.dtypes import DType
 Shape: TypeAlias = tuple[int, ...]
 ShapeLike: TypeAlias = SupportsIndex | Iterable[SupportsIndex]
 
-MAX_RANK = 64  # NumPy's
+# NumPy's, for the arrays that users see. An indexed array is viewed with an axis more for each index array.
+MAX_RANK = 64
 
 
 class Layout:
@@ -40,8 +41,6 @@ class Layout:
     )
 
     def __init__(self, dtype: DType, shape: Shape, strides: Shape, writeable: bool) -> None:
-        if len(shape) > MAX_RANK:
-            raise ValueError(f"an array has at most {MAX_RANK} axes, not {len(shape)}")
         self.dtype, self.shape, self.strides, self.writeable = dtype, shape, strides, writeable
         self.size = math.prod(shape)
         self.nbytes = self.size * dtype.itemsize
@@ -126,9 +125,15 @@ def strided(dtype: DType, shape: Shape, strides: Shape, writeable: bool) -> Layo
 @lru_cache(maxsize=4096)
 def contiguous(dtype: DType, shape: Shape, order: Shape | None = None) -> Layout:
     """A dense layout whose axes lie in `order`, the slowest first: C order by default."""
+    require_rank(len(shape))
     if math.prod(size for size in shape if size) * dtype.itemsize >= 2**63:
         raise ValueError(f"an array of shape {shape} and dtype {dtype} is too big: its size overflows")
     return strided(dtype, shape, _dense_strides(shape, order or range(len(shape))), True)
+
+
+def require_rank(rank: int) -> None:
+    if rank > MAX_RANK:
+        raise ValueError(f"an array has at most {MAX_RANK} axes, not {rank}")
 
 
 def _dense_strides(shape: Shape, order: Sequence[int]) -> Shape:
@@ -181,7 +186,15 @@ def overlap(first: Layout, first_offset: int, second: Layout, second_offset: int
     if first_end <= second_start or second_end <= first_start:
         return False
     most_work: Any = 10_000
+    first, second = _without_idle_axes(first), _without_idle_axes(second)
     return bool(np.may_share_memory(first.phantom(first_offset), second.phantom(second_offset), most_work))
+
+
+def _without_idle_axes(layout: Layout) -> Layout:
+    """The same elements, along few enough axes for NumPy."""
+    if len(layout.shape) <= MAX_RANK:
+        return layout
+    return layout.permuted([axis for axis, size in enumerate(layout.shape) if size > 1 and layout.strides[axis]])
 
 
 def byte_range(layout: Layout, offset: int) -> tuple[int, int]:
@@ -219,6 +232,7 @@ def as_order(given: str | None, default: str, allowed: str = "CFAK") -> str:
 
 def as_shape(given: ShapeLike) -> Shape:
     shape = as_integers(given)
+    require_rank(len(shape))
     if shape and min(shape) < 0:
         raise ValueError(f"negative dimensions are not allowed: {shape}")
     return shape
