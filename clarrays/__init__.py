@@ -187,6 +187,7 @@ from clarrays._nan_reductions import (
     nansum,
     nanvar,
 )
+from clarrays._ndarray import ndarray
 from clarrays._numerical import convolve, gradient, histogram, histogram_bin_edges, interp, trapezoid
 from clarrays._pad import pad
 from clarrays._quantiles import median, nanmedian, nanpercentile, nanquantile, percentile, quantile
@@ -340,7 +341,6 @@ bitwise_not = invert
 asanyarray = asarray
 fix = trunc
 may_share_memory = shares_memory
-ndarray = CLArray
 conj = conjugate
 degrees = rad2deg
 mod = remainder

@@ -1,5 +1,7 @@
 import copy
 import inspect
+import pickle
+from functools import singledispatch
 
 import numpy as np
 import pytest
@@ -162,3 +164,37 @@ def test_host_operands_join_the_device_of_the_arrays(basic_device):
     with ca.use_device(ca.devices()[0]):
         results = [counts ** [1, 2, 3], ca.repeat([5, 6, 7], counts), *ca.meshgrid(counts, [1, 2])]
     assert all(result.device is basic_device for result in results)
+
+
+def test_ndarray_takes_numpys_arguments():
+    x = ca.ndarray((2, 3), "int16", order="F")
+    assert (type(x), x.shape, x.dtype, x.strides) == (ca.CLArray, (2, 3), np.int16, (2, 4))
+    assert ca.ndarray(shape=4).shape == (4,) and ca.ndarray(4).dtype == ca.empty(4).dtype
+    assert ca.ndarray((2, 3), "int16", strides=(2, 4)).strides == (2, 4)
+    assert ca.CLArray((2, 3)).tolist() == [2, 3]
+    with pytest.raises(TypeError, match="use asarray"):
+        ca.ndarray([1.5, 2.5])
+
+
+@pytest.mark.parametrize("options", [{}, {"offset": 4, "order": "F"}, {"offset": 20, "strides": (-12, 4)}])
+def test_ndarray_over_a_buffer(options):
+    host = np.arange(8, dtype=np.int32)
+    buffer, expected = ca.asarray(host), np.ndarray((2, 3), "int32", host, **options)
+    view = ca.ndarray((2, 3), "int32", buffer, **options)
+    assert view.tolist() == ca.ndarray((2, 3), "int32", host.tobytes(), **options).tolist() == expected.tolist()
+    view[1, 1] = expected[1, 1] = -1
+    assert buffer.tolist() == host.tolist()
+    with pytest.raises((TypeError, ValueError), match="buffer"):
+        ca.ndarray((5, 3), "int32", buffer, **options)
+
+
+def test_ndarray_stands_for_clarray():
+    x = ca.asarray([1, 2])
+    assert isinstance(x, ca.ndarray) and isinstance(x, ca.ndarray | None) and not isinstance(x.get(), ca.ndarray)
+    assert issubclass(ca.CLArray, ca.ndarray) and issubclass(ca.ndarray, ca.CLArray)
+    assert not issubclass(np.ndarray, ca.ndarray)
+    assert ca.ndarray[int, float].__args__ == (int, float) and ca.ndarray.sum is ca.CLArray.sum
+    assert pickle.loads(pickle.dumps(x)).tolist() == [1, 2] and pickle.loads(pickle.dumps(ca.ndarray)) is ca.ndarray
+    kind = singledispatch(lambda x: "other")
+    kind.register(ca.ndarray, lambda x: "array")
+    assert (kind(x), kind(1)) == ("array", "other")
