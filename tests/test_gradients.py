@@ -310,4 +310,6 @@ def test_windows_that_were_taken_before_the_write(each_form, dtype):
 
 
 def test_windows_to_second_order(rng):
-    check_gradients(lambda xp, x: xp.lib.stride_tricks.sliding_window_view(x, (2, 3)) ** 3, sample(rng, (5, 7), float), order=2)
+    check_gradients(
+        lambda xp, x: xp.lib.stride_tricks.sliding_window_view(x, (2, 3)) ** 3, sample(rng, (5, 7), float), order=2
+    )

@@ -321,7 +321,7 @@ def test_a_position_that_is_reset_and_a_time_that_is_summed(x):
     assert [step(x, 0.5).tolist()[0] for _ in range(3)] == [0.5, 1, 1.5] and type(clock.t) is float
 
 
-@pytest.mark.parametrize("source", [lambda: np.random.default_rng().random(), lambda: float(time.perf_counter_ns() % 9973)])
+@pytest.mark.parametrize("source", [lambda: np.random.default_rng().random(), lambda: time.perf_counter_ns() % 9973.0])
 def test_entropy_and_clocks_are_read_in_each_call(source, x):
     jitted = ca.jit(lambda x: x * source())
     assert len({jitted(x).tolist()[0] for _ in range(4)}) > 1

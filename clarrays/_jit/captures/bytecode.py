@@ -159,8 +159,8 @@ class FrameReader:
         self._push_with_filler(value, step)
 
     def _push_with_filler(self, value: Value, step: dis.Instruction, taken: int = 0) -> None:
-        """A function that is about to be called comes with a filler. `_call` takes the two in either order."""
-        self._stack += [value, _NULL] if _effect(step) + taken == 2 else [value]
+        """What is about to be called comes with a filler. It goes below, as in `module.f()` an attribute is next."""
+        self._stack += [_NULL, value] if _effect(step) + taken == 2 else [value]
 
     @_handles("STORE_GLOBAL")
     def _store_global(self, frame: FrameType, step: dis.Instruction) -> None:

@@ -8,7 +8,7 @@ import secrets
 import sys
 import time
 import uuid
-from types import BuiltinMethodType
+from types import BuiltinMethodType, FunctionType
 from typing import Any
 
 import numpy as np
@@ -38,6 +38,12 @@ def package(module_name: Any) -> str:
 def is_opaque(module_name: Any) -> bool:
     """Whether a module's code is not followed. It is taken to read all of what it is given, and nothing else."""
     return package(module_name) in _OPAQUE
+
+
+def only_wraps(function: Any) -> bool:
+    """Whether it is one of our transforms, whose result passes its arguments on to the function that it was given."""
+    is_ours = type(function) in (FunctionType, type) and package(function.__module__) == "clarrays"
+    return is_ours and function.__name__ in ("grad", "jit", "value_and_grad")
 
 
 def is_volatile(function: Any) -> bool:

@@ -6,12 +6,13 @@ import gc
 from collections import OrderedDict
 from collections.abc import Sequence
 from functools import lru_cache, partial
+from operator import attrgetter
 from types import BuiltinMethodType, FunctionType, MethodType, ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from clarrays._jit.captures.libraries import is_opaque, package
+from clarrays._jit.captures.libraries import is_opaque, only_wraps, package
 from clarrays._jit.captures.outside import INERT, Outside, has_watched_attributes
 from clarrays._jit.captures.places import (
     ABSENT,
@@ -62,6 +63,8 @@ class Values:
         owner, label, outside = self.use(of), f"{of.label}.{name}", self.outside
         if owner is ABSENT:
             outside.read_anywhere(name)
+        if type(owner) is str and name == "format":
+            return Value(owner.format, label)
         if owner is ABSENT or type(owner) in INERT:
             return UNKNOWN
         if is_a(owner, np.ndarray):
@@ -122,6 +125,11 @@ class Values:
         given = list(map(self.use, arguments))
         if id(function) in _ONLY_LOOK or self._is_followed(function, callee.label):
             return UNKNOWN
+        if only_wraps(function) and count and self._is_followed(given[0], arguments[0].label):
+            self.lose(*arguments[1:])
+            return Value(partial(given[0]), arguments[0].label)  # stands for the wrapper, which is yet to be made
+        if function is attrgetter and count and all(type(name) is str for name in given):
+            return Value(attrgetter(*given))
         if function is len and count == 1:
             return self.length(arguments[0])
         if function is type and count == 1 and given[0] is not ABSENT:
