@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -33,9 +34,12 @@ def savetxt(fname: Any, X: Any, *arguments: Any, **options: Any) -> None:
     np.savetxt(fname, on_host(X), *arguments, **options)
 
 
-def loadtxt(fname: Any, *arguments: Any, device: DeviceLike | None = None, **options: Any) -> CLArray:
+def loadtxt(fname: Any, *arguments: Any, device: DeviceLike | None = None, **options: Any) -> Any:
     """`numpy.loadtxt`, onto a device."""
-    return asarray(np.loadtxt(fname, *arguments, **options), device=device)
+    loaded = np.loadtxt(fname, *arguments, **options)
+    if isinstance(loaded, list):  # the unpacked fields of a structured dtype
+        return [asarray(field, device=device) for field in loaded]
+    return asarray(loaded, device=device)
 
 
 class Archive(Mapping[str, CLArray]):
@@ -44,8 +48,19 @@ class Archive(Mapping[str, CLArray]):
     def __init__(self, opened: Any, device: DeviceLike | None) -> None:
         self._opened, self._device, self.files, self.close = opened, device, opened.files, opened.close
 
-    def __getitem__(self, name: str) -> CLArray:
-        return asarray(self._opened[name], device=self._device)
+    @property
+    def f(self) -> _Members:
+        """The arrays as attributes."""
+        return _Members(self)
+
+    def __getitem__(self, name: str) -> Any:
+        return _uploaded(self._opened[name], self._device)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._opened
+
+    def __repr__(self) -> str:
+        return repr(self._opened)
 
     def __iter__(self) -> Iterator[str]:
         return iter(self.files)
@@ -60,7 +75,35 @@ class Archive(Mapping[str, CLArray]):
         self.close()
 
 
-def load(file: Any, *, device: DeviceLike | None = None, **options: Any) -> Any:
-    """`numpy.load`, onto a device: an array for `.npy`, and a mapping of them for `.npz`."""
-    loaded = np.load(file, **options)
-    return asarray(loaded, device=device) if isinstance(loaded, np.ndarray) else Archive(loaded, device)
+class _Members:
+    def __init__(self, archive: Archive) -> None:
+        self._archive = archive
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in vars(self).get("_archive", ()):
+            raise AttributeError(name)
+        return self._archive[name]
+
+    def __dir__(self) -> list[str]:
+        return list(self._archive)
+
+
+def load(
+    file: Any, mmap_mode: str | None = None, *arguments: Any, device: DeviceLike | None = None, **options: Any
+) -> Any:
+    """`numpy.load`, onto a device: an array for `.npy`, and a mapping of them for `.npz`.
+
+    The array is a copy, whatever `mmap_mode` is.
+    """
+    loaded = np.load(file, mmap_mode, *arguments, **options)  # type: ignore[arg-type]
+    if isinstance(loaded, np.memmap) and loaded.mode in ("r+", "w+"):
+        warnings.warn(
+            f"load: despite mmap_mode={mmap_mode!r}, writes to the array will not reach the file; use save",
+            stacklevel=2,
+        )
+    return Archive(loaded, device) if isinstance(loaded, np.lib.npyio.NpzFile) else _uploaded(loaded, device)
+
+
+def _uploaded(loaded: Any, device: DeviceLike | None) -> Any:
+    """A pickle, or an archive's member, need not be an array."""
+    return asarray(loaded, device=device) if isinstance(loaded, np.ndarray) else loaded
