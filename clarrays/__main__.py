@@ -5,6 +5,7 @@ import sys
 
 from clarrays import Device, __version__, default_device, devices
 from clarrays._check import check
+from clarrays._runtime.vendors import missing_drivers
 from clarrays._tune import tune
 
 
@@ -32,6 +33,8 @@ def _main() -> None:
         "--candidates", type=_positive, metavar="N", help="try at most N tilings for each kind of shape"
     )
     arguments = parser.parse_args()
+    for advice in missing_drivers(devices()):
+        print(advice)
     try:
         chosen = default_device()
     except (RuntimeError, ValueError) as error:

@@ -39,12 +39,12 @@ def device_for(array: Any) -> Device:
     context, theirs = array.context, array.queue
     assert context is not None
     device = _by_context.get(context.int_ptr)
+    array.finish()
+    if theirs and (device is None or theirs != device._queue.commands):
+        theirs.finish()  # before a new queue corrects PoCL's name for the processor, as their work may be compiling
     if device is None:
         described = describe(theirs.device if theirs else context.devices[0])
         device = _by_context[context.int_ptr] = replace(described, platform=f"{described.platform}, in your context")
         is_in_order = theirs and not theirs.properties & cl.command_queue_properties.OUT_OF_ORDER_EXEC_MODE_ENABLE
         vars(device)["_queue"] = Queue(device._handle, theirs if is_in_order else cl.CommandQueue(context))
-    array.finish()
-    if theirs and theirs != device._queue.commands:
-        theirs.finish()
     return device

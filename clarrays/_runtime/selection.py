@@ -14,14 +14,15 @@ import pyopencl as cl
 
 from clarrays._runtime import forks, pocl
 from clarrays._runtime.device import Device, describe
+from clarrays._runtime.ranking import merit
+from clarrays._runtime.vendors import DRIVERS
 
 DeviceLike: TypeAlias = Device | int | str
 
-_NO_DEVICE = """\
+_GPU_DRIVERS = "\n".join(f"  {name + ':':7} {driver}" for name, driver in DRIVERS.values())
+_NO_DEVICE = f"""\
 clarrays found no usable OpenCL device. Install the OpenCL driver for your hardware:
-  NVIDIA: the display driver (Debian and Ubuntu: also nvidia-opencl-icd)
-  AMD:    ROCm's rocm-opencl-runtime, or Mesa's mesa-opencl-icd with RUSTICL_ENABLE=radeonsi
-  Intel:  intel-opencl-icd
+{_GPU_DRIVERS}
   no GPU: pip install pocl-binary-distribution (x86-64 Linux), apt install pocl-opencl-icd,
           or conda install -c conda-forge pocl"""
 
@@ -45,18 +46,12 @@ def _discover() -> tuple[Device, ...]:
                 handles.update((handle.int_ptr, handle) for handle in platform.get_devices())
     usable = [h for h in handles.values() if h.available and h.compiler_available and _has_opencl_c_1_2(h)]
     for handle in usable:
-        pocl.name_unknown_processor(handle)
-    return tuple(sorted(map(describe, usable), key=_merit, reverse=True))
+        pocl.name_processor(handle)
+    return tuple(sorted(map(describe, usable), key=merit, reverse=True))
 
 
 def _has_opencl_c_1_2(handle: cl.Device) -> bool:
     return not handle.opencl_c_version.startswith(("OpenCL C 1.0", "OpenCL C 1.1"))
-
-
-def _merit(device: Device) -> tuple[int, ...]:
-    is_gpu = device.kind == "gpu"
-    is_discrete = is_gpu and not device._handle.host_unified_memory
-    return is_discrete, is_gpu, device._serial, device.compute_units
 
 
 def find_device(wanted: DeviceLike | None) -> Device:
