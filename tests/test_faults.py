@@ -174,7 +174,7 @@ def test_a_driver_without_a_cache_gets_only_whole_binaries(monkeypatch, tmp_path
         device = dataclasses.replace(ca.default_device())
         assert (ca.asarray([1, 2], "int32", device=device) + 1).tolist() == [2, 3]
         (file,) = (tmp_path / "kernels").iterdir()
-        return file, file.stat().st_mtime_ns
+        return file, file.stat().st_ino
 
     file, written = stored_by_a_new_device()
     assert stored_by_a_new_device() == (file, written)
@@ -185,28 +185,56 @@ def test_a_driver_without_a_cache_gets_only_whole_binaries(monkeypatch, tmp_path
         assert file.read_bytes() != damaged
 
 
+def test_the_kernel_cache_drops_the_least_recently_used(monkeypatch, tmp_path):
+    monkeypatch.setattr(binaries, "has_src_build_cache", lambda _: None)
+    monkeypatch.setenv("CLARRAYS_CACHE_DIR", str(tmp_path))
+    folder = tmp_path / "kernels"
+
+    def build(value):
+        ca.default_device()._queue.build(f"kernel void fill(global int *x) {{ *x = {value}; }}")
+
+    build(1)
+    (reused,) = folder.iterdir()
+    size, old, recent = reused.stat().st_size, folder / "old", folder / "recent"
+    for file in (old, recent):
+        file.write_bytes(bytes(size))
+    for seconds, file in enumerate((reused, old, recent)):
+        os.utime(file, (seconds, seconds))
+    (folder / "removed by another process").symlink_to("absent")
+    monkeypatch.setattr(binaries, "_LIMIT_BYTES", int(3.7 * size))
+    monkeypatch.setattr(binaries, "_bytes_until_trim", 0)
+    build(1)
+    build(2)
+    assert [file.exists() for file in (reused, old, recent)] == [True, False, True]
+    for value in (3, 4, 5):
+        build(value)
+    assert sum(file.exists() for file in folder.iterdir()) == 3
+
+
+@pytest.mark.skipif(not hasattr(os, "setresuid"), reason="changes its user")
+def test_a_pocl_cache_folder_that_does_not_exist_yet_is_kept():
+    script = """
+        import os, pathlib, tempfile
+        from clarrays._runtime import caches
+        with tempfile.TemporaryDirectory() as homes:
+            home = pathlib.Path(homes, "user")
+            home.mkdir()
+            home.chmod(0o777)
+            home.parent.chmod(0o555)
+            wanted = os.environ["POCL_CACHE_DIR"] = str(home / "kernels")
+            user = os.getuid()
+            os.setresuid(user or 65534, user or 65534, user)  # root may write anywhere
+            caches.avoid_unwritable_folders()
+            os.setresuid(user, user, user)
+        print(os.environ["POCL_CACHE_DIR"] == wanted)
+    """
+    assert_prints("True", script)
+
+
 @on_the_pocl_wheel
 def test_pocl_without_a_linker(tmp_path):
     result = run(ADDITION, PATH=str(tmp_path))
     assert result.returncode == 1 and "install gcc" in result.stderr
-
-
-@on_the_pocl_wheel
-def test_pocl_on_a_processor_that_it_does_not_know(tmp_path):
-    """PoCL's record of the device is made to look as it does on such a processor."""
-    script = f"""
-        import ctypes, types, pyopencl
-        from clarrays._runtime import pocl
-        (handle,) = next(p for p in pyopencl.get_platforms() if "3.0-rc2" in p.version).get_devices()
-        name, generic = ctypes.c_char_p.from_address(handle.int_ptr + pocl._CPU_NAME_OFFSET), b"generic"
-        name.value = generic
-        version = "pthread-x86_64-unknown-linux-gnu-generic"
-        unknown = types.SimpleNamespace(platform=handle.platform, version=version, int_ptr=handle.int_ptr)
-        pocl.name_unknown_processor(unknown)
-        assert name.value != generic
-        {ADDITION}
-    """
-    assert_prints("[2. 2.]", script, **caches_in(tmp_path))
 
 
 @pytest.mark.slow

@@ -5,18 +5,27 @@ pyopencl's cache would hand a damaged binary to the driver, and Mesa aborts on o
 
 from __future__ import annotations
 
+import os
 from contextlib import suppress
 from hashlib import sha256
+from pathlib import Path
 
 import pyopencl as cl
 from pyopencl.characterize import has_src_build_cache
 
-from clarrays._runtime.caches import own_folder, replace_file
+from clarrays._runtime import pocl
+from clarrays._runtime.caches import own_folder, replace_file, trim
 
 _CHECKSUM_BYTES = sha256().digest_size
+_LIMIT_BYTES = 256 * 2**20
+
+# Trimming lists the whole folder, so a process does it at its first store, and then once for each 16th of the limit.
+_bytes_until_trim = 0
 
 
 def build(context: cl.Context, handle: cl.Device, source: str, options: list[str]) -> cl.Program:
+    options = options + pocl.cache_options(handle)
+
     def built(*contents: object) -> cl.Program:
         return cl.Program(context, *contents).build(options, [handle], cache_dir=False)  # type: ignore[call-overload]
 
@@ -28,9 +37,20 @@ def build(context: cl.Context, handle: cl.Device, source: str, options: list[str
         stored = file.read_bytes()
         checksum, binary = stored[:_CHECKSUM_BYTES], stored[_CHECKSUM_BYTES:]
         if checksum == sha256(binary).digest():
+            with suppress(OSError):
+                os.utime(file)  # so that the least recently used go first
             return built([handle], [binary])
     program = built(source)
     binary = bytes(program.binaries[program.devices.index(handle)])
     with suppress(OSError):
-        replace_file(file, sha256(binary).digest() + binary)
+        _store(file, sha256(binary).digest() + binary)
     return program
+
+
+def _store(file: Path, content: bytes) -> None:
+    global _bytes_until_trim
+    replace_file(file, content)
+    _bytes_until_trim -= len(content)
+    if _bytes_until_trim < 0:
+        _bytes_until_trim = _LIMIT_BYTES // 16
+        trim(file.parent, _LIMIT_BYTES - _bytes_until_trim)

@@ -6,6 +6,7 @@ import atexit
 import os
 import shutil
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 from platformdirs import user_cache_dir
@@ -26,6 +27,20 @@ def replace_file(file: Path, content: bytes) -> None:
         draft.unlink(missing_ok=True)
 
 
+def trim(folder: Path, limit: int) -> None:
+    """Removes the oldest files until the rest fit in `limit` bytes. Other processes may be doing the same."""
+    files = []
+    for file in folder.iterdir():
+        with suppress(OSError):
+            status = file.stat()
+            files.append((status.st_mtime_ns, status.st_size, file))
+    for _, size, file in sorted(files, reverse=True):
+        limit -= size
+        if limit < 0:
+            with suppress(OSError):
+                file.unlink()
+
+
 def pocl_folder() -> Path:
     default = Path(os.environ.get("XDG_CACHE_HOME") or Path("~/.cache").expanduser(), "pocl", "kcache")
     return Path(os.environ.get("POCL_CACHE_DIR") or default)
@@ -43,9 +58,9 @@ def avoid_unwritable_folders() -> None:
     """With a read-only home, pyopencl would fail to import and PoCL would offer no device."""
     if not _is_writable(Path(user_cache_dir())):
         os.environ.setdefault("PYOPENCL_NO_CACHE", "1")
-    if os.name == "posix" and not _is_writable(
-        pocl_folder() if pocl_folder().exists() else pocl_folder().parent.parent
-    ):
+    # The default folder is left for PoCL to make, as the machine may have no PoCL.
+    is_made_here = os.environ.get("POCL_CACHE_DIR") or pocl_folder().exists()
+    if os.name == "posix" and not _is_writable(pocl_folder() if is_made_here else pocl_folder().parent.parent):
         folder = os.environ["POCL_CACHE_DIR"] = tempfile.mkdtemp(prefix="clarrays-")
         atexit.register(shutil.rmtree, folder, ignore_errors=True)
 
