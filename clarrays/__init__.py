@@ -98,6 +98,7 @@ from clarrays._comparing import (
     nan_to_num,
     shares_memory,
 )
+from clarrays._convolution import convolve, correlate
 from clarrays._core.array import CLArray
 from clarrays._core.missing import missing_names as _missing_names
 from clarrays._creation import (
@@ -188,7 +189,7 @@ from clarrays._nan_reductions import (
     nanvar,
 )
 from clarrays._ndarray import ndarray
-from clarrays._numerical import convolve, gradient, histogram, histogram_bin_edges, interp, trapezoid
+from clarrays._numerical import gradient, histogram, histogram_bin_edges, interp, trapezoid
 from clarrays._pad import pad
 from clarrays._quantiles import median, nanmedian, nanpercentile, nanquantile, percentile, quantile
 from clarrays._reductions import all, any, argmax, argmin, count_nonzero, max, min, prod, sum
@@ -367,8 +368,8 @@ __all__ = [
     "bitwise_or", "bitwise_right_shift", "bitwise_xor", "bool", "bool_", "broadcast_arrays", "broadcast_shapes",
     "broadcast_to", "byte", "can_cast", "cbrt", "cdouble", "ceil", "choose", "clip", "column_stack", "complex64",
     "complex128", "complexfloating", "compress", "concat", "concatenate", "conj", "conjugate", "convolve", "copy",
-    "copysign", "copyto", "corrcoef", "cos", "cosh", "count_nonzero", "cov", "cross", "csingle", "cumprod", "cumsum",
-    "cumulative_prod", "cumulative_sum", "custom_vjp", "default_device", "deg2rad", "degrees", "delete",
+    "copysign", "copyto", "corrcoef", "correlate", "cos", "cosh", "count_nonzero", "cov", "cross", "csingle", "cumprod",
+    "cumsum", "cumulative_prod", "cumulative_sum", "custom_vjp", "default_device", "deg2rad", "degrees", "delete",
     "deterministic", "devices", "diag", "diagonal", "diff", "digitize", "divide", "divmod", "dot", "double", "dstack",
     "dtype", "dtypes", "e", "einsum", "elementwise", "empty", "empty_like", "equal", "errstate", "euler_gamma",
     "exceptions", "exp", "exp2", "expand_dims", "expm1", "eye", "fabs", "fill_diagonal", "finfo", "fix", "flatnonzero",

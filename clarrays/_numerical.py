@@ -1,4 +1,4 @@
-"""Histograms, and the interpolation, integration, differences and convolution of samples."""
+"""Histograms, and the interpolation, integration and differences of samples."""
 
 from __future__ import annotations
 
@@ -17,15 +17,14 @@ from clarrays._creation import asarray, linspace, zeros
 from clarrays._cumulative import diff
 from clarrays._data_types import result_type
 from clarrays._elementwise import clip, where
-from clarrays._grids import sliding_window_view
 from clarrays._joining import along, concatenate
 from clarrays._manipulation import moveaxis, reshape
 from clarrays._operands import as_arrays, as_axes
-from clarrays._pad import pad
 from clarrays._reductions import SUM
 from clarrays._scatter import accumulate
 from clarrays._sorting import argsort, searchsorted
-from clarrays._ufuncs.logic import isnan
+from clarrays._ufuncs.logic import isfinite, isnan
+from clarrays._ufuncs.slopes import divide_or_zero
 
 
 def histogram_bin_edges(a: Any, bins: Any = 10, range: Any = None, weights: Any = None) -> CLArray:
@@ -85,15 +84,17 @@ def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period
         xp, fp = concatenate([xp[-1:] - period, xp, xp[:1] + period]), concatenate([fp[-1:], fp, fp[:1]])
     below = clip(searchsorted(xp, x, "right") - 1, 0, max(xp.size - 2, 0))
     x0, x1, y0, y1 = (each.take(index, mode="clip") for each in (xp, fp) for index in (below, below + 1))
-    slope = (y1 - y0) / where(x1 == x0, 1, x1 - x0)
+    beyond = where(x < xp[0], fp[0] if left is None else left, fp[-1] if right is None else right)
+    # Elements that are not interpolated get a level line, or their infinities and NaN would reach the gradients.
+    is_beyond, is_missing = (x < xp[0]) | (x > xp[-1]), isnan(x)
+    is_unused = is_beyond | is_missing
+    x, slope = where(is_unused, x0, x), divide_or_zero(where(is_unused, 0, y1 - y0), x1 - x0)
     # From the right end at that end itself, and where an infinity spoils the way from the left.
     inside, from_right = slope * (x - x0) + y0, slope * (x - x1) + y1
     inside = where(isnan(inside) | (x == x1), from_right, inside)
-    is_spoilt = isnan(inside) & (~isnan(x) | (xp.size == 1))
+    is_spoilt = isnan(inside)
     inside = where(is_spoilt & ((x == x0) | (y0 == y1)), y0, where(is_spoilt & (x == x1), y1, inside))
-    return where(
-        x < xp[0], fp[0] if left is None else left, where(x > xp[-1], fp[-1] if right is None else right, inside)
-    )
+    return where(is_beyond, beyond, where(is_missing, math.nan, inside) if xp.size > 1 else inside)
 
 
 def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> CLArray:
@@ -122,19 +123,13 @@ def gradient(f: Any, *varargs: Any, axis: ShapeLike | None = None) -> Any:
         if np.ndim(spacing):
             steps = diff(asarray(spacing, float, device=f.device))
             slopes = diff(y) / steps
-            inner = (slopes[..., 1:] * steps[:-1] + slopes[..., :-1] * steps[1:]) / (steps[:-1] + steps[1:])
+            middle, spans = y[..., 1:-1], steps[:-1] + steps[1:]
+            inner = (slopes[..., 1:] * steps[:-1] + slopes[..., :-1] * steps[1:]) / spans
+            # A middle value that is not finite spoils both slopes, though even steps give it no weight at all.
+            weighted = where((steps == steps[:1]).all(), 0, (steps[1:] - steps[:-1]) * middle)
+            inner = where(isfinite(middle), inner, (y[..., 2:] - y[..., :-2]) / spans + weighted)
         else:
             slopes, inner = diff(y) / spacing, (y[..., 2:] - y[..., :-2]) / (2 * spacing)
         joined = concatenate([slopes[..., :1], inner, slopes[..., -1:]], -1, dtype=f.dtype)
         results.append(moveaxis(joined, -1, place))
     return results[0] if len(results) == 1 else tuple(results)
-
-
-def convolve(a: Any, v: Any, mode: str = "full") -> CLArray:
-    """The convolution of two vectors: all of it, the "same" length as the longer, or only the "valid" part."""
-    long, short = sorted((x if x.ndim else x[None] for x in as_arrays([a, v])), key=len, reverse=True)
-    reach = len(short) - 1
-    borders = {"full": (reach, reach), "same": (reach - reach // 2, reach // 2), "valid": (0, 0)}.get(mode)
-    if borders is None or (long.ndim, short.ndim) != (1, 1) or reach < 0:
-        raise ValueError(f"convolve: needs two non-empty vectors, and 'full', 'same' or 'valid', not {mode!r}")
-    return sliding_window_view(pad(long, borders), len(short)) @ short[::-1]
