@@ -3,24 +3,26 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, overload
 
 import numpy as np
 
 from clarrays._core.array import CLArray, view_of
 from clarrays._core.bind import bind
-from clarrays._core.dtypes import real_part
+from clarrays._core.dtypes import is_inexact, real_part
 from clarrays._core.layout import strided
 from clarrays._core.upward import ca
 from clarrays._creation import asarray, zeros, zeros_like
 from clarrays._manipulation import broadcast_to
 from clarrays._operands import as_mask, as_operands, deliver, device_of
 from clarrays._primitives.map import map_op
-from clarrays._primitives.scalar import SELECT
+from clarrays._primitives.scalar import SELECT, flat, promoted
 from clarrays._ufuncs.arithmetic import rint
 from clarrays._ufuncs.logic import maximum, minimum
-from clarrays._ufuncs.transcendental import arctan2, rad2deg, sin
+from clarrays._ufuncs.slopes import internal
+from clarrays._ufuncs.transcendental import arctan2, periodic, rad2deg
+from clarrays._ufuncs.ufunc import helper
 
 _WHERE = map_op(SELECT)
 
@@ -110,8 +112,23 @@ def select(condlist: Sequence[Any], choicelist: Sequence[Any], default: Any = 0)
     return asarray(result)
 
 
+_sinc_derivative: Callable[..., CLArray] = helper(
+    "sinc_derivative",
+    promoted,
+    {"f": "real_sinc_derivative(x, (int)y)", "c": "complex_sinc_derivative(x, (int)y.x)"},
+    lambda g, x, y: g * _sinc_derivative(x, y + 1),
+    flat,
+)
+_ANGLE = f"({np.pi} * x)"
+_sinc = internal(
+    "sinc",
+    np.sin,
+    {"f": f"x == 0 ? (T)1 : ({periodic('sin', _ANGLE)}) / {_ANGLE}", "c": "complex_sinc_derivative(x, 0)"},
+    lambda g, x: g * _sinc_derivative(x, 1),
+)
+
+
 def sinc(x: Any) -> CLArray:
     """sin(pi x) / (pi x), which is 1 at 0."""
     x = asarray(x)
-    angle = np.pi * where(x == 0, 1, x)
-    return where(x == 0, 1 - (np.pi * x) ** 2 / 6, sin(angle) / angle)
+    return _sinc(x if is_inexact(x.dtype) else x.astype(float))

@@ -17,7 +17,7 @@ from clarrays._operands import as_mask, deliver
 from clarrays._reductions import argmax, argmin, max, min, prod, sum
 from clarrays._statistics import mean, var
 from clarrays._ufuncs.logic import isnan
-from clarrays._ufuncs.transcendental import sqrt
+from clarrays._ufuncs.slopes import root_of_squares
 
 
 def _replaced(a: Any, value: float) -> CLArray:
@@ -120,15 +120,16 @@ def nanvar(
 ) -> CLArray:
     """`var` of the values that are not NaN, and NaN where those leave no degree of freedom."""
     a = asarray(a)
-    result = _masked(var, a, (axis, dtype, None, *arguments), options)
     lost = arguments[0] if arguments else options.get("ddof") or options.get("correction") or 0
     if lost and is_inexact(a.dtype):
-        result = select((~isnan(a)).sum(axis).reshape(result.shape) <= lost, math.nan, result)
-    return deliver("nanvar", result, out)
+        # Such a slice is left out whole, which gives NaN and no gradient.
+        where = as_mask("nanvar", options.get("where", True), a.device)
+        options["where"] = where & ((~isnan(a) & where).sum(axis, keepdims=True) > lost)
+    return deliver("nanvar", _masked(var, a, (axis, dtype, None, *arguments), options), out)
 
 
 def nanstd(
     a: Any, axis: ShapeLike | None = None, dtype: Any = None, out: Any = None, *arguments: Any, **options: Any
 ) -> CLArray:
     """The square root of `nanvar`."""
-    return deliver("nanstd", sqrt(nanvar(a, axis, dtype, None, *arguments, **options)), out)
+    return deliver("nanstd", root_of_squares(nanvar(a, axis, dtype, None, *arguments, **options)), out)

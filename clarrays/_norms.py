@@ -5,13 +5,23 @@ from __future__ import annotations
 import math
 from typing import Any
 
+import numpy as np
+
 from clarrays._core.array import CLArray
 from clarrays._core.dtypes import computed_as, is_inexact, real_part
 from clarrays._core.layout import Shape, ShapeLike
 from clarrays._creation import asarray
 from clarrays._elementwise import where
 from clarrays._operands import as_axes
-from clarrays._ufuncs.arithmetic import square
+from clarrays._primitives.scalar import flat
+from clarrays._ufuncs.arithmetic import POWER_CODE, square
+from clarrays._ufuncs.slopes import internal, root_of_squares
+from clarrays._ufuncs.ufunc import Ufunc
+
+# The slope of a power may be infinite at zero. Here it is zero, like that of abs.
+_power_of_size: Ufunc = internal(
+    "power_of_size", np.power, POWER_CODE, lambda g, x, y: g * where(x == 0, 0, y * _power_of_size(x, y - 1)), flat
+)
 
 
 def _inexact(x: Any) -> CLArray:
@@ -38,13 +48,10 @@ def vector_norm(x: Any, /, *, axis: ShapeLike | None = None, keepdims: bool = Fa
         return sizes.max(axes, keepdims=keepdims, initial=0) if ord > 0 else sizes.min(axes, keepdims=keepdims)
     x = x.astype(computed_as(x.dtype), copy=False)
     if ord == 2:
-        powers = square(x.real) + square(x.imag) if x.dtype.kind == "c" else square(x)
-    else:
-        powers = abs(x) ** float(ord)
-    total = powers.sum(axes, keepdims=keepdims)
-    if total._storage.nodes and ord > 0:  # the root's slope at zero is infinite, which would make the gradient NaN
-        return where(total == 0, 0, where(total == 0, 1, total) ** (1 / float(ord))).astype(due, copy=False)
-    return (total ** (1 / float(ord))).astype(due, copy=False)
+        squares = square(x.real) + square(x.imag) if x.dtype.kind == "c" else square(x)
+        return root_of_squares(squares.sum(axes, keepdims=keepdims)).astype(due, copy=False)
+    total = _power_of_size(abs(x), float(ord)).sum(axes, keepdims=keepdims)
+    return _power_of_size(total, 1 / float(ord)).astype(due, copy=False)
 
 
 def _matrix_norm(x: CLArray, ord: Any, axes: Shape, keepdims: bool) -> CLArray:

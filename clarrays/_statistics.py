@@ -21,6 +21,7 @@ from clarrays._reductions import reduced_count, sum
 from clarrays._selection import arranged
 from clarrays._ufuncs.arithmetic import divide, square, subtract
 from clarrays._ufuncs.logic import maximum
+from clarrays._ufuncs.slopes import root_of_squares
 from clarrays._ufuncs.transcendental import sqrt
 
 
@@ -109,7 +110,7 @@ def std(
 ) -> CLArray:
     """The standard deviation over `axis`."""
     variance, due = _variance(a, axis, dtype, _lost_degrees(ddof, correction), keepdims, where, mean)
-    return deliver("std", sqrt(variance).astype(due, copy=False), out)
+    return deliver("std", root_of_squares(variance).astype(due, copy=False), out)
 
 
 def ptp(a: Any, axis: ShapeLike | None = None, out: Any = None, keepdims: bool = False) -> CLArray:

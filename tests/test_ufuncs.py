@@ -28,12 +28,21 @@ def has_own_loop(name, dtype):
     return any(loop.startswith(code if name == "ldexp" else code * ufunc.nin) for loop in ufunc.types)
 
 
+# A built-in's float16 and complex128 kernels are its float32 and complex64 source with other types, so one function
+# of each family stands for the rest, which run with `-m slow`.
+FAMILIES = ["exp", "log", "sin", "tanh", "arcsin", "arctanh", "power", "logaddexp", "hypot"]
+
+
+def is_sampled(name, dtype):
+    return dtype not in ("float16", "complex128") or name not in ULPS or name in FAMILIES
+
+
 # Each width of each kind has its own kernel; these cover the kinds, and the widths where C promotes.
 CASES = [
-    (name, dtype)
+    pytest.param(name, dtype, marks=() if is_sampled(name, dtype) else pytest.mark.slow)
     for name in NAMES
     for dtype in ["bool", "int8", "int64", "uint16", "float16", "float32", "float64", "complex64", "complex128"]
-    if has_own_loop(name, dtype) and (dtype not in ("float16", "complex128") or name not in ULPS or "p" in name)
+    if has_own_loop(name, dtype)
 ]
 
 

@@ -123,7 +123,10 @@ class Map(Op):
                     "wrap that in stop_gradient, or define one with custom_vjp"
                 )
             if rule is not flat:
-                part = rule(*(known[name] for name in _parameters(rule)))
+                arguments = [known[name] for name in _parameters(rule)]
+                if mask is not None and len(arguments) > 1:
+                    arguments = [_selected_by(mask, x) for x in arguments]
+                part = rule(*arguments)
                 part = ca.conjugate(part) if conjugates else part
                 call.accumulate(position, part if mask is None else ca.where(mask, part, 0))
 
@@ -200,6 +203,11 @@ def _operand(signature: Signature) -> Operand:
 def _axis_order(order: str, shape: Shape, strides: Sequence[Shape]) -> Shape:
     ascending = tuple(range(len(shape)))
     return ascending if order == "C" else ascending[::-1] if order == "F" else memory_order(shape, strides)
+
+
+def _selected_by(mask: CLArray, x: Any) -> Any:
+    """Keeps the NaN that a rule may make of unselected elements out of the gradients of higher order."""
+    return ca.where(mask, x, 1) if isinstance(x, CLArray) and is_inexact(x.dtype) else x
 
 
 def _as_dtype(x: Any, dtype: DType) -> Any:

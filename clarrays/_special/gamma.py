@@ -17,7 +17,7 @@ from clarrays._primitives.scalar import Operand, ScalarOp, flat
 from clarrays._special.records import real_loop, special
 from clarrays._ufuncs.ufunc import Ufunc
 
-gamma = special("gamma", "The gamma function.", "real_gamma(x)", lambda g, x, out: g * out * digamma(x))
+gamma = special("gamma", "The gamma function.", "real_gamma(x)", lambda g, x, out: g * (out * digamma(x)))
 gammaln = special("gammaln", "log |gamma(x)|.", "real_gammaln(x)", lambda g, x: g * digamma(x))
 loggamma = special(
     "loggamma", "log gamma(x), which is NaN below 0.", "x < 0 ? (T)NAN : real_gammaln(x)", lambda g, x: g * digamma(x)
@@ -25,13 +25,19 @@ loggamma = special(
 gammasgn = special("gammasgn", "The sign of gamma(x).", "real_gammasgn(x)", flat)
 
 
+def _half_turns(x: Any) -> tuple[CLArray, CLArray]:
+    """sin(pi x) and cos(pi x), accurate beside the whole numbers."""
+    whole = ca.rint(x)
+    angle, sign = math.pi * (x - whole), 1 - 2 * (whole % 2)
+    return sign * ca.sin(angle), sign * ca.cos(angle)
+
+
 def _rgamma_gradient(g: CLArray, x: CLArray) -> CLArray:
     """Left of 1/2 it differentiates gamma(1 - x) sin(pi x) / pi, which is smooth where digamma has its poles."""
     reflects = x < 0.5
-    right, left = ca.where(reflects, 1, x), ca.where(reflects, x, 0)
-    whole = ca.rint(left)
-    angle, sign = math.pi * (left - whole), 1 - 2 * (whole % 2)
-    reflected = sign * gamma(1 - left) * (ca.cos(angle) - digamma(1 - left) * ca.sin(angle) / math.pi)
+    right, left = ca.where(reflects, 1, ca.minimum(x, 200)), ca.where(reflects, x, 0)  # from 200 on it is zero
+    sine, cosine = _half_turns(left)
+    reflected = gamma(1 - left) * (cosine - digamma(1 - left) * sine / math.pi)
     return g * ca.where(reflects, reflected, -rgamma(right) * digamma(right))
 
 
@@ -91,12 +97,30 @@ _digamma_difference = special(
     lambda g, x, y: g * _trigamma_difference(x, y),
     lambda g, x, y: -g * trigamma(x + y),
 )
-beta = special(
+
+
+def _beta_slope(x: CLArray, y: Any) -> CLArray:
+    """The derivative for x. Beta has its zeros at the poles of digamma(x + y), so their product will not do there.
+
+    Beside them it differentiates beta(1 - x - y, y) sin(pi (x + y)) / sin(pi x), which is the same function.
+    """
+    total = x + y
+    reflects = (total < 0.5) & (abs(total - ca.rint(total)) < abs(x - ca.rint(x)) / 4)
+    # Each formula gets harmless arguments where the other one serves.
+    a, b = (ca.where(reflects, 1, each) for each in (x, y))
+    direct = beta(a, b) * _digamma_difference(a, b)
+    a, b = (ca.where(reflects, each, -0.5) for each in (x, y))
+    (sine, cosine), mirrored = _half_turns(a + b), 1 - (a + b)
+    scale = beta(mirrored, b) / _half_turns(a)[0]
+    return ca.where(reflects, scale * (math.pi * cosine + sine * (digamma(a) - digamma(mirrored))), direct)
+
+
+beta: Ufunc = special(
     "beta",
     "gamma(a) gamma(b) / gamma(a + b).",
     "factored_value(beta_factored(x, y))",
-    lambda g, x, y, out: g * out * _digamma_difference(x, y),
-    lambda g, x, y, out: g * out * _digamma_difference(y, x),
+    lambda g, x, y: g * _beta_slope(x, y),
+    lambda g, x, y: g * _beta_slope(y, x),
 )
 betaln = special(
     "betaln",

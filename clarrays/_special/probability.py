@@ -7,8 +7,8 @@ import math
 from clarrays._core.array import CLArray
 from clarrays._elementwise import where
 from clarrays._special.records import special
+from clarrays._ufuncs.slopes import logit_slope, tanh_slope
 from clarrays._ufuncs.transcendental import exp, log
-from clarrays._ufuncs.ufunc import Ufunc
 
 
 def _bell(x: CLArray) -> CLArray:
@@ -17,14 +17,14 @@ def _bell(x: CLArray) -> CLArray:
 
 erf = special("erf", "The error function.", "erf(x)", lambda g, x: g * _bell(x))
 erfc = special("erfc", "1 - erf(x), without the cancellation.", "real_erfc(x)", lambda g, x: -g * _bell(x))
-expit: Ufunc = special("expit", "1 / (1 + exp(-x)).", "real_expit(x)", lambda g, x, out: g * out * expit(-x))
-logit = special("logit", "log(p / (1 - p)).", "real_logit(x)", lambda g, x: g / (x * (1 - x)))
+expit = special("expit", "1 / (1 + exp(-x)).", "real_expit(x)", lambda g, x: g * (tanh_slope(x / 2) / 4))
+logit = special("logit", "log(p / (1 - p)).", "real_logit(x)", lambda g, x: g * logit_slope(x))
 xlogy = special(
     "xlogy",
     "x log(y), which is zero where x is, unless y is NaN.",
     "x == 0 && y == y ? (T)0 : x * log(y)",
     lambda g, y: g * log(y),
-    lambda g, x, y: g * x / where((x == 0) & (y == 0), 1, y),
+    lambda g, x, y: g * (x / where((x == 0) & (y == 0), 1, y)),
 )
 entr = special(
     "entr",

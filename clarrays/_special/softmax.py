@@ -12,10 +12,15 @@ from clarrays._data_types import result_type
 from clarrays._elementwise import where
 from clarrays._manipulation import broadcast_arrays, squeeze
 from clarrays._operands import as_arrays, as_axes
+from clarrays._primitives.scalar import promoted
 from clarrays._transforms.gradients import stop_gradient
 from clarrays._ufuncs.arithmetic import absolute, sign
 from clarrays._ufuncs.logic import isfinite
 from clarrays._ufuncs.transcendental import exp, log, log1p
+from clarrays._ufuncs.ufunc import helper
+
+# Equal infinities tie, and so share a gradient as they do in `max`.
+_difference = helper("tied_difference", promoted, {"f": "x == y ? 0 : x - y"}, lambda g: g, lambda g: -g)
 
 
 def _as_real(name: str, *operands: Any) -> list[CLArray]:
@@ -33,11 +38,6 @@ def _largest(x: CLArray, axis: ShapeLike | None) -> CLArray:
     return stop_gradient(x.max(axis, keepdims=True) if x.size else x.max(axis, keepdims=True, initial=-math.inf))
 
 
-def _shift(x: CLArray, axis: ShapeLike | None) -> CLArray:
-    largest = _largest(x, axis)
-    return where(isfinite(largest), largest, 0)
-
-
 def softmax(x: Any, axis: ShapeLike | None = None) -> CLArray:
     """`exp(x)` over its sum along `axis`, or over everything."""
     (x,) = _as_real("softmax", x)
@@ -48,7 +48,8 @@ def softmax(x: Any, axis: ShapeLike | None = None) -> CLArray:
 def log_softmax(x: Any, axis: ShapeLike | None = None) -> CLArray:
     """The logarithm of `softmax`, accurate also where that underflows."""
     (x,) = _as_real("log_softmax", x)
-    shifted = x - _shift(x, axis)
+    largest = _largest(x, axis)
+    shifted = x - where(isfinite(largest), largest, 0)
     return shifted - log(exp(shifted).sum(axis, keepdims=True))
 
 
@@ -62,8 +63,10 @@ def logsumexp(
     a, *weights = broadcast_arrays(*_as_real("logsumexp", a, *([] if b is None else [b])))
     a = a if a.ndim else a[None]
     # A term of weight zero must neither set the scale nor overflow, though its weight has a gradient.
-    shift = _shift(where(weights[0] == 0, -math.inf, a) if weights else a, axis)
-    exponents = a - shift
+    shift = _largest(where(weights[0] == 0, -math.inf, a) if weights else a, axis)
+    if weights:  # infinite terms may have either sign, and must not cancel as finite ones do
+        shift = where(shift == math.inf, 0, shift)
+    exponents = _difference(a, shift)
     terms = exp(exponents)
     if weights:
         terms = weights[0] * exp(where((weights[0] == 0) & ~isfinite(terms), -math.inf, exponents))
@@ -71,11 +74,16 @@ def logsumexp(
     is_largest = exponents == 0
     leading = where(is_largest, terms, 0).sum(axis, keepdims=True)
     others = where(is_largest, 0, terms).sum(axis, keepdims=True)
+    if weights:  # the shift alone makes such a sum's logarithm -inf, and log(0) would make its gradient NaN
+        leading = where((shift == -math.inf) & (leading <= 0), 1, leading)
     total = leading + others
     is_led = absolute(others) < absolute(leading)
     result = shift + (
         log(absolute(where(is_led, leading, total))) + log1p(where(is_led, others, 0) / where(is_led, leading, 1))
     )
-    results = [result, sign(total)] if return_sign else [where(total < 0, math.nan, result) if weights else result]
+    if return_sign:
+        results = [result, where(shift == -math.inf, 0, sign(total))]
+    else:
+        results = [where(total < 0, math.nan, result) if weights else result]
     results = [x if keepdims else squeeze(x, as_axes(axis, a.ndim)) for x in results]
     return tuple(results) if return_sign else results[0]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
@@ -110,15 +111,17 @@ modf = TwoOutputUfunc(
 def _base_gradient(g: CLArray, x: Any, y: Any) -> CLArray:
     # x ** 0 is constant, also at x = 0, where x ** -1 is infinite.
     lower = ca.where((x == 0) & (y == 0), 1, y - 1) if isinstance(y, CLArray) else y - 1 if y else y
-    return g * y * power(x, lower)
+    return g * (y * power(x, lower))
 
 
 def _exponent_gradient(g: CLArray, x: Any, out: CLArray) -> CLArray:
-    return g * out * ca.log(x + (x == 0))  # 0 ** y is constant for positive y
+    # The powers of zero and of infinity are constant on either side of y = 0.
+    is_flat = (x == 0) | (x == math.inf)
+    return g * (out * ca.log(ca.where(is_flat, 1, x) if isinstance(x, CLArray) else x**0 if is_flat else x))
 
 
 # float64 has an entry of its own to keep it scalar: PoCL's vector form spoils the lanes beside an infinity.
-_POWER = {"iu": "integer_power(x, y)", "d": "pow(x, y)", "f": "pow(x, y)", "c": "complex_power(x, y)"}
+POWER_CODE = {"iu": "integer_power(x, y)", "d": "pow(x, y)", "f": "pow(x, y)", "c": "complex_power(x, y)"}
 
 
 class _Power(Ufunc):
@@ -145,5 +148,5 @@ def _is_integer_power(base: Any, exponent: Any, dtype: Any) -> bool:
     return (np.result_type(*operands) if dtype is None else np.dtype(dtype)).kind == "i"
 
 
-power = _Power(np.power, _POWER, _base_gradient, _exponent_gradient, vectorises=True)
-float_power = Ufunc(np.float_power, _POWER, _base_gradient, _exponent_gradient, vectorises=True)
+power = _Power(np.power, POWER_CODE, _base_gradient, _exponent_gradient, vectorises=True)
+float_power = Ufunc(np.float_power, POWER_CODE, _base_gradient, _exponent_gradient, vectorises=True)

@@ -154,7 +154,7 @@ T complex_cosh(T z)
 
 T complex_tanh(T z)
 {
-    if (z.y == 0) return (T)(tanh(z.x), z.y);
+    if (z.y == 0) return (T)(real_tanh(z).x, z.y);  // it takes z as a vector of two reals
     if (!isfinite(z.y) && (z.x == 0 || isinf(z.x))) return z.x == 0 ? (T)(z.x, NAN) : (T)(sign(z.x), 0);
     if (fabs(z.x) > 20 && isfinite(z.y)) return (T)(sign(z.x), 4 * sin(z.y) * cos(z.y) * exp(-2 * fabs(z.x)));
     const R tangent = tan(z.y), secant_squared = 1 + tangent * tangent, sine = sinh(z.x);

@@ -26,6 +26,16 @@ T real_floor_divide(T x, T y)
     return whole - below > 0.5 ? below + 1 : below;
 }
 
+// PoCL's float32 tanh stops one step short of 1. From this bound on, 1 is the nearest number.
+T real_tanh(T x)
+{
+#ifdef POCL_DEVICE_ADDRESS_BITS
+    return fabs(x) > (R_FRACTION_BITS + 3) * 0.34657359027997264 ? copysign((T)1, x) : tanh(x);
+#else
+    return tanh(x);
+#endif
+}
+
 // Equal arguments are set apart for the sake of two infinities.
 T real_logaddexp(T x, T y)
 {
