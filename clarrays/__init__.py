@@ -74,9 +74,11 @@ from numpy import (
     ushort,
 )
 
-from clarrays import _accumulation, _array_api, _attributes, _protocols, _reductions, _scatter, _subscripts  # noqa: F401 (reached through `_core.upward`)
-from clarrays._accumulation import bincount
-from clarrays._array_api import (
+from clarrays._core.array import CLArray
+from clarrays._core.missing import missing_names as _missing_names
+from clarrays._interop import array_api as _array_api
+from clarrays._interop import protocols as _protocols
+from clarrays._interop.array_api import (
     __array_namespace_info__,
     finfo,
     iinfo,
@@ -86,7 +88,11 @@ from clarrays._array_api import (
     shape,
     size,
 )
-from clarrays._comparing import (
+from clarrays._interop.dlpack import from_dlpack
+from clarrays._interop.files import load, loadtxt, save, savetxt, savez, savez_compressed
+from clarrays._linalg.matrices import cross_along as cross
+from clarrays._numpy import attributes as _attributes  # noqa: F401 (reached through upward.py)
+from clarrays._numpy.comparing import (
     allclose,
     array_equal,
     array_equiv,
@@ -98,10 +104,8 @@ from clarrays._comparing import (
     nan_to_num,
     shares_memory,
 )
-from clarrays._convolution import convolve, correlate
-from clarrays._core.array import CLArray
-from clarrays._core.missing import missing_names as _missing_names
-from clarrays._creation import (
+from clarrays._numpy.convolution import convolve, correlate
+from clarrays._numpy.creation import (
     arange,
     array,
     asarray,
@@ -121,8 +125,8 @@ from clarrays._creation import (
     zeros,
     zeros_like,
 )
-from clarrays._cumulative import cumprod, cumsum, cumulative_prod, cumulative_sum, diff
-from clarrays._data_types import (
+from clarrays._numpy.cumulative import cumprod, cumsum, cumulative_prod, cumulative_sum, diff
+from clarrays._numpy.data_types import (
     ascontiguousarray,
     asfortranarray,
     astype,
@@ -131,11 +135,9 @@ from clarrays._data_types import (
     copyto,
     result_type,
 )
-from clarrays._dlpack import from_dlpack
-from clarrays._einsum import einsum
-from clarrays._elementwise import angle, clip, imag, real, round, select, sinc, where
-from clarrays._files import load, loadtxt, save, savetxt, savez, savez_compressed
-from clarrays._grids import (
+from clarrays._numpy.einsum import einsum
+from clarrays._numpy.elementwise import angle, clip, imag, real, round, select, sinc, where
+from clarrays._numpy.grids import (
     diag,
     fill_diagonal,
     indices,
@@ -145,7 +147,9 @@ from clarrays._grids import (
     triu_indices,
     unravel_index,
 )
-from clarrays._indexing import (
+from clarrays._numpy.indexing import subscripts as _subscripts  # noqa: F401 (reached through upward.py)
+from clarrays._numpy.indexing.accumulation import bincount
+from clarrays._numpy.indexing.functions import (
     argwhere,
     choose,
     compress,
@@ -158,10 +162,8 @@ from clarrays._indexing import (
     take,
     take_along_axis,
 )
-from clarrays._jit.jitted import jit
-from clarrays._joining import array_split, concatenate, flip, roll, split, stack
-from clarrays._linear_algebra import dot, inner, kron, matmul, outer, tensordot, trace, vdot, vecdot
-from clarrays._manipulation import (
+from clarrays._numpy.joining import array_split, concatenate, flip, roll, split, stack
+from clarrays._numpy.manipulation import (
     broadcast_arrays,
     broadcast_shapes,
     broadcast_to,
@@ -174,8 +176,7 @@ from clarrays._manipulation import (
     swapaxes,
     transpose,
 )
-from clarrays._matrices import cross_along as cross
-from clarrays._nan_reductions import (
+from clarrays._numpy.nan_reductions import (
     nanargmax,
     nanargmin,
     nancumprod,
@@ -188,24 +189,13 @@ from clarrays._nan_reductions import (
     nansum,
     nanvar,
 )
-from clarrays._ndarray import ndarray
-from clarrays._numerical import gradient, histogram, histogram_bin_edges, interp, trapezoid
-from clarrays._pad import pad
-from clarrays._quantiles import median, nanmedian, nanpercentile, nanquantile, percentile, quantile
-from clarrays._reductions import all, any, argmax, argmin, count_nonzero, max, min, prod, sum
-from clarrays._repeat import repeat, repeat_adjoint, tile
-from clarrays._runtime.device import Device
-from clarrays._runtime.profile import profile
-from clarrays._runtime.selection import (
-    default_device,
-    devices,
-    free_cached_memory,
-    memory_info,
-    synchronize,
-    use_device,
-)
-from clarrays._runtime.settings import deterministic
-from clarrays._sets import (
+from clarrays._numpy.ndarray import ndarray
+from clarrays._numpy.numerical import gradient, histogram, histogram_bin_edges, interp, trapezoid
+from clarrays._numpy.padding import pad
+from clarrays._numpy.products import dot, inner, kron, matmul, outer, tensordot, trace, vdot, vecdot
+from clarrays._numpy.quantiles import median, nanmedian, nanpercentile, nanquantile, percentile, quantile
+from clarrays._numpy.reductions import all, any, argmax, argmin, count_nonzero, max, min, prod, sum
+from clarrays._numpy.sets import (
     intersect1d,
     isin,
     setdiff1d,
@@ -216,8 +206,8 @@ from clarrays._sets import (
     unique_inverse,
     unique_values,
 )
-from clarrays._sorting import argpartition, argsort, digitize, lexsort, partition, searchsorted, sort
-from clarrays._stacking import (
+from clarrays._numpy.sorting import argpartition, argsort, digitize, lexsort, partition, searchsorted, sort
+from clarrays._numpy.stacking import (
     append,
     atleast_1d,
     atleast_2d,
@@ -234,10 +224,9 @@ from clarrays._stacking import (
     vsplit,
     vstack,
 )
-from clarrays._statistics import average, corrcoef, cov, mean, ptp, std, var
-from clarrays._transforms.custom import custom_vjp
-from clarrays._transforms.gradients import grad, stop_gradient, value_and_grad, vjp
-from clarrays._ufuncs.arithmetic import (
+from clarrays._numpy.statistics import average, corrcoef, cov, mean, ptp, std, var
+from clarrays._numpy.tiling import repeat, repeat_adjoint, tile
+from clarrays._numpy.ufuncs.arithmetic import (
     absolute,
     add,
     ceil,
@@ -270,7 +259,7 @@ from clarrays._ufuncs.arithmetic import (
     subtract,
     trunc,
 )
-from clarrays._ufuncs.logic import (
+from clarrays._numpy.ufuncs.logic import (
     bitwise_and,
     bitwise_count,
     bitwise_or,
@@ -297,7 +286,7 @@ from clarrays._ufuncs.logic import (
     right_shift,
     signbit,
 )
-from clarrays._ufuncs.transcendental import (
+from clarrays._numpy.ufuncs.transcendental import (
     arccos,
     arccosh,
     arcsin,
@@ -326,7 +315,21 @@ from clarrays._ufuncs.transcendental import (
     tan,
     tanh,
 )
-from clarrays._ufuncs.user import elementwise
+from clarrays._numpy.ufuncs.user import elementwise
+from clarrays._runtime.device import Device
+from clarrays._runtime.profile import profile
+from clarrays._runtime.selection import (
+    default_device,
+    devices,
+    free_cached_memory,
+    memory_info,
+    synchronize,
+    use_device,
+)
+from clarrays._runtime.settings import deterministic
+from clarrays._transforms.autodiff.custom import custom_vjp
+from clarrays._transforms.autodiff.gradients import grad, stop_gradient, value_and_grad, vjp
+from clarrays._transforms.jit.jitted import jit
 
 from clarrays import interop, lib, linalg, random, sparse, special  # isort: skip
 

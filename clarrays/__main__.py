@@ -4,9 +4,9 @@ import argparse
 import sys
 
 from clarrays import Device, __version__, default_device, devices
-from clarrays._check import check
+from clarrays._cli.check import check
+from clarrays._cli.tune import tune
 from clarrays._runtime.vendors import missing_drivers
-from clarrays._tune import tune
 
 
 def _report(index: int, device: Device, chosen: bool) -> str:

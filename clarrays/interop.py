@@ -10,7 +10,7 @@ from clarrays._core.dtypes import requested
 from clarrays._core.layout import contiguous, strided
 from clarrays._core.saved import share
 from clarrays._core.storage import Storage
-from clarrays._creation import empty
+from clarrays._numpy.creation import empty
 from clarrays._runtime import foreign
 from clarrays._runtime.selection import DeviceLike, find_device
 

@@ -3,10 +3,10 @@
 from numpy.linalg import LinAlgError
 
 from clarrays._core.missing import missing_names
-from clarrays._linear_algebra import matmul, tensordot, vecdot
-from clarrays._manipulation import matrix_transpose
-from clarrays._matrices import cross, diagonal, matrix_power, outer, trace
-from clarrays._norms import matrix_norm, norm, vector_norm
+from clarrays._linalg.matrices import cross, diagonal, matrix_power, outer, trace
+from clarrays._linalg.norms import matrix_norm, norm, vector_norm
+from clarrays._numpy.manipulation import matrix_transpose
+from clarrays._numpy.products import matmul, tensordot, vecdot
 
 __all__ = [
     "LinAlgError",

@@ -3,8 +3,8 @@
 from numpy.random import SeedSequence
 
 from clarrays._core.missing import missing_names
-from clarrays._generator import Generator, default_rng
-from clarrays._legacy_random import (
+from clarrays._random.generator import Generator, default_rng
+from clarrays._random.legacy import (
     choice,
     exponential,
     normal,

@@ -9,8 +9,8 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import clarrays as ca
+from clarrays._codegen import walk
 from clarrays._core.bind import _plan
-from clarrays._primitives import walk
 from clarrays._runtime import programs, selection
 from clarrays._runtime.templates import render
 

@@ -22,11 +22,13 @@ from unittest.mock import patch
 import numpy as np
 
 import clarrays as ca
-from clarrays import _check
+from clarrays._cli import check
+from clarrays._codegen import walk
 from clarrays._core.bind import _plan, bind
-from clarrays._primitives import radix_sort, scatter_atomic, walk
-from clarrays._primitives.matmul import Matmul
-from clarrays._primitives.matmul_tilings import default_tilings
+from clarrays._primitives.indexing import scatter_atomic
+from clarrays._primitives.matmul.op import Matmul
+from clarrays._primitives.matmul.tilings import default_tilings
+from clarrays._primitives.sort import radix
 from clarrays._runtime import programs
 from clarrays._runtime.templates import KERNELS
 
@@ -43,8 +45,8 @@ ENTRY_POINTS = (
 Stop = Callable[[], str | None]  # returns what is wrong with its results
 
 
-def _case(case: _check.Case, shape: tuple[int, int] = SHAPE) -> Stop:
-    return partial(_check.fault_in, case, shape)
+def _case(case: check.Case, shape: tuple[int, int] = SHAPE) -> Stop:
+    return partial(check.fault_in, case, shape)
 
 
 def _with_wide_indices(stop: Stop) -> str | None:
@@ -63,7 +65,7 @@ def _replicated(xp: Any, x: Any, i: Any) -> Any:
 
 
 def _sorted_in_one_chunk(xp: Any, x: Any, i: Any) -> Any:
-    with patch.object(radix_sort, "_CHUNKS_PER_COMPUTE_UNIT", 1):
+    with patch.object(radix, "_CHUNKS_PER_COMPUTE_UNIT", 1):
         return xp.argsort((x * 300).astype("int16"), None, stable=True)
 
 
@@ -104,9 +106,9 @@ def _typed(dtype: str, xp: Any, x: Any, i: Any) -> Any:
 
 
 def stops() -> Iterator[tuple[str, Stop]]:
-    for name, case in (_check.CASES | _check.DOUBLE_CASES).items():
+    for name, case in (check.CASES | check.DOUBLE_CASES).items():
         yield name, _case(case)
-    for name, case in _check.CASES.items():
+    for name, case in check.CASES.items():
         yield f"{name}, 64-bit indices", partial(_with_wide_indices, _case(case, (21, 40)))
     for dtype in ("int8", "float16", "float64", "complex128"):
         yield dtype, _case(partial(_typed, dtype))
@@ -116,12 +118,12 @@ def stops() -> Iterator[tuple[str, Stop]]:
             _case(lambda xp, x, i: (abs(x).sum(), x.sum(0), x.sum(1), x.argmax(0), x.argmax(1)), shape),
         )
     yield "a sum in two passes", _case(lambda xp, x, i: abs(x).sum(), (40, 7001))
-    yield "a scan in chunks", _case(_check.CASES["scans"], (2, 20_001))
+    yield "a scan in chunks", _case(check.CASES["scans"], (2, 20_001))
     yield "an atomic reduction", _case(_adjoint, (2, 40_001))
     yield "a sort of several tiles", _case(_sorted_in_one_chunk, (2, 6501))
     yield "replicated bins", _case(_replicated)
     for length in (7, 600, 4100):
-        yield f"fused rows of {length}", _case(_check.CASES["fused rows"], (5, length))
+        yield f"fused rows of {length}", _case(check.CASES["fused rows"], (5, length))
     yield "a long inner axis", _case(lambda xp, x, i: (x @ x.T, xp.matmul(x, x.T, out=x[:, :9].copy())), (9, 2100))
     yield "tiny matrices", _case(lambda xp, x, i: x.reshape(-1, 3, 3) @ x.reshape(-1, 3, 3))
     for vendor in ("any", "NVIDIA"):  # NVIDIA's own tilings are portable code too
@@ -181,7 +183,9 @@ def main() -> None:
             print(f"{name}: {fault or 'clean'}", flush=True)
             seen, failures = seen | used, failures + bool(fault)
     templates = [
-        path.name for path in KERNELS.glob("*.mako") if "common.kernel(" in path.read_text() and "cpu" not in path.name
+        f"{path.parent.name}/{path.name}"
+        for path in KERNELS.glob("*/*.mako")
+        if path.parent.name != "nvidia" and "common.kernel(" in path.read_text() and "cpu" not in path.name
     ]
     missed = (
         []

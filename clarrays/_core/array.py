@@ -22,8 +22,8 @@ from clarrays._runtime.device import Device
 from clarrays._runtime.selection import DeviceLike
 
 if TYPE_CHECKING:
-    from clarrays._attributes import Flags, Flat
-    from clarrays._subscripts import OuterIndexer
+    from clarrays._numpy.attributes import Flags, Flat
+    from clarrays._numpy.indexing.subscripts import OuterIndexer
 
 
 @final
@@ -124,11 +124,11 @@ class CLArray:
 
     @property
     def flags(self) -> Flags:
-        return ca._attributes.Flags(self)
+        return ca._numpy.attributes.Flags(self)
 
     @property
     def flat(self) -> Flat:
-        return ca._attributes.Flat(self)
+        return ca._numpy.attributes.Flat(self)
 
     @flat.setter
     def flat(self, value: Any) -> None:
@@ -230,10 +230,10 @@ class CLArray:
     def __repr__(self) -> str:
         if active_trace() or isinstance(self._storage, TracedStorage):
             return f"CLArray(<traced>, shape={self.shape}, dtype={self.dtype})"
-        return ca._attributes.text_of(self, is_repr=True)
+        return ca._numpy.attributes.text_of(self, is_repr=True)
 
     def __str__(self) -> str:
-        return ca._attributes.text_of(self, is_repr=False)
+        return ca._numpy.attributes.text_of(self, is_repr=False)
 
     def __format__(self, spec: str) -> str:
         return format(self._to_host(), spec) if spec else str(self)
@@ -264,7 +264,7 @@ class CLArray:
 
     def view(self, dtype: DTypeLike | None = None) -> CLArray:
         """A view of the same bytes, as `dtype`."""
-        return ca._attributes.reinterpreted(self, self.dtype if dtype is None else dtype)
+        return ca._numpy.attributes.reinterpreted(self, self.dtype if dtype is None else dtype)
 
     def byteswap(self, inplace: bool = False) -> CLArray:
         """The elements with their bytes reversed, each part of a complex number on its own."""
@@ -302,15 +302,15 @@ class CLArray:
         return bool(ca.any(self == value))
 
     def __getitem__(self, key: Any) -> CLArray:
-        return ca._subscripts.read(self, key)
+        return ca._numpy.indexing.subscripts.read(self, key)
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        ca._subscripts.write(self, key, value)
+        ca._numpy.indexing.subscripts.write(self, key, value)
 
     @property
     def oindex(self) -> OuterIndexer:
         """Outer indexing: in `x.oindex[rows, columns]` each array selects along its own axis."""
-        return ca._subscripts.OuterIndexer(self)
+        return ca._numpy.indexing.subscripts.OuterIndexer(self)
 
     def reshape(self, *shape: Any, order: str = "C", copy: bool | None = None) -> CLArray:
         """See `clarrays.reshape`."""
@@ -404,24 +404,24 @@ class CLArray:
     __array_priority__ = 1.0
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
-        return ca._protocols.call_ufunc(ufunc, method, inputs, options)
+        return ca._interop.protocols.call_ufunc(ufunc, method, inputs, options)
 
     def __array_function__(self, function: Any, types: Any, arguments: Any, options: Any) -> Any:
-        return ca._protocols.call_function(function, types, arguments, options)
+        return ca._interop.protocols.call_function(function, types, arguments, options)
 
     def __array_namespace__(self, /, *, api_version: str | None = None) -> Any:
-        return ca._array_api.namespace(api_version)
+        return ca._interop.array_api.namespace(api_version)
 
     def __dlpack__(
         self, /, *, stream: Any = None, max_version: Any = None, dl_device: Any = None, copy: bool | None = None
     ) -> Any:
-        return ca._dlpack.export(self, stream, max_version, dl_device, copy)
+        return ca._interop.dlpack.export(self, stream, max_version, dl_device, copy)
 
     def __dlpack_device__(self, /) -> tuple[int, int]:
-        return ca._dlpack.device_of(self)
+        return ca._interop.dlpack.device_of(self)
 
     def __dask_tokenize__(self) -> Any:
-        return ca._protocols.dask_token(self)
+        return ca._interop.protocols.dask_token(self)
 
     __class_getitem__: Any = classmethod(GenericAlias)
 

@@ -1,1 +1,1 @@
-"""One module a primitive, with its launch plan and its gradient, and the code generator that they share."""
+"""The operations that launch kernels, in one folder for each family. `kernels/` has the same folders."""

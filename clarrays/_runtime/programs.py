@@ -158,7 +158,7 @@ class Kernel:
         if items <= _MOST_ITEMS:
             return self, [((items,), (group,), None)]
         groups = _MOST_ITEMS // group
-        kernel = program(self._device, "in_parts", source=self._source, groups=groups).kernel(self._name)
+        kernel = program(self._device, "codegen/in_parts", source=self._source, groups=groups).kernel(self._name)
         sizes = (min(left, groups * group) for left in range(items, 0, -groups * group))
         return kernel, [((size, 1), (group, 1), (0, part)) for part, size in enumerate(sizes)]
 

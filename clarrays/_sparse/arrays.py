@@ -12,9 +12,9 @@ from clarrays._core.array import CLArray
 from clarrays._core.dtypes import FLOAT16, DType
 from clarrays._core.layout import ShapeLike, strided
 from clarrays._core.upward import ca
-from clarrays._creation import asarray
-from clarrays._operands import device_of
-from clarrays._primitives.sparse_pattern import Pattern
+from clarrays._numpy.creation import asarray
+from clarrays._numpy.operands import device_of
+from clarrays._primitives.sparse.pattern import Pattern
 from clarrays._runtime.device import Device
 from clarrays._runtime.selection import DeviceLike, find_device
 from clarrays._sparse import construction, conversion

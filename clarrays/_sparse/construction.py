@@ -9,7 +9,7 @@ import numpy as np
 
 from clarrays._core.array import CLArray
 from clarrays._core.host_reads import worked_out
-from clarrays._creation import asarray, zeros
+from clarrays._numpy.creation import asarray, zeros
 from clarrays._runtime.device import Device
 from clarrays._sparse import conversion
 from clarrays._sparse.conversion import Matrix, Pair

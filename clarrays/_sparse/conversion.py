@@ -9,16 +9,16 @@ from typing import TypeAlias
 
 from clarrays._core.array import CLArray
 from clarrays._core.dtypes import INT32, INT64
-from clarrays._creation import arange, empty, ones, zeros
-from clarrays._indexing import nonzero
-from clarrays._joining import concatenate
-from clarrays._pad import pad
-from clarrays._primitives.radix_sort import stable_order
-from clarrays._primitives.sparse_pattern import Pattern
-from clarrays._repeat import repeat
+from clarrays._numpy.creation import arange, empty, ones, zeros
+from clarrays._numpy.indexing.functions import nonzero
+from clarrays._numpy.joining import concatenate
+from clarrays._numpy.padding import pad
+from clarrays._numpy.tiling import repeat
+from clarrays._numpy.ufuncs.arithmetic import add
+from clarrays._numpy.ufuncs.logic import minimum
+from clarrays._primitives.sort.radix import stable_order
+from clarrays._primitives.sparse.pattern import Pattern
 from clarrays._sparse.validation import check_blocks
-from clarrays._ufuncs.arithmetic import add
-from clarrays._ufuncs.logic import minimum
 
 Matrix: TypeAlias = tuple[Pattern, CLArray]
 Pair: TypeAlias = tuple[int, int]

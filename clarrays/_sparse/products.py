@@ -10,10 +10,10 @@ from numpy.typing import DTypeLike
 
 from clarrays._core.array import CLArray
 from clarrays._core.dtypes import computed_as, requested
-from clarrays._creation import asarray
-from clarrays._data_types import result_type
-from clarrays._operands import as_arrays, as_output, device_of
-from clarrays._primitives import spmm as primitives
+from clarrays._numpy.creation import asarray
+from clarrays._numpy.data_types import result_type
+from clarrays._numpy.operands import as_arrays, as_output, device_of
+from clarrays._primitives.sparse import op as primitives
 from clarrays._runtime.device import Device
 from clarrays._sparse import conversion
 from clarrays._sparse.arrays import SparseArray, bsr_array, csr_array

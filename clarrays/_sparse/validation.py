@@ -8,9 +8,9 @@ from clarrays._core.array import CLArray
 from clarrays._core.dtypes import INT32, INT64
 from clarrays._core.layout import as_shape
 from clarrays._core.saved import watchers_of
-from clarrays._creation import asarray
-from clarrays._data_types import result_type
-from clarrays._primitives.sparse_pattern import Pattern
+from clarrays._numpy.creation import asarray
+from clarrays._numpy.data_types import result_type
+from clarrays._primitives.sparse.pattern import Pattern
 
 
 def as_pair(what: str, given: Any, smallest: int = 0) -> tuple[int, int]:

@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
+from clarrays._codegen.scalar import Operand, ScalarOp, flat
 from clarrays._core.array import CLArray
 from clarrays._core.dtypes import DType, inferred
 from clarrays._core.host_reads import refuse_if
 from clarrays._core.upward import ca
-from clarrays._creation import arange, asarray
-from clarrays._primitives.scalar import Operand, ScalarOp, flat
+from clarrays._numpy.creation import arange, asarray
+from clarrays._numpy.ufuncs.ufunc import Ufunc
 from clarrays._special.records import real_loop, special
-from clarrays._ufuncs.ufunc import Ufunc
 
 gamma = special("gamma", "The gamma function.", "real_gamma(x)", lambda g, x, out: g * (out * digamma(x)))
 gammaln = special("gammaln", "log |gamma(x)|.", "real_gammaln(x)", lambda g, x: g * digamma(x))

@@ -5,10 +5,10 @@ from __future__ import annotations
 import math
 
 from clarrays._core.array import CLArray
-from clarrays._elementwise import where
+from clarrays._numpy.elementwise import where
+from clarrays._numpy.ufuncs.slopes import logit_slope, tanh_slope
+from clarrays._numpy.ufuncs.transcendental import exp, log
 from clarrays._special.records import special
-from clarrays._ufuncs.slopes import logit_slope, tanh_slope
-from clarrays._ufuncs.transcendental import exp, log
 
 
 def _bell(x: CLArray) -> CLArray:

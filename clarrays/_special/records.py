@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from clarrays._codegen.scalar import Gradient, Operand, ScalarOp, common_dtype, like
 from clarrays._core.dtypes import FLOAT32, FLOAT64, DType
-from clarrays._primitives.scalar import Gradient, Operand, ScalarOp, common_dtype, like
-from clarrays._ufuncs.ufunc import Ufunc
+from clarrays._numpy.ufuncs.ufunc import Ufunc
 
 
 def real_loop(inputs: Sequence[Operand], out: DType | None, dtype: DType | None, casting: Any) -> Sequence[DType]:

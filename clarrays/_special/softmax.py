@@ -5,19 +5,19 @@ from __future__ import annotations
 import math
 from typing import Any
 
+from clarrays._codegen.scalar import promoted
 from clarrays._core.array import CLArray
 from clarrays._core.dtypes import inferred, is_inexact
 from clarrays._core.layout import ShapeLike
-from clarrays._data_types import result_type
-from clarrays._elementwise import where
-from clarrays._manipulation import broadcast_arrays, squeeze
-from clarrays._operands import as_arrays, as_axes
-from clarrays._primitives.scalar import promoted
-from clarrays._transforms.gradients import stop_gradient
-from clarrays._ufuncs.arithmetic import absolute, sign
-from clarrays._ufuncs.logic import isfinite
-from clarrays._ufuncs.transcendental import exp, log, log1p
-from clarrays._ufuncs.ufunc import helper
+from clarrays._numpy.data_types import result_type
+from clarrays._numpy.elementwise import where
+from clarrays._numpy.manipulation import broadcast_arrays, squeeze
+from clarrays._numpy.operands import as_arrays, as_axes
+from clarrays._numpy.ufuncs.arithmetic import absolute, sign
+from clarrays._numpy.ufuncs.logic import isfinite
+from clarrays._numpy.ufuncs.transcendental import exp, log, log1p
+from clarrays._numpy.ufuncs.ufunc import helper
+from clarrays._transforms.autodiff.gradients import stop_gradient
 
 # Equal infinities tie, and so share a gradient as they do in `max`.
 _difference = helper("tied_difference", promoted, {"f": "x == y ? 0 : x - y"}, lambda g: g, lambda g: -g)

@@ -1,1 +1,1 @@
-"""Functions of functions: gradients."""
+"""Functions of functions: gradients and `jit`."""

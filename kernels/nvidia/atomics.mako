@@ -1,4 +1,4 @@
-## `update_atomically` of `atomics.mako` for float sums, by NVIDIA's own instruction (compute capability 6.0).
+## `update_atomically` of `codegen/atomics.mako` for float sums, by NVIDIA's own instruction (compute capability 6.0).
 ## For float32 it flushes denormals to zero.
 
 <%def name="add(type)">

@@ -2,8 +2,8 @@
 ##
 ## A group computes a tile of `out`, and each warp a block of ITEM_M × ITEM_N, in fragments of 16 × 8. Slabs of `a`
 ## and `b` are copied into a ring of local buffers, as they lie in memory, several steps ahead of their use.
-<%namespace name="common" file="../common.mako"/>
-<%namespace name="matmul" file="../matmul_common.mako"/>
+<%namespace name="common" file="/codegen/common.mako"/>
+<%namespace name="matmul" file="/matmul/common.mako"/>
 <%
     double = product.total.is_double
     operands = [("a", product.a, tiling.tile_m, "sizes.m"), ("b", product.b, tiling.tile_n, "sizes.n")]

@@ -1,5 +1,5 @@
 // Complex arithmetic on two-element vectors: `.x` is the real part and `.y` the imaginary one.
-// `clarrays/_primitives/library.py` says what T, R and the R_ constants stand for.
+// `clarrays/_codegen/library.py` says what T, R and the R_ constants stand for.
 // Branch cuts follow the sign of zero, by the formulas of Kahan's "Branch cuts for complex elementary
 // functions" (1987).
 

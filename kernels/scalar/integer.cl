@@ -1,5 +1,5 @@
 // Integer operations with NumPy's results where C leaves them undefined or traps.
-// `clarrays/_primitives/library.py` says what T, U and BITS stand for.
+// `clarrays/_codegen/library.py` says what T, U and BITS stand for.
 
 T signed_floor_divide(T x, T y)
 {

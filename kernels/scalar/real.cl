@@ -1,5 +1,5 @@
 // Floating-point operations that OpenCL has no built-in for.
-// `clarrays/_primitives/library.py` says what T and R stand for, and how literals get its precision.
+// `clarrays/_codegen/library.py` says what T and R stand for, and how literals get its precision.
 
 float round_to_half(R x)
 {

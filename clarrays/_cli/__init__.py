@@ -1,0 +1,1 @@
+"""`python -m clarrays`: checking and tuning a device."""

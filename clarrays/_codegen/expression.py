@@ -1,0 +1,215 @@
+"""A typed scalar computation over a kernel's inputs, ready for `kernels/codegen/expression.mako` to write out."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+from typing import Any, Literal, NamedTuple
+
+from clarrays._codegen import library
+from clarrays._codegen.c_types import CType
+from clarrays._core.array import CLArray
+from clarrays._core.dtypes import BOOL, FLOAT16, FLOAT32, INT64, UINT64, DType, computed_as, real_part
+
+
+class Function(NamedTuple):
+    """A C expression in `x`, `y`, `z` and `w`, in which `T` is the type of `x`."""
+
+    name: str
+    body: str
+    arguments: tuple[CType, ...]
+    result: CType
+    width: int = 1  # above 1 it takes vectors, as PoCL vectorises no call of a built-in by itself
+    is_typed_by_result: bool = False  # `T` is the result's type instead
+
+    @property
+    def generic(self) -> CType:
+        return self.result if self.is_typed_by_result else self.arguments[0]
+
+    @property
+    def c_name(self) -> str:
+        suffixes = "_".join(dict.fromkeys(each.suffix for each in (*self.arguments, self.generic)))
+        return f"{self.name}_{suffixes}" + (f"x{self.width}" if self.width > 1 else "")
+
+    @property
+    def c_result(self) -> str:
+        return library.instantiate("T", self.result, self.width)
+
+    @property
+    def c_parameters(self) -> str:
+        types = (library.instantiate("T", argument, self.width) for argument in self.arguments)
+        return ", ".join(f"{type} {name}" for type, name in zip(types, "xyzw", strict=False))
+
+    @property
+    def c_body(self) -> str:
+        return library.instantiate(self.body, self.generic, self.width)
+
+
+@dataclass(frozen=True)
+class Functions:
+    """The functions of one program, each once."""
+
+    each: tuple[Function, ...] = ()
+
+    @staticmethod
+    def of(functions: Iterable[Function]) -> Functions:
+        return Functions(tuple(dict.fromkeys(functions)))
+
+    def __add__(self, function: Function) -> Functions:
+        return Functions.of([*self.each, function])
+
+    @property
+    def helpers(self) -> list[str]:
+        needed = (text for f in self.each for text in library.helpers(f.body, f.generic, f.width))
+        return list(dict.fromkeys(needed))
+
+
+class Value(NamedTuple):
+    """An input or an intermediate result. A "position" is an operand's offset itself, with no memory."""
+
+    name: str
+    type: CType
+    kind: Literal["array", "scalar", "position", "step"]
+
+    @property
+    def at_lane(self) -> str:
+        return self.name if self.kind == "scalar" else f"{self.name}_lanes[lane]"
+
+    def as_vector(self, width: int) -> str:
+        if self.kind == "scalar":
+            return f"({self.type.value}{width})({self.name})"
+        return f"vload{width}(part, {self.name}_lanes)"
+
+
+class Step(NamedTuple):
+    name: str
+    type: CType
+    function: Function
+    arguments: tuple[Value, ...]
+    # It combines its first argument over a whole row, starting from its second.
+    spans_row: bool = False
+
+
+class Expression(NamedTuple):
+    inputs: tuple[Value, ...]
+    steps: tuple[Step, ...]
+    results: tuple[Value, ...]
+
+    @property
+    def result(self) -> Value:
+        (result,) = self.results
+        return result
+
+    @property
+    def phases(self) -> list[list[Step]]:
+        """The steps in runs that one loop over the lanes can hold. Vectors and rows need loops of their own."""
+        phases: list[list[Step]] = []
+        for is_alone, steps in groupby(self.steps, lambda step: step.spans_row or step.function.width > 1):
+            run = list(steps)
+            phases += [[step] for step in run] if is_alone else [run]
+        return phases
+
+    @property
+    def arrays(self) -> list[Value]:
+        return [value for value in self.inputs if value.kind == "array"]
+
+    @property
+    def strided(self) -> list[Value]:
+        return [value for value in self.inputs if value.kind != "scalar"]
+
+    @property
+    def functions(self) -> Functions:
+        return Functions.of(step.function for step in self.steps)
+
+    @property
+    def types(self) -> set[CType]:
+        return {value.type for value in self.inputs} | {step.type for step in self.steps}
+
+    @property
+    def zero_scalars(self) -> list[bytes]:
+        """A value for each scalar input, for a trial launch."""
+        return [value.type.pack(0) for value in self.inputs if value.kind == "scalar"]
+
+    def arguments(self, operands: Sequence[Any]) -> list[Any]:
+        """What the kernel's `parameters` take, for one array or scalar an input. A scalar may be packed already."""
+        arguments: list[Any] = []
+        for place, x in enumerate(operands):
+            if type(x) is CLArray:
+                arguments += (x._storage.buffer, x._offset)
+            elif type(x) is bytes:
+                arguments.append(x)
+            else:
+                arguments.append([value for value in self.inputs if value.kind != "position"][place].type.pack(x))
+        return arguments
+
+
+class ExpressionBuilder:
+    def __init__(self) -> None:
+        self._inputs: list[Value] = []
+        self._steps: list[Step] = []
+
+    def input(self, kind: Literal["array", "scalar", "position"], dtype: DType) -> Value:
+        self._inputs.append(Value(f"in{len(self._inputs)}", CType(dtype), kind))
+        return self._inputs[-1]
+
+    def apply(self, function: Function, *arguments: Value) -> Value:
+        return self._step(function, *map(self._rounded, arguments))
+
+    def _rounded(self, value: Value) -> Value:
+        """A float16 result is still a float. Storing it rounds it; any other use must round it first."""
+        return self._step(ROUND_TO_HALF, value) if value.kind == "step" and value.type.dtype == FLOAT16 else value
+
+    def inline(self, expression: Expression, inputs: Sequence[Value]) -> Value:
+        """Another expression's result, from these in place of its inputs."""
+        values = {own.name: self._rounded(given) for own, given in zip(expression.inputs, inputs, strict=True)}
+        for step in expression.steps:
+            values[step.name] = self._step(step.function, *(values[argument.name] for argument in step.arguments))
+        return values[expression.result.name]
+
+    def reduce_row(self, combine: Function, term: Value, identity: Value) -> Value:
+        self._steps.append(Step(f"t{len(self._steps)}", combine.result, combine, (term, identity), spans_row=True))
+        return Value(self._steps[-1].name, combine.result, "scalar")
+
+    def _step(self, function: Function, *arguments: Value) -> Value:
+        self._steps.append(Step(f"t{len(self._steps)}", function.result, function, arguments))
+        return Value(self._steps[-1].name, function.result, "step")
+
+    def cast(self, value: Value, dtype: DType) -> Value:
+        return value if value.type.dtype == dtype else self.apply(conversion(value.type.dtype, dtype), value)
+
+    def finish(self, *results: Value) -> Expression:
+        return Expression(tuple(self._inputs), tuple(self._steps), results)
+
+
+def reading(stored: DType, dtype: DType, positions: Literal["array", "position"] | None = None) -> Expression:
+    """Reads an array as `dtype` (widened to float32 if that is float16), and optionally positions beside it."""
+    build = ExpressionBuilder()
+    value = build.cast(build.cast(build.input("array", stored), dtype), computed_as(dtype))
+    if positions:
+        build.input(positions, INT64)
+    return build.finish(value)
+
+
+ROUND_TO_HALF = Function("rounded", "round_to_half(x)", (CType(FLOAT32),), CType(FLOAT16))
+
+
+def conversion(source: DType, target: DType) -> Function:
+    """NumPy's unsafe cast."""
+    to = CType(target)
+    real = "x.x" if source.kind == "c" else "x"
+    if target == BOOL:
+        body = "x.x != 0 || x.y != 0" if source.kind == "c" else "x != 0"
+    elif target.kind == "c":
+        body = (
+            f"convert_{to.value}(x)" if source.kind == "c" else f"({to.value})(({CType(real_part(target)).value})x, 0)"
+        )
+    elif target == FLOAT16 and CType(source).is_double:
+        body = f"round_to_half({real})"  # by way of float it would be rounded twice
+    elif source.kind in "fc" and target.kind in "iu":
+        # Through a signed type wide enough that negative values wrap, as they do in NumPy.
+        signed = "int" if target.itemsize < 4 or to.value == "int" else "long"
+        body = f"{real} < 0 ? (ulong)(long){real} : (ulong){real}" if target == UINT64 else f"({signed}){real}"
+    else:
+        body = real
+    return Function(f"{to.suffix}_from", body, (CType(source),), to)

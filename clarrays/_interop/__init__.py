@@ -1,0 +1,1 @@
+"""How other libraries and files exchange arrays with this package."""

@@ -1,0 +1,85 @@
+"""DLPack, to and from the host, and out as an OpenCL buffer."""
+
+from __future__ import annotations
+
+import ctypes
+from typing import Any
+
+import numpy as np
+
+from clarrays._core.array import CLArray
+from clarrays._core.saved import share
+from clarrays._numpy.creation import asarray
+from clarrays._runtime.selection import DeviceLike, devices, find_device
+
+_HOST, _OPENCL = (1, 0), 4
+_VERSIONED_HEADER_BYTES = 32  # before the tensor in a DLManagedTensorVersioned
+
+_capsule_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", ctypes.pythonapi))
+_capsule_address = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+    ("PyCapsule_GetPointer", ctypes.pythonapi)
+)
+
+
+class _Tensor(ctypes.Structure):
+    _fields_ = (
+        ("data", ctypes.c_void_p),
+        ("device", ctypes.c_int32 * 2),
+        ("rank_dtype_shape_strides", ctypes.c_byte * 24),
+        ("byte_offset", ctypes.c_uint64),
+    )
+
+
+class _Description(np.ndarray):
+    """Keeps an array's memory alive for as long as a capsule needs it."""
+
+    owner: CLArray
+
+
+def device_of(x: CLArray) -> tuple[int, int]:
+    return _OPENCL, [device._handle for device in devices()].index(x.device._handle)
+
+
+def _in_host_memory(x: CLArray) -> np.ndarray:
+    """A CPU device's memory is the host's own."""
+    share("__dlpack__", x)
+    if not x.size:
+        return np.empty(x.shape, x.dtype)
+    whole = x.device._queue.mapped(x._storage.buffer).view(_Description)
+    whole.owner = x
+    host = np.ndarray(x.shape, x.dtype, whole, x._offset * x.itemsize, x.strides)
+    host.flags.writeable = x._layout.writeable
+    return host
+
+
+def export(x: CLArray, stream: Any, max_version: Any, dl_device: Any, copy: bool | None) -> Any:
+    """A copy on the host, which is all that most libraries can take, unless the buffer itself is asked for."""
+    if stream is not None:
+        raise ValueError(f"__dlpack__: an OpenCL device has no streams, so stream must be None, not {stream!r}")
+    if dl_device in (None, _HOST) and copy is not False:
+        return x.get().__dlpack__(max_version=max_version)
+    if dl_device == _HOST and x.device.kind == "cpu":
+        return _in_host_memory(x).__dlpack__(max_version=max_version)
+    if dl_device not in (None, device_of(x)):
+        raise BufferError(f"__dlpack__: cannot export to device {dl_device} with copy={copy}; the host takes a copy")
+    x = x.copy() if copy else x
+    share("__dlpack__", x)
+    x.device._queue.finish()
+    # NumPy makes the capsule, which is then pointed at the buffer.
+    description = x._layout.phantom(writeable=x._layout.writeable).view(_Description)
+    description.owner = x
+    capsule = description.__dlpack__(max_version=max_version)
+    name = _capsule_name(capsule)
+    tensor = _Tensor.from_address(_capsule_address(capsule, name) + _VERSIONED_HEADER_BYTES * (b"versioned" in name))
+    tensor.data, tensor.byte_offset = x._storage.buffer.int_ptr if x.size else None, x._offset * x.itemsize
+    tensor.device[:] = device_of(x)
+    return capsule
+
+
+def from_dlpack(x: Any, /, *, device: DeviceLike | None = None, copy: bool | None = None) -> CLArray:
+    """Another library's array, by way of the host. A `CLArray` is shared, as `asarray` shares it."""
+    if copy is False and not (isinstance(x, CLArray) and (device is None or find_device(device) is x.device)):
+        raise BufferError("from_dlpack: moving data to a device takes a copy; drop copy=False")
+    if not isinstance(x, CLArray):
+        x = np.from_dlpack(x, device=None if tuple(x.__dlpack_device__()) == _HOST else "cpu")
+    return asarray(x, device=device, copy=copy)

@@ -1,0 +1,109 @@
+"""NumPy's `.npy`, `.npz` and text files."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from clarrays._core.array import CLArray
+from clarrays._numpy.creation import asarray
+from clarrays._numpy.operands import on_host
+from clarrays._runtime.selection import DeviceLike
+
+
+def save(file: Any, arr: Any, allow_pickle: bool = False) -> None:
+    """`numpy.save` of the array's values."""
+    np.save(file, np.asarray(arr), allow_pickle)
+
+
+def savez(file: Any, *args: Any, **kwds: Any) -> None:
+    """`numpy.savez` of the arrays' values."""
+    np.savez(file, *map(on_host, args), **{name: on_host(x) for name, x in kwds.items()})
+
+
+def savez_compressed(file: Any, *args: Any, **kwds: Any) -> None:
+    """`numpy.savez_compressed` of the arrays' values."""
+    np.savez_compressed(file, *map(on_host, args), **{name: on_host(x) for name, x in kwds.items()})
+
+
+def savetxt(fname: Any, X: Any, *arguments: Any, **options: Any) -> None:
+    """`numpy.savetxt` of the array's values."""
+    np.savetxt(fname, on_host(X), *arguments, **options)
+
+
+def loadtxt(fname: Any, *arguments: Any, device: DeviceLike | None = None, **options: Any) -> Any:
+    """`numpy.loadtxt`, onto a device."""
+    loaded = np.loadtxt(fname, *arguments, **options)
+    if isinstance(loaded, list):  # the unpacked fields of a structured dtype
+        return [asarray(field, device=device) for field in loaded]
+    return asarray(loaded, device=device)
+
+
+class Archive(Mapping[str, CLArray]):
+    """An open `.npz` file, which uploads each array when it is asked for."""
+
+    def __init__(self, opened: Any, device: DeviceLike | None) -> None:
+        self._opened, self._device, self.files, self.close = opened, device, opened.files, opened.close
+
+    @property
+    def f(self) -> _Members:
+        """The arrays as attributes."""
+        return _Members(self)
+
+    def __getitem__(self, name: str) -> Any:
+        return _uploaded(self._opened[name], self._device)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._opened
+
+    def __repr__(self) -> str:
+        return repr(self._opened)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.files)
+
+    def __len__(self) -> int:
+        return len(self.files)
+
+    def __enter__(self) -> Archive:
+        return self
+
+    def __exit__(self, *details: object) -> None:
+        self.close()
+
+
+class _Members:
+    def __init__(self, archive: Archive) -> None:
+        self._archive = archive
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in vars(self).get("_archive", ()):
+            raise AttributeError(name)
+        return self._archive[name]
+
+    def __dir__(self) -> list[str]:
+        return list(self._archive)
+
+
+def load(
+    file: Any, mmap_mode: str | None = None, *arguments: Any, device: DeviceLike | None = None, **options: Any
+) -> Any:
+    """`numpy.load`, onto a device: an array for `.npy`, and a mapping of them for `.npz`.
+
+    The array is a copy, whatever `mmap_mode` is.
+    """
+    loaded = np.load(file, mmap_mode, *arguments, **options)  # type: ignore[arg-type]
+    if isinstance(loaded, np.memmap) and loaded.mode in ("r+", "w+"):
+        warnings.warn(
+            f"load: despite mmap_mode={mmap_mode!r}, writes to the array will not reach the file; use save",
+            stacklevel=2,
+        )
+    return Archive(loaded, device) if isinstance(loaded, np.lib.npyio.NpzFile) else _uploaded(loaded, device)
+
+
+def _uploaded(loaded: Any, device: DeviceLike | None) -> Any:
+    """A pickle, or an archive's member, need not be an array."""
+    return asarray(loaded, device=device) if isinstance(loaded, np.ndarray) else loaded

@@ -1,0 +1,85 @@
+"""Norms of vectors and matrices."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from clarrays._codegen.scalar import flat
+from clarrays._core.array import CLArray
+from clarrays._core.dtypes import computed_as, is_inexact, real_part
+from clarrays._core.layout import Shape, ShapeLike
+from clarrays._numpy.creation import asarray
+from clarrays._numpy.elementwise import where
+from clarrays._numpy.operands import as_axes
+from clarrays._numpy.ufuncs.arithmetic import POWER_CODE, square
+from clarrays._numpy.ufuncs.slopes import internal, root_of_squares
+from clarrays._numpy.ufuncs.ufunc import Ufunc
+
+# The slope of a power may be infinite at zero. Here it is zero, like that of abs.
+_power_of_size: Ufunc = internal(
+    "power_of_size", np.power, POWER_CODE, lambda g, x, y: g * where(x == 0, 0, y * _power_of_size(x, y - 1)), flat
+)
+
+
+def _inexact(x: Any) -> CLArray:
+    array = asarray(x)
+    return array if is_inexact(array.dtype) else array.astype(float)
+
+
+def _without(result: CLArray, axes: Shape, keepdims: bool) -> CLArray:
+    return result if keepdims else result.squeeze(axes)
+
+
+def vector_norm(x: Any, /, *, axis: ShapeLike | None = None, keepdims: bool = False, ord: float = 2) -> CLArray:
+    """The `ord`-norm over `axis`, or over all elements. Where it is zero, so is its gradient."""
+    x = _inexact(x)
+    if isinstance(ord, str):
+        raise ValueError(f"vector_norm: ord must be a number, not {ord!r}")
+    axes, due = as_axes(axis, x.ndim), real_part(x.dtype)
+    if ord == 0:
+        return (x != 0).sum(axes, due, keepdims=keepdims)
+    if ord in (1, math.inf, -math.inf):
+        sizes = abs(x)
+        if ord == 1:
+            return sizes.sum(axes, keepdims=keepdims)
+        return sizes.max(axes, keepdims=keepdims, initial=0) if ord > 0 else sizes.min(axes, keepdims=keepdims)
+    x = x.astype(computed_as(x.dtype), copy=False)
+    if ord == 2:
+        squares = square(x.real) + square(x.imag) if x.dtype.kind == "c" else square(x)
+        return root_of_squares(squares.sum(axes, keepdims=keepdims)).astype(due, copy=False)
+    total = _power_of_size(abs(x), float(ord)).sum(axes, keepdims=keepdims)
+    return _power_of_size(total, 1 / float(ord)).astype(due, copy=False)
+
+
+def _matrix_norm(x: CLArray, ord: Any, axes: Shape, keepdims: bool) -> CLArray:
+    if ord in (None, "fro", "f"):
+        return vector_norm(x, axis=axes, keepdims=keepdims)
+    if ord in (2, -2, "nuc"):
+        raise NotImplementedError(
+            f"norm: ord={ord!r} of a matrix needs singular values, which clarrays does not have yet"
+        )
+    if ord not in (1, -1, math.inf, -math.inf):
+        raise ValueError(f"norm: ord of a matrix must be 'fro', 1, -1, inf or -inf, not {ord!r}")
+    summed, compared = axes if abs(ord) == 1 else axes[::-1]
+    totals = abs(x).sum(summed, keepdims=True)
+    extreme = totals.max(compared, keepdims=True, initial=0) if ord > 0 else totals.min(compared, keepdims=True)
+    return _without(extreme, axes, keepdims)
+
+
+def matrix_norm(x: Any, /, *, keepdims: bool = False, ord: Any = "fro") -> CLArray:
+    """The norm of the matrices in the last two axes. See `norm`."""
+    return norm(x, ord, (-2, -1), keepdims)
+
+
+def norm(x: Any, ord: Any = None, axis: ShapeLike | None = None, keepdims: bool = False) -> CLArray:
+    """A vector norm along one axis, or a matrix norm ("fro", ±1 or ±inf) along two. By default, the 2-norm of all."""
+    x = _inexact(x)
+    axes = as_axes(axis, x.ndim)
+    if len(axes) == 1 or (ord is None and axis is None):
+        return vector_norm(x, axis=axes, keepdims=keepdims, ord=2 if ord is None else ord)
+    if len(axes) != 2:
+        raise ValueError(f"norm: needs one axis or two, not {len(axes)}")
+    return _matrix_norm(x, ord, axes, keepdims)

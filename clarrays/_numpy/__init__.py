@@ -1,0 +1,1 @@
+"""The main namespace, in modules named after the chapters of NumPy's reference."""

@@ -1,0 +1,110 @@
+"""What stands behind `CLArray.flags`, `flat`, `view` and printing."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from clarrays._core.array import CLArray, view_of
+from clarrays._core.dtypes import requested
+from clarrays._core.layout import strided
+from clarrays._numpy.creation import arange
+from clarrays._numpy.manipulation import reshape
+
+
+class Flags:
+    """As NumPy's, by attribute (`flags.c_contiguous`) or by key (`flags["C_CONTIGUOUS"]`)."""
+
+    def __init__(self, array: CLArray) -> None:
+        self._array = array
+        self.c_contiguous = self.contiguous = array._layout.is_c_contiguous
+        self.f_contiguous = self.fortran = array._layout.is_f_contiguous
+        self.forc = self.c_contiguous or self.f_contiguous
+        self.owndata, self.aligned = array.base is None, True
+
+    @property
+    def writeable(self) -> bool:
+        return self._array._layout.writeable
+
+    @writeable.setter
+    def writeable(self, allowed: bool) -> None:
+        layout = self._array._layout
+        if allowed and not layout.writeable and layout.may_repeat:
+            raise ValueError("a view that shows an element twice cannot be made writeable; write into a copy")
+        self._array._layout = strided(layout.dtype, layout.shape, layout.strides, bool(allowed))
+
+    def __getitem__(self, key: str) -> bool:
+        name = {"C": "c_contiguous", "F": "f_contiguous", "W": "writeable"}.get(key, key.lower())
+        if not isinstance(value := getattr(self, name, None), bool):
+            raise KeyError(f"no flag is named {key!r}")
+        return value
+
+    def __setitem__(self, key: str, value: bool) -> None:
+        if key not in ("W", "WRITEABLE"):
+            raise KeyError(f"only WRITEABLE can be set, not {key!r}")
+        self.writeable = value
+
+    def __repr__(self) -> str:
+        return "".join(f"  {key} : {self[key]}\n" for key in ("C_CONTIGUOUS", "F_CONTIGUOUS", "OWNDATA", "WRITEABLE"))
+
+
+def _of_flattened(name: str) -> Any:
+    return lambda self, *arguments, **options: getattr(reshape(self.base, -1), name)(*arguments, **options)
+
+
+class Flat:
+    """An array's elements in C order, for reading and assignment."""
+
+    def __init__(self, array: CLArray) -> None:
+        self.base = array
+
+    __eq__, __ne__, __lt__, __le__, __gt__, __ge__, __array__ = (
+        _of_flattened(f"__{name}__") for name in ("eq", "ne", "lt", "le", "gt", "ge", "array")
+    )
+
+    def __len__(self) -> int:
+        return self.base.size
+
+    def __iter__(self) -> Iterator[CLArray]:
+        return iter(reshape(self.base, -1))
+
+    def __getitem__(self, key: Any) -> CLArray:
+        return self.base.take(key) if isinstance(key, int) else reshape(self.base, -1)[key].copy()
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        self.base.put(key if isinstance(key, int) else arange(len(self), device=self.base.device)[key], value)
+
+
+def reinterpreted(x: CLArray, dtype: DTypeLike) -> CLArray:
+    """The same bytes as another dtype, by NumPy's rules for the last axis."""
+    target = requested(dtype, x.device)
+    if target == x.dtype:
+        return x[...]
+    if x._storage.nodes:
+        raise TypeError("view: no gradient can flow through an array's bits; view stop_gradient(x) instead")
+    seen = x._layout.phantom().view(target)
+    offset, spare = divmod(x._offset * x.itemsize, target.itemsize)
+    if spare or any(step % target.itemsize for step, size in zip(seen.strides, seen.shape, strict=True) if size > 1):
+        raise ValueError(f"view: these elements are not aligned as {target} must be; view a copy of them")
+    strides = tuple(step // target.itemsize for step in seen.strides)
+    return view_of(x._storage, strided(target, seen.shape, strides, x._layout.writeable), offset)
+
+
+def text_of(x: CLArray, *, is_repr: bool) -> str:
+    """NumPy's text, for which only the elements that it shows are fetched."""
+    options = np.get_printoptions()
+    edge, is_cut = options["edgeitems"], x.size > options["threshold"]
+    shown = x
+    if is_cut:  # one more in the middle makes NumPy cut that axis too
+        ends = [[*range(edge + 1), *range(size - edge, size)] if size > 2 * edge else slice(None) for size in x.shape]
+        shown = x.oindex[tuple(ends)]
+    host = shown._to_host()
+    with np.printoptions(threshold=0 if is_cut else options["threshold"]):
+        if not is_repr:
+            return str(host)
+        text = np.array2string(host, separator=", ", prefix="CLArray(")
+    shape = f", shape={x.shape}" if is_cut or (not x.size and x.ndim != 1) else ""
+    return f"CLArray({text}{shape}, dtype={x.dtype})"

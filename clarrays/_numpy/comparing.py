@@ -1,0 +1,97 @@
+"""Comparing whole arrays, and telling and replacing special values."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from clarrays._core.array import CLArray
+from clarrays._core.dtypes import is_inexact
+from clarrays._core.layout import overlap
+from clarrays._numpy.creation import array, asarray
+from clarrays._numpy.elementwise import imag, where
+from clarrays._numpy.operands import as_arrays, as_operands, deliver
+from clarrays._numpy.ufuncs.arithmetic import absolute, subtract
+from clarrays._numpy.ufuncs.logic import equal, isfinite, isnan
+
+
+def isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> CLArray:
+    """Whether `|a - b| <= atol + rtol * |b|`, elementwise. Infinities are close only to themselves."""
+    a, b, rtol, atol = as_operands([a, b, rtol, atol])
+    if isinstance(b, CLArray):
+        b = b if is_inexact(b.dtype) else b.astype(float)
+        size = absolute(b)
+        is_finite: Any = isfinite(b)
+    else:
+        b = b * 1.0
+        size, is_finite = abs(b), bool(np.isfinite(b))
+    close = ((absolute(subtract(a, b)) <= atol + rtol * size) & is_finite) | equal(a, b)
+    return close | (isnan(a) & isnan(b)) if equal_nan else close
+
+
+def allclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> bool:
+    """Whether `isclose` holds everywhere."""
+    return bool(isclose(a, b, rtol, atol, equal_nan).all())
+
+
+def array_equal(a1: Any, a2: Any, equal_nan: bool = False) -> bool:
+    """Whether two arrays have the same shape and elements."""
+    if a1 is None or a2 is None:
+        return a1 is a2
+    a, b = as_arrays([a1, a2])
+    return a.shape == b.shape and bool(((a == b) | (isnan(a) & isnan(b)) if equal_nan else a == b).all())
+
+
+def array_equiv(a1: Any, a2: Any) -> bool:
+    """Whether two arrays broadcast together, and are then equal."""
+    a, b = as_arrays([a1, a2])
+    fit = all(1 in sizes or sizes[0] == sizes[1] for sizes in zip(a.shape[::-1], b.shape[::-1], strict=False))
+    return fit and bool((a == b).all())
+
+
+def shares_memory(a: Any, b: Any, /, max_work: Any = None) -> bool:
+    """Whether two arrays have an element in common. It says so too where proving otherwise would take long."""
+    return (
+        isinstance(a, CLArray)
+        and isinstance(b, CLArray)
+        and a._storage is b._storage
+        and overlap(a._layout, a._offset, b._layout, b._offset)
+    )
+
+
+def _is_infinity(name: str, x: Any, sign: int, out: Any) -> CLArray:
+    if (x := asarray(x)).dtype.kind == "c":
+        raise TypeError(f"{name}: a complex infinity has no sign")
+    return deliver(name, x == np.float16(sign * np.inf), out)
+
+
+def isposinf(x: Any, out: Any = None) -> CLArray:
+    """Whether each element is +inf."""
+    return _is_infinity("isposinf", x, 1, out)
+
+
+def isneginf(x: Any, out: Any = None) -> CLArray:
+    """Whether each element is -inf."""
+    return _is_infinity("isneginf", x, -1, out)
+
+
+def isreal(x: Any) -> CLArray:
+    """Whether each element's imaginary part is zero."""
+    return imag(x) == 0
+
+
+def iscomplex(x: Any) -> CLArray:
+    """Whether each element's imaginary part is not zero."""
+    return imag(x) != 0
+
+
+def nan_to_num(x: Any, copy: bool = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> CLArray:
+    """`x` with NaN replaced, and infinities too: by default with the largest finite values."""
+    x = array(x, copy=copy or None)
+    if is_inexact(x.dtype):
+        limits = np.finfo(x.dtype)
+        high, low = limits.max if posinf is None else posinf, limits.min if neginf is None else neginf
+        for part in (x.real, x.imag) if x.dtype.kind == "c" else (x,):
+            part[...] = where(isnan(part), nan, where(isposinf(part), high, where(isneginf(part), low, part)))
+    return x

@@ -1,0 +1,1 @@
+"""Subscripts, and the functions that read and write by index."""

@@ -1,0 +1,163 @@
+"""`ufunc.at` and `bincount`."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from clarrays._core.array import CLArray
+from clarrays._core.bind import bind
+from clarrays._core.dtypes import FLOAT64, INT64, inferred
+from clarrays._core.layout import Layout
+from clarrays._core.op import RESULT, Backward, Op, Plan
+from clarrays._core.tape import tapes_following
+from clarrays._numpy.creation import ones_like, zeros, zeros_like
+from clarrays._numpy.data_types import as_assigned, fitted
+from clarrays._numpy.elementwise import where
+from clarrays._numpy.indexing.assignment import accumulate
+from clarrays._numpy.indexing.bounds import BoundsChecks
+from clarrays._numpy.indexing.keys import read_key
+from clarrays._numpy.indexing.selection import Selection, select_pointwise
+from clarrays._numpy.manipulation import broadcast_to
+from clarrays._numpy.operands import as_arrays, on_its_side, require_destination
+from clarrays._numpy.reductions import MAX, MIN, PRODUCT, SUM, highest, lowest
+from clarrays._numpy.ufuncs.logic import isnan
+from clarrays._numpy.ufuncs.ufunc import Ufunc
+from clarrays._primitives.indexing.gather import gather
+from clarrays._primitives.indexing.scatter import Scatter
+from clarrays._primitives.reduce.op import Reduction
+from clarrays._runtime.device import Device
+from clarrays._runtime.settings import is_deterministic
+
+_REDUCTIONS = {"add": SUM, "subtract": SUM, "multiply": PRODUCT, "maximum": MAX, "minimum": MIN}
+
+
+def apply_at(ufunc: Ufunc, x: Any, subscript: Any, values: Any) -> None:
+    name = f"{ufunc.__name__}.at"
+    reduction = _REDUCTIONS.get(ufunc.__name__)
+    if reduction is None:
+        raise TypeError(f"{name} is not available; `at` is, for {', '.join(_REDUCTIONS)}")
+    require_destination(name, x)
+    if values is None:
+        raise ValueError(f"{name}: give the values to combine with the array")
+    values = _as_updates(name, reduction, values, x)
+    key = read_key(x, subscript)
+    if not key.arrays:
+        ufunc(key.view, values, out=key.view, dtype=x.dtype, casting="unsafe")
+        return
+    checks = BoundsChecks()
+    selection = select_pointwise(key, checks)
+    checks.finish()
+    if ufunc.__name__ == "subtract":
+        values = -CLArray(values, x.dtype, device=x.device)
+    if isinstance(values, CLArray) and values.shape != (shape := selection.shape):
+        values = broadcast_to(fitted(name, values, shape), shape)
+    _combine(reduction, selection, values)
+
+
+def _combine(reduction: Reduction, selection: Selection, values: Any) -> None:
+    table, indices, _ = selection
+    if reduction is SUM or not tapes_following([table, values]):
+        accumulate(reduction, table, indices, values)
+    else:
+        values = broadcast_to(CLArray(values, table.dtype, device=table.device), selection.shape)
+        op = _Nonlinear(Scatter(reduction, is_deterministic()), _products if reduction is PRODUCT else _extremes)
+        bind(op, (table, values, *indices), table)
+
+
+def _as_updates(name: str, reduction: Reduction, values: Any, x: CLArray) -> Any:
+    """Integers of either sign wrap into an integer array, but a float would lose its fraction at every step."""
+    if x.dtype.kind not in "biu" or ((given := on_its_side(values)).dtype.kind not in "biu" and given.size):
+        return as_assigned(name, values, x, "same_kind")
+    if reduction in (MAX, MIN) and not np.can_cast(given.dtype, x.dtype):
+        # A value too far out to win must not wrap round to one that does.
+        given = given.clip(min=int(lowest(x.dtype))) if reduction is MAX else given.clip(max=int(highest(x.dtype)))
+    if not isinstance(given, CLArray):
+        given = given.astype(x.dtype)[()]
+    return as_assigned(name, given, x)
+
+
+@dataclass(frozen=True)
+class _Nonlinear(Op):
+    """A scatter whose gradient needs the table as it was, which is therefore its first input."""
+
+    scatter: Scatter
+    # From the gradient, the table before and after, the values and the indices: the table's and the values'.
+    gradients: Callable[..., tuple[CLArray, CLArray]]
+
+    def __str__(self) -> str:
+        return str(self.scatter)
+
+    def plan(self, device: Device, inputs: Sequence[Any], out: Layout | None) -> Plan:
+        return _WithoutFirstInput(self.scatter.plan(device, inputs[1:], out))
+
+    def gradient_reads(self, wanted: Collection[int], count: int) -> Collection[int]:
+        return [*range(count), RESULT]
+
+    def backward(self, call: Backward, gradient: CLArray) -> None:
+        before, values, *indices = call.inputs
+        for position, part in enumerate(self.gradients(gradient, before, call.result, values, indices)):
+            if call.wants(position):
+                call.accumulate(position, part)
+
+
+@dataclass(frozen=True)
+class _WithoutFirstInput:
+    plan: Plan
+
+    def run(self, inputs: Sequence[Any], out: CLArray | None) -> CLArray:
+        return self.plan.run(inputs[1:], out)
+
+
+def _extremes(
+    g: CLArray, before: CLArray, after: CLArray, values: CLArray, indices: Sequence[CLArray]
+) -> tuple[CLArray, CLArray]:
+    kept, won = (before == after) | isnan(before), (values == gather(after, indices)) | isnan(values)
+    ties = kept.astype("int32")
+    accumulate(SUM, ties, indices, won)
+    share = g / ties.astype(g.dtype)
+    return where(kept, share, 0), where(won, gather(share, indices), 0)
+
+
+def _products(
+    g: CLArray, before: CLArray, after: CLArray, values: CLArray, indices: Sequence[CLArray]
+) -> tuple[CLArray, CLArray]:
+    """Zero factors are set apart and counted, so that nothing is divided by zero."""
+    if g.dtype.kind == "c":
+        before, values = before.conj(), values.conj()
+    is_zero = values == 0
+    factors, vanishing = where(is_zero, 1, values), where(is_zero, values, 0)
+    product, zero_count, lone_zero = ones_like(before), zeros_like(before, "int32"), zeros_like(before)
+    _combine(PRODUCT, Selection(product, list(indices)), factors)
+    accumulate(SUM, zero_count, indices, is_zero)
+    accumulate(SUM, lone_zero, indices, vanishing)  # zero, but with a derivative
+
+    def with_zeros(count: CLArray, lone: CLArray) -> CLArray:
+        return where(count == 0, 1, where(count == 1, lone, 0))
+
+    others = with_zeros(gather(zero_count, indices) - is_zero, gather(lone_zero, indices) - vanishing)
+    return g * product * with_zeros(zero_count, lone_zero), gather(g * before * product, indices) / factors * others
+
+
+def bincount(x: Any, /, weights: Any = None, minlength: int = 0) -> CLArray:
+    """How often each non-negative integer occurs in the vector `x`, or the sum of its `weights`."""
+    is_empty_list = isinstance(x, list | tuple) and not x
+    x, *weighted = as_arrays([x] if weights is None else [x, weights])
+    if x.dtype.kind not in "biu" and not is_empty_list:
+        raise TypeError(f"bincount: the values must be integers, not {x.dtype}")
+    if x.ndim != 1 or any(array.shape != x.shape for array in weighted):
+        raise ValueError(f"bincount: needs vectors of one length, not shapes {[a.shape for a in (x, *weighted)]}")
+    if (length := operator.index(minlength)) < 0:
+        raise ValueError(f"bincount: minlength must not be negative, but is {minlength}")
+    x = x if x.dtype.kind in "iu" else x.astype(INT64)
+    if x.size:
+        if (smallest := int(x.min())) < 0:
+            raise ValueError(f"bincount: the values must not be negative, but one is {smallest}")
+        length = max(length, int(x.max()) + 1)
+    counts = zeros(length, inferred(FLOAT64, x.device) if weighted else INT64, device=x.device)
+    accumulate(SUM, counts[None], [x], as_assigned("bincount", weighted[0], counts, "same_kind") if weighted else 1)
+    return counts

@@ -1,0 +1,143 @@
+"""Turns a subscript's arrays into the table and indices that gather and scatter take."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from clarrays._core.array import CLArray
+from clarrays._core.layout import Layout, Shape, broadcast_shapes
+from clarrays._numpy.creation import zeros
+from clarrays._numpy.indexing.bounds import BoundsChecks
+from clarrays._numpy.indexing.keys import ArrayIndex, Key, on_device, require_result_rank
+from clarrays._primitives.indexing.compact import Mask
+from clarrays._primitives.indexing.indexed import Indexed
+
+
+class Selection(NamedTuple):
+    """See `Indexed`. The index arrays have the selection's rank."""
+
+    table: CLArray
+    indices: list[CLArray]
+    distinct: bool = False  # no element is known to be selected twice
+
+    @property
+    def shape(self) -> Shape:
+        return _shape(self.table._layout, *[index._layout for index in self.indices])
+
+
+@lru_cache(maxsize=1024)
+def _shape(table: Layout, *indices: Layout) -> Shape:
+    return Indexed(table, indices).shape
+
+
+class _Group(NamedTuple):
+    """The integer arrays that one item of a subscript stands for, and the view's axes that they index."""
+
+    arrays: list[Any]
+    axes: Sequence[int | None]  # None for the axis of length one that a 0-dimensional mask adds
+    item: ArrayIndex
+
+    @property
+    def shape(self) -> Shape:
+        shape: Shape = self.arrays[0].shape
+        return shape
+
+
+def _group(view: CLArray, item: ArrayIndex) -> _Group:
+    if not item.is_mask:
+        return _Group([item.array], [item.view_axis], item)
+    flags = on_device(item.array, view.device)
+    if not flags.ndim:
+        return _Group([zeros(int(bool(item.array)), int, device=view.device)], [None], item)
+    return _Group(list(coordinates(flags)), range(item.view_axis, item.view_axis + flags.ndim), item)
+
+
+def coordinates(flags: CLArray) -> tuple[CLArray, ...]:
+    """Where a boolean array is true, as one vector an axis."""
+    mask, axes = Mask.of(flags), range(flags.ndim)
+    return tuple(mask.locate(tuple(int(other == axis) for other in axes)) for axis in axes)
+
+
+def select_pointwise(key: Key, checks: BoundsChecks) -> Selection:
+    """NumPy's rule: the index arrays broadcast against each other."""
+    if len(key.arrays) == 1 and not (item := key.arrays[0]).is_mask:
+        view = key.view
+        index = checks.add(item.array, item.user_axis, view.shape[item.view_axis], view.device)
+        return select_along(view, index, item.view_axis, key.place)
+    groups = [_group(key.view, item) for item in key.arrays]
+    try:
+        shape = broadcast_shapes("indexing", [group.shape for group in groups])
+    except ValueError:
+        listed = " ".join(str(group.shape) for group in groups)
+        raise IndexError(
+            f"shape mismatch: indexing arrays could not be broadcast together with shapes {listed}"
+        ) from None
+    free: list[int | None] = list(_free_axes(key.view, groups))
+    after = len(free) - key.place
+    free[key.place : key.place] = [None] * len(shape)
+    # A mask has no duplicates, unless it is stretched to fit another index.
+    distinct = any(group.item.is_mask and group.shape == shape for group in groups)
+    return _assemble(key.view, groups, free, [after] * len(groups), distinct, None if 0 in shape else checks)
+
+
+def select_along(x: CLArray, index: CLArray, axis: int, place: int) -> Selection:
+    """One index array for one axis, with its own axes at `place` among the others."""
+    table, spread = _along(x._layout, index._layout, axis, place)
+    return Selection(x._view(table), [index._view(spread)])
+
+
+@lru_cache(maxsize=1024)
+def _along(x: Layout, index: Layout, axis: int, place: int) -> tuple[Layout, Layout]:
+    others, own = [other for other in range(len(x.shape)) if other != axis], range(len(index.shape))
+    require_result_rank(len(others) + len(own))
+    table = x.permuted([*others[:place], *[None] * len(own), *others[place:], axis])
+    return table, index.permuted([*[None] * place, *own, *[None] * (len(others) - place)])
+
+
+def select_outer(key: Key, checks: BoundsChecks) -> Selection:
+    """Each index array takes the place of its own axes."""
+    groups = [_group(key.view, item) for item in key.arrays]
+    kept = _free_axes(key.view, groups)
+    free: list[int | None] = []
+    ends = []
+    for axis in range(key.view.ndim + 1):
+        for group in groups:
+            if group.item.view_axis == axis:
+                free += [None] * len(group.shape)
+                ends.append(len(free))
+        free += [axis] if axis in kept else []
+    distinct = all(group.item.is_mask for group in groups)
+    return _assemble(key.view, groups, free, [len(free) - end for end in ends], distinct, checks)
+
+
+def _free_axes(view: CLArray, groups: Sequence[_Group]) -> list[int]:
+    return [axis for axis in range(view.ndim) if not any(axis in group.axes for group in groups)]
+
+
+def _assemble(
+    view: CLArray,
+    groups: Sequence[_Group],
+    free: Sequence[int | None],
+    trailing: Sequence[int],
+    distinct: bool,
+    checks: BoundsChecks | None,
+) -> Selection:
+    """`free` has the view's axis for each of the selection's, and `trailing` the count of those after each group's."""
+    require_result_rank(len(free))
+    indices = []
+    for group, after in zip(groups, trailing, strict=True):
+        for array in group.arrays:
+            if checks and not group.item.is_mask:
+                array = checks.add(array, group.item.user_axis, view.shape[group.item.view_axis], view.device)
+            before = len(free) - after - array.ndim
+            indices.append(
+                arranged(on_device(array, view.device), [None] * before + [*range(array.ndim)] + [None] * after)
+            )
+    return Selection(arranged(view, [*free, *(axis for group in groups for axis in group.axes)]), indices, distinct)
+
+
+def arranged(x: CLArray, axes: Sequence[int | None]) -> CLArray:
+    """A view of `x` with its axes in this order, and a new one of length one for each None."""
+    return x._view(x._layout.permuted(axes))

@@ -1,0 +1,74 @@
+"""`x[key]`, `x[key] = value` and `x.oindex`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from clarrays._core.array import CLArray
+from clarrays._numpy.data_types import as_assigned, copy_into, fitted
+from clarrays._numpy.indexing.assignment import assign
+from clarrays._numpy.indexing.bounds import BoundsChecks
+from clarrays._numpy.indexing.keys import Key, on_device, read_key
+from clarrays._numpy.indexing.selection import arranged, select_outer, select_pointwise
+from clarrays._numpy.manipulation import broadcast_to
+from clarrays._primitives.indexing.compact import Mask
+from clarrays._primitives.indexing.gather import gather
+
+
+def read(x: CLArray, subscript: Any, *, outer: bool = False) -> CLArray:
+    key = read_key(x, subscript)
+    if not key.arrays:
+        return key.view.copy() if key.names_element else key.view  # NumPy gives a scalar, which is a value
+    if (flags := _whole_mask(key)) is not None:
+        return Mask.of(flags).compress(key.view)
+    checks = BoundsChecks()
+    table, indices, _ = (select_outer if outer else select_pointwise)(key, checks)
+    result = gather(table, indices)
+    checks.finish()
+    return result
+
+
+def write(x: CLArray, subscript: Any, value: Any, *, outer: bool = False) -> None:
+    key = read_key(x, subscript)
+    view = key.view
+    value = as_assigned("assignment", value, view)
+    if key.names_element and isinstance(value, CLArray) and value.ndim:
+        raise ValueError(f"assignment: one element cannot be set to a sequence, of shape {value.shape}")
+    if not key.arrays:
+        copy_into("assignment", view, value)
+        return
+    item = key.arrays[0]
+    if len(key.arrays) == 1 and item.is_mask and (not isinstance(value, CLArray) or value.size == 1):
+        # One value needs no count of the mask, and so no wait.
+        mask_axes = [*range(item.array.ndim), *[None] * (view.ndim - item.view_axis - item.array.ndim)]
+        value = value.reshape(()) if isinstance(value, CLArray) else value
+        copy_into("assignment", view, value, where=arranged(on_device(item.array, view.device), mask_axes))
+    elif (flags := _whole_mask(key)) is not None:
+        mask = Mask.of(flags)
+        values = broadcast_to(fitted("assignment", value, (mask.count,)).astype(view.dtype, copy=False), mask.count)
+        mask.expand(values, view)
+    else:
+        checks = BoundsChecks()
+        selection = (select_outer if outer else select_pointwise)(key, checks)
+        checks.finish()
+        assign(selection, value)
+
+
+def _whole_mask(key: Key) -> CLArray | None:
+    """The subscript's only array, if that is a mask over all of the view."""
+    item = key.arrays[0]
+    is_whole = len(key.arrays) == 1 and item.is_mask and item.array.ndim == key.view.ndim
+    return on_device(item.array, key.view.device) if is_whole else None
+
+
+class OuterIndexer:
+    """What `CLArray.oindex` returns."""
+
+    def __init__(self, array: CLArray) -> None:
+        self._array = array
+
+    def __getitem__(self, key: Any) -> CLArray:
+        return read(self._array, key, outer=True)
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        write(self._array, key, value, outer=True)

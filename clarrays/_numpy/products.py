@@ -1,0 +1,161 @@
+"""`matmul`, and the products that are built on it."""
+
+from __future__ import annotations
+
+import math
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from clarrays._codegen.scalar import like
+from clarrays._core.array import CLArray
+from clarrays._core.bind import bind
+from clarrays._core.dtypes import DType, inferred, requested
+from clarrays._core.layout import Layout, Shape, as_integers, broadcast_shapes
+from clarrays._numpy.creation import asarray, zeros
+from clarrays._numpy.indexing.functions import diagonal
+from clarrays._numpy.manipulation import moveaxis, reshape
+from clarrays._numpy.operands import as_arrays, as_axes, as_output, deliver
+from clarrays._numpy.reductions import sum
+from clarrays._numpy.ufuncs.arithmetic import multiply
+from clarrays._primitives.matmul.op import Matmul
+from clarrays._runtime.device import Device
+from clarrays._runtime.settings import is_deterministic
+from clarrays._sparse import products as sparse
+
+_DTYPES = like(np.matmul)
+
+
+class _Call(NamedTuple):
+    """A checked call of `matmul`, with its vectors seen as matrices."""
+
+    op: Matmul
+    a: Layout
+    b: Layout
+    out: Layout | None
+    shape: Shape
+
+
+@lru_cache(maxsize=1024)
+def _checked(
+    device: Device, a: Layout, b: Layout, out: Layout | None, dtype: DType | None, casting: str, ordered: bool
+) -> _Call:
+    found = inferred(_DTYPES([a.dtype, b.dtype], out.dtype if out else None, dtype, casting)[-1], device)
+    if not a.shape or not b.shape or a.shape[-1] != b.shape[-2:][0]:
+        raise ValueError(f"matmul: shapes {a.shape} and {b.shape} do not fit (n?,k),(k,m?)->(n?,m?)")
+    rows, columns = a.shape[-2:-1], b.shape[1:][-1:]
+    stack, core = broadcast_shapes("matmul", [a.shape[:-2], b.shape[:-2]]), rows + columns
+    a, b = a if rows else a.permuted([None, 0]), b if columns else b.permuted([0, None])
+    if out is None:
+        return _Call(Matmul(found, ordered), a, b, None, stack + core)
+
+    # As in NumPy, the operands broadcast to the stack of `out`, which may lack leading axes of length one.
+    depth = len(out.shape) - len(core)
+    axes: list[int | None] = [*[None] * (len(stack) - depth), *range(depth)]
+    axes += [depth if rows else None, len(out.shape) - 1 if columns else None]
+    matrices = out.permuted(axes) if depth >= 0 and out.shape[depth:] == core else None
+    if not matrices or any(
+        size not in (1, full) for size, full in zip(stack[::-1], matrices.shape[-3::-1], strict=False)
+    ):
+        raise ValueError(f"matmul: the result has shape {stack + core}, but the output has shape {out.shape}")
+    return _Call(Matmul(found, ordered), a, b, matrices, out.shape)
+
+
+def matmul(
+    a: Any, b: Any, /, out: Any = None, *, casting: str = "same_kind", dtype: DTypeLike | None = None
+) -> CLArray:
+    """The matrix product `a @ b` of vectors, matrices or stacks of them.
+
+    The kernel writes straight into `out`, whatever its strides and dtype, and `out` itself is returned.
+    """
+    if type(a) is not CLArray or type(b) is not CLArray:
+        if sparse.is_sparse(a) or sparse.is_sparse(b):
+            return sparse.matmul(a, b, out, casting=casting, dtype=dtype)
+        a, b = as_arrays([a, b])
+    out, device = as_output("matmul", out), a._storage.device
+    asked = None if dtype is None else requested(dtype, device)
+    call = _checked(
+        device, a._layout, b._layout, None if out is None else out._layout, asked, casting, is_deterministic()
+    )
+    if not call.a.shape[-1]:
+        return deliver("matmul", zeros(call.shape, call.op.dtype, device=device), out)
+    matrices = a._view(call.a), b._view(call.b)
+    if out is not None and call.out:
+        bind(call.op, matrices, out._view(call.out))
+        return out
+    result = bind(call.op, matrices)
+    return result if result.shape == call.shape else reshape(result, call.shape)
+
+
+def vecdot(
+    a: Any, b: Any, /, out: Any = None, *, axis: int = -1, casting: str = "same_kind", dtype: DTypeLike | None = None
+) -> CLArray:
+    """The dot products of the vectors along `axis`, with `a` conjugated. The other axes broadcast."""
+    (a, b), out = as_arrays([a, b]), as_output("vecdot", out)
+    if not a.ndim or not b.ndim:
+        raise ValueError(f"vecdot: needs vectors, not shapes {a.shape} and {b.shape}")
+    rows = moveaxis(a.conj() if a.dtype.kind == "c" else a, axis, -1)[..., None, :]
+    target = None if out is None else out[..., None, None]
+    result = matmul(rows, moveaxis(b, axis, -1)[..., None], target, casting=casting, dtype=dtype)
+    return result[..., 0, 0] if out is None else out
+
+
+def tensordot(a: Any, b: Any, axes: Any = 2) -> CLArray:
+    """The sum of products over the last `axes` axes of `a` and the first of `b`, or over two lists of axes."""
+    a, b = as_arrays([a, b])
+    if not isinstance(axes, tuple | list) and np.ndim(axes) == 0:
+        (count,) = as_integers(axes)
+        axes = range(-count, 0), range(count)
+    first, second = as_axes(axes[0], a.ndim), as_axes(axes[1], b.ndim)
+    summed = [a.shape[axis] for axis in first]
+    if summed != [b.shape[axis] for axis in second]:
+        raise ValueError(f"tensordot: axes {first} of shape {a.shape} do not match axes {second} of shape {b.shape}")
+    a, b = moveaxis(a, first, range(-len(first), 0)), moveaxis(b, second, range(len(second)))
+    rows, columns, k = a.shape[: a.ndim - len(first)], b.shape[len(second) :], math.prod(summed)
+    return reshape(reshape(a, (math.prod(rows), k)) @ reshape(b, (k, math.prod(columns))), rows + columns)
+
+
+def dot(a: Any, b: Any, out: Any = None) -> CLArray:
+    """The sum of products over the last axis of `a` and the second to last of `b`, or its only one."""
+    a, b = as_arrays([a, b])
+    if not a.ndim or not b.ndim:
+        return multiply(a, b, out=out)
+    if b.ndim <= 2 or a.ndim == 1:
+        return matmul(a, b, out)
+    return deliver("dot", tensordot(a, b, (-1, -2)), out, "same_kind")
+
+
+def inner(a: Any, b: Any, /) -> CLArray:
+    """The sum of products over the last axis of each, with no conjugation."""
+    a, b = as_arrays([a, b])
+    return tensordot(a, b, (-1, -1)) if a.ndim and b.ndim else multiply(a, b)
+
+
+def outer(a: Any, b: Any, out: Any = None) -> CLArray:
+    """The product of every element of `a` with every element of `b`, as a matrix."""
+    a, b = as_arrays([a, b])
+    return multiply(reshape(a, (a.size, 1)), reshape(b, b.size), out=out)
+
+
+def trace(
+    a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: DTypeLike | None = None, out: Any = None
+) -> CLArray:
+    """The sum along a diagonal of the matrices in `axis1` and `axis2`."""
+    return sum(diagonal(asarray(a), offset, axis1, axis2), -1, dtype, out)
+
+
+def vdot(a: Any, b: Any, /) -> CLArray:
+    """The sum of `conj(a) * b`, over both flattened."""
+    return vecdot(*(reshape(x, -1) for x in as_arrays([a, b])))
+
+
+def kron(a: Any, b: Any) -> CLArray:
+    """The Kronecker product."""
+    a, b = as_arrays([a, b])
+    rank = max(a.ndim, b.ndim)
+    pairs = list(zip(*((1,) * (rank - x.ndim) + x.shape for x in (a, b)), strict=True))
+    left = reshape(a, [size for own, _ in pairs for size in (own, 1)])
+    right = reshape(b, [size for _, own in pairs for size in (1, own)])
+    return reshape(left * right, [rows * columns for rows, columns in pairs])

@@ -1,0 +1,134 @@
+"""Distinct values, and membership."""
+
+from __future__ import annotations
+
+import math
+from typing import Any, NamedTuple
+
+from clarrays._core.array import CLArray
+from clarrays._core.dtypes import BOOL, INT64
+from clarrays._numpy.creation import asarray, empty, full, ones
+from clarrays._numpy.cumulative import diff
+from clarrays._numpy.elementwise import where
+from clarrays._numpy.indexing.functions import flatnonzero, take
+from clarrays._numpy.joining import concatenate
+from clarrays._numpy.manipulation import moveaxis, reshape
+from clarrays._numpy.operands import as_arrays
+from clarrays._numpy.sorting import argsort, lexsort, searchsorted, sort
+from clarrays._numpy.ufuncs.logic import isnan
+
+
+class UniqueAllResult(NamedTuple):
+    values: CLArray
+    indices: CLArray
+    inverse_indices: CLArray
+    counts: CLArray
+
+
+class UniqueCountsResult(NamedTuple):
+    values: CLArray
+    counts: CLArray
+
+
+class UniqueInverseResult(NamedTuple):
+    values: CLArray
+    inverse_indices: CLArray
+
+
+def unique(
+    ar: Any,
+    return_index: bool = False,
+    return_inverse: bool = False,
+    return_counts: bool = False,
+    axis: int | None = None,
+    *,
+    equal_nan: bool = True,
+    sorted: bool = True,
+) -> Any:
+    """The sorted distinct elements, or slices along `axis`.
+
+    On request also: where each first occurs, which of them each element is, and how often each occurs.
+    """
+    ar = asarray(ar)
+    items = reshape(ar, -1) if axis is None else moveaxis(ar, axis, 0)
+    count = len(items)
+    if items.ndim > 1:
+        rows = items.reshape(count, math.prod(items.shape[1:]))
+        order = lexsort(rows.T[::-1] if rows.shape[1] else [ones(count, BOOL, device=ar.device)])
+        ordered = items[order]
+        differs = (ordered[1:] != ordered[:-1]).any(tuple(range(1, items.ndim)))
+    else:
+        needs_order = return_index or return_inverse
+        ordered = items[order := argsort(items)] if needs_order else sort(items)
+        differs = ordered[1:] != ordered[:-1]
+        if equal_nan and ar.dtype.kind in "fc":
+            differs &= ~isnan(ordered[:-1])
+    is_first = concatenate([ones(min(count, 1), BOOL, device=ar.device), differs])
+    firsts = flatnonzero(is_first)
+    results = [moveaxis(ordered[firsts], 0, axis or 0)]
+    if return_index:
+        results.append(order[firsts])
+    if return_inverse:
+        inverse = empty(count, INT64, device=ar.device)
+        inverse[order] = is_first.cumsum() - 1
+        results.append(inverse.reshape(ar.shape) if axis is None else inverse)
+    if return_counts:
+        results.append(diff(firsts, append=count))
+    return tuple(results) if len(results) > 1 else results[0]
+
+
+def unique_all(x: Any, /) -> UniqueAllResult:
+    """All that `unique` can return, with each NaN distinct."""
+    return UniqueAllResult(*unique(x, True, True, True, equal_nan=False))
+
+
+def unique_counts(x: Any, /) -> UniqueCountsResult:
+    """The distinct values and how often each occurs, with each NaN distinct."""
+    return UniqueCountsResult(*unique(x, return_counts=True, equal_nan=False))
+
+
+def unique_inverse(x: Any, /) -> UniqueInverseResult:
+    """The distinct values and which of them each element is, with each NaN distinct."""
+    return UniqueInverseResult(*unique(x, return_inverse=True, equal_nan=False))
+
+
+def unique_values(x: Any, /) -> CLArray:
+    """The sorted distinct values, with each NaN distinct."""
+    values: CLArray = unique(x, equal_nan=False)
+    return values
+
+
+def isin(
+    element: Any, test_elements: Any, assume_unique: bool = False, invert: bool = False, *, kind: str | None = None
+) -> CLArray:
+    """Whether each of `element` equals one of `test_elements`."""
+    values, table = as_arrays([element, test_elements])
+    if not table.size:
+        return full(values.shape, bool(invert), device=values.device)
+    if {values.dtype.kind, table.dtype.kind} == {"i", "u"}:  # their common dtype may be a float, which rounds
+        cast = reshape(table, -1).astype(values.dtype)
+        fits = cast == reshape(table, -1)
+        ordered = sort(where(fits, cast, cast[fits.argmax()]))
+        found = (take(ordered, searchsorted(ordered, values), mode="clip") == values) & fits.any()
+    else:
+        ordered = sort(table, None)
+        found = take(ordered, searchsorted(ordered, values), mode="clip") == values
+    return ~found if invert else found
+
+
+def union1d(ar1: Any, ar2: Any) -> CLArray:
+    """The sorted values that are in either array."""
+    values: CLArray = unique(concatenate([ar1, ar2], None))
+    return values
+
+
+def intersect1d(ar1: Any, ar2: Any, assume_unique: bool = False) -> CLArray:
+    """The sorted values that are in both arrays."""
+    values = union1d(ar1, ar2)
+    return values[isin(values, ar1) & isin(values, ar2)]
+
+
+def setdiff1d(ar1: Any, ar2: Any, assume_unique: bool = False) -> CLArray:
+    """The values of `ar1` that are not in `ar2`: sorted and distinct, unless `assume_unique`."""
+    values: CLArray = reshape(ar1, -1) if assume_unique else unique(ar1)
+    return values[isin(values, ar2, invert=True)]

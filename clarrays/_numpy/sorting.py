@@ -1,0 +1,141 @@
+"""Sorting and searching. Every sort is stable, and puts NaN last."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
+
+from clarrays._core.array import CLArray
+from clarrays._core.bind import bind
+from clarrays._core.dtypes import INT64
+from clarrays._core.trace import active_trace
+from clarrays._numpy.creation import asarray, empty, zeros
+from clarrays._numpy.data_types import result_type
+from clarrays._numpy.indexing.functions import along_lines, take
+from clarrays._numpy.joining import concatenate
+from clarrays._numpy.manipulation import moveaxis, reshape
+from clarrays._numpy.operands import as_arrays, on_its_side
+from clarrays._numpy.ufuncs.logic import isnan
+from clarrays._primitives.sort.op import Search, Sort
+
+
+def _in_c_order(x: CLArray) -> CLArray:
+    return x.astype(x.dtype, "C", copy=False)
+
+
+def _lines(name: str, a: Any, axis: int | None, kind: str | None, order: Any) -> tuple[CLArray, int]:
+    """`a` with the axis to sort last, and where that was."""
+    if kind is not None and str(kind)[:1].lower() not in "qhms":
+        raise ValueError(f"{name}: kind must be 'quicksort', 'heapsort', 'mergesort' or 'stable', not {kind!r}")
+    if order is not None:
+        raise ValueError(f"{name}: `order` names fields, which these arrays do not have")
+    a = reshape(a, -1) if axis is None else asarray(a)
+    axis = normalize_axis_index(axis or 0, a.ndim)
+    return moveaxis(a, axis, -1), axis
+
+
+def _order(lines: CLArray, descending: bool = False) -> CLArray:
+    if not lines.size:
+        return empty(lines.shape, INT64, device=lines.device)
+    if lines.dtype.kind != "c":
+        return bind(Sort(True, descending), (_in_c_order(lines),))
+    signed = -lines if descending else lines
+    return lexsort([signed.imag, signed.real, 2 * isnan(lines.real).astype("uint8") + isnan(lines.imag)])
+
+
+def sort(
+    a: Any,
+    axis: int | None = -1,
+    kind: str | None = None,
+    order: None = None,
+    *,
+    stable: bool | None = True,
+    descending: bool = False,
+) -> CLArray:
+    """A copy of `a`, sorted along `axis` or flattened. Equal elements keep their order, whatever `kind` asks for."""
+    lines, axis = _lines("sort", a, axis, kind, order)
+    is_followed = (lines._on(trace) if (trace := active_trace()) else lines)._storage.nodes
+    if lines.dtype.kind == "c" or is_followed or not lines.size:
+        return moveaxis(along_lines(lines, _order(lines, descending)), -1, axis)
+    return moveaxis(bind(Sort(False, bool(descending)), (_in_c_order(lines),)), -1, axis)
+
+
+def argsort(
+    a: Any,
+    axis: int | None = -1,
+    kind: str | None = None,
+    order: None = None,
+    *,
+    stable: bool | None = True,
+    descending: bool = False,
+) -> CLArray:
+    """The indices that `sort` takes the elements from."""
+    lines, axis = _lines("argsort", a if np.ndim(a) else reshape(a, 1), axis, kind, order)
+    return moveaxis(_order(lines, bool(descending)), -1, axis)
+
+
+def lexsort(keys: Sequence[Any] | CLArray, axis: int = -1) -> CLArray:
+    """The indices that sort by the last of `keys`, then by the one before it, and so on."""
+    arrays = as_arrays(list(keys))
+    if len({x.shape for x in arrays}) != 1:
+        raise ValueError(f"lexsort: needs keys of one shape, not of shapes {[x.shape for x in arrays]}")
+    first, *rest = (moveaxis(x, axis, -1) for x in arrays)
+    order = _order(first)
+    for key in rest:
+        order = along_lines(order, _order(along_lines(key, order)))
+    return moveaxis(order, -1, axis)
+
+
+def _check_kth(name: str, a: CLArray, kth: Any, axis: int | None) -> None:
+    size, kth = a.size if axis is None else a.shape[normalize_axis_index(axis, a.ndim)], on_its_side(kth)
+    if kth.dtype.kind not in "iu":
+        raise TypeError(f"{name}: kth must be integers, not {kth.dtype}")
+    if a.size and ((kth < -size) | (kth >= size)).any():
+        raise ValueError(f"{name}: kth {kth} is out of bounds for an axis of length {size}")
+
+
+def partition(a: Any, kth: Any, axis: int | None = -1, kind: str = "introselect", order: None = None) -> CLArray:
+    """`a` with the `kth` elements where sorting puts them. It sorts all the rest too."""
+    _check_kth("partition", a := asarray(a), kth, axis)
+    return sort(a, axis, order=order)
+
+
+def argpartition(a: Any, kth: Any, axis: int | None = -1, kind: str = "introselect", order: None = None) -> CLArray:
+    """The indices that `partition` takes the elements from."""
+    _check_kth("argpartition", a := asarray(a), kth, axis)
+    return argsort(a, axis, order=order)
+
+
+def searchsorted(a: Any, v: Any, side: str = "left", sorter: Any = None) -> CLArray:
+    """Where each of `v` belongs in the sorted vector `a`: before its equals, or with `side="right"` after them."""
+    if side not in ("left", "right"):
+        raise ValueError(f"searchsorted: side must be 'left' or 'right', not {side!r}")
+    table, values = as_arrays([a, v])
+    if table.ndim != 1 or (sorter is not None and np.shape(sorter) != table.shape):
+        raise ValueError(f"searchsorted: needs a vector, and any sorter of its length, not shape {table.shape}")
+    dtype = result_type(table, values)
+    table, values = (x.astype(dtype, copy=False) for x in (table if sorter is None else take(table, sorter), values))
+    if not table.size or not values.size:
+        return zeros(values.shape, INT64, device=table.device)
+    if dtype.kind != "c":
+        return bind(Search(side == "right"), (table, _in_c_order(values)))
+    # Sorted together, ties fall on the side that each came from.
+    flat, start = reshape(values, -1), 0 if side == "left" else table.size
+    order = _order(concatenate([flat, table] if side == "left" else [table, flat]))
+    places = empty(order.size, INT64, device=table.device)
+    places[order] = ((order < start) | (order >= start + flat.size)).cumsum()
+    return places[start : start + flat.size].reshape(values.shape)
+
+
+def digitize(x: Any, bins: Any, right: bool = False) -> CLArray:
+    """The bin that each value falls in, for edges that only rise or only fall."""
+    bins = on_its_side(bins)
+    side = "left" if right else "right"
+    if (bins[1:] >= bins[:-1]).all():
+        return searchsorted(bins, x, side)
+    if not (bins[1:] <= bins[:-1]).all():
+        raise ValueError("digitize: the bins must be monotonically increasing or decreasing")
+    return bins.size - searchsorted(bins[::-1], x, side)

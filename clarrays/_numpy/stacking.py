@@ -1,0 +1,117 @@
+"""NumPy's shorthands for joining, splitting and turning arrays."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+from numpy.lib.array_utils import normalize_axis_index
+
+from clarrays._core.array import CLArray
+from clarrays._core.dtypes import BOOL
+from clarrays._numpy.creation import asarray, ones
+from clarrays._numpy.indexing.functions import compress
+from clarrays._numpy.joining import concatenate, flip, split
+from clarrays._numpy.manipulation import moveaxis, reshape, swapaxes
+from clarrays._numpy.operands import as_arrays, as_axes
+
+# The subscripts that add axes, by the rank to reach and then by the array's own.
+_WIDENED: dict[int, list[Any]] = {
+    1: [(None,)],
+    2: [(None, None), (None,)],
+    3: [(None, None, None), (None, ..., None), (..., None)],
+}
+
+
+def _at_least(rank: int, arrays: Iterable[Any]) -> list[CLArray]:
+    return [x if x.ndim >= rank else x[_WIDENED[rank][x.ndim]] for x in as_arrays(list(arrays))]
+
+
+def _one_or_all(arrays: list[CLArray]) -> Any:
+    return arrays[0] if len(arrays) == 1 else tuple(arrays)
+
+
+def atleast_1d(*arys: Any) -> Any:
+    """Each array as a view with at least one axis."""
+    return _one_or_all(_at_least(1, arys))
+
+
+def atleast_2d(*arys: Any) -> Any:
+    """Each array as a view with at least two axes; a vector becomes a row."""
+    return _one_or_all(_at_least(2, arys))
+
+
+def atleast_3d(*arys: Any) -> Any:
+    """Each array as a view with at least three axes; a matrix gains a last one."""
+    return _one_or_all(_at_least(3, arys))
+
+
+def hstack(tup: Iterable[Any], **options: Any) -> CLArray:
+    """The arrays joined along their second axis, or vectors end to end."""
+    parts = _at_least(1, tup)
+    return concatenate(parts, int(bool(parts) and parts[0].ndim > 1), **options)
+
+
+def vstack(tup: Iterable[Any], **options: Any) -> CLArray:
+    """The arrays joined along their first axis, with vectors as rows."""
+    return concatenate(_at_least(2, tup), 0, **options)
+
+
+def dstack(tup: Iterable[Any]) -> CLArray:
+    """The arrays joined along a third axis."""
+    return concatenate(_at_least(3, tup), 2)
+
+
+def column_stack(tup: Iterable[Any]) -> CLArray:
+    """The arrays joined along their second axis, with vectors as columns."""
+    return concatenate([x if x.ndim > 1 else reshape(x, (-1, 1)) for x in as_arrays(list(tup))], 1)
+
+
+def unstack(x: Any, /, *, axis: int = 0) -> tuple[CLArray, ...]:
+    """Views of the slices along `axis`."""
+    moved = moveaxis(x, axis, 0)
+    return tuple(moved[place, ...] for place in range(len(moved)))
+
+
+def hsplit(ary: Any, indices_or_sections: Any) -> list[CLArray]:
+    """`split` along the second axis, or along a vector."""
+    return split(ary := asarray(ary), indices_or_sections, int(ary.ndim > 1))
+
+
+def vsplit(ary: Any, indices_or_sections: Any) -> list[CLArray]:
+    """`split` along the first of at least two axes."""
+    if (ary := asarray(ary)).ndim < 2:
+        raise ValueError(f"vsplit: needs at least 2 axes, not {ary.ndim}")
+    return split(ary, indices_or_sections, 0)
+
+
+def append(arr: Any, values: Any, axis: int | None = None) -> CLArray:
+    """`arr` and `values` joined along `axis`, or flattened and joined."""
+    return concatenate([arr, values], axis)
+
+
+def delete(arr: Any, obj: Any, axis: int | None = None) -> CLArray:
+    """`arr` without the slices along `axis`, or the elements, that the subscript `obj` selects."""
+    arr = reshape(arr, -1) if axis is None else asarray(arr)
+    kept = ones(arr.shape[normalize_axis_index(axis or 0, arr.ndim)], BOOL, device=arr.device)
+    kept[list(obj) if isinstance(obj, tuple) else obj] = False
+    return compress(kept, arr, axis)
+
+
+def flipud(m: Any) -> CLArray:
+    """A view of `m` reversed along its first axis."""
+    return flip(m, 0)
+
+
+def fliplr(m: Any) -> CLArray:
+    """A view of `m` reversed along its second axis."""
+    return flip(m, 1)
+
+
+def rot90(m: Any, k: int = 1, axes: tuple[int, int] = (0, 1)) -> CLArray:
+    """A view of `m` turned `k` quarters, from the first of `axes` towards the second."""
+    turned = asarray(m)[...]
+    first, second = as_axes(axes, turned.ndim)
+    for _ in range(k % 4):
+        turned = swapaxes(flip(turned, second), first, second)
+    return turned

@@ -1,0 +1,110 @@
+"""`reduce`, `accumulate` and `outer`, for any ufunc of two inputs."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
+
+from clarrays._core.array import CLArray
+from clarrays._core.upward import ca
+from clarrays._numpy.operands import as_arrays, as_axes, as_mask, deliver
+
+if TYPE_CHECKING:
+    from clarrays._numpy.ufuncs.ufunc import Ufunc
+
+# Those that have kernels of their own.
+_REDUCTIONS = {"add": "sum", "multiply": "prod", "maximum": "max", "minimum": "min"}
+_SCANS = {"add": "cumsum", "multiply": "cumprod"}
+# Their terms may be combined in any order, so in few launches. The rest take one for each step along the axis.
+_REORDERABLE = {
+    *_REDUCTIONS,
+    *("fmax", "fmin", "logaddexp", "logaddexp2", "hypot", "gcd"),
+    *(f"{kind}_{name}" for kind in ("logical", "bitwise") for name in ("and", "or", "xor")),
+}
+
+
+def _builtin_name(ufunc: Ufunc) -> str | None:
+    return None if ufunc._scalar.is_users else ufunc.__name__
+
+
+def _terms(ufunc: Ufunc, method: str, array: Any, dtype: Any) -> CLArray:
+    """The array in the dtype that the ufunc keeps."""
+    if ufunc.nin != 2:
+        raise ValueError(f"{ufunc.__name__}.{method}: only a function of two inputs has this method")
+    x = ca.asarray(array, dtype)
+    result = ufunc._scalar.dtypes([x.dtype] * 2, None, None, "same_kind")[-1]
+    if result.kind == "b" and x.dtype.kind != "b" and not ufunc.__name__.startswith("logical"):
+        raise TypeError(f"{ufunc.__name__}.{method}: its result is boolean, so it cannot go on with {x.dtype}")
+    return x.astype(ca._core.dtypes.inferred(result, x.device), copy=False)
+
+
+def reduce(
+    ufunc: Ufunc, array: Any, axis: Any, dtype: Any, out: Any, keepdims: bool, initial: Any, where: Any
+) -> CLArray:
+    name = f"{ufunc.__name__}.reduce"
+    if own := _REDUCTIONS.get(_builtin_name(ufunc) or ""):
+        array, options = (array, {"dtype": dtype}) if own in ("sum", "prod") else (ca.asarray(array, dtype), {})
+        result: CLArray = getattr(ca, own)(
+            array, axis, out=out, keepdims=keepdims, initial=initial, where=where, **options
+        )
+        return result
+    x, in_any_order = _terms(ufunc, "reduce", array, dtype), _builtin_name(ufunc) in _REORDERABLE
+    axes = as_axes(axis, x.ndim) if x.ndim else ()
+    if len(axes) > 1 and not in_any_order:
+        raise ValueError(f"{name}: its terms cannot be reordered, so it takes one axis at most")
+    kept = [size for place, size in enumerate(x.shape) if place not in axes]
+    shape = math.prod(x.shape[place] for place in axes), *kept
+    terms, mask = (
+        ca.moveaxis(ca.broadcast_to(y, x.shape), axes, range(len(axes))).reshape(shape)
+        for y in (x, as_mask(name, where, x.device))
+    )
+    first = ufunc.identity if initial is None else initial
+    if first is None and (where is not True or not len(terms)):
+        raise ValueError(f"{name}: it has no identity, so an empty or masked axis needs `initial`")
+    total = None if first is None else ca.full(kept, np.asarray(first).astype(x.dtype), x.dtype, device=x.device)
+    if in_any_order and len(terms) and (where is True or ufunc.identity is not None):
+        terms = terms if where is True else ca.where(mask, terms, np.asarray(ufunc.identity).astype(x.dtype))
+        while (count := len(terms)) > 1:
+            pairs = ufunc(terms[: count // 2], terms[count // 2 : count // 2 * 2])
+            terms = ca.concatenate([pairs, terms[-1:]]) if count % 2 else pairs
+        where = True
+    for step in range(len(terms)):
+        term = terms[step, ...]
+        combined = term.copy() if total is None else ufunc(total, term)
+        total = combined if where is True else ca.where(mask[step, ...], combined, total)
+    assert total is not None
+    return deliver(name, ca.expand_dims(total, axes) if keepdims else total, out)
+
+
+def accumulate(ufunc: Ufunc, array: Any, axis: int, dtype: Any, out: Any) -> CLArray:
+    axis = normalize_axis_index(axis, np.ndim(array))
+    if own := _SCANS.get(_builtin_name(ufunc) or ""):
+        result: CLArray = getattr(ca, own)(array, axis, dtype, out)
+        return result
+    result = _terms(ufunc, "accumulate", array, dtype).copy()
+    terms = ca.moveaxis(result, axis, 0)
+    if _builtin_name(ufunc) in _REORDERABLE:
+        _scan_in_place(ufunc, terms)
+    else:
+        for step in range(1, len(terms)):
+            terms[step] = ufunc(terms[step - 1, ...], terms[step, ...])
+    return deliver(f"{ufunc.__name__}.accumulate", result, out)
+
+
+def _scan_in_place(ufunc: Ufunc, terms: CLArray) -> None:
+    """The odd places first, as a scan of pairs, and the even ones from those."""
+    if len(terms) > 1:
+        odd, even = terms[1::2], terms[2::2]
+        odd[...] = ufunc(terms[:-1:2], odd)
+        _scan_in_place(ufunc, odd)
+        even[...] = ufunc(odd[: len(even)], even)
+
+
+def outer(ufunc: Ufunc, a: Any, b: Any, options: dict[str, Any]) -> CLArray:
+    if ufunc.nin != 2:
+        raise ValueError(f"{ufunc.__name__}.outer: only a function of two inputs has this method")
+    a, b = as_arrays([a, b])
+    return ufunc(a[(..., *[None] * b.ndim)], b, **options)

@@ -1,0 +1,83 @@
+"""Which kernel of `kernels/sparse/spmm.mako` suits a pattern and a dense operand."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from clarrays._codegen.walk import ceil_div, group_size, log2, next_power_of_two
+from clarrays._core.dtypes import DType
+from clarrays._core.layout import Layout
+from clarrays._primitives.sparse.pattern import Pattern
+from clarrays._runtime.device import GROUP_SIZE, Device
+
+_STAGED_BYTES = 8192
+_CPU_GROUP_SIZE = 16
+_ENTRIES_PER_ITEM = 2
+_ITEMS_PER_COMPUTE_UNIT = 2048
+_SHORT_OPERAND = 2048  # rows, of which the cache holds a wider tile
+# Staging pays for blocks of this many values, and for rows this long and this full. Fewer staged rows run at once,
+# so sparser ones would share too little of the dense operand in the cache.
+_STAGED_BLOCK, _STAGED_ROW, _STAGED_DENSITY = 64, 128, 0.15
+
+
+class Form(NamedTuple):
+    name: str  # "vector", "rows", "blocks" or "padded"
+    group_size: int
+    item_rows: int = 1
+    vectors: int = 1
+    staged: int = 0  # blocks in local memory at a time
+
+
+class Choice(NamedTuple):
+    form: Form
+    width: int
+    team: int
+
+
+def _vector_width(device: Device, x: Layout, is_aligned: bool) -> int:
+    if x.dtype.kind != "f" or x.strides[1] != 1:
+        return 1
+    if device._serial:  # any alignment will do, and the last vector may overlap the one before
+        return min(64 // x.dtype.itemsize, 1 << log2(x.shape[1]))
+    width = 16 // x.dtype.itemsize
+    return width if is_aligned and x.shape[1] % width == x.strides[0] % width == 0 else 1
+
+
+def _largest_divisor(number: int, most: int) -> int:
+    return max(divisor for divisor in range(1, most + 1) if number % divisor == 0)
+
+
+def _staged_blocks(pattern: Pattern, dtype: DType) -> int:
+    return min(_STAGED_BYTES // (pattern.block[0] * pattern.block[1] * dtype.itemsize), 128)
+
+
+def choose(device: Device, pattern: Pattern, x: Layout, is_aligned: bool, padded: bool, may_stage: bool) -> Choice:
+    """With `padded`, entries are staged in local memory whatever the pattern, if they may be and a block fits."""
+    (rows, columns), dtype = pattern.block, x.dtype
+    staged = _staged_blocks(pattern, dtype) if may_stage else 0
+    if x.shape[1] == 1 and not (padded and staged):
+        length = ceil_div(int(min(pattern.mean_length, pattern.segment_length) * columns), _ENTRIES_PER_ITEM)
+        enough = next_power_of_two(_ITEMS_PER_COMPUTE_UNIT * device.compute_units // (2 * pattern.shape[0]))
+        team = 1 if device._serial else min(next_power_of_two(length), max(enough, 32), GROUP_SIZE)
+        return Choice(Form("vector", group_size(device)), 1, team)
+
+    width, is_csr = _vector_width(device, x, is_aligned), pattern.block == (1, 1)
+    row_vectors, name = ceil_div(x.shape[1], width), "rows" if is_csr else "blocks"
+    if device._serial:
+        item_rows = _largest_divisor(rows, 4)
+        vectors = min(next_power_of_two(row_vectors), 4)
+        if padded and staged and rows // item_rows <= _CPU_GROUP_SIZE:
+            return Choice(Form("padded", rows // item_rows, item_rows, vectors, staged), width, 1)
+        return Choice(Form(name, _CPU_GROUP_SIZE, item_rows, vectors), width, 1)
+
+    item_rows = _largest_divisor(rows, 8)
+    team, parts = min(next_power_of_two(row_vectors), 32 if is_csr else 64), rows // item_rows
+    is_full = pattern.mean_length >= max(_STAGED_ROW, _STAGED_DENSITY * pattern.shape[1])
+    pays = team >= 32 and (is_full if is_csr else rows * columns >= _STAGED_BLOCK)
+    if (padded or pays) and staged and parts * 32 <= GROUP_SIZE:
+        team = max(team, 32) if parts * team <= GROUP_SIZE else 32
+        return Choice(Form("padded", team * parts, item_rows, 1, staged), width, team)
+    if is_csr and width > 1 and row_vectors >= 16:  # a narrow tile of x stays in the cache for longer
+        team = 16 if x.shape[0] <= _SHORT_OPERAND and row_vectors >= 32 else 8
+        return Choice(Form(name, GROUP_SIZE, vectors=2), width, team)
+    return Choice(Form(name, GROUP_SIZE, item_rows), width, min(team, 32))

@@ -1,0 +1,46 @@
+"""The older functions of `numpy.random`, which draw from one generator for the whole process."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from numpy.typing import DTypeLike
+
+from clarrays._core.array import CLArray
+from clarrays._core.layout import ShapeLike
+from clarrays._core.trace import active_trace
+from clarrays._random.generator import Generator
+
+_shared = Generator()
+choice, exponential, normal, uniform = _shared.choice, _shared.exponential, _shared.normal, _shared.uniform
+random, standard_normal = _shared.random, _shared.standard_normal
+permutation, shuffle = _shared.permutation, _shared.shuffle
+
+
+def seed(seed: Any = None) -> None:
+    """Start the shared generator again, as `default_rng(seed)` starts."""
+    seed = seed.tolist() if isinstance(seed, CLArray) else seed
+
+    def restart() -> None:
+        _shared.__setstate__(Generator(seed).__getstate__())
+
+    if trace := active_trace():
+        Generator(seed)  # refuses a bad seed now
+        trace.numbers.effect(restart, None)  # in each call, in turn with the draws
+    else:
+        restart()
+
+
+def rand(*shape: int) -> CLArray:
+    """Floats in [0, 1)."""
+    return random(shape)
+
+
+def randn(*shape: int) -> CLArray:
+    """Normal values of mean 0 and variance 1."""
+    return standard_normal(shape)
+
+
+def randint(low: Any, high: Any = None, size: ShapeLike | None = None, dtype: DTypeLike = int) -> CLArray:
+    """Integers from `low` up to `high`, or from 0 up to `low`."""
+    return _shared.integers(low, high, size, dtype)

@@ -1,0 +1,1 @@
+"""Gradients, by running a tape backwards."""

@@ -1,0 +1,164 @@
+"""`grad`, `value_and_grad`, `vjp` and `stop_gradient`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from contextvars import copy_context
+from functools import wraps
+from typing import Any
+
+import numpy as np
+
+from clarrays._core.array import CLArray
+from clarrays._core.dtypes import is_inexact
+from clarrays._core.layout import as_integers
+from clarrays._core.saved import Saved
+from clarrays._core.tape import Tape
+from clarrays._core.traced_number import TracedNumber
+from clarrays._core.trees import leaves, leaves_matching, tree_map, with_leaves
+from clarrays._core.upward import ca
+from clarrays._transforms.autodiff.sweep import Sweep
+
+
+class Recording:
+    """One call of a function, on a tape."""
+
+    def __init__(self, name: str, function: Callable[..., Any], arguments: tuple[Any, ...], has_aux: bool) -> None:
+        # Copies have storages of their own, so arguments that alias each other or a constant stay apart.
+        copies = tree_map(lambda x: _differentiable_copy(name, x), arguments)
+        self._structure = tree_map(lambda _: 0, copies)
+        tape = Tape()
+
+        def call() -> None:
+            self._arguments = [tape.follow(x) for x in leaves(copies)]
+            self.returned = function(*copies)
+            if has_aux and not (isinstance(self.returned, tuple | list) and len(self.returned) == 2):
+                raise TypeError(f"{name}: with has_aux=True the function must return a pair (result, aux)")
+            self.result = self.returned[0] if has_aux else self.returned
+            for x in leaves(self.result):
+                if not isinstance(x, CLArray):
+                    raise TypeError(f"{name}: the function must return CLArrays, not {type(x).__name__}")
+            self._results = [tape.region(x) for x in leaves(self.result)]
+
+        self._entries = tape.record(call)
+
+    def pull_back(self, cotangents: Sequence[Any], *, once: bool) -> tuple[Any, ...]:
+        return self._swept(_popped(self._entries) if once else reversed(self._entries), cotangents)
+
+    def residuals(self) -> list[Any]:
+        """The arrays and traced numbers that the way back reads."""
+        return [x.array if isinstance(x, Saved) else x for x in leaves(self._entries) if _is_residual(x)]
+
+    def pull_back_with(self, residuals: Sequence[Any], cotangents: Sequence[Any]) -> tuple[Any, ...]:
+        """The gradients for another call that took the same path, and left these `residuals`."""
+        remaining = (Saved(x) if isinstance(x, CLArray) else x for x in residuals)
+        return self._swept(
+            reversed(tree_map(lambda x: next(remaining) if _is_residual(x) else x, self._entries)), cotangents
+        )
+
+    def _swept(self, entries: Iterator[Any], cotangents: Sequence[Any]) -> tuple[Any, ...]:
+        sweep = Sweep()
+        for region, cotangent in zip(self._results, cotangents, strict=True):
+            sweep.add_from_user(region, cotangent, "a cotangent")
+        copy_context().run(sweep.run, entries)  # so that Ctrl-C leaves none of its settings behind
+        gradients: tuple[Any, ...] = with_leaves(self._structure, map(sweep.gradient, self._arguments))
+        return gradients
+
+
+def _is_residual(x: Any) -> bool:
+    return type(x) in (Saved, TracedNumber)
+
+
+def _popped(entries: list[Any]) -> Iterator[Any]:
+    """Last first, letting go of what each one saved."""
+    while entries:
+        yield entries.pop()
+
+
+def _differentiable_copy(name: str, x: Any) -> CLArray:
+    copy = ca.array(x)
+    if not is_inexact(copy.dtype):
+        raise TypeError(
+            f"{name}: cannot differentiate with respect to an argument of dtype {copy.dtype}; "
+            "convert it to a float, or leave it out of argnums"
+        )
+    return copy
+
+
+def vjp(function: Callable[..., Any], *arguments: Any, has_aux: bool = False) -> tuple[Any, ...]:
+    """`function(*arguments)` and its pullback, and with `has_aux` the function's second result.
+
+    `pullback(g)` takes a cotangent shaped like the result and returns a tuple of one gradient an argument.
+    It may be called many times.
+    """
+    recording = Recording("vjp", function, arguments, has_aux)
+    structure = tree_map(lambda _: 0, recording.result)
+
+    def pullback(cotangent: Any) -> tuple[Any, ...]:
+        return recording.pull_back(leaves_matching(structure, cotangent, "the cotangent"), once=False)
+
+    return (recording.result, pullback, recording.returned[1]) if has_aux else (recording.result, pullback)
+
+
+def value_and_grad(
+    function: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: bool = False
+) -> Callable[..., tuple[Any, Any]]:
+    """A function that returns both `function`'s real, 0-dimensional result and its gradient. See `grad`.
+
+    With `has_aux`, it returns `((result, aux), gradient)`.
+    """
+    chosen = as_integers(argnums)
+
+    @wraps(function)
+    def differentiated(*arguments: Any, **options: Any) -> tuple[Any, Any]:
+        count = len(arguments)
+        if not all(-count <= place < count for place in chosen):
+            raise TypeError(f"grad: argnums is {argnums}, but the call has {count} positional arguments")
+        places = [place % count for place in chosen]
+        if len(set(places)) < len(places):
+            raise ValueError(f"grad: argnums names an argument twice: {argnums}")
+
+        def of_chosen(*copies: Any) -> Any:
+            replaced = dict(zip(places, copies, strict=True))
+            return function(*(replaced.get(place, given) for place, given in enumerate(arguments)), **options)
+
+        recording = Recording("grad", of_chosen, tuple(arguments[place] for place in places), has_aux)
+        value = recording.result
+        if not isinstance(value, CLArray) or value.ndim or value.dtype.kind != "f":
+            found = f"{value.dtype} of shape {value.shape}" if isinstance(value, CLArray) else type(value).__name__
+            raise TypeError(
+                f"grad: the function must return a real 0-dimensional array, not {found}; sum it, or use vjp"
+            )
+        gradients = recording.pull_back([ca.ones_like(value)], once=True)
+        return recording.returned, gradients if np.ndim(argnums) else gradients[0]
+
+    return differentiated
+
+
+def grad(function: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: bool = False) -> Callable[..., Any]:
+    """A function that returns the gradient of `function`'s real, 0-dimensional result.
+
+    The gradient is taken for the positional argument `argnums`, or for each of a tuple of them, and is
+    nested as that argument is. `function` works on copies of those arguments. With `has_aux`, `function`
+    returns `(result, aux)`, and the new one `(gradient, aux)`.
+    """
+    both = value_and_grad(function, argnums, has_aux)
+
+    @wraps(function)
+    def gradient(*arguments: Any, **options: Any) -> Any:
+        value, gradients = both(*arguments, **options)
+        return (gradients, value[1]) if has_aux else gradients
+
+    return gradient
+
+
+def stop_gradient(x: Any) -> Any:
+    """A copy of an array, or of nested arrays, that counts as a constant for every gradient."""
+
+    def constant(leaf: Any) -> Any:
+        if isinstance(leaf, CLArray):
+            leaf = leaf.copy("K")
+            leaf._storage.nodes = ()
+        return leaf
+
+    return tree_map(constant, x)

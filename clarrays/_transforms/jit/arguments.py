@@ -1,0 +1,125 @@
+"""Takes a call's arguments apart: into arrays, floats, and the signature that all the rest makes."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Hashable
+from functools import lru_cache
+from types import MethodType
+from typing import Any
+
+import numpy as np
+
+from clarrays._core.array import CLArray, view_of
+from clarrays._core.layout import Layout, contiguous, strided
+from clarrays._core.storage import Storage
+from clarrays._core.trace import Trace
+from clarrays._core.traced_number import NUMBER_TYPES
+from clarrays._core.trees import tree_map
+from clarrays._core.upward import ca
+from clarrays._runtime.selection import default_device
+from clarrays._runtime.settings import is_deterministic
+from clarrays._transforms.jit.captures.places import PLAIN
+from clarrays._transforms.jit.graph import misalignment
+
+
+class Arguments:
+    """`tree` is the pair of positional and keyword arguments.
+
+    Arrays of the `shared` storages are passed as they are, like captured ones, so that the trace sees them overlap.
+    """
+
+    def __init__(self, tree: Any, shared: Collection[Storage] = ()) -> None:
+        self.tree, self._shared = tree, shared
+        self.arrays: list[CLArray] = []
+        self.starts: list[int] = []  # for each array, the byte of its storage that its stand-in begins at
+        self.numbers: list[Any] = []
+        self.others: list[Any] = []  # that are known by identity, and which the signature holds weakly
+        self.by_value: list[Any] = []  # objects that an equal one may stand for
+        (positional, options), describe = tree, self._describe
+        self.signature = (
+            tuple(map(describe, positional)),
+            tuple([(name, describe(x)) for name, x in options.items()]) if options else (),
+            default_device(),
+            is_deterministic(),
+        )
+
+    def _describe(self, x: Any) -> Any:
+        kind = type(x)
+        if kind is CLArray:
+            layout, storage = x._layout, x._storage
+            if storage in self._shared:
+                return layout, id(storage), x._offset
+            first = x._offset + layout.lowest
+            self.arrays.append(x)
+            self.starts.append((first - misalignment(first, layout)) * layout.dtype.itemsize)
+            return layout, storage.device, misalignment(first, layout)
+        if kind in NUMBER_TYPES:
+            self.numbers.append(x)
+            return kind
+        if kind in PLAIN:
+            return kind, x
+        if isinstance(x, list | tuple):
+            return kind, self._attributes(x), *map(self._describe, x)
+        if isinstance(x, dict):
+            return kind, self._attributes(x), tuple(x), *map(self._describe, x.values())
+        if isinstance(x, np.ndarray):
+            moved = ca.asarray(x)  # read-only, as a write would never reach the host
+            return self._describe(moved._view(strided(moved.dtype, moved.shape, moved._layout.strides, False)))
+        if hasattr(x, "_with_leaf"):
+            return kind, x._pattern, self._describe(x._blocks)
+        if kind is slice:
+            return kind, x.start, x.stop, x.step
+        if kind is MethodType and (owner := self._known_by_identity(x.__self__)):  # it is new at each look-up
+            return kind, owner, self._describe(x.__func__)
+        if kind.__hash__ is object.__hash__ and (identity := self._known_by_identity(x)):
+            return identity
+        if not isinstance(x, Hashable):
+            raise TypeError(
+                f"jit: an argument of type {kind.__name__} is not an array and cannot be hashed; "
+                "pass a dict, list or tuple of its parts"
+            )
+        self.by_value.append(x)
+        return kind, x
+
+    def _known_by_identity(self, x: Any) -> Any:
+        """None if that would keep it alive. Its trace goes when it does, so no other object can take its `id`."""
+        if not type(x).__weakrefoffset__:
+            return None
+        self.others.append(x)
+        return "object", id(x)
+
+    def _attributes(self, container: Any) -> Any:
+        """A subclass of a container may have attributes beside its items, which the function finds on a copy."""
+        attributes = getattr(container, "__dict__", None) if type(container).__dictoffset__ else None
+        if not attributes or attributes is container:
+            return None
+        return tuple(
+            (name, (type(x), x) if type(x) in PLAIN else self._known_by_identity(x) or repr(x))
+            for name, x in attributes.items()
+        )
+
+    def stand_ins(self, trace: Trace) -> tuple[Any, list[CLArray]]:
+        """The tree to call the function with, and the stand-in for each of `arrays`."""
+        made: list[CLArray] = []
+
+        def stand_in(x: Any) -> Any:
+            if type(x) in NUMBER_TYPES:
+                return trace.numbers.argument(x)
+            if not isinstance(x, CLArray | np.ndarray) or getattr(x, "_storage", None) in self._shared:
+                return x
+            real, start = self.arrays[len(made)], self.starts[len(made)]
+            offset = real._offset - start // real.itemsize
+            storage = trace.new_storage(real.device, _span(real._layout, offset))
+            trace.origins[storage] = real._storage, start
+            made.append(view_of(storage, real._layout, offset))
+            return made[-1]
+
+        return tree_map(stand_in, self.tree), made
+
+
+@lru_cache(maxsize=256)
+def _span(layout: Layout, offset: int) -> Layout:
+    """The layout of a storage that is just long enough for a view at `offset`."""
+    if layout.is_dense and not offset:
+        return strided(layout.dtype, layout.shape, layout.strides, True)
+    return contiguous(layout.dtype, (offset + layout.highest + 1,))

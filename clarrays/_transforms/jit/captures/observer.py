@@ -1,0 +1,110 @@
+"""Runs a function under Python's tracing hook, beside any debugger or coverage tool that holds it already."""
+
+from __future__ import annotations
+
+import random
+import sys
+from collections.abc import Callable
+from types import FrameType
+from typing import Any
+
+from clarrays._core.trace import active_trace
+from clarrays._core.trees import tree_map
+from clarrays._transforms.jit.captures.bytecode import FrameReader
+from clarrays._transforms.jit.captures.libraries import SILENT, is_opaque, package
+from clarrays._transforms.jit.captures.outside import Outside
+from clarrays._transforms.jit.captures.values import Values
+
+_TREE_MAP, _ENTROPY = tree_map.__code__, random.SystemRandom.getrandbits.__code__
+
+
+def observed(outside: Outside, call: Callable[[], Any]) -> Any:
+    """The result of `call`, with what it read and wrote noted in `outside`."""
+    observer = _Observer(outside)
+    try:
+        observer.start()
+        return sys.call_tracing(call, ())  # a debugger's prompt would otherwise mute the hook
+    finally:
+        try:
+            observer.stop()
+        finally:
+            observer.stop()  # in case Ctrl-C cut the first short
+
+
+class _Observer:
+    def __init__(self, outside: Outside) -> None:
+        self._outside, self._values = outside, Values(outside)
+        self._theirs: Any = sys.gettrace()
+        self._hook: Any = self._on_call  # one object, to be recognised later
+        self._followed: set[FrameType] = set()
+        self._root = sys._getframe(1)
+
+    def start(self) -> None:
+        # Python 3.12 reports instructions only if some frame has asked for them before the hook is set.
+        sys._getframe().f_trace_opcodes = True
+        sys._getframe().f_trace_opcodes = False
+        sys.settrace(self._hook)
+
+    def stop(self) -> None:
+        if self._hook is None:
+            return
+        current = sys.gettrace()
+        if current is not self._hook or self._followed:
+            self._outside.unrepeatable = "a debugger hid what it reads"
+        if current is self._hook or current is None:
+            sys.settrace(self._theirs)
+        self._hook = self._root = None  # type: ignore[assignment]
+
+    def _forward(self, hook: Any, frame: FrameType, event: str, argument: Any) -> Any:
+        """The other tool may take the hook for itself, or drop it. It gets its way once the trace is over."""
+        local = hook(frame, event, argument)
+        if self._hook and sys.gettrace() is not self._hook:
+            self._theirs = sys.gettrace()
+            sys.settrace(self._hook)
+        return local
+
+    def _on_call(self, frame: FrameType, event: str, argument: Any) -> Any:
+        theirs = self._theirs and self._forward(self._theirs, frame, event, argument)
+        code = frame.f_code
+        if code is _TREE_MAP:
+            self._outside.lose(frame.f_locals["tree"], "an argument")
+        elif code is _ENTROPY and _package_of(frame.f_back) != "clarrays" and not self._is_silenced(frame):
+            self._outside.unrepeatable = "it makes a random generator without a seed"
+        elif not is_opaque(frame.f_globals.get("__name__")) and active_trace() and not self._is_silenced(frame):
+            return self._follow(frame, theirs)
+        return theirs
+
+    def _is_silenced(self, frame: FrameType) -> bool:
+        caller = frame.f_back
+        while caller and caller is not self._root and caller not in self._followed:
+            if _package_of(caller) in SILENT:
+                return True
+            caller = caller.f_back
+        return False
+
+    def _follow(self, frame: FrameType, theirs: Any) -> Any:
+        self._outside.enter(frame.f_code)
+        self._followed.add(frame)
+        reader = FrameReader(self._values, frame)
+
+        def on_event(frame: FrameType, event: str, argument: Any) -> Any:
+            if event == "opcode":
+                reader.before_instruction(frame)
+                return None  # which keeps this function as the frame's
+            if theirs:
+                own = frame.f_trace
+                self._forward(theirs, frame, event, argument)
+                frame.f_trace = own
+            if event == "return":  # or yield
+                reader.lose_stack()
+                self._followed.discard(frame)
+                frame.f_trace, frame.f_trace_opcodes, frame.f_trace_lines = theirs, False, True
+            return None
+
+        frame.f_trace = on_event  # Python 3.13 needs it before the next line
+        frame.f_trace_opcodes, frame.f_trace_lines = True, bool(theirs)
+        return on_event
+
+
+def _package_of(frame: FrameType | None) -> str:
+    return package(frame and frame.f_globals.get("__name__"))

@@ -1,0 +1,98 @@
+"""`jit`, and the gradient of a call of a jitted function."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import partial, update_wrapper
+from types import MethodType
+from typing import Any, NamedTuple
+
+from clarrays._core.array import CLArray
+from clarrays._core.saved import Saved
+from clarrays._core.tape import Region, Tape, open_tapes, tapes_following
+from clarrays._core.trace import active_trace
+from clarrays._core.trees import leaves, tree_map
+from clarrays._transforms.autodiff.gradients import Recording
+from clarrays._transforms.autodiff.sweep import Sweep
+from clarrays._transforms.jit.cache import TraceCache
+
+
+class jit:
+    """Decorates a function of arrays, to trace it once for each signature and replay it as few, fused kernels.
+
+    The signature is the nesting of the arguments, the dtypes, shapes and strides of the arrays, and the values of
+    everything else but floats. Python code in the function runs only while it is traced, and cannot read arrays.
+    """
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        if not callable(function):
+            raise TypeError(f"jit: needs a function, not {type(function).__name__}")
+        update_wrapper(self, function, updated=())
+        self._function = function
+        self._traces = TraceCache(function)
+        forward = partial(_forward, function)
+        forward.__wrapped__ = function  # type: ignore[attr-defined]
+        self._forward_traces = TraceCache(forward)
+
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        return self if instance is None else MethodType(self, instance)
+
+    def __reduce__(self) -> tuple[Any, ...] | str:
+        """Traces stay behind. A decorated function is found by its name, which now belongs to this."""
+        name = getattr(self._function, "__qualname__", "")
+        is_decorated = getattr(self._function, "__globals__", {}).get(name) is self
+        return name if is_decorated else (jit, (self._function,))
+
+    def __call__(self, *positional: Any, **options: Any) -> Any:
+        if active_trace():
+            return self._function(*positional, **options)
+        tree = positional, options
+        traced, arguments, binding = self._traces.prepare(tree)
+        if not open_tapes or not any(storage.nodes for storage in binding.storages):
+            return traced.run(arguments, binding)
+        tapes = tapes_following(arguments.arrays)
+        captured = binding.storages[len(arguments.arrays) :]
+        if len(tapes) == 1 and traced.can_be_one_tape_entry and not any(x.nodes for x in captured):
+            return self._recorded(next(iter(tapes)), tree)
+        traced.undo_changes()
+        return self._function(*positional, **options)  # the tapes must see each operation
+
+    def _recorded(self, tape: Tape, tree: Any) -> Any:
+        """One fused pass, which leaves on the tape what a fused pass backwards needs."""
+        sources = [tape.region(x) for x in leaves(tree)]
+        result, dependent, residuals, pullback = self._forward_traces.call(
+            tuple(region is not None for region in sources), tree
+        )
+        kept = [Saved(x) if isinstance(x, CLArray) else x for x in residuals]
+        targets = [tape.follow(x) for x in dependent]
+        tape.entries.append(_Entry(pullback, kept, [region for region in sources if region], targets))
+        return result
+
+
+def _forward(function: Callable[..., Any], followed: Sequence[bool], tree: Any) -> tuple[Any, ...]:
+    """The result, its arrays that depend on the `followed` arguments, the residuals, and the pullback."""
+
+    def of_followed(*copies: CLArray) -> tuple[list[CLArray], Any]:
+        remaining, flags = iter(copies), iter(followed)
+        positional, options = tree_map(lambda x: next(remaining) if next(flags) else x, tree)
+        result = function(*positional, **options)
+        return [x for x in leaves(result) if isinstance(x, CLArray) and x._storage.nodes], result
+
+    chosen = tuple(x for x, is_followed in zip(leaves(tree), followed, strict=True) if is_followed)
+    recording = Recording("grad", of_followed, chosen, has_aux=True)
+    return recording.returned[1], recording.result, recording.residuals(), jit(recording.pull_back_with)
+
+
+class _Entry(NamedTuple):
+    pullback: jit
+    residuals: list[Any]
+    sources: list[Region]
+    targets: list[Region]
+
+    def backward(self, sweep: Sweep) -> None:
+        adjoints = sweep.adjoints
+        cotangents = [adjoints.take(target) if target in adjoints else None for target in self.targets]
+        if any(cotangent is not None for cotangent in cotangents):
+            residuals = [x.array if isinstance(x, Saved) else x for x in self.residuals]
+            for source, gradient in zip(self.sources, self.pullback(residuals, cotangents), strict=True):
+                adjoints.add(source, gradient)

@@ -1,0 +1,137 @@
+"""A function traced for one signature, and the conditions under which that trace serves a call."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Callable
+from functools import cached_property, partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from clarrays._core.array import CLArray, view_of
+from clarrays._core.storage import Storage
+from clarrays._core.trace import Call, Trace, run_in
+from clarrays._core.traced_number import Numbers, TracedNumber
+from clarrays._core.trees import leaves, tree_map
+from clarrays._transforms.jit.arguments import Arguments
+from clarrays._transforms.jit.captures.changes import Changes
+from clarrays._transforms.jit.captures.guards import Guards
+from clarrays._transforms.jit.captures.observer import observed
+from clarrays._transforms.jit.captures.outside import Outside
+from clarrays._transforms.jit.graph import Graph
+from clarrays._transforms.jit.replay import Replay
+
+
+class Binding(NamedTuple):
+    """What a trace runs on in one call."""
+
+    storages: list[Storage]  # the arguments', then the captured ones
+    starts: list[int]
+    numbers: list[Any]
+
+
+class Outdated(NamedTuple):
+    cause: str
+    may_pass: bool = False  # a later call may find things as the trace needs them
+
+
+class TracedFunction:
+    owners: list[Any]  # weak references, whose callbacks drop it from its cache
+
+    def __init__(self, function: Callable[..., Any], arguments: Arguments) -> None:
+        trace, outside = Trace(Numbers()), Outside()
+        tree, self._parameters = arguments.stand_ins(trace)
+        passed = leaves(tree)
+        for x in [function, *arguments.others, *arguments.by_value, *passed]:
+            outside.add(x, getattr(x, "__name__", "an argument") if callable(x) else "an argument")
+        result = run_in(trace, observed, outside, partial(function, *tree[0], **tree[1]))
+        if [_identity(x) for x in leaves(tree)] != [_identity(x) for x in passed]:
+            raise TypeError(
+                "jit: the function replaces an item of a list, dict or sparse array that it was passed, which its "
+                "caller would not see; write into the array with `[...] =`, or return the new one"
+            )
+        for x in leaves(result):
+            holds_arrays = any(isinstance(part, CLArray) for part in getattr(x, "__dict__", {}).values())
+            if holds_arrays and all(x is not other for other in arguments.others):
+                raise TypeError(f"jit: cannot return the arrays in a {type(x).__name__}; use a dict or a named tuple")
+        self._has_custom_rules = trace.has_custom_rules
+        self._result = tree_map(lambda x: x._on(trace) if isinstance(x, CLArray) else x, result)
+        self._steps, self._numbers, self._assumptions = trace.steps, trace.numbers, trace.assumptions
+        outside.take_in(trace.hosts)
+        self._changes = Changes(outside, trace)
+        self._guards = Guards([] if self._changes.cause else outside.expected(), arguments.by_value)
+        self._own_hosts = {id(x) for x in leaves(result) if isinstance(x, np.ndarray) and x not in outside}
+        inputs = [*(x._storage for x in self._parameters), *trace.captured.values()]
+        self._slots = {storage: slot for slot, storage in enumerate(inputs)}
+        # Held weakly: once a captured array has been replaced and freed, the function is traced again.
+        self._captured, self._constants = [weakref.ref(storage) for storage in trace.captured], trace.constants
+        self.first_captured = list(trace.captured)  # for the call that traced it, which then lets go
+        written = {step.result._storage for step in trace.steps if isinstance(step, Call) and step.has_out}
+        self.written = [slot for storage, slot in self._slots.items() if storage in written]
+
+    @cached_property
+    def _replay(self) -> Replay:
+        returned = dict.fromkeys(
+            x._storage for x in leaves([self._result, self._changes.arrays]) if isinstance(x, CLArray)
+        )
+        return Replay(Graph(self._steps, list(self._slots), returned))
+
+    @cached_property
+    def can_be_one_tape_entry(self) -> bool:
+        """Not if it writes to an input, returns a view of one, or has rules that may hold its inner arrays."""
+        arrays = [x for x in leaves(self._result) if isinstance(x, CLArray)]
+        are_new = not any(x._storage in self._slots or not x._layout.writeable for x in arrays)
+        return are_new and not self.written and not self._has_custom_rules and not self._changes.cause
+
+    def outdated_by(self, arguments: Arguments) -> Outdated | None:
+        """Why the world outside the function is no longer as the trace needs it, if it is not."""
+        if self._changes.cause:
+            return Outdated(self._changes.cause)
+        if guard := self._guards.first_broken(arguments.by_value):
+            advice = "pass it as an argument, or keep it in a device array and write into that"
+            return Outdated(f"`{guard.label}` keeps changing; {advice}", guard.may_return)
+        return None if all(ref() for ref in self._captured) else Outdated("an array that it uses keeps being replaced")
+
+    def undo_changes(self) -> None:
+        """For a call that will run the function again in place of this trace."""
+        self._changes.undo()
+
+    def bound_to(self, arguments: Arguments) -> Binding | None:
+        """None if the values of these arguments would have led to another trace."""
+        numbers = self._numbers.evaluate(arguments.numbers)
+        if numbers is None:
+            return None
+        storages: list[Any] = [*(x._storage for x in arguments.arrays), *(ref() for ref in self._captured)]
+        binding = Binding(storages, arguments.starts + [0] * len(self._captured), numbers)
+        for function, arrays, answer in self._assumptions:
+            if function(*(_real(x, self._slots[x._storage], storages, binding.starts) for x in arrays)) is not answer:
+                return None
+        return binding
+
+    def run(self, arguments: Arguments, binding: Binding) -> Any:
+        replay, numbers = self._replay, self._numbers.with_effects(binding.numbers)
+        storages = replay.run(binding.storages, binding.starts, numbers)
+
+        def real(x: Any) -> Any:
+            if type(x) is CLArray:
+                slot = replay.result_slots[x._storage]
+                is_argument = slot < len(self._parameters) and x is self._parameters[slot]
+                return arguments.arrays[slot] if is_argument else _real(x, slot, storages, binding.starts)
+            if type(x) is TracedNumber:
+                return numbers[x._place]
+            return x.copy("K") if id(x) in self._own_hosts else x
+
+        if self._changes.cause:
+            result = tree_map(real, self._result)
+            self._changes.settle(real)
+            return result
+        return tree_map(real, self._result)
+
+
+def _identity(x: Any) -> Any:
+    return (x._storage, x._layout, x._offset) if isinstance(x, CLArray) else id(x)
+
+
+def _real(x: CLArray, slot: int, storages: list[Storage], starts: list[int]) -> CLArray:
+    return view_of(storages[slot], x._layout, x._offset + (starts[slot] // x.itemsize if slot < len(starts) else 0))

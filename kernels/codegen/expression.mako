@@ -1,0 +1,78 @@
+## The code of an `Expression` (`clarrays/_codegen/expression.py`), evaluated on every lane of a piece.
+<%namespace name="common" file="/codegen/common.mako"/>
+<%namespace name="walk" file="/codegen/walk.mako"/>
+
+<%def name="define_functions(functions)">
+% for helper in functions.helpers:
+${helper}
+% endfor
+% for function in functions.each:
+static inline ${function.c_result} ${function.c_name}(${function.c_parameters})
+{
+    return ${function.c_body};
+}
+% endfor
+</%def>
+
+<%def name="parameters(expression)">
+% for input in expression.inputs:
+    % if input.kind == "array":
+    ${common.array_parameter(input.name, input.type)},
+    % elif input.kind == "scalar":
+    ${input.type.value} ${input.name},
+    % endif
+% endfor
+</%def>
+
+<%def name="apply_offsets(expression)">
+% for input in expression.arrays:
+    ${input.name} += ${input.name}_offset;
+% endfor
+</%def>
+
+## All loads come before any arithmetic, so that they are in flight together.
+<%def name="load(inputs)">
+% for input in inputs:
+    % if input.kind == "array":
+    ${walk.load(input.name, input.type)}
+    % elif input.kind == "position":
+    index_t ${input.name}_lanes[LANES];
+    FOR_LIVE ${input.name}_lanes[lane] = ${input.name}_at + lane * ${input.name}_step;
+    % endif
+% endfor
+</%def>
+
+## `reduce_row(step)` writes the steps that span a row, in the one kernel that has any.
+<%def name="evaluate(expression, reduce_row=None)">
+% for steps in expression.phases:
+<% step, width = steps[0], steps[0].function.width %>
+    % if step.spans_row:
+    ${reduce_row(step)}
+    % elif width > 1:
+    ${step.type.value} ${step.name}_lanes[LANES];
+    for (int part = 0; part * ${width} < live; part++)
+        vstore${width}(${step.function.c_name}(${", ".join(value.as_vector(width) for value in step.arguments)}), part, ${step.name}_lanes);
+    % else:
+        % for step in steps:
+    ${step.type.value} ${step.name}_lanes[LANES];
+        % endfor
+    FOR_LIVE {
+        % for step in steps:
+        ${step.name}_lanes[lane] = ${step.function.c_name}(${", ".join(value.at_lane for value in step.arguments)});
+        % endfor
+    }
+    % endif
+% endfor
+</%def>
+
+## The results are stored to `out0`, `out1` and so on.
+<%def name="result_parameters(expression)">
+% for result in expression.results:
+    ${common.array_parameter(f"out{loop.index}", result.type, writes=True)},
+% endfor
+</%def>
+
+<%def name="store_result(expression, which)">
+    out${which} += out${which}_offset;
+    ${walk.store(f"out{which}", expression.results[which].type, expression.results[which].at_lane)}
+</%def>

@@ -1,0 +1,114 @@
+## Moves the elements that a mask selects, in C order, between an array and a packed vector.
+##
+## `mask_count` counts each tile's true elements. The running sum of those, `ends`, places every tile.
+## `action` is "count", "compress" (to the vector), "locate" (their coordinates) or "expand" (from it).
+<%namespace name="common" file="/codegen/common.mako"/>
+<%namespace name="walk" file="/codegen/walk.mako"/>
+<%namespace name="team_scan" file="/scan/team.mako"/>
+<% operands = ["mask"] if action == "count" else ["mask", "array"] %>
+${common.prelude([type], wide)}
+${walk.lanes(lanes)}
+${walk.declare("Walk", rank, operands)}
+#define GROUP_SIZE ${group_size}
+#define TILE ${tile}
+#define PLUS(a, b) ((a) + (b))
+
+${common.kernel(group_size)} mask_${action}(
+    __global const uchar *mask, offset_t mask_offset,
+% if action == "count":
+    __global long *counts,
+% else:
+    __global const long *ends,
+    % if action != "locate":
+    ${common.array_parameter("array", type, writes=action == "expand")},
+    % endif
+    ${common.array_parameter("packed", type, writes=action != "expand")},
+    offset_t packed_stride,
+    offset_t packed_size,
+% endif
+    const Walk walk)
+{
+    mask += mask_offset;
+    const index_t tile = ${"get_global_id(0)" if serial else "get_group_id(0)"}, first = tile * TILE;
+% if action != "count":
+    % if action != "locate":
+    array += array_offset;
+    % endif
+    packed += packed_offset;
+% endif
+% if serial:
+    ${alone(operands)}
+% else:
+    ${in_group(operands)}
+% endif
+}
+
+<%def name="source()">\
+${"array_at" if action == "locate" else "array[array_at]" if action == "compress" else "packed[place * packed_stride]"}\
+</%def>
+
+<%def name="destination()">\
+${"array[array_at]" if action == "expand" else "packed[place * packed_stride]"}\
+</%def>
+
+<%def name="alone(operands)">
+    if (first >= walk.pieces) return;
+    long place = ${"0" if action == "count" else "tile > 0 ? ends[tile - 1] : 0"};
+    for (index_t element = first; element < min(first + TILE, walk.pieces); element++) {
+        ${walk.take_element("walk", "element", rank, operands)}
+% if action != "count":
+        if (mask[mask_at] && place < packed_size) ${destination()} = ${source()};
+% endif
+        place += mask[mask_at] != 0;
+    }
+% if action == "count":
+    counts[tile] = place;
+% endif
+</%def>
+
+<%def name="in_group(operands)">
+    __local int totals[2][GROUP_SIZE];
+    const int item = get_local_id(0), member = item, team_size = GROUP_SIZE;
+    uchar selected[LANES];
+% if action == "compress":
+    ${type.value} values[LANES];
+% endif
+    FOR_LANES {
+        const index_t element = first + lane * GROUP_SIZE + item;
+        ${walk.take_element("walk", "element", rank, operands)}
+        selected[lane] = element < walk.pieces ? mask[mask_at] : 0;
+    }
+% if action == "count":
+    int own = 0;
+    FOR_LANES own += selected[lane] != 0;
+    ${team_scan.exclusive("int", "PLUS", "0")}
+    if (item == 0) counts[tile] = team_total;
+% else:
+    % if action == "compress":
+    FOR_LANES {  // early, to be in flight during the scan
+        ${walk.take_element("walk", "first + lane * GROUP_SIZE + item", rank, operands)}
+        values[lane] = selected[lane] ? array[array_at] : ${type.zero};
+    }
+    % endif
+    // Lanes lie a group apart, to coalesce. Each work-item ranks LANES neighbours, in one vector.
+    __local ushort${lanes} ranks[GROUP_SIZE];
+    __local ushort *rank_of = (__local ushort *)ranks;
+    FOR_LANES rank_of[lane * GROUP_SIZE + item] = selected[lane] != 0;
+    barrier(CLK_LOCAL_MEM_FENCE);
+    const ushort${lanes} flags = ranks[item];
+    ushort${lanes} within;
+    int own = 0;
+    % for lane in "0123456789abcdef"[:lanes]:
+    within.s${lane} = own, own += flags.s${lane};
+    % endfor
+    ${team_scan.exclusive("int", "PLUS", "0")}
+    ranks[item] = within + (ushort)before;
+    barrier(CLK_LOCAL_MEM_FENCE);
+    const index_t start = tile > 0 ? ends[tile - 1] : 0;
+    FOR_LANES {
+        ${walk.take_element("walk", "first + lane * GROUP_SIZE + item", rank, operands)}
+        const index_t place = start + rank_of[lane * GROUP_SIZE + item];
+        if (selected[lane] && place < packed_size) ${destination()} = ${"values[lane]" if action == "compress" else source()};
+    }
+% endif
+</%def>

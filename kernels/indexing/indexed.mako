@@ -1,0 +1,58 @@
+## Addressing through index arrays, shared by gather and scatter. The indexed array is called `table`.
+## A negative index counts from the end. One that is still out of range selects nothing.
+<%namespace name="common" file="/codegen/common.mako"/>
+<%namespace name="walk" file="/codegen/walk.mako"/>
+
+<%def name="declare(index_types)">
+typedef struct {
+    index_t size[${len(index_types)}], stride[${len(index_types)}];
+} IndexedAxes;
+
+// Moves `at` along an indexed axis, and tells whether the index was in range.
+static inline bool move_by_index(index_t *at, long index, index_t size, index_t stride)
+{
+    index += index < 0 ? size : 0;
+    const bool in_range = (ulong)index < (ulong)size;
+    *at += (in_range ? (index_t)index : 0) * stride;
+    return in_range;
+}
+</%def>
+
+<%def name="parameters(index_types)">
+% for type in index_types:
+    ${common.array_parameter(f"index{loop.index}", type)},
+% endfor
+</%def>
+
+<%def name="apply_offsets(index_types)">
+% for axis in range(len(index_types)):
+    index${axis} += index${axis}_offset;
+% endfor
+    table += table_offset;
+</%def>
+
+## Declares `found`, and moves `table_at` by the indices of a piece's first lane.
+<%def name="address_first_lane(index_types)">
+    bool found = true;
+% for axis in range(len(index_types)):
+    found &= move_by_index(&table_at, index${axis}[index${axis}_at], indexed.size[${axis}], indexed.stride[${axis}]);
+% endfor
+</%def>
+
+## Declares `address` and `found` for every lane.
+<%def name="address_lanes(index_types)">
+    index_t address[LANES];
+    bool found[LANES];
+    FOR_LIVE {
+        address[lane] = table_at + lane * table_step;
+        found[lane] = lane < live;
+    }
+% for axis, type in enumerate(index_types):
+    ${walk.load(f"index{axis}", type)}
+    FOR_LIVE found[lane] &= move_by_index(&address[lane], index${axis}_lanes[lane], indexed.size[${axis}], indexed.stride[${axis}]);
+% endfor
+</%def>
+
+<%def name="lanes_share_indices(index_types)">\
+${" && ".join(f"index{axis}_step == 0" for axis in range(len(index_types)))}\
+</%def>

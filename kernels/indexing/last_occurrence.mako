@@ -1,0 +1,72 @@
+## Marks the last occurrence of each key, through an open-addressed table of positions.
+<%namespace name="common" file="/codegen/common.mako"/>
+${common.prelude([], True)}
+#define GROUP_SIZE ${group_size}
+#define EMPTY (-1)
+
+typedef struct {
+    index_t count, key_stride;
+    index_t limit;  // keys lie in [-limit, limit), and negative ones count from the end
+    index_t slots;  // one for every key, or else a power of two
+} Table;
+
+#define KEY(position) wrapped(keys[keys_offset + (position) * table.key_stride], table.limit)
+
+static inline long wrapped(long key, long limit)
+{
+    return key < 0 ? key + limit : key;
+}
+
+static inline ulong scrambled(ulong key)
+{
+    key *= 0x9e3779b97f4a7c15UL;
+    return (key ^ key >> 32) * 0x9e3779b97f4a7c15UL >> 24;
+}
+
+static inline long first_slot(long key, long limit, long slots)
+{
+    return slots == limit ? clamp(key, 0L, slots - 1) : (long)scrambled(key) & (slots - 1);
+}
+
+${common.kernel(group_size)} last_occurrence_clear(__global int *holders, const Table table)
+{
+    if (get_global_id(0) < table.slots) holders[get_global_id(0)] = EMPTY;
+}
+
+${common.kernel(group_size)} last_occurrence_claim(
+    ${common.array_parameter("keys", key_type)}, __global int *holders, const Table table)
+{
+    // Going backwards, most positions find a later holder and need no second atomic.
+    const int position = table.count - 1 - (long)get_global_id(0);
+    const long key = position >= 0 ? KEY(position) : 0;
+
+    // A position that is beaten within its group never contends for the table.
+    __local int latest[GROUP_SIZE];
+    latest[get_local_id(0)] = EMPTY;
+    barrier(CLK_LOCAL_MEM_FENCE);
+    const int bucket = scrambled(key + get_group_id(0)) % GROUP_SIZE;
+    atomic_max(&latest[bucket], position);
+    barrier(CLK_LOCAL_MEM_FENCE);
+    if (position < 0 || (latest[bucket] > position && KEY(latest[bucket]) == key)) return;
+
+    for (long slot = first_slot(key, table.limit, table.slots);; slot = (slot + 1) & (table.slots - 1)) {
+        const int holder = atomic_cmpxchg(&holders[slot], EMPTY, position);
+        if (holder == EMPTY) return;
+        if (table.slots == table.limit || KEY(holder) == key) {
+            if (holder < position) atomic_max(&holders[slot], position);
+            return;
+        }
+    }
+}
+
+${common.kernel(group_size)} last_occurrence_mark(
+    ${common.array_parameter("keys", key_type)}, __global const int *holders, __global uchar *is_last, const Table table)
+{
+    if (get_global_id(0) >= table.count) return;
+    const int position = get_global_id(0);
+    const long key = KEY(position);
+    long slot = first_slot(key, table.limit, table.slots);
+    if (table.slots != table.limit)
+        while (holders[slot] != EMPTY && KEY(holders[slot]) != key) slot = (slot + 1) & (table.slots - 1);
+    is_last[position] = holders[slot] == position;
+}

@@ -1,0 +1,36 @@
+## `repeat` with a count for each element. `ends` is the running sum of the counts, and a binary search of it
+## finds each result's source, so the cost does not depend on how the counts are spread.
+<%namespace name="common" file="/codegen/common.mako"/>
+<%namespace name="walk" file="/codegen/walk.mako"/>
+<% operands = ["source", "position", "out"] %>
+${common.prelude([type], wide)}
+${walk.lanes(lanes)}
+${walk.declare("Walk", rank, operands)}
+
+static inline index_t first_end_beyond(__global const long *ends, index_t count, index_t position)
+{
+    index_t found = 0;
+    for (index_t left = count; left > 1; left -= left / 2) found += ends[found + left / 2 - 1] <= position ? left / 2 : 0;
+    return found;
+}
+
+${common.kernel(group_size)} repeat_each(
+    ${common.array_parameter("source", type)},
+    __global const long *ends,
+    ${common.array_parameter("out", type, writes=True)},
+    offset_t count,
+    offset_t source_stride,
+    const Walk walk)
+{
+    if (get_global_id(0) >= walk.pieces) return;
+    ${walk.take_piece(rank, operands)}
+    source += source_offset;
+    out += out_offset;
+    ${type.value} values[LANES];
+    index_t element = 0;
+    FOR_LIVE if (lane < live) {
+        if (lane == 0 || position_step != 0) element = first_end_beyond(ends, count, position_at + lane * position_step);
+        values[lane] = source[source_at + lane * source_step + element * (index_t)source_stride];
+    }
+    ${walk.store("out", type, "values[lane]")}
+}

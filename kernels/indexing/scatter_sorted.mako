@@ -1,0 +1,104 @@
+## Accumulation without atomics, in a fixed order: the updates are sorted by target, then totalled in runs.
+##
+## An update is one position of the index arrays, and covers a slice of the table. A work-item totals one
+## element of that slice over a chunk of updates. A run that began in an earlier chunk is carried to the next
+## pass, so each pass has at most one writer for a target.
+<%namespace name="common" file="/codegen/common.mako"/>
+<%namespace name="walk" file="/codegen/walk.mako"/>
+<%namespace name="code" file="/codegen/expression.mako"/>
+<%namespace name="indexed" file="/indexing/indexed.mako"/>
+<%
+    total = values.result.type
+    update_operands = ["source", *(f"index{axis}" for axis in range(len(index_types))), "table"]
+    slice_operands = ["source", "table", "column"]
+%>
+${common.prelude(values.types, wide)}
+${code.define_functions(values.functions + combine)}
+${walk.lanes(1)}
+${walk.declare("Updates", update_rank, update_operands)}
+${walk.declare("Slice", slice_rank, slice_operands)}
+${indexed.declare(index_types)}
+#define CHUNK ${chunk}
+
+// A key is a target's address, less `lowest` and divided by `unit` so that it has few bits to sort.
+typedef struct {
+    index_t lowest, unit;
+    index_t none;  // the key of an update with no target
+} Keys;
+
+${common.kernel(group_size)} ${name}_keys(
+    ${indexed.parameters(index_types)}
+    __global index_t *keys,
+    __global index_t *sources,
+    const Updates updates,
+    const IndexedAxes indexed,
+    const Keys scale)
+{
+    if (get_global_id(0) >= updates.pieces) return;
+    ${walk.take_element("updates", "get_global_id(0)", update_rank, update_operands)}
+% for axis in range(len(index_types)):
+    index${axis} += index${axis}_offset;
+% endfor
+    ${indexed.address_first_lane(index_types)}
+    keys[get_global_id(0)] = found ? (table_at - scale.lowest) / scale.unit : scale.none;
+    sources[get_global_id(0)] = source_at;
+}
+
+<%def name="totals(kernel_name, first_pass)">
+${common.kernel(group_size)} ${kernel_name}(
+% if first_pass:
+    ${code.parameters(values)}
+    __global const index_t *sources,
+% else:
+    __global const ${values.result.type.value} *earlier_carries,
+% endif
+    __global const index_t *keys,
+    __global ${values.result.type.value} *carries,
+    __global index_t *carried_keys,
+    ${common.array_parameter("table", stored, writes=True)},
+    offset_t count,
+    const Slice slice,
+    const Keys scale)
+{
+    const long chunk = get_global_id(0) / slice.pieces;
+    const long first = chunk * CHUNK, end = min(first + CHUNK, count);
+    if (first >= count) return;
+    ${walk.take_element("slice", "get_global_id(0) - chunk * slice.pieces", slice_rank, ["source", "table", "column"])}
+    table += table_offset;
+% if first_pass:
+    ${code.apply_offsets(values)}
+% endif
+    index_t key = keys[first];
+    bool carried = chunk > 0 && keys[first - 1] == key, starts_run = true;
+    if (column_at == 0) carried_keys[chunk] = carried ? key : scale.none;
+    ${values.result.type.value} total;
+    for (long update = first; update < end; update++) {
+        const index_t next_key = update + 1 < end ? keys[update + 1] : -1;
+        if (key != scale.none) {
+% if first_pass:
+            const int live = 1;
+    % for input in values.strided:
+            const index_t ${input.name}_at = sources[update] + source_at, ${input.name}_step = 0;
+    % endfor
+            ${code.load(values.inputs)}
+            ${code.evaluate(values)}
+            FOR_LANES total = starts_run ? ${values.result.at_lane} : ${combine.c_name}(total, ${values.result.at_lane});
+% else:
+            const ${values.result.type.value} amount = earlier_carries[update * slice.pieces + column_at];
+            total = starts_run ? amount : ${combine.c_name}(total, amount);
+% endif
+            const index_t address = scale.lowest + key * scale.unit + table_at;
+            if (next_key != key && carried)
+                carries[chunk * slice.pieces + column_at] = total;
+            else if (next_key != key)
+                ${stored.store("table", "address", f"{combine.c_name}({stored.load('table', 'address')}, total)")};
+        }
+        starts_run = next_key != key;
+        carried &= !starts_run;
+        key = next_key;
+    }
+}
+</%def>
+
+${totals(f"{name}_runs", True)}
+${totals(f"{name}_carries", False)}

@@ -1,0 +1,72 @@
+## What the tiled forms of out = a @ b share. `a` is m × k and `b` is k × n, for each member of a batch.
+## A long k may be cut into parts, which are then members too, whose results are added atomically or by `matmul_dots`.
+<%namespace name="common" file="/codegen/common.mako"/>
+<%namespace name="walk" file="/codegen/walk.mako"/>
+<%namespace name="code" file="/codegen/expression.mako"/>
+<%namespace name="atomics" file="/codegen/atomics.mako"/>
+
+<%def name="define_functions(product, wide)">
+${common.prelude(product.types, wide)}
+${code.define_functions(product.functions)}
+% if product.atomic:
+${atomics.define(product.total, product.add.c_name, product.atomic)}
+% endif
+</%def>
+
+<%def name="declare(product, tiling, wide)">
+${define_functions(product, wide)}
+${walk.declare("Batch", product.batch_rank, ["a", "b", "out", "k"])}
+#define TILE_M ${tiling.tile_m}
+#define TILE_N ${tiling.tile_n}
+#define TILE_K ${tiling.tile_k}
+#define ITEM_M ${tiling.item_m}
+#define ITEM_N ${tiling.item_n}
+
+typedef struct {
+    index_t m, n, k, k_per_part;
+    index_t a_stride, a_k_stride;  // along m, and along k
+    index_t b_stride, b_k_stride;  // along n, and along k
+    index_t out_m_stride, out_n_stride;
+    index_t m_tiles, m_multiplier, m_shift;
+    index_t n_tiles, n_multiplier, n_shift;
+} Sizes;
+</%def>
+
+<%def name="parameters(product)">
+    ${common.array_parameter("a", product.a.stored)},
+    ${common.array_parameter("b", product.b.stored)},
+    ${common.array_parameter("out", product.out, writes=True)},
+    const Batch batch,
+    const Sizes sizes\
+</%def>
+
+## Moves the pointers to the matrices of this tile. Declares its first row and column, and its `depth` along k.
+<%def name="take_tile(product, tile)">
+    const index_t band = quotient(${tile}, sizes.n_multiplier, sizes.n_shift);
+    const index_t member = quotient(band, sizes.m_multiplier, sizes.m_shift);
+    const index_t a_first = (band - member * sizes.m_tiles) * TILE_M;
+    const index_t b_first = (${tile} - band * sizes.n_tiles) * TILE_N;
+    ${walk.take_element("batch", "member", product.batch_rank, ["a", "b", "out", "k"])}
+    const index_t depth = min(sizes.k_per_part, sizes.k - k_at);
+    a = MOVED(${product.a.stored.stored}, a, a_offset + a_at);
+    b = MOVED(${product.b.stored.stored}, b, b_offset + b_at);
+    out = MOVED(${product.out.stored}, out, out_offset + out_at);
+</%def>
+
+## Stores `values`, which are neighbours in `row` from `column` on: as one vector where `out` allows that.
+<%def name="store_run(product, values)">
+<% count = len(values) %>
+        if (row < sizes.m) {
+            const index_t at = row * sizes.out_m_stride + column * sizes.out_n_stride;
+% if count > 1 and product.out.dtype.kind != "c" and not product.atomic:
+            if (sizes.out_n_stride == 1 && column + ${count} <= sizes.n && (out_offset + out_at + at) % ${count} == 0)
+                ${product.store_vector("out + at", values)};
+            else
+% endif
+            {
+% for value in values:
+                if (column + ${loop.index} < sizes.n) ${product.store("out", f"at + {loop.index} * sizes.out_n_stride", value)};
+% endfor
+            }
+        }
+</%def>

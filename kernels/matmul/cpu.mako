@@ -1,0 +1,58 @@
+## The CPU's matrix product. A work-item computes a tile of `out`. It packs a slab of `b` into vectors, then
+## sweeps it once for every ITEM_M rows, whose totals stay in registers.
+<%namespace name="common" file="/codegen/common.mako"/>
+<%namespace name="matmul" file="/matmul/common.mako"/>
+<%
+    total, width = product.total, product.multiply_add.width
+    vector = total.vector(width)
+%>
+${matmul.declare(product, tiling, wide)}
+#define VECTORS (ITEM_N / ${width})
+#define FOR_BLOCK UNROLL for (int i = 0; i < ITEM_M; i++) UNROLL for (int j = 0; j < VECTORS; j++)
+
+typedef union {
+    ${vector} vectors[VECTORS];
+    ${total.value} elements[ITEM_N];
+} Row;
+
+${common.kernel(1)} matmul_cpu(${matmul.parameters(product)})
+{
+    ${matmul.take_tile(product, "(index_t)get_global_id(0)")}
+    const int rows = min(sizes.m - a_first, (index_t)TILE_M), columns = min(sizes.n - b_first, (index_t)TILE_N);
+    Row results[TILE_N / ITEM_N][TILE_M], slab[TILE_K];
+
+    for (index_t start = 0; start < depth; start += TILE_K) {
+        const int thickness = min(depth - start, (index_t)TILE_K);
+        for (int left = 0; left < columns; left += ITEM_N) {
+            const int live = min(columns - left, ITEM_N);
+            const index_t corner = start * sizes.b_k_stride + (b_first + left) * sizes.b_stride;
+            if (live == ITEM_N && sizes.b_stride == 1)
+                for (int k = 0; k < thickness; k++)
+                    UNROLL for (int j = 0; j < ITEM_N; j++) slab[k].elements[j] = ${product.b.load("b + corner + k * sizes.b_k_stride", "j")};
+            else
+                for (int j = 0; j < ITEM_N; j++)  // columns past the edge repeat the last
+                    for (long k = 0; k < thickness; k++)
+                        slab[k].elements[j] = ${product.b.load("b + corner + min(j, live - 1) * sizes.b_stride", "k * sizes.b_k_stride")};
+            for (int top = 0; top < rows; top += ITEM_M) {
+                Row *block = results[left / ITEM_N] + top;
+                ${vector} totals[ITEM_M][VECTORS];
+                __global const ${product.a.stored.stored} *a_rows[ITEM_M];  // those past the edge repeat the last
+                UNROLL for (int i = 0; i < ITEM_M; i++)
+                    a_rows[i] = a + (a_first + min(top + i, rows - 1)) * sizes.a_stride + start * sizes.a_k_stride;
+                FOR_BLOCK totals[i][j] = start > 0 ? block[i].vectors[j] : (${vector})0;
+                for (long k = 0; k < thickness; k++) {
+                    FOR_BLOCK totals[i][j] = ${product.multiply_add.c_name}(
+                        (${vector})(${product.a.load("a_rows[i]", "k * sizes.a_k_stride")}), slab[k].vectors[j], totals[i][j]);
+                }
+                FOR_BLOCK block[i].vectors[j] = totals[i][j];
+            }
+        }
+    }
+
+    for (int row = 0; row < rows; row++)
+        for (int left = 0; left < columns; left += ITEM_N) {
+            const index_t at = (a_first + row) * sizes.out_m_stride + (b_first + left) * sizes.out_n_stride;
+            for (int j = 0; j < min(columns - left, ITEM_N); j++)
+                ${product.store("out", "at + j * sizes.out_n_stride", "results[left / ITEM_N][row].elements[j]")};
+        }
+}

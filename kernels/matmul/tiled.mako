@@ -1,0 +1,156 @@
+## The GPU's matrix product. A group computes a tile of `out`, and each work-item a block of it in registers.
+##
+## Slabs of `a` and `b`, TILE_K deep, pass through two local buffers: the next is fetched while one is used.
+## With `reads_ahead`, a work-item likewise reads its next row and column of a slab while it multiplies the last.
+## For a small tile the group is several slices, which share out each slab's depth and add their totals at the end.
+<%namespace name="common" file="/codegen/common.mako"/>
+<%namespace name="matmul" file="/matmul/common.mako"/>
+<%
+    total, width = product.total, tiling.width(product.total.dtype)
+    operands = [("a", product.a, tiling.tile_m, "sizes.m"), ("b", product.b, tiling.tile_n, "sizes.n")]
+%>
+${matmul.declare(product, tiling, wide)}
+#define GROUP_SIZE ${tiling.group_size}
+#define SLICES ${tiling.slices}
+#define SLICE_SIZE (GROUP_SIZE / SLICES)
+#define SLICE_K (TILE_K / SLICES)
+#define WIDTH ${width}  // of the vectors that local memory is read in
+// A work-item's rows come in runs of WIDTH, spread over the tile so that reads share few banks. So do its columns.
+#define ROW_SPACING (TILE_M / ITEM_M)
+#define COLUMN_SPACING (TILE_N / ITEM_N)
+
+<%def name="for_parts(operand, tile)">\
+UNROLL for (int part = 0; part < ${tile * tiling.tile_k // (operand.width * tiling.group_size)}; part++)\
+</%def>
+
+## Fetches an operand's first slab. Neighbouring work-items follow its fastest axis. Rows past its edge repeat the
+## last, as their results are never stored, and the first slab is the short one, so no later load needs a guard.
+<%def name="prepare(name, operand, tile, extent)">
+<%
+    big, vector = name.upper(), product.total.vector(operand.width)
+    parts = tile * tiling.tile_k // (operand.width * tiling.group_size)
+    across = (tiling.tile_k if operand.runs_along_k else tile) // operand.width
+    fast, slow = f"(item + (part) * GROUP_SIZE) % {across} * {operand.width}", f"(item + (part) * GROUP_SIZE) / {across}"
+%>
+    #define ${big}_K(part) (${fast if operand.runs_along_k else slow})
+    #define ${big}_ROW(part) (${slow if operand.runs_along_k else fast})
+    ${vector} ${name}_fetched[${parts}];
+    __global const ${operand.stored.stored} *${name}_next[${parts}];
+    ${for_parts(operand, tile)} {
+        const index_t row = min(${name}_first + (index_t)${big}_ROW(part), ${extent} - ${1 if operand.runs_along_k else operand.width});
+        ${name}_next[part] = ${name} + (row * sizes.${name}_stride + (index_t)${big}_K(part) * sizes.${name}_k_stride);
+        ${name}_fetched[part] = ${big}_K(part) < first_depth ? ${operand.load(f"{name}_next[part]", "0")} : (${vector})0;
+        ${name}_next[part] += first_depth * sizes.${name}_k_stride;
+    }
+</%def>
+
+<%def name="fetch(name, operand, tile)">
+            ${for_parts(operand, tile)} {
+                ${name}_fetched[part] = ${operand.load(f"{name}_next[part]", "0")};
+                ${name}_next[part] += TILE_K * sizes.${name}_k_stride;
+            }
+</%def>
+
+<%def name="stage(name, operand, tile)">
+<% total, big = product.total, name.upper() %>
+            ${for_parts(operand, tile)} {
+% if operand.width > 1 and not operand.runs_along_k:
+                ${name}_slabs[buffer][${big}_K(part)][${big}_ROW(part) / WIDTH] = ${name}_fetched[part];
+% else:
+    % for element in range(operand.width):
+                ((__local ${total.value} *)${name}_slabs[buffer][${big}_K(part) + ${element}])[${big}_ROW(part)] = ${total.element(f"{name}_fetched[part]", element, operand.width)};
+    % endfor
+% endif
+            }
+</%def>
+
+<%def name="read_factors(k, into)">
+            UNROLL for (int i = 0; i < ITEM_M / WIDTH; i++) rows[${into}][i] = a_slabs[buffer][slice * SLICE_K + ${k}][item_row + i * ROW_SPACING];
+            UNROLL for (int j = 0; j < ITEM_N / WIDTH; j++) columns[${into}][j] = b_slabs[buffer][slice * SLICE_K + ${k}][item_column + j * COLUMN_SPACING];
+</%def>
+
+${common.kernel(tiling.group_size)} matmul_tiled(${matmul.parameters(product)})
+{
+    // Padded against bank conflicts.
+    __local ${total.vector(width)} a_slabs[2][TILE_K][TILE_M / WIDTH + 1], b_slabs[2][TILE_K][TILE_N / WIDTH + 1];
+    ${matmul.take_tile(product, "(index_t)get_group_id(0)")}
+    const uint item = get_local_id(0) % GROUP_SIZE, slice = item / SLICE_SIZE, in_slice = item % SLICE_SIZE;
+    // Neighbouring work-items form patches 8 wide and zigzag down them in pairs. Both their rows and their columns
+    // then repeat within any four of them, which local memory serves in the fewest cycles.
+    const uint patch_width = COLUMN_SPACING < 8 ? COLUMN_SPACING : 8, zigzag = ROW_SPACING > 1 ? 2 : 1;
+    const uint line = in_slice / (zigzag * patch_width) * zigzag + in_slice % zigzag;
+    const uint item_row = line % ROW_SPACING, item_column = line / ROW_SPACING * patch_width + in_slice / zigzag % patch_width;
+
+    const index_t first_depth = (depth - 1) % TILE_K + 1;
+    int buffer = 0;
+% for name, operand, tile, extent in operands:
+    ${prepare(name, operand, tile, extent)}
+% endfor
+% for name, operand, tile, extent in operands:
+    ${stage(name, operand, tile)}
+% endfor
+    barrier(CLK_LOCAL_MEM_FENCE);
+    ${total.vector(width)} rows[2][ITEM_M / WIDTH], columns[2][ITEM_N / WIDTH];
+% if tiling.reads_ahead:
+    ${read_factors(0, 0)}
+% endif
+    ${total.value} totals[ITEM_M][ITEM_N];
+    UNROLL for (int i = 0; i < ITEM_M; i++) UNROLL for (int j = 0; j < ITEM_N; j++) totals[i][j] = ${total.zero};
+
+    _Pragma("unroll 1") for (index_t unfetched = depth - first_depth; unfetched >= 0; unfetched -= TILE_K) {
+        if (unfetched > 0) {
+% for name, operand, tile, extent in operands:
+            ${fetch(name, operand, tile)}
+% endfor
+        }
+% if tiling.reads_ahead:
+        UNROLL for (int k = 0; k < SLICE_K - 1; k++) {
+            ${read_factors("k + 1", "(k + 1) % 2")}
+            ${multiply("k % 2")}
+        }
+% else:
+        UNROLL for (int k = 0; k < SLICE_K; k++) {
+            ${read_factors("k", 0)}
+            ${multiply(0)}
+        }
+        if (unfetched == 0) break;
+% endif
+        buffer ^= 1;
+% for name, operand, tile, extent in operands:
+        ${stage(name, operand, tile)}
+% endfor
+        barrier(CLK_LOCAL_MEM_FENCE);
+% if tiling.reads_ahead:
+        ${read_factors(0, 0)}
+        ${multiply(1)}
+% endif
+    }
+
+% if tiling.slices > 1:
+    __local ${total.value} shares[ITEM_N][GROUP_SIZE];
+    UNROLL for (int i = 0; i < ITEM_M; i++) {
+        barrier(CLK_LOCAL_MEM_FENCE);
+        UNROLL for (int j = 0; j < ITEM_N; j++) shares[j][item] = totals[i][j];
+        barrier(CLK_LOCAL_MEM_FENCE);
+        if (slice == 0)
+            UNROLL for (int j = 0; j < ITEM_N; j++) UNROLL for (int other = 1; other < SLICES; other++)
+                totals[i][j] = ${product.add.c_name}(totals[i][j], shares[j][item + other * SLICE_SIZE]);
+    }
+    if (slice > 0) return;
+% endif
+    UNROLL for (int i = 0; i < ITEM_M; i++) UNROLL for (int j = 0; j < ITEM_N; j += WIDTH) {
+        const index_t row = a_first + (item_row + i / WIDTH * ROW_SPACING) * WIDTH + i % WIDTH;
+        const index_t column = b_first + item_column * WIDTH + j * COLUMN_SPACING;
+        ${matmul.store_run(product, [f"totals[i][j + {element}]" for element in range(width)])}
+    }
+}
+
+## Rows are swept back and forth, so that each step reuses a register of the one before.
+<%def name="multiply(which)">
+<% total, width = product.total, tiling.width(product.total.dtype) %>
+% for i in range(tiling.item_m):
+    % for j in range(tiling.item_n)[::-1 if i % 2 else 1]:
+            totals[${i}][${j}] = ${product.multiply_add.c_name}(${total.element(f"rows[{which}][{i // width}]", i % width, width)}, ${total.element(f"columns[{which}][{j // width}]", j % width, width)}, totals[${i}][${j}]);
+    % endfor
+% endfor
+</%def>

@@ -1,0 +1,87 @@
+## An expression with reductions along rows, and the maps around them. A row is read once and stays in registers.
+##
+## On a GPU a team of neighbouring work-items shares a row, with their lanes interleaved. On a CPU one has it all.
+<%namespace name="common" file="/codegen/common.mako"/>
+<%namespace name="walk" file="/codegen/walk.mako"/>
+<%namespace name="code" file="/codegen/expression.mako"/>
+<%
+    results = range(len(expression.results))
+    operands = [input.name for input in expression.strided] + [f"out{which}" for which in results]
+%>
+${common.prelude(expression.types, wide)}
+${code.define_functions(expression.functions)}
+${walk.lanes(lanes)}
+#define GROUP_SIZE ${group_size}
+${walk.declare("Walk", rank, operands)}
+
+typedef struct {
+    index_t length, team_shift;
+    index_t stride[${len(operands)}];
+} Row;
+
+<%def name="reduce_row(step)">
+<%
+    total, combine = step.type.value, step.function.c_name
+    term, identity = (value.at_lane for value in step.arguments)
+    terms = min(lanes, 64) if serial else lanes
+%>
+    ${total} ${step.name};
+    {
+        ${total} terms[${terms}];
+% if serial:
+        FOR_FIRST(${terms}) terms[lane] = ${identity};
+        for (int first = 0; first < live; first += ${terms})
+            FOR_FIRST(min(live - first, ${terms})) terms[lane] = ${combine}(terms[lane], ${term.replace("[lane]", "[first + lane]")});
+% else:
+        FOR_LANES terms[lane] = lane < live ? ${term} : ${identity};
+% endif
+% for level in range(1, terms.bit_length()):
+        FOR_FIRST(${terms >> level}) terms[lane] = ${combine}(terms[lane], terms[lane + ${terms >> level}]);
+% endfor
+        ${step.name} = terms[0];
+% if not serial:
+        // Partners swap totals, so that every member ends with the row's. Two buffers in turn need one barrier a round.
+        for (int distance = 1; distance < team_size; distance *= 2, turn ^= 1) {
+            __local ${total} *totals = (__local ${total} *)exchange[turn];
+            totals[item] = ${step.name};
+            barrier(CLK_LOCAL_MEM_FENCE);
+            ${step.name} = ${combine}(totals[item & ~distance], totals[item | distance]);
+        }
+% endif
+    }
+</%def>
+
+${common.kernel(group_size)} ${name}(
+    ${code.parameters(expression)}
+    ${code.result_parameters(expression)}
+    const Walk walk,
+    const Row row)
+{
+% if serial:
+    const int member = 0, team_size = 1;
+    const index_t which_row = get_global_id(0);
+    if (which_row >= walk.pieces) return;
+    const int live = row.length;
+% else:
+    __local ${widest.value} exchange[2][GROUP_SIZE];
+    int turn = 0;
+    const int item = get_local_id(0), team_size = 1 << row.team_shift, member = item & (team_size - 1);
+    const index_t which_row = get_global_id(0) >> row.team_shift;
+    const int live = which_row < walk.pieces ? (row.length - member + team_size - 1) >> row.team_shift : 0;
+% endif
+    ${walk.take_element("walk", "which_row", rank, operands)}
+% for operand in operands:
+    ${operand}_at += member * row.stride[${loop.index}];
+    const index_t ${operand}_step = team_size * row.stride[${loop.index}];
+% endfor
+    ${code.apply_offsets(expression)}
+    ${code.load(expression.inputs)}
+    ${code.evaluate(expression, reduce_row)}
+% for which, result in enumerate(expression.results):
+    % if once_a_row[which]:
+    if (member == 0 && live > 0) ${result.type.store(f"out{which} + out{which}_offset", f"out{which}_at", result.at_lane.replace("[lane]", "[0]"))};
+    % else:
+    ${code.store_result(expression, which)}
+    % endif
+% endfor
+}

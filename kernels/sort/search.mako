@@ -1,0 +1,29 @@
+## For each value, how many elements of a sorted vector come before it.
+<%namespace name="common" file="/codegen/common.mako"/>
+<%namespace name="key" file="/sort/key.mako"/>
+${common.prelude([], True)}
+${key.define(*keys)}
+
+typedef struct {
+    index_t count, length, stride;
+    index_t counts_equal;  // those equal to the value come before it too
+} Search;
+
+${common.kernel(group_size)} search_sorted(
+    __global const bits_t *sorted,
+    offset_t sorted_offset,
+    __global const bits_t *values,
+    offset_t values_offset,
+    __global long *out,
+    const Search search)
+{
+    const index_t which = get_global_id(0);
+    if (which >= search.count) return;
+    const bits_t key = key_of(values[values_offset + which], 0);
+    index_t before = 0;
+    for (index_t left = search.length; left > 0; left /= 2) {
+        const bits_t middle = key_of(sorted[sorted_offset + (before + left / 2) * search.stride], 0);
+        before += middle < key || (search.counts_equal && middle == key) ? left - left / 2 : 0;
+    }
+    out[which] = before;
+}

@@ -1,0 +1,30 @@
+## The elements of a @ b that lie in a sparse pattern's blocks, one team for each.
+<%namespace name="common" file="/codegen/common.mako"/>
+<%namespace name="code" file="/codegen/expression.mako"/>
+<%namespace name="dot" file="/sparse/dot.mako"/>
+${common.prelude(product.types, wide)}
+${code.define_functions(product.functions)}
+#define BLOCK_ROWS ${block[0]}
+#define BLOCK_COLUMNS ${block[1]}
+#define GROUP_SIZE ${group_size}
+
+typedef struct {
+    index_t elements, k, team_shift;
+    index_t a_stride, a_k_stride, b_k_stride, b_stride;
+} Sizes;
+
+${common.kernel(group_size)} sddmm(
+    __global const index_t *rows,
+    __global const index_t *indices,
+    ${common.array_parameter("a", product.total)},
+    ${common.array_parameter("b", product.total)},
+    __global ${product.total.value} *out,
+    const Sizes sizes)
+{
+    ${dot.join_team("sizes.team_shift")}
+    const index_t element = min(team, sizes.elements - 1), block = element / (BLOCK_ROWS * BLOCK_COLUMNS);
+    a += a_offset + (rows[block] * BLOCK_ROWS + element / BLOCK_COLUMNS % BLOCK_ROWS) * sizes.a_stride;
+    b += b_offset + (indices[block] * BLOCK_COLUMNS + element % BLOCK_COLUMNS) * sizes.b_stride;
+    ${dot.total(product, "team < sizes.elements ? sizes.k : 0", "a[at * sizes.a_k_stride]", "b[at * sizes.b_k_stride]")}
+    if (member == 0 && team < sizes.elements) out[team] = total;
+}

@@ -1,0 +1,34 @@
+import runpy
+from pathlib import Path
+
+import numpy as np
+import pytest
+from helpers import DATA
+
+import clarrays as ca
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+
+
+def test_digits_learns_with_the_data_on_the_device():
+    train = runpy.run_path(str(EXAMPLES / "digits.py"))["train"]
+    with ca.profile() as p:
+        assert train(epochs=20, seed=0) >= 0.95
+    assert max(t.nbytes for t in p.transfers if t.direction == "to_host") <= 8
+
+
+def test_dirichlet_recovers_the_concentrations():
+    example = runpy.run_path(str(EXAMPLES / "dirichlet.py"))
+    samples = np.random.default_rng(0).dirichlet(example["TRUE_CONCENTRATIONS"], 20_000)
+    fitted = example["fit"](ca.asarray(samples, ca.float32), steps=400)
+    assert fitted.dtype == "float32"
+    np.testing.assert_allclose(fitted.get(), example["TRUE_CONCENTRATIONS"], rtol=0.03)
+
+
+@pytest.mark.skipif(not (DATA / "cora_graph.mtx").exists(), reason="set CLARRAYS_TEST_DATA to a folder with Cora")
+@pytest.mark.slow
+def test_the_graph_network_matches_the_published_accuracy():
+    example = runpy.run_path(str(EXAMPLES / "gcn.py"))
+    cora = example["load"](DATA)
+    # The published figure is a mean over runs too.
+    assert np.mean([example["train"](*cora, epochs=200, seed=seed) for seed in range(4)]) >= 0.805
