@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks.harness import Case, randoms
+from clarrays._core.views import storage_of
 from clarrays._runtime.settings import is_portable
 
 _UPDATES = 4_000_037
@@ -54,7 +55,7 @@ def _middle_axis(xp: Any, x: Any, index: Any) -> Any:
 
 
 def _rewritten_index(ca: Any, x: Any, index: Any) -> Any:
-    index._storage.watchers = None  # forgets the bounds check, as a write to the index would
+    storage_of(index).watchers = None  # forgets the bounds check, as a write to the index would
     return x[:, index, :]
 
 

@@ -74,8 +74,10 @@ from numpy import (
     ushort,
 )
 
+from clarrays import _methods  # noqa: F401 (it attaches them)
 from clarrays._core.array import CLArray
-from clarrays._core.missing import missing_names as _missing_names
+from clarrays._core.namespaces import missing_names as _missing_names
+from clarrays._core.namespaces import publish as _publish
 from clarrays._interop import array_api as _array_api
 from clarrays._interop import protocols as _protocols
 from clarrays._interop.array_api import (
@@ -91,7 +93,7 @@ from clarrays._interop.array_api import (
 from clarrays._interop.dlpack import from_dlpack
 from clarrays._interop.files import load, loadtxt, save, savetxt, savez, savez_compressed
 from clarrays._linalg.matrices import cross_along as cross
-from clarrays._numpy import attributes as _attributes  # noqa: F401 (reached through upward.py)
+from clarrays._numpy.assignment import copyto
 from clarrays._numpy.comparing import (
     allclose,
     array_equal,
@@ -104,59 +106,43 @@ from clarrays._numpy.comparing import (
     nan_to_num,
     shares_memory,
 )
+from clarrays._numpy.conversion import array, asarray, ascontiguousarray, asfortranarray, astype, copy
 from clarrays._numpy.convolution import convolve, correlate
 from clarrays._numpy.creation import (
     arange,
-    array,
-    asarray,
     empty,
     empty_like,
     eye,
     full,
     full_like,
     identity,
-    linspace,
-    meshgrid,
     ones,
     ones_like,
-    tri,
-    tril,
-    triu,
     zeros,
     zeros_like,
 )
 from clarrays._numpy.cumulative import cumprod, cumsum, cumulative_prod, cumulative_sum, diff
-from clarrays._numpy.data_types import (
-    ascontiguousarray,
-    asfortranarray,
-    astype,
-    can_cast,
-    copy,
-    copyto,
-    result_type,
-)
+from clarrays._numpy.data_types import can_cast, result_type
 from clarrays._numpy.einsum import einsum
-from clarrays._numpy.elementwise import angle, clip, imag, real, round, select, sinc, where
+from clarrays._numpy.elementwise import angle, clip, imag, real, round, sinc
 from clarrays._numpy.grids import (
     diag,
     fill_diagonal,
     indices,
-    logspace,
     sliding_window_view,
+    tri,
+    tril,
     tril_indices,
+    triu,
     triu_indices,
     unravel_index,
 )
-from clarrays._numpy.indexing import subscripts as _subscripts  # noqa: F401 (reached through upward.py)
 from clarrays._numpy.indexing.accumulation import bincount
 from clarrays._numpy.indexing.functions import (
-    argwhere,
     choose,
     compress,
     diagonal,
-    flatnonzero,
     ix_,
-    nonzero,
     put,
     put_along_axis,
     take,
@@ -194,7 +180,9 @@ from clarrays._numpy.numerical import gradient, histogram, histogram_bin_edges, 
 from clarrays._numpy.padding import pad
 from clarrays._numpy.products import dot, inner, kron, matmul, outer, tensordot, trace, vdot, vecdot
 from clarrays._numpy.quantiles import median, nanmedian, nanpercentile, nanquantile, percentile, quantile
+from clarrays._numpy.ranges import linspace, logspace, meshgrid
 from clarrays._numpy.reductions import all, any, argmax, argmin, count_nonzero, max, min, prod, sum
+from clarrays._numpy.searching import argwhere, flatnonzero, nonzero, select, where
 from clarrays._numpy.sets import (
     intersect1d,
     isin,
@@ -235,7 +223,6 @@ from clarrays._numpy.ufuncs.arithmetic import (
     divide,
     divmod,
     fabs,
-    float_power,
     floor,
     floor_divide,
     fmod,
@@ -249,7 +236,6 @@ from clarrays._numpy.ufuncs.arithmetic import (
     negative,
     nextafter,
     positive,
-    power,
     reciprocal,
     remainder,
     rint,
@@ -286,6 +272,7 @@ from clarrays._numpy.ufuncs.logic import (
     right_shift,
     signbit,
 )
+from clarrays._numpy.ufuncs.powers import float_power, power
 from clarrays._numpy.ufuncs.transcendental import (
     arccos,
     arccosh,
@@ -403,3 +390,6 @@ __all__ = [
     "unsignedinteger", "unstack", "use_device", "ushort", "value_and_grad", "var", "vdot", "vecdot", "vjp", "vsplit",
     "vstack", "where", "zeros", "zeros_like",
 ]
+
+
+_publish(__name__, follows="numpy")

@@ -10,6 +10,7 @@ from clarrays._core.dtypes import requested
 from clarrays._core.layout import contiguous, strided
 from clarrays._core.saved import share
 from clarrays._core.storage import Storage
+from clarrays._core.views import offset_of, storage_of
 from clarrays._numpy.creation import empty
 from clarrays._runtime import foreign
 from clarrays._runtime.selection import DeviceLike, find_device
@@ -30,9 +31,9 @@ def to_pyopencl(x: CLArray) -> Any:
     if not isinstance(x, CLArray):
         raise TypeError(f"to_pyopencl: needs a CLArray, not {type(x).__name__}")
     share("to_pyopencl", x)
-    if x._storage.buffer is not None:
-        _shared[x._storage.buffer.int_ptr] = x._storage
-    return foreign.as_pyopencl(x.device, x._storage.buffer, x.shape, x.dtype, x.strides, x._offset * x.itemsize)
+    if storage_of(x).buffer is not None:
+        _shared[storage_of(x).buffer.int_ptr] = storage_of(x)
+    return foreign.as_pyopencl(x.device, storage_of(x).buffer, x.shape, x.dtype, x.strides, offset_of(x) * x.itemsize)
 
 
 def from_pyopencl(array: Any) -> CLArray:
@@ -48,8 +49,8 @@ def from_pyopencl(array: Any) -> CLArray:
         raise ValueError(f"from_pyopencl: the elements must be aligned, and in the device's byte order, for {dtype}")
     storage = Storage(device, buffer, contiguous(dtype, (buffer.size // dtype.itemsize,)))
     layout = strided(dtype, array.shape, tuple(step // dtype.itemsize for step in array.strides), True)
-    if layout.may_repeat:
-        layout = strided(dtype, layout.shape, layout.strides, False)
-    x = view_of(_shared.setdefault(buffer.int_ptr, storage), layout, array.offset // dtype.itemsize)
+    x = view_of(
+        _shared.setdefault(buffer.int_ptr, storage), layout.without_double_writes(), array.offset // dtype.itemsize
+    )
     share("from_pyopencl", x)
     return x

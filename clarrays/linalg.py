@@ -2,7 +2,8 @@
 
 from numpy.linalg import LinAlgError
 
-from clarrays._core.missing import missing_names
+from clarrays._core.namespaces import missing_names
+from clarrays._core.namespaces import publish as _publish
 from clarrays._linalg.matrices import cross, diagonal, matrix_power, outer, trace
 from clarrays._linalg.norms import matrix_norm, norm, vector_norm
 from clarrays._numpy.manipulation import matrix_transpose
@@ -24,3 +25,6 @@ __all__ = [
     "vector_norm",
 ]
 __getattr__ = missing_names(__name__, "numpy.linalg")
+
+
+_publish(__name__, follows="numpy.linalg")

@@ -2,7 +2,8 @@
 
 from numpy.random import SeedSequence
 
-from clarrays._core.missing import missing_names
+from clarrays._core.namespaces import missing_names
+from clarrays._core.namespaces import publish as _publish
 from clarrays._random.generator import Generator, default_rng
 from clarrays._random.legacy import (
     choice,
@@ -37,3 +38,6 @@ __all__ = [
     "uniform",
 ]
 __getattr__ = missing_names(__name__, "numpy.random")
+
+
+_publish(__name__, follows="numpy.random")

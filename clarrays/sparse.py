@@ -1,6 +1,10 @@
 """Sparse matrices on the device, after `scipy.sparse`, and their products with dense arrays."""
 
+from clarrays._core.namespaces import publish as _publish
 from clarrays._sparse.arrays import bsr_array, csr_array
 from clarrays._sparse.products import matmul, pad_sparse_matrix, sddmm, sparse_dense, sparse_dense_padded
 
 __all__ = ["bsr_array", "csr_array", "matmul", "pad_sparse_matrix", "sddmm", "sparse_dense", "sparse_dense_padded"]
+
+
+_publish(__name__, follows="scipy.sparse")

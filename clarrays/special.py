@@ -1,6 +1,7 @@
 """The gamma family and its companions, after `scipy.special`."""
 
-from clarrays._core.missing import missing_names
+from clarrays._core.namespaces import missing_names
+from clarrays._core.namespaces import publish as _publish
 from clarrays._special.gamma import (
     beta,
     betaln,
@@ -48,3 +49,6 @@ __all__ = [
     "xlogy",
 ]
 __getattr__ = missing_names(__name__, "scipy.special")
+
+
+_publish(__name__, follows="scipy.special")

@@ -25,7 +25,14 @@ settings.load_profile("seeded")
 @cache
 def disguised(**traits):
     """The default device, claiming other traits, so that it runs the kernels that such a device would."""
-    return dataclasses.replace(ca.default_device(), **traits)
+    return claiming(**traits)
+
+
+def claiming(**traits):
+    """A new device object. The traits are fields of `Device` or of its `Capabilities`."""
+    device = ca.default_device()
+    own = {name: traits.pop(name) for name in vars(device._capabilities) if name in traits}
+    return dataclasses.replace(device, _capabilities=dataclasses.replace(device._capabilities, **own), **traits)
 
 
 @pytest.fixture(autouse=True, scope="session")
@@ -63,7 +70,7 @@ def _saved_kernels(request):
         return source
 
     with pytest.MonkeyPatch.context() as patch:
-        device = disguised(_serial=False, compute_units=4)
+        device = disguised(is_serial=False, compute_units=4)
         patch.setattr(selection, "_process_default", lambda: device)
         patch.setattr(programs, "render", saving)
         yield
@@ -95,9 +102,9 @@ def each_form(request):
     """Runs a test with the device's own kernels and, on a CPU, again with a GPU's."""
     device = ca.default_device()
     if request.param == "GPU kernels":
-        if not device._serial:
+        if not device._capabilities.is_serial:
             pytest.skip("these are the device's own")
-        device = disguised(_serial=False, compute_units=4)
+        device = disguised(is_serial=False, compute_units=4)
     with ca.use_device(device):
         yield
 

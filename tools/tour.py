@@ -24,12 +24,14 @@ import numpy as np
 import clarrays as ca
 from clarrays._cli import check
 from clarrays._codegen import walk
-from clarrays._core.bind import _plan, bind
+from clarrays._core.bind import _plan
+from clarrays._core.views import layout_of, with_layout
 from clarrays._primitives.indexing import scatter_atomic
-from clarrays._primitives.matmul.op import Matmul
+from clarrays._primitives.matmul.op import tiled_product
 from clarrays._primitives.matmul.tilings import default_tilings
 from clarrays._primitives.sort import radix
 from clarrays._runtime import programs
+from clarrays._runtime.capabilities import NVIDIA
 from clarrays._runtime.templates import KERNELS
 
 SHAPE = (45, 131)
@@ -77,7 +79,7 @@ def _tiled(dtype: np.dtype, tiling: Any, xp: Any, x: Any, i: Any) -> Any:
     """Aligned and read along either axis, then misaligned."""
     x = x.astype(dtype)
     pairs = [(x[:36, :40], x[:40, :36]), (x[:40, :36].T, x[:36, :40].T), (x[1:34, 1:20], x[1:20, 3:])]
-    return tuple(a @ b if xp is np else bind(Matmul(dtype, tiling=tiling), (a, b)) for a, b in pairs)
+    return tuple(a @ b if xp is np else tiled_product(tiling, dtype, a, b) for a, b in pairs)
 
 
 def _uneven(block: tuple[int, int], columns: int, xp: Any, x: Any, i: Any) -> Any:
@@ -126,14 +128,14 @@ def stops() -> Iterator[tuple[str, Stop]]:
         yield f"fused rows of {length}", _case(check.CASES["fused rows"], (5, length))
     yield "a long inner axis", _case(lambda xp, x, i: (x @ x.T, xp.matmul(x, x.T, out=x[:, :9].copy())), (9, 2100))
     yield "tiny matrices", _case(lambda xp, x, i: x.reshape(-1, 3, 3) @ x.reshape(-1, 3, 3))
-    for vendor in ("any", "NVIDIA"):  # NVIDIA's own tilings are portable code too
-        device = replace(ca.default_device(), vendor=vendor)
+    for name, vendor in [("any", 0), ("NVIDIA", NVIDIA)]:  # NVIDIA's own tilings are portable code too
+        device = replace(ca.default_device(), _capabilities=replace(ca.default_device()._capabilities, vendor=vendor))
         for kind in map(np.dtype, ("float32", "float64", "complex128")):
             for role, tiling in default_tilings(device, kind).items():
                 if tiling.fits(device, kind) and (
-                    vendor == "any" or tiling != default_tilings(ca.default_device(), kind).get(role)
+                    not vendor or tiling != default_tilings(ca.default_device(), kind).get(role)
                 ):
-                    yield f"{kind} tiling {role}, {vendor}", _case(partial(_tiled, kind, tiling), (40, 44))
+                    yield f"{kind} tiling {role}, {name}", _case(partial(_tiled, kind, tiling), (40, 44))
     for block, columns in [((1, 1), 1), ((1, 1), 7), ((1, 1), 136), ((4, 2), 8), ((8, 8), 132)]:
         yield f"uneven blocks of {block} × {columns}", _case(partial(_uneven, block, columns), (48, 304))
 
@@ -141,7 +143,7 @@ def stops() -> Iterator[tuple[str, Stop]]:
 def _planted_overrun() -> None:
     """Shows that a fault is caught: the view reaches one element past its storage."""
     x = ca.zeros(1024, "float32")
-    x._view(x._layout, 1).fill(1)
+    with_layout(x, layout_of(x), 1).fill(1)
 
 
 def _visit(place: int | None, sources: Path | None) -> tuple[str, str, set[str]]:

@@ -13,6 +13,7 @@ import numpy as np
 from tqdm import tqdm
 
 import clarrays as ca
+from clarrays._core.dtypes import is_inexact
 
 # Takes a namespace, a float32 matrix of values in (-2, 2), and for each of its columns, the index of some column.
 Case = Callable[[Any, Any, Any], Any]
@@ -121,7 +122,7 @@ def fault_in(case: Case, shape: tuple[int, int] = SHAPE) -> str | None:
         if (ours.shape, ours.dtype) != (theirs.shape, theirs.dtype):
             return f"result {which} is {ours.dtype} {ours.shape}, not {theirs.dtype} {theirs.shape}"
         is_right = (
-            np.isclose(ours, theirs, 0, _TOLERANCE * abs(theirs).max()) if ours.dtype.kind in "fc" else ours == theirs
+            np.isclose(ours, theirs, 0, _TOLERANCE * abs(theirs).max()) if is_inexact(ours.dtype) else ours == theirs
         )
         if not is_right.all():
             first = tuple(map(int, np.argwhere(~is_right)[0]))

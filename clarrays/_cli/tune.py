@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import product
 from typing import NamedTuple
 
@@ -12,9 +13,8 @@ from tqdm import tqdm
 
 import clarrays as ca
 from clarrays._core.array import CLArray
-from clarrays._core.bind import bind
 from clarrays._core.dtypes import FLOAT64, DType
-from clarrays._primitives.matmul.op import Matmul
+from clarrays._primitives.matmul.op import tiled_product
 from clarrays._primitives.matmul.tilings import TUNED_DTYPES, Tiling, cpu_width, default_tilings, save_tuned
 from clarrays._runtime import tuning_file
 from clarrays._runtime.device import Device
@@ -43,7 +43,7 @@ class _Search(NamedTuple):
 
 
 def _candidates(device: Device, dtype: DType, role: str) -> Iterator[Tiling]:
-    if device._serial:
+    if device._capabilities.is_serial:
         for tile_m, tile_k, (rows, vectors) in product((96, 192), (128, 256), ((6, 1), (6, 2), (12, 2), (6, 4))):
             yield Tiling(tile_m, 128, tile_k, rows, vectors * cpu_width(dtype))
         return
@@ -59,8 +59,10 @@ def _searches(device: Device, most_candidates: int | None) -> Iterator[_Search]:
         if dtype == FLOAT64 and not device.has_float64:
             continue
         for role, default in default_tilings(device, dtype).items():
-            stack, m, k, n = (1, 768, 512, 768) if device._serial else _GPU_ROLES[role][1]
-            if not device._serial:  # the same load on each compute unit, and no launch long enough to trip a watchdog
+            stack, m, k, n = (1, 768, 512, 768) if device._capabilities.is_serial else _GPU_ROLES[role][1]
+            if (
+                not device._capabilities.is_serial
+            ):  # the same load on each compute unit, and no launch long enough to trip a watchdog
                 share = min(device.compute_units / 128, 1)
                 stack, m = (max(int(stack * share), 1), m) if stack > 1 else (1, max(int(m * share) // 128, 1) * 128)
             fitting = (tiling for tiling in _candidates(device, dtype, role) if tiling.fits(device, dtype))
@@ -91,11 +93,11 @@ def _timings(search: _Search, progress: tqdm) -> dict[Tiling, float]:
     expected_ragged = ca.asarray(hosts[1].mT[:2, 1:, 1:] @ hosts[0].mT[:2, 1:, 3:])
     seconds = {}
     for tiling in search.candidates:
-        op = Matmul(search.dtype, tiling=tiling)
+        multiply = partial(tiled_product, tiling, search.dtype)
         try:
             checks = [((a, b), expected), (ragged, expected_ragged)]
-            if all((bind(op, given, ca.full_like(right, np.nan)) == right).all() for given, right in checks):
-                seconds[tiling] = _seconds(lambda op=op: bind(op, (a, b)))  # type: ignore[misc]
+            if all((multiply(*given, ca.full_like(right, np.nan)) == right).all() for given, right in checks):
+                seconds[tiling] = _seconds(partial(multiply, a, b))
             else:
                 progress.write(f"skipped {tiling}: its result is wrong on this driver")
         except DriverError:

@@ -6,15 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from clarrays._core.dtypes import BOOL, FLOAT16, FLOAT64, DType, real_part
-
-_STORED = {
-    "b1": "uchar",
-    "i1": "char", "i2": "short", "i4": "int", "i8": "long",
-    "u1": "uchar", "u2": "ushort", "u4": "uint", "u8": "ulong",
-    "f2": "half", "f4": "float", "f8": "double",
-    "c8": "float2", "c16": "double2",
-}  # fmt: skip
+from clarrays._core.dtypes import BOOL, FLOAT16, FLOAT64, TRAITS, DType, computed_as, kind_of, real_part
 
 
 class CType(NamedTuple):
@@ -23,12 +15,12 @@ class CType(NamedTuple):
     @property
     def stored(self) -> str:
         """The type in memory."""
-        return _STORED[f"{self.dtype.kind}{self.dtype.itemsize}"]
+        return TRAITS[self.dtype].c_name
 
     @property
     def value(self) -> str:
         """The type in registers."""
-        return "float" if self.dtype == FLOAT16 else self.stored
+        return TRAITS[computed_as(self.dtype)].c_name
 
     @property
     def zero(self) -> str:
@@ -36,7 +28,7 @@ class CType(NamedTuple):
 
     @property
     def suffix(self) -> str:
-        return "bool" if self.dtype == BOOL else f"{self.dtype.kind}{self.dtype.itemsize * 8}"
+        return "bool" if self.dtype == BOOL else f"{kind_of(self.dtype)}{self.dtype.itemsize * 8}"
 
     @property
     def is_double(self) -> bool:

@@ -9,8 +9,20 @@ from typing import Any, Literal, NamedTuple
 
 from clarrays._codegen import library
 from clarrays._codegen.c_types import CType
-from clarrays._core.array import CLArray
-from clarrays._core.dtypes import BOOL, FLOAT16, FLOAT32, INT64, UINT64, DType, computed_as, real_part
+from clarrays._core.dtypes import (
+    BOOL,
+    FLOAT16,
+    FLOAT32,
+    INT64,
+    UINT64,
+    DType,
+    computed_as,
+    is_complex,
+    is_inexact,
+    is_integer,
+    real_part,
+)
+from clarrays._runtime.launches import ArrayArgument, ScalarOf
 
 
 class Function(NamedTuple):
@@ -132,15 +144,13 @@ class Expression(NamedTuple):
         return [value.type.pack(0) for value in self.inputs if value.kind == "scalar"]
 
     def arguments(self, operands: Sequence[Any]) -> list[Any]:
-        """What the kernel's `parameters` take, for one array or scalar an input. A scalar may be packed already."""
+        """What the kernel's `parameters` take, from an `ArrayArgument`, a `ScalarOf` or packed bytes for each input."""
         arguments: list[Any] = []
-        for place, x in enumerate(operands):
-            if type(x) is CLArray:
-                arguments += (x._storage.buffer, x._offset)
-            elif type(x) is bytes:
-                arguments.append(x)
+        for value, x in zip((value for value in self.inputs if value.kind != "position"), operands, strict=True):
+            if isinstance(x, ArrayArgument):
+                arguments += x
             else:
-                arguments.append([value for value in self.inputs if value.kind != "position"][place].type.pack(x))
+                arguments.append(x if isinstance(x, bytes) else ScalarOf(x.operand, value.type.pack))
         return arguments
 
 
@@ -197,16 +207,16 @@ ROUND_TO_HALF = Function("rounded", "round_to_half(x)", (CType(FLOAT32),), CType
 def conversion(source: DType, target: DType) -> Function:
     """NumPy's unsafe cast."""
     to = CType(target)
-    real = "x.x" if source.kind == "c" else "x"
+    real = "x.x" if is_complex(source) else "x"
     if target == BOOL:
-        body = "x.x != 0 || x.y != 0" if source.kind == "c" else "x != 0"
-    elif target.kind == "c":
+        body = "x.x != 0 || x.y != 0" if is_complex(source) else "x != 0"
+    elif is_complex(target):
         body = (
-            f"convert_{to.value}(x)" if source.kind == "c" else f"({to.value})(({CType(real_part(target)).value})x, 0)"
+            f"convert_{to.value}(x)" if is_complex(source) else f"({to.value})(({CType(real_part(target)).value})x, 0)"
         )
     elif target == FLOAT16 and CType(source).is_double:
         body = f"round_to_half({real})"  # by way of float it would be rounded twice
-    elif source.kind in "fc" and target.kind in "iu":
+    elif is_inexact(source) and is_integer(target):
         # Through a signed type wide enough that negative values wrap, as they do in NumPy.
         signed = "int" if target.itemsize < 4 or to.value == "int" else "long"
         body = f"{real} < 0 ? (ulong)(long){real} : (ulong){real}" if target == UINT64 else f"({signed}){real}"

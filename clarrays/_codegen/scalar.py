@@ -10,8 +10,7 @@ import numpy as np
 
 from clarrays._codegen.c_types import CType
 from clarrays._codegen.expression import Function
-from clarrays._core.dtypes import BOOL, FLOAT16, FLOAT64, DType
-from clarrays._core.upward import ca
+from clarrays._core.dtypes import FLOAT16, FLOAT64, DType, kind_of
 
 # A dtype, or `int`, `float` or `complex` for a Python scalar, which adapts to the arrays beside it.
 Operand: TypeAlias = DType | type
@@ -46,8 +45,8 @@ class ScalarOp:
     def function(self, dtypes: Sequence[DType], width: int = 1) -> Function:
         """This operation for the inputs' and the result's `dtypes`."""
         *arguments, result = dtypes
-        kinds = {FLOAT16: "ef", FLOAT64: "df"}.get(arguments[0], arguments[0].kind)
-        if {dtype.kind for dtype in arguments} == {"i", "u"}:
+        kinds = {FLOAT16: "ef", FLOAT64: "df"}.get(arguments[0], kind_of(arguments[0]))
+        if {kind_of(dtype) for dtype in arguments} == {"i", "u"}:
             kinds = "m" + kinds
         served = next((served for kind in kinds for served in self.code if kind in served), None)
         if served is None:
@@ -80,14 +79,8 @@ def promoted(inputs: Sequence[Operand], out: DType | None, dtype: DType | None, 
     return [chosen] * (len(inputs) + 1)
 
 
-def _selected(inputs: Sequence[Operand], out: DType | None, dtype: DType | None, casting: Any) -> Sequence[DType]:
-    return [BOOL, *promoted(inputs[1:], out, dtype, casting)]
-
-
 COPY = ScalarOp("copy", promoted, {"biufc": "x"}, [lambda g: g])
-SELECT = ScalarOp(
-    "where",
-    _selected,
-    {"b": "x ? y : z"},
-    [flat, lambda g, x: ca.where(x, g, 0), lambda g, x: ca.where(x, 0, g)],
-)
+
+
+# Integers are computed in the unsigned type U, as C leaves signed overflow undefined.
+ADD = ScalarOp("add", like(np.add), {"b": "x | y", "iu": "(U)x + (U)y", "fc": "x + y"}, [lambda g: g, lambda g: g])

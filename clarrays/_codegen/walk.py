@@ -10,12 +10,12 @@ import numpy as np
 
 from clarrays._core.dtypes import INT32, INT64, DType
 from clarrays._core.layout import Layout, Shape
-from clarrays._runtime.device import GROUP_SIZE, Device
+from clarrays._runtime.capabilities import CPU_VECTOR_WIDTH, GROUP_SIZE
+from clarrays._runtime.device import Device
 
 # 32-bit indices serve below this; the margin is for work-items that a launch is padded with.
 NARROW_LIMIT = 2**31 - 2**24
 
-CPU_VECTOR_WIDTH = 16  # the widest in OpenCL
 CPU_LANES = 256
 _CPU_GROUP_SIZE = 64
 _COALESCED_ITEMS = 32
@@ -23,7 +23,7 @@ _COALESCED_ITEMS = 32
 
 def group_size(device: Device, lanes: int = 1) -> int:
     """A CPU's work-items that hold many lanes go alone, as PoCL keeps a whole group's private arrays on its stack."""
-    if device._serial:
+    if device._capabilities.is_serial:
         return 1 if lanes > CPU_VECTOR_WIDTH else min(_CPU_GROUP_SIZE, device.max_group_size)
     return GROUP_SIZE
 
@@ -155,8 +155,10 @@ class Axes(NamedTuple):
 
     def streaming_walk(self, device: Device, wide: bool, lanes: int) -> Walk:
         """The walk of a kernel that visits each element once."""
-        axis = self.lane_axis(lanes, innermost=device._serial)
-        return self.walk(wide, lanes, axis, 1 if device._serial else self.run_length(axis, lanes, GROUP_SIZE))
+        axis = self.lane_axis(lanes, innermost=device._capabilities.is_serial)
+        return self.walk(
+            wide, lanes, axis, 1 if device._capabilities.is_serial else self.run_length(axis, lanes, GROUP_SIZE)
+        )
 
 
 def any_is_wide(*layouts: Layout) -> bool:
@@ -166,12 +168,12 @@ def any_is_wide(*layouts: Layout) -> bool:
 
 def streaming_lanes(device: Device, rank: int, itemsize: int) -> int:
     """Enough lanes for 16 bytes in flight, and twice that where there are coordinates to pay for."""
-    if device._serial:
+    if device._capabilities.is_serial:
         return CPU_LANES
     return min(max(16 // itemsize, 2) * (2 if rank > 1 else 1), 16)
 
 
-def launch_shape(device: Device, items: int, lanes: int = 1) -> tuple[tuple[int], tuple[int]]:
-    """The global and the local size for at least `items` work-items."""
+def launch_shape(device: Device, items: int, lanes: int = 1) -> tuple[int, int]:
+    """The work-items and the size of a group, for a launch of at least `items`."""
     size = group_size(device, lanes)
-    return (round_up(items, size),), (size,)
+    return round_up(items, size), size

@@ -1,84 +1,113 @@
-"""The one door: every operation is planned, guarded against overlap, recorded, and launched or traced here."""
+"""`bind`, which every operation passes through on its way to the transforms and the device."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Sequence
-from functools import lru_cache
+import math
+from collections.abc import Sequence
+from functools import lru_cache, partial
 from typing import Any
 
 from clarrays._core.array import CLArray, allocate
-from clarrays._core.dtypes import is_inexact
 from clarrays._core.layout import Layout, overlap
-from clarrays._core.op import RESULT, Op, Plan
-from clarrays._core.saved import Saved
-from clarrays._core.tape import Entry, Tape, open_tapes, tapes_following
-from clarrays._core.trace import ESCAPED, Call, Trace, active_trace, open_traces, run_in
-from clarrays._core.traced_number import TracedNumber, value_of
+from clarrays._core.op import Op
+from clarrays._core.plan import Plan
+from clarrays._core.saved import announce_write, snapshot
+from clarrays._core.stack import Outs, Transform, innermost_scope, open_transforms
+from clarrays._core.views import is_same_view
 from clarrays._runtime.device import Device
 from clarrays._runtime.selection import default_device
 
+_NEW = (None,)
+
 
 def bind(op: Op, inputs: Sequence[Any], out: CLArray | None = None) -> CLArray:
-    """Apply `op` to arrays and scalars. Returns `out` if there is one, else a new array."""
-    if open_traces and (trace := active_trace()):
-        return _bind_traced(trace, op, inputs, out)
-    if out is not None:
-        inputs = [_apart_from(out, x, op) for x in inputs]
-    plan = _plan_for(op, inputs, out)
-    if open_tapes and (tapes := tapes_following([*inputs, out])):
-        return _run_recorded(op, plan, plan.run, inputs, out, tapes)
-    if out is not None:
-        announce_write(out)
-    return plan.run(inputs, out)
-
-
-def _bind_traced(trace: Trace, op: Op, inputs: Sequence[Any], out: CLArray | None) -> CLArray:
-    inputs = [x._on(trace) if type(x) is CLArray else x for x in inputs]
-    if any(type(x) is TracedNumber and x._numbers is not trace.numbers for x in inputs):
-        raise TypeError(ESCAPED)
-    target = None if out is None else out._on(trace)
-    if target is not None:
-        inputs = [_apart_from(target, x, op) for x in inputs]
-    values = list(map(value_of, inputs))
-    plan = run_in(None, _plan_for, op, values, target)  # planning may analyse a sparse pattern
-    op.check_scalars(plan, values)
-
-    def note(inputs: Sequence[Any], target: CLArray | None) -> CLArray:
-        device = next((x.device for x in inputs if type(x) is CLArray), None)
-        result = allocate(device or default_device(), plan.result) if target is None else target
-        trace.steps.append(Call(op, plan, inputs, result, target is not None))
-        trace.origins.pop(result._storage, None)
-        return result
-
-    result = _run_recorded(op, plan, note, inputs, target, tapes_following([*inputs, target]))
-    return result if out is None else out
-
-
-def _plan_for(op: Op, inputs: Sequence[Any], out: CLArray | None) -> Any:
+    """Apply an operation with one result to arrays and scalars. Returns `out` if there is one, else a new array."""
+    if open_transforms:
+        return bind_all(op, inputs, (out,))[0]
     if out is None:
-        device = out_layout = None
+        plan = _plan_for(op, inputs, None, _NEW)
+        out = allocate(plan.device, plan.results[0])
     else:
-        device, out_layout = out._storage.device, out._layout
+        inputs = _apart_from(out, inputs, op)
+        plan = _plan_for(op, inputs, out._storage.device, (out._layout,))
+        announce_write(out)
+    plan.run((*inputs, out))
+    return out
+
+
+def bind_all(op: Op, inputs: Sequence[Any], outs: Outs) -> Sequence[CLArray]:
+    """As `bind`, for any number of results."""
+    targets = outs
+    if scope := innermost_scope():
+        inputs, targets = list(map(scope.adopt, inputs)), list(map(scope.adopt, outs))
+    for target in targets:
+        if target is not None:
+            inputs = _apart_from(target, inputs, op)
+    results = _bind_below(math.inf, op, inputs, targets)
+    return [result if out is None else out for result, out in zip(results, outs, strict=True)]
+
+
+def _bind_below(depth: float, op: Op, inputs: Sequence[Any], outs: Outs) -> Sequence[CLArray]:
+    """Hand a call to the innermost transform that lies outside `depth`, or run it if there is none."""
+    scope = innermost_scope()
+    while scope and scope.depth >= depth:
+        scope = scope.outer
+    innermost: Transform | None = scope
+    for x in (*inputs, *outs):
+        for variable in x._storage.variables if type(x) is CLArray else ():
+            if (innermost.depth if innermost else -1) < variable.transform.depth < depth:
+                innermost = variable.transform
+    if innermost:
+        return innermost.apply(op, inputs, outs, partial(_bind_below, innermost.depth))
+    plan = plan_for(op, inputs, outs)
+    results = prepared_results(plan, outs)
+    plan.run((*inputs, *results))
+    return results
+
+
+def prepared_results(plan: Plan, outs: Outs) -> list[CLArray]:
+    """The arrays that a plan is about to write: each `out` that was given, and new ones for the rest."""
+    results = []
+    for layout, out in zip(plan.results, outs, strict=True):
+        if out is not None:
+            announce_write(out)
+        results.append(allocate(plan.device, layout) if out is None else out)
+    return results
+
+
+def plan_for(op: Op, inputs: Sequence[Any], outs: Outs) -> Plan:
+    device = None
+    for out in outs:
+        if out is not None:
+            if device not in (None, out.device):
+                raise _two_devices(op, device, out.device)
+            device = out.device
+    return _plan_for(op, inputs, device, tuple([None if out is None else out._layout for out in outs]))
+
+
+def _plan_for(op: Op, inputs: Sequence[Any], device: Device | None, outs: tuple[Layout | None, ...]) -> Plan:
     signatures: list[Any] = []
     for x in inputs:
         if type(x) is CLArray:
             signatures.append(x._layout)
             if x._storage.device is not device:
                 if device is not None:
-                    raise ValueError(
-                        f"{op}: the arrays are on two devices, {device} and {x.device}; move one with to_device"
-                    )
+                    raise _two_devices(op, device, x.device)
                 device = x._storage.device
         else:
-            signatures.append(type(x))
-    return (_own_plan if op.keeps_plans else _plan)(op, device or default_device(), out_layout, *signatures)
+            signatures.append(x.__class__)  # a traced number gives that of its value
+    return (_own_plan if op.keeps_plans else _plan)(op, device or default_device(), outs, *signatures)
+
+
+def _two_devices(op: Op, first: Device | None, second: Device) -> ValueError:
+    return ValueError(f"{op}: the arrays are on two devices, {first} and {second}; move one with to_device")
 
 
 @lru_cache(maxsize=4096)
-def _plan(op: Op, device: Device, out: Layout | None, *inputs: Any) -> Plan:
-    if out is not None and not out.writeable:
+def _plan(op: Op, device: Device, outs: tuple[Layout | None, ...], *inputs: Any) -> Plan:
+    if any(out and not out.writeable for out in outs):
         raise ValueError(f"{op}: the destination is a read-only view; write into a copy of it")
-    return op.plan(device, inputs, out)
+    return op.plan(device, inputs, outs)
 
 
 def _own_plan(op: Op, *signature: Any) -> Plan:
@@ -89,34 +118,11 @@ def _own_plan(op: Op, *signature: Any) -> Plan:
     return plan
 
 
-def _apart_from(out: CLArray, x: Any, op: Op) -> Any:
-    """`x`, or a copy of it if writing `out` could change it before it is read."""
-    if not isinstance(x, CLArray) or x._storage is not out._storage:
-        return x
-    if op.elementwise and x._is_same_view(out):
-        return x
-    return x._snapshot() if overlap(x._layout, x._offset, out._layout, out._offset) else x
-
-
-def announce_write(out: CLArray) -> None:
-    if out._storage.watchers is not None:
-        out._storage.watchers.before_write(out)
-
-
-def _run_recorded(
-    op: Op, plan: Plan, run: Callable[..., CLArray], inputs: Sequence[Any], out: CLArray | None, tapes: Collection[Tape]
-) -> CLArray:
-    sources = {tape: tuple(map(tape.region, inputs)) for tape in tapes}
-    wanted = {position for regions in sources.values() for position, region in enumerate(regions) if region}
-    reads = op.gradient_reads(wanted, len(inputs)) if tapes else ()
-    kept = tuple(
-        (Saved(x) if position in reads else None) if isinstance(x, CLArray) else x for position, x in enumerate(inputs)
-    )
-    if out is not None:
-        announce_write(out)
-    result = run(inputs, out)
-    if tapes and is_inexact(result.dtype):  # whole numbers and truth values are flat almost everywhere
-        saved_result = Saved(result) if RESULT in reads else None
-        for tape, regions in sources.items():
-            tape.entries.append(Entry(op, plan, regions, tape.follow(result), kept, saved_result))
-    return result
+def _apart_from(out: CLArray, inputs: Sequence[Any], op: Op) -> Sequence[Any]:
+    """The inputs, with a copy of each that writing `out` could change before it is read."""
+    for place, x in enumerate(inputs):
+        if type(x) is not CLArray or x._storage is not out._storage or (op.elementwise and is_same_view(x, out)):
+            continue
+        if overlap(x._layout, x._offset, out._layout, out._offset):
+            inputs = [*inputs[:place], snapshot(x), *inputs[place + 1 :]]
+    return inputs

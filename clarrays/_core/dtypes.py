@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, TypeAlias
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -16,18 +17,50 @@ BOOL, INT32, INT64, UINT64 = map(np.dtype, ("bool", "int32", "int64", "uint64"))
 FLOAT16, FLOAT32, FLOAT64 = map(np.dtype, ("float16", "float32", "float64"))
 COMPLEX64, COMPLEX128 = map(np.dtype, ("complex64", "complex128"))
 
-_NAMES = "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float16 float32 float64 complex64 complex128"
-_SUPPORTED: dict[DType, DType] = {np.dtype(name): np.dtype(name) for name in _NAMES.split()}
+
+class Traits(NamedTuple):
+    """What the library knows about a dtype. Nothing else asks NumPy for a dtype's `kind`."""
+
+    dtype: DType
+    kind: str  # NumPy's letter: "b", "i", "u", "f" or "c"
+    c_name: str  # of an element in memory
+    computed_as: DType  # float16 is only stored, and arithmetic on it is done in float32
+    real_part: DType
+
+
+def _traits(name: str, kind: str, c_name: str, *, computed_as: str = "", real_part: str = "") -> Traits:
+    return Traits(np.dtype(name), kind, c_name, np.dtype(computed_as or name), np.dtype(real_part or name))
+
+
+TRAITS = {
+    traits.dtype: traits
+    for traits in [
+        _traits("bool", "b", "uchar"),
+        _traits("int8", "i", "char"),
+        _traits("int16", "i", "short"),
+        _traits("int32", "i", "int"),
+        _traits("int64", "i", "long"),
+        _traits("uint8", "u", "uchar"),
+        _traits("uint16", "u", "ushort"),
+        _traits("uint32", "u", "uint"),
+        _traits("uint64", "u", "ulong"),
+        _traits("float16", "f", "half", computed_as="float32"),
+        _traits("float32", "f", "float"),
+        _traits("float64", "f", "double"),
+        _traits("complex64", "c", "float2", real_part="float32"),
+        _traits("complex128", "c", "double2", real_part="float64"),
+    ]
+}
 _SINGLE: dict[DType, DType] = {FLOAT64: FLOAT32, COMPLEX128: COMPLEX64}
 
 
 def supported(dtype: DTypeLike) -> DType:
     """`dtype` in native byte order and under its usual name (int64, not longlong)."""
     given = np.dtype(dtype)
-    found = _SUPPORTED.get(given if given.isnative else given.newbyteorder("="))
+    found = TRAITS.get(given if given.isnative else given.newbyteorder("="))
     if found is None:
-        raise TypeError(f"clarrays has no dtype {given}; convert to one of {', '.join(_NAMES.split())}")
-    return found
+        raise TypeError(f"clarrays has no dtype {given}; convert to one of {', '.join(map(str, TRAITS))}")
+    return found.dtype
 
 
 def requested(dtype: DTypeLike, device: Device) -> DType:
@@ -54,13 +87,22 @@ def requested_or_default(dtype: DTypeLike | None, default: DTypeLike, device: De
 
 
 def real_part(dtype: DType) -> DType:
-    return np.dtype(f"f{dtype.itemsize // 2}") if dtype.kind == "c" else dtype
+    return TRAITS[dtype].real_part if dtype in TRAITS else dtype
 
 
 def computed_as(dtype: DType) -> DType:
-    """float16 is only stored; arithmetic on it is done in float32."""
-    return FLOAT32 if dtype == FLOAT16 else dtype
+    return TRAITS[dtype].computed_as if dtype in TRAITS else dtype
 
 
-def is_inexact(dtype: DType) -> bool:
-    return dtype.kind in "fc"
+def kind_of(dtype: DType) -> str:
+    """Data on the host may have a dtype that is not in the table."""
+    traits = TRAITS.get(dtype)
+    return traits.kind if traits else dtype.kind
+
+
+def _is_among(kinds: str) -> Callable[[DType], bool]:
+    return lambda dtype: kind_of(dtype) in kinds
+
+
+is_boolean, is_integer, is_exact = _is_among("b"), _is_among("iu"), _is_among("biu")
+is_real_float, is_complex, is_inexact = _is_among("f"), _is_among("c"), _is_among("fc")

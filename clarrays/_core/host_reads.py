@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
+import numpy as np
+
 from clarrays._core.array import CLArray, view_of
-from clarrays._core.trace import Assumption, Check, Checker, active_trace, refuse_host_read, run_in
+from clarrays._core.refusals import refuse_host_read
+from clarrays._core.stack import active_trace, run_in
+from clarrays._core.trace import Assumption, Check, Checker
 
 Answer = TypeVar("Answer")
 
@@ -14,7 +18,7 @@ Answer = TypeVar("Answer")
 def defer(checker: Checker, array: CLArray) -> bool:
     """Under `jit`, has `array` checked in every call. Returns whether that is so."""
     if trace := active_trace():
-        trace.steps.append(Check(checker, array._on(trace)))
+        trace.steps.append(Check(checker, trace.adopt(array)))
     return trace is not None
 
 
@@ -32,16 +36,20 @@ def refuse_if(is_wrong: Any, message: str, error: type[Exception] = ValueError) 
         checker(is_wrong)()
 
 
-def worked_out(function: Callable[..., Answer], *arrays: CLArray, may_change: bool = False) -> Answer:
+def worked_out(
+    function: Callable[..., Answer], *arrays: CLArray, shortcuts: Sequence[CLArray] = (), may_change: bool = False
+) -> Answer:
     """`function(*arrays)`, which reads them to the host.
+
+    `shortcuts` have been computed from the arrays. An eager call passes them too, to save `function` that work.
 
     Under `jit` they must be constants. With `may_change` they may also be inputs that have not been written to:
     `function` then runs in every call, and another answer leads to another trace.
     """
     trace = active_trace()
     if trace is None:
-        return function(*arrays)
-    arrays = tuple(x._on(trace) for x in arrays)
+        return function(*arrays, *shortcuts)
+    arrays = tuple(map(trace.adopt, arrays))
     origins = [trace.origins.get(x._storage) for x in arrays]
     real = [
         view_of(origin[0], x._layout, x._offset + origin[1] // x.itemsize)
@@ -53,8 +61,14 @@ def worked_out(function: Callable[..., Answer], *arrays: CLArray, may_change: bo
     answer = run_in(None, function, *real)
     if not trace.constants.issuperset(x._storage for x in real):
         inputs = [
-            actual._on(trace) if actual._storage in trace.constants else x
+            trace.adopt(actual) if actual._storage in trace.constants else x
             for x, actual in zip(arrays, real, strict=True)
         ]
         trace.assumptions.append(Assumption(function, inputs, answer))
     return answer
+
+
+def note_host_input(host: np.ndarray) -> None:
+    """Tell any trace that it depends on a NumPy array's values."""
+    if trace := active_trace():
+        trace.hosts.append(host)

@@ -37,6 +37,7 @@ class Layout:
         "shape",
         "size",
         "strides",
+        "widest_vector",
         "writeable",
     )
 
@@ -44,6 +45,8 @@ class Layout:
         self.dtype, self.shape, self.strides, self.writeable = dtype, shape, strides, writeable
         self.size = math.prod(shape)
         self.nbytes = self.size * dtype.itemsize
+        # The most elements that a kernel reads as one aligned vector.
+        self.widest_vector = max(4, 16 // dtype.itemsize)
         reaches = [(size - 1) * stride for size, stride in zip(shape, strides, strict=True) if size]
         # The extreme offsets of any element from the first.
         self.lowest = sum(reach for reach in reaches if reach < 0)
@@ -88,6 +91,13 @@ class Layout:
 
     def viewed(self, shape: Iterable[int], strides: Iterable[int]) -> Layout:
         return strided(self.dtype, tuple(shape), tuple(strides), self.writeable)
+
+    def as_read_only(self) -> Layout:
+        return strided(self.dtype, self.shape, self.strides, False)
+
+    def without_double_writes(self) -> Layout:
+        """Read-only if it may show an element twice, as parallel writes to that would race."""
+        return self.as_read_only() if self.may_repeat else self
 
     def permuted(self, axes: Sequence[int | None]) -> Layout:
         """With its axes in this order, and a new one of length one for each None."""

@@ -6,9 +6,10 @@ from functools import lru_cache
 from typing import Any
 from weakref import WeakSet
 
-from clarrays._core.array import CLArray, view_of
+from clarrays._core.array import CLArray, require_no_gradient, view_of
 from clarrays._core.layout import Layout, byte_range
-from clarrays._core.trace import active_trace, refuse_host_read
+from clarrays._core.refusals import require_no_trace
+from clarrays._core.views import with_layout, without_broadcast
 
 Bounds = tuple[tuple[int, int], ...]  # ranges of bytes
 
@@ -20,9 +21,18 @@ class Saved:
 
     def __init__(self, array: CLArray) -> None:
         watchers = watchers_of(array)
-        self.array = array._snapshot() if watchers.is_shared else array
+        self.array = snapshot(array) if watchers.is_shared else array
         if not watchers.is_shared:
             watchers.add(self)
+
+
+def saved(x: Any) -> Any:
+    """An array as `Saved`, and anything else as it is."""
+    return Saved(x) if isinstance(x, CLArray) else x
+
+
+def restored(x: Any) -> Any:
+    return x.array if isinstance(x, Saved) else x
 
 
 class Watchers:
@@ -61,7 +71,7 @@ class Watchers:
         for saved in list(self._saved):
             view = saved.array._layout, saved.array._offset
             if view not in copies:
-                copies[view] = saved.array._snapshot()
+                copies[view] = snapshot(saved.array)
             saved.array = copies[view]
             self._saved.discard(saved)
         self._bounds = ()
@@ -98,12 +108,24 @@ def watchers_of(array: CLArray) -> Watchers:
     return storage.watchers
 
 
+def announce_write(target: CLArray) -> None:
+    """To be called before a kernel writes to an array that may have been saved."""
+    if target._storage.watchers is not None:
+        target._storage.watchers.before_write(target)
+
+
 def share(name: str, array: CLArray) -> None:
     """Prepare an array's storage for code whose writes are not announced."""
-    if active_trace():
-        raise refuse_host_read()
-    if array._storage.nodes:
-        raise TypeError(f"{name}: no gradient can flow through other libraries' kernels; call them in a custom_vjp")
+    require_no_trace()
+    require_no_gradient(
+        array, f"{name}: no gradient can flow through other libraries' kernels; call them in a custom_vjp"
+    )
     watchers = watchers_of(array)
     watchers.before_write(view_of(array._storage, array._storage.layout, 0))
     watchers.is_shared = True
+
+
+def snapshot(x: CLArray) -> CLArray:
+    """A copy, for reading only, whose broadcast axes still take no memory."""
+    compact = without_broadcast(x).copy("K")
+    return with_layout(compact, compact._layout.viewed(x.shape, compact._layout.strides_within(x.shape)))

@@ -2,27 +2,41 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from clarrays._core.layout import Layout
+from clarrays._core.refusals import ESCAPED
 from clarrays._runtime.device import Device
 from clarrays._runtime.memory import Buffer
 
 if TYPE_CHECKING:
     from clarrays._core.saved import Watchers
-    from clarrays._core.tape import Node
+    from clarrays._core.tape import Variable
 
 
 class Storage:
     """A buffer, filled exactly by `layout`, the layout of the array that it was made for."""
 
-    __slots__ = ("__weakref__", "buffer", "device", "layout", "nodes", "watchers")
+    __slots__ = ("__weakref__", "buffer", "device", "layout", "variables", "watchers")
 
     def __init__(self, device: Device, buffer: Buffer, layout: Layout) -> None:
         self.device = device
         self.buffer = buffer
         self.layout = layout
-        # Its identity on each open tape that follows it.
-        self.nodes: tuple[Node, ...] = ()
+        # What stands for it in each open transform that follows it.
+        self.variables: tuple[Variable, ...] = ()
         # Whoever must hear of a write before it happens.
         self.watchers: Watchers | None = None
+
+
+class TracedStorage(Storage):
+    """A storage with no memory, which stands for the one that each later call will have."""
+
+    __slots__ = ("token",)
+
+    def __init__(self, token: object, device: Device, layout: Layout) -> None:
+        self.token, self.device, self.layout, self.variables, self.watchers = token, device, layout, (), None
+
+    @property
+    def buffer(self) -> Any:
+        raise TypeError(ESCAPED)

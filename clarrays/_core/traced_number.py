@@ -13,7 +13,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from clarrays._core.trace import ESCAPED, active_trace
+from clarrays._core.refusals import ESCAPED
+from clarrays._core.stack import active_trace
 
 NUMBER_TYPES = frozenset([float, complex, *(np.dtype(code).type for code in "efdFD")])
 _SCALARS = (int, float, complex, np.number, np.bool_)
@@ -30,6 +31,7 @@ class Numbers:
     """The host's part of a trace: its arguments, then the formulas that follow from them."""
 
     def __init__(self) -> None:
+        self.token = object()
         self._count = 0
         self._formulas: list[_Formula] = []
         self._effects: list[Callable[[], Any]] = []
@@ -72,6 +74,23 @@ class Numbers:
 def value_of(x: Any) -> Any:
     """For questions about a number's type. The value is that of the call being traced."""
     return x._value if type(x) is TracedNumber else x
+
+
+def is_per_call(x: Any) -> bool:
+    """Whether `x` is a number that each call of a traced function supplies anew."""
+    return type(x) is TracedNumber
+
+
+def per_call(function: Callable[[], Any], example: Any = None) -> Any:
+    """`function()`, for passing to a kernel. A traced function calls it in each of its own calls instead."""
+    trace = active_trace()
+    return trace.numbers.effect(function, example) if trace else function()
+
+
+def current_call() -> object:
+    """Identifies the trace under way, so that an object can tell whether it was made there. None outside any."""
+    trace = active_trace()
+    return trace and trace.numbers.token
 
 
 def computed(function: Callable[..., Any], *arguments: Any) -> Any:
@@ -175,3 +194,9 @@ class TracedNumber:
     __trunc__ = _unary(math.trunc)
     __float__, __complex__, __array__ = _pinning(float), _pinning(complex), _pinning(np.asarray)
     __hash__, __format__ = _pinning(hash), _pinning(format)
+
+
+# What `bind` takes as a scalar.
+SCALAR_TYPES = frozenset(
+    [bool, int, float, complex, *(np.dtype(code).type for code in "?bhilqBHILQefdFD"), TracedNumber]
+)

@@ -9,8 +9,10 @@ import numpy as np
 from clarrays._core.array import CLArray
 from clarrays._core.dtypes import COMPLEX128, FLOAT64, INT64, DType, inferred
 from clarrays._core.layout import MAX_RANK, Shape
-from clarrays._core.upward import ca
-from clarrays._numpy.creation import asarray
+from clarrays._core.namespaces import counterparts
+from clarrays._core.views import layout_of
+from clarrays._numpy.arguments import device_of
+from clarrays._numpy.conversion import asarray
 from clarrays._runtime.device import Device
 from clarrays._runtime.selection import DeviceLike, default_device, devices, find_device
 
@@ -46,7 +48,7 @@ class __array_namespace_info__:
 def namespace(api_version: str | None) -> Any:
     if api_version not in (None, *API_VERSIONS):
         raise ValueError(f"version {api_version!r} of the array API standard is not among {', '.join(API_VERSIONS)}")
-    return ca
+    return counterparts["numpy"]
 
 
 def _dtype_of(x: Any) -> Any:
@@ -65,7 +67,7 @@ def iinfo(dtype: Any, /) -> np.iinfo:
 
 def _described(a: Any) -> Any:
     """Something of the same shape and dtype on the host."""
-    return asarray(a)._layout.phantom() if ca._numpy.operands.device_of([a]) else a
+    return layout_of(asarray(a)).phantom() if device_of([a]) else a
 
 
 def shape(a: Any) -> Shape:

@@ -9,7 +9,8 @@ import numpy as np
 
 from clarrays._core.array import CLArray
 from clarrays._core.saved import share
-from clarrays._numpy.creation import asarray
+from clarrays._core.views import layout_of, offset_of, storage_of
+from clarrays._numpy.conversion import asarray
 from clarrays._runtime.selection import DeviceLike, devices, find_device
 
 _HOST, _OPENCL = (1, 0), 4
@@ -36,7 +37,7 @@ class _Description(np.ndarray):
     owner: CLArray
 
 
-def device_of(x: CLArray) -> tuple[int, int]:
+def location_of(x: CLArray) -> tuple[int, int]:
     return _OPENCL, [device._handle for device in devices()].index(x.device._handle)
 
 
@@ -45,10 +46,10 @@ def _in_host_memory(x: CLArray) -> np.ndarray:
     share("__dlpack__", x)
     if not x.size:
         return np.empty(x.shape, x.dtype)
-    whole = x.device._queue.mapped(x._storage.buffer).view(_Description)
+    whole = x.device._queue.mapped(storage_of(x).buffer).view(_Description)
     whole.owner = x
-    host = np.ndarray(x.shape, x.dtype, whole, x._offset * x.itemsize, x.strides)
-    host.flags.writeable = x._layout.writeable
+    host = np.ndarray(x.shape, x.dtype, whole, offset_of(x) * x.itemsize, x.strides)
+    host.flags.writeable = layout_of(x).writeable
     return host
 
 
@@ -60,19 +61,19 @@ def export(x: CLArray, stream: Any, max_version: Any, dl_device: Any, copy: bool
         return x.get().__dlpack__(max_version=max_version)
     if dl_device == _HOST and x.device.kind == "cpu":
         return _in_host_memory(x).__dlpack__(max_version=max_version)
-    if dl_device not in (None, device_of(x)):
+    if dl_device not in (None, location_of(x)):
         raise BufferError(f"__dlpack__: cannot export to device {dl_device} with copy={copy}; the host takes a copy")
     x = x.copy() if copy else x
     share("__dlpack__", x)
     x.device._queue.finish()
     # NumPy makes the capsule, which is then pointed at the buffer.
-    description = x._layout.phantom(writeable=x._layout.writeable).view(_Description)
+    description = layout_of(x).phantom(writeable=layout_of(x).writeable).view(_Description)
     description.owner = x
     capsule = description.__dlpack__(max_version=max_version)
     name = _capsule_name(capsule)
     tensor = _Tensor.from_address(_capsule_address(capsule, name) + _VERSIONED_HEADER_BYTES * (b"versioned" in name))
-    tensor.data, tensor.byte_offset = x._storage.buffer.int_ptr if x.size else None, x._offset * x.itemsize
-    tensor.device[:] = device_of(x)
+    tensor.data, tensor.byte_offset = storage_of(x).buffer.int_ptr if x.size else None, offset_of(x) * x.itemsize
+    tensor.device[:] = location_of(x)
     return capsule
 
 

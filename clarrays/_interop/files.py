@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from clarrays._core.array import CLArray
-from clarrays._numpy.creation import asarray
-from clarrays._numpy.operands import on_host
+from clarrays._numpy.arguments import on_host
+from clarrays._numpy.conversion import asarray
 from clarrays._runtime.selection import DeviceLike
 
 

@@ -11,14 +11,15 @@ from typing import Any
 import numpy as np
 
 from clarrays._core.array import CLArray
+from clarrays._core.namespaces import counterparts
 from clarrays._core.saved import watchers_of
-from clarrays._core.traced_number import TracedNumber
-from clarrays._core.upward import ca
+from clarrays._core.views import offset_of
+from clarrays._numpy.arguments import DIRECT_TYPES
 
 
 def _are_known(types: Iterable[type], protocol: str) -> bool:
     """Any other array, such as xarray's or Dask's, may hold a `CLArray`, and so handles the call itself."""
-    return all(kind in (CLArray, np.ndarray, TracedNumber) or not hasattr(kind, protocol) for kind in types)
+    return all(kind is np.ndarray or kind in DIRECT_TYPES or not hasattr(kind, protocol) for kind in types)
 
 
 def call_ufunc(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], options: dict[str, Any]) -> Any:
@@ -26,7 +27,8 @@ def call_ufunc(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], options: d
     is_scipys = getattr(np, name, None) is not ufunc
     if is_scipys and not hasattr(sys.modules.get("scipy.special"), name):
         return NotImplemented
-    ours = getattr(ca.special if is_scipys and name not in ("cbrt", "exp2", "expm1", "log1p") else ca, name, None)
+    is_special = is_scipys and name not in ("cbrt", "exp2", "expm1", "log1p")
+    ours = getattr(counterparts["scipy.special" if is_special else "numpy"], name, None)
     if not hasattr(ours, method) or not _are_known(map(type, [*inputs, *options.get("out", ())]), "__array_ufunc__"):
         register_with_dask()
         return NotImplemented
@@ -34,8 +36,7 @@ def call_ufunc(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], options: d
 
 
 def call_function(function: Callable[..., Any], types: Iterable[type], arguments: Any, options: Any) -> Any:
-    modules = {"numpy": ca, "numpy.linalg": ca.linalg, "numpy.lib.stride_tricks": ca}
-    ours = getattr(modules.get(function.__module__), function.__name__, None)
+    ours = getattr(counterparts.get(function.__module__), function.__name__, None)
     if ours is None or ours is function or not _are_known(types, "__array_function__"):
         register_with_dask()
         return NotImplemented
@@ -62,4 +63,4 @@ def _register() -> None:
 def dask_token(x: CLArray) -> tuple[Any, ...]:
     """It names the values until they are next written to, without fetching them."""
     register_with_dask()
-    return watchers_of(x).facts.setdefault("token", uuid.uuid4().hex), x.dtype.str, x.shape, x.strides, x._offset
+    return watchers_of(x).facts.setdefault("token", uuid.uuid4().hex), x.dtype.str, x.shape, x.strides, offset_of(x)

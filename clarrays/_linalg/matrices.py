@@ -10,7 +10,8 @@ from numpy.typing import DTypeLike
 
 from clarrays._core.array import CLArray
 from clarrays._numpy import products
-from clarrays._numpy.creation import asarray, eye
+from clarrays._numpy.conversion import asarray
+from clarrays._numpy.creation import eye
 from clarrays._numpy.joining import stack
 from clarrays._numpy.manipulation import broadcast_to, moveaxis
 from clarrays._numpy.operands import as_arrays

@@ -9,12 +9,13 @@ import numpy as np
 
 from clarrays._codegen.scalar import flat
 from clarrays._core.array import CLArray
-from clarrays._core.dtypes import computed_as, is_inexact, real_part
+from clarrays._core.dtypes import computed_as, is_complex, is_inexact, real_part
 from clarrays._core.layout import Shape, ShapeLike
-from clarrays._numpy.creation import asarray
-from clarrays._numpy.elementwise import where
-from clarrays._numpy.operands import as_axes
-from clarrays._numpy.ufuncs.arithmetic import POWER_CODE, square
+from clarrays._numpy.arguments import as_axes
+from clarrays._numpy.conversion import asarray
+from clarrays._numpy.searching import where
+from clarrays._numpy.ufuncs.arithmetic import square
+from clarrays._numpy.ufuncs.powers import POWER_CODE
 from clarrays._numpy.ufuncs.slopes import internal, root_of_squares
 from clarrays._numpy.ufuncs.ufunc import Ufunc
 
@@ -48,7 +49,7 @@ def vector_norm(x: Any, /, *, axis: ShapeLike | None = None, keepdims: bool = Fa
         return sizes.max(axes, keepdims=keepdims, initial=0) if ord > 0 else sizes.min(axes, keepdims=keepdims)
     x = x.astype(computed_as(x.dtype), copy=False)
     if ord == 2:
-        squares = square(x.real) + square(x.imag) if x.dtype.kind == "c" else square(x)
+        squares = square(x.real) + square(x.imag) if is_complex(x.dtype) else square(x)
         return root_of_squares(squares.sum(axes, keepdims=keepdims)).astype(due, copy=False)
     total = _power_of_size(abs(x), float(ord)).sum(axes, keepdims=keepdims)
     return _power_of_size(total, 1 / float(ord)).astype(due, copy=False)

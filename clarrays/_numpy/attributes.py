@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from clarrays._core.array import CLArray, view_of
+from clarrays._core.array import CLArray, require_no_gradient, to_host, view_of
 from clarrays._core.dtypes import requested
 from clarrays._core.layout import strided
+from clarrays._core.views import become, layout_of, offset_of, storage_of, with_layout
 from clarrays._numpy.creation import arange
 from clarrays._numpy.manipulation import reshape
 
@@ -20,21 +21,23 @@ class Flags:
 
     def __init__(self, array: CLArray) -> None:
         self._array = array
-        self.c_contiguous = self.contiguous = array._layout.is_c_contiguous
-        self.f_contiguous = self.fortran = array._layout.is_f_contiguous
+        self.c_contiguous = self.contiguous = layout_of(array).is_c_contiguous
+        self.f_contiguous = self.fortran = layout_of(array).is_f_contiguous
         self.forc = self.c_contiguous or self.f_contiguous
         self.owndata, self.aligned = array.base is None, True
 
     @property
     def writeable(self) -> bool:
-        return self._array._layout.writeable
+        return layout_of(self._array).writeable
 
     @writeable.setter
     def writeable(self, allowed: bool) -> None:
-        layout = self._array._layout
+        layout = layout_of(self._array)
         if allowed and not layout.writeable and layout.may_repeat:
             raise ValueError("a view that shows an element twice cannot be made writeable; write into a copy")
-        self._array._layout = strided(layout.dtype, layout.shape, layout.strides, bool(allowed))
+        become(
+            self._array, with_layout(self._array, strided(layout.dtype, layout.shape, layout.strides, bool(allowed)))
+        )
 
     def __getitem__(self, key: str) -> bool:
         name = {"C": "c_contiguous", "F": "f_contiguous", "W": "writeable"}.get(key, key.lower())
@@ -83,14 +86,13 @@ def reinterpreted(x: CLArray, dtype: DTypeLike) -> CLArray:
     target = requested(dtype, x.device)
     if target == x.dtype:
         return x[...]
-    if x._storage.nodes:
-        raise TypeError("view: no gradient can flow through an array's bits; view stop_gradient(x) instead")
-    seen = x._layout.phantom().view(target)
-    offset, spare = divmod(x._offset * x.itemsize, target.itemsize)
+    require_no_gradient(x, "view: no gradient can flow through an array's bits; view stop_gradient(x) instead")
+    seen = layout_of(x).phantom().view(target)
+    offset, spare = divmod(offset_of(x) * x.itemsize, target.itemsize)
     if spare or any(step % target.itemsize for step, size in zip(seen.strides, seen.shape, strict=True) if size > 1):
         raise ValueError(f"view: these elements are not aligned as {target} must be; view a copy of them")
     strides = tuple(step // target.itemsize for step in seen.strides)
-    return view_of(x._storage, strided(target, seen.shape, strides, x._layout.writeable), offset)
+    return view_of(storage_of(x), strided(target, seen.shape, strides, layout_of(x).writeable), offset)
 
 
 def text_of(x: CLArray, *, is_repr: bool) -> str:
@@ -101,7 +103,7 @@ def text_of(x: CLArray, *, is_repr: bool) -> str:
     if is_cut:  # one more in the middle makes NumPy cut that axis too
         ends = [[*range(edge + 1), *range(size - edge, size)] if size > 2 * edge else slice(None) for size in x.shape]
         shown = x.oindex[tuple(ends)]
-    host = shown._to_host()
+    host = to_host(shown)
     with np.printoptions(threshold=0 if is_cut else options["threshold"]):
         if not is_repr:
             return str(host)

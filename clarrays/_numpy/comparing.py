@@ -7,11 +7,14 @@ from typing import Any
 import numpy as np
 
 from clarrays._core.array import CLArray
-from clarrays._core.dtypes import is_inexact
+from clarrays._core.dtypes import is_complex, is_inexact
 from clarrays._core.layout import overlap
-from clarrays._numpy.creation import array, asarray
-from clarrays._numpy.elementwise import imag, where
-from clarrays._numpy.operands import as_arrays, as_operands, deliver
+from clarrays._core.views import layout_of, offset_of, storage_of
+from clarrays._numpy.assignment import deliver
+from clarrays._numpy.conversion import array, asarray
+from clarrays._numpy.elementwise import imag
+from clarrays._numpy.operands import as_arrays, as_operands
+from clarrays._numpy.searching import where
 from clarrays._numpy.ufuncs.arithmetic import absolute, subtract
 from clarrays._numpy.ufuncs.logic import equal, isfinite, isnan
 
@@ -55,13 +58,13 @@ def shares_memory(a: Any, b: Any, /, max_work: Any = None) -> bool:
     return (
         isinstance(a, CLArray)
         and isinstance(b, CLArray)
-        and a._storage is b._storage
-        and overlap(a._layout, a._offset, b._layout, b._offset)
+        and storage_of(a) is storage_of(b)
+        and overlap(layout_of(a), offset_of(a), layout_of(b), offset_of(b))
     )
 
 
 def _is_infinity(name: str, x: Any, sign: int, out: Any) -> CLArray:
-    if (x := asarray(x)).dtype.kind == "c":
+    if is_complex((x := asarray(x)).dtype):
         raise TypeError(f"{name}: a complex infinity has no sign")
     return deliver(name, x == np.float16(sign * np.inf), out)
 
@@ -92,6 +95,6 @@ def nan_to_num(x: Any, copy: bool = True, nan: Any = 0.0, posinf: Any = None, ne
     if is_inexact(x.dtype):
         limits = np.finfo(x.dtype)
         high, low = limits.max if posinf is None else posinf, limits.min if neginf is None else neginf
-        for part in (x.real, x.imag) if x.dtype.kind == "c" else (x,):
+        for part in (x.real, x.imag) if is_complex(x.dtype) else (x,):
             part[...] = where(isnan(part), nan, where(isposinf(part), high, where(isneginf(part), low, part)))
     return x

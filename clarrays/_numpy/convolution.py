@@ -7,14 +7,14 @@ from collections.abc import Sequence
 from typing import Any
 
 from clarrays._core.array import CLArray
-from clarrays._core.dtypes import computed_as, is_inexact
+from clarrays._core.dtypes import computed_as, is_complex, is_inexact
 from clarrays._numpy.creation import empty
 from clarrays._numpy.data_types import result_type
-from clarrays._numpy.elementwise import where
 from clarrays._numpy.grids import sliding_window_view
 from clarrays._numpy.joining import concatenate
 from clarrays._numpy.operands import as_arrays
 from clarrays._numpy.padding import pad
+from clarrays._numpy.searching import where
 from clarrays._numpy.ufuncs.arithmetic import sign
 from clarrays._numpy.ufuncs.logic import isfinite, isnan
 from clarrays._transforms.autodiff.custom import custom_vjp
@@ -29,7 +29,7 @@ def convolve(a: Any, v: Any, mode: str = "full") -> CLArray:
 def correlate(a: Any, v: Any, mode: str = "valid") -> CLArray:
     """The sums of `a[n + k] * conj(v[n])` for each shift k, with the modes of `convolve`."""
     a, v = _vectors("correlate", as_arrays([a, v]), mode)
-    v = v.conj() if v.dtype.kind == "c" else v
+    v = v.conj() if is_complex(v.dtype) else v
     # Where "same" cannot be centred, NumPy leans the other way if `v` is the longer.
     return _convolved(a[::-1], v, mode)[::-1] if len(v) > len(a) else _convolved(a, v[::-1], mode)
 
@@ -86,7 +86,7 @@ def _padded_product(signal: CLArray, taps: CLArray, before: int, after: int) -> 
 
 def _border(signal: CLArray, taps: CLArray, count: int) -> CLArray:
     """The last `count` results for which the taps hang over the start of a signal of their own length."""
-    if signal.dtype.kind == "c":
+    if is_complex(signal.dtype):
         result = empty(count, signal.dtype, device=signal.device)
         result.real = _border(signal.real, taps.real, count) - _border(signal.imag, taps.imag, count)
         result.imag = _border(signal.real, taps.imag, count) + _border(signal.imag, taps.real, count)

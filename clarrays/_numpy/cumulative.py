@@ -11,12 +11,14 @@ from numpy.typing import DTypeLike
 
 from clarrays._core.array import CLArray
 from clarrays._core.bind import bind
-from clarrays._numpy.creation import asarray, ones_like, zeros_like
+from clarrays._core.dtypes import is_boolean, is_complex
+from clarrays._numpy.assignment import deliver
+from clarrays._numpy.conversion import asarray
+from clarrays._numpy.creation import ones_like, zeros_like
 from clarrays._numpy.joining import along, concatenate
 from clarrays._numpy.manipulation import broadcast_to, reshape
-from clarrays._numpy.operands import deliver
-from clarrays._numpy.reductions import PRODUCT, SUM, accumulator
-from clarrays._primitives.reduce.op import Reduction
+from clarrays._numpy.reductions import PRODUCT, accumulator
+from clarrays._primitives.reduce.op import SUM, Reduction
 from clarrays._primitives.scan.op import Scan
 
 
@@ -28,7 +30,7 @@ def _product_gradient(g: CLArray, x: CLArray, out: CLArray) -> CLArray:
     """The product before each element, times what a unit there adds up to later. It never divides."""
     before, following = ones_like(out), zeros_like(out)
     before[..., 1:], following[..., :-1] = out[..., :-1], x[..., 1:]
-    if out.dtype.kind == "c":
+    if is_complex(out.dtype):
         before, following = before.conj(), following.conj()
     return before * _recurrence(following[..., ::-1], g[..., ::-1])[..., ::-1]
 
@@ -130,5 +132,5 @@ def diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = 
     result = concatenate(parts, axis) if n and len(parts) > 1 else a
     for _ in range(min(n, result.shape[axis])):
         later, earlier = result[along(axis, slice(1, None))], result[along(axis, slice(-1))]
-        result = later != earlier if result.dtype.kind == "b" else later - earlier
+        result = later != earlier if is_boolean(result.dtype) else later - earlier
     return result

@@ -16,9 +16,11 @@ from numpy.typing import DTypeLike
 from clarrays._core.array import CLArray
 from clarrays._core.dtypes import requested
 from clarrays._core.layout import Shape
+from clarrays._core.views import arranged, layout_of, with_layout
+from clarrays._numpy.assignment import deliver
 from clarrays._numpy.data_types import result_type
 from clarrays._numpy.manipulation import reshape
-from clarrays._numpy.operands import as_arrays, deliver
+from clarrays._numpy.operands import as_arrays
 from clarrays._numpy.reductions import sum
 
 _LETTERS = ascii_uppercase + ascii_lowercase  # in the order of NumPy's integer labels
@@ -33,7 +35,7 @@ class _Term(NamedTuple):
     def arranged(self, labels: Sequence[str]) -> CLArray:
         """A view with these axes, of length one where the term has none."""
         axes = [self.labels.index(label) if label in self.labels else None for label in labels]
-        return self.array._view(self.array._layout.permuted(axes))
+        return arranged(self.array, axes)
 
     def summed_except(self, needed: Collection[str]) -> _Term:
         axes = tuple(axis for axis, label in enumerate(self.labels) if label not in needed)
@@ -132,11 +134,11 @@ def _term(array: CLArray, labels: str) -> _Term:
     """A view along the diagonal of any repeated label, without the axes of length one, which broadcast."""
     shape: dict[str, int] = {}
     strides: Counter[str] = Counter()
-    for label, size, stride in zip(labels, array.shape, array._layout.strides, strict=True):
+    for label, size, stride in zip(labels, array.shape, layout_of(array).strides, strict=True):
         if size != 1:
             shape[label] = size
             strides[label] += stride
-    return _Term(array._view(array._layout.viewed(shape.values(), strides.values())), "".join(shape))
+    return _Term(with_layout(array, layout_of(array).viewed(shape.values(), strides.values())), "".join(shape))
 
 
 @lru_cache(maxsize=256)

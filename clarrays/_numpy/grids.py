@@ -1,23 +1,26 @@
-"""Diagonals, grids of indices, windows, and ranges on a logarithmic scale."""
+"""Diagonals, triangles, grids of indices, and windows."""
 
 from __future__ import annotations
 
 from typing import Any
 
-import numpy as np
 from numpy.lib import stride_tricks
 from numpy.typing import DTypeLike
 
 from clarrays._core.array import CLArray
 from clarrays._core.host_reads import refuse_if
-from clarrays._core.layout import ShapeLike, as_order, as_shape, strided
-from clarrays._numpy.creation import arange, asarray, empty, linspace, meshgrid, tri, zeros
-from clarrays._numpy.indexing.functions import diagonal, nonzero
+from clarrays._core.layout import ShapeLike, as_order, as_shape
+from clarrays._core.views import layout_of, read_only_view, with_layout
+from clarrays._numpy.arguments import require_destination
+from clarrays._numpy.conversion import asarray
+from clarrays._numpy.creation import arange, empty, zeros
+from clarrays._numpy.indexing.functions import diagonal
 from clarrays._numpy.joining import stack
-from clarrays._numpy.manipulation import broadcast_arrays, expand_dims, reshape
-from clarrays._numpy.operands import require_destination
+from clarrays._numpy.manipulation import reshape
+from clarrays._numpy.ranges import meshgrid
+from clarrays._numpy.searching import nonzero, where
 from clarrays._numpy.tiling import tile
-from clarrays._numpy.ufuncs.arithmetic import power
+from clarrays._numpy.ufuncs.logic import less_equal
 from clarrays._runtime.selection import DeviceLike
 
 
@@ -38,7 +41,10 @@ def fill_diagonal(a: CLArray, val: Any) -> None:
     require_destination("fill_diagonal", a)
     if a.ndim < 2 or (a.ndim > 2 and len(set(a.shape)) > 1):
         raise ValueError(f"fill_diagonal: needs a matrix, or more axes of one length, not shape {a.shape}")
-    line, values = a._view(a._layout.viewed([min(a.shape)], [sum(a._layout.strides)])), asarray(val, device=a.device)
+    line, values = (
+        with_layout(a, layout_of(a).viewed([min(a.shape)], [sum(layout_of(a).strides)])),
+        asarray(val, device=a.device),
+    )
     if values.size:
         line[...] = tile(reshape(values, -1), -(-line.size // values.size))[: line.size]
 
@@ -73,23 +79,6 @@ def unravel_index(indices: Any, shape: ShapeLike, order: str = "C") -> tuple[CLA
     return tuple(coordinates[::step])
 
 
-def logspace(
-    start: Any,
-    stop: Any,
-    num: int = 50,
-    endpoint: bool = True,
-    base: Any = 10.0,
-    dtype: DTypeLike | None = None,
-    axis: int = 0,
-) -> CLArray:
-    """`base` to the power of evenly spaced exponents."""
-    if np.ndim(base):
-        start, stop, base = broadcast_arrays(start, stop, base)
-        base = expand_dims(base, axis)
-    values = power(base, linspace(start, stop, num, endpoint, axis=axis))
-    return values if dtype is None else values.astype(dtype, copy=False)
-
-
 def sliding_window_view(
     x: Any, window_shape: ShapeLike, axis: ShapeLike | None = None, *, writeable: bool = False
 ) -> CLArray:
@@ -97,5 +86,38 @@ def sliding_window_view(
     x = asarray(x)
     if writeable:
         raise ValueError("sliding_window_view: windows that overlap cannot be written to in parallel; write into x")
-    windows = stride_tricks.sliding_window_view(x._layout.phantom(), window_shape, axis)  # type: ignore[arg-type]
-    return x._view(strided(x.dtype, windows.shape, tuple(step // x.itemsize for step in windows.strides), False))
+    windows = stride_tricks.sliding_window_view(layout_of(x).phantom(), window_shape, axis)  # type: ignore[arg-type]
+    return read_only_view(x, windows.shape, (step // x.itemsize for step in windows.strides))
+
+
+def tri(
+    N: int,
+    M: int | None = None,
+    k: int = 0,
+    dtype: DTypeLike | None = None,
+    *,
+    device: DeviceLike | None = None,
+) -> CLArray:
+    """An N × M matrix with ones on and below its `k`-th diagonal."""
+    matrix = empty((N, N if M is None else M), dtype, device=device)
+    rows, columns = (arange(size, device=matrix.device) for size in matrix.shape)
+    return less_equal(columns, rows[:, None] + k, out=matrix)
+
+
+def _triangle(x: Any, k: int) -> tuple[CLArray, CLArray, Any]:
+    matrices = asarray(x)
+    if not matrices.ndim:
+        raise TypeError("a 0-dimensional array has no triangle; reshape it to a matrix")
+    lower = tri(matrices.shape[-2:][0], matrices.shape[-1], k, bool, device=matrices.device)
+    return lower, matrices, matrices.dtype.type(0)
+
+
+def tril(m: Any, k: int = 0) -> CLArray:
+    """`m` with zeros above the `k`-th diagonal of its last two axes."""
+    return where(*_triangle(m, k))
+
+
+def triu(m: Any, k: int = 0) -> CLArray:
+    """`m` with zeros below the `k`-th diagonal of its last two axes."""
+    lower, matrices, zero = _triangle(m, k - 1)
+    return where(lower, zero, matrices)

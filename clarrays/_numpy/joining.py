@@ -14,10 +14,14 @@ from numpy.typing import DTypeLike
 from clarrays._core.array import CLArray, allocate
 from clarrays._core.dtypes import requested
 from clarrays._core.layout import ShapeLike, as_integers, contiguous, memory_order
-from clarrays._numpy.creation import asarray, empty_like
-from clarrays._numpy.data_types import as_assigned, copy_into, result_type
+from clarrays._core.views import layout_of
+from clarrays._numpy.arguments import as_axes, as_output, on_host
+from clarrays._numpy.assignment import as_assigned, copy_into, deliver
+from clarrays._numpy.conversion import asarray
+from clarrays._numpy.creation import empty_like
+from clarrays._numpy.data_types import result_type
 from clarrays._numpy.manipulation import expand_dims, reshape
-from clarrays._numpy.operands import as_arrays, as_axes, as_output, deliver, on_host
+from clarrays._numpy.operands import as_arrays
 
 
 def along(axis: int, chosen: slice) -> tuple[slice, ...]:
@@ -52,7 +56,7 @@ def concatenate(
     dtype = out.dtype if out is not None else result_type(*parts) if dtype is None else dtype
     # Not straight into `out`, which may overlap a part and must stay whole if one is refused.
     shape = (*before, edges[-1], *after)
-    order = memory_order(shape, list({part._layout.strides_within(part.shape) for part in parts}))
+    order = memory_order(shape, list({layout_of(part).strides_within(part.shape) for part in parts}))
     joined = allocate(first.device, contiguous(requested(dtype, first.device), shape, order))
     for part, (start, end) in zip(parts, pairwise(edges), strict=True):
         copy_into(

@@ -8,10 +8,11 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from clarrays._core import layout as layouts
 from clarrays._core.array import CLArray
-from clarrays._core.layout import Shape, ShapeLike, as_integers, as_order, as_shape, reshaped, strided
-from clarrays._numpy.creation import asarray
-from clarrays._numpy.data_types import axis_order
-from clarrays._numpy.operands import as_arrays, as_axes
+from clarrays._core.layout import Shape, ShapeLike, as_integers, as_order, as_shape, reshaped
+from clarrays._core.views import arranged, broadcast_view, layout_of, with_axes_moved, with_layout
+from clarrays._numpy.arguments import as_axes
+from clarrays._numpy.conversion import asarray, axis_order
+from clarrays._numpy.operands import as_arrays
 
 
 def reshape(x: Any, shape: ShapeLike, order: str = "C", *, copy: bool | None = None) -> CLArray:
@@ -21,9 +22,9 @@ def reshape(x: Any, shape: ShapeLike, order: str = "C", *, copy: bool | None = N
         order = as_order(order, "C", "CFA")
         if order == "F" or axis_order(x, order) != axis_order(x, "C"):
             return transpose(reshape(transpose(x), sizes[::-1], copy=copy))
-    sizes, view = reshaped(x._layout, sizes)
+    sizes, view = reshaped(layout_of(x), sizes)
     if view and not copy:
-        return x._view(view)
+        return with_layout(x, view)
     if copy is False:
         raise ValueError(f"reshape: strides {x.strides} cannot be viewed with shape {sizes}; drop copy=False")
     return reshape(x.copy(), sizes)
@@ -33,7 +34,7 @@ def ravel(a: Any, order: str = "C") -> CLArray:
     """`a` as a contiguous vector, copied only if it has to be."""
     a = asarray(a)
     a = transpose(a, axis_order(a, as_order(order, "C")))
-    return reshape(a if a._layout.is_c_contiguous else a.copy(), -1)
+    return reshape(a if layout_of(a).is_c_contiguous else a.copy(), -1)
 
 
 def transpose(a: Any, axes: ShapeLike | None = None) -> CLArray:
@@ -42,7 +43,7 @@ def transpose(a: Any, axes: ShapeLike | None = None) -> CLArray:
     order = range(a.ndim)[::-1] if axes is None else as_axes(axes, a.ndim)
     if len(order) != a.ndim:
         raise ValueError(f"transpose: axes {axes} do not match an array of {a.ndim} axes")
-    return a._view(a._layout.permuted(order))
+    return arranged(a, order)
 
 
 def swapaxes(a: Any, axis1: int, axis2: int) -> CLArray:
@@ -51,7 +52,7 @@ def swapaxes(a: Any, axis1: int, axis2: int) -> CLArray:
     first, second = normalize_axis_index(axis1, a.ndim), normalize_axis_index(axis2, a.ndim)
     order = list(range(a.ndim))
     order[first], order[second] = second, first
-    return a._view(a._layout.permuted(order))
+    return arranged(a, order)
 
 
 def matrix_transpose(x: Any) -> CLArray:
@@ -68,10 +69,7 @@ def moveaxis(a: Any, source: ShapeLike, destination: ShapeLike) -> CLArray:
     moved, places = as_axes(source, a.ndim), as_axes(destination, a.ndim)
     if len(moved) != len(places):
         raise ValueError(f"moveaxis: {len(moved)} source axes cannot go to {len(places)} destinations")
-    order = [axis for axis in range(a.ndim) if axis not in moved]
-    for place, axis in sorted(zip(places, moved, strict=True)):
-        order.insert(place, axis)
-    return a._view(a._layout.permuted(order))
+    return with_axes_moved(a, moved, places)
 
 
 def expand_dims(a: Any, axis: ShapeLike = 0) -> CLArray:
@@ -88,7 +86,7 @@ def squeeze(a: Any, axis: ShapeLike | None = None) -> CLArray:
     named = as_axes(axis, a.ndim)
     if axis is not None and any(a.shape[place] != 1 for place in named):
         raise ValueError(f"squeeze: axis {axis} of shape {a.shape} does not have length one")
-    return a._view(a._layout.permuted([i for i, size in enumerate(a.shape) if size != 1 or i not in named]))
+    return arranged(a, [i for i, size in enumerate(a.shape) if size != 1 or i not in named])
 
 
 def broadcast_shapes(*shapes: ShapeLike) -> Shape:
@@ -100,7 +98,7 @@ def broadcast_to(array: Any, shape: ShapeLike) -> CLArray:
     """A read-only view of `array` with the given shape."""
     array, sizes = asarray(array), as_shape(shape)
     layouts.contiguous(array.dtype, sizes)  # refuses a size that overflows
-    return array._view(strided(array.dtype, sizes, array._layout.strides_within(sizes), False))
+    return broadcast_view(array, sizes)
 
 
 def broadcast_arrays(*arrays: Any) -> tuple[CLArray, ...]:

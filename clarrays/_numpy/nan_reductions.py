@@ -10,11 +10,12 @@ from clarrays._core.array import CLArray
 from clarrays._core.dtypes import is_inexact
 from clarrays._core.host_reads import refuse_if
 from clarrays._core.layout import ShapeLike
-from clarrays._numpy.creation import asarray
+from clarrays._numpy.assignment import deliver
+from clarrays._numpy.conversion import asarray
 from clarrays._numpy.cumulative import cumprod, cumsum
-from clarrays._numpy.elementwise import where as select
-from clarrays._numpy.operands import as_mask, deliver
+from clarrays._numpy.operands import as_mask
 from clarrays._numpy.reductions import argmax, argmin, max, min, prod, sum
+from clarrays._numpy.searching import where as select
 from clarrays._numpy.statistics import mean, var
 from clarrays._numpy.ufuncs.logic import isnan
 from clarrays._numpy.ufuncs.slopes import root_of_squares

@@ -9,9 +9,11 @@ from numpy.typing import DTypeLike
 
 from clarrays._core.array import CLArray
 from clarrays._core.dtypes import requested_or_default
-from clarrays._core.layout import ShapeLike, as_shape, strided
-from clarrays._numpy.creation import asarray, empty
-from clarrays._numpy.operands import device_of, taken_in
+from clarrays._core.layout import ShapeLike, as_shape
+from clarrays._core.views import layout_of, with_layout
+from clarrays._numpy.arguments import device_of, taken_in
+from clarrays._numpy.conversion import asarray
+from clarrays._numpy.creation import empty
 from clarrays._runtime.selection import DeviceLike, find_device
 
 
@@ -32,14 +34,14 @@ def _construct(
     if target is not buffer.device:
         raise ValueError(f"ndarray: the buffer is on {buffer.device}, not {target}; move it with to_device")
     # NumPy checks that the buffer is contiguous and holds these elements.
-    steps = np.ndarray(sizes, dtype, buffer._layout.phantom(), offset, strides, order).strides
+    steps = np.ndarray(sizes, dtype, layout_of(buffer).phantom(), offset, strides, order).strides
     if 0 in sizes:
         return empty(sizes, dtype, device=target)
     if any(step % dtype.itemsize for step in steps):
         raise ValueError(f"ndarray: strides {steps} must be multiples of {dtype.itemsize}, the size of {dtype}")
     first = buffer.reshape(-1, order="A").view(np.uint8)[offset : offset + dtype.itemsize].view(dtype)
-    layout = first._layout.viewed(sizes, [step // dtype.itemsize for step in steps])
-    return first._view(strided(dtype, sizes, layout.strides, False) if layout.may_repeat else layout)
+    layout = layout_of(first).viewed(sizes, [step // dtype.itemsize for step in steps])
+    return with_layout(first, layout.without_double_writes())
 
 
 class _StandsForCLArray(type):

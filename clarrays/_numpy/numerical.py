@@ -10,21 +10,25 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from clarrays._core.array import CLArray
-from clarrays._core.dtypes import INT64, inferred, is_inexact
+from clarrays._core.dtypes import INT64, inferred, is_boolean, is_inexact
 from clarrays._core.host_reads import refuse_if
 from clarrays._core.layout import ShapeLike
-from clarrays._numpy.creation import asarray, linspace, zeros
+from clarrays._numpy.arguments import as_axes
+from clarrays._numpy.conversion import asarray
+from clarrays._numpy.creation import zeros
 from clarrays._numpy.cumulative import diff
 from clarrays._numpy.data_types import result_type
-from clarrays._numpy.elementwise import clip, where
-from clarrays._numpy.indexing.assignment import accumulate
+from clarrays._numpy.elementwise import clip
 from clarrays._numpy.joining import along, concatenate
 from clarrays._numpy.manipulation import moveaxis, reshape
-from clarrays._numpy.operands import as_arrays, as_axes
-from clarrays._numpy.reductions import SUM
+from clarrays._numpy.operands import as_arrays
+from clarrays._numpy.ranges import linspace
+from clarrays._numpy.searching import where
 from clarrays._numpy.sorting import argsort, searchsorted
 from clarrays._numpy.ufuncs.logic import isfinite, isnan
 from clarrays._numpy.ufuncs.slopes import divide_or_zero
+from clarrays._primitives.indexing.op import accumulate
+from clarrays._primitives.reduce.op import SUM
 
 
 def histogram_bin_edges(a: Any, bins: Any = 10, range: Any = None, weights: Any = None) -> CLArray:
@@ -59,7 +63,7 @@ def histogram(
     a, *weighted = as_arrays([a] if weights is None else [a, weights])
     if any(x.shape != a.shape for x in weighted):
         raise ValueError(f"histogram: weights of shape {weighted[0].shape} do not match shape {a.shape}")
-    a = reshape(a.astype("uint8") if a.dtype.kind == "b" else a, -1)
+    a = reshape(a.astype("uint8") if is_boolean(a.dtype) else a, -1)
     edges = histogram_bin_edges(a, bins, range)
     # One more bin at either end takes what lies outside.
     padded = zeros(edges.size + 1, weighted[0].dtype if weighted else INT64, device=a.device)

@@ -7,14 +7,18 @@ from typing import Any
 import numpy as np
 
 from clarrays._core.array import CLArray
-from clarrays._numpy.creation import arange, asarray, empty_like, linspace
-from clarrays._numpy.elementwise import round, where
+from clarrays._core.dtypes import is_integer
+from clarrays._numpy.conversion import asarray
+from clarrays._numpy.creation import arange, empty_like
+from clarrays._numpy.elementwise import round
 from clarrays._numpy.joining import along
 from clarrays._numpy.manipulation import broadcast_to, moveaxis
 from clarrays._numpy.operands import on_its_side
 from clarrays._numpy.quantiles import median
+from clarrays._numpy.ranges import linspace
 from clarrays._numpy.reductions import max as amax
 from clarrays._numpy.reductions import min as amin
+from clarrays._numpy.searching import where
 from clarrays._numpy.statistics import mean
 
 # Each mode's option, and that option's default.
@@ -74,7 +78,7 @@ def _widths(given: Any, ndim: int) -> list[list[int]]:
             chosen[axis] = width
         given = chosen
     widths = np.asarray(given)
-    if widths.dtype.kind not in "iu":
+    if not is_integer(widths.dtype):
         raise TypeError(f"pad: widths must be integers, not {given!r}")
     if (widths < 0).any():
         raise ValueError(f"pad: widths must not be negative, as in {given!r}")
@@ -98,7 +102,7 @@ def _border(mode: str, core: CLArray, positions: range, setting: Any) -> Any:
             raise ValueError(f"pad: stat_length must not be negative, but is {setting}")
         sample = core if setting is None else (core if is_before else core[::-1])[:setting]
         statistic = _STATISTICS[mode](sample, 0)
-        return round(statistic) if core.dtype.kind in "iu" else statistic
+        return round(statistic) if is_integer(core.dtype) else statistic
     size = len(core)
     period = {"wrap": size, "symmetric": 2 * size, "reflect": max(2 * size - 2, 1)}[mode]
     laps, place = divmod(arange(positions.start, positions.stop, device=core.device), period)

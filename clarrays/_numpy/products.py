@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -12,20 +13,26 @@ from numpy.typing import DTypeLike
 from clarrays._codegen.scalar import like
 from clarrays._core.array import CLArray
 from clarrays._core.bind import bind
-from clarrays._core.dtypes import DType, inferred, requested
+from clarrays._core.dtypes import DType, inferred, is_complex, requested
 from clarrays._core.layout import Layout, Shape, as_integers, broadcast_shapes
-from clarrays._numpy.creation import asarray, zeros
+from clarrays._core.views import alignment, layout_of, storage_of, with_layout
+from clarrays._numpy.arguments import as_axes, as_output
+from clarrays._numpy.assignment import deliver
+from clarrays._numpy.conversion import asarray
+from clarrays._numpy.creation import zeros
 from clarrays._numpy.indexing.functions import diagonal
 from clarrays._numpy.manipulation import moveaxis, reshape
-from clarrays._numpy.operands import as_arrays, as_axes, as_output, deliver
+from clarrays._numpy.operands import as_arrays
 from clarrays._numpy.reductions import sum
 from clarrays._numpy.ufuncs.arithmetic import multiply
 from clarrays._primitives.matmul.op import Matmul
 from clarrays._runtime.device import Device
 from clarrays._runtime.settings import is_deterministic
-from clarrays._sparse import products as sparse
 
 _DTYPES = like(np.matmul)
+
+# `matmul` for other kinds of matrix, by the test that tells such an operand. `_sparse` enters its own.
+other_products: dict[Callable[[Any], bool], Callable[..., CLArray]] = {}
 
 
 class _Call(NamedTuple):
@@ -40,7 +47,14 @@ class _Call(NamedTuple):
 
 @lru_cache(maxsize=1024)
 def _checked(
-    device: Device, a: Layout, b: Layout, out: Layout | None, dtype: DType | None, casting: str, ordered: bool
+    device: Device,
+    a: Layout,
+    b: Layout,
+    out: Layout | None,
+    dtype: DType | None,
+    casting: str,
+    ordered: bool,
+    alignments: tuple[int, int],
 ) -> _Call:
     found = inferred(_DTYPES([a.dtype, b.dtype], out.dtype if out else None, dtype, casting)[-1], device)
     if not a.shape or not b.shape or a.shape[-1] != b.shape[-2:][0]:
@@ -48,8 +62,9 @@ def _checked(
     rows, columns = a.shape[-2:-1], b.shape[1:][-1:]
     stack, core = broadcast_shapes("matmul", [a.shape[:-2], b.shape[:-2]]), rows + columns
     a, b = a if rows else a.permuted([None, 0]), b if columns else b.permuted([0, None])
+    op = Matmul(found, ordered, None, alignments)
     if out is None:
-        return _Call(Matmul(found, ordered), a, b, None, stack + core)
+        return _Call(op, a, b, None, stack + core)
 
     # As in NumPy, the operands broadcast to the stack of `out`, which may lack leading axes of length one.
     depth = len(out.shape) - len(core)
@@ -60,7 +75,7 @@ def _checked(
         size not in (1, full) for size, full in zip(stack[::-1], matrices.shape[-3::-1], strict=False)
     ):
         raise ValueError(f"matmul: the result has shape {stack + core}, but the output has shape {out.shape}")
-    return _Call(Matmul(found, ordered), a, b, matrices, out.shape)
+    return _Call(op, a, b, matrices, out.shape)
 
 
 def matmul(
@@ -71,19 +86,27 @@ def matmul(
     The kernel writes straight into `out`, whatever its strides and dtype, and `out` itself is returned.
     """
     if type(a) is not CLArray or type(b) is not CLArray:
-        if sparse.is_sparse(a) or sparse.is_sparse(b):
-            return sparse.matmul(a, b, out, casting=casting, dtype=dtype)
+        for takes, product in other_products.items():
+            if takes(a) or takes(b):
+                return product(a, b, out, casting=casting, dtype=dtype)
         a, b = as_arrays([a, b])
-    out, device = as_output("matmul", out), a._storage.device
+    out, device = as_output("matmul", out), storage_of(a).device
     asked = None if dtype is None else requested(dtype, device)
     call = _checked(
-        device, a._layout, b._layout, None if out is None else out._layout, asked, casting, is_deterministic()
+        device,
+        layout_of(a),
+        layout_of(b),
+        None if out is None else layout_of(out),
+        asked,
+        casting,
+        is_deterministic(),
+        (alignment(a), alignment(b)),
     )
     if not call.a.shape[-1]:
         return deliver("matmul", zeros(call.shape, call.op.dtype, device=device), out)
-    matrices = a._view(call.a), b._view(call.b)
+    matrices = with_layout(a, call.a), with_layout(b, call.b)
     if out is not None and call.out:
-        bind(call.op, matrices, out._view(call.out))
+        bind(call.op, matrices, with_layout(out, call.out))
         return out
     result = bind(call.op, matrices)
     return result if result.shape == call.shape else reshape(result, call.shape)
@@ -96,7 +119,7 @@ def vecdot(
     (a, b), out = as_arrays([a, b]), as_output("vecdot", out)
     if not a.ndim or not b.ndim:
         raise ValueError(f"vecdot: needs vectors, not shapes {a.shape} and {b.shape}")
-    rows = moveaxis(a.conj() if a.dtype.kind == "c" else a, axis, -1)[..., None, :]
+    rows = moveaxis(a.conj() if is_complex(a.dtype) else a, axis, -1)[..., None, :]
     target = None if out is None else out[..., None, None]
     result = matmul(rows, moveaxis(b, axis, -1)[..., None], target, casting=casting, dtype=dtype)
     return result[..., 0, 0] if out is None else out

@@ -8,15 +8,17 @@ from typing import Any
 import numpy as np
 
 from clarrays._core.array import CLArray
-from clarrays._core.dtypes import INT64, computed_as, inferred, is_inexact
+from clarrays._core.dtypes import INT64, computed_as, inferred, is_complex, is_inexact, is_integer
 from clarrays._core.host_reads import refuse_if
 from clarrays._core.layout import ShapeLike
-from clarrays._core.traced_number import value_of
-from clarrays._numpy.creation import asarray, full
-from clarrays._numpy.elementwise import where
+from clarrays._numpy.arguments import as_axes
+from clarrays._numpy.assignment import deliver
+from clarrays._numpy.conversion import asarray
+from clarrays._numpy.creation import full
 from clarrays._numpy.indexing.functions import along_lines
 from clarrays._numpy.manipulation import expand_dims, moveaxis
-from clarrays._numpy.operands import as_axes, deliver, on_its_side
+from clarrays._numpy.operands import on_its_side
+from clarrays._numpy.searching import where
 from clarrays._numpy.sorting import sort
 from clarrays._numpy.ufuncs.logic import isnan
 
@@ -67,12 +69,12 @@ def _quantile(
     skips_nan: bool = False,
     is_median: bool = False,
 ) -> CLArray:
-    a, is_weak, q = asarray(a), type(value_of(q)) in (int, float), on_its_side(q)
-    if a.dtype.kind == "c" and not is_median:
+    a, is_weak, q = asarray(a), q.__class__ in (int, float), on_its_side(q)
+    if is_complex(a.dtype) and not is_median:
         raise TypeError("quantile: the values must be real")
     refuse_if(~((q >= 0) & (q <= 1)).all(), "quantiles must be in the range [0, 1], and percentiles in [0, 100]")
     axes, dtype = as_axes(axis, a.ndim), a.dtype
-    if method == "linear" and q.dtype.kind in "iu":  # the ends alone
+    if method == "linear" and is_integer(q.dtype):  # the ends alone
         method = "lower"
     if method not in _OF_ELEMENTS:
         dtype = inferred(
@@ -109,7 +111,7 @@ def _quantile(
 
 
 def _fraction(percent: Any) -> Any:
-    return percent / 100 if type(value_of(percent)) in (int, float) else on_its_side(percent) / 100
+    return percent / 100 if percent.__class__ in (int, float) else on_its_side(percent) / 100
 
 
 def quantile(

@@ -12,15 +12,18 @@ from numpy.typing import DTypeLike
 from clarrays._codegen.scalar import ScalarOp, promoted
 from clarrays._core.array import CLArray
 from clarrays._core.bind import bind
-from clarrays._core.dtypes import BOOL, INT64, UINT64, DType, is_inexact, requested_or_default
+from clarrays._core.dtypes import BOOL, INT64, UINT64, DType, is_complex, is_inexact, kind_of, requested_or_default
 from clarrays._core.layout import Shape, ShapeLike
-from clarrays._numpy.creation import asarray, empty, empty_like, ones_like
-from clarrays._numpy.elementwise import where as select
+from clarrays._numpy.arguments import as_axes
+from clarrays._numpy.assignment import deliver
+from clarrays._numpy.conversion import asarray
+from clarrays._numpy.creation import empty, empty_like, ones_like
 from clarrays._numpy.manipulation import broadcast_to, moveaxis
-from clarrays._numpy.operands import as_axes, as_mask, deliver
+from clarrays._numpy.operands import as_mask
+from clarrays._numpy.searching import where as select
 from clarrays._numpy.ufuncs import arithmetic, logic
 from clarrays._numpy.ufuncs.ufunc import Ufunc
-from clarrays._primitives.reduce.op import Reduction, reduce_op
+from clarrays._primitives.reduce.op import SUM, Reduction, reduce_op
 
 
 def lowest(dtype: DType) -> Any:
@@ -29,7 +32,7 @@ def lowest(dtype: DType) -> Any:
 
 def highest(dtype: DType) -> Any:
     if is_inexact(dtype):
-        return complex(math.inf, math.inf) if dtype.kind == "c" else math.inf
+        return complex(math.inf, math.inf) if is_complex(dtype) else math.inf
     return True if dtype == BOOL else np.iinfo(dtype).max
 
 
@@ -43,7 +46,7 @@ def _product_gradient(g: CLArray, x: CLArray, out: CLArray, axes: Shape) -> CLAr
     moved = moveaxis(x, axes, last)
     rows = moved.reshape(*moved.shape[: x.ndim - len(axes)], math.prod(x.shape[axis] for axis in axes))
     others = moveaxis(_products_of_others(rows).reshape(moved.shape), last, axes)
-    return g * (others.conj() if x.dtype.kind == "c" else others)
+    return g * (others.conj() if is_complex(x.dtype) else others)
 
 
 def _products_of_others(x: CLArray) -> CLArray:
@@ -71,7 +74,6 @@ def _beats(name: str, low: str, high: str) -> ScalarOp:
     return ScalarOp(name, promoted, code)
 
 
-SUM = Reduction("sum", arithmetic.add._scalar, lambda _: 0, lambda g, x, out, axes: g, reads_values=False)
 PRODUCT = Reduction("prod", arithmetic.multiply._scalar, lambda _: 1, _product_gradient)
 MAX = Reduction("max", logic.maximum._scalar, lowest, _extreme_gradient)
 MIN = Reduction("min", logic.minimum._scalar, highest, _extreme_gradient)
@@ -107,7 +109,7 @@ def accumulator(x: CLArray, dtype: DTypeLike | None, out: Any = None) -> DType:
     """The dtype that sums and products are taken in."""
     if dtype is None and isinstance(out, CLArray):
         return np.result_type(accumulator(x, None), out.dtype) if is_inexact(out.dtype) else accumulator(x, None)
-    return requested_or_default(dtype, {"b": INT64, "i": INT64, "u": UINT64}.get(x.dtype.kind, x.dtype), x.device)
+    return requested_or_default(dtype, {"b": INT64, "i": INT64, "u": UINT64}.get(kind_of(x.dtype), x.dtype), x.device)
 
 
 def sum(

@@ -6,14 +6,15 @@ import math
 from typing import Any, NamedTuple
 
 from clarrays._core.array import CLArray
-from clarrays._core.dtypes import BOOL, INT64
-from clarrays._numpy.creation import asarray, empty, full, ones
+from clarrays._core.dtypes import BOOL, INT64, is_inexact, kind_of
+from clarrays._numpy.conversion import asarray
+from clarrays._numpy.creation import empty, full, ones
 from clarrays._numpy.cumulative import diff
-from clarrays._numpy.elementwise import where
-from clarrays._numpy.indexing.functions import flatnonzero, take
+from clarrays._numpy.indexing.functions import take
 from clarrays._numpy.joining import concatenate
 from clarrays._numpy.manipulation import moveaxis, reshape
 from clarrays._numpy.operands import as_arrays
+from clarrays._numpy.searching import flatnonzero, where
 from clarrays._numpy.sorting import argsort, lexsort, searchsorted, sort
 from clarrays._numpy.ufuncs.logic import isnan
 
@@ -61,7 +62,7 @@ def unique(
         needs_order = return_index or return_inverse
         ordered = items[order := argsort(items)] if needs_order else sort(items)
         differs = ordered[1:] != ordered[:-1]
-        if equal_nan and ar.dtype.kind in "fc":
+        if equal_nan and is_inexact(ar.dtype):
             differs &= ~isnan(ordered[:-1])
     is_first = concatenate([ones(min(count, 1), BOOL, device=ar.device), differs])
     firsts = flatnonzero(is_first)
@@ -105,7 +106,7 @@ def isin(
     values, table = as_arrays([element, test_elements])
     if not table.size:
         return full(values.shape, bool(invert), device=values.device)
-    if {values.dtype.kind, table.dtype.kind} == {"i", "u"}:  # their common dtype may be a float, which rounds
+    if {kind_of(values.dtype), kind_of(table.dtype)} == {"i", "u"}:  # their common dtype may be a float, which rounds
         cast = reshape(table, -1).astype(values.dtype)
         fits = cast == reshape(table, -1)
         ordered = sort(where(fits, cast, cast[fits.argmax()]))

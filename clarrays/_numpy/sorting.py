@@ -10,9 +10,9 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from clarrays._core.array import CLArray
 from clarrays._core.bind import bind
-from clarrays._core.dtypes import INT64
-from clarrays._core.trace import active_trace
-from clarrays._numpy.creation import asarray, empty, zeros
+from clarrays._core.dtypes import INT64, is_complex, is_integer
+from clarrays._numpy.conversion import asarray
+from clarrays._numpy.creation import empty, zeros
 from clarrays._numpy.data_types import result_type
 from clarrays._numpy.indexing.functions import along_lines, take
 from clarrays._numpy.joining import concatenate
@@ -40,7 +40,7 @@ def _lines(name: str, a: Any, axis: int | None, kind: str | None, order: Any) ->
 def _order(lines: CLArray, descending: bool = False) -> CLArray:
     if not lines.size:
         return empty(lines.shape, INT64, device=lines.device)
-    if lines.dtype.kind != "c":
+    if not is_complex(lines.dtype):
         return bind(Sort(True, descending), (_in_c_order(lines),))
     signed = -lines if descending else lines
     return lexsort([signed.imag, signed.real, 2 * isnan(lines.real).astype("uint8") + isnan(lines.imag)])
@@ -57,10 +57,13 @@ def sort(
 ) -> CLArray:
     """A copy of `a`, sorted along `axis` or flattened. Equal elements keep their order, whatever `kind` asks for."""
     lines, axis = _lines("sort", a, axis, kind, order)
-    is_followed = (lines._on(trace) if (trace := active_trace()) else lines)._storage.nodes
-    if lines.dtype.kind == "c" or is_followed or not lines.size:
-        return moveaxis(along_lines(lines, _order(lines, descending)), -1, axis)
-    return moveaxis(bind(Sort(False, bool(descending)), (_in_c_order(lines),)), -1, axis)
+    if is_complex(lines.dtype) or not lines.size:
+        return moveaxis(_by_order(lines, descending), -1, axis)
+    return moveaxis(bind(Sort(False, bool(descending), _by_order), (_in_c_order(lines),)), -1, axis)
+
+
+def _by_order(lines: CLArray, descending: bool) -> CLArray:
+    return along_lines(lines, _order(lines, descending))
 
 
 def argsort(
@@ -91,7 +94,7 @@ def lexsort(keys: Sequence[Any] | CLArray, axis: int = -1) -> CLArray:
 
 def _check_kth(name: str, a: CLArray, kth: Any, axis: int | None) -> None:
     size, kth = a.size if axis is None else a.shape[normalize_axis_index(axis, a.ndim)], on_its_side(kth)
-    if kth.dtype.kind not in "iu":
+    if not is_integer(kth.dtype):
         raise TypeError(f"{name}: kth must be integers, not {kth.dtype}")
     if a.size and ((kth < -size) | (kth >= size)).any():
         raise ValueError(f"{name}: kth {kth} is out of bounds for an axis of length {size}")
@@ -120,7 +123,7 @@ def searchsorted(a: Any, v: Any, side: str = "left", sorter: Any = None) -> CLAr
     table, values = (x.astype(dtype, copy=False) for x in (table if sorter is None else take(table, sorter), values))
     if not table.size or not values.size:
         return zeros(values.shape, INT64, device=table.device)
-    if dtype.kind != "c":
+    if not is_complex(dtype):
         return bind(Search(side == "right"), (table, _in_c_order(values)))
     # Sorted together, ties fall on the side that each came from.
     flat, start = reshape(values, -1), 0 if side == "left" else table.size

@@ -9,11 +9,13 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from clarrays._core.array import CLArray
 from clarrays._core.dtypes import BOOL
-from clarrays._numpy.creation import asarray, ones
+from clarrays._numpy.arguments import as_axes
+from clarrays._numpy.conversion import asarray
+from clarrays._numpy.creation import ones
 from clarrays._numpy.indexing.functions import compress
 from clarrays._numpy.joining import concatenate, flip, split
 from clarrays._numpy.manipulation import moveaxis, reshape, swapaxes
-from clarrays._numpy.operands import as_arrays, as_axes
+from clarrays._numpy.operands import as_arrays
 
 # The subscripts that add axes, by the rank to reach and then by the array's own.
 _WIDENED: dict[int, list[Any]] = {

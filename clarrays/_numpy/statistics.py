@@ -9,15 +9,18 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from clarrays._core.array import CLArray
-from clarrays._core.dtypes import DType, computed_as, is_inexact, real_part, requested_or_default
+from clarrays._core.dtypes import DType, computed_as, is_complex, is_inexact, real_part, requested_or_default
 from clarrays._core.host_reads import refuse_if
 from clarrays._core.layout import ShapeLike
-from clarrays._numpy.creation import asarray, empty_like, full_like
+from clarrays._core.views import arranged
+from clarrays._numpy.arguments import as_axes
+from clarrays._numpy.assignment import deliver
+from clarrays._numpy.conversion import asarray
+from clarrays._numpy.creation import empty_like, full_like
 from clarrays._numpy.data_types import result_type
-from clarrays._numpy.indexing.selection import arranged
 from clarrays._numpy.joining import concatenate
 from clarrays._numpy.manipulation import broadcast_to
-from clarrays._numpy.operands import as_arrays, as_axes, as_mask, deliver
+from clarrays._numpy.operands import as_arrays, as_mask
 from clarrays._numpy.reductions import reduced_count, sum
 from clarrays._numpy.ufuncs.arithmetic import divide, square, subtract
 from clarrays._numpy.ufuncs.logic import maximum
@@ -67,8 +70,8 @@ def _variance(
     else:
         mean = broadcast_to(asarray(mean, computed_as(result_type(x, found)), device=x.device), x.shape)
     deviation = subtract(x, mean, where=where)
-    is_complex = deviation.dtype.kind == "c"
-    squares = square(deviation.real) + square(deviation.imag) if is_complex else square(deviation, out=deviation)
+    has_parts = is_complex(deviation.dtype)
+    squares = square(deviation.real) + square(deviation.imag) if has_parts else square(deviation, out=deviation)
     due = real_part(found) if dtype is None else found
     return _average(squares, axis, computed_as(due), keepdims, where, lost), due
 
@@ -167,4 +170,4 @@ def corrcoef(x: Any, y: Any = None, rowvar: bool = True, *, dtype: DTypeLike | N
         return c / c
     deviations = sqrt(c.diagonal().real)
     c = c / deviations[:, None] / deviations
-    return c if c.dtype.kind == "c" else c.clip(-1, 1)
+    return c if is_complex(c.dtype) else c.clip(-1, 1)

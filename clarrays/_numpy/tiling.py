@@ -14,18 +14,19 @@ from numpy.lib.array_utils import normalize_axis_index
 from clarrays._codegen.scalar import COPY
 from clarrays._core.array import CLArray
 from clarrays._core.bind import bind
-from clarrays._core.dtypes import INT64
+from clarrays._core.dtypes import INT64, is_exact
 from clarrays._core.host_reads import worked_out
-from clarrays._core.layout import Shape, ShapeLike, as_integers, as_shape, strided
-from clarrays._core.trace import active_trace
-from clarrays._numpy.creation import asarray, zeros
+from clarrays._core.layout import Shape, ShapeLike, as_integers, as_shape
+from clarrays._core.views import layout_of, read_only_view
+from clarrays._numpy.arguments import device_of
+from clarrays._numpy.conversion import asarray
+from clarrays._numpy.creation import zeros
 from clarrays._numpy.cumulative import cumsum
 from clarrays._numpy.manipulation import reshape
-from clarrays._numpy.operands import device_of, on_its_side
-from clarrays._numpy.reductions import SUM
+from clarrays._numpy.operands import on_its_side
 from clarrays._primitives.indexing.repeat_each import RepeatEach
 from clarrays._primitives.map.op import map_op
-from clarrays._primitives.reduce.op import reduce_op
+from clarrays._primitives.reduce.op import SUM, reduce_op
 from clarrays._runtime.settings import is_deterministic
 
 _COPY_IN_C_ORDER = map_op(COPY, order="C")
@@ -65,9 +66,9 @@ def _counts(name: str, given: Any) -> Shape:
 
 def _repeated(name: str, x: CLArray, inner: ShapeLike | None, outer: ShapeLike | None) -> CLArray:
     repetition = _repetition(x.shape, _counts(name, inner), _counts(name, outer))
-    own = reshape(x, repetition.input_shape)._layout.strides
+    own = layout_of(reshape(x, repetition.input_shape)).strides
     strides = tuple(0 if axis is None else own[axis] for axis in repetition.input_axes)
-    spread = x._view(strided(x.dtype, repetition.split_shape, strides, False))
+    spread = read_only_view(x, repetition.split_shape, strides)
     return reshape(bind(_COPY_IN_C_ORDER, (spread,)), repetition.result_shape)
 
 
@@ -105,7 +106,7 @@ def repeat(
 
 def _repeat_each(x: CLArray, counts: Any, axis: int | None) -> CLArray:
     x, axis = (reshape(x, -1), 0) if axis is None else (x, axis)
-    if counts.dtype.kind not in "biu" and counts.size:
+    if not is_exact(counts.dtype) and counts.size:
         raise TypeError(f"repeat: counts must be integers, not {counts.dtype}")
     if counts.shape != (x.shape[axis],):
         raise ValueError(f"repeat: an axis of length {x.shape[axis]} cannot take counts of shape {counts.shape}")
@@ -113,7 +114,7 @@ def _repeat_each(x: CLArray, counts: Any, axis: int | None) -> CLArray:
         return x.copy()
     counts = asarray(counts, device=device_of([counts, x]))
     ends = cumsum(counts, dtype=INT64)
-    length = worked_out(_total, counts) if active_trace() else _total(counts, ends)
+    length = worked_out(_total, counts, shortcuts=[ends])
     return bind(RepeatEach(axis, length), (x, ends))
 
 

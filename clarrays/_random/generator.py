@@ -15,15 +15,29 @@ from numpy.typing import DTypeLike
 from clarrays._codegen.scalar import Operand, ScalarOp
 from clarrays._core.array import CLArray
 from clarrays._core.bind import bind
-from clarrays._core.dtypes import FLOAT32, FLOAT64, INT64, UINT64, DType, requested_or_default, supported
+from clarrays._core.dtypes import (
+    FLOAT32,
+    FLOAT64,
+    INT64,
+    UINT64,
+    DType,
+    is_boolean,
+    is_exact,
+    is_integer,
+    is_real_float,
+    requested_or_default,
+    supported,
+)
 from clarrays._core.host_reads import refuse_if
 from clarrays._core.layout import Shape, ShapeLike, as_shape
-from clarrays._core.missing import with_missing_names
-from clarrays._core.trace import active_trace
-from clarrays._numpy.creation import asarray, empty
+from clarrays._core.namespaces import with_missing_names
+from clarrays._core.traced_number import current_call, per_call
+from clarrays._numpy.arguments import as_output, device_of, require_destination
+from clarrays._numpy.conversion import asarray
+from clarrays._numpy.creation import empty
 from clarrays._numpy.indexing.functions import take
 from clarrays._numpy.manipulation import broadcast_shapes
-from clarrays._numpy.operands import as_output, device_of, on_its_side, require_destination
+from clarrays._numpy.operands import on_its_side
 from clarrays._numpy.sorting import argsort, searchsorted
 from clarrays._primitives.map.op import map_op
 from clarrays._runtime.device import Device
@@ -59,18 +73,18 @@ class Generator:
         sequence = seed if isinstance(seed, np.random.SeedSequence) else np.random.SeedSequence(seed)
         self.__setstate__({"key": int(sequence.generate_state(1, np.uint64)[0]), "draws": 0})
         self._device = None if device is None else find_device(device)
-        if trace := active_trace():  # made anew in each call, as it would be without `jit`
-            self._token = trace.token if seed is not None else None
+        # One that a jitted function seeds is made anew in each call, and so gives the same numbers each time.
+        self._made_in = None if seed is None else current_call()
 
     def __getstate__(self) -> dict[str, int]:
-        if (trace := active_trace()) and trace.token is not self._token:
+        if current_call() not in (None, self._made_in):
             raise TypeError(
                 "jit: a random generator's state differs in each call, so it cannot be copied; do so outside"
             )
         return {"key": int(self._key), "draws": self._draws}
 
     def __setstate__(self, state: dict[str, int]) -> None:
-        self._key, self._draws, self._device, self._token = np.uint64(state["key"]), state["draws"], None, None
+        self._key, self._draws, self._device, self._made_in = np.uint64(state["key"]), state["draws"], None, None
 
     def _next_draw(self) -> np.uint64:
         with _drawing:
@@ -78,10 +92,9 @@ class Generator:
             return np.uint64(self._draws - 1)
 
     def _fill(self, distribution: Any, out: CLArray, *parameters: Any) -> CLArray:
-        trace = active_trace()
-        if trace is None or trace.token is self._token:
+        if current_call() in (None, self._made_in):
             return bind(distribution, (self._next_draw(), self._key, *parameters), out)
-        draw, key = (trace.numbers.effect(read, self._key) for read in (self._next_draw, lambda: self._key))
+        draw, key = (per_call(read, self._key) for read in (self._next_draw, lambda: self._key))
         return bind(distribution, (draw, key, *parameters), out)
 
     def _place(self, *parameters: Any) -> Device:
@@ -143,12 +156,12 @@ class Generator:
     ) -> CLArray:
         """Integers from `low` up to `high`, or from 0 up to `low`. With `endpoint`, that end is included."""
         found, (low, high) = supported(dtype), (0, low) if high is None else (low, high)
-        if found.kind not in "biu":
+        if not is_exact(found):
             raise TypeError(f"integers: the dtype must be an integer or bool, not {found}")
         low, high = (int(x) if isinstance(x, int | float | np.integer) else on_its_side(x) for x in (low, high))
-        if any(not isinstance(x, int) and x.dtype.kind not in "iu" for x in (low, high)):
+        if any(not isinstance(x, int) and not is_integer(x.dtype) for x in (low, high)):
             raise TypeError("integers: the bounds must be integers")
-        smallest, largest = (0, 1) if found.kind == "b" else (np.iinfo(found).min, np.iinfo(found).max)
+        smallest, largest = (0, 1) if is_boolean(found) else (np.iinfo(found).min, np.iinfo(found).max)
         is_wrong = (low > high if endpoint else low >= high) | (low < smallest) | (high > largest + (not endpoint))
         shape = _shape_for(size, (low, high))
         refuse_if(
@@ -223,7 +236,7 @@ def _shape_for(size: ShapeLike | None, parameters: Sequence[Any]) -> Shape:
 def _probabilities(p: CLArray, count: int) -> CLArray:
     if p.shape != (count,):
         raise ValueError(f"choice: p must be a vector of {count} probabilities, not of shape {p.shape}")
-    tolerance = math.sqrt(np.finfo(p.dtype if p.dtype.kind == "f" else float).eps)
+    tolerance = math.sqrt(np.finfo(p.dtype if is_real_float(p.dtype) else float).eps)
     p = p.astype(float, casting="same_kind", copy=False)
     refuse_if(~((p >= 0).all() & (abs(p.sum() - 1) <= tolerance)), "choice: p must be non-negative and sum to 1")
     return p

@@ -8,7 +8,7 @@ from numpy.typing import DTypeLike
 
 from clarrays._core.array import CLArray
 from clarrays._core.layout import ShapeLike
-from clarrays._core.trace import active_trace
+from clarrays._core.traced_number import per_call
 from clarrays._random.generator import Generator
 
 _shared = Generator()
@@ -24,11 +24,8 @@ def seed(seed: Any = None) -> None:
     def restart() -> None:
         _shared.__setstate__(Generator(seed).__getstate__())
 
-    if trace := active_trace():
-        Generator(seed)  # refuses a bad seed now
-        trace.numbers.effect(restart, None)  # in each call, in turn with the draws
-    else:
-        restart()
+    Generator(seed)  # refuses a bad seed now, also under `jit`
+    per_call(restart)
 
 
 def rand(*shape: int) -> CLArray:

@@ -1,4 +1,4 @@
-"""What a device is and what it can do."""
+"""A device, as users see it."""
 
 from __future__ import annotations
 
@@ -9,11 +9,8 @@ from threading import Lock
 import pyopencl as cl
 
 from clarrays._runtime import forks
+from clarrays._runtime.capabilities import Capabilities, read_capabilities
 from clarrays._runtime.queue import Queue
-from clarrays._runtime.settings import is_portable
-
-# Every GPU allows groups of this size, and AMD's allow no more by default.
-GROUP_SIZE = 256
 
 _opening = Lock()
 
@@ -34,11 +31,7 @@ class Device:
     max_group_size: int
     has_float64: bool
     has_atomics64: bool
-    # A work-item is a whole core with vector registers, so kernels loop where a GPU's would form groups.
-    _serial: bool
-    # NVIDIA's compute capability, such as 90, or 0 where its own instructions are absent or turned off.
-    _nvidia: int
-    _simd_width: int
+    _capabilities: Capabilities
     _handle: cl.Device
 
     @cached_property
@@ -47,7 +40,7 @@ class Device:
         with _opening:
             # Two threads may both get here; the second must see the first one's queue.
             if "_queue" not in vars(self):
-                vars(self)["_queue"] = Queue(self._handle)
+                vars(self)["_queue"] = Queue(self._handle, self._capabilities)
             queue: Queue = vars(self)["_queue"]
             return queue
 
@@ -59,7 +52,6 @@ def describe(handle: cl.Device) -> Device:
     """Read a device's limits, without opening it."""
     is_gpu, is_cpu = bool(handle.type & cl.device_type.GPU), bool(handle.type & cl.device_type.CPU)
     extensions = handle.extensions.split()
-    has_vector_cores = is_cpu and not is_gpu and handle.native_vector_width_float > 1
     return Device(
         name=handle.name.strip(),
         vendor=handle.vendor.strip(),
@@ -73,19 +65,6 @@ def describe(handle: cl.Device) -> Device:
         max_group_size=handle.max_work_group_size,
         has_float64="cl_khr_fp64" in extensions,
         has_atomics64="cl_khr_int64_base_atomics" in extensions,
-        _serial=has_vector_cores or handle.max_work_group_size < GROUP_SIZE,
-        _nvidia=_nvidia_capability(handle, extensions),
-        _simd_width=_simd_width(handle, extensions) if is_gpu else handle.native_vector_width_float,
+        _capabilities=read_capabilities(handle),
         _handle=handle,
     )
-
-
-def _nvidia_capability(handle: cl.Device, extensions: list[str]) -> int:
-    if is_portable() or "cl_nv_compiler_options" not in extensions or handle.address_bits != 64:
-        return 0
-    return 10 * handle.compute_capability_major_nv + handle.compute_capability_minor_nv
-
-
-def _simd_width(handle: cl.Device, extensions: list[str]) -> int:
-    """OpenCL 1.2 has no query for it. Only AMD's may be other than a divisor of 32."""
-    return handle.wavefront_width_amd if "cl_amd_device_attribute_query" in extensions else 32

@@ -46,5 +46,6 @@ def device_for(array: Any) -> Device:
         described = describe(theirs.device if theirs else context.devices[0])
         device = _by_context[context.int_ptr] = replace(described, platform=f"{described.platform}, in your context")
         is_in_order = theirs and not theirs.properties & cl.command_queue_properties.OUT_OF_ORDER_EXEC_MODE_ENABLE
-        vars(device)["_queue"] = Queue(device._handle, theirs if is_in_order else cl.CommandQueue(context))
+        commands = theirs if is_in_order else cl.CommandQueue(context)
+        vars(device)["_queue"] = Queue(device._handle, device._capabilities, commands)
     return device

@@ -83,7 +83,7 @@ class Program:
 @lru_cache(maxsize=2048)
 def program(device: Device, template: str, **parameters: Hashable) -> Program:
     """The template `kernels/<template>.mako`, rendered and built for `device`."""
-    source = render(template, serial=device._serial, **parameters)
+    source = render(template, serial=device._capabilities.is_serial, **parameters)
     built = _optional_program(device, source) if _is_optional.get() else Program(device, source)
     if built is None:
         raise Refusal
@@ -114,10 +114,10 @@ class Kernel:
         self._values: Any = None  # the arguments other than buffers that the kernel holds now
         self._runs: bool | None = None  # unknown until it is tried out
 
-    def launch(self, items: tuple[int, ...], group: tuple[int, ...], arguments: list[Any]) -> None:
+    def launch(self, items: int, group: int, arguments: Sequence[Any]) -> None:
         """Enqueue `items` work-items in groups of `group`."""
-        if active_profiles.get() or items[0] > _MOST_ITEMS:
-            return self._launch_unusual(items[0], group[0], arguments)
+        if active_profiles.get() or items > _MOST_ITEMS:
+            return self._launch_unusual(items, group, arguments)
         queue, kernel, values = self._queue, self._kernel, self._values_of(arguments)
         with queue.lock:
             if values == self._values:
@@ -130,14 +130,14 @@ class Kernel:
                 self._values = None  # in case of an interrupt
                 kernel.set_args(*arguments)
                 self._values = values
-            event = enqueue_nd_range_kernel(queue.commands, kernel, items, group)
+            event = enqueue_nd_range_kernel(queue.commands, kernel, (items,), (group,))
             if queue.needs_flush:
                 queue.commands.flush()
         queue.launches_left_in_batch -= 1
         if queue.launches_left_in_batch <= 0:
             queue.end_batch(event)
 
-    def _launch_unusual(self, items: int, group: int, arguments: list[Any]) -> None:
+    def _launch_unusual(self, items: int, group: int, arguments: Sequence[Any]) -> None:
         """A launch that is profiled, or too large to be one."""
         queue, profiles = self._queue, active_profiles.get()
         kernel, ranges = self._parts(items, group)
@@ -162,7 +162,7 @@ class Kernel:
         sizes = (min(left, groups * group) for left in range(items, 0, -groups * group))
         return kernel, [((size, 1), (group, 1), (0, part)) for part, size in enumerate(sizes)]
 
-    def _enqueue(self, commands: cl.CommandQueue, ranges: list[_Range], arguments: list[Any]) -> list[cl.Event]:
+    def _enqueue(self, commands: cl.CommandQueue, ranges: list[_Range], arguments: Sequence[Any]) -> list[cl.Event]:
         with self._queue.lock:
             self._values = None
             self._kernel.set_args(*arguments)
@@ -188,8 +188,8 @@ class Kernel:
 
     def _is_within_limits(self, group: int) -> bool:
         device, info = self._device, cl.kernel_work_group_info
-        if device.platform.startswith("NVIDIA CUDA"):
-            return True  # it runs larger groups, and with more local memory, than it reports
+        if device._capabilities.exceeds_its_limits:
+            return True
         return (
             self._kernel.get_work_group_info(info.WORK_GROUP_SIZE, device._handle) >= group
             and self._kernel.get_work_group_info(info.LOCAL_MEM_SIZE, device._handle) <= device.local_memory_bytes

@@ -12,14 +12,13 @@ import numpy as np
 import pyopencl as cl
 
 from clarrays._runtime import binaries, forks, pocl, staging
+from clarrays._runtime.capabilities import Capabilities
 from clarrays._runtime.memory import Buffer, Memory
 from clarrays._runtime.profile import Transfer, active_profiles
 
 # The host runs at most twice this many launches ahead, so a loop that never reads stays in flat memory.
 _LAUNCHES_PER_BATCH = 512
 
-# These start a command as soon as it is enqueued. Others, such as rusticl and Intel's on Windows, wait for a flush.
-_PROMPT_PLATFORMS = ("NVIDIA CUDA", "Portable Computing Language")
 
 # Neither `warnings.catch_warnings` nor pyopencl's cache of kernel wrappers is safe across threads.
 building = Lock()
@@ -28,11 +27,11 @@ building = Lock()
 class Queue:
     """All work on one device passes through here, in order."""
 
-    def __init__(self, handle: cl.Device, commands: cl.CommandQueue | None = None) -> None:
+    def __init__(self, handle: cl.Device, capabilities: Capabilities, commands: cl.CommandQueue | None = None) -> None:
         pocl.prepare(handle)
         self._handle = handle
-        self.has_own_memory = not handle.host_unified_memory
-        self.needs_flush = not handle.platform.name.startswith(_PROMPT_PLATFORMS)
+        self.has_own_memory, self.needs_flush = capabilities.has_own_memory, capabilities.needs_flush
+        self._can_round_division = capabilities.can_round_division
         self._context = commands.context if commands else cl.Context([handle])  # Intel's queues do not keep it alive
         self.commands = commands or cl.CommandQueue(self._context)
         # One thread enqueues at a time. A kernel's arguments are its state until it is enqueued.
@@ -61,7 +60,7 @@ class Queue:
         """Compile `source`, unless it is on disk."""
         forks.before_driver_call()
         options = ["-cl-std=CL1.2", "-w"]
-        if self._handle.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT:
+        if self._can_round_division:
             options.append("-cl-fp32-correctly-rounded-divide-sqrt")
         with building, warnings.catch_warnings():
             warnings.simplefilter("ignore", cl.CompilerWarning)  # NVIDIA's log is never empty

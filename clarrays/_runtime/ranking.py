@@ -1,7 +1,7 @@
 """Which device is the best, judged by what compares across vendors and drivers."""
 
+from clarrays._runtime.capabilities import INTEL, NVIDIA
 from clarrays._runtime.device import Device
-from clarrays._runtime.vendors import INTEL, NVIDIA
 
 # Compute capabilities whose multiprocessors have 64 float32 lanes, where the others have about 128.
 _NARROW_NVIDIA = {(6, 0), (7, 0), (7, 2), (7, 5), (8, 0)}
@@ -10,10 +10,10 @@ _NARROW_NVIDIA = {(6, 0), (7, 0), (7, 2), (7, 5), (8, 0)}
 def merit(device: Device) -> tuple[int, ...]:
     """Greater for a better device."""
     if device.kind != "gpu":
-        return False, False, device._serial, device.compute_units
+        return False, False, device._capabilities.is_serial, device.compute_units
     # float64 comes before speed, as it changes results, and one card may have it under only one of its drivers.
     speed = device.compute_units * _lanes_per_unit(device) * device._handle.max_clock_frequency
-    return True, not device._handle.host_unified_memory, device.has_float64, device.has_atomics64, speed
+    return True, device._capabilities.has_own_memory, device.has_float64, device.has_atomics64, speed
 
 
 def _lanes_per_unit(device: Device) -> int:
@@ -25,4 +25,4 @@ def _lanes_per_unit(device: Device) -> int:
     if "cl_nv_device_attribute_query" in extensions:
         capability = handle.compute_capability_major_nv, handle.compute_capability_minor_nv
         return 64 if capability in _NARROW_NVIDIA else 128
-    return {INTEL: 8, NVIDIA: 128}.get(handle.vendor_id, 64)
+    return {INTEL: 8, NVIDIA: 128}.get(device._capabilities.vendor, 64)

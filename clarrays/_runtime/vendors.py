@@ -4,10 +4,8 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
+from clarrays._runtime.capabilities import AMD, INTEL, NVIDIA
 from clarrays._runtime.device import Device
-
-# PCI's numbers, which OpenCL uses too.
-NVIDIA, AMD, INTEL = 0x10DE, 0x1002, 0x8086
 
 DRIVERS = {
     NVIDIA: ("NVIDIA", "the display driver (Debian and Ubuntu: also nvidia-opencl-icd)"),
@@ -21,7 +19,7 @@ _DISPLAY_CLASS, _ACCELERATOR_CLASS = 0x03, 0x12
 
 def missing_drivers(offered: Iterable[Device]) -> list[str]:
     """Advice for each vendor that has a GPU in this machine, but none among `offered`. Only Linux is searched."""
-    missing = _vendors_of_cards() - {device._handle.vendor_id for device in offered if device.kind == "gpu"}
+    missing = _vendors_of_cards() - {device._capabilities.vendor for device in offered if device.kind == "gpu"}
     return [
         f"This machine has an {name} GPU, but no OpenCL driver offers it. Install {driver}."
         for vendor, (name, driver) in DRIVERS.items()

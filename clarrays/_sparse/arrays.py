@@ -11,9 +11,10 @@ from numpy.typing import DTypeLike
 from clarrays._core.array import CLArray
 from clarrays._core.dtypes import FLOAT16, DType
 from clarrays._core.layout import ShapeLike, strided
-from clarrays._core.upward import ca
-from clarrays._numpy.creation import asarray
-from clarrays._numpy.operands import device_of
+from clarrays._core.views import is_same_view, layout_of, with_layout
+from clarrays._numpy.arguments import device_of
+from clarrays._numpy.conversion import asarray
+from clarrays._numpy.products import matmul
 from clarrays._primitives.sparse.pattern import Pattern
 from clarrays._runtime.device import Device
 from clarrays._runtime.selection import DeviceLike, find_device
@@ -86,7 +87,7 @@ class SparseArray:
     @data.setter
     def data(self, values: Any) -> None:
         values = asarray(values, device=self.device)
-        if values._is_same_view(self.data):  # as at the end of `data *= 2`
+        if is_same_view(values, self.data):  # as at the end of `data *= 2`
             return
         if values.shape != self.data.shape:
             raise ValueError(f"sparse: data must have shape {self.data.shape}, not {values.shape}")
@@ -172,7 +173,7 @@ class SparseArray:
         return False if other is None else self._refuse_comparison(other)
 
     __lt__ = __le__ = __gt__ = __ge__ = _refuse_comparison
-    __hash__ = None  # type: ignore[assignment]
+    __hash__ = object.__hash__
 
     def __bool__(self) -> bool:
         if self.shape != (1, 1):
@@ -188,10 +189,10 @@ class SparseArray:
         return self._of(self._pattern, -self._blocks)
 
     def __matmul__(self, other: Any) -> CLArray:
-        return ca.sparse.matmul(self, other)
+        return matmul(self, other)
 
     def __rmatmul__(self, other: Any) -> CLArray:
-        return ca.sparse.matmul(other, self)
+        return matmul(other, self)
 
     def __array__(self, *arguments: Any, **options: Any) -> np.ndarray:
         raise TypeError(f"a {self.format}_array is never made dense implicitly; call toarray() or get()")
@@ -206,7 +207,7 @@ def _is_scalar(x: Any) -> bool:
 
 
 def _read_only(x: CLArray) -> CLArray:
-    return x._view(strided(x.dtype, x.shape, x._layout.strides, False))
+    return with_layout(x, strided(x.dtype, x.shape, layout_of(x).strides, False))
 
 
 class csr_array(SparseArray):

@@ -9,7 +9,9 @@ import numpy as np
 
 from clarrays._core.array import CLArray
 from clarrays._core.host_reads import worked_out
-from clarrays._numpy.creation import asarray, zeros
+from clarrays._core.views import arranged
+from clarrays._numpy.conversion import asarray
+from clarrays._numpy.creation import zeros
 from clarrays._runtime.device import Device
 from clarrays._sparse import conversion
 from clarrays._sparse.conversion import Matrix, Pair
@@ -53,7 +55,7 @@ def from_compressed(data: CLArray, indices: CLArray, indptr: CLArray, shape: tup
         raise ValueError(f"sparse: data of shape {data.shape} does not match indices of shape {indices.shape}")
     if not data.device is indices.device is indptr.device:
         raise ValueError(f"sparse: data, indices and indptr are on {data.device}, {indices.device} and {indptr.device}")
-    blocks = data if data.ndim == 3 else data._view(data._layout.permuted([0, None, None]))
+    blocks = data if data.ndim == 3 else arranged(data, [0, None, None])
     check = partial(checked_pattern, shape=shape, block=as_pair("block size", blocks.shape[1:], 1))
     pattern = worked_out(check, indptr, indices, may_change=True)
     return pattern, blocks if pattern.blocks == len(blocks) else blocks[: pattern.blocks]

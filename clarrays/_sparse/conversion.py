@@ -10,14 +10,15 @@ from typing import TypeAlias
 from clarrays._core.array import CLArray
 from clarrays._core.dtypes import INT32, INT64
 from clarrays._numpy.creation import arange, empty, ones, zeros
-from clarrays._numpy.indexing.functions import nonzero
 from clarrays._numpy.joining import concatenate
 from clarrays._numpy.padding import pad
+from clarrays._numpy.searching import nonzero
 from clarrays._numpy.tiling import repeat
 from clarrays._numpy.ufuncs.arithmetic import add
 from clarrays._numpy.ufuncs.logic import minimum
-from clarrays._primitives.sort.radix import stable_order
+from clarrays._primitives.sort.op import stable_order
 from clarrays._primitives.sparse.pattern import Pattern
+from clarrays._sparse.analysis import AnalysedPattern
 from clarrays._sparse.validation import check_blocks
 
 Matrix: TypeAlias = tuple[Pattern, CLArray]
@@ -38,7 +39,7 @@ def from_dense(dense: CLArray, block: Pair) -> Matrix:
     check_blocks(shape, block)
     blocks = _as_blocks(dense, block)
     rows, columns = nonzero(blocks.any((2, 3)))
-    return Pattern.of_sorted(rows, _narrowed(columns, shape), shape, block), blocks[rows, columns]
+    return AnalysedPattern.of_sorted(rows, _narrowed(columns, shape), shape, block), blocks[rows, columns]
 
 
 def to_dense(pattern: Pattern, data: CLArray) -> CLArray:
@@ -56,7 +57,7 @@ def from_coordinates(rows: CLArray, columns: CLArray, values: CLArray, shape: Pa
     block_rows, block_columns = block_rows[order], block_columns[order]
     differs = (block_rows[1:] != block_rows[:-1]) | (block_columns[1:] != block_columns[:-1])
     is_first = concatenate([ones(min(order.size, 1), bool, device=values.device), differs])
-    pattern = Pattern.of_sorted(block_rows[is_first], _narrowed(block_columns[is_first], shape), shape, block)
+    pattern = AnalysedPattern.of_sorted(block_rows[is_first], _narrowed(block_columns[is_first], shape), shape, block)
     data = zeros((pattern.blocks, *block), values.dtype, device=values.device)
     add.at(data, (is_first.cumsum() - 1, inner_rows[order], inner_columns[order]), values[order])
     return pattern, data
@@ -76,7 +77,7 @@ def to_entries(pattern: Pattern, data: CLArray) -> Matrix:
     values, indices = empty((data.size, 1, 1), data.dtype, device=device), empty(data.size, dtype, device=device)
     values[places, 0, 0], indices[places] = data, pattern.indices[:, None, None] * width + across
     indptr = pad(repeat(lengths * width, height).cumsum(dtype=dtype), (1, 0))
-    return Pattern(indptr, indices, pattern.shape, (1, 1), pattern.longest * width), values
+    return AnalysedPattern(indptr, indices, pattern.shape, (1, 1), pattern.longest * width), values
 
 
 def reblocked(pattern: Pattern, data: CLArray, block: Pair) -> Matrix:
@@ -100,6 +101,6 @@ def padded(pattern: Pattern, data: CLArray, multiple: int) -> Matrix:
     values[sources >= ends] = 0
     dtype = INT64 if rows.size >= 2**31 else pattern.indices.dtype
     longest = -(-pattern.longest // multiple) * multiple
-    return Pattern(
+    return AnalysedPattern(
         indptr.astype(dtype), pattern.indices[stored].astype(dtype), pattern.shape, pattern.block, longest
     ), values

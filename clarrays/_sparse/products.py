@@ -10,9 +10,12 @@ from numpy.typing import DTypeLike
 
 from clarrays._core.array import CLArray
 from clarrays._core.dtypes import computed_as, requested
-from clarrays._numpy.creation import asarray
+from clarrays._core.views import arranged
+from clarrays._numpy.arguments import as_output, device_of
+from clarrays._numpy.conversion import asarray
 from clarrays._numpy.data_types import result_type
-from clarrays._numpy.operands import as_arrays, as_output, device_of
+from clarrays._numpy.operands import as_arrays
+from clarrays._numpy.products import other_products
 from clarrays._primitives.sparse import op as primitives
 from clarrays._runtime.device import Device
 from clarrays._sparse import conversion
@@ -68,10 +71,10 @@ def matmul(
         data, x = (array.astype(requested(dtype, x.device), casting=casting, copy=False) for array in (data, x))
     data, x = _in_one_dtype(data, x)
     product = primitives.spmm if on_left else primitives.spmm_transposed
-    columns = x if x.ndim == 2 else x._view(x._layout.permuted([0, None]))
+    columns = x if x.ndim == 2 else arranged(x, [0, None])
     if out is None:
         result = product(matrix._pattern, data, columns)
-        return result._view(result._layout.permuted([0])) if x.ndim == 1 else result if on_left else result.T
+        return arranged(result, [0]) if x.ndim == 1 else result if on_left else result.T
     shape = (kept, *x.shape[1:])[:: 1 if on_left else -1]
     if out.shape != shape:
         raise ValueError(f"matmul: the result has shape {shape}, but the output has shape {out.shape}")
@@ -79,6 +82,9 @@ def matmul(
         raise TypeError(f"matmul: cannot cast the result from {x.dtype} to {out.dtype} under casting={casting!r}")
     product(matrix._pattern, data, columns, out[:, None] if x.ndim == 1 else out if on_left else out.T)
     return out
+
+
+other_products[is_sparse] = matmul
 
 
 def _weighted(name: str, operands: tuple[Any, ...], sparse_lhs: bool, padded: bool) -> CLArray:
@@ -115,7 +121,7 @@ def sparse_dense_padded(
 def pad_sparse_matrix(matrix: Any, multiple: int | None = None) -> SparseArray:
     """`matrix` on the device, with each row padded with zero blocks to a multiple: the SIMD width by default."""
     matrix = _ours(matrix)
-    multiple = matrix.device._simd_width if multiple is None else operator.index(multiple)
+    multiple = matrix.device._capabilities.simd_width if multiple is None else operator.index(multiple)
     if multiple < 1:
         raise ValueError(f"pad_sparse_matrix: the multiple must be at least 1, not {multiple}")
     return matrix._of(*conversion.padded(matrix._pattern, matrix._blocks, multiple))

@@ -5,12 +5,14 @@ from __future__ import annotations
 from typing import Any
 
 from clarrays._core.array import CLArray
-from clarrays._core.dtypes import INT32, INT64
+from clarrays._core.dtypes import INT32, INT64, is_integer
 from clarrays._core.layout import as_shape
 from clarrays._core.saved import watchers_of
-from clarrays._numpy.creation import asarray
+from clarrays._core.views import layout_of, offset_of
+from clarrays._numpy.conversion import asarray
 from clarrays._numpy.data_types import result_type
 from clarrays._primitives.sparse.pattern import Pattern
+from clarrays._sparse.analysis import AnalysedPattern
 
 
 def as_pair(what: str, given: Any, smallest: int = 0) -> tuple[int, int]:
@@ -26,16 +28,16 @@ def check_blocks(shape: tuple[int, int], block: tuple[int, int]) -> None:
 
 
 def index_vector(what: str, array: CLArray) -> CLArray:
-    if array.ndim != 1 or (array.dtype.kind not in "iu" and array.size):
+    if array.ndim != 1 or (not is_integer(array.dtype) and array.size):
         raise ValueError(f"sparse: {what} must be a vector of integers, not {array.dtype} of shape {array.shape}")
-    return array.astype(INT32 if array.dtype.kind in "iu" and result_type(array, INT32) == INT32 else INT64, copy=False)
+    return array.astype(INT32 if is_integer(array.dtype) and result_type(array, INT32) == INT32 else INT64, copy=False)
 
 
 def checked_pattern(indptr: CLArray, indices: CLArray, shape: tuple[Any, Any], block: tuple[int, int]) -> Pattern:
     """A size of None in `shape` is inferred. The answer is kept until either array is written to."""
     # A write to the row pointer drops its token, and so the match.
-    token = watchers_of(indptr).facts.setdefault(("row pointer", indptr._layout, indptr._offset), object())
-    key, facts = (token, indices._layout, indices._offset, shape, block), watchers_of(indices).facts
+    token = watchers_of(indptr).facts.setdefault(("row pointer", layout_of(indptr), offset_of(indptr)), object())
+    key, facts = (token, layout_of(indices), offset_of(indices), shape, block), watchers_of(indices).facts
     if facts.get("pattern", [None])[0] != key:
         facts["pattern"] = (
             key,
@@ -68,4 +70,4 @@ def _validate(indptr: CLArray, indices: CLArray, shape: tuple[Any, Any], block: 
         unit = "columns" if block[1] == 1 else "columns of blocks"
         raise ValueError(f"sparse: column index {lowest or highest} is out of range for {columns // block[1]} {unit}")
     dtype = INT64 if max(rows, columns) >= 2**31 else result_type(indptr, indices)
-    return Pattern(indptr.astype(dtype), indices.astype(dtype), (rows, columns), block, longest)
+    return AnalysedPattern(indptr.astype(dtype), indices.astype(dtype), (rows, columns), block, longest)

@@ -12,8 +12,12 @@ from clarrays._codegen.scalar import Operand, ScalarOp, flat
 from clarrays._core.array import CLArray
 from clarrays._core.dtypes import DType, inferred
 from clarrays._core.host_reads import refuse_if
-from clarrays._core.upward import ca
-from clarrays._numpy.creation import arange, asarray
+from clarrays._numpy.conversion import asarray
+from clarrays._numpy.creation import arange, zeros_like
+from clarrays._numpy.searching import where
+from clarrays._numpy.ufuncs.arithmetic import rint
+from clarrays._numpy.ufuncs.logic import minimum
+from clarrays._numpy.ufuncs.transcendental import cos, sin
 from clarrays._numpy.ufuncs.ufunc import Ufunc
 from clarrays._special.records import real_loop, special
 
@@ -27,18 +31,18 @@ gammasgn = special("gammasgn", "The sign of gamma(x).", "real_gammasgn(x)", flat
 
 def _half_turns(x: Any) -> tuple[CLArray, CLArray]:
     """sin(pi x) and cos(pi x), accurate beside the whole numbers."""
-    whole = ca.rint(x)
+    whole = rint(x)
     angle, sign = math.pi * (x - whole), 1 - 2 * (whole % 2)
-    return sign * ca.sin(angle), sign * ca.cos(angle)
+    return sign * sin(angle), sign * cos(angle)
 
 
 def _rgamma_gradient(g: CLArray, x: CLArray) -> CLArray:
     """Left of 1/2 it differentiates gamma(1 - x) sin(pi x) / pi, which is smooth where digamma has its poles."""
     reflects = x < 0.5
-    right, left = ca.where(reflects, 1, ca.minimum(x, 200)), ca.where(reflects, x, 0)  # from 200 on it is zero
+    right, left = where(reflects, 1, minimum(x, 200)), where(reflects, x, 0)  # from 200 on it is zero
     sine, cosine = _half_turns(left)
     reflected = gamma(1 - left) * (cosine - digamma(1 - left) * sine / math.pi)
-    return g * ca.where(reflects, reflected, -rgamma(right) * digamma(right))
+    return g * where(reflects, reflected, -rgamma(right) * digamma(right))
 
 
 rgamma: Ufunc = special("rgamma", "1 / gamma(x), which is zero at the poles.", "real_rgamma(x)", _rgamma_gradient)
@@ -82,11 +86,11 @@ def polygamma(n: Any, x: Any, out: Any = None, **options: Any) -> CLArray:
 
 def _trigamma_difference(x: CLArray, y: Any) -> CLArray:
     """By the rule of `digamma_difference_of` in the kernels, as array code that can be differentiated in turn."""
-    reach = ca.where(x > 0, x, abs(x - ca.rint(x))) * (0.0015 if x.dtype == "float64" else 0.08)
+    reach = where(x > 0, x, abs(x - rint(x))) * (0.0015 if x.dtype == "float64" else 0.08)
     is_short = abs(y) < reach
-    step = ca.where(is_short, y, ca.zeros_like(reach))
+    step = where(is_short, y, zeros_like(reach))
     heights = [_polygamma(2, x + (1 + side / math.sqrt(3)) / 2 * step) for side in (-1, 1)]
-    return ca.where(is_short, -step / 2 * (heights[0] + heights[1]), trigamma(x) - trigamma(x + y))
+    return where(is_short, -step / 2 * (heights[0] + heights[1]), trigamma(x) - trigamma(x + y))
 
 
 # Subtracting two digammas would lose every digit where x dwarfs y.
@@ -105,14 +109,14 @@ def _beta_slope(x: CLArray, y: Any) -> CLArray:
     Beside them it differentiates beta(1 - x - y, y) sin(pi (x + y)) / sin(pi x), which is the same function.
     """
     total = x + y
-    reflects = (total < 0.5) & (abs(total - ca.rint(total)) < abs(x - ca.rint(x)) / 4)
+    reflects = (total < 0.5) & (abs(total - rint(total)) < abs(x - rint(x)) / 4)
     # Each formula gets harmless arguments where the other one serves.
-    a, b = (ca.where(reflects, 1, each) for each in (x, y))
+    a, b = (where(reflects, 1, each) for each in (x, y))
     direct = beta(a, b) * _digamma_difference(a, b)
-    a, b = (ca.where(reflects, each, -0.5) for each in (x, y))
+    a, b = (where(reflects, each, -0.5) for each in (x, y))
     (sine, cosine), mirrored = _half_turns(a + b), 1 - (a + b)
     scale = beta(mirrored, b) / _half_turns(a)[0]
-    return ca.where(reflects, scale * (math.pi * cosine + sine * (digamma(a) - digamma(mirrored))), direct)
+    return where(reflects, scale * (math.pi * cosine + sine * (digamma(a) - digamma(mirrored))), direct)
 
 
 beta: Ufunc = special(

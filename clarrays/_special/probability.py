@@ -5,9 +5,9 @@ from __future__ import annotations
 import math
 
 from clarrays._core.array import CLArray
-from clarrays._numpy.elementwise import where
-from clarrays._numpy.ufuncs.slopes import logit_slope, tanh_slope
-from clarrays._numpy.ufuncs.transcendental import exp, log
+from clarrays._numpy.searching import where
+from clarrays._numpy.ufuncs.slopes import logit_slope
+from clarrays._numpy.ufuncs.transcendental import exp, log, tanh_slope
 from clarrays._special.records import special
 
 

@@ -8,18 +8,18 @@ from typing import Any
 import numpy as np
 
 from clarrays._codegen.scalar import Gradient, Operand, ScalarOp, common_dtype, like
-from clarrays._core.dtypes import FLOAT32, FLOAT64, DType
+from clarrays._core.dtypes import FLOAT32, FLOAT64, DType, is_complex, is_real_float
 from clarrays._numpy.ufuncs.ufunc import Ufunc
 
 
 def real_loop(inputs: Sequence[Operand], out: DType | None, dtype: DType | None, casting: Any) -> Sequence[DType]:
     """float32 stays, and other real dtypes become float64, as in SciPy."""
     common = common_dtype(inputs)
-    if common.kind == "c":
+    if is_complex(common):
         raise TypeError(f"special functions take real arguments, not {common}")
     chosen = dtype if dtype is not None else FLOAT32 if common == FLOAT32 else FLOAT64
     # NumPy checks the casts, for a function that likewise has loops for floats alone.
-    checked = like(np.cbrt)([common if common.kind == "f" else chosen], out, chosen, casting)
+    checked = like(np.cbrt)([common if is_real_float(common) else chosen], out, chosen, casting)
     return [checked[-1]] * (len(inputs) + 1)
 
 

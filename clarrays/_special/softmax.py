@@ -7,12 +7,13 @@ from typing import Any
 
 from clarrays._codegen.scalar import promoted
 from clarrays._core.array import CLArray
-from clarrays._core.dtypes import inferred, is_inexact
+from clarrays._core.dtypes import inferred, is_complex, is_inexact
 from clarrays._core.layout import ShapeLike
+from clarrays._numpy.arguments import as_axes
 from clarrays._numpy.data_types import result_type
-from clarrays._numpy.elementwise import where
 from clarrays._numpy.manipulation import broadcast_arrays, squeeze
-from clarrays._numpy.operands import as_arrays, as_axes
+from clarrays._numpy.operands import as_arrays
+from clarrays._numpy.searching import where
 from clarrays._numpy.ufuncs.arithmetic import absolute, sign
 from clarrays._numpy.ufuncs.logic import isfinite
 from clarrays._numpy.ufuncs.transcendental import exp, log, log1p
@@ -28,7 +29,7 @@ def _as_real(name: str, *operands: Any) -> list[CLArray]:
     dtype = result_type(
         *(given if isinstance(given, int | float) else x for given, x in zip(operands, arrays, strict=True))
     )
-    if dtype.kind == "c":
+    if is_complex(dtype):
         raise TypeError(f"{name} takes real arguments, not {dtype}")
     return [x.astype(dtype if is_inexact(dtype) else inferred(float, x.device), copy=False) for x in arrays]
 

@@ -1,7 +1,11 @@
 """Where NumPy keeps `sliding_window_view`."""
 
-from clarrays._core.missing import missing_names
+from clarrays._core.namespaces import missing_names
+from clarrays._core.namespaces import publish as _publish
 from clarrays._numpy.grids import sliding_window_view
 
 __all__ = ["sliding_window_view"]
 __getattr__ = missing_names(__name__, "numpy.lib.stride_tricks")
+
+
+_publish(__name__, follows="numpy.lib.stride_tricks")

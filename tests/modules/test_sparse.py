@@ -98,7 +98,7 @@ def test_sparse_dense_and_its_padded_form(each_form, block, rows_of_data, rng):
 def test_padding_defaults_to_the_simd_width():
     padded = sparse.pad_sparse_matrix(sparse.csr_array(np.eye(3)))
     assert_same(padded.toarray(), np.eye(3))
-    assert padded.nnz == 3 * ca.default_device()._simd_width
+    assert padded.nnz == 3 * ca.default_device()._capabilities.simd_width
 
 
 @pytest.mark.parametrize("block", [None, (3, 2)])

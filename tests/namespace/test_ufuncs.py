@@ -8,9 +8,9 @@ import pytest
 from helpers import DTYPES, assert_same, check_gradients, compare, sample
 
 import clarrays as ca
-from clarrays._numpy.ufuncs.ufunc import TwoOutputUfunc, Ufunc
+from clarrays._numpy.ufuncs.ufunc import Ufunc
 
-NAMES = sorted({getattr(ca, n).__name__ for n in ca.__all__ if isinstance(getattr(ca, n), Ufunc | TwoOutputUfunc)})
+NAMES = sorted({getattr(ca, n).__name__ for n in ca.__all__ if isinstance(getattr(ca, n), Ufunc)})
 # OpenCL allows its built-ins these errors. Everything else is correctly rounded, or the same formula as NumPy's.
 ULPS = dict.fromkeys(["power", "float_power"], 16) | dict.fromkeys(
     "arccos arccosh arcsin arcsinh arctan arctan2 arctanh cbrt cos cosh exp exp2 expm1 hypot log log10 log1p log2 "  # noqa: SIM905

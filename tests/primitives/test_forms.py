@@ -1,15 +1,16 @@
 """A kernel that the driver refuses gives way to a plainer one."""
 
-import dataclasses
 import itertools
 
 import numpy as np
 import pyopencl as cl
 import pytest
+from conftest import claiming
 
 import clarrays as ca
 from clarrays._primitives.matmul import tilings as matmul_tilings
 from clarrays._runtime import programs
+from clarrays._runtime.capabilities import NVIDIA
 from clarrays._runtime.templates import render
 
 
@@ -39,8 +40,8 @@ class Driver:
         monkeypatch.setattr(programs, "render", render)  # NVIDIA's sources must not be saved as portable ones
 
     def use(self, **traits):
-        plain = {"_serial": False, "compute_units": 4, "_nvidia": 0, "vendor": "a vendor", "platform": "a platform"}
-        return ca.use_device(dataclasses.replace(ca.default_device(), **plain | traits))
+        plain = {"is_serial": False, "compute_units": 4, "ptx_level": 0, "vendor": 0, "exceeds_its_limits": False}
+        return ca.use_device(claiming(**plain | traits))
 
 
 @pytest.fixture
@@ -71,7 +72,7 @@ def product(a, b):
 
 def test_matrix_units_give_way_to_tiles_and_are_asked_for_once(driver):
     driver.fails_to_build = lambda source: "asm" in source
-    with driver.use(_nvidia=90):
+    with driver.use(ptx_level=90):
         for size in (64, 48):
             a = whole_numbers(size, size, dtype=np.float16)
             assert names_of(product, a, a) == ["matmul_tiled"]
@@ -82,39 +83,39 @@ def test_tuned_then_nvidias_then_portable_tiles_then_dots(driver, monkeypatch):
     tuned = matmul_tilings.Tiling(16, 16, 8, 2, 2)
     monkeypatch.setattr(matmul_tilings, "_tuned", lambda device: {"float32": {"small": tuned, "stacked": tuned}})
     driver.fails_to_launch = lambda name, group: name == "matmul_tiled"
-    with driver.use(vendor="NVIDIA"):
+    with driver.use(vendor=NVIDIA):
         a = whole_numbers(32, 32)
         assert names_of(product, a, a) == names_of(product, a[:28], a) == ["matmul_dots"]
     assert len(set(driver.refusals)) == len(driver.refusals) >= 3
 
 
-@pytest.mark.skipif(not ca.default_device()._serial, reason="needs a CPU")
+@pytest.mark.skipif(not ca.default_device()._capabilities.is_serial, reason="needs a CPU")
 def test_a_cpus_tiles_give_way_to_dots(driver):
     driver.fails_to_launch = lambda name, group: name == "matmul_cpu"
-    with driver.use(_serial=True):
+    with driver.use(is_serial=True):
         assert names_of(product, whole_numbers(20, 30), whole_numbers(30, 40)) == ["matmul_dots"]
 
 
 @pytest.mark.skipif(ca.default_device().max_group_size < 1024, reason="needs groups of 1024")
 @pytest.mark.parametrize(
-    ("platform", "reported", "launched", "chosen"),
-    [("another", 256, 1024, 256), ("NVIDIA CUDA", 256, 1024, 1024), ("NVIDIA CUDA", 1024, 256, 256)],
+    ("understated", "reported", "launched", "chosen"),
+    [(False, 256, 1024, 256), (True, 256, 1024, 1024), (True, 1024, 256, 256)],
 )
-def test_large_groups_give_way(driver, monkeypatch, platform, reported, launched, chosen):
+def test_large_groups_give_way(driver, monkeypatch, understated, reported, launched, chosen):
     def limit(kernel, which, device):
         return reported if which == cl.kernel_work_group_info.WORK_GROUP_SIZE else 0
 
     monkeypatch.setattr(cl.Kernel, "get_work_group_info", limit)
     driver.fails_to_launch = lambda name, group: group > launched
-    with driver.use(kind="gpu", platform=platform):
+    with driver.use(kind="gpu", exceeds_its_limits=understated):
         (run,) = kernels_of(product, whole_numbers(300), whole_numbers(300, 200))
     assert f"reqd_work_group_size({chosen}," in run.source
 
 
-@pytest.mark.parametrize(("platform", "name"), [("another", "map_add"), ("NVIDIA CUDA", "map_add_tiled")])
-def test_too_much_local_memory_is_refused_unless_the_driver_understates_it(driver, monkeypatch, platform, name):
+@pytest.mark.parametrize(("understated", "name"), [(False, "map_add"), (True, "map_add_tiled")])
+def test_too_much_local_memory_is_refused_unless_the_driver_understates_it(driver, monkeypatch, understated, name):
     monkeypatch.setattr(cl.Kernel, "get_work_group_info", lambda kernel, which, device: 49_280)
-    with driver.use(platform=platform, local_memory_bytes=49_152):
+    with driver.use(exceeds_its_limits=understated, local_memory_bytes=49_152):
         assert names_of(lambda x: x + x.T, whole_numbers(40, 40)) == [name]
 
 
@@ -138,7 +139,7 @@ def test_the_plainest_forms_error_reaches_the_user_and_is_not_remembered(driver)
 
 def test_nvidias_votes_and_atomics_give_way(driver):
     driver.fails_to_build = lambda source: "asm" in source
-    with driver.use(_nvidia=90):
+    with driver.use(ptx_level=90):
         assert "radix_move" in names_of(np.sort, whole_numbers(3000, dtype=np.int8))
         assert len(driver.refusals) == 1
 

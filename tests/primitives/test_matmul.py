@@ -6,8 +6,7 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as nps
 
 import clarrays as ca
-from clarrays._core.bind import bind
-from clarrays._primitives.matmul.op import Matmul
+from clarrays._primitives.matmul.op import tiled_product
 from clarrays._primitives.matmul.tilings import default_tilings, warp_tilings
 
 
@@ -56,7 +55,7 @@ def test_every_default_tiling(each_form, dtype, rng):
     for place, tiling in enumerate([*portable.values(), *warp_tilings(device, dtype).values()]):
         assert tiling not in portable.values() or tiling.fits(device, dtype)
         for pair in pairs if device.kind == "gpu" else [pairs[place % 3]]:
-            assert_same(bind(Matmul(dtype, tiling=tiling), pair(x)), np.matmul(*pair(host)))
+            assert_same(tiled_product(tiling, dtype, *pair(x)), np.matmul(*pair(host)))
     assert_same(x @ x.T, host @ host.T)
 
 

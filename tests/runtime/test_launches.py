@@ -1,15 +1,14 @@
 """What older pyopencl and other vendors' drivers ask of a launch."""
 
-import dataclasses
 import math
 
 import numpy as np
 import pyopencl as cl
 import pytest
-from conftest import disguised
+from conftest import claiming, disguised
 
 import clarrays as ca
-from clarrays._runtime import programs, queue
+from clarrays._runtime import programs
 
 
 def test_null_pointers_where_set_arg_refuses_none(monkeypatch):
@@ -26,10 +25,9 @@ def test_null_pointers_where_set_arg_refuses_none(monkeypatch):
     assert (x + 1).cumsum().tolist() == [1, 3, 6, 10, 15]
 
 
-@pytest.mark.parametrize(("prompt", "flushes"), [((), True), (("",), False)], ids=["unknown driver", "prompt driver"])
-def test_work_is_flushed_unless_the_driver_starts_it_at_once(monkeypatch, prompt, flushes):
-    monkeypatch.setattr(queue, "_PROMPT_PLATFORMS", prompt)
-    x = ca.asarray([7], "int64", device=dataclasses.replace(ca.default_device()))
+@pytest.mark.parametrize("flushes", [True, False], ids=["unknown driver", "prompt driver"])
+def test_work_is_flushed_unless_the_driver_starts_it_at_once(monkeypatch, flushes):
+    x = ca.asarray([7], "int64", device=claiming(needs_flush=flushes))
     flushed, flush = [], cl.CommandQueue.flush
     monkeypatch.setattr(cl.CommandQueue, "flush", lambda commands: flushed.append(commands) or flush(commands))
     y = x + x
@@ -72,7 +70,7 @@ def test_more_work_items_than_one_launch_takes(monkeypatch, rng, function):
         return cl.enqueue_nd_range_kernel(commands, kernel, items, group, offset)
 
     host = rng.integers(-3, 4, (150, 130)).astype(np.float32)
-    with ca.use_device(disguised(_serial=False, compute_units=4, max_group_size=256)):
+    with ca.use_device(disguised(is_serial=False, compute_units=4, max_group_size=256)):
         x = ca.asarray(host)
         monkeypatch.setattr(programs, "_MOST_ITEMS", limit)
         monkeypatch.setattr(programs, "enqueue_nd_range_kernel", as_rocm)

@@ -295,7 +295,8 @@ def test_an_interrupt_at_any_call_leaves_the_library_usable():
 
     def interrupted(work, after):
         def interrupt(frame, event, argument):
-            if next(events) == after:
+            # Python never delivers a signal just before a C function, such as the release that ends `with lock`.
+            if event != "c_call" and next(events) == after:
                 raise KeyboardInterrupt
 
         events = itertools.count()

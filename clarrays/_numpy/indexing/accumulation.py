@@ -3,35 +3,27 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from clarrays._core.array import CLArray
-from clarrays._core.bind import bind
-from clarrays._core.dtypes import FLOAT64, INT64, inferred
-from clarrays._core.layout import Layout
-from clarrays._core.op import RESULT, Backward, Op, Plan
-from clarrays._core.tape import tapes_following
+from clarrays._core.dtypes import FLOAT64, INT64, inferred, is_complex, is_exact, is_integer
+from clarrays._numpy.arguments import require_destination
+from clarrays._numpy.assignment import as_assigned, fitted
 from clarrays._numpy.creation import ones_like, zeros, zeros_like
-from clarrays._numpy.data_types import as_assigned, fitted
-from clarrays._numpy.elementwise import where
-from clarrays._numpy.indexing.assignment import accumulate
 from clarrays._numpy.indexing.bounds import BoundsChecks
 from clarrays._numpy.indexing.keys import read_key
 from clarrays._numpy.indexing.selection import Selection, select_pointwise
 from clarrays._numpy.manipulation import broadcast_to
-from clarrays._numpy.operands import as_arrays, on_its_side, require_destination
-from clarrays._numpy.reductions import MAX, MIN, PRODUCT, SUM, highest, lowest
+from clarrays._numpy.operands import as_arrays, on_its_side
+from clarrays._numpy.reductions import MAX, MIN, PRODUCT, highest, lowest
+from clarrays._numpy.searching import where
 from clarrays._numpy.ufuncs.logic import isnan
 from clarrays._numpy.ufuncs.ufunc import Ufunc
-from clarrays._primitives.indexing.gather import gather
-from clarrays._primitives.indexing.scatter import Scatter
-from clarrays._primitives.reduce.op import Reduction
-from clarrays._runtime.device import Device
-from clarrays._runtime.settings import is_deterministic
+from clarrays._primitives.indexing.op import accumulate, gather
+from clarrays._primitives.reduce.op import SUM, Reduction
 
 _REDUCTIONS = {"add": SUM, "subtract": SUM, "multiply": PRODUCT, "maximum": MAX, "minimum": MIN}
 
@@ -60,18 +52,13 @@ def apply_at(ufunc: Ufunc, x: Any, subscript: Any, values: Any) -> None:
 
 
 def _combine(reduction: Reduction, selection: Selection, values: Any) -> None:
-    table, indices, _ = selection
-    if reduction is SUM or not tapes_following([table, values]):
-        accumulate(reduction, table, indices, values)
-    else:
-        values = broadcast_to(CLArray(values, table.dtype, device=table.device), selection.shape)
-        op = _Nonlinear(Scatter(reduction, is_deterministic()), _products if reduction is PRODUCT else _extremes)
-        bind(op, (table, values, *indices), table)
+    gradients = None if reduction is SUM else _products if reduction is PRODUCT else _extremes
+    accumulate(reduction, selection.table, selection.indices, values, gradients)
 
 
 def _as_updates(name: str, reduction: Reduction, values: Any, x: CLArray) -> Any:
     """Integers of either sign wrap into an integer array, but a float would lose its fraction at every step."""
-    if x.dtype.kind not in "biu" or ((given := on_its_side(values)).dtype.kind not in "biu" and given.size):
+    if not is_exact(x.dtype) or (not is_exact((given := on_its_side(values)).dtype) and given.size):
         return as_assigned(name, values, x, "same_kind")
     if reduction in (MAX, MIN) and not np.can_cast(given.dtype, x.dtype):
         # A value too far out to win must not wrap round to one that does.
@@ -79,38 +66,6 @@ def _as_updates(name: str, reduction: Reduction, values: Any, x: CLArray) -> Any
     if not isinstance(given, CLArray):
         given = given.astype(x.dtype)[()]
     return as_assigned(name, given, x)
-
-
-@dataclass(frozen=True)
-class _Nonlinear(Op):
-    """A scatter whose gradient needs the table as it was, which is therefore its first input."""
-
-    scatter: Scatter
-    # From the gradient, the table before and after, the values and the indices: the table's and the values'.
-    gradients: Callable[..., tuple[CLArray, CLArray]]
-
-    def __str__(self) -> str:
-        return str(self.scatter)
-
-    def plan(self, device: Device, inputs: Sequence[Any], out: Layout | None) -> Plan:
-        return _WithoutFirstInput(self.scatter.plan(device, inputs[1:], out))
-
-    def gradient_reads(self, wanted: Collection[int], count: int) -> Collection[int]:
-        return [*range(count), RESULT]
-
-    def backward(self, call: Backward, gradient: CLArray) -> None:
-        before, values, *indices = call.inputs
-        for position, part in enumerate(self.gradients(gradient, before, call.result, values, indices)):
-            if call.wants(position):
-                call.accumulate(position, part)
-
-
-@dataclass(frozen=True)
-class _WithoutFirstInput:
-    plan: Plan
-
-    def run(self, inputs: Sequence[Any], out: CLArray | None) -> CLArray:
-        return self.plan.run(inputs[1:], out)
 
 
 def _extremes(
@@ -127,7 +82,7 @@ def _products(
     g: CLArray, before: CLArray, after: CLArray, values: CLArray, indices: Sequence[CLArray]
 ) -> tuple[CLArray, CLArray]:
     """Zero factors are set apart and counted, so that nothing is divided by zero."""
-    if g.dtype.kind == "c":
+    if is_complex(g.dtype):
         before, values = before.conj(), values.conj()
     is_zero = values == 0
     factors, vanishing = where(is_zero, 1, values), where(is_zero, values, 0)
@@ -147,13 +102,13 @@ def bincount(x: Any, /, weights: Any = None, minlength: int = 0) -> CLArray:
     """How often each non-negative integer occurs in the vector `x`, or the sum of its `weights`."""
     is_empty_list = isinstance(x, list | tuple) and not x
     x, *weighted = as_arrays([x] if weights is None else [x, weights])
-    if x.dtype.kind not in "biu" and not is_empty_list:
+    if not is_exact(x.dtype) and not is_empty_list:
         raise TypeError(f"bincount: the values must be integers, not {x.dtype}")
     if x.ndim != 1 or any(array.shape != x.shape for array in weighted):
         raise ValueError(f"bincount: needs vectors of one length, not shapes {[a.shape for a in (x, *weighted)]}")
     if (length := operator.index(minlength)) < 0:
         raise ValueError(f"bincount: minlength must not be negative, but is {minlength}")
-    x = x if x.dtype.kind in "iu" else x.astype(INT64)
+    x = x if is_integer(x.dtype) else x.astype(INT64)
     if x.size:
         if (smallest := int(x.min())) < 0:
             raise ValueError(f"bincount: the values must not be negative, but one is {smallest}")

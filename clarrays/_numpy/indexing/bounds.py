@@ -16,7 +16,8 @@ from clarrays._core.dtypes import INT64
 from clarrays._core.host_reads import defer
 from clarrays._core.layout import Layout
 from clarrays._core.saved import watchers_of
-from clarrays._core.trace import open_traces
+from clarrays._core.stack import open_transforms
+from clarrays._core.views import layout_of, offset_of, storage_of
 from clarrays._numpy.indexing.keys import on_device, wrapped
 from clarrays._primitives.reduce.op import Reduction, reduce_op
 from clarrays._runtime.device import Device
@@ -47,13 +48,13 @@ class BoundsChecks:
         """Start checking that `index` fits `axis`, of length `size`, and return it on the device."""
         if isinstance(index, np.ndarray):
             _raise_if_outside(index, axis, size)
-        elif index.size and not (open_traces and defer(partial(_start, axis, size), index)):
-            facts, view = watchers_of(index).facts, (index._layout, index._offset)
+        elif index.size and not (open_transforms and defer(partial(_start, axis, size), index)):
+            facts, view = watchers_of(index).facts, (layout_of(index), offset_of(index))
             known = facts.get("reach")
             if known is None or known.view != view or known.farthest is None or not -size <= known.farthest < size:
                 reach = facts["reach"] = _Reach(view)
                 farthest = bind(reduce_op(_FARTHEST, tuple(range(index.ndim)), INT64), (index,))
-                fetch = index.device._queue.start_reading_word(farthest._storage.buffer)
+                fetch = index.device._queue.start_reading_word(storage_of(farthest).buffer)
                 self._waiting.append((reach, axis, size, fetch))
         return on_device(index, device)
 

@@ -9,22 +9,24 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from clarrays._core.array import CLArray
-from clarrays._core.dtypes import BOOL, INT64
+from clarrays._core.dtypes import BOOL, INT64, is_exact, is_integer
 from clarrays._core.host_reads import refuse_if
-from clarrays._core.layout import broadcast_shapes, require_rank, reshaped, strided
-from clarrays._numpy.creation import asarray, empty
-from clarrays._numpy.data_types import as_assigned
+from clarrays._core.layout import broadcast_shapes, require_rank, reshaped
+from clarrays._core.views import arranged, layout_of, read_only_view, with_layout
+from clarrays._numpy.arguments import device_of, require_destination
+from clarrays._numpy.assignment import as_assigned, deliver
+from clarrays._numpy.conversion import asarray
 from clarrays._numpy.elementwise import clip
-from clarrays._numpy.indexing.assignment import assign
 from clarrays._numpy.indexing.bounds import checked
 from clarrays._numpy.indexing.keys import on_device
-from clarrays._numpy.indexing.selection import Selection, arranged, coordinates, select_along
+from clarrays._numpy.indexing.selection import Selection, assign, select_along
 from clarrays._numpy.joining import stack
 from clarrays._numpy.manipulation import broadcast_arrays, moveaxis, reshape
-from clarrays._numpy.operands import as_arrays, deliver, device_of, on_its_side, require_destination
+from clarrays._numpy.operands import as_arrays, on_its_side
+from clarrays._numpy.searching import flatnonzero, truth_of
 from clarrays._numpy.tiling import tile
 from clarrays._primitives.indexing.compact import Mask
-from clarrays._primitives.indexing.gather import gather
+from clarrays._primitives.indexing.op import gather
 
 
 def _integers(name: str, indices: Any) -> Any:
@@ -32,7 +34,7 @@ def _integers(name: str, indices: Any) -> Any:
     if type(indices) not in (CLArray, np.ndarray):
         has_dtype, indices = isinstance(indices, np.ndarray), on_its_side(indices)
         indices = indices if indices.size or has_dtype else indices.astype(INT64)
-    if indices.dtype.kind not in "biu":
+    if not is_exact(indices.dtype):
         raise TypeError(f"{name}: indices must be integers, not {indices.dtype}")
     return indices.astype(INT64) if indices.dtype == BOOL else indices
 
@@ -49,12 +51,12 @@ def _in_range(name: str, x: CLArray, indices: Any, axis: int, size: int, mode: s
 
 def _flat_selection(x: CLArray, flat: CLArray) -> Selection:
     """The elements of `x` at these C-order positions, without copying `x` to flatten it."""
-    _, view = reshaped(x._layout, (-1,))
+    _, view = reshaped(layout_of(x), (-1,))
     indices = [flat]
     if view is None:
         for size in x.shape[:0:-1]:
             indices[:1] = divmod(indices[0].astype(INT64, copy=False), size)  # a negative position stays right
-    table = x if view is None else x._view(view)
+    table = x if view is None else with_layout(x, view)
     return Selection(arranged(table, [None] * flat.ndim + [*range(table.ndim)]), indices)
 
 
@@ -89,7 +91,7 @@ def put(a: CLArray, ind: Any, v: Any, mode: str = "raise") -> None:
 
 def _along_axis(name: str, x: CLArray, indices: Any, axis: int | None) -> Selection:
     indices = on_its_side(indices)
-    if indices.dtype.kind not in "iu":
+    if not is_integer(indices.dtype):
         raise IndexError(f"{name}: indices must be integers, not {indices.dtype}")
     if indices.ndim != (1 if axis is None else x.ndim):
         raise ValueError(f"{name}: indices of shape {indices.shape} do not match shape {x.shape} and axis {axis}")
@@ -121,31 +123,6 @@ def put_along_axis(arr: CLArray, indices: Any, values: Any, axis: int | None) ->
     assign(_along_axis("put_along_axis", arr, indices, axis), as_assigned("put_along_axis", values, arr))
 
 
-def _truth(x: Any) -> CLArray:
-    return asarray(x).astype(BOOL, copy=False)
-
-
-def nonzero(a: Any) -> tuple[CLArray, ...]:
-    """The coordinates of the true elements, as one vector an axis."""
-    flags = _truth(a)
-    if not flags.ndim:
-        raise ValueError("nonzero: a 0-dimensional array has no coordinates; reshape it to one axis")
-    return coordinates(flags)
-
-
-def flatnonzero(a: Any) -> CLArray:
-    """The C-order positions of the true elements."""
-    return nonzero(reshape(_truth(a), -1))[0]
-
-
-def argwhere(a: Any) -> CLArray:
-    """The coordinates of the true elements, one row each."""
-    flags = _truth(a)
-    if not flags.ndim:
-        return empty((int(flags), 0), INT64, device=flags.device)
-    return asarray(coordinates(flags)).T
-
-
 def compress(condition: Any, a: Any, axis: int | None = None, out: Any = None) -> CLArray:
     """The slices of `a` along `axis`, or its elements, for which the vector `condition` is true."""
     flags, a = as_arrays([condition, a])
@@ -153,7 +130,7 @@ def compress(condition: Any, a: Any, axis: int | None = None, out: Any = None) -
         raise ValueError(f"compress: the condition must be a vector, not of shape {flags.shape}")
     if (axis is None or a.ndim == 1) and flags.size <= a.size:
         normalize_axis_index(axis or 0, 1)
-        return deliver("compress", Mask.of(_truth(flags)).compress(reshape(a, -1)[: flags.size]), out, "same_kind")
+        return deliver("compress", Mask.of(truth_of(flags)).compress(reshape(a, -1)[: flags.size]), out, "same_kind")
     return take(a, flatnonzero(flags), axis, out)
 
 
@@ -175,8 +152,8 @@ def diagonal(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> CLArray
     if a.ndim < 2:
         raise ValueError(f"diagonal: needs at least 2 axes, not {a.ndim}")
     corner = moveaxis(a, (axis1, axis2), (-2, -1))[..., max(-offset, 0) :, max(offset, 0) :]
-    shape, strides = corner.shape, corner._layout.strides
-    return corner._view(strided(a.dtype, (*shape[:-2], min(shape[-2:])), (*strides[:-2], sum(strides[-2:])), False))
+    shape, strides = corner.shape, layout_of(corner).strides
+    return read_only_view(corner, (*shape[:-2], min(shape[-2:])), (*strides[:-2], sum(strides[-2:])))
 
 
 def choose(a: Any, choices: Any, out: Any = None, mode: str = "raise") -> CLArray:

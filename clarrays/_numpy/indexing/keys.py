@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from clarrays._core.array import CLArray
-from clarrays._core.dtypes import BOOL
+from clarrays._core.dtypes import BOOL, is_boolean, is_exact, is_integer
 from clarrays._core.layout import MAX_RANK
+from clarrays._core.views import layout_of, with_layout
 from clarrays._numpy.operands import on_its_side
 from clarrays._runtime.device import Device
 
@@ -26,7 +27,7 @@ class ArrayIndex(NamedTuple):
 
     @property
     def is_mask(self) -> bool:
-        return bool(self.array.dtype.kind == "b")
+        return bool(is_boolean(self.array.dtype))
 
 
 class Key(NamedTuple):
@@ -49,7 +50,7 @@ def read_key(x: CLArray, key: Any) -> Key:
     if ellipses > 1:
         raise IndexError("an index can only have a single ellipsis ('...')")
 
-    sizes, steps = x.shape, x._layout.strides
+    sizes, steps = x.shape, layout_of(x).strides
     shape: list[int] = []
     strides: list[int] = []
     arrays: list[ArrayIndex] = []
@@ -87,7 +88,9 @@ def read_key(x: CLArray, key: Any) -> Key:
         require_result_rank(len(shape))
     together = not advanced or advanced[-1] - advanced[0] == len(advanced) - 1
     names_element = not shape and not ellipses and not arrays
-    return Key(x._view(x._layout.viewed(shape, strides), shift), arrays, place if together else 0, names_element)
+    return Key(
+        with_layout(x, layout_of(x).viewed(shape, strides), shift), arrays, place if together else 0, names_element
+    )
 
 
 def require_result_rank(rank: int) -> None:
@@ -99,7 +102,7 @@ def _lone_array(items: tuple[Any, ...]) -> int | None:
     """Where the integer array is in a subscript such as `[:, idx, :]`, which is common and needs no new view."""
     found = None
     for position, item in enumerate(items):
-        if type(item) is CLArray and found is None and item.dtype.kind in "iu":
+        if type(item) is CLArray and found is None and is_integer(item.dtype):
             found = position
         elif type(item) is not slice or not item.start is item.stop is item.step is None:
             return None
@@ -110,14 +113,14 @@ def as_item(item: Any) -> Any:
     """One item of a subscript as None, Ellipsis, a slice, an int, or an integer or boolean array."""
     if item is None or item is Ellipsis or type(item) in (int, slice):
         return item
-    if type(item) is CLArray and item.dtype.kind in "biu":
+    if type(item) is CLArray and is_exact(item.dtype):
         return item
     if type(item) not in (CLArray, np.ndarray):
         if hasattr(item, "__index__") and not isinstance(item, bool | np.bool_ | np.ndarray):
             return operator.index(item)
         has_dtype, item = isinstance(item, np.ndarray), on_its_side(item)
         item = item if item.size or has_dtype else item.astype(np.intp)  # an empty list has no dtype of its own
-    if item.dtype.kind not in "biu":
+    if not is_exact(item.dtype):
         raise IndexError(f"{_INVALID}, not {item.dtype}")
     return item
 
@@ -125,7 +128,7 @@ def as_item(item: Any) -> Any:
 def _axes_used(item: Any) -> int:
     if item is None or item is Ellipsis:
         return 0
-    return 1 if type(item) in (int, slice) or item.dtype.kind != "b" else item.ndim
+    return 1 if type(item) in (int, slice) or not is_boolean(item.dtype) else item.ndim
 
 
 def _check_mask_shape(mask: tuple[int, ...], indexed: tuple[int, ...], first_axis: int) -> None:

@@ -7,12 +7,17 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from clarrays._core.array import CLArray
+from clarrays._core.bind import bind
 from clarrays._core.layout import Layout, Shape, broadcast_shapes
+from clarrays._core.views import arranged, broadcast_view, layout_of, with_layout
+from clarrays._numpy.assignment import fitted
 from clarrays._numpy.creation import zeros
 from clarrays._numpy.indexing.bounds import BoundsChecks
 from clarrays._numpy.indexing.keys import ArrayIndex, Key, on_device, require_result_rank
-from clarrays._primitives.indexing.compact import Mask
+from clarrays._primitives.indexing.compact import coordinates
 from clarrays._primitives.indexing.indexed import Indexed
+from clarrays._primitives.indexing.last_occurrence import Coupled, coupled, without_losers
+from clarrays._primitives.indexing.op import Scatter
 
 
 class Selection(NamedTuple):
@@ -24,7 +29,7 @@ class Selection(NamedTuple):
 
     @property
     def shape(self) -> Shape:
-        return _shape(self.table._layout, *[index._layout for index in self.indices])
+        return _shape(layout_of(self.table), *[layout_of(index) for index in self.indices])
 
 
 @lru_cache(maxsize=1024)
@@ -54,12 +59,6 @@ def _group(view: CLArray, item: ArrayIndex) -> _Group:
     return _Group(list(coordinates(flags)), range(item.view_axis, item.view_axis + flags.ndim), item)
 
 
-def coordinates(flags: CLArray) -> tuple[CLArray, ...]:
-    """Where a boolean array is true, as one vector an axis."""
-    mask, axes = Mask.of(flags), range(flags.ndim)
-    return tuple(mask.locate(tuple(int(other == axis) for other in axes)) for axis in axes)
-
-
 def select_pointwise(key: Key, checks: BoundsChecks) -> Selection:
     """NumPy's rule: the index arrays broadcast against each other."""
     if len(key.arrays) == 1 and not (item := key.arrays[0]).is_mask:
@@ -84,8 +83,8 @@ def select_pointwise(key: Key, checks: BoundsChecks) -> Selection:
 
 def select_along(x: CLArray, index: CLArray, axis: int, place: int) -> Selection:
     """One index array for one axis, with its own axes at `place` among the others."""
-    table, spread = _along(x._layout, index._layout, axis, place)
-    return Selection(x._view(table), [index._view(spread)])
+    table, spread = _along(layout_of(x), layout_of(index), axis, place)
+    return Selection(with_layout(x, table), [with_layout(index, spread)])
 
 
 @lru_cache(maxsize=1024)
@@ -138,6 +137,15 @@ def _assemble(
     return Selection(arranged(view, [*free, *(axis for group in groups for axis in group.axes)]), indices, distinct)
 
 
-def arranged(x: CLArray, axes: Sequence[int | None]) -> CLArray:
-    """A view of `x` with its axes in this order, and a new one of length one for each None."""
-    return x._view(x._layout.permuted(axes))
+def assign(selection: Selection, value: Any) -> None:
+    """Write a scalar or a device array, which broadcasts to the selection. Of duplicates, the last wins."""
+    (table, indices, distinct), shape = selection, selection.shape
+    unsettled: tuple[Coupled, ...] = ()
+    if isinstance(value, CLArray):
+        value = broadcast_view(fitted("assignment", value, shape), shape)
+        if not distinct and value.size:
+            # Duplicates may all write, along axes where they write the same value.
+            groups, strides = coupled(indices), layout_of(value).strides
+            unsettled = tuple(group for group in groups if not any(strides[axis] for axis in group.axes))
+            indices = without_losers(table, indices, [group for group in groups if group not in unsettled])
+    bind(Scatter(unsettled=unsettled), (value, *indices), table)

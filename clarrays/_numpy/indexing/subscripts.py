@@ -5,14 +5,14 @@ from __future__ import annotations
 from typing import Any
 
 from clarrays._core.array import CLArray
-from clarrays._numpy.data_types import as_assigned, copy_into, fitted
-from clarrays._numpy.indexing.assignment import assign
+from clarrays._core.views import arranged
+from clarrays._numpy.assignment import as_assigned, copy_into, fitted
 from clarrays._numpy.indexing.bounds import BoundsChecks
 from clarrays._numpy.indexing.keys import Key, on_device, read_key
-from clarrays._numpy.indexing.selection import arranged, select_outer, select_pointwise
+from clarrays._numpy.indexing.selection import assign, select_outer, select_pointwise
 from clarrays._numpy.manipulation import broadcast_to
 from clarrays._primitives.indexing.compact import Mask
-from clarrays._primitives.indexing.gather import gather
+from clarrays._primitives.indexing.op import gather
 
 
 def read(x: CLArray, subscript: Any, *, outer: bool = False) -> CLArray:

@@ -10,7 +10,7 @@ import numpy as np
 
 from clarrays._codegen.scalar import flat, promoted
 from clarrays._core.array import CLArray
-from clarrays._core.upward import ca
+from clarrays._numpy.searching import where
 from clarrays._numpy.ufuncs.ufunc import Ufunc, helper
 
 
@@ -61,7 +61,7 @@ def _extreme(numpy_ufunc: np.ufunc, largest: bool, keeps_nan: bool) -> Ufunc:
 
     def share(g: CLArray, own: Any, other: Any) -> CLArray:
         part = _where_larger(g, own, other) if largest else _where_larger(g, -own, -other)
-        return part if keeps_nan else ca.where(isnan(own), 0, ca.where(isnan(other), g, part))
+        return part if keeps_nan else where(isnan(own), 0, where(isnan(other), g, part))
 
     return Ufunc(numpy_ufunc, code, lambda g, x, y: share(g, x, y), lambda g, x, y: share(g, y, x))
 

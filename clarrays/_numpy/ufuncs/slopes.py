@@ -10,7 +10,6 @@ from collections.abc import Mapping
 import numpy as np
 
 from clarrays._codegen.scalar import Gradient, ScalarOp, like
-from clarrays._core.upward import ca
 from clarrays._numpy.ufuncs.ufunc import Ufunc
 
 
@@ -28,49 +27,43 @@ divide_or_zero: Ufunc = _quotient(
     "divide_or_zero", {"f": "y == 0 ? 0 : x / y", "c": "all(y == 0) ? (T)0 : complex_divide(x, y)"}
 )
 # A side over the hypotenuse.
-cosine = _quotient("cosine", {"f": "y == 0 ? 0 : isinf(x) ? sign(x) : x / y"})
+cosine: Ufunc = _quotient("cosine", {"f": "y == 0 ? 0 : isinf(x) ? sign(x) : x / y"})
 
 # The square root of a sum of squares. Such a length has a corner at zero, where its gradient is zero like that of abs.
-root_of_squares = internal(
+root_of_squares: Ufunc = internal(
     "root_of_squares", np.sqrt, {"f": "sqrt(x)", "c": "complex_sqrt(x)"}, lambda g, out: divide_or_zero(g, out + out)
 )
 
-tanh_slope = internal(
-    "tanh_slope",
-    np.tanh,
-    {"f": "real_tanh_slope(x)", "c": "complex_tanh_slope(x)"},
-    lambda g, x, out: g * (-2 * out * ca.tanh(x)),
-)
-arcsin_slope = internal(
+arcsin_slope: Ufunc = internal(
     "arcsin_slope",
     np.arcsin,
     {"f": "1 / sqrt((1 - x) * (1 + x))", "c": "complex_arcsin_slope(x)"},
     lambda g, x, out: g * (x * out * out * out),
 )
-arcsinh_slope = internal(
+arcsinh_slope: Ufunc = internal(
     "arcsinh_slope",
     np.arcsinh,
     {"f": "1 / hypot((T)1, x)", "c": "complex_arcsin_slope(complex_times_i(x))"},
     lambda g, x, out: -g * (x * out * out * out),
 )
-arccosh_slope = internal(
+arccosh_slope: Ufunc = internal(
     "arccosh_slope",
     np.arccosh,
     {"f": "1 / sqrt(x - 1) / sqrt(x + 1)", "c": "complex_arccosh_slope(x)"},
     lambda g, x, out: -g * (x * out * out * out),
 )
-arctan_slope = internal(
+arctan_slope: Ufunc = internal(
     "arctan_slope",
     np.arctan,
     {"f": "1 / (1 + x * x)", "c": "complex_arctanh_slope(complex_times_i(x))"},
     lambda g, x, out: g * (-2 * (x * out) * out),
 )
-arctanh_slope = internal(
+arctanh_slope: Ufunc = internal(
     "arctanh_slope",
     np.arctanh,
     {"f": "1 / ((1 - x) * (1 + x))", "c": "complex_arctanh_slope(x)"},
     lambda g, x, out: g * (2 * (x * out) * out),
 )
-logit_slope = internal(
+logit_slope: Ufunc = internal(
     "logit_slope", np.log, {"f": "1 / (x * (1 - x))"}, lambda g, x, out: g * ((x + x - 1) * out * out)
 )

@@ -8,8 +8,10 @@ import numpy as np
 
 from clarrays._codegen.scalar import Gradient
 from clarrays._core.array import CLArray
-from clarrays._core.upward import ca
+from clarrays._core.dtypes import is_complex
+from clarrays._numpy.searching import where
 from clarrays._numpy.ufuncs import slopes
+from clarrays._numpy.ufuncs.logic import isinf
 from clarrays._numpy.ufuncs.ufunc import Ufunc
 
 _LN2, _LN10 = math.log(2), math.log(10)
@@ -62,7 +64,7 @@ logaddexp2 = _built_in(
 
 def _share(x: CLArray, y: CLArray, log_base: float) -> CLArray:
     """base**x / (base**x + base**y), which is a half where both are the same infinity."""
-    gap = ca.where(ca.isinf(x) & (x == y), 0, y - x)
+    gap = where(isinf(x) & (x == y), 0, y - x)
     return exp(-logaddexp(0, gap * log_base))
 
 
@@ -73,7 +75,7 @@ tan = _built_in(
     periodic("tan"),
     "complex_over_i(complex_tanh(complex_times_i(x)))",
     # Away from the real axis the square is near -1, and the sum would cancel.
-    lambda g, x, out: g * (slopes.tanh_slope(1j * x) if x.dtype.kind == "c" else 1 + out * out),
+    lambda g, x, out: g * (tanh_slope(1j * x) if is_complex(x.dtype) else 1 + out * out),
 )
 arcsin = _built_in(np.arcsin, "asin(x)", "complex_arcsin(x)", lambda g, x: g * slopes.arcsin_slope(x))
 arccos = _built_in(np.arccos, "acos(x)", "complex_arccos(x)", lambda g, x: -g * slopes.arcsin_slope(x))
@@ -94,9 +96,15 @@ def _over_squared_length(side: CLArray, other: CLArray) -> CLArray:
     return slopes.divide_or_zero(slopes.cosine(side, length), length)
 
 
+tanh_slope: Ufunc = slopes.internal(
+    "tanh_slope",
+    np.tanh,
+    {"f": "real_tanh_slope(x)", "c": "complex_tanh_slope(x)"},
+    lambda g, x, out: g * (-2 * out * tanh(x)),
+)
 sinh = _built_in(np.sinh, "sinh(x)", "complex_sinh(x)", lambda g, x: g * cosh(x))
 cosh: Ufunc = _built_in(np.cosh, "cosh(x)", "complex_cosh(x)", lambda g, x: g * sinh(x))
-tanh = _built_in(np.tanh, "real_tanh(x)", "complex_tanh(x)", lambda g, x: g * slopes.tanh_slope(x))
+tanh: Ufunc = _built_in(np.tanh, "real_tanh(x)", "complex_tanh(x)", lambda g, x: g * tanh_slope(x))
 arcsinh = _built_in(
     np.arcsinh,
     "asinh(x)",

@@ -13,7 +13,7 @@ import numpy as np
 
 from clarrays._codegen.expression import Function
 from clarrays._codegen.scalar import Gradient, Operand, ScalarOp, common_dtype, like
-from clarrays._core.dtypes import FLOAT64, DType
+from clarrays._core.dtypes import FLOAT64, DType, is_exact, kind_of
 from clarrays._numpy.ufuncs.ufunc import Ufunc
 
 _INPUTS = "xyz"
@@ -67,7 +67,7 @@ def elementwise(
 
     def own_dtypes(inputs: Sequence[Operand], out: DType | None, dtype: DType | None, casting: Any) -> Sequence[DType]:
         common = common_dtype(inputs)
-        is_served = common.kind not in "biu" or any(common.kind in kinds for kinds in by_kind)
+        is_served = not is_exact(common) or any(kind_of(common) in kinds for kinds in by_kind)
         chosen = dtype if dtype is not None else common if is_served else FLOAT64
         for source, target in [(common, chosen), (chosen, chosen if out is None else out)]:
             if not np.can_cast(source, target, casting):

@@ -2,21 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 from clarrays._codegen.c_types import raw_type
+from clarrays._codegen.scalar import COPY
 from clarrays._codegen.walk import Axes, ceil_div
-from clarrays._core.array import CLArray, allocate, array_arguments
+from clarrays._core.array import CLArray
 from clarrays._core.bind import bind
-from clarrays._core.dtypes import INT64, DType
+from clarrays._core.dtypes import INT64
 from clarrays._core.host_reads import worked_out
 from clarrays._core.layout import Layout, Shape, contiguous
 from clarrays._core.op import Backward, Op
-from clarrays._core.trace import active_trace
-from clarrays._core.upward import ca
-from clarrays._runtime.device import GROUP_SIZE, Device
+from clarrays._core.plan import Plan
+from clarrays._primitives.map.filling import filled
+from clarrays._primitives.map.op import map_op
+from clarrays._primitives.reduce.op import SUM
+from clarrays._primitives.scan.op import Scan
+from clarrays._runtime.capabilities import GROUP_SIZE
+from clarrays._runtime.device import Device
+from clarrays._runtime.launches import ArrayArgument, Launch, flattened
 from clarrays._runtime.programs import program
 
 _LANES = 16
@@ -32,10 +39,8 @@ class Mask(NamedTuple):
 
     @staticmethod
     def of(flags: CLArray) -> Mask:
-        ends = ca.cumsum(bind(_Compact("count"), (flags,)))
-        if active_trace():
-            return Mask(flags, ends, worked_out(lambda constant: Mask.of(constant).count, flags))
-        return Mask(flags, ends, int(ends[-1, ...]) if flags.size else 0)
+        ends = _ends(flags)
+        return Mask(flags, ends, worked_out(_count, flags, shortcuts=[ends]))
 
     def compress(self, array: CLArray) -> CLArray:
         """The selected elements of an array of the mask's shape."""
@@ -59,19 +64,23 @@ class _Compact(Op):
     def __str__(self) -> str:
         return "boolean indexing"
 
-    def plan(self, device: Device, inputs: Sequence[Any], out: Layout | None) -> _Plan:
-        flags = inputs[0]
+    def plan(self, device: Device, inputs: Sequence[Any], outs: Sequence[Layout | None]) -> Plan:
+        flags, (out,) = inputs[0], outs
         if self.action == "count":
-            return _Plan(device, self, Axes(flags.shape, (flags.strides,)), INT64)
-        array = out or (inputs[2] if self.action == "compress" else None)
-        strides, dtype = (array.strides, array.dtype) if array else (self.weights, INT64)
-        return _Plan(device, self, Axes(flags.shape, (flags.strides, strides)), dtype)
+            axes, result = Axes(flags.shape, (flags.strides,)), contiguous(INT64, (ceil_div(flags.size, _TILE),))
+        else:
+            array = out or (inputs[2] if self.action == "compress" else None)
+            strides, dtype = (array.strides, array.dtype) if array else (self.weights, INT64)
+            axes, result = Axes(flags.shape, (flags.strides, strides)), out or contiguous(dtype, (self.count,))
+        packed = inputs[2] if out else result
+        return Plan(device, inputs, [result], partial(_launches, device, self.action, axes.merged(), packed))
 
     def gradient_reads(self, wanted: Collection[int], count: int) -> Collection[int]:
         return 0, 1
 
-    def backward(self, call: Backward, gradient: CLArray) -> None:
-        spread = ca.zeros(call.shape(2), gradient.dtype)
+    def backward(self, call: Backward) -> None:
+        gradient = call.gradient
+        spread = filled(gradient.device, gradient.dtype, call.layout(2).shape, 0)
         Mask(call.inputs[0], call.inputs[1], self.count).expand(gradient, spread)
         call.accumulate(2, spread)
 
@@ -79,45 +88,47 @@ class _Compact(Op):
 class _Expand(_Compact):
     updates_out = True
 
-    def backward(self, call: Backward, gradient: CLArray) -> None:
-        mask = Mask(call.inputs[0], call.inputs[1], self.count)
+    def backward(self, call: Backward) -> None:
+        mask, gradient = Mask(call.inputs[0], call.inputs[1], self.count), call.gradient
         selected = mask.compress(gradient) if call.wants(2) else None
-        ca.copyto(gradient, 0, where=mask.flags)
+        bind(map_op(COPY, masked=True), (0, mask.flags, gradient), gradient)
         if selected is not None:
             call.accumulate(2, selected)
 
 
-class _Plan:
-    def __init__(self, device: Device, op: _Compact, axes: Axes, dtype: DType) -> None:
-        self._device, self._op = device, op
-        tiles, axes = ceil_div(axes.size, _TILE), axes.merged()
-        self.result = contiguous(dtype, (tiles if op.action == "count" else op.count,))
-        if not tiles:
-            return
-        group = 1 if device._serial else GROUP_SIZE
-        self._kernel = program(
-            device,
-            "indexing/compact",
-            action=op.action,
-            type=raw_type(dtype),
-            rank=axes.rank,
-            wide=axes.is_wide,
-            lanes=_LANES,
-            tile=_TILE,
-            group_size=group,
-        ).kernel(f"mask_{op.action}")
-        self._sizes, self._walk = ((tiles * group,), (group,)), axes.walk(axes.is_wide).struct
+def _launches(device: Device, action: str, axes: Axes, packed: Layout, *operands: ArrayArgument) -> Iterator[Launch]:
+    """`packed` is the vector that has one element for each selected one, or for each tile."""
+    if not packed.size:
+        return
+    group = device._capabilities.largest_team
+    built = program(
+        device,
+        "indexing/compact",
+        action=action,
+        type=raw_type(packed.dtype),
+        rank=axes.rank,
+        wide=axes.is_wide,
+        lanes=_LANES,
+        tile=_TILE,
+        group_size=group,
+    )
+    flags, ends, *arrays = operands
+    arguments = [*flags, ends.buffer]
+    if action != "count":
+        arguments += [*flattened(arrays[::-1] if action == "expand" else arrays), packed.strides[0], packed.size]
+    items = ceil_div(axes.size, _TILE) * group
+    yield Launch(built.kernel(f"mask_{action}"), items, group, (*arguments, axes.walk(axes.is_wide).struct))
 
-    def run(self, inputs: Sequence[Any], out: CLArray | None) -> CLArray:
-        result = allocate(self._device, self.result) if out is None else out
-        if not self.result.size:
-            return result
-        arguments = array_arguments(inputs[0])
-        if self._op.action == "count":
-            arguments.append(result._storage.buffer)
-        else:
-            *array, packed = (*inputs[2:], result) if out is None else (out, inputs[2])
-            arguments += [inputs[1]._storage.buffer, *array_arguments(*array, packed)]
-            arguments += [packed._layout.strides[0], packed.size]
-        self._kernel.launch(*self._sizes, [*arguments, self._walk])
-        return result
+
+def _ends(flags: CLArray) -> CLArray:
+    return bind(Scan(SUM, None, 0, INT64), (bind(_Compact("count"), (flags,)),))
+
+
+def _count(flags: CLArray, ends: CLArray | None = None) -> int:
+    return int((_ends(flags) if ends is None else ends)[-1, ...]) if flags.size else 0
+
+
+def coordinates(flags: CLArray) -> tuple[CLArray, ...]:
+    """Where a boolean array is true, as one vector an axis."""
+    mask, axes = Mask.of(flags), range(flags.ndim)
+    return tuple(mask.locate(tuple(int(other == axis) for other in axes)) for axis in axes)

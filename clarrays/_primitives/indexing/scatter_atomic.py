@@ -10,10 +10,11 @@ from clarrays._codegen.atomics import atomic_methods
 from clarrays._codegen.c_types import CType
 from clarrays._codegen.expression import Expression
 from clarrays._codegen.walk import CPU_LANES, Axes, ceil_div, division, launch_shape, log2, pack
-from clarrays._core.array import CLArray, array_arguments
 from clarrays._primitives.indexing.indexed import Indexed
 from clarrays._primitives.reduce.op import Reduction
-from clarrays._runtime.device import GROUP_SIZE, Device
+from clarrays._runtime.capabilities import GROUP_SIZE
+from clarrays._runtime.device import Device
+from clarrays._runtime.launches import Launch, Scratch, flattened
 from clarrays._runtime.programs import first_working, program
 
 _CPU_PIECES_PER_ITEM = 256
@@ -28,65 +29,66 @@ def _replicas(updates: int, span: int, method: str) -> int:
     return 1 << log2(min(room // span, _MOST_REPLICAS) or 1) if updates >= _UPDATES_WORTH_REPLICAS else 1
 
 
-def atomic_plan(device: Device, reduction: Reduction, values: Expression, indexed: Indexed, axes: Axes) -> _Plan:
+def atomic_launches(
+    device: Device, reduction: Reduction, values: Expression, indexed: Indexed, axes: Axes, *operands: Any
+) -> list[Launch]:
     *faster, portable = (
-        partial(_Plan, device, reduction, values, indexed, axes, method)
+        partial(_by_method, device, reduction, values, indexed, axes, operands, method)
         for method in atomic_methods(device, reduction.combine.name, indexed.table.dtype)
     )
     return first_working(faster, portable)
 
 
-class _Plan:
-    def __init__(
-        self, device: Device, reduction: Reduction, values: Expression, indexed: Indexed, axes: Axes, method: str
-    ) -> None:
-        table, wide = indexed.table, axes.is_wide or indexed.is_wide
-        name = f"scatter_{reduction.combine.name}"
-        # A GPU has as many lanes as 32 KB of local memory holds the chains of.
-        lanes, group = (
-            (CPU_LANES, 1) if device._serial else (8 if table.dtype.itemsize == 4 and not wide else 4, GROUP_SIZE)
-        )
-        built = program(
-            device,
-            "indexing/scatter",
-            name=name,
-            values=values,
-            combine=reduction.combine.function([table.dtype] * 3),
-            atomic=method,
-            index_types=indexed.index_types,
-            rank=axes.rank,
-            wide=wide,
-            lanes=lanes,
-            group_size=group,
-        )
-        walk, span = axes.streaming_walk(device, wide, lanes), table.highest - table.lowest + 1
-        is_sliced = axes.shape[-1] >= _STRIP_WIDTH and axes.lane_axis(lanes, innermost=False) < axes.rank - 1
-        if device._serial:
-            row_length, width, replicas = _CPU_PIECES_PER_ITEM, _CPU_PIECES_PER_ITEM, 1
-        else:
-            row_length, width = (axes.shape[-1], _STRIP_WIDTH) if is_sliced else (GROUP_SIZE, GROUP_SIZE)
-            replicas = _replicas(axes.size, span, method)
-        strips = ceil_div(row_length, width)
-        groups = strips * ceil_div(ceil_div(walk.pieces, row_length), max(group // width, 1))
-        spread = pack([row_length, log2(width), strips, *division(strips, wide), replicas, span, table.lowest], wide)
+def _by_method(
+    device: Device,
+    reduction: Reduction,
+    values: Expression,
+    indexed: Indexed,
+    axes: Axes,
+    operands: Sequence[Any],
+    method: str,
+) -> list[Launch]:
+    table, wide = indexed.table, axes.is_wide or indexed.is_wide
+    name = f"scatter_{reduction.combine.name}"
+    # A GPU has as many lanes as 32 KB of local memory holds the chains of.
+    lanes, group = (
+        (CPU_LANES, 1)
+        if device._capabilities.is_serial
+        else (8 if table.dtype.itemsize == 4 and not wide else 4, GROUP_SIZE)
+    )
+    built = program(
+        device,
+        "indexing/scatter",
+        name=name,
+        values=values,
+        combine=reduction.combine.function([table.dtype] * 3),
+        atomic=method,
+        index_types=indexed.index_types,
+        rank=axes.rank,
+        wide=wide,
+        lanes=lanes,
+        group_size=group,
+    )
+    walk, span = axes.streaming_walk(device, wide, lanes), table.highest - table.lowest + 1
+    is_sliced = axes.shape[-1] >= _STRIP_WIDTH and axes.lane_axis(lanes, innermost=False) < axes.rank - 1
+    if device._capabilities.is_serial:
+        row_length, width, replicas = _CPU_PIECES_PER_ITEM, _CPU_PIECES_PER_ITEM, 1
+    else:
+        row_length, width = (axes.shape[-1], _STRIP_WIDTH) if is_sliced else (GROUP_SIZE, GROUP_SIZE)
+        replicas = _replicas(axes.size, span, method)
+    strips = ceil_div(row_length, width)
+    groups = strips * ceil_div(ceil_div(walk.pieces, row_length), max(group // width, 1))
+    spread = pack([row_length, log2(width), strips, *division(strips, wide), replicas, span, table.lowest], wide)
 
-        self._device, self._values, self._table = device, values, table
-        self._built, self._name, self._sizes = built, name, ((groups * group,), (group,))
-        self._span, self._replicated = span, span * replicas if replicas > 1 else 0
-        self._spread = [CType(table.dtype).pack(reduction.exact_identity(table.dtype)), spread]
-        self._structs = [walk.struct, indexed.struct(wide)]
-        built.kernel(name).try_out(group, [*values.zero_scalars, *self._spread, *self._structs])
-
-    def run(self, inputs: Sequence[Any], out: CLArray | None) -> CLArray:
-        assert out is not None
-        device, kernel, name = self._device, self._built.kernel, self._name
-        sources = [*self._values.arguments(inputs[:1]), *array_arguments(*inputs[1:])]
-        target = table = array_arguments(out)
-        if self._replicated:
-            replicas = device._queue.memory.allocate(self._replicated * out.itemsize)
-            kernel(f"{name}_clear").launch(*launch_shape(device, self._replicated), [replicas, *self._spread])
-            target = [replicas, -self._table.lowest]
-        kernel(name).launch(*self._sizes, [*sources, *target, *self._spread, *self._structs])
-        if self._replicated:
-            kernel(f"{name}_gather").launch(*launch_shape(device, self._span), [replicas, *table, *self._spread])
-        return out
+    spreading = CType(table.dtype).pack(reduction.exact_identity(table.dtype)), spread
+    launch = Launch(built.kernel(name), groups * group, group, (*spreading, walk.struct, indexed.struct(wide)))
+    launch.tried_out(values.zero_scalars)
+    sources, target = [*values.arguments(operands[:1]), *flattened(operands[1:-1])], operands[-1]
+    if replicas == 1:
+        return [launch.on(*sources, *target)]
+    copies = Scratch(span * replicas * table.dtype.itemsize)
+    return [
+        Launch(built.kernel(f"{name}_clear"), *launch_shape(device, span * replicas), (copies, *spreading)),
+        launch.on(*sources, copies, -table.lowest),
+        Launch(built.kernel(f"{name}_gather"), *launch_shape(device, span), (copies, *target, *spreading)),
+    ]

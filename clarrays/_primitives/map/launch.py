@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -17,7 +16,9 @@ from clarrays._codegen.walk import (
     streaming_lanes,
 )
 from clarrays._core.dtypes import computed_as
-from clarrays._runtime.device import GROUP_SIZE, Device
+from clarrays._runtime.capabilities import GROUP_SIZE
+from clarrays._runtime.device import Device
+from clarrays._runtime.launches import Launch
 from clarrays._runtime.programs import Kernel, first_working, program
 
 # Rows and columns, by the most bytes of staged operands for each element that 32 KB then holds.
@@ -28,18 +29,6 @@ _MOST_TILED_ARRAYS = 6
 MOST_LOADS_IN_FLIGHT = 48  # each takes a register
 
 
-class Launch(NamedTuple):
-    kernel: Kernel
-    items: tuple[int, ...]
-    group: tuple[int, ...]
-    structs: tuple[bytes, ...]
-
-    def tried_out(self, scalars: Sequence[bytes] = ()) -> Launch:
-        """This launch, after `Kernel.try_out`."""
-        self.kernel.try_out(self.group[0], [*scalars, *self.structs])
-        return self
-
-
 class Tile(NamedTuple):
     rows: int
     columns: int
@@ -48,7 +37,7 @@ class Tile(NamedTuple):
 
 def choose_launch(device: Device, name: str, expression: Expression, axes: Axes) -> Launch:
     """`axes` has the strides of the expression's strided inputs and then the results', in the results' order."""
-    row_axis, tile = (0, None) if device._serial else _transposition(expression, axes)
+    row_axis, tile = (0, None) if device._capabilities.is_serial else _transposition(expression, axes)
     form = partial(_launch, device, name, expression, axes, row_axis)
     return first_working([partial(form, tile)] if tile else [], partial(form, None))
 
@@ -57,7 +46,7 @@ def _launch(device: Device, name: str, expression: Expression, axes: Axes, row_a
     wide = axes.is_wide
     widest = max(value.type.dtype.itemsize for value in [*expression.arrays, *expression.results])
     lanes = streaming_lanes(device, axes.rank, widest)
-    while not device._serial and lanes > 1 and lanes * len(expression.arrays) > MOST_LOADS_IN_FLIGHT:
+    while not device._capabilities.is_serial and lanes > 1 and lanes * len(expression.arrays) > MOST_LOADS_IN_FLIGHT:
         lanes //= 2
     built = program(
         device,
@@ -109,4 +98,4 @@ def _tiled_launch(kernel: Kernel, axes: Axes, row_axis: int, tile: Tile) -> Laun
     ]
     plane += [strides[axis] for axis in (row_axis, -1) for strides in axes.strides]
     items = planes.pieces * row_tiles * column_tiles * GROUP_SIZE
-    return Launch(kernel, (items,), (GROUP_SIZE,), (planes.struct, pack(plane, wide)))
+    return Launch(kernel, items, GROUP_SIZE, (planes.struct, pack(plane, wide)))

@@ -3,24 +3,27 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property, lru_cache
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
 
 from clarrays._codegen.expression import Expression, ExpressionBuilder, Value
-from clarrays._codegen.scalar import COPY, SELECT, Gradient, Operand, ScalarOp, flat
-from clarrays._codegen.walk import CPU_VECTOR_WIDTH, Axes
-from clarrays._core.array import CLArray, allocate
-from clarrays._core.dtypes import BOOL, INT64, DType, inferred, is_inexact, requested
+from clarrays._codegen.scalar import COPY, Gradient, Operand, ScalarOp, flat, promoted
+from clarrays._codegen.walk import Axes
+from clarrays._core.array import CLArray
+from clarrays._core.bind import bind
+from clarrays._core.dtypes import BOOL, INT64, DType, inferred, is_complex, is_inexact, requested
 from clarrays._core.layout import Layout, Shape, broadcast_shapes, contiguous, memory_order
-from clarrays._core.op import RESULT, Backward, Op, Signature
+from clarrays._core.op import RESULT, Backward, Op
+from clarrays._core.plan import Plan, Signature
 from clarrays._core.traced_number import computed
-from clarrays._core.upward import ca
-from clarrays._primitives.map.launch import Launch, choose_launch
+from clarrays._core.views import broadcast_view
+from clarrays._primitives.map.launch import choose_launch
 from clarrays._runtime.device import Device
+from clarrays._runtime.launches import Launch, flattened
 from clarrays._runtime.programs import DriverError, build_log
 
 
@@ -28,11 +31,11 @@ from clarrays._runtime.programs import DriverError, build_log
 class Map(Op):
     """Make these with `map_op`, which reuses them: plans are looked up by identity."""
 
-    scalar: ScalarOp
+    scalars: tuple[ScalarOp, ...]  # one for each result, all of the same inputs
     dtype: DType | None
     casting: str
     order: str  # of a new result: "C", "F", or "K" to follow the inputs
-    # Two more inputs follow the operation's own: a mask, and the result where it is false.
+    # More inputs follow the operation's own: a mask, and for each result its value where the mask is false.
     masked: bool
     # The operation's first input is not passed: it is each element's position in `out`, in C order.
     counts: bool
@@ -40,53 +43,75 @@ class Map(Op):
     elementwise = True
 
     def __str__(self) -> str:
-        return self.scalar.name
+        return self.scalars[0].name
 
-    def plan(self, device: Device, inputs: Sequence[Signature], out: Layout | None) -> MapPlan:
-        own = inputs[:-2] if self.masked else inputs
+    def part(self, which: int) -> Map:
+        """The operation that gives only one of the results."""
+        return map_op(self.scalars[which], self.dtype, self.casting, self.order, self.masked, self.counts)
+
+    def plan(self, device: Device, inputs: Sequence[Signature], outs: Sequence[Layout | None]) -> MapPlan:
+        own = inputs[: -1 - len(outs)] if self.masked else inputs
         operands = [INT64] * self.counts + [_operand(signature) for signature in own]
         dtype = None if self.dtype is None else requested(self.dtype, device)
-        resolved = self.scalar.dtypes(operands, out.dtype if out else None, dtype, self.casting)
-        loop = [inferred(found, device) for found in resolved]
+        loops = [
+            [
+                inferred(found, device)
+                for found in scalar.dtypes(operands, out.dtype if out else None, dtype, self.casting)
+            ]
+            for scalar, out in zip(self.scalars, outs, strict=True)
+        ]
 
         layouts = [signature for signature in inputs if isinstance(signature, Layout)]
-        shape = broadcast_shapes(str(self), [layout.shape for layout in [*layouts, *filter(None, [out])]])
-        if out and out.shape != shape:
-            raise ValueError(f"{self}: the result has shape {shape}, which does not fit an output of shape {out.shape}")
+        shape = broadcast_shapes(str(self), [layout.shape for layout in [*layouts, *filter(None, outs)]])
+        for out in outs:
+            if out and out.shape != shape:
+                raise ValueError(
+                    f"{self}: the result has shape {shape}, which does not fit an output of shape {out.shape}"
+                )
         strides = [layout.strides_within(shape) for layout in layouts]
-        result = out or contiguous(loop[-1], shape, _axis_order(self.order, shape, strides))
+        results = [
+            out or contiguous(loop[-1], shape, _axis_order(self.order, shape, strides))
+            for out, loop in zip(outs, loops, strict=True)
+        ]
         if self.counts:
             strides.insert(0, contiguous(INT64, shape).strides)
-        axes = Axes(shape, (*strides, result.strides)).taken(result.order).merged()
-        plan = MapPlan(device, str(self), self._expression(device, inputs, loop, result.dtype), axes, result, loop)
-        if self.scalar.is_users:
-            try:
-                plan.build()
-            except DriverError as error:
-                code = self.scalar.function(loop).body
-                raise ValueError(
-                    f"{self}: this does not compile for {loop[0]}:\n    {code}\n{build_log(error)}"
-                ) from None
+        axes = Axes(shape, (*strides, *(result.strides for result in results))).taken(results[0].order).merged()
+        plan = MapPlan(
+            device, inputs, results, str(self), self._expression(device, inputs, loops, results), axes, loops
+        )
+        if self.scalars[0].is_users:
+            self._require_to_build(plan)
         return plan
 
+    def _require_to_build(self, plan: MapPlan) -> None:
+        try:
+            _ = plan.launches
+        except DriverError as error:
+            code = self.scalars[0].function(plan.loops[0]).body
+            raise ValueError(
+                f"{self}: this does not compile for {plan.loops[0][0]}:\n    {code}\n{build_log(error)}"
+            ) from None
+
     def _expression(
-        self, device: Device, inputs: Sequence[Signature], loop: Sequence[DType], stored: DType
+        self, device: Device, inputs: Sequence[Signature], loops: Sequence[Sequence[DType]], results: Sequence[Layout]
     ) -> Expression:
-        build = ExpressionBuilder()
-        values: list[Value] = [build.cast(build.input("position", INT64), loop[0])] if self.counts else []
-        wanted = [*loop[len(values) : -1], *([BOOL, stored] if self.masked else [])]
-        for signature, dtype in zip(inputs, wanted, strict=True):
-            is_array = isinstance(signature, Layout)
-            given = build.input("array", signature.dtype) if is_array else build.input("scalar", dtype)  # type: ignore[union-attr]
-            values.append(build.cast(given, dtype))
-        value = values[0]
-        if self.scalar is not COPY:
-            function = self.scalar.function(loop, CPU_VECTOR_WIDTH if device._serial else 1)
-            value = build.apply(function, *values[: len(loop) - 1])
-        value = build.cast(value, stored)
-        if self.masked:
-            value = build.apply(SELECT.function([BOOL, stored, stored, stored]), values[-2], value, values[-1])
-        return build.finish(value)
+        build, count = ExpressionBuilder(), len(loops[0]) - 1
+        given: list[Value] = [build.cast(build.input("position", INT64), loops[0][0])] if self.counts else []
+        wanted = [*loops[0][len(given) : count], *([BOOL, *(x.dtype for x in results)] if self.masked else [])]
+        for x, dtype in zip(inputs, wanted, strict=True):
+            value = build.input("array", x.dtype) if isinstance(x, Layout) else build.input("scalar", dtype)
+            given.append(build.cast(value, dtype))
+        values = []
+        for which, (scalar, loop, result) in enumerate(zip(self.scalars, loops, results, strict=True)):
+            value = given[0]
+            if scalar is not COPY:
+                value = build.apply(scalar.function(loop, device._capabilities.vector_width), *given[:count])
+            value = build.cast(value, result.dtype)
+            if self.masked:
+                selection = SELECT.function([BOOL, *[result.dtype] * 3])
+                value = build.apply(selection, given[count], value, given[count + 1 + which])
+            values.append(value)
+        return build.finish(*values)
 
     def check_scalars(self, plan: MapPlan, inputs: Sequence[Any]) -> None:
         for value, x in zip(plan.expression.inputs[self.counts :], inputs, strict=True):
@@ -94,29 +119,35 @@ class Map(Op):
                 value.type.pack(x)
 
     def gradient_reads(self, wanted: Collection[int], count: int) -> Collection[int]:
-        rules = [rule for position, rule in enumerate(self.scalar.gradients) if rule and position in wanted]
+        rules = [rule for each in self.scalars for place, rule in enumerate(each.gradients) if rule and place in wanted]
         reads = {_POSITIONS[name] for rule in rules for name in _parameters(rule) if name != "g"}
-        return reads | {len(self.scalar.gradients)} if self.masked else reads
+        return reads | {len(self.scalars[0].gradients)} if self.masked else reads
 
-    def backward(self, call: Backward, gradient: CLArray) -> None:
-        *argument_dtypes, result_dtype = call.plan.loop
+    def backward(self, call: Backward) -> None:
+        for which, gradient in enumerate(call.gradients):
+            if gradient is not None:
+                self._backward_from(which, gradient, call)
+
+    def _backward_from(self, which: int, gradient: CLArray, call: Backward) -> None:
+        scalar, loop = self.scalars[which], call.plan.loops[which]
+        *argument_dtypes, result_dtype = loop
         count = len(argument_dtypes)
         mask = call.inputs[count] if self.masked else None
-        if self.masked and call.wants(count + 1):
-            call.accumulate(count + 1, ca.where(mask, 0, gradient))
+        if self.masked and call.wants(count + 1 + which):
+            call.accumulate(count + 1 + which, where(mask, 0, gradient))
         if not is_inexact(result_dtype):
             return
-        # Gradients are steepest ascents, d/dre + i d/dim, and the rules are the complex derivatives.
-        conjugates = self.scalar not in (COPY, SELECT) and any(dtype.kind == "c" for dtype in call.plan.loop)
+        # The gradient for a complex number is d/dre + i d/dim. The rules give the derivative, which is its conjugate.
+        conjugates = scalar not in (COPY, SELECT) and any(map(is_complex, loop))
         gradient = _as_dtype(gradient, result_dtype)
-        known = {"g": ca.conjugate(gradient) if conjugates else gradient, "out": call.result}
+        known = {"g": gradient.conj() if conjugates else gradient, "out": call.results[which]}
         known |= {
             name: _as_dtype(x, dtype) for name, x, dtype in zip("xyz", call.inputs, argument_dtypes, strict=False)
         }
-        if self.scalar.is_users:  # other rules share these arrays
-            known = {name: ca.broadcast_to(x, x.shape) if isinstance(x, CLArray) else x for name, x in known.items()}
+        if scalar.is_users:  # it must not write to arrays that other rules share
+            known = {name: broadcast_view(x, x.shape) if isinstance(x, CLArray) else x for name, x in known.items()}
         for position in filter(call.wants, range(count)):
-            rule = self.scalar.gradients[position]
+            rule = scalar.gradients[position]
             if rule is None:
                 raise TypeError(
                     f"{self} has no gradient for its argument {position}; "
@@ -127,63 +158,64 @@ class Map(Op):
                 if mask is not None and len(arguments) > 1:
                     arguments = [_selected_by(mask, x) for x in arguments]
                 part = rule(*arguments)
-                part = ca.conjugate(part) if conjugates else part
-                call.accumulate(position, part if mask is None else ca.where(mask, part, 0))
+                part = part if isinstance(part, CLArray) else CLArray(part)
+                part = part.conj() if conjugates else part
+                call.accumulate(position, part if mask is None else where(mask, part, 0))
 
 
 @lru_cache(maxsize=1024)
 def map_op(
-    scalar: ScalarOp,
+    scalars: ScalarOp | tuple[ScalarOp, ...],
     dtype: DType | None = None,
     casting: str = "same_kind",
     order: str = "K",
     masked: bool = False,
     counts: bool = False,
 ) -> Map:
-    return Map(scalar, dtype, casting, order, masked, counts)
+    return Map(scalars if isinstance(scalars, tuple) else (scalars,), dtype, casting, order, masked, counts)
 
 
-class MapPlan:
+def _selected(inputs: Sequence[Operand], out: DType | None, dtype: DType | None, casting: Any) -> Sequence[DType]:
+    return [BOOL, *promoted(inputs[1:], out, dtype, casting)]
+
+
+SELECT = ScalarOp(
+    "where",
+    _selected,
+    {"b": "x ? y : z"},
+    [flat, lambda g, x: where(x, g, 0), lambda g, x: where(x, 0, g)],
+)
+
+_WHERE = map_op(SELECT)
+
+
+def where(condition: Any, x: Any, y: Any) -> CLArray:
+    """For arrays and scalars. The public one also takes data on the host."""
+    return bind(_WHERE, (condition, x, y))
+
+
+class MapPlan(Plan):
+    """`axes` has the strides of the expression's strided inputs, and then those of the results.
+
+    For each result, `loops` has the dtypes that the inputs are computed in, and then its own.
+    """
+
     def __init__(
         self,
         device: Device,
+        inputs: Sequence[Signature],
+        results: Sequence[Layout],
         name: str,
         expression: Expression,
         axes: Axes,
-        result: Layout,
-        loop: Sequence[DType],
+        loops: Sequence[Sequence[DType]],
     ) -> None:
-        self.expression, self.axes, self.result, self.loop = expression, axes, result, loop
-        self._device, self._name = device, name
-        # By position among the kernel's arguments, where an array takes two.
-        slots = {"array": 2, "scalar": 1, "position": 0}
-        self._packers = [value.type.pack for value in expression.inputs for _ in range(slots[value.kind])]
+        def launches_on(*operands: Any) -> Iterator[Launch]:
+            launch, count = choose_launch(device, f"map_{name}", expression, axes), len(inputs)
+            yield launch.on(*expression.arguments(operands[:count]), *flattened(operands[count:]))
 
-    @cached_property
-    def _launch(self) -> Launch | None:
-        """Built at first use, which never comes for an operation that `jit` fuses."""
-        return (
-            choose_launch(self._device, f"map_{self._name}", self.expression, self.axes) if self.result.size else None
-        )
-
-    def build(self) -> Launch | None:
-        return self._launch
-
-    def run(self, inputs: Sequence[Any], out: CLArray | None) -> CLArray:
-        arguments: list[Any] = []
-        for x in inputs:
-            if type(x) is CLArray:
-                arguments += (x._storage.buffer, x._offset)
-            else:
-                arguments.append(self._packers[len(arguments)](x))
-        if out is None:
-            out = allocate(self._device, self.result)
-        if self._launch:
-            kernel, items, group, structs = self._launch
-            arguments += (out._storage.buffer, out._offset)
-            arguments += structs
-            kernel.launch(items, group, arguments)
-        return out
+        super().__init__(device, inputs, results, launches_on)
+        self.expression, self.axes, self.loops = expression, axes, loops
 
 
 _POSITIONS = {"x": 0, "y": 1, "z": 2, "out": RESULT}
@@ -207,10 +239,10 @@ def _axis_order(order: str, shape: Shape, strides: Sequence[Shape]) -> Shape:
 
 def _selected_by(mask: CLArray, x: Any) -> Any:
     """Keeps the NaN that a rule may make of unselected elements out of the gradients of higher order."""
-    return ca.where(mask, x, 1) if isinstance(x, CLArray) and is_inexact(x.dtype) else x
+    return where(mask, x, 1) if isinstance(x, CLArray) and is_inexact(x.dtype) else x
 
 
 def _as_dtype(x: Any, dtype: DType) -> Any:
     if isinstance(x, CLArray):
-        return (x if dtype.kind == "c" or dtype == BOOL else x.real).astype(dtype, copy=False)
+        return (x if is_complex(dtype) or dtype == BOOL else x.real).astype(dtype, copy=False)
     return None if x is None else computed(dtype.type, x)

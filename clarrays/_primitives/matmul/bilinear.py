@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection
 from typing import Any
 
+from clarrays._core.dtypes import is_complex
 from clarrays._core.op import Backward, Op
 
 
@@ -16,4 +17,4 @@ class Bilinear(Op):
 
     @staticmethod
     def conjugated_inputs(call: Backward) -> list[Any]:
-        return [x.conj() if x is not None and x.dtype.kind == "c" else x for x in call.inputs]
+        return [x.conj() if x is not None and is_complex(x.dtype) else x for x in call.inputs]

@@ -8,22 +8,14 @@ from typing import NamedTuple, TypeAlias
 
 from clarrays._codegen.atomics import atomic_methods
 from clarrays._codegen.c_types import CType
-from clarrays._codegen.walk import (
-    CPU_VECTOR_WIDTH,
-    ceil_div,
-    division,
-    group_size,
-    log2,
-    next_power_of_two,
-    pack,
-    round_up,
-)
+from clarrays._codegen.walk import ceil_div, division, group_size, log2, next_power_of_two, pack, round_up
 from clarrays._core.dtypes import computed_as
-from clarrays._primitives.map.launch import Launch
 from clarrays._primitives.matmul.problem import Problem, Side
 from clarrays._primitives.matmul.source import Factor, Product
 from clarrays._primitives.matmul.tilings import SPEED_BY_ROLE, Tiling, WarpTiling, cpu_width, tiling_sets, warp_tilings
-from clarrays._runtime.device import GROUP_SIZE, Device
+from clarrays._runtime.capabilities import CPU_VECTOR_WIDTH, GROUP_SIZE
+from clarrays._runtime.device import Device
+from clarrays._runtime.launches import Launch
 from clarrays._runtime.programs import first_working, program
 
 AnyTiling: TypeAlias = Tiling | WarpTiling
@@ -42,15 +34,15 @@ def choose_tilings(device: Device, problem: Problem, may_split: bool) -> Iterato
     """The tiling that should finish first, then ever plainer ones. None where each result is best computed alone."""
     m, n = problem.a.rows, problem.b.rows
     is_read_along_rows = (problem.a if n == 1 else problem.b).runs_along_k
-    if min(m, n) == 1 and (is_read_along_rows or not device._serial):
+    if min(m, n) == 1 and (is_read_along_rows or not device._capabilities.is_serial):
         return
-    if max(m, n) <= _TINY and not device._serial:
+    if max(m, n) <= _TINY and not device._capabilities.is_serial:
         return
     suits_warps = min(m, n) > 32 and problem.a.dtype == problem.b.dtype == problem.dtype
-    if suits_warps and not device._serial and (for_warps := warp_tilings(device, problem.dtype)):
+    if suits_warps and not device._capabilities.is_serial and (for_warps := warp_tilings(device, problem.dtype)):
         yield _fastest(device, problem, may_split, for_warps)
     for by_role in tiling_sets(device, problem.dtype):
-        yield by_role["large"] if device._serial else _fastest(device, problem, may_split, by_role)
+        yield by_role["large"] if device._capabilities.is_serial else _fastest(device, problem, may_split, by_role)
 
 
 def _fastest(device: Device, problem: Problem, may_split: bool, by_role: Mapping[str, AnyTiling]) -> AnyTiling:
@@ -75,14 +67,14 @@ def _tiles(problem: Problem, tiling: AnyTiling) -> int:
 
 def has_long_k(device: Device, problem: Problem) -> bool:
     side = min(problem.a.rows, problem.b.rows)
-    return problem.k >= max(_LONG_CPU_K if device._serial else _LONG_K, _LONG_K_RATIO * side)
+    return problem.k >= max(_LONG_CPU_K if device._capabilities.is_serial else _LONG_K, _LONG_K_RATIO * side)
 
 
 def k_per_part(device: Device, problem: Problem, tiling: AnyTiling | None) -> int:
     """How to cut a long k so that the parts fill the device: all of it where the results already do."""
     if tiling:
         parts, shortest = _GROUPS_PER_COMPUTE_UNIT * device.compute_units // _tiles(problem, tiling), _SHORTEST_PART
-    elif device._serial:
+    elif device._capabilities.is_serial:
         parts, shortest = 1024 * device.compute_units // problem.outputs, _LONG_CPU_K // 8
     else:
         team = _team(device, problem, _LARGE_GROUP).size
@@ -93,7 +85,7 @@ def k_per_part(device: Device, problem: Problem, tiling: AnyTiling | None) -> in
 
 def vector_widths(device: Device, problem: Problem, tiling: AnyTiling | None) -> tuple[int, int]:
     """For each factor, the vectors that it can be read in if its first element is aligned for them."""
-    if tiling is None or device._serial:
+    if tiling is None or device._capabilities.is_serial:
         return 1, 1
 
     def width(which: int, side: Side, tile: int) -> int:
@@ -134,7 +126,7 @@ def tiled_launch(
         1 if alignment % width else width
         for alignment, width in zip(alignments, vector_widths(device, problem, tiling), strict=True)
     )
-    a, b, wide, serial = problem.a, problem.b, problem.wide, device._serial
+    a, b, wide, serial = problem.a, problem.b, problem.wide, device._capabilities.is_serial
     first, second = (
         Factor.of(side.dtype, problem.dtype, side.runs_along_k and not serial, width)
         for side, width in zip((a, b), widths, strict=True)
@@ -154,7 +146,7 @@ def tiled_launch(
         sizes += [tiles, *division(tiles, wide)]
     group = 1 if serial else tiling.group_size
     structs = problem.batch.walk(wide).struct, pack(sizes, wide)
-    return Launch(kernel, (_tiles(problem, tiling) * group,), (group,), structs).tried_out()
+    return Launch(kernel, _tiles(problem, tiling) * group, group, structs).tried_out()
 
 
 def _product(problem: Problem, a: Factor, b: Factor | None, batch_rank: int, atomic: str | None) -> Product:
@@ -170,7 +162,7 @@ class _Team(NamedTuple):
 
 
 def _team(device: Device, problem: Problem, largest_group: int) -> _Team:
-    if device._serial:
+    if device._capabilities.is_serial:
         return _Team(1, True, group_size(device))
     elements, group = problem.as_elements(), group_size(device)
     which, side = max(enumerate((problem.a, problem.b)), key=lambda pair: pair[1].rows)
@@ -212,10 +204,10 @@ def _dots_in_groups(
         "matmul/dots",
         product=_product(problem, a, b, elements.rank, atomic),
         wide=problem.wide,
-        lanes=4 * CPU_VECTOR_WIDTH if device._serial else _DOT_LANES * 4 // max(total.itemsize, 4),
+        lanes=4 * CPU_VECTOR_WIDTH if device._capabilities.is_serial else _DOT_LANES * 4 // max(total.itemsize, 4),
         group_size=group,
     ).kernel("matmul_dots")
     shifts = (0, log2(team.size)) if team.adjacent else (log2(group // team.size), 0)
     sizes = [problem.k, problem.k_per_part, problem.a.k_stride, problem.b.k_stride, log2(team.size), *shifts]
     structs = elements.walk(problem.wide).struct, pack(sizes, problem.wide)
-    return Launch(kernel, (round_up(elements.size * team.size, group),), (group,), structs).tried_out()
+    return Launch(kernel, round_up(elements.size * team.size, group), group, structs).tried_out()

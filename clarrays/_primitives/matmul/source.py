@@ -8,9 +8,8 @@ from typing import NamedTuple
 
 from clarrays._codegen.c_types import CType
 from clarrays._codegen.expression import ROUND_TO_HALF, Function, Functions, conversion
-from clarrays._codegen.scalar import ScalarOp, promoted
+from clarrays._codegen.scalar import ADD, ScalarOp, promoted
 from clarrays._core.dtypes import FLOAT16, DType, computed_as
-from clarrays._core.upward import ca
 
 _MULTIPLY_ADD = ScalarOp(
     "multiply_add",
@@ -74,7 +73,7 @@ class Product(NamedTuple):
 
     @property
     def add(self) -> Function:
-        return ca.add._scalar.function([self.total.dtype] * 3)
+        return ADD.function([self.total.dtype] * 3)
 
     @property
     def out_casts(self) -> tuple[Function, ...]:

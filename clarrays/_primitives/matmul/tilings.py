@@ -6,9 +6,10 @@ from collections.abc import Iterator, Mapping
 from functools import cache
 from typing import Any, NamedTuple
 
-from clarrays._core.dtypes import FLOAT16, FLOAT32, FLOAT64, DType, computed_as
+from clarrays._core.dtypes import FLOAT16, FLOAT32, FLOAT64, DType, computed_as, is_complex, is_real_float
 from clarrays._runtime import tuning_file
-from clarrays._runtime.device import GROUP_SIZE, Device
+from clarrays._runtime.capabilities import GROUP_SIZE, NVIDIA
+from clarrays._runtime.device import Device
 
 _CPU_STACK_BYTES = 2**18
 
@@ -38,7 +39,7 @@ class Tiling(NamedTuple):
 
     def width(self, total: DType) -> int:
         """Of the vectors that a GPU reads local memory in."""
-        return 1 if total.kind == "c" else min(16 // total.itemsize, 4, self.item_m, self.item_n)
+        return 1 if is_complex(total) else min(16 // total.itemsize, 4, self.item_m, self.item_n)
 
     def fits(self, device: Device, total: DType) -> bool:
         """Whether the template for this kind of device can be built with these numbers."""
@@ -47,7 +48,7 @@ class Tiling(NamedTuple):
             return False
         if self.tile_m % self.item_m or self.tile_n % self.item_n or self.item_m * self.item_n > 512:
             return False
-        if device._serial:
+        if device._capabilities.is_serial:
             private = (self.tile_m * self.tile_n + self.tile_k * self.item_n) * total.itemsize
             return self.item_n % cpu_width(total) == 0 and private <= _CPU_STACK_BYTES
         shares = self.item_n * self.group_size if self.slices > 1 else 0
@@ -81,7 +82,7 @@ class WarpTiling(NamedTuple):
 
 def cpu_width(total: DType) -> int:
     """Of the vectors that a CPU multiplies."""
-    return 64 // total.itemsize if total.kind == "f" else 1
+    return 64 // total.itemsize if is_real_float(total) else 1
 
 
 # What a GPU's tiling achieves on a full device, relative to the largest, by the name of its role.
@@ -132,12 +133,12 @@ TUNED_DTYPES = FLOAT32, FLOAT64
 
 
 def default_tilings(device: Device, total: DType) -> dict[str, Tiling]:
-    if device._serial:
+    if device._capabilities.is_serial:
         # Twelve of the widest vectors hold the totals, or of half that width where the registers are.
-        vectors = 2 if device._handle.native_vector_width_float >= 16 else 1
+        vectors = 2 if device._capabilities.simd_width >= 16 else 1
         return {"large": Tiling(96, 128, 128, 6, max(vectors * cpu_width(total), 4))}
     size = max(total.itemsize, 4)
-    is_nvidia = "nvidia" in device.vendor.lower() and total.kind == "f"
+    is_nvidia = device._capabilities.vendor == NVIDIA and is_real_float(total)
     return _GPU[size] | (_NVIDIA[size] if is_nvidia else {})
 
 
@@ -151,14 +152,14 @@ def tiling_sets(device: Device, dtype: DType) -> Iterator[dict[str, Tiling]]:
     total = computed_as(dtype)
     yield tilings(device, dtype)
     yield default_tilings(device, total)
-    if not device._serial:
+    if not device._capabilities.is_serial:
         yield _GPU[max(total.itemsize, 4)]
 
 
 def warp_tilings(device: Device, dtype: DType) -> Mapping[str, WarpTiling]:
     """Empty where there are no matrix units for `dtype`."""
     capability, by_role = _MATRIX_UNITS.get(dtype, (0, {}))
-    return by_role if device._nvidia >= capability else {}
+    return by_role if device._capabilities.ptx_level >= capability else {}
 
 
 @cache

@@ -2,23 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 from clarrays._codegen.atomics import can_be_atomic
 from clarrays._codegen.c_types import CType
-from clarrays._codegen.expression import Expression, reading
-from clarrays._codegen.scalar import ScalarOp
+from clarrays._codegen.expression import Expression, Function, reading
+from clarrays._codegen.scalar import ADD, ScalarOp
 from clarrays._codegen.walk import Axes, group_size, round_up
-from clarrays._core.array import CLArray, allocate
+from clarrays._core.array import CLArray
 from clarrays._core.dtypes import BOOL, INT64, DType, computed_as, is_inexact
 from clarrays._core.layout import Layout, Shape, contiguous
-from clarrays._core.op import RESULT, Backward, Op, Signature
-from clarrays._primitives.reduce.teams import Pass, Style, plan_pass
+from clarrays._core.op import RESULT, Backward, Op
+from clarrays._core.plan import Plan, Signature
+from clarrays._primitives.reduce.teams import Style, plan_pass
 from clarrays._runtime.device import Device
-from clarrays._runtime.programs import Kernel, program
+from clarrays._runtime.launches import ArrayArgument, Launch, Scratch, flattened
+from clarrays._runtime.programs import program
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +42,9 @@ class Reduction:
         return -dtype.type(0) if is_float_sum else self.identity(dtype)
 
 
+SUM = Reduction("sum", ADD, lambda _: 0, lambda g, x, out, axes: g, reads_values=False)
+
+
 @dataclass(frozen=True, eq=False)
 class Reduce(Op):
     """Make these with `reduce_op`, which reuses them: plans are looked up by identity."""
@@ -53,28 +58,27 @@ class Reduce(Op):
     def __str__(self) -> str:
         return self.reduction.name
 
-    def plan(self, device: Device, inputs: Sequence[Signature], out: Layout | None) -> ReducePlan:
+    def plan(self, device: Device, inputs: Sequence[Any], outs: Sequence[Layout | None]) -> ReducePlan:
         (layout,) = inputs
-        assert isinstance(layout, Layout) and out is None
         locates = self.reduction.locates
         result = contiguous(
             INT64 if locates else computed_as(self.dtype), _with_ones(layout.shape, self.axes), layout.order
         )
         visible = [axis for axis in range(len(layout.shape)) if self.keepdims or axis not in self.axes]
         expression = reading(layout.dtype, self.dtype, "position" if locates else None)
-        return ReducePlan(
-            device, self, f"reduce_{self}", expression, _spaces(layout, result, self), result.permuted(visible)
-        )
+        spaces = _spaces(layout, result, self)
+        return ReducePlan(device, inputs, result.permuted(visible), self, f"reduce_{self}", expression, spaces)
 
     def gradient_reads(self, wanted: Collection[int], count: int) -> Collection[int]:
         return (0, RESULT) if self.reduction.reads_values else ()
 
-    def backward(self, call: Backward, gradient: CLArray) -> None:
+    def backward(self, call: Backward) -> None:
+        gradient = call.gradient
         assert self.reduction.gradient
-        kept = _with_ones(call.shape(0), self.axes)
+        kept = _with_ones(call.layout(0).shape, self.axes)
         x = out = None
         if self.reduction.reads_values:
-            x, out = call.inputs[0].astype(self.dtype, copy=False), call.result.reshape(kept)
+            x, out = call.inputs[0].astype(self.dtype, copy=False), call.results[0].reshape(kept)
         call.accumulate(0, self.reduction.gradient(gradient.reshape(kept), x, out, self.axes))
 
 
@@ -87,73 +91,73 @@ class Spaces(NamedTuple):
     wide: bool
 
 
-class ReducePlan:
+class ReducePlan(Plan):
     """Teams are arranged to suit the expression's first input. A reduction that locates has its positions last."""
 
     def __init__(
-        self, device: Device, op: Reduce, name: str, expression: Expression, spaces: Spaces, result: Layout
+        self,
+        device: Device,
+        inputs: Sequence[Signature],
+        result: Layout,
+        op: Reduce,
+        name: str,
+        expression: Expression,
+        spaces: Spaces,
     ) -> None:
-        self.expression, self.spaces, self.result = expression, spaces, result
-        self._device, self._op, self._name, self._locates = device, op, name, op.reduction.locates
-        self._total = total = computed_as(op.dtype)
-        self.combine = op.reduction.combine.function([total, total, BOOL if self._locates else total])
+        total = computed_as(op.dtype)
+        self.expression, self.spaces = expression, spaces
+        self.combine = op.reduction.combine.function([total, total, BOOL if op.reduction.locates else total])
         self.identity = CType(total).pack(op.reduction.identity(total))
-        self._clear: Kernel | None = None
+        passes = partial(_passes, device, op, name, expression, spaces, self.combine, self.identity)
+        super().__init__(device, inputs, [result], passes)
 
-    @cached_property
-    def _passes(self) -> list[Pass]:
-        """Built at first use, which never comes for an operation that `jit` fuses."""
-        device, total, locates, name = self._device, self._total, self._locates, self._name
-        (kept, reduced, wide), outputs = self.spaces, self.result.size
-        if not outputs:
-            return []
-        atomic = self._op.atomic and can_be_atomic(device, total, ordered=False)
-        style = Style.of(device, total, wide, locates, self.combine.name == "add", atomic)
-        built = program(
-            device,
-            "reduce/reduce",
-            name=name,
-            expression=self.expression,
-            partials=reading(total, total, "array" if locates else None),
-            combine=self.combine,
-            kept_rank=kept.rank,
-            reduced_rank=reduced.rank,
-            wide=wide,
-            lanes=style.lanes,
-            steps_per_block=style.steps_per_block,
-            group_size=group_size(device, style.lanes),
-            locates=locates,
-            atomic=atomic,
-        )
-        passes, inputs = [plan_pass(device, built, name, kept, reduced, style)], 1 + locates
-        while (rows := passes[-1].rows) > 1:
-            kept, reduced = Axes((outputs,), ((1,),) * (inputs + 1)), Axes((rows,), ((outputs,),) * inputs)
-            passes.append(plan_pass(device, built, f"{name}_partial", kept, reduced, style))
-        self._clear = built.kernel(f"{name}_clear") if atomic else None
-        return passes
 
-    def try_out(self) -> None:
-        """Build the kernels now, and try out the one that evaluates the expression."""
-        for stage in self._passes[:1]:
-            stage.kernel.try_out(stage.group[0], [*self.expression.zero_scalars, self.identity, *stage.structs])
-
-    def run(self, inputs: Sequence[Any], out: CLArray | None) -> CLArray:
-        device, outputs = self._device, self.result.size
-        memory = device._queue.memory
-        result = allocate(device, self.result)
-        sources = self.expression.arguments(inputs)
-        for stage in self._passes:
-            count = stage.rows * outputs
-            targets = [memory.allocate(count * self._total.itemsize)] if self._locates or stage.rows > 1 else []
-            if stage.rows == 1:
-                targets.append(result._storage.buffer)
-            elif self._locates:
-                targets.append(memory.allocate(count * INT64.itemsize))
-            if self._clear and stage.adds_atomically:
-                self._clear.launch((round_up(outputs, *stage.group),), stage.group, [*targets, outputs])
-            stage.kernel.launch(stage.items, stage.group, [*sources, *targets, self.identity, *stage.structs])
-            sources = [argument for buffer in targets for argument in (buffer, 0)]
-        return result
+def _passes(
+    device: Device,
+    op: Reduce,
+    name: str,
+    expression: Expression,
+    spaces: Spaces,
+    combine: Function,
+    identity: bytes,
+    *operands: Any,
+) -> Iterator[Launch]:
+    """A pass that leaves several rows of partial results is followed by another, which reduces those."""
+    *inputs, result = operands
+    (kept, reduced, wide), total, locates = spaces, computed_as(op.dtype), op.reduction.locates
+    outputs, atomic = kept.size, op.atomic and can_be_atomic(device, total, ordered=False)
+    style = Style.of(device, total, wide, locates, combine.name == "add", atomic)
+    built = program(
+        device,
+        "reduce/reduce",
+        name=name,
+        expression=expression,
+        partials=reading(total, total, "array" if locates else None),
+        combine=combine,
+        kept_rank=kept.rank,
+        reduced_rank=reduced.rank,
+        wide=wide,
+        lanes=style.lanes,
+        steps_per_block=style.steps_per_block,
+        group_size=group_size(device, style.lanes),
+        locates=locates,
+        atomic=atomic,
+    )
+    stage, sources = plan_pass(device, built, name, kept, reduced, style), expression.arguments(inputs)
+    stage.launch.tried_out([*expression.zero_scalars, identity])
+    while True:
+        targets: list[Any] = [Scratch(stage.rows * outputs * each.itemsize) for each in [total, INT64][: 1 + locates]]
+        if stage.rows == 1:
+            targets[-1] = result.buffer
+        if stage.adds_atomically:
+            group = stage.launch.group
+            yield Launch(built.kernel(f"{name}_clear"), round_up(outputs, group), group, (*targets, outputs))
+        yield stage.launch.on(*sources, *targets, identity)
+        if stage.rows == 1:
+            return
+        sources, count = flattened(map(ArrayArgument, targets)), len(targets)
+        kept, reduced = Axes((outputs,), ((1,),) * (count + 1)), Axes((stage.rows,), ((outputs,),) * count)
+        stage = plan_pass(device, built, f"{name}_partial", kept, reduced, style)
 
 
 def _with_ones(shape: Shape, axes: Shape) -> Shape:

@@ -6,8 +6,10 @@ from clarrays._codegen.c_types import CType
 from clarrays._codegen.expression import Expression
 from clarrays._codegen.walk import Axes, ceil_div, group_size, launch_shape, log2, next_power_of_two, pack
 from clarrays._core.dtypes import FLOAT32
-from clarrays._primitives.map.launch import MOST_LOADS_IN_FLIGHT, Launch
-from clarrays._runtime.device import GROUP_SIZE, Device
+from clarrays._primitives.map.launch import MOST_LOADS_IN_FLIGHT
+from clarrays._runtime.capabilities import GROUP_SIZE
+from clarrays._runtime.device import Device
+from clarrays._runtime.launches import Launch
 from clarrays._runtime.programs import program
 
 # Every step of a CPU's kernel keeps a whole row on its stack.
@@ -16,7 +18,7 @@ _MOST_GPU_LANES = 32
 
 
 def longest_row(device: Device) -> int:
-    return _CPU_LANES[-1] if device._serial else _MOST_GPU_LANES * GROUP_SIZE
+    return _CPU_LANES[-1] if device._capabilities.is_serial else _MOST_GPU_LANES * GROUP_SIZE
 
 
 def _gpu_lanes(length: int, expression: Expression) -> int:
@@ -31,7 +33,9 @@ def _gpu_lanes(length: int, expression: Expression) -> int:
 def row_launch(device: Device, name: str, expression: Expression, axes: Axes) -> Launch:
     """The last of `axes` is the row. A result with no stride along it is stored once a row."""
     length, wide, strides = axes.shape[-1], axes.is_wide, [row[-1] for row in axes.strides]
-    lanes = next(n for n in _CPU_LANES if n >= length) if device._serial else _gpu_lanes(length, expression)
+    lanes = (
+        next(n for n in _CPU_LANES if n >= length) if device._capabilities.is_serial else _gpu_lanes(length, expression)
+    )
     team = next_power_of_two(ceil_div(length, lanes))
     rows = axes.taken(range(axes.rank - 1)).merged()
     totals = [CType(FLOAT32), *(step.type for step in expression.steps if step.spans_row)]

@@ -4,21 +4,12 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from clarrays._codegen.walk import (
-    CPU_VECTOR_WIDTH,
-    Axes,
-    Walk,
-    ceil_div,
-    division,
-    launch_shape,
-    log2,
-    next_power_of_two,
-    pack,
-    round_up,
-)
+from clarrays._codegen.walk import Axes, Walk, ceil_div, division, launch_shape, log2, next_power_of_two, pack, round_up
 from clarrays._core.dtypes import DType, is_inexact
-from clarrays._runtime.device import GROUP_SIZE, Device
-from clarrays._runtime.programs import Kernel, Program
+from clarrays._runtime.capabilities import CPU_VECTOR_WIDTH, GROUP_SIZE
+from clarrays._runtime.device import Device
+from clarrays._runtime.launches import Launch
+from clarrays._runtime.programs import Program
 
 _ITEMS_PER_COMPUTE_UNIT = 2048  # that a GPU needs to hide the latency of its memory
 _COALESCED_ITEMS = 32
@@ -46,7 +37,7 @@ class Style(NamedTuple):
     @staticmethod
     def of(device: Device, total: DType, wide: bool, locates: bool, adds: bool, atomic: bool) -> Style:
         rounds = adds and is_inexact(total)
-        if device._serial:
+        if device._capabilities.is_serial:
             return Style(wide, _CPU_LANES, rounds, _CPU_STEPS_PER_BLOCK if rounds else 0, atomic)
         state_bytes = 2 * max(total.itemsize, 8 if wide else 4) if locates else total.itemsize
         return Style(
@@ -55,10 +46,7 @@ class Style(NamedTuple):
 
 
 class Pass(NamedTuple):
-    kernel: Kernel
-    items: tuple[int, ...]
-    group: tuple[int, ...]
-    structs: tuple[bytes, ...]
+    launch: Launch
     rows: int  # of partial results; 1 when it writes the result itself
     adds_atomically: bool
 
@@ -73,11 +61,15 @@ class _Teams(NamedTuple):
 
 
 def plan_pass(device: Device, built: Program, name: str, kept: Axes, reduced: Axes, style: Style) -> Pass:
-    teams = _lone_items(kept, reduced, style) if device._serial else _gpu_teams(device, kept, reduced, style)
+    teams = (
+        _lone_items(kept, reduced, style)
+        if device._capabilities.is_serial
+        else _gpu_teams(device, kept, reduced, style)
+    )
     steps_per_split = round_up(ceil_div(teams.steps.pieces, teams.splits), teams.size)
     splits = ceil_div(teams.steps.pieces, steps_per_split) if steps_per_split else 1
     slots_per_group = GROUP_SIZE // teams.size
-    blocks = teams.slots.pieces if device._serial else ceil_div(teams.slots.pieces, slots_per_group)
+    blocks = teams.slots.pieces if device._capabilities.is_serial else ceil_div(teams.slots.pieces, slots_per_group)
     atomically = style.atomic and 1 < splits <= _MOST_ATOMIC_SPLITS
     shifts = (0, log2(teams.size)) if teams.adjacent else (log2(slots_per_group), 0)
     fields = [
@@ -90,10 +82,12 @@ def plan_pass(device: Device, built: Program, name: str, kept: Axes, reduced: Ax
         kept.size,
         atomically,
     ]
-    items = blocks * splits * (1 if device._serial else GROUP_SIZE)
+    items = blocks * splits * device._capabilities.largest_team
     structs = teams.slots.struct, teams.steps.struct, pack(fields, style.wide)
     kernel = built.kernel(f"{name}_{'columns' if teams.lanes_are_kept else 'rows'}")
-    return Pass(kernel, *launch_shape(device, items, style.lanes), structs, 1 if atomically else splits, atomically)
+    return Pass(
+        Launch(kernel, *launch_shape(device, items, style.lanes), structs), 1 if atomically else splits, atomically
+    )
 
 
 def _runs_along_reduced(kept: Axes, reduced: Axes, shortest: int) -> bool:

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
+from clarrays._codegen import walk
 from clarrays._codegen.walk import (
     any_is_wide,
     ceil_div,
@@ -16,13 +18,17 @@ from clarrays._codegen.walk import (
     next_power_of_two,
     pack,
 )
-from clarrays._core.array import CLArray, allocate, array_arguments, view_of
-from clarrays._core.dtypes import INT64
+from clarrays._core.array import CLArray
+from clarrays._core.bind import bind
+from clarrays._core.dtypes import INT32, INT64, is_boolean
 from clarrays._core.layout import Layout, contiguous
 from clarrays._core.op import Op
-from clarrays._core.storage import Storage
-from clarrays._primitives.sort.radix import Keys, RadixSort
-from clarrays._runtime.device import GROUP_SIZE, Device
+from clarrays._core.plan import Plan
+from clarrays._primitives.map.filling import ASSIGN
+from clarrays._primitives.sort.radix import Keys, RadixSort, index_sort
+from clarrays._runtime.capabilities import GROUP_SIZE
+from clarrays._runtime.device import Device
+from clarrays._runtime.launches import ArrayArgument, Launch, flattened
 from clarrays._runtime.programs import program
 
 _ENTRIES_PER_ITEM = 8
@@ -32,62 +38,68 @@ _SHORT_ROW, _SHORT_CPU_ROW = _ENTRIES_PER_ITEM * GROUP_SIZE, 64
 
 @dataclass(frozen=True)
 class Sort(Op):
-    """It has no gradient: values that need one are gathered by their order."""
-
     gives_order: bool
     descending: bool
+    # For a sort of values: `by_order(x, descending)` gathers them by their order instead, which has a gradient.
+    by_order: Callable[..., CLArray] | None = None
 
     def __str__(self) -> str:
         return "argsort" if self.gives_order else "sort"
 
-    def plan(self, device: Device, inputs: Sequence[Any], out: Layout | None) -> _ShortRows | _LongRows:
+    @property
+    def differentiable_form(self) -> Callable[..., CLArray] | None:
+        return self.by_order and partial(self.by_order, descending=self.descending)
+
+    def plan(self, device: Device, inputs: Sequence[Any], outs: Sequence[Layout | None]) -> Plan:
         (layout,) = inputs
-        is_short = layout.shape[-1] <= (_SHORT_CPU_ROW if device._serial else _SHORT_ROW)
+        is_short = layout.shape[-1] <= device._capabilities.choose(cpu=_SHORT_CPU_ROW, gpu=_SHORT_ROW)
         result = contiguous(INT64 if self.gives_order else layout.dtype, layout.shape)
-        return (_ShortRows if is_short else _LongRows)(device, self, layout, result)
+        return Plan(device, inputs, [result], partial(_short_rows if is_short else _long_rows, device, self, layout))
 
 
-class _ShortRows:
-    def __init__(self, device: Device, op: Sort, layout: Layout, result: Layout) -> None:
-        length, group = layout.shape[-1], 1 if device._serial else GROUP_SIZE
-        rows, padded = layout.size // length, max(next_power_of_two(length), _ENTRIES_PER_ITEM)
-        self._device, self.result = device, result
-        self._kernel = program(
-            device,
-            "sort/rows",
-            keys=Keys.of(layout.dtype),
-            gives_order=op.gives_order,
-            tile=_SHORT_ROW,
-            group_size=group,
-        ).kernel("sort_rows")
-        self._sizes = (ceil_div(rows, _SHORT_ROW // padded) * group,), (group,)
-        self._struct = pack([rows, length, log2(padded), op.descending], wide=True)
-
-    def run(self, inputs: Sequence[Any], out: CLArray | None) -> CLArray:
-        result = allocate(self._device, self.result)
-        self._kernel.launch(*self._sizes, [*array_arguments(*inputs), result._storage.buffer, self._struct])
-        return result
+def _short_rows(device: Device, op: Sort, layout: Layout, x: ArrayArgument, out: ArrayArgument) -> Iterator[Launch]:
+    length, group = layout.shape[-1], device._capabilities.largest_team
+    rows, padded = layout.size // length, max(next_power_of_two(length), _ENTRIES_PER_ITEM)
+    keys = Keys.of(layout.dtype)
+    built = program(device, "sort/rows", keys=keys, gives_order=op.gives_order, tile=_SHORT_ROW, group_size=group)
+    struct = pack([rows, length, log2(padded), op.descending], wide=True)
+    yield Launch(
+        built.kernel("sort_rows"), ceil_div(rows, _SHORT_ROW // padded) * group, group, (*x, out.buffer, struct)
+    )
 
 
-class _LongRows:
-    def __init__(self, device: Device, op: Sort, layout: Layout, result: Layout) -> None:
-        length, wide = layout.shape[-1], any_is_wide(layout)
-        self._device, self.result = device, result
-        self._positions = contiguous(index_dtype(wide), layout.shape) if op.gives_order else None
-        self._sort = RadixSort(
-            device,
-            layout.dtype,
-            (layout.size // length, length),
-            1 if layout.dtype.kind == "b" else 8 * layout.dtype.itemsize,
-            wide=wide,
-            has_payload=op.gives_order,
-            descending=op.descending,
-        )
+def _long_rows(device: Device, op: Sort, layout: Layout, x: ArrayArgument, out: ArrayArgument) -> Iterator[Launch]:
+    length, wide = layout.shape[-1], any_is_wide(layout)
+    shape, bits = (layout.size // length, length), 1 if is_boolean(layout.dtype) else 8 * layout.dtype.itemsize
+    sort = RadixSort(device, layout.dtype, shape, bits, wide=wide, has_payload=op.gives_order, descending=op.descending)
+    targets, spares = sort.scratch(), sort.scratch()
+    if not op.gives_order or wide:
+        yield from sort.launches(x, [None] * op.gives_order, [*targets[:-1], out.buffer], spares)
+        return
+    # The positions are sorted as int32 and then widened. Until then, the result's memory serves as a spare.
+    yield from sort.launches(x, [None], targets, [spares[0], out.buffer])
+    widening = ASSIGN.plan(device, [contiguous(INT32, layout.shape)], [contiguous(INT64, layout.shape)])
+    yield from widening.launches_on(ArrayArgument(targets[1]), out)
 
-    def run(self, inputs: Sequence[Any], out: CLArray | None) -> CLArray:
-        device, layout, payloads = self._device, self._positions or self.result, [None] if self._positions else []
-        buffer = self._sort.run(inputs[0]._storage.buffer, inputs[0]._offset, *payloads)[-1]
-        return view_of(Storage(device, buffer, layout), layout, 0).astype(self.result.dtype, copy=False)
+
+@dataclass(frozen=True)
+class _StableOrder(Op):
+    bits: int
+
+    def plan(self, device: Device, inputs: Sequence[Any], outs: Sequence[Layout | None]) -> Plan:
+        (layout,) = inputs
+
+        def launches_on(keys: ArrayArgument, out: ArrayArgument) -> Iterator[Launch]:
+            sort = index_sort(device, layout.size, self.bits, layout.dtype == INT64)
+            return sort.launches(keys, [None], [sort.scratch()[0], out.buffer], sort.scratch())
+
+        return Plan(device, inputs, [contiguous(layout.dtype, layout.shape)], launches_on)
+
+
+def stable_order(keys: CLArray, limit: int) -> CLArray:
+    """The permutation that sorts a vector of integers in [0, limit), keeping equal ones in order."""
+    dtype = index_dtype(max(limit, keys.size) >= walk.NARROW_LIMIT)
+    return bind(_StableOrder((limit - 1).bit_length()), (keys.astype(dtype, "C", copy=False),))
 
 
 @dataclass(frozen=True)
@@ -99,19 +111,13 @@ class Search(Op):
     def __str__(self) -> str:
         return "searchsorted"
 
-    def plan(self, device: Device, inputs: Sequence[Any], out: Layout | None) -> _SearchPlan:
-        return _SearchPlan(device, self, *inputs)
+    def plan(self, device: Device, inputs: Sequence[Any], outs: Sequence[Layout | None]) -> Plan:
+        table, values = inputs
 
+        def launches_on(*operands: ArrayArgument) -> Iterator[Launch]:
+            built = program(device, "sort/search", keys=Keys.of(table.dtype), group_size=group_size(device))
+            struct = pack([values.size, table.size, *table.strides, self.counts_equal], wide=True)
+            arguments = *flattened(operands[:2]), operands[2].buffer, struct
+            yield Launch(built.kernel("search_sorted"), *launch_shape(device, values.size), arguments)
 
-class _SearchPlan:
-    def __init__(self, device: Device, op: Search, table: Layout, values: Layout) -> None:
-        self._device, self.result = device, contiguous(INT64, values.shape)
-        built = program(device, "sort/search", keys=Keys.of(table.dtype), group_size=group_size(device))
-        self._kernel = built.kernel("search_sorted")
-        self._struct = pack([values.size, table.size, *table.strides, op.counts_equal], wide=True)
-
-    def run(self, inputs: Sequence[Any], out: CLArray | None) -> CLArray:
-        result = allocate(self._device, self.result)
-        arguments = [*array_arguments(*inputs), result._storage.buffer, self._struct]
-        self._kernel.launch(*launch_shape(self._device, result.size), arguments)
-        return result
+        return Plan(device, inputs, [contiguous(INT64, values.shape)], launches_on)

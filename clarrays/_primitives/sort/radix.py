@@ -2,21 +2,21 @@
 
 from __future__ import annotations
 
-from functools import lru_cache, partial
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from clarrays._codegen import walk
 from clarrays._codegen.c_types import CType, raw_type
 from clarrays._codegen.walk import ceil_div, division, index_dtype, pack, round_up
-from clarrays._core.array import CLArray, allocate, view_of
-from clarrays._core.dtypes import DType
+from clarrays._core.dtypes import DType, is_real_float, kind_of
 from clarrays._core.layout import contiguous
-from clarrays._core.storage import Storage
-from clarrays._core.trace import active_trace, refuse_host_read
-from clarrays._runtime.device import GROUP_SIZE, Device
-from clarrays._runtime.memory import Buffer
+from clarrays._primitives.reduce.op import SUM
+from clarrays._primitives.scan.op import Scan
+from clarrays._runtime.capabilities import GROUP_SIZE
+from clarrays._runtime.device import Device
+from clarrays._runtime.launches import ArrayArgument, Launch, Scratch
 from clarrays._runtime.programs import Kernel, first_working, program
 
 _DIGIT_BITS = 8
@@ -36,7 +36,7 @@ class Keys(NamedTuple):
     @staticmethod
     def of(dtype: DType) -> Keys:
         bits = raw_type(dtype)
-        return Keys(bits, dtype.kind, int(dtype.type(np.inf).view(bits.dtype)) if dtype.kind == "f" else 0)
+        return Keys(bits, kind_of(dtype), int(dtype.type(np.inf).view(bits.dtype)) if is_real_float(dtype) else 0)
 
 
 class RadixSort:
@@ -54,14 +54,13 @@ class RadixSort:
         descending: bool = False,
     ) -> None:
         rows, length = shape
-        widest, group = max(dtype.itemsize, 8 if wide and has_payload else 4), 1 if device._serial else GROUP_SIZE
+        widest, group = max(dtype.itemsize, 8 if wide and has_payload else 4), device._capabilities.largest_team
         tile = (_WIDE_STAGED_BYTES if wide else _STAGED_BYTES) // widest
         shares = ceil_div(_CHUNKS_PER_COMPUTE_UNIT * device.compute_units, rows)
-        chunk_length = _CPU_CHUNK if device._serial else round_up(ceil_div(length, shares), tile)
+        chunk_length = _CPU_CHUNK if device._capabilities.is_serial else round_up(ceil_div(length, shares), tile)
         chunks = ceil_div(length, chunk_length)
-        self._device = device
-        self._sizes = (rows * chunks * group,), (group,)
-        counts_alone = device._serial and chunks == 1
+        self._device, self._sizes = device, (rows * chunks * group, group)
+        counts_alone = device._capabilities.is_serial and chunks == 1
         self._counts = None if counts_alone else contiguous(index_dtype(wide), (rows << _DIGIT_BITS, chunks))
         self._passes = [
             pack([length, chunk_length, chunks, *division(chunks, wide), descending, shift], wide)
@@ -84,45 +83,41 @@ class RadixSort:
             built.kernel("radix_move").try_out(group, self._passes[:1])
             return built.kernel("radix_count"), built.kernel("radix_move")
 
-        faster = [partial(kernels, votes=True)] if device._nvidia >= _VOTES else []
+        faster = [partial(kernels, votes=True)] if device._capabilities.ptx_level >= _VOTES else []
         self._count, self._move = first_working(faster, partial(kernels, votes=False))
 
-    def _running_counts(self, values: Buffer, offset: int, struct: bytes) -> Buffer:
-        if self._counts is None:
-            return None
-        counts = allocate(self._device, self._counts)
-        self._count.launch(*self._sizes, [values, offset, counts._storage.buffer, struct])
-        return (counts.cumsum(1, counts.dtype) if counts.shape[1] > 1 else counts)._storage.buffer
+    @property
+    def passes(self) -> int:
+        return len(self._passes)
 
-    def run(self, values: Buffer, offset: int, *payloads: Buffer) -> list[Buffer]:
-        """The sorted values and any payloads, in new buffers. A payload of None is each value's place in its row."""
-        current = [values, *payloads]
-        for struct in self._passes:
-            running = self._running_counts(current[0], offset, struct)
-            moved = [self._device._queue.memory.allocate(nbytes) for nbytes in self._nbytes]
-            self._move.launch(*self._sizes, [current[0], offset, moved[0], *current[1:], *moved[1:], running, struct])
-            current, offset = moved, 0
-        return current
+    def scratch(self) -> list[Any]:
+        """New buffers for the values and any payloads."""
+        return [Scratch(nbytes) for nbytes in self._nbytes]
+
+    def launches(
+        self, values: ArrayArgument, payloads: Sequence[Any], targets: Sequence[Any], spares: Sequence[Any]
+    ) -> Iterator[Launch]:
+        """The passes write to the `spares` and the `targets` in turn, and end in the `targets`.
+
+        Both are buffers for the values and any payloads. A payload of None is each value's place in its row.
+        """
+        layout = self._counts
+        counts = running = layout and Scratch(layout.nbytes)
+        if layout and layout.shape[1] > 1:
+            running = Scratch(layout.nbytes)
+            scan = Scan(SUM, None, 1, layout.dtype).plan(self._device, [layout], [None])
+            adding_up = list(scan.launches_on(ArrayArgument(counts), ArrayArgument(running)))
+        else:
+            adding_up = []
+        for done, struct in enumerate(self._passes):
+            moved, *moved_payloads = targets if (self.passes - done) % 2 else spares
+            if counts:
+                yield Launch(self._count, *self._sizes, (*values, counts, struct))
+                yield from adding_up
+            yield Launch(self._move, *self._sizes, (*values, moved, *payloads, *moved_payloads, running, struct))
+            values, payloads = ArrayArgument(moved), moved_payloads
 
 
-def sort_pairs(device: Device, keys: Buffer, payloads: Buffer, count: int, bits: int, wide: bool) -> list[Buffer]:
-    """Sort indices and their payloads, by keys in [0, 2**bits)."""
-    return _pair_sort(device, count, bits, wide).run(keys, 0, payloads)
-
-
-@lru_cache(maxsize=256)
-def _pair_sort(device: Device, count: int, bits: int, wide: bool) -> RadixSort:
+def index_sort(device: Device, count: int, bits: int, wide: bool) -> RadixSort:
+    """For a vector of `index_t` in [0, 2**bits), with a payload."""
     return RadixSort(device, raw_type(index_dtype(wide)).dtype, (1, count), bits, wide=wide, has_payload=True)
-
-
-def stable_order(keys: CLArray, limit: int) -> CLArray:
-    """The permutation that sorts a vector of integers in [0, limit), keeping equal ones in order."""
-    if active_trace():
-        raise refuse_host_read()  # it serves the analysis of sparse patterns
-    wide = max(limit, keys.size) >= walk.NARROW_LIMIT
-    layout = contiguous(index_dtype(wide), keys.shape)
-    if not keys.size:
-        return allocate(keys.device, layout)
-    packed, bits = keys.astype(layout.dtype)._storage.buffer, (limit - 1).bit_length()
-    _, order = sort_pairs(keys.device, packed, None, keys.size, bits, wide)
-    return view_of(Storage(keys.device, order, layout), layout, 0)

@@ -5,10 +5,11 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from clarrays._codegen.walk import ceil_div, group_size, log2, next_power_of_two
-from clarrays._core.dtypes import DType
+from clarrays._core.dtypes import DType, is_real_float
 from clarrays._core.layout import Layout
 from clarrays._primitives.sparse.pattern import Pattern
-from clarrays._runtime.device import GROUP_SIZE, Device
+from clarrays._runtime.capabilities import GROUP_SIZE
+from clarrays._runtime.device import Device
 
 _STAGED_BYTES = 8192
 _CPU_GROUP_SIZE = 16
@@ -35,9 +36,9 @@ class Choice(NamedTuple):
 
 
 def _vector_width(device: Device, x: Layout, is_aligned: bool) -> int:
-    if x.dtype.kind != "f" or x.strides[1] != 1:
+    if not is_real_float(x.dtype) or x.strides[1] != 1:
         return 1
-    if device._serial:  # any alignment will do, and the last vector may overlap the one before
+    if device._capabilities.is_serial:  # any alignment will do, and the last vector may overlap the one before
         return min(64 // x.dtype.itemsize, 1 << log2(x.shape[1]))
     width = 16 // x.dtype.itemsize
     return width if is_aligned and x.shape[1] % width == x.strides[0] % width == 0 else 1
@@ -58,12 +59,12 @@ def choose(device: Device, pattern: Pattern, x: Layout, is_aligned: bool, padded
     if x.shape[1] == 1 and not (padded and staged):
         length = ceil_div(int(min(pattern.mean_length, pattern.segment_length) * columns), _ENTRIES_PER_ITEM)
         enough = next_power_of_two(_ITEMS_PER_COMPUTE_UNIT * device.compute_units // (2 * pattern.shape[0]))
-        team = 1 if device._serial else min(next_power_of_two(length), max(enough, 32), GROUP_SIZE)
+        team = 1 if device._capabilities.is_serial else min(next_power_of_two(length), max(enough, 32), GROUP_SIZE)
         return Choice(Form("vector", group_size(device)), 1, team)
 
     width, is_csr = _vector_width(device, x, is_aligned), pattern.block == (1, 1)
     row_vectors, name = ceil_div(x.shape[1], width), "rows" if is_csr else "blocks"
-    if device._serial:
+    if device._capabilities.is_serial:
         item_rows = _largest_divisor(rows, 4)
         vectors = min(next_power_of_two(row_vectors), 4)
         if padded and staged and rows // item_rows <= _CPU_GROUP_SIZE:

@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import update_wrapper
 from types import MethodType
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from clarrays._core.array import CLArray
 from clarrays._core.dtypes import is_inexact
+from clarrays._core.op import Backward, Op
 from clarrays._core.saved import Saved
-from clarrays._core.tape import Region, Tape, tapes_following
-from clarrays._core.trace import active_trace
+from clarrays._core.stack import active_trace
+from clarrays._core.tape import Entry, Region, tapes_following
 from clarrays._core.trees import leaves, leaves_matching, tree_map, with_leaves
-from clarrays._transforms.autodiff.sweep import Sweep
+from clarrays._transforms.autodiff.sweep import as_gradient, zeros_for
 
 
 class custom_vjp:
@@ -53,7 +55,7 @@ class custom_vjp:
         # The rule serves the innermost gradient. Outer ones differentiate `forward` and `backward` themselves.
         tape = max(tapes, key=lambda tape: tape.depth)
         sources = [tape.region(x) for x in leaves(arguments)]
-        returned = forward(*tree_map(lambda x: _hidden_from(tape, x), arguments), **options)
+        returned = forward(*tree_map(tape.unseen, arguments), **options)
         if not (isinstance(returned, tuple | list) and len(returned) == 2):
             raise TypeError(f"custom_vjp: the forward rule of {self._name} must return a pair (result, residuals)")
         result, residuals = returned
@@ -68,10 +70,10 @@ class custom_vjp:
                     "convert it with clarrays.asarray"
                 )
         result = tree_map(_copied, result)  # it may be a constant
-        targets = [tape.follow(x) if isinstance(x, CLArray) and is_inexact(x.dtype) else None for x in leaves(result)]
-        kept = tree_map(lambda x: Saved(x) if isinstance(x, CLArray) else _copied(x), residuals)
-        outlines = (tree_map(lambda _: 0, tree) for tree in (arguments, result))
-        tape.entries.append(_Entry(self._name, backward, kept, sources, targets, *outlines))
+        targets = tape.targets(leaves(result))
+        kept = [Saved(x) if isinstance(x, CLArray) else _copied(x) for x in leaves(residuals)]
+        outlines = (tree_map(lambda _: 0, tree) for tree in (arguments, result, residuals))
+        tape.entries.append(Entry(_UsersRule(self._name, backward, targets, *outlines), sources, targets, kept))
         return result
 
 
@@ -79,35 +81,28 @@ def _copied(x: Any) -> Any:
     return x.copy("K") if isinstance(x, CLArray | np.ndarray) else x
 
 
-def _hidden_from(tape: Tape, x: Any) -> Any:
-    if tape.region(x):
-        x = x.copy("K")
-        tape.forget(x._storage)
-    return x
+@dataclass(frozen=True, eq=False)
+class _UsersRule(Op):
+    """One call, whose inputs and results are the leaves of the function's. Its rule is given the residuals."""
 
-
-class _Entry(NamedTuple):
     name: str
     rule: Callable[..., Any]
-    residuals: Any
-    sources: list[Region | None]
-    targets: list[Region | None]
+    targets: Sequence[Region | None]
     argument_structure: Any
     result_structure: Any
+    residual_structure: Any
 
-    def backward(self, sweep: Sweep) -> None:
-        if not any(target and target in sweep.adjoints for target in self.targets):
-            return
-        # Copies, as the rule may write to them.
-        gradients = (target and sweep.gradient(target).copy("K") for target in self.targets)
-        cotangent = with_leaves(self.result_structure, gradients)
-        residuals = tree_map(lambda x: x.array if isinstance(x, Saved) else x, self.residuals)
+    def backward(self, call: Backward) -> None:
+        # Both ways the gradients are copied, as the rule may write to them, now or on its next call.
+        gradients = (
+            target and (zeros_for(target) if gradient is None else gradient.copy("K"))
+            for target, gradient in zip(self.targets, call.gradients, strict=True)
+        )
         what = f"what the backward rule of {self.name} returns"
-        returned = self.rule(residuals, cotangent)
+        residuals = with_leaves(self.residual_structure, call.inputs)
+        returned = self.rule(residuals, with_leaves(self.result_structure, gradients))
         if returned is None:
             raise ValueError(f"{what} must be a tuple of one gradient an argument, not None")
-        for source, gradient in zip(
-            self.sources, leaves_matching(self.argument_structure, returned, what), strict=True
-        ):
-            if source:  # a copy, as the rule may write to the same array on its next call
-                sweep.add_from_user(source, _copied(gradient), what)
+        for position, gradient in enumerate(leaves_matching(self.argument_structure, returned, what)):
+            if call.wants(position) and gradient is not None:
+                call.accumulate(position, as_gradient(_copied(gradient), call.layout(position), None, what))

@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 
 from clarrays._core.array import CLArray
-from clarrays._core.dtypes import is_inexact
+from clarrays._core.dtypes import is_inexact, is_real_float
 from clarrays._core.layout import as_integers
-from clarrays._core.saved import Saved
-from clarrays._core.tape import Tape
-from clarrays._core.traced_number import TracedNumber
+from clarrays._core.saved import Saved, restored, saved
+from clarrays._core.tape import Tape, detached
+from clarrays._core.traced_number import is_per_call
 from clarrays._core.trees import leaves, leaves_matching, tree_map, with_leaves
-from clarrays._core.upward import ca
+from clarrays._primitives.map.filling import filled
 from clarrays._transforms.autodiff.sweep import Sweep
 
 
@@ -47,11 +47,11 @@ class Recording:
 
     def residuals(self) -> list[Any]:
         """The arrays and traced numbers that the way back reads."""
-        return [x.array if isinstance(x, Saved) else x for x in leaves(self._entries) if _is_residual(x)]
+        return [restored(x) for x in leaves(self._entries) if _is_residual(x)]
 
     def pull_back_with(self, residuals: Sequence[Any], cotangents: Sequence[Any]) -> tuple[Any, ...]:
         """The gradients for another call that took the same path, and left these `residuals`."""
-        remaining = (Saved(x) if isinstance(x, CLArray) else x for x in residuals)
+        remaining = map(saved, residuals)
         return self._swept(
             reversed(tree_map(lambda x: next(remaining) if _is_residual(x) else x, self._entries)), cotangents
         )
@@ -59,14 +59,14 @@ class Recording:
     def _swept(self, entries: Iterator[Any], cotangents: Sequence[Any]) -> tuple[Any, ...]:
         sweep = Sweep()
         for region, cotangent in zip(self._results, cotangents, strict=True):
-            sweep.add_from_user(region, cotangent, "a cotangent")
+            sweep.add_cotangent(region, cotangent)
         copy_context().run(sweep.run, entries)  # so that Ctrl-C leaves none of its settings behind
         gradients: tuple[Any, ...] = with_leaves(self._structure, map(sweep.gradient, self._arguments))
         return gradients
 
 
 def _is_residual(x: Any) -> bool:
-    return type(x) in (Saved, TracedNumber)
+    return type(x) is Saved or is_per_call(x)
 
 
 def _popped(entries: list[Any]) -> Iterator[Any]:
@@ -76,7 +76,7 @@ def _popped(entries: list[Any]) -> Iterator[Any]:
 
 
 def _differentiable_copy(name: str, x: Any) -> CLArray:
-    copy = ca.array(x)
+    copy = CLArray(x, copy=True)
     if not is_inexact(copy.dtype):
         raise TypeError(
             f"{name}: cannot differentiate with respect to an argument of dtype {copy.dtype}; "
@@ -124,12 +124,12 @@ def value_and_grad(
 
         recording = Recording("grad", of_chosen, tuple(arguments[place] for place in places), has_aux)
         value = recording.result
-        if not isinstance(value, CLArray) or value.ndim or value.dtype.kind != "f":
+        if not isinstance(value, CLArray) or value.ndim or not is_real_float(value.dtype):
             found = f"{value.dtype} of shape {value.shape}" if isinstance(value, CLArray) else type(value).__name__
             raise TypeError(
                 f"grad: the function must return a real 0-dimensional array, not {found}; sum it, or use vjp"
             )
-        gradients = recording.pull_back([ca.ones_like(value)], once=True)
+        gradients = recording.pull_back([filled(value.device, value.dtype, (), 1)], once=True)
         return recording.returned, gradients if np.ndim(argnums) else gradients[0]
 
     return differentiated
@@ -154,11 +154,4 @@ def grad(function: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux
 
 def stop_gradient(x: Any) -> Any:
     """A copy of an array, or of nested arrays, that counts as a constant for every gradient."""
-
-    def constant(leaf: Any) -> Any:
-        if isinstance(leaf, CLArray):
-            leaf = leaf.copy("K")
-            leaf._storage.nodes = ()
-        return leaf
-
-    return tree_map(constant, x)
+    return tree_map(lambda leaf: detached(leaf) if isinstance(leaf, CLArray) else leaf, x)

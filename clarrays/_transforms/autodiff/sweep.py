@@ -8,10 +8,13 @@ from typing import Any
 import numpy as np
 
 from clarrays._core.array import CLArray
-from clarrays._core.saved import Saved
+from clarrays._core.layout import Layout
+from clarrays._core.saved import restored
 from clarrays._core.storage import Storage
 from clarrays._core.tape import Entry, Region
-from clarrays._core.upward import ca
+from clarrays._core.views import layout_of, storage_of
+from clarrays._primitives.map.filling import filled
+from clarrays._runtime.device import Device
 from clarrays._runtime.selection import use_device
 from clarrays._transforms.autodiff.adjoints import Adjoints, overlaps_itself
 
@@ -20,65 +23,78 @@ class Sweep:
     """One pass from the results' gradients to the arguments'."""
 
     def __init__(self) -> None:
-        self.adjoints = Adjoints()
+        self._adjoints = Adjoints()
         self._held_by_user: set[Storage] = set()
 
-    def add_from_user(self, region: Region | None, gradient: Any, what: str) -> None:
-        """Add a cotangent, or what a custom rule returned. None is zero."""
-        if region is None or gradient is None:
-            return
-        if not isinstance(gradient, CLArray):
-            gradient = ca.asarray(gradient, region.layout.dtype, device=region.node.device)
-        if gradient.shape != region.layout.shape:
-            raise ValueError(f"{what} has shape {gradient.shape}, but must have shape {region.layout.shape}")
-        self._held_by_user.add(gradient._storage)
-        self.adjoints.add(region, gradient)
+    def add_cotangent(self, region: Region | None, cotangent: Any) -> None:
+        """None is zero."""
+        if region is not None and cotangent is not None:
+            gradient = as_gradient(cotangent, region.layout, region.variable.device, "a cotangent")
+            self._held_by_user.add(storage_of(gradient))
+            self._adjoints.add(region, gradient)
 
-    def run(self, entries: Iterable[Any]) -> None:
+    def run(self, entries: Iterable[Entry]) -> None:
         """Reverse `entries`, which come last first."""
+        adjoints = self._adjoints
         for entry in entries:
-            if not isinstance(entry, Entry):
-                entry.backward(self)
-            elif entry.target in self.adjoints and entry.target.layout.size:
-                reach = self.adjoints.writable if entry.op.updates_out else self.adjoints.take
+            targets = [x if x and x in adjoints and x.layout.size else None for x in entry.targets]
+            if used := next(filter(None, targets), None):
+                reach = adjoints.writable if entry.op.updates_out else adjoints.take
                 # Rules may compute with scalars alone, on the host or on the default device.
-                with use_device(entry.target.node.device), np.errstate(all="ignore"):
-                    call = _Call(entry, self.adjoints)
-                    entry.op.backward(call, reach(entry.target))
+                with use_device(used.variable.device), np.errstate(all="ignore"):
+                    call = _Call(entry, adjoints, [x and reach(x) for x in targets[::-1]][::-1])
+                    entry.op.backward(call)
                     for region, gradient in call.set_aside:
-                        self.adjoints.add(region, gradient)
+                        adjoints.add(region, gradient)
 
     def gradient(self, region: Region) -> CLArray:
         """The finished gradient of a whole storage, as an array that shares memory with nothing."""
-        if region not in self.adjoints:
-            return ca.zeros(region.layout.shape, region.layout.dtype, device=region.node.device)
-        gradient = self.adjoints.take(region)
-        if gradient._storage in self._held_by_user or not gradient._layout.is_dense:
+        if region not in self._adjoints:
+            return zeros_for(region)
+        gradient = self._adjoints.take(region)
+        if storage_of(gradient) in self._held_by_user or not layout_of(gradient).is_dense:
             gradient = gradient.copy("K")
-        self._held_by_user.add(gradient._storage)
+        self._held_by_user.add(storage_of(gradient))
         return gradient
 
 
-class _Call:
-    """The `Backward` that a primitive's rule is given."""
+def as_gradient(given: Any, layout: Layout, device: Device | None, what: str) -> CLArray:
+    """What a user gave as the gradient of an array with this layout."""
+    gradient = given if isinstance(given, CLArray) else CLArray(given, layout.dtype, device=device)
+    if gradient.shape != layout.shape:
+        raise ValueError(f"{what} has shape {gradient.shape}, but must have shape {layout.shape}")
+    return gradient
 
-    def __init__(self, entry: Entry, adjoints: Adjoints) -> None:
-        self.plan = entry.plan
-        self._entry, self._adjoints = entry, adjoints
-        self.inputs: Sequence[Any] = [x.array if isinstance(x, Saved) else x for x in entry.inputs]
-        self.result = entry.result and entry.result.array
+
+def zeros_for(region: Region) -> CLArray:
+    return filled(region.variable.device, region.layout.dtype, region.layout.shape, 0)
+
+
+class _Call:
+    """The `Backward` that an operation's rule is given."""
+
+    def __init__(self, entry: Entry, adjoints: Adjoints, gradients: Sequence[Any]) -> None:
+        self._sources, self._adjoints = entry.sources, adjoints
+        self.plan, self.gradients, self.overwritten = entry.plan, gradients, restored(entry.overwritten)
+        self.inputs: Sequence[Any] = list(map(restored, entry.kept))
+        self.results: Sequence[Any] = list(map(restored, entry.results))
         self.set_aside: list[tuple[Region, CLArray]] = []  # gradients that could not be added to in place
 
+    @property
+    def gradient(self) -> CLArray:
+        gradient: CLArray = self.gradients[0]
+        return gradient
+
     def _source(self, position: int) -> Region:
-        region = self._entry.sources[position]
+        region = self._sources[position]
         assert region is not None
         return region
 
     def wants(self, position: int) -> bool:
-        return self._entry.sources[position] is not None
+        return self._sources[position] is not None
 
-    def shape(self, position: int) -> tuple[int, ...]:
-        return self._source(position).layout.shape
+    def layout(self, position: int) -> Layout:
+        return self._source(position).layout
 
     def accumulate(self, position: int, gradient: CLArray) -> None:
         self._adjoints.add(self._source(position), gradient)
@@ -87,5 +103,5 @@ class _Call:
         region = self._source(position)
         if not overlaps_itself(region):
             return self._adjoints.writable(region)
-        self.set_aside.append((region, ca.zeros(region.layout.shape, region.layout.dtype)))
+        self.set_aside.append((region, zeros_for(region)))
         return self.set_aside[-1][1]

@@ -15,7 +15,7 @@ from clarrays._core.storage import Storage
 from clarrays._core.trace import Trace
 from clarrays._core.traced_number import NUMBER_TYPES
 from clarrays._core.trees import tree_map
-from clarrays._core.upward import ca
+from clarrays._core.views import layout_of, offset_of, storage_of, with_layout
 from clarrays._runtime.selection import default_device
 from clarrays._runtime.settings import is_deterministic
 from clarrays._transforms.jit.captures.places import PLAIN
@@ -46,10 +46,10 @@ class Arguments:
     def _describe(self, x: Any) -> Any:
         kind = type(x)
         if kind is CLArray:
-            layout, storage = x._layout, x._storage
+            layout, storage = layout_of(x), storage_of(x)
             if storage in self._shared:
-                return layout, id(storage), x._offset
-            first = x._offset + layout.lowest
+                return layout, id(storage), offset_of(x)
+            first = offset_of(x) + layout.lowest
             self.arrays.append(x)
             self.starts.append((first - misalignment(first, layout)) * layout.dtype.itemsize)
             return layout, storage.device, misalignment(first, layout)
@@ -63,8 +63,8 @@ class Arguments:
         if isinstance(x, dict):
             return kind, self._attributes(x), tuple(x), *map(self._describe, x.values())
         if isinstance(x, np.ndarray):
-            moved = ca.asarray(x)  # read-only, as a write would never reach the host
-            return self._describe(moved._view(strided(moved.dtype, moved.shape, moved._layout.strides, False)))
+            moved = CLArray(x)  # read-only, as a write would never reach the host
+            return self._describe(with_layout(moved, layout_of(moved).as_read_only()))
         if hasattr(x, "_with_leaf"):
             return kind, x._pattern, self._describe(x._blocks)
         if kind is slice:
@@ -105,13 +105,13 @@ class Arguments:
         def stand_in(x: Any) -> Any:
             if type(x) in NUMBER_TYPES:
                 return trace.numbers.argument(x)
-            if not isinstance(x, CLArray | np.ndarray) or getattr(x, "_storage", None) in self._shared:
+            if not isinstance(x, CLArray | np.ndarray) or (type(x) is CLArray and storage_of(x) in self._shared):
                 return x
             real, start = self.arrays[len(made)], self.starts[len(made)]
-            offset = real._offset - start // real.itemsize
-            storage = trace.new_storage(real.device, _span(real._layout, offset))
-            trace.origins[storage] = real._storage, start
-            made.append(view_of(storage, real._layout, offset))
+            offset = offset_of(real) - start // real.itemsize
+            storage = trace.new_storage(real.device, _span(layout_of(real), offset))
+            trace.origins[storage] = storage_of(real), start
+            made.append(view_of(storage, layout_of(real), offset))
             return made[-1]
 
         return tree_map(stand_in, self.tree), made

@@ -11,11 +11,11 @@ from clarrays._core.dtypes import INT64, DType
 from clarrays._primitives.map.op import MapPlan
 from clarrays._primitives.reduce.op import ReducePlan
 from clarrays._transforms.jit.access import Access
-from clarrays._transforms.jit.graph import Buffer, Node, View
+from clarrays._transforms.jit.graph import Node, Version, View
 
 
 class Read(NamedTuple):
-    buffer: Buffer | None  # None where the operand is the position itself
+    version: Version | None  # None where the operand is the position itself
     access: Access
     dtype: DType
 
@@ -44,7 +44,7 @@ class Formula(NamedTuple):
         """Roughly in additions, for each element."""
         functions = [step.function for step in self.expression.steps]
         helpers = sum(len(library.helpers(f.body, f.generic)) for f in functions)
-        return len(functions) + 3 * helpers + (0 if self.row else 9 * self.node.op.scalar.vectorises)  # type: ignore[union-attr]
+        return len(functions) + 3 * helpers + (0 if self.row else 9 * self.node.op.scalars[0].vectorises)  # type: ignore[union-attr]
 
     def operands_at(self, access: Access) -> list[Any] | None:
         """The operands for a kernel that wants the results at `access`, if they are still strided."""
@@ -55,7 +55,7 @@ class Formula(NamedTuple):
         for x in self.operands:
             if isinstance(x, Read):
                 composed = x.access.after(terms)
-                if composed is None or (x.buffer is None and composed.offset):
+                if composed is None or (x.version is None and composed.offset):
                     return None
                 x = x._replace(access=composed)
             operands.append(x)
@@ -83,6 +83,6 @@ def _operands(node: Node, walks: Iterator[Any]) -> list[Any]:
     for value in node.plan.expression.inputs:
         x = None if value.kind == "position" else next(given)
         if isinstance(x, View):
-            x = Read(x.buffer, Access.of(next(walks), x.offset), x.layout.dtype)
+            x = Read(x.version, Access.of(next(walks), x.offset), x.layout.dtype)
         operands.append(Read(None, Access.of(next(walks)), INT64) if x is None else x)
     return operands

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -15,17 +15,18 @@ from clarrays._core.op import Op
 from clarrays._core.storage import Storage
 from clarrays._core.trace import Call, Check, Checker
 from clarrays._core.traced_number import TracedNumber
+from clarrays._core.views import layout_of, offset_of, storage_of
 from clarrays._primitives.map.op import Map, map_op
 from clarrays._runtime.device import Device
 
 
 def misalignment(offset: int, layout: Layout) -> int:
     """In elements. Plans and views of other dtypes may count on it, so it is the same in every call."""
-    return offset % max(4, 16 // layout.dtype.itemsize)
+    return offset % layout.widest_vector
 
 
 @dataclass(eq=False)
-class Buffer:
+class Version:
     """The memory of a storage, from one complete overwrite to the next."""
 
     device: Device
@@ -36,7 +37,7 @@ class Buffer:
 
 
 class View(NamedTuple):
-    buffer: Buffer
+    version: Version
     layout: Layout
     offset: int = 0
 
@@ -48,9 +49,13 @@ class Node:
     inputs: list[Any]  # views and scalars
     op: Op | None = None
     plan: Any = None
-    out: View | None = None
-    has_out: bool = False
+    outs: Sequence[View] = ()
     checker: Checker | None = None
+
+    @property
+    def out(self) -> View | None:
+        """The result, if there is exactly one."""
+        return self.outs[0] if len(self.outs) == 1 else None
 
     @property
     def views(self) -> list[View]:
@@ -61,43 +66,60 @@ class Graph:
     """`inputs` are the storages of the arguments and captured arrays, and `results` those of the returned arrays."""
 
     def __init__(self, steps: Sequence[Call | Check], inputs: Sequence[Storage], results: Iterable[Storage]) -> None:
-        self.inputs = [Buffer(storage.device, storage.layout, is_input=True) for storage in inputs]
+        self.inputs = [Version(storage.device, storage.layout, is_input=True) for storage in inputs]
         own = dict(zip(inputs, self.inputs, strict=True))
         self._current = dict(own)
-        nodes = list(map(self._node, steps))
+        nodes = [self._node(part) for step in steps for part in _parts(step)]
         write_backs = []  # an input that is overwritten whole gets its last value at the end
-        for storage, buffer in own.items():
-            if (latest := self._current[storage]) is not buffer:
-                latest.is_final = buffer.is_mutable = True
-                write_backs.append(_copy(latest, buffer))
-        self.results = {storage: own.get(storage) or self._buffer(storage) for storage in results}
-        for buffer in self.results.values():
-            buffer.is_final = True
+        for storage, version in own.items():
+            if (latest := self._current[storage]) is not version:
+                latest.is_final = version.is_mutable = True
+                write_backs.append(_copy(latest, version))
+        self.results = {storage: own.get(storage) or self._version(storage) for storage in results}
+        for version in self.results.values():
+            version.is_final = True
         self.nodes = _without_repeats(nodes) + write_backs
 
-    def _buffer(self, storage: Storage) -> Buffer:
+    def _version(self, storage: Storage) -> Version:
         if storage not in self._current:  # as `empty` leaves it
-            self._current[storage] = Buffer(storage.device, storage.layout, is_mutable=True)
+            self._current[storage] = Version(storage.device, storage.layout, is_mutable=True)
         return self._current[storage]
 
     def _view(self, array: CLArray) -> View:
-        return View(self._buffer(array._storage), array._layout, array._offset)
+        return View(self._version(storage_of(array)), layout_of(array), offset_of(array))
 
     def _node(self, step: Call | Check) -> Node:
         if isinstance(step, Check):
             return Node([self._view(step.array)], checker=step.checker)
         inputs = [self._view(x) if type(x) is CLArray else x for x in step.inputs]
-        storage = step.result._storage
-        if not step.has_out or (isinstance(step.op, Map) and step.result._layout.fills(storage.layout)):
-            self._current[storage] = Buffer(storage.device, storage.layout)
-        else:
-            self._buffer(storage).is_mutable = True
-        return Node(inputs, step.op, step.plan, self._view(step.result), step.has_out)
+        for result, was_given in zip(step.results, step.were_given, strict=True):
+            storage = storage_of(result)
+            if not was_given or (isinstance(step.op, Map) and layout_of(result).fills(storage.layout)):
+                self._current[storage] = Version(storage.device, storage.layout)
+            else:
+                self._version(storage).is_mutable = True
+        return Node(inputs, step.op, step.plan, list(map(self._view, step.results)))
 
 
-def _copy(source: Buffer, target: Buffer) -> Node:
+def _parts(step: Call | Check) -> Iterator[Call | Check]:
+    """A map with several new results is taken as one map for each, which can then be dropped or fused alone."""
+    if (
+        isinstance(step, Check)
+        or len(step.results) == 1
+        or not isinstance(step.op, Map)
+        or step.overwritten
+        or step.op.masked
+    ):
+        yield step
+        return
+    for which, result in enumerate(step.results):
+        op = step.op.part(which)
+        yield Call(op, op.plan(result.device, step.plan.inputs, [layout_of(result)]), step.inputs, [result], [False])
+
+
+def _copy(source: Version, target: Version) -> Node:
     op, layout = map_op(COPY), target.layout
-    return Node([View(source, layout)], op, op.plan(target.device, [layout], layout), View(target, layout), True)
+    return Node([View(source, layout)], op, op.plan(target.device, [layout], [layout]), [View(target, layout)])
 
 
 def scalar_key(x: Any) -> Any:
@@ -106,40 +128,39 @@ def scalar_key(x: Any) -> Any:
 
 
 def _without_repeats(nodes: Sequence[Node]) -> list[Node]:
-    last_writes = {node.out.buffer: time for time, node in enumerate(nodes) if node.out}
-    written_at: dict[Buffer, int] = {}
-    known: dict[Any, Buffer] = {}
-    replaced: dict[Buffer, tuple[Buffer, int]] = {}  # by another, from this byte on
+    last_writes = {out.version: time for time, node in enumerate(nodes) for out in node.outs}
+    written_at: dict[Version, int] = {}
+    known: dict[Any, Version] = {}
+    replaced: dict[Version, tuple[Version, int]] = {}  # by another, from this byte on
 
     def resolved(x: Any) -> Any:
-        if not isinstance(x, View) or x.buffer not in replaced:
+        if not isinstance(x, View) or x.version not in replaced:
             return x
-        buffer, start = replaced[x.buffer]
-        return View(buffer, x.layout, x.offset + start // x.layout.dtype.itemsize)
+        version, start = replaced[x.version]
+        return View(version, x.layout, x.offset + start // x.layout.dtype.itemsize)
 
     kept = []
     for time, node in enumerate(nodes):
         node.inputs = list(map(resolved, node.inputs))
-        operands = tuple((x, written_at.get(x.buffer)) if isinstance(x, View) else scalar_key(x) for x in node.inputs)
-        if node.out and not node.out.buffer.is_mutable:
-            buffer = node.out.buffer
-            earlier = known.setdefault((node.op, node.out.layout, buffer.device, operands), buffer)
+        operands = tuple((x, written_at.get(x.version)) if isinstance(x, View) else scalar_key(x) for x in node.inputs)
+        if node.out and not node.out.version.is_mutable:
+            version = node.out.version
+            earlier = known.setdefault((node.op, node.out.layout, version.device, operands), version)
             source = _copied(node)
-            if source and last_writes.get(source.buffer, -1) < time and not buffer.is_final:
-                replaced[buffer] = source.buffer, source.offset * source.layout.dtype.itemsize
+            if source and last_writes.get(source.version, -1) < time and not version.is_final:
+                replaced[version] = source.version, source.offset * source.layout.dtype.itemsize
                 continue
-            if earlier is not buffer and not buffer.is_final:
-                replaced[buffer] = replaced.get(earlier, (earlier, 0))
+            if earlier is not version and not version.is_final:
+                replaced[version] = replaced.get(earlier, (earlier, 0))
                 continue
-        if node.out:
-            written_at[node.out.buffer] = time
+        written_at.update((out.version, time) for out in node.outs)
         kept.append(node)
     return kept
 
 
 def _copied(node: Node) -> View | None:
     """The input, if the node only copies one that lies in memory as its result does."""
-    if not (isinstance(node.op, Map) and node.op.scalar is COPY and not node.plan.expression.steps and node.views):
+    if not (isinstance(node.op, Map) and node.op.scalars == (COPY,) and not node.plan.expression.steps and node.views):
         return None
     (source,), (read, written) = node.views, node.plan.axes.strides
     return source if read == written and not misalignment(source.offset, source.layout) and source.layout.size else None

@@ -9,7 +9,7 @@ from clarrays._codegen.walk import NARROW_LIMIT
 from clarrays._runtime.device import Device
 from clarrays._transforms.jit.access import Access, are_compatible
 from clarrays._transforms.jit.formula import Formula, Read
-from clarrays._transforms.jit.graph import Buffer, scalar_key
+from clarrays._transforms.jit.graph import Version, scalar_key
 
 # A larger kernel saves little more memory traffic, runs short of registers, and takes long to compile.
 _MOST_OPERATIONS, _MOST_ARRAYS, _MOST_REDUCED_ARRAYS = 96, 16, 8
@@ -26,8 +26,8 @@ class Group:
     row: int = 0  # the length of the rows that its reductions span
     # It is one reduction by the general kernel, which has no other result and no inner reduction.
     is_plain_reduction: bool = False
-    # By the buffer and the elements of it that are wanted, the last operation first: the formula and its operands.
-    members: dict[tuple[Buffer, Access], tuple[Formula, list[Any]]] = field(default_factory=dict)
+    # By the version and the elements of it that are wanted, the last operation first: the formula and its operands.
+    members: dict[tuple[Version, Access], tuple[Formula, list[Any]]] = field(default_factory=dict)
     stored: list[tuple[Formula, Access]] = field(default_factory=list)
     reads: frozenset[Read] = frozenset()
     _scalars: frozenset[Any] = frozenset()
@@ -36,16 +36,16 @@ class Group:
 
     def admit(self, formula: Formula, access: Access, operands: list[Any], *, store: bool, row: int = 0) -> bool:
         """Compute `formula` at `access` here, if it fits. With `row`, that makes this a kernel of such rows."""
-        buffer = formula.out.buffer
+        version = formula.out.version
         new_reads = [x for x in operands if isinstance(x, Read)]
-        own = set() if buffer.is_mutable else {Read(buffer, access, formula.out.layout.dtype)}
+        own = set() if version.is_mutable else {Read(version, access, formula.out.layout.dtype)}
         reads = (self.reads - own).union(new_reads)
         typed = zip(operands, formula.expression.inputs, strict=True)
         scalars = self._scalars.union((scalar_key(x), value.type) for x, value in typed if value.kind == "scalar")
         written = [formula.written.after(access) or formula.written] if store else []
         cuts = self._cuts.union(*(each.cuts for each in [*written, *(read.access for read in new_reads)]))
-        buffers = [buffer, *(read.buffer for read in new_reads if read.buffer)]
-        is_wide = self._is_wide or max(self.size, *(2 * each.layout.size for each in buffers)) >= NARROW_LIMIT
+        versions = [version, *(read.version for read in new_reads if read.version)]
+        is_wide = self._is_wide or max(self.size, *(2 * each.layout.size for each in versions)) >= NARROW_LIMIT
         row = row or self.row
         if self.members:
             arrays, rank = len(reads) + len(self.stored) + store, len(cuts) + 2
@@ -64,7 +64,7 @@ class Group:
             ):
                 return False
         self.reads, self._scalars, self._cuts, self._is_wide, self.row = reads, scalars, cuts, is_wide, row
-        self.members[buffer, access] = formula, operands
+        self.members[version, access] = formula, operands
         if store:
             self.stored.append((formula, access))
         return True

@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import partial, update_wrapper
 from types import MethodType
-from typing import Any, NamedTuple
+from typing import Any
 
 from clarrays._core.array import CLArray
-from clarrays._core.saved import Saved
-from clarrays._core.tape import Region, Tape, open_tapes, tapes_following
-from clarrays._core.trace import active_trace
+from clarrays._core.op import Backward, Op
+from clarrays._core.saved import saved
+from clarrays._core.stack import active_trace, open_transforms
+from clarrays._core.tape import Entry, Tape, tapes_following
 from clarrays._core.trees import leaves, tree_map
 from clarrays._transforms.autodiff.gradients import Recording
-from clarrays._transforms.autodiff.sweep import Sweep
 from clarrays._transforms.jit.cache import TraceCache
 
 
@@ -48,11 +49,11 @@ class jit:
             return self._function(*positional, **options)
         tree = positional, options
         traced, arguments, binding = self._traces.prepare(tree)
-        if not open_tapes or not any(storage.nodes for storage in binding.storages):
+        if not open_transforms or not any(storage.variables for storage in binding.storages):
             return traced.run(arguments, binding)
         tapes = tapes_following(arguments.arrays)
         captured = binding.storages[len(arguments.arrays) :]
-        if len(tapes) == 1 and traced.can_be_one_tape_entry and not any(x.nodes for x in captured):
+        if len(tapes) == 1 and traced.can_be_one_tape_entry and not any(x.variables for x in captured):
             return self._recorded(next(iter(tapes)), tree)
         traced.undo_changes()
         return self._function(*positional, **options)  # the tapes must see each operation
@@ -63,9 +64,10 @@ class jit:
         result, dependent, residuals, pullback = self._forward_traces.call(
             tuple(region is not None for region in sources), tree
         )
-        kept = [Saved(x) if isinstance(x, CLArray) else x for x in residuals]
-        targets = [tape.follow(x) for x in dependent]
-        tape.entries.append(_Entry(pullback, kept, [region for region in sources if region], targets))
+        entry = Entry(
+            _JittedCall(pullback), list(filter(None, sources)), tape.targets(dependent), list(map(saved, residuals))
+        )
+        tape.entries.append(entry)
         return result
 
 
@@ -76,23 +78,19 @@ def _forward(function: Callable[..., Any], followed: Sequence[bool], tree: Any) 
         remaining, flags = iter(copies), iter(followed)
         positional, options = tree_map(lambda x: next(remaining) if next(flags) else x, tree)
         result = function(*positional, **options)
-        return [x for x in leaves(result) if isinstance(x, CLArray) and x._storage.nodes], result
+        return [x for x in leaves(result) if isinstance(x, CLArray) and tapes_following([x])], result
 
     chosen = tuple(x for x, is_followed in zip(leaves(tree), followed, strict=True) if is_followed)
     recording = Recording("grad", of_followed, chosen, has_aux=True)
     return recording.returned[1], recording.result, recording.residuals(), jit(recording.pull_back_with)
 
 
-class _Entry(NamedTuple):
-    pullback: jit
-    residuals: list[Any]
-    sources: list[Region]
-    targets: list[Region]
+@dataclass(frozen=True, eq=False)
+class _JittedCall(Op):
+    """One call on a tape, whose inputs are the arguments that the tape follows. Its rule is given the residuals."""
 
-    def backward(self, sweep: Sweep) -> None:
-        adjoints = sweep.adjoints
-        cotangents = [adjoints.take(target) if target in adjoints else None for target in self.targets]
-        if any(cotangent is not None for cotangent in cotangents):
-            residuals = [x.array if isinstance(x, Saved) else x for x in self.residuals]
-            for source, gradient in zip(self.sources, self.pullback(residuals, cotangents), strict=True):
-                adjoints.add(source, gradient)
+    pullback: jit
+
+    def backward(self, call: Backward) -> None:
+        for position, gradient in enumerate(self.pullback(call.inputs, call.gradients)):
+            call.accumulate(position, gradient)

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
-from clarrays._core.trace import users_frames
+from clarrays._core.refusals import users_frames
 
 _TRACES_WORTH_A_WARNING = 8  # for one cause
 _CALLS_THAT_FORGIVE = 64  # a trace that serves this many has paid for itself

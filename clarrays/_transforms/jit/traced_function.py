@@ -10,10 +10,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from clarrays._core.array import CLArray, view_of
+from clarrays._core.stack import run_in
 from clarrays._core.storage import Storage
-from clarrays._core.trace import Call, Trace, run_in
-from clarrays._core.traced_number import Numbers, TracedNumber
+from clarrays._core.trace import Call, Trace
+from clarrays._core.traced_number import TracedNumber
 from clarrays._core.trees import leaves, tree_map
+from clarrays._core.views import layout_of, offset_of, storage_of
 from clarrays._transforms.jit.arguments import Arguments
 from clarrays._transforms.jit.captures.changes import Changes
 from clarrays._transforms.jit.captures.guards import Guards
@@ -40,7 +42,7 @@ class TracedFunction:
     owners: list[Any]  # weak references, whose callbacks drop it from its cache
 
     def __init__(self, function: Callable[..., Any], arguments: Arguments) -> None:
-        trace, outside = Trace(Numbers()), Outside()
+        trace, outside = Trace(), Outside()
         tree, self._parameters = arguments.stand_ins(trace)
         passed = leaves(tree)
         for x in [function, *arguments.others, *arguments.by_value, *passed]:
@@ -56,24 +58,24 @@ class TracedFunction:
             if holds_arrays and all(x is not other for other in arguments.others):
                 raise TypeError(f"jit: cannot return the arrays in a {type(x).__name__}; use a dict or a named tuple")
         self._has_custom_rules = trace.has_custom_rules
-        self._result = tree_map(lambda x: x._on(trace) if isinstance(x, CLArray) else x, result)
+        self._result = tree_map(lambda x: trace.adopt(x) if isinstance(x, CLArray) else x, result)
         self._steps, self._numbers, self._assumptions = trace.steps, trace.numbers, trace.assumptions
         outside.take_in(trace.hosts)
         self._changes = Changes(outside, trace)
         self._guards = Guards([] if self._changes.cause else outside.expected(), arguments.by_value)
         self._own_hosts = {id(x) for x in leaves(result) if isinstance(x, np.ndarray) and x not in outside}
-        inputs = [*(x._storage for x in self._parameters), *trace.captured.values()]
+        inputs = [*(storage_of(x) for x in self._parameters), *trace.captured.values()]
         self._slots = {storage: slot for slot, storage in enumerate(inputs)}
         # Held weakly: once a captured array has been replaced and freed, the function is traced again.
         self._captured, self._constants = [weakref.ref(storage) for storage in trace.captured], trace.constants
         self.first_captured = list(trace.captured)  # for the call that traced it, which then lets go
-        written = {step.result._storage for step in trace.steps if isinstance(step, Call) and step.has_out}
+        written = {storage_of(x) for step in trace.steps if isinstance(step, Call) for x in step.overwritten}
         self.written = [slot for storage, slot in self._slots.items() if storage in written]
 
     @cached_property
     def _replay(self) -> Replay:
         returned = dict.fromkeys(
-            x._storage for x in leaves([self._result, self._changes.arrays]) if isinstance(x, CLArray)
+            storage_of(x) for x in leaves([self._result, self._changes.arrays]) if isinstance(x, CLArray)
         )
         return Replay(Graph(self._steps, list(self._slots), returned))
 
@@ -81,7 +83,7 @@ class TracedFunction:
     def can_be_one_tape_entry(self) -> bool:
         """Not if it writes to an input, returns a view of one, or has rules that may hold its inner arrays."""
         arrays = [x for x in leaves(self._result) if isinstance(x, CLArray)]
-        are_new = not any(x._storage in self._slots or not x._layout.writeable for x in arrays)
+        are_new = not any(storage_of(x) in self._slots or not layout_of(x).writeable for x in arrays)
         return are_new and not self.written and not self._has_custom_rules and not self._changes.cause
 
     def outdated_by(self, arguments: Arguments) -> Outdated | None:
@@ -102,10 +104,13 @@ class TracedFunction:
         numbers = self._numbers.evaluate(arguments.numbers)
         if numbers is None:
             return None
-        storages: list[Any] = [*(x._storage for x in arguments.arrays), *(ref() for ref in self._captured)]
+        storages: list[Any] = [*(storage_of(x) for x in arguments.arrays), *(ref() for ref in self._captured)]
         binding = Binding(storages, arguments.starts + [0] * len(self._captured), numbers)
         for function, arrays, answer in self._assumptions:
-            if function(*(_real(x, self._slots[x._storage], storages, binding.starts) for x in arrays)) is not answer:
+            if (
+                function(*(_real(x, self._slots[storage_of(x)], storages, binding.starts) for x in arrays))
+                is not answer
+            ):
                 return None
         return binding
 
@@ -115,7 +120,7 @@ class TracedFunction:
 
         def real(x: Any) -> Any:
             if type(x) is CLArray:
-                slot = replay.result_slots[x._storage]
+                slot = replay.result_slots[storage_of(x)]
                 is_argument = slot < len(self._parameters) and x is self._parameters[slot]
                 return arguments.arrays[slot] if is_argument else _real(x, slot, storages, binding.starts)
             if type(x) is TracedNumber:
@@ -130,8 +135,10 @@ class TracedFunction:
 
 
 def _identity(x: Any) -> Any:
-    return (x._storage, x._layout, x._offset) if isinstance(x, CLArray) else id(x)
+    return (storage_of(x), layout_of(x), offset_of(x)) if isinstance(x, CLArray) else id(x)
 
 
 def _real(x: CLArray, slot: int, storages: list[Storage], starts: list[int]) -> CLArray:
-    return view_of(storages[slot], x._layout, x._offset + (starts[slot] // x.itemsize if slot < len(starts) else 0))
+    return view_of(
+        storages[slot], layout_of(x), offset_of(x) + (starts[slot] // x.itemsize if slot < len(starts) else 0)
+    )

@@ -7,6 +7,7 @@ from typing import Any
 
 from clarrays._core.trace import Trace
 from clarrays._core.traced_number import TracedNumber
+from clarrays._core.views import become, storage_of
 from clarrays._transforms.jit.captures.outside import Outside
 from clarrays._transforms.jit.captures.places import Place, RandomState
 
@@ -21,12 +22,12 @@ class Changes:
         self._used_iterator = outside.used_iterator
         self._places = changed if self.cause else []
         # The traced arrays that it left outside, which the next call will read.
-        self.arrays = [x for x in outside.arrays_left_in(self._places) if trace.owns(x._storage)]
+        self.arrays = [x for x in outside.arrays_left_in(self._places) if trace.owns(storage_of(x))]
 
     def settle(self, real: Callable[[Any], Any]) -> None:
         """Once the trace has run, turn what the function left outside into the real values."""
         for x, value in zip(self.arrays, list(map(real, self.arrays)), strict=True):
-            x._storage, x._offset = value._storage, value._offset
+            become(x, value)
         for place in self._places:
             if type(place.now) is TracedNumber:
                 place.write(real(place.now))

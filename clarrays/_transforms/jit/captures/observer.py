@@ -8,7 +8,7 @@ from collections.abc import Callable
 from types import FrameType
 from typing import Any
 
-from clarrays._core.trace import active_trace
+from clarrays._core.stack import active_trace
 from clarrays._core.trees import tree_map
 from clarrays._transforms.jit.captures.bytecode import FrameReader
 from clarrays._transforms.jit.captures.libraries import SILENT, is_opaque, package

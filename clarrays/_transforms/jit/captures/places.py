@@ -16,6 +16,7 @@ from typing import Any
 
 import numpy as np
 
+from clarrays._core.dtypes import kind_of
 from clarrays._core.traced_number import NUMBER_TYPES
 
 ABSENT: Any = object()  # what a place holds when it is empty
@@ -227,7 +228,7 @@ class Elements(Place):
                 return False
             # `startswith` compares memory without copying it first.
             return bool(
-                content.startswith(part if part.flags.c_contiguous and dtype.kind in "biufc" else part.tobytes())
+                content.startswith(part if part.flags.c_contiguous and kind_of(dtype) in "biufc" else part.tobytes())
             )
 
         return test

@@ -1,16 +1,16 @@
-"""Builds `CLArray`'s operators and methods from the names of public functions."""
+"""Builds `CLArray`'s operators and methods from public functions."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from clarrays._core.upward import ca
-
-if TYPE_CHECKING:
-    from clarrays._core.array import CLArray
+from clarrays._core.array import CLArray
+from clarrays._core.bind import bind
+from clarrays._core.dtypes import is_integer
+from clarrays._numpy.ufuncs.arithmetic import multiply
 
 Binary: TypeAlias = "Callable[[CLArray, Any], CLArray]"
 
@@ -18,17 +18,17 @@ Binary: TypeAlias = "Callable[[CLArray, Any], CLArray]"
 _HOST_OPERANDS = (int, float, complex, np.number, np.bool_, np.ndarray, list, tuple, range)
 
 
-def _takes(name: str, array: CLArray, other: Any) -> bool:
+def _takes(function: Any, array: CLArray, other: Any) -> bool:
     """A count, which in NumPy would be a scalar, leaves it to Python to repeat a list."""
-    repeats = name == "multiply" and isinstance(other, list | tuple) and not array.ndim and array.dtype.kind in "iu"
+    repeats = function is multiply and isinstance(other, list | tuple) and not array.ndim and is_integer(array.dtype)
     return isinstance(other, _HOST_OPERANDS) and not repeats
 
 
-def forwarded(name: str) -> Callable[..., CLArray]:
+def forwarded(function: Any) -> Callable[..., CLArray]:
     def method(self: CLArray, *arguments: Any, **options: Any) -> Any:
-        return getattr(ca, name)(self, *arguments, **options)
+        return function(self, *arguments, **options)
 
-    method.__name__, method.__doc__ = name, f"See `clarrays.{name}`."
+    method.__name__, method.__doc__ = function.__name__, f"See `clarrays.{function.__name__}`."
     return method
 
 
@@ -40,48 +40,48 @@ def of_host_copy(name: str) -> Callable[..., Any]:
     return method
 
 
-def unary(name: str) -> Callable[[CLArray], CLArray]:
+def unary(function: Any) -> Callable[[CLArray], CLArray]:
     def method(self: CLArray) -> Any:
-        return getattr(ca, name)(self)
+        return function(self)
 
     return method
 
 
-def binary(name: str) -> Binary:
+def binary(function: Any) -> Binary:
     def method(self: CLArray, other: Any) -> Any:
-        if type(other) is type(self) or _takes(name, self, other):
-            return getattr(ca, name)(self, other)
+        if type(other) is type(self) or _takes(function, self, other):
+            return function(self, other)
         return NotImplemented
 
     return method
 
 
-def plain_binary(name: str) -> Binary:
+def plain_binary(function: Any) -> Binary:
     """For a ufunc with no argument handling of its own. It skips a call, which is a tenth of a small operation."""
-    general = binary(name)
+    general, op = binary(function), function._plain
 
     def method(self: CLArray, other: Any) -> Any:
         if type(other) is type(self) or type(other) is float:
-            return ca._core.bind.bind(getattr(ca, name)._plain, (self, other))
+            return bind(op, (self, other))
         return general(self, other)
 
     return method
 
 
-def reflected(name: str) -> Binary:
+def reflected(function: Any) -> Binary:
     def method(self: CLArray, other: Any) -> Any:
-        return getattr(ca, name)(other, self) if _takes(name, self, other) else NotImplemented
+        return function(other, self) if _takes(function, self, other) else NotImplemented
 
     return method
 
 
-def in_place(name: str) -> Binary:
+def in_place(function: Any) -> Binary:
     def method(self: CLArray, other: Any) -> Any:
-        return getattr(ca, name)(self, other, out=self)
+        return function(self, other, out=self)
 
     return method
 
 
-def arithmetic(name: str, forward: Callable[[str], Binary] = plain_binary) -> tuple[Binary, Binary, Binary]:
+def in_three_ways(function: Any, forward: Callable[[Any], Binary] = plain_binary) -> tuple[Binary, Binary, Binary]:
     """The methods for `x + y`, `y + x` and `x += y`."""
-    return forward(name), reflected(name), in_place(name)
+    return forward(function), reflected(function), in_place(function)

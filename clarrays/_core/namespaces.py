@@ -1,12 +1,29 @@
-"""The error for a name that NumPy has and this package does not."""
+"""The public modules: where their names live, and the error for a name that NumPy has and they do not."""
 
 from __future__ import annotations
 
 import sys
 from collections.abc import Callable
+from types import MethodType, ModuleType
 from typing import NoReturn, TypeVar
 
 Kind = TypeVar("Kind", bound=type)
+
+
+# Our public modules, by the name of the module of NumPy's or SciPy's that each follows.
+counterparts: dict[str, ModuleType] = {}
+
+
+def publish(name: str, follows: str | None = None) -> None:
+    """Make a public module the home of its functions, so that `help` and pickles name no private module."""
+    module = sys.modules[name]
+    if follows:
+        counterparts[follows] = module
+    for public_name in module.__all__:
+        x = getattr(module, public_name)
+        is_private = str(getattr(x, "__module__", "")).startswith("clarrays._")
+        if is_private and getattr(x, "__name__", None) == public_name and not isinstance(x, MethodType):
+            x.__module__ = name
 
 
 def missing_names(ours: str, theirs: str) -> Callable[[str], NoReturn]:

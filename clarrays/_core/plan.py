@@ -1,0 +1,86 @@
+"""A plan: an operation for given layouts, as a list of launches. And the one executor that runs such lists."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
+from operator import itemgetter
+from typing import Any, TypeAlias
+
+from clarrays._core.array import CLArray
+from clarrays._core.layout import Layout
+from clarrays._runtime.device import Device
+from clarrays._runtime.launches import ArrayArgument, BufferOf, Launch, OffsetOf, ScalarOf, Scratch
+
+# All that a plan may know of an input: an array's layout or a scalar's type.
+Signature: TypeAlias = Layout | type
+
+
+class Plan:
+    """`launches_on` takes the operands as kernel arguments, the inputs and then the results, and lists the launches.
+
+    An array comes as an `ArrayArgument` and a scalar as a `ScalarOf`. One plan can be part of another by passing on
+    its own arguments, or scratch buffers. A plan holds no array, so threads share it.
+    """
+
+    def __init__(
+        self,
+        device: Device,
+        inputs: Sequence[Signature],
+        results: Sequence[Layout],
+        launches_on: Callable[..., Iterable[Launch]],
+    ) -> None:
+        self.device, self.inputs, self.results, self.launches_on = device, inputs, results, launches_on
+
+    @cached_property
+    def launches(self) -> list[Launch]:
+        """Kernels are built at this first use, which never comes for an operation that `jit` fuses."""
+        if not any(result.size for result in self.results):
+            return []
+        operands = (
+            ArrayArgument(BufferOf(place), OffsetOf(place)) if isinstance(x, Layout) else ScalarOf(place)
+            for place, x in enumerate([*self.inputs, *self.results])
+        )
+        return list(self.launches_on(*operands))
+
+    @cached_property
+    def run(self) -> Callable[[Sequence[Any]], None]:
+        """Takes the inputs and then the results."""
+        return _Executor(self.device, len(self.inputs) + len(self.results), self.launches).run
+
+
+class _Executor:
+    """A run lays all values out in one list, from which each launch picks its arguments in a single step."""
+
+    def __init__(self, device: Device, operands: int, launches: Sequence[Launch]) -> None:
+        self._device, self._first_constant = device, 2 * operands
+        self._constants: list[Any] = []  # with gaps for the packed scalars and the scratch buffers
+        self._scalars: list[tuple[int, int, Callable[[Any], bytes]]] = []
+        self._scratch: dict[Scratch, int] = {}
+        self._steps = [
+            (kernel.launch, items, group, itemgetter(*map(self._place, arguments)))
+            for kernel, items, group, arguments in launches
+        ]
+
+    def _place(self, argument: Any) -> int:
+        if isinstance(argument, BufferOf | OffsetOf):
+            return 2 * argument.operand + isinstance(argument, OffsetOf)
+        place = self._first_constant + len(self._constants)
+        self._constants.append(argument)
+        if isinstance(argument, ScalarOf):
+            self._scalars.append((place, argument.operand, argument.pack))
+        return self._scratch.setdefault(argument, place) if isinstance(argument, Scratch) else place
+
+    def run(self, operands: Sequence[Any]) -> None:
+        values: list[Any] = []
+        for x in operands:
+            values += (x._storage.buffer, x._offset) if type(x) is CLArray else (None, None)
+        values += self._constants
+        # Whatever can fail comes before the first launch, so that a refused call changes nothing.
+        for place, operand, pack in self._scalars:
+            values[place] = pack(operands[operand])
+        if self._scratch:
+            for scratch, place in self._scratch.items():
+                values[place] = self._device._queue.memory.allocate(scratch.nbytes)
+        for launch, items, group, pick in self._steps:
+            launch(items, group, pick(values))

@@ -1,0 +1,38 @@
+"""The errors for what cannot be done with a value that exists only in a trace."""
+
+from __future__ import annotations
+
+import traceback
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from clarrays._core.stack import active_trace
+
+ESCAPED = (
+    "jit: this value was made inside a jitted function and has escaped from it; "
+    "return it, or write it into an array that exists outside, as in `array[...] = value`"
+)
+
+
+def users_frames() -> Iterator[traceback.FrameSummary]:
+    """The calls under way that are not this library's or NumPy's, the innermost first."""
+    libraries = {Path(__file__).parent.parent, Path(np.__file__).parent}
+    return (f for f in reversed(traceback.extract_stack()) if libraries.isdisjoint(Path(f.filename).parents))
+
+
+def refuse_host_read() -> TypeError:
+    frame = next(users_frames())
+    return TypeError(
+        f"jit: line {frame.lineno} of {frame.filename} needs an array's values on the host, which has none while "
+        f"the function is traced:\n    {frame.line}\n"
+        "Printing, `if`, `float`, `get` and shapes that depend on data, as a mask's does, all do that. "
+        "Use clarrays.where, return the array, or move the line out of the jitted function."
+    )
+
+
+def require_no_trace() -> None:
+    """For work that needs arrays' values on the host."""
+    if active_trace():
+        raise refuse_host_read()

@@ -1,0 +1,79 @@
+"""The transforms that are open, which `bind` shows every call to, the innermost first.
+
+A transform is on the stack in one of two ways. A *scope*, such as a trace, sees every call that its thread makes
+while it is open. Any other, such as a tape, marks storages, and sees the calls that use them, from any thread.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Sequence
+from contextvars import ContextVar, copy_context
+from functools import wraps
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
+
+if TYPE_CHECKING:
+    from clarrays._core.array import CLArray
+    from clarrays._core.op import Op
+    from clarrays._core.trace import Trace
+
+Outs: TypeAlias = "Sequence[CLArray | None]"  # for each result, the array to write it to, or None for a new one
+Binder: TypeAlias = "Callable[[Op, Sequence[Any], Outs], Sequence[CLArray]]"
+Result = TypeVar("Result")
+
+# The depths of all open transforms, from any thread. While it is empty, `bind` has nothing else to ask.
+open_transforms: set[int] = set()
+_depths = itertools.count()
+_innermost: ContextVar[Scope | None] = ContextVar("clarrays_scope", default=None)
+
+
+class Transform:
+    def __init__(self) -> None:
+        self.depth = next(_depths)  # one that is nested in another has a greater one
+
+    def apply(self, op: Op, inputs: Sequence[Any], outs: Outs, below: Binder) -> Sequence[CLArray]:
+        """The results of one call. `below` passes a call on to the rest of the stack, and then to the device."""
+        raise NotImplementedError
+
+
+class Scope(Transform):
+    trace: Trace | None  # the innermost one that is this scope, or lies around it
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.outer = _innermost.get()
+        self.trace = self.outer.trace if self.outer else None
+
+    def adopt(self, x: Any) -> Any:
+        """An operand as the calls inside this scope see it."""
+        return x
+
+
+def innermost_scope() -> Scope | None:
+    return _innermost.get()
+
+
+def active_trace() -> Trace | None:
+    scope = _innermost.get()
+    return scope.trace if scope else None
+
+
+def run_in(scope: Scope | None, function: Callable[..., Result], *arguments: Any) -> Result:
+    """Call a function with `scope` as this thread's innermost. With None, operations run at once.
+
+    It gets a context of its own, which Python leaves whatever happens. A `with` block can be cut short by Ctrl-C.
+    """
+    context = copy_context()
+    context.run(_innermost.set, scope)
+    try:
+        if scope:
+            open_transforms.add(scope.depth)
+        return context.run(function, *arguments)
+    finally:
+        if scope:
+            open_transforms.discard(scope.depth)
+
+
+def untraced(function: Callable[..., Result]) -> Callable[..., Result]:
+    """Decorates a function whose operations run at once, also under `jit`."""
+    return wraps(function)(lambda *arguments: run_in(None, function, *arguments))

@@ -1,0 +1,73 @@
+"""The internal interface of `CLArray`: its three parts, and new views of them. Nothing here launches a kernel.
+
+Code outside `_core` uses these functions, and never an array's own attributes.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from operator import attrgetter
+
+from clarrays._core.array import CLArray, view_of
+from clarrays._core.layout import Layout, Shape
+from clarrays._core.stack import active_trace
+from clarrays._core.storage import Storage, TracedStorage
+
+storage_of: Callable[[CLArray], Storage] = attrgetter("_storage")
+layout_of: Callable[[CLArray], Layout] = attrgetter("_layout")
+offset_of: Callable[[CLArray], int] = attrgetter("_offset")  # of its first element in its storage, in elements
+
+
+def with_layout(x: CLArray, layout: Layout, shift: int = 0) -> CLArray:
+    """Another view of the same storage, whose first element lies `shift` elements after that of `x`."""
+    return view_of(x._storage, layout, x._offset + shift)
+
+
+def become(x: CLArray, other: CLArray) -> None:
+    """Make the object `x` show what `other` shows."""
+    x._storage, x._layout, x._offset = other._storage, other._layout, other._offset
+
+
+def read_only_view(x: CLArray, shape: Iterable[int], strides: Iterable[int]) -> CLArray:
+    return with_layout(x, x._layout.viewed(shape, strides).as_read_only())
+
+
+def broadcast_view(x: CLArray, shape: Shape) -> CLArray:
+    return read_only_view(x, shape, x._layout.strides_within(shape))
+
+
+def arranged(x: CLArray, axes: Sequence[int | None]) -> CLArray:
+    """A view of `x` with its axes in this order, and a new one of length one for each None."""
+    return with_layout(x, x._layout.permuted(axes))
+
+
+def with_axes_moved(x: CLArray, axes: Sequence[int], places: Sequence[int]) -> CLArray:
+    order = [axis for axis in range(x.ndim) if axis not in axes]
+    for place, axis in sorted(zip(places, axes, strict=True)):
+        order.insert(place, axis)
+    return arranged(x, order)
+
+
+def is_same_view(x: CLArray, other: CLArray) -> bool:
+    if x._storage is not other._storage or x._offset != other._offset:
+        return False
+    ours, theirs = x._layout, other._layout
+    return ours is theirs or (ours.dtype, ours.shape, ours.strides) == (theirs.dtype, theirs.shape, theirs.strides)
+
+
+def alignment(x: CLArray) -> int:
+    """The largest power of two that the offset of `x` is known to be a multiple of, in every call under `jit`."""
+    return math.gcd(x._offset, x._layout.widest_vector)
+
+
+def has_values(x: CLArray) -> bool:
+    """False in a trace, and for an array that has escaped from one."""
+    return not (active_trace() or isinstance(x._storage, TracedStorage))
+
+
+def without_broadcast(x: CLArray) -> CLArray:
+    """`x` with its broadcast axes cut to length one."""
+    layout = x._layout
+    shape = [1 if axis in layout.broadcast_axes else size for axis, size in enumerate(layout.shape)]
+    return with_layout(x, layout.viewed(shape, layout.strides))

@@ -1,0 +1,20 @@
+"""The methods of arrays and ufuncs that are written with the public functions.
+
+Their classes lie below those functions, so the methods are attached from here, when the package is imported. Every
+layer may call them. This is the only way in which a lower layer reaches a higher one without being handed a function.
+"""
+
+from clarrays._core.array import CLArray
+from clarrays._methods.array import ArrayMethods
+from clarrays._methods.ufunc import UfuncMethods
+from clarrays._numpy.ufuncs.ufunc import Ufunc
+
+
+def _attach(methods: type, target: type) -> None:
+    for name, member in vars(methods).items():
+        if name not in ("__dict__", "__doc__", "__hash__", "__module__", "__weakref__"):
+            setattr(target, name, member)
+
+
+_attach(ArrayMethods, CLArray)
+_attach(UfuncMethods, Ufunc)

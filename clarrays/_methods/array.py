@@ -1,0 +1,320 @@
+"""The methods and operators of `CLArray` that need the public functions."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from clarrays._core.array import CLArray, view_of
+from clarrays._core.dtypes import is_complex
+from clarrays._core.views import become, has_values, is_same_view, storage_of
+from clarrays._interop import array_api, dlpack, protocols
+from clarrays._methods.operators import binary, forwarded, in_three_ways, of_host_copy, reflected, unary
+from clarrays._numpy import conversion, elementwise, reductions
+from clarrays._numpy.attributes import Flags, Flat, reinterpreted, text_of
+from clarrays._numpy.conversion import asarray, astype
+from clarrays._numpy.cumulative import cumprod, cumsum
+from clarrays._numpy.elementwise import clip, imag, real
+from clarrays._numpy.indexing import subscripts
+from clarrays._numpy.indexing.functions import choose, compress, diagonal, put, take
+from clarrays._numpy.indexing.subscripts import OuterIndexer
+from clarrays._numpy.manipulation import matrix_transpose, ravel, reshape, squeeze, swapaxes, transpose
+from clarrays._numpy.products import dot, matmul, trace
+from clarrays._numpy.reductions import argmax, argmin, prod
+from clarrays._numpy.searching import nonzero
+from clarrays._numpy.sorting import argpartition, argsort, partition, searchsorted, sort
+from clarrays._numpy.statistics import mean, std, var
+from clarrays._numpy.tiling import repeat
+from clarrays._numpy.ufuncs import arithmetic
+from clarrays._numpy.ufuncs.arithmetic import (
+    absolute,
+    add,
+    divide,
+    floor_divide,
+    multiply,
+    negative,
+    positive,
+    remainder,
+    subtract,
+)
+from clarrays._numpy.ufuncs.logic import (
+    bitwise_and,
+    bitwise_or,
+    bitwise_xor,
+    equal,
+    greater,
+    greater_equal,
+    invert,
+    left_shift,
+    less,
+    less_equal,
+    not_equal,
+    right_shift,
+)
+from clarrays._numpy.ufuncs.powers import power
+from clarrays._runtime.selection import DeviceLike
+
+
+class ArrayMethods:
+    """These are copied to `CLArray`, so each `self` is one."""
+
+    def __init__(
+        self: Any,
+        obj: Any,
+        dtype: DTypeLike | None = None,
+        *,
+        device: DeviceLike | None = None,
+        copy: bool | None = None,
+    ) -> None:
+        become(self, asarray(obj, dtype, device=device, copy=copy))
+
+    # Attributes
+
+    @property
+    def base(self: Any) -> CLArray | None:
+        """For a view, an array of all the memory that it is part of."""
+        whole = view_of(storage_of(self), storage_of(self).layout, 0)
+        return None if is_same_view(self, whole) else whole
+
+    @property
+    def flags(self: Any) -> Flags:
+        return Flags(self)
+
+    @property
+    def flat(self: Any) -> Flat:
+        return Flat(self)
+
+    @flat.setter
+    def flat(self: Any, value: Any) -> None:
+        self.flat[:] = value
+
+    def setflags(self: Any, write: bool | None = None) -> None:
+        """Allow or forbid writing through this view."""
+        if write is not None:
+            self.flags.writeable = write
+
+    @property
+    def T(self: Any) -> CLArray:
+        return transpose(self)
+
+    @property
+    def mT(self: Any) -> CLArray:
+        return matrix_transpose(self)
+
+    @property
+    def real(self: Any) -> CLArray:
+        return real(self)
+
+    @real.setter
+    def real(self: Any, value: Any) -> None:
+        real(self)[...] = value
+
+    @property
+    def imag(self: Any) -> CLArray:
+        return imag(self)
+
+    @imag.setter
+    def imag(self: Any, value: Any) -> None:
+        if not is_complex(self.dtype):
+            raise TypeError(f"an array of {self.dtype} has no imaginary part to set")
+        imag(self)[...] = value
+
+    def item(self: Any, *index: Any) -> Any:
+        """One element as a Python scalar: the only one, or that at a flat position or at coordinates."""
+        index = index[0] if len(index) == 1 and isinstance(index[0], tuple) else index
+        if not index and self.size != 1:
+            raise ValueError(f"item: can only convert an array of size 1, not of shape {self.shape}")
+        element = self.take(index[0]) if len(index) == 1 else self[(*index, ...)]
+        return element.get().item()
+
+    tolist, tobytes, tofile = of_host_copy("tolist"), of_host_copy("tobytes"), of_host_copy("tofile")
+
+    def __round__(self: Any, ndigits: int | None = None) -> Any:
+        return round(self._as_scalar().item()) if ndigits is None else self._as_scalar().round(ndigits)
+
+    def __repr__(self: Any) -> str:
+        if not has_values(self):
+            return f"CLArray(<traced>, shape={self.shape}, dtype={self.dtype})"
+        return text_of(self, is_repr=True)
+
+    def __str__(self: Any) -> str:
+        return text_of(self, is_repr=False)
+
+    # Copies
+
+    def to_device(self: Any, device: DeviceLike, /, *, stream: None = None) -> CLArray:
+        """This array on `device`: itself if it is there already."""
+        if stream is not None:
+            raise ValueError(f"to_device: an OpenCL device has no streams, so stream must be None, not {stream!r}")
+        return asarray(self, device=device)
+
+    def astype(
+        self: Any, dtype: DTypeLike, order: str = "K", casting: str = "unsafe", subok: bool = True, copy: bool = True
+    ) -> CLArray:
+        """See `clarrays.astype`."""
+        return astype(self, dtype, order=order, casting=casting, copy=copy)
+
+    def view(self: Any, dtype: DTypeLike | None = None) -> CLArray:
+        """A view of the same bytes, as `dtype`."""
+        return reinterpreted(self, self.dtype if dtype is None else dtype)
+
+    def byteswap(self: Any, inplace: bool = False) -> CLArray:
+        """The elements with their bytes reversed, each part of a complex number on its own."""
+        size = self.real.itemsize
+        swapped = self.flatten().view("uint8").reshape(-1, size)[:, ::-1].flatten().view(self.dtype).reshape(self.shape)
+        if inplace:
+            self[...] = swapped
+        return self if inplace else swapped
+
+    def copy(self: Any, order: str = "C") -> CLArray:
+        """See `clarrays.copy`."""
+        return conversion.copy(self, order)
+
+    def __copy__(self: Any) -> CLArray:
+        return self.copy("K")
+
+    def __deepcopy__(self: Any, memo: object) -> CLArray:
+        return self.copy("K")
+
+    def fill(self: Any, value: Any) -> None:
+        """Write `value` to every element."""
+        self[...] = value
+
+    # Shape and indexing
+
+    def __len__(self: Any) -> int:
+        if not self.ndim:
+            raise TypeError("len() of a 0-dimensional array")
+        return self.shape[0]
+
+    def __iter__(self: Any) -> Iterator[CLArray]:
+        return (self[row] for row in range(len(self)))
+
+    def __contains__(self: Any, value: Any) -> bool:
+        return bool(reductions.any(self == value))
+
+    def __getitem__(self: Any, key: Any) -> CLArray:
+        return subscripts.read(self, key)
+
+    def __setitem__(self: Any, key: Any, value: Any) -> None:
+        subscripts.write(self, key, value)
+
+    @property
+    def oindex(self: Any) -> OuterIndexer:
+        """Outer indexing: in `x.oindex[rows, columns]` each array selects along its own axis."""
+        return OuterIndexer(self)
+
+    def reshape(self: Any, *shape: Any, order: str = "C", copy: bool | None = None) -> CLArray:
+        """See `clarrays.reshape`."""
+        return reshape(self, shape[0] if len(shape) == 1 else shape, order, copy=copy)
+
+    def flatten(self: Any, order: str = "C") -> CLArray:
+        """A copy as a vector."""
+        flat = ravel(self, order)
+        return flat.copy() if storage_of(flat) is storage_of(self) else flat
+
+    def transpose(self: Any, *axes: Any) -> CLArray:
+        """See `clarrays.transpose`."""
+        return transpose(self, axes[0] if len(axes) == 1 else axes or None)
+
+    def nonzero(self: Any) -> tuple[CLArray, ...]:
+        """See `clarrays.nonzero`."""
+        return nonzero(self)
+
+    def compress(self: Any, condition: Any, axis: int | None = None, out: CLArray | None = None) -> CLArray:
+        """See `clarrays.compress`."""
+        return compress(condition, self, axis, out)
+
+    def sort(self: Any, axis: int = -1, *arguments: Any, **options: Any) -> None:
+        """`clarrays.sort`, in place."""
+        self[...] = sort(self, operator.index(axis), *arguments, **options)
+
+    def partition(self: Any, kth: Any, axis: int = -1, *arguments: Any, **options: Any) -> None:
+        """`clarrays.partition`, in place."""
+        self[...] = partition(self, kth, operator.index(axis), *arguments, **options)
+
+    def put(self: Any, indices: Any, values: Any, mode: str = "raise") -> None:
+        """See `clarrays.put`. NumPy names the method's parameters differently."""
+        put(self, indices, values, mode)
+
+    # Methods that are the public function of the same name
+
+    all = forwarded(reductions.all)
+    any = forwarded(reductions.any)
+    argmax = forwarded(argmax)
+    argmin = forwarded(argmin)
+    argpartition = forwarded(argpartition)
+    argsort = forwarded(argsort)
+    choose = forwarded(choose)
+    clip = forwarded(clip)
+    conj = conjugate = forwarded(arithmetic.conjugate)
+    cumprod = forwarded(cumprod)
+    cumsum = forwarded(cumsum)
+    diagonal = forwarded(diagonal)
+    dot = forwarded(dot)
+    max = forwarded(reductions.max)
+    mean = forwarded(mean)
+    min = forwarded(reductions.min)
+    prod = forwarded(prod)
+    ravel = forwarded(ravel)
+    repeat = forwarded(repeat)
+    round = forwarded(elementwise.round)
+    searchsorted = forwarded(searchsorted)
+    squeeze = forwarded(squeeze)
+    std = forwarded(std)
+    sum = forwarded(reductions.sum)
+    swapaxes = forwarded(swapaxes)
+    take = forwarded(take)
+    trace = forwarded(trace)
+    var = forwarded(var)
+
+    # Operators
+
+    __add__, __radd__, __iadd__ = in_three_ways(add)
+    __sub__, __rsub__, __isub__ = in_three_ways(subtract)
+    __mul__, __rmul__, __imul__ = in_three_ways(multiply)
+    __truediv__, __rtruediv__, __itruediv__ = in_three_ways(divide)
+    __floordiv__, __rfloordiv__, __ifloordiv__ = in_three_ways(floor_divide)
+    __mod__, __rmod__, __imod__ = in_three_ways(remainder)
+    __pow__, __rpow__, __ipow__ = in_three_ways(power, binary)
+    __matmul__, __rmatmul__, __imatmul__ = in_three_ways(matmul, binary)
+    __and__, __rand__, __iand__ = in_three_ways(bitwise_and)
+    __or__, __ror__, __ior__ = in_three_ways(bitwise_or)
+    __xor__, __rxor__, __ixor__ = in_three_ways(bitwise_xor)
+    __lshift__, __rlshift__, __ilshift__ = in_three_ways(left_shift)
+    __rshift__, __rrshift__, __irshift__ = in_three_ways(right_shift)
+    __divmod__, __rdivmod__ = binary(arithmetic.divmod), reflected(arithmetic.divmod)
+    __lt__, __le__ = binary(less), binary(less_equal)
+    __gt__, __ge__ = binary(greater), binary(greater_equal)
+    __eq__, __ne__ = binary(equal), binary(not_equal)  # type: ignore[assignment]
+    __neg__: Callable[[Any], CLArray] = unary(negative)
+    __pos__ = unary(positive)
+    __abs__, __invert__ = unary(absolute), unary(invert)
+
+    # Other libraries' protocols
+
+    __array_priority__ = 1.0
+
+    def __array_ufunc__(self: Any, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        return protocols.call_ufunc(ufunc, method, inputs, options)
+
+    def __array_function__(self: Any, function: Any, types: Any, arguments: Any, options: Any) -> Any:
+        return protocols.call_function(function, types, arguments, options)
+
+    def __array_namespace__(self: Any, /, *, api_version: str | None = None) -> Any:
+        return array_api.namespace(api_version)
+
+    def __dlpack__(
+        self: Any, /, *, stream: Any = None, max_version: Any = None, dl_device: Any = None, copy: bool | None = None
+    ) -> Any:
+        return dlpack.export(self, stream, max_version, dl_device, copy)
+
+    def __dlpack_device__(self: Any, /) -> tuple[int, int]:
+        return dlpack.location_of(self)
+
+    def __dask_tokenize__(self: Any) -> Any:
+        return protocols.dask_token(self)

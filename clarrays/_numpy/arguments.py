@@ -1,0 +1,75 @@
+"""Checks and readings of arguments that need no array to be made."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+
+from clarrays._core.array import CLArray
+from clarrays._core.host_reads import note_host_input
+from clarrays._core.layout import Shape, ShapeLike, as_integers
+from clarrays._core.traced_number import SCALAR_TYPES
+from clarrays._runtime.device import Device
+
+# What `bind` takes as it is.
+DIRECT_TYPES = SCALAR_TYPES | {CLArray}
+
+_NESTING = frozenset([CLArray, list, tuple])
+
+
+def device_of(operands: Sequence[Any]) -> Device | None:
+    """The device of the first array among `operands`, or in their nested lists and tuples."""
+    for x in operands:
+        if isinstance(x, CLArray):
+            return x.device
+        # The set tells at C speed that a long list holds only numbers.
+        if isinstance(x, list | tuple) and _NESTING.intersection(map(type, x)) and (device := device_of(x)):
+            return device
+    return None
+
+
+def taken_in(x: Any) -> Any:
+    """Host data on its way in. Any trace is told that it depends on a NumPy array's values."""
+    # NumPy imports `ma` at first use, and until then there can be no masked array.
+    if (ma := sys.modules.get("numpy.ma")) and _holds(x, ma.MaskedArray):
+        raise TypeError("a masked array would lose its mask on the device; pass its filled() values")
+    if isinstance(x, np.ndarray):
+        note_host_input(x)
+    return x
+
+
+def _holds(x: Any, kind: type) -> bool:
+    """Whether `x`, or anything in its nested lists and tuples, is of this kind."""
+    if not isinstance(x, list | tuple):
+        return isinstance(x, kind)
+    is_plain = SCALAR_TYPES.issuperset(map(type, x))
+    return not is_plain and any(_holds(item, kind) for item in x)
+
+
+def as_output(name: str, out: Any) -> CLArray | None:
+    if isinstance(out, tuple) and len(out) == 1:
+        (out,) = out
+    if out is not None and not isinstance(out, CLArray):
+        raise TypeError(f"{name}: the output must be a CLArray, not {type(out).__name__}; use get() to fetch a result")
+    return out
+
+
+def require_destination(name: str, x: Any) -> None:
+    if not isinstance(x, CLArray):
+        raise TypeError(f"{name}: the destination must be a CLArray, not {type(x).__name__}")
+
+
+def as_axes(axis: ShapeLike | None, ndim: int) -> Shape:
+    """The named axes, or all of them, counted from zero."""
+    if type(axis) is int:
+        return (normalize_axis_index(axis, ndim),)
+    return tuple(range(ndim)) if axis is None else normalize_axis_tuple(as_integers(axis), ndim)
+
+
+def on_host(x: Any) -> Any:
+    """A device array's values, and anything else as it is."""
+    return x.get() if isinstance(x, CLArray) else x

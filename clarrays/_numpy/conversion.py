@@ -1,0 +1,140 @@
+"""Turning data into arrays, and arrays into other dtypes and memory orders."""
+
+from __future__ import annotations
+
+import warnings
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from clarrays._core.array import CLArray, allocate, upload
+from clarrays._core.bind import bind
+from clarrays._core.dtypes import DType, inferred, is_complex, kind_of, requested, requested_or_default
+from clarrays._core.layout import Shape, as_order, contiguous, require_rank
+from clarrays._core.traced_number import is_per_call
+from clarrays._core.views import layout_of
+from clarrays._numpy.arguments import device_of, on_host, taken_in
+from clarrays._numpy.data_types import result_type
+from clarrays._primitives.map.filling import ASSIGN, filled
+from clarrays._runtime.selection import DeviceLike, find_device
+
+
+def asarray(
+    a: Any,
+    dtype: DTypeLike | None = None,
+    order: str | None = None,
+    *,
+    device: DeviceLike | None = None,
+    copy: bool | None = None,
+) -> CLArray:
+    """`a` as an array on a device. A `CLArray` is copied only if it has to be, or if `copy` is true."""
+    if not isinstance(a, CLArray) or (device is not None and find_device(device) is not a.device):
+        if copy is False:
+            raise ValueError("asarray: moving data to a device takes a copy; drop copy=False")
+        a, dtype, copy = _moved(on_host(a), dtype, device), None, None
+    if dtype is None and order is None and not copy:
+        return a
+    order = as_order(order, "K")
+    if order == "A" and not copy:  # any order will do
+        order = "K"
+    converted = astype(a, a.dtype if dtype is None else dtype, order=order, copy=bool(copy))
+    if copy is False and converted is not a:
+        raise ValueError(
+            f"asarray: converting {a.dtype} to {converted.dtype} in order {order!r} takes a copy; drop copy=False"
+        )
+    return converted
+
+
+def _moved(given: Any, dtype: DTypeLike | None, device: DeviceLike | None) -> CLArray:
+    if (nested := device_of([given])) is not None:
+        return _assemble(given, dtype, nested if device is None else device)
+    target = find_device(device)
+    if is_per_call(given):
+        return filled(target, requested_or_default(dtype, np.result_type(given), target), (), given)
+    host = np.asarray(taken_in(given), None if dtype is None else requested(dtype, target))
+    # An array's own float64 is asked for; a Python float's is only NumPy's default.
+    choose = requested if hasattr(given, "dtype") else inferred
+    return upload(target, host, choose(host.dtype, target))
+
+
+def _assemble(items: Any, dtype: DTypeLike | None, device: DeviceLike) -> CLArray:
+    """A sequence that holds device arrays, joined without a trip through the host."""
+    parts = [asarray(item, dtype, device=device) for item in items]
+    shapes = dict.fromkeys(part.shape for part in parts)
+    if len(shapes) > 1:
+        raise ValueError(f"asarray: the items have different shapes, {', '.join(map(str, shapes))}")
+    joined = allocate(find_device(device), contiguous(result_type(*parts), (len(parts), *parts[0].shape)))
+    for row, part in enumerate(parts):
+        joined[row] = part
+    return joined
+
+
+def array(
+    object: Any,
+    dtype: DTypeLike | None = None,
+    *,
+    copy: bool | None = True,
+    order: str | None = None,
+    ndmin: int = 0,
+    device: DeviceLike | None = None,
+) -> CLArray:
+    """As `asarray`, but a copy by default, with at least `ndmin` axes."""
+    require_rank(ndmin)
+    result = asarray(object, dtype, order, device=device, copy=copy)
+    return result if result.ndim >= ndmin else result[(None,) * (ndmin - result.ndim)]
+
+
+def axis_order(x: CLArray, order: str | None) -> Shape:
+    """The axes of a copy of `x` in NumPy's memory `order`, the slowest first."""
+    layout, ascending, order = layout_of(x), tuple(range(x.ndim)), as_order(order, "K")
+    if order == "A":
+        order = "F" if layout.is_f_contiguous and not layout.is_c_contiguous else "C"
+    return layout.order if order == "K" else ascending if order == "C" else ascending[::-1]
+
+
+def check_cast(name: str, source: DType, target: DType, casting: Any) -> None:
+    if not np.can_cast(source, target, casting):
+        raise TypeError(f"{name}: cannot cast {source} to {target} under casting={casting!r}")
+    if is_complex(source) and kind_of(target) not in "cb":
+        warnings.warn(
+            f"{name}: casting {source} to {target} discards the imaginary part",
+            np.exceptions.ComplexWarning,
+            3,
+        )
+
+
+def astype(
+    x: Any,
+    dtype: DTypeLike,
+    /,
+    *,
+    order: str = "K",
+    casting: str = "unsafe",
+    copy: bool = True,
+    device: DeviceLike | None = None,
+) -> CLArray:
+    """`x` converted to `dtype`; with `copy=False`, `x` itself if nothing would change."""
+    x = asarray(x, device=device)
+    target, axes = requested(dtype, x.device), axis_order(x, order)
+    if target != x.dtype:
+        check_cast("astype", x.dtype, target, casting)
+    elif not copy and (as_order(order, "K") == "K" or layout_of(x).is_contiguous_in(axes)):
+        return x
+    return bind(ASSIGN, (x,), allocate(x.device, contiguous(target, x.shape, axes)))
+
+
+def copy(a: Any, order: str = "K") -> CLArray:
+    """A copy of `a`."""
+    a = asarray(a)
+    return astype(a, a.dtype, order=order)
+
+
+def ascontiguousarray(a: Any, dtype: DTypeLike | None = None) -> CLArray:
+    """`a` in C order with at least one axis, copied only if it has to be."""
+    return array(a, dtype, copy=None, order="C", ndmin=1)
+
+
+def asfortranarray(a: Any, dtype: DTypeLike | None = None) -> CLArray:
+    """`a` in Fortran order with at least one axis, copied only if it has to be."""
+    return array(a, dtype, copy=None, order="F", ndmin=1)

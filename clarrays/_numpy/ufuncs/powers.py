@@ -1,0 +1,62 @@
+"""`power` and `float_power`."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from clarrays._core.array import CLArray
+from clarrays._core.dtypes import is_inexact, kind_of
+from clarrays._core.host_reads import refuse_if
+from clarrays._numpy.operands import on_its_side
+from clarrays._numpy.searching import where
+from clarrays._numpy.ufuncs.arithmetic import positive, reciprocal, square
+from clarrays._numpy.ufuncs.transcendental import log, sqrt
+from clarrays._numpy.ufuncs.ufunc import Ufunc
+
+
+def _base_gradient(g: CLArray, x: Any, y: Any) -> CLArray:
+    # x ** 0 is constant, also at x = 0, where x ** -1 is infinite.
+    lower = where((x == 0) & (y == 0), 1, y - 1) if isinstance(y, CLArray) else y - 1 if y else y
+    return g * (y * power(x, lower))
+
+
+def _exponent_gradient(g: CLArray, x: Any, out: CLArray) -> CLArray:
+    # The powers of zero and of infinity are constant on either side of y = 0.
+    is_flat = (x == 0) | (x == math.inf)
+    return g * (out * log(where(is_flat, 1, x) if isinstance(x, CLArray) else x**0 if is_flat else x))
+
+
+# float64 has an entry of its own to keep it scalar: PoCL's vector form spoils the lanes beside an infinity.
+POWER_CODE = {"iu": "integer_power(x, y)", "d": "pow(x, y)", "f": "pow(x, y)", "c": "complex_power(x, y)"}
+
+
+class _Power(Ufunc):
+    def __call__(self, *arguments: Any, **options: Any) -> CLArray:
+        if len(arguments) < 2:
+            return super().__call__(*arguments, **options)
+        base, exponent = (on_its_side(x) if isinstance(x, list | tuple | range) else x for x in arguments[:2])
+        if isinstance(base, CLArray) and is_inexact(base.dtype) and not isinstance(exponent, CLArray | np.ndarray):
+            # NumPy's shortcuts, which are exact where `pow` may be 16 ulp off.
+            shortcuts = {2: square, 1: positive, -1: reciprocal, 0.5: sqrt}
+            shortcut = next((function for value, function in shortcuts.items() if exponent == value), None)
+            if shortcut and np.result_type(base.dtype, exponent) == base.dtype:
+                return shortcut(base, *arguments[2:], **options)
+        elif _is_integer_power(base, exponent, options.get("dtype")) and np.size(base):
+            is_negative, where = exponent < 0, options.get("where", True)
+            is_negative = is_negative if where is True else np.logical_and(is_negative, on_its_side(where))
+            message = "power: integers to negative integer powers are not allowed; convert to float"
+            refuse_if(is_negative if isinstance(is_negative, bool) else is_negative.any(), message)
+        return super().__call__(*arguments, **options)
+
+
+def _is_integer_power(base: Any, exponent: Any, dtype: Any) -> bool:
+    operands = (getattr(x, "dtype", x) for x in (base, exponent))
+    return kind_of(np.result_type(*operands) if dtype is None else np.dtype(dtype)) == "i"
+
+
+power = _Power(np.power, POWER_CODE, _base_gradient, _exponent_gradient, vectorises=True)
+
+float_power = Ufunc(np.float_power, POWER_CODE, _base_gradient, _exponent_gradient, vectorises=True)

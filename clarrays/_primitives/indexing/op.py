@@ -1,0 +1,128 @@
+"""Gather and scatter: reading and writing through index arrays. Each is the other's gradient."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from clarrays._codegen.atomics import can_be_atomic
+from clarrays._codegen.expression import Expression, ExpressionBuilder
+from clarrays._codegen.walk import Axes
+from clarrays._core.array import CLArray
+from clarrays._core.bind import bind
+from clarrays._core.dtypes import DType, is_complex
+from clarrays._core.layout import Layout, contiguous
+from clarrays._core.op import OVERWRITTEN, RESULT, Backward, Op
+from clarrays._core.plan import Plan, Signature
+from clarrays._core.views import broadcast_view, layout_of
+from clarrays._primitives.indexing.indexed import Indexed
+from clarrays._primitives.indexing.last_occurrence import Coupled, without_losers
+from clarrays._primitives.indexing.scatter_atomic import atomic_launches
+from clarrays._primitives.indexing.scatter_sorted import sorted_launches
+from clarrays._primitives.indexing.streaming import assignment_launches, gather_launches
+from clarrays._primitives.reduce.op import SUM, Reduction
+from clarrays._runtime.device import Device
+from clarrays._runtime.settings import is_deterministic
+
+
+class _Gather(Op):
+    """Its inputs are the table and the index arrays, as `Indexed` describes them."""
+
+    def __str__(self) -> str:
+        return "indexing"
+
+    def plan(self, device: Device, inputs: Sequence[Any], outs: Sequence[Layout | None]) -> Plan:
+        indexed = Indexed(inputs[0], inputs[1:])
+        result = contiguous(indexed.table.dtype, indexed.shape)
+        return Plan(device, inputs, [result], partial(gather_launches, device, indexed))
+
+    def gradient_reads(self, wanted: Collection[int], count: int) -> Collection[int]:
+        return range(1, count)
+
+    def backward(self, call: Backward) -> None:
+        accumulate(SUM, call.adjoint(0), call.inputs[1:], call.gradient)
+
+
+GATHER = _Gather()
+
+
+def gather(table: CLArray, indices: Sequence[CLArray]) -> CLArray:
+    """The selected elements, with zero wherever an index is out of range."""
+    return bind(GATHER, (table, *indices))
+
+
+@dataclass(frozen=True)
+class Scatter(Op):
+    """Its inputs are the values (an array or a scalar) and the index arrays, and `out` is the table.
+
+    Updates whose index is out of range are skipped. Without a reduction it assigns, and no target may get two
+    different values.
+    """
+
+    reduction: Reduction | None = None
+    ordered: bool = False  # combine in a fixed order
+    # For assignment: the index arrays that may still name a target twice. Only the last update gets the gradient.
+    unsettled: tuple[Coupled, ...] = ()
+    # For a reduction other than the sum: `gradients(g, before, after, values, indices)` for the table and the values.
+    gradients: Callable[..., tuple[CLArray, CLArray]] | None = None
+
+    updates_out = True
+
+    def __str__(self) -> str:
+        return f"{self.reduction.combine.name}.at" if self.reduction else "indexed assignment"
+
+    def plan(self, device: Device, inputs: Sequence[Any], outs: Sequence[Any]) -> Plan:
+        (out,) = outs
+        values, indexed = inputs[0], Indexed(out, inputs[1:])
+        shape = indexed.shape
+        value_strides = values.strides_within(shape) if isinstance(values, Layout) else (0,) * len(shape)
+        axes = Axes(shape, (value_strides, *indexed.index_strides, indexed.table_strides))
+        expression, plan = _values_as(values, out.dtype), partial(Plan, device, inputs, outs)
+        if not axes.size:
+            return plan(lambda *operands: ())
+        if self.reduction and not can_be_atomic(device, out.dtype, self.ordered):
+            return plan(partial(sorted_launches, device, self.reduction, expression, indexed, axes))
+        axes = Axes(shape, axes.strides[0 if expression.strided else 1 :]).merged()
+        if self.reduction:
+            return plan(partial(atomic_launches, device, self.reduction, expression, indexed, axes))
+        return plan(partial(assignment_launches, device, expression, indexed, axes))
+
+    def gradient_reads(self, wanted: Collection[int], count: int) -> Collection[int]:
+        return [*range(count), RESULT, OVERWRITTEN] if self.gradients else range(1, count)
+
+    def backward(self, call: Backward) -> None:
+        (values, *indices), gradient = call.inputs, call.gradient
+        if self.gradients:
+            shape = Indexed(layout_of(gradient), list(map(layout_of, indices))).shape
+            values = broadcast_view(CLArray(values, gradient.dtype, device=gradient.device), shape)
+            gradient[...], selected = self.gradients(gradient, call.overwritten, call.results[0], values, indices)
+        elif call.wants(0):
+            selected = gather(gradient, without_losers(gradient, indices, self.unsettled))
+        if not self.reduction:
+            bind(Scatter(), (0, *indices), gradient)
+        if call.wants(0):
+            call.accumulate(0, selected)
+
+
+def _values_as(values: Signature, dtype: DType) -> Expression:
+    build = ExpressionBuilder()
+    given = build.input("array", values.dtype) if isinstance(values, Layout) else build.input("scalar", dtype)
+    return build.finish(build.cast(given, dtype))
+
+
+def accumulate(
+    reduction: Reduction,
+    table: CLArray,
+    indices: Sequence[CLArray],
+    value: Any,
+    gradients: Callable[..., tuple[CLArray, CLArray]] | None = None,
+) -> None:
+    """Combine `value` into the table at every update, duplicates included."""
+    if is_complex(table.dtype) and reduction is SUM:  # the parts add apart, and each is a word that atomics take
+        value = value.astype(table.dtype, copy=False) if isinstance(value, CLArray) else table.dtype.type(value)
+        accumulate(reduction, table.real, indices, value.real)
+        accumulate(reduction, table.imag, indices, value.imag)
+    else:
+        bind(Scatter(reduction, is_deterministic(), (), gradients), (value, *indices), table)

@@ -1,0 +1,78 @@
+"""All that planning may know about a device beyond its public limits, read from the driver in one place."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TypeVar
+
+import pyopencl as cl
+
+from clarrays._runtime.settings import is_portable
+
+# PCI's numbers, which OpenCL uses too.
+NVIDIA, AMD, INTEL = 0x10DE, 0x1002, 0x8086
+
+# Every GPU allows groups of this size, and AMD's allow no more by default.
+GROUP_SIZE = 256
+CPU_VECTOR_WIDTH = 16  # the widest in OpenCL
+
+_NVIDIAS_DRIVER, _POCL = "NVIDIA CUDA", "Portable Computing Language"
+
+_Choice = TypeVar("_Choice")
+
+
+@dataclass(frozen=True)
+class Capabilities:
+    vendor: int
+    # A work-item is a whole core with vector registers, so kernels loop where a GPU's would form teams.
+    is_serial: bool
+    # The work-items of a GPU that run in step, or the floats in a CPU's vector registers.
+    simd_width: int
+    # The compute capability whose inline PTX may be used, such as 90. It is 0 on other devices, and when portable.
+    ptx_level: int
+    has_own_memory: bool
+    can_round_division: bool
+    # The driver holds commands back until a flush, as rusticl and Intel's on Windows do.
+    needs_flush: bool
+    # It runs larger groups, and with more local memory, than it reports.
+    exceeds_its_limits: bool
+
+    def choose(self, *, cpu: _Choice, gpu: _Choice) -> _Choice:
+        """One of two settings: that for serial kernels, or that for kernels with teams."""
+        return cpu if self.is_serial else gpu
+
+    @property
+    def largest_team(self) -> int:
+        return self.choose(cpu=1, gpu=GROUP_SIZE)
+
+    @property
+    def vector_width(self) -> int:
+        """Of the vectors that built-in functions are called on."""
+        return self.choose(cpu=CPU_VECTOR_WIDTH, gpu=1)
+
+
+def read_capabilities(handle: cl.Device) -> Capabilities:
+    extensions, platform = handle.extensions.split(), handle.platform.name
+    is_gpu = bool(handle.type & cl.device_type.GPU)
+    has_vector_cores = bool(handle.type & cl.device_type.CPU) and not is_gpu and handle.native_vector_width_float > 1
+    return Capabilities(
+        vendor=handle.vendor_id,
+        is_serial=has_vector_cores or handle.max_work_group_size < GROUP_SIZE,
+        simd_width=_gpu_simd_width(handle, extensions) if is_gpu else handle.native_vector_width_float,
+        ptx_level=_ptx_level(handle, extensions),
+        has_own_memory=not handle.host_unified_memory,
+        can_round_division=bool(handle.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT),
+        needs_flush=not platform.startswith((_NVIDIAS_DRIVER, _POCL)),
+        exceeds_its_limits=platform.startswith(_NVIDIAS_DRIVER),
+    )
+
+
+def _ptx_level(handle: cl.Device, extensions: list[str]) -> int:
+    if is_portable() or "cl_nv_compiler_options" not in extensions or handle.address_bits != 64:
+        return 0
+    return 10 * handle.compute_capability_major_nv + handle.compute_capability_minor_nv
+
+
+def _gpu_simd_width(handle: cl.Device, extensions: list[str]) -> int:
+    """OpenCL 1.2 has no query for it. Only AMD's may be other than a divisor of 32."""
+    return handle.wavefront_width_amd if "cl_amd_device_attribute_query" in extensions else 32

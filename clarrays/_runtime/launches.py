@@ -1,0 +1,63 @@
+"""A launch as data: a kernel, its size, and what fills each of its arguments.
+
+An argument is a constant, or one of the placeholders below, which are filled in when the launch runs. They name
+the operands of a plan by their position: the inputs first, then the results.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from clarrays._runtime.programs import Kernel
+
+
+@dataclass(frozen=True, slots=True)
+class BufferOf:
+    operand: int
+
+
+@dataclass(frozen=True, slots=True)
+class OffsetOf:
+    operand: int
+
+
+@dataclass(frozen=True, slots=True)
+class ScalarOf:
+    operand: int
+    pack: Callable[[Any], bytes] = bytes  # turns the host's number into the kernel's type
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Scratch:
+    """A buffer that only the launches of one plan use. With no bytes it is a null pointer."""
+
+    nbytes: int
+
+
+class ArrayArgument(NamedTuple):
+    """The two arguments that a kernel takes for an array."""
+
+    buffer: Any
+    offset: Any = 0
+
+
+class Launch(NamedTuple):
+    kernel: Kernel
+    items: int
+    group: int
+    arguments: tuple[Any, ...]
+
+    def on(self, *leading: Any) -> Launch:
+        """For a launch that has only its last arguments so far: this launch with all of them."""
+        return self._replace(arguments=(*leading, *self.arguments))
+
+    def tried_out(self, scalars: Sequence[bytes] = ()) -> Launch:
+        """This launch, after `Kernel.try_out`. It has only its structs so far, and `scalars` come before them."""
+        self.kernel.try_out(self.group, [*scalars, *self.arguments])
+        return self
+
+
+def flattened(arrays: Iterable[ArrayArgument]) -> list[Any]:
+    return [argument for array in arrays for argument in array]

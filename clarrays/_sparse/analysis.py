@@ -1,0 +1,71 @@
+"""What is worked out from a sparse pattern once, and then kept."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import Any
+
+from clarrays._codegen import walk
+from clarrays._core.array import CLArray
+from clarrays._core.dtypes import INT64
+from clarrays._core.stack import untraced
+from clarrays._numpy.creation import arange, zeros
+from clarrays._numpy.padding import pad
+from clarrays._numpy.searching import flatnonzero, where
+from clarrays._numpy.tiling import repeat
+from clarrays._numpy.ufuncs.logic import maximum, minimum
+from clarrays._primitives.indexing.op import accumulate
+from clarrays._primitives.reduce.op import SUM
+from clarrays._primitives.sort.op import stable_order
+from clarrays._primitives.sparse.pattern import Pattern, Tasks
+
+_LONG_TASK = 24
+
+
+class AnalysedPattern(Pattern):
+    @staticmethod
+    def of_sorted(rows: CLArray, indices: CLArray, shape: tuple[int, int], block: tuple[int, int]) -> Pattern:
+        """From each block's row, in ascending order, and its column."""
+        dtype = INT64 if max(*shape, rows.size) >= 2**31 else indices.dtype
+        counts = zeros(shape[0] // block[0] + 1, walk.index_dtype(dtype == INT64), device=rows.device)
+        accumulate(SUM, counts[None, 1:], [rows], 1)
+        return AnalysedPattern(counts.cumsum(dtype=dtype), indices.astype(dtype), shape, block, int(counts.max()))
+
+    @cached_property
+    @untraced
+    def block_rows(self) -> CLArray:
+        return repeat(arange(self.rows, dtype=self.indices.dtype, device=self.device), self.lengths)
+
+    @cached_property
+    @untraced
+    def transposed(self) -> tuple[Pattern, CLArray]:
+        order = stable_order(self.indices, self.shape[1] // self.block[1])
+        flipped = (self.shape[1], self.shape[0]), (self.block[1], self.block[0])
+        return AnalysedPattern.of_sorted(self.indices[order], self.block_rows[order], *flipped), order
+
+    @cached_property
+    def tasks(self) -> Tasks | None:
+        """Long rows cut into segments, and long tasks sorted by length so that neighbours end together.
+
+        None for even rows.
+        """
+        # A CPU has so few cores that only a row which is much of one core's share matters.
+        is_minor = self.device._capabilities.is_serial and 8 * self.device.compute_units * self.longest < self.blocks
+        if self.longest <= self.segment_length or is_minor:
+            return None
+        counts = maximum(-(-self.lengths // self.segment_length), 1)
+        rows = repeat(arange(self.rows, device=self.device), counts)
+        within = arange(rows.size, device=self.device) - (counts.cumsum() - counts)[rows]
+        starts = self.indptr[rows] + within * self.segment_length
+        ends = minimum(starts + self.segment_length, self.indptr[1:][rows])
+        is_segment = counts[rows] > 1
+        destinations = where(is_segment, -is_segment.cumsum(), rows)
+        order: Any = ...
+        long_tasks = 0
+        if not self.device._capabilities.is_serial:  # short tasks keep their order, in which they read memory best
+            lengths, shortest = ends - starts, _LONG_TASK // self.block[1]
+            order = stable_order(self.segment_length - maximum(lengths, shortest), self.segment_length + 1)
+            long_tasks = int((lengths > shortest).sum())
+        long_rows = flatnonzero(counts > 1)
+        pointer = pad(counts[long_rows].cumsum(), (1, 0))
+        return Tasks(starts[order], ends[order], destinations[order], long_rows, pointer, int(pointer[-1]), long_tasks)
