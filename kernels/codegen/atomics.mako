@@ -8,7 +8,13 @@
 % if type.dtype.itemsize == 8:
 #pragma OPENCL EXTENSION cl_khr_int64_base_atomics : enable
 % endif
-${by_swapping(type, combine) if method == "swap" else nvidia.add(type) if method == "nvidia" else by_built_in(type, method)}
+% if method == "swap":
+${by_swapping(type, combine)}
+% elif method == "nvidia":
+${nvidia.add(type)}
+% else:
+${by_built_in(type, method)}
+% endif
 </%def>
 
 <%def name="by_swapping(type, combine)">

@@ -49,9 +49,10 @@ static inline ${function.c_result} ${function.c_name}(${function.c_parameters})
     % if step.spans_row:
     ${reduce_row(step)}
     % elif width > 1:
+<% vectors = ", ".join(value.as_vector(width) for value in step.arguments) %>
     ${step.type.value} ${step.name}_lanes[LANES];
     for (int part = 0; part * ${width} < live; part++)
-        vstore${width}(${step.function.c_name}(${", ".join(value.as_vector(width) for value in step.arguments)}), part, ${step.name}_lanes);
+        vstore${width}(${step.function.c_name}(${vectors}), part, ${step.name}_lanes);
     % else:
         % for step in steps:
     ${step.type.value} ${step.name}_lanes[LANES];

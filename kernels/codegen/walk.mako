@@ -8,7 +8,8 @@
 #define LANES ${count}
 % if serial:
 // Left as loops, these become vector instructions. Unrolled, they stay scalar.
-#define FOR_FIRST(count) _Pragma("clang loop unroll(disable) vectorize(enable) interleave_count(1)") for (int lane = 0; lane < (count); lane++)
+#define FOR_FIRST(count) _Pragma("clang loop unroll(disable) vectorize(enable) interleave_count(1)") \
+    for (int lane = 0; lane < (count); lane++)
 #define FOR_LIVE FOR_FIRST(live)
 % else:
 #define FOR_FIRST(count) UNROLL for (int lane = 0; lane < (count); lane++)

@@ -108,7 +108,8 @@ ${"array[array_at]" if action == "expand" else "packed[place * packed_stride]"}\
     FOR_LANES {
         ${walk.take_element("walk", "first + lane * GROUP_SIZE + item", rank, operands)}
         const index_t place = start + rank_of[lane * GROUP_SIZE + item];
-        if (selected[lane] && place < packed_size) ${destination()} = ${"values[lane]" if action == "compress" else source()};
+        if (selected[lane] && place < packed_size)
+            ${destination()} = ${"values[lane]" if action == "compress" else source()};
     }
 % endif
 </%def>

@@ -49,7 +49,8 @@ static inline bool move_by_index(index_t *at, long index, index_t size, index_t 
     }
 % for axis, type in enumerate(index_types):
     ${walk.load(f"index{axis}", type)}
-    FOR_LIVE found[lane] &= move_by_index(&address[lane], index${axis}_lanes[lane], indexed.size[${axis}], indexed.stride[${axis}]);
+    FOR_LIVE found[lane] &=
+        move_by_index(&address[lane], index${axis}_lanes[lane], indexed.size[${axis}], indexed.stride[${axis}]);
 % endfor
 </%def>
 

@@ -60,7 +60,10 @@ ${common.kernel(group_size)} last_occurrence_claim(
 }
 
 ${common.kernel(group_size)} last_occurrence_mark(
-    ${common.array_parameter("keys", key_type)}, __global const int *holders, __global uchar *is_last, const Table table)
+    ${common.array_parameter("keys", key_type)},
+    __global const int *holders,
+    __global uchar *is_last,
+    const Table table)
 {
     if (get_global_id(0) >= table.count) return;
     const int position = get_global_id(0);

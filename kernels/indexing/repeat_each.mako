@@ -10,7 +10,8 @@ ${walk.declare("Walk", rank, operands)}
 static inline index_t first_end_beyond(__global const long *ends, index_t count, index_t position)
 {
     index_t found = 0;
-    for (index_t left = count; left > 1; left -= left / 2) found += ends[found + left / 2 - 1] <= position ? left / 2 : 0;
+    for (index_t left = count; left > 1; left -= left / 2)
+        found += ends[found + left / 2 - 1] <= position ? left / 2 : 0;
     return found;
 }
 
@@ -29,7 +30,8 @@ ${common.kernel(group_size)} repeat_each(
     ${type.value} values[LANES];
     index_t element = 0;
     FOR_LIVE if (lane < live) {
-        if (lane == 0 || position_step != 0) element = first_end_beyond(ends, count, position_at + lane * position_step);
+        if (lane == 0 || position_step != 0)
+            element = first_end_beyond(ends, count, position_at + lane * position_step);
         values[lane] = source[source_at + lane * source_step + element * (index_t)source_stride];
     }
     ${walk.store("out", type, "values[lane]")}

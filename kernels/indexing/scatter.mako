@@ -10,7 +10,8 @@
 <%
     type, value = values.result.type, values.result.at_lane
     bits = "ulong" if type.dtype.itemsize == 8 else "uint"
-    operands = [*(input.name for input in values.strided), *(f"index{axis}" for axis in range(len(index_types))), "table"]
+    indices = [f"index{axis}" for axis in range(len(index_types))]
+    operands = [*(input.name for input in values.strided), *indices, "table"]
 %>
 ${common.prelude(values.types, wide)}
 ${code.define_functions(values.functions + combine if combine else values.functions)}
@@ -33,7 +34,10 @@ typedef struct {
 } Spread;
 
 % if not serial:
-${common.kernel(group_size)} ${name}_clear(__global ${type.value} *replicas, ${type.value} identity, const Spread spread)
+${common.kernel(group_size)} ${name}_clear(
+    __global ${type.value} *replicas,
+    ${type.value} identity,
+    const Spread spread)
 {
     if (get_global_id(0) < spread.replicas * spread.span) replicas[get_global_id(0)] = identity;
 }
@@ -47,7 +51,8 @@ ${common.kernel(group_size)} ${name}_gather(
     const index_t at = get_global_id(0);
     if (at >= spread.span) return;
     ${type.value} total = replicas[at];
-    for (index_t replica = 1; replica < spread.replicas; replica++) total = ${combine.c_name}(total, replicas[replica * spread.span + at]);
+    for (index_t replica = 1; replica < spread.replicas; replica++)
+        total = ${combine.c_name}(total, replicas[replica * spread.span + at]);
     // The gaps of a strided table are still the identity, and are not ours to write.
     if (as_${bits}(total) != as_${bits}(identity)) {
         table += table_offset + spread.lowest + at;
@@ -131,9 +136,11 @@ ${common.kernel(group_size)} ${name}(
     __local short links[LANES * ${group_size}];
     const int item = get_local_id(0);
     const index_t group = get_group_id(0), band = quotient(group, spread.strip_multiplier, spread.strip_shift);
-    const index_t column = ((group - band * spread.strips) << spread.width_shift) + (item & ((1 << spread.width_shift) - 1));
+    const index_t column =
+        ((group - band * spread.strips) << spread.width_shift) + (item & ((1 << spread.width_shift) - 1));
     const index_t row = band * (${group_size} >> spread.width_shift) + (item >> spread.width_shift);
-    const index_t piece = column < spread.row_length ? min((long)row * spread.row_length + column, (long)walk.pieces) : walk.pieces;
+    const index_t piece =
+        column < spread.row_length ? min((long)row * spread.row_length + column, (long)walk.pieces) : walk.pieces;
     table += (band & (spread.replicas - 1)) * spread.span;
     ${read_piece("piece")}
     for (int slot = item; slot < SLOTS; slot += ${group_size}) latest[slot] = -1;

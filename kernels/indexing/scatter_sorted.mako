@@ -82,7 +82,8 @@ ${common.kernel(group_size)} ${kernel_name}(
     % endfor
             ${code.load(values.inputs)}
             ${code.evaluate(values)}
-            FOR_LANES total = starts_run ? ${values.result.at_lane} : ${combine.c_name}(total, ${values.result.at_lane});
+<% amount = values.result.at_lane %>
+            FOR_LANES total = starts_run ? ${amount} : ${combine.c_name}(total, ${amount});
 % else:
             const ${values.result.type.value} amount = earlier_carries[update * slice.pieces + column_at];
             total = starts_run ? amount : ${combine.c_name}(total, amount);

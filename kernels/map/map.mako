@@ -65,7 +65,8 @@ ${common.kernel(group_size)} ${name}_tiled(
     ${walk.take_element("planes", "which_plane", rank, operands)}
 
     index_t row = top + item % TILE_ROWS, column = left + item / TILE_ROWS;
-    int live = row < plane.rows ? min((plane.columns - column + COLUMNS_AT_ONCE - 1) / COLUMNS_AT_ONCE, (index_t)LANES) : 0;
+    int live =
+        row < plane.rows ? min((plane.columns - column + COLUMNS_AT_ONCE - 1) / COLUMNS_AT_ONCE, (index_t)LANES) : 0;
     % for input in staged:
 <% position = operands.index(input.name) %>
     ${input.name}_at += row * plane.row_stride[${position}] + column * plane.column_stride[${position}];

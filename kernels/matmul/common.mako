@@ -65,7 +65,8 @@ typedef struct {
 % endif
             {
 % for value in values:
-                if (column + ${loop.index} < sizes.n) ${product.store("out", f"at + {loop.index} * sizes.out_n_stride", value)};
+                if (column + ${loop.index} < sizes.n)
+                    ${product.store("out", f"at + {loop.index} * sizes.out_n_stride", value)};
 % endfor
             }
         }

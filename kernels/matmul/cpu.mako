@@ -28,11 +28,13 @@ ${common.kernel(1)} matmul_cpu(${matmul.parameters(product)})
             const index_t corner = start * sizes.b_k_stride + (b_first + left) * sizes.b_stride;
             if (live == ITEM_N && sizes.b_stride == 1)
                 for (int k = 0; k < thickness; k++)
-                    UNROLL for (int j = 0; j < ITEM_N; j++) slab[k].elements[j] = ${product.b.load("b + corner + k * sizes.b_k_stride", "j")};
+                    UNROLL for (int j = 0; j < ITEM_N; j++)
+                        slab[k].elements[j] = ${product.b.load("b + corner + k * sizes.b_k_stride", "j")};
             else
                 for (int j = 0; j < ITEM_N; j++)  // columns past the edge repeat the last
                     for (long k = 0; k < thickness; k++)
-                        slab[k].elements[j] = ${product.b.load("b + corner + min(j, live - 1) * sizes.b_stride", "k * sizes.b_k_stride")};
+                        slab[k].elements[j] =
+                            ${product.b.load("b + corner + min(j, live - 1) * sizes.b_stride", "k * sizes.b_k_stride")};
             for (int top = 0; top < rows; top += ITEM_M) {
                 Row *block = results[left / ITEM_N] + top;
                 ${vector} totals[ITEM_M][VECTORS];
@@ -42,7 +44,9 @@ ${common.kernel(1)} matmul_cpu(${matmul.parameters(product)})
                 FOR_BLOCK totals[i][j] = start > 0 ? block[i].vectors[j] : (${vector})0;
                 for (long k = 0; k < thickness; k++) {
                     FOR_BLOCK totals[i][j] = ${product.multiply_add.c_name}(
-                        (${vector})(${product.a.load("a_rows[i]", "k * sizes.a_k_stride")}), slab[k].vectors[j], totals[i][j]);
+                        (${vector})(${product.a.load("a_rows[i]", "k * sizes.a_k_stride")}),
+                        slab[k].vectors[j],
+                        totals[i][j]);
                 }
                 FOR_BLOCK block[i].vectors[j] = totals[i][j];
             }

@@ -49,7 +49,8 @@ ${common.kernel(group_size)} matmul_dots(
         ${total.value} totals[LANES];
         FOR_LANES totals[lane] = ${total.zero};
         for (; left >= LANES; left -= LANES, ${", ".join(f"{name} += LANES" for name, _ in factors)})
-            FOR_LANES totals[lane] = ${term(product.a.load("a", "lane"), product.b and product.b.load("b", "lane"), "totals[lane]")};
+            FOR_LANES totals[lane] =
+                ${term(product.a.load("a", "lane"), product.b and product.b.load("b", "lane"), "totals[lane]")};
         FOR_LANES total = ${product.add.c_name}(total, totals[lane]);
     }
     for (long k = 0; k < left; k++)

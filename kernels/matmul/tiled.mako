@@ -30,16 +30,19 @@ UNROLL for (int part = 0; part < ${tile * tiling.tile_k // (operand.width * tili
     big, vector = name.upper(), product.total.vector(operand.width)
     parts = tile * tiling.tile_k // (operand.width * tiling.group_size)
     across = (tiling.tile_k if operand.runs_along_k else tile) // operand.width
-    fast, slow = f"(item + (part) * GROUP_SIZE) % {across} * {operand.width}", f"(item + (part) * GROUP_SIZE) / {across}"
+    fast = f"(item + (part) * GROUP_SIZE) % {across} * {operand.width}"
+    slow = f"(item + (part) * GROUP_SIZE) / {across}"
+    last_row = f"{extent} - {1 if operand.runs_along_k else operand.width}"
 %>
     #define ${big}_K(part) (${fast if operand.runs_along_k else slow})
     #define ${big}_ROW(part) (${slow if operand.runs_along_k else fast})
     ${vector} ${name}_fetched[${parts}];
     __global const ${operand.stored.stored} *${name}_next[${parts}];
     ${for_parts(operand, tile)} {
-        const index_t row = min(${name}_first + (index_t)${big}_ROW(part), ${extent} - ${1 if operand.runs_along_k else operand.width});
+        const index_t row = min(${name}_first + (index_t)${big}_ROW(part), ${last_row});
         ${name}_next[part] = ${name} + (row * sizes.${name}_stride + (index_t)${big}_K(part) * sizes.${name}_k_stride);
-        ${name}_fetched[part] = ${big}_K(part) < first_depth ? ${operand.load(f"{name}_next[part]", "0")} : (${vector})0;
+        ${name}_fetched[part] =
+            ${big}_K(part) < first_depth ? ${operand.load(f"{name}_next[part]", "0")} : (${vector})0;
         ${name}_next[part] += first_depth * sizes.${name}_k_stride;
     }
 </%def>
@@ -58,15 +61,18 @@ UNROLL for (int part = 0; part < ${tile * tiling.tile_k // (operand.width * tili
                 ${name}_slabs[buffer][${big}_K(part)][${big}_ROW(part) / WIDTH] = ${name}_fetched[part];
 % else:
     % for element in range(operand.width):
-                ((__local ${total.value} *)${name}_slabs[buffer][${big}_K(part) + ${element}])[${big}_ROW(part)] = ${total.element(f"{name}_fetched[part]", element, operand.width)};
+                ((__local ${total.value} *)${name}_slabs[buffer][${big}_K(part) + ${element}])[${big}_ROW(part)] =
+                    ${total.element(f"{name}_fetched[part]", element, operand.width)};
     % endfor
 % endif
             }
 </%def>
 
 <%def name="read_factors(k, into)">
-            UNROLL for (int i = 0; i < ITEM_M / WIDTH; i++) rows[${into}][i] = a_slabs[buffer][slice * SLICE_K + ${k}][item_row + i * ROW_SPACING];
-            UNROLL for (int j = 0; j < ITEM_N / WIDTH; j++) columns[${into}][j] = b_slabs[buffer][slice * SLICE_K + ${k}][item_column + j * COLUMN_SPACING];
+            UNROLL for (int i = 0; i < ITEM_M / WIDTH; i++)
+                rows[${into}][i] = a_slabs[buffer][slice * SLICE_K + ${k}][item_row + i * ROW_SPACING];
+            UNROLL for (int j = 0; j < ITEM_N / WIDTH; j++)
+                columns[${into}][j] = b_slabs[buffer][slice * SLICE_K + ${k}][item_column + j * COLUMN_SPACING];
 </%def>
 
 ${common.kernel(tiling.group_size)} matmul_tiled(${matmul.parameters(product)})
@@ -79,7 +85,8 @@ ${common.kernel(tiling.group_size)} matmul_tiled(${matmul.parameters(product)})
     // then repeat within any four of them, which local memory serves in the fewest cycles.
     const uint patch_width = COLUMN_SPACING < 8 ? COLUMN_SPACING : 8, zigzag = ROW_SPACING > 1 ? 2 : 1;
     const uint line = in_slice / (zigzag * patch_width) * zigzag + in_slice % zigzag;
-    const uint item_row = line % ROW_SPACING, item_column = line / ROW_SPACING * patch_width + in_slice / zigzag % patch_width;
+    const uint item_row = line % ROW_SPACING,
+               item_column = line / ROW_SPACING * patch_width + in_slice / zigzag % patch_width;
 
     const index_t first_depth = (depth - 1) % TILE_K + 1;
     int buffer = 0;
@@ -147,10 +154,15 @@ ${common.kernel(tiling.group_size)} matmul_tiled(${matmul.parameters(product)})
 
 ## Rows are swept back and forth, so that each step reuses a register of the one before.
 <%def name="multiply(which)">
-<% total, width = product.total, tiling.width(product.total.dtype) %>
+<%
+    total, width = product.total, tiling.width(product.total.dtype)
+    def factor(vectors, at):
+        return total.element(f"{vectors}[{which}][{at // width}]", at % width, width)
+%>
 % for i in range(tiling.item_m):
     % for j in range(tiling.item_n)[::-1 if i % 2 else 1]:
-            totals[${i}][${j}] = ${product.multiply_add.c_name}(${total.element(f"rows[{which}][{i // width}]", i % width, width)}, ${total.element(f"columns[{which}][{j // width}]", j % width, width)}, totals[${i}][${j}]);
+            totals[${i}][${j}] =
+                ${product.multiply_add.c_name}(${factor("rows", i)}, ${factor("columns", j)}, totals[${i}][${j}]);
     % endfor
 % endfor
 </%def>

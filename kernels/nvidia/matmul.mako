@@ -28,7 +28,8 @@ static inline uint place(uint line, uint chunk, uint chunks_per_line)
 
 <%def name="for_chunks(name, operand, tile)">\
 UNROLL for (int part = 0; part < ${tile} * TILE_K / CHUNK / GROUP_SIZE; part++) {
-            const uint line = (item + part * GROUP_SIZE) / ${name.upper()}_ACROSS, chunk = (item + part * GROUP_SIZE) % ${name.upper()}_ACROSS;
+            const uint line = (item + part * GROUP_SIZE) / ${name.upper()}_ACROSS,
+                       chunk = (item + part * GROUP_SIZE) % ${name.upper()}_ACROSS;
             const index_t row = ${name}_first + ${"line" if operand.runs_along_k else "chunk * CHUNK"};
             const index_t k = ${"chunk * CHUNK" if operand.runs_along_k else "line"};\
 </%def>
@@ -40,7 +41,9 @@ UNROLL for (int part = 0; part < ${tile} * TILE_K / CHUNK / GROUP_SIZE; part++) 
 % if operand.width > 1:
     index_t ${name}_from[${tile} * TILE_K / CHUNK / GROUP_SIZE];
     ${for_chunks(name, operand, tile)}
-        ${name}_from[part] = min(row, ${extent} - ${1 if operand.runs_along_k else "CHUNK"}) * sizes.${name}_stride + k * sizes.${name}_k_stride;
+        ${name}_from[part] =
+            min(row, ${extent} - ${1 if operand.runs_along_k else "CHUNK"}) * sizes.${name}_stride
+            + k * sizes.${name}_k_stride;
     }
 % endif
 </%def>
@@ -50,7 +53,8 @@ UNROLL for (int part = 0; part < ${tile} * TILE_K / CHUNK / GROUP_SIZE; part++) 
         if (uncopied > 0) {
 % for name, operand, tile, extent in operands:
             ${for_chunks(name, operand, tile)}
-            __local uint4 *target = ring + stage * SLAB_CHUNKS + ${name.upper()}_START + place(line, chunk, ${name.upper()}_ACROSS);
+            __local uint4 *target =
+                ring + stage * SLAB_CHUNKS + ${name.upper()}_START + place(line, chunk, ${name.upper()}_ACROSS);
     % if operand.width > 1:
             // Past L1 (".cg") is faster, unless lines start halfway through its sectors of 32 bytes.
             asm volatile("cp.async.${"cg" if fills_sectors else "ca"}.shared.global [%0], [%1], 16, %2;"
@@ -58,8 +62,12 @@ UNROLL for (int part = 0; part < ${tile} * TILE_K / CHUNK / GROUP_SIZE; part++) 
     % else:
             union { uint4 whole; element_t elements[CHUNK]; } gathered;
             UNROLL for (int e = 0; e < CHUNK; e++) {
-                const index_t own_row = min(row${"" if operand.runs_along_k else " + e"}, ${extent} - 1), own_k = k${" + e" if operand.runs_along_k else ""};
-                gathered.elements[e] = own_k < uncopied ? ((__global const element_t *)${name})[own_row * sizes.${name}_stride + own_k * sizes.${name}_k_stride] : 0;
+                const index_t own_row = min(row${"" if operand.runs_along_k else " + e"}, ${extent} - 1),
+                              own_k = k${" + e" if operand.runs_along_k else ""};
+                gathered.elements[e] = own_k < uncopied
+                    ? ((__global const element_t *)${name})[
+                        own_row * sizes.${name}_stride + own_k * sizes.${name}_k_stride]
+                    : 0;
             }
             *target = gathered.whole;
     % endif
@@ -95,19 +103,21 @@ UNROLL for (int part = 0; part < ${tile} * TILE_K / CHUNK / GROUP_SIZE; part++) 
 <%
     big, double = name.upper(), product.total.is_double
     row_half, k_half = ("quarter % 2", "quarter / 2") if name == "a" else ("quarter / 2", "quarter % 2")
+    line, along, transposed = ("row", "k", "") if operand.runs_along_k else ("k", "row", ".trans")
+    chunk = f"slab + {big}_START + place(line, along / CHUNK, {big}_ACROSS)"
 %>
 % if double:
                 UNROLL for (uint fragment = 0; fragment < FRAGMENTS; fragment++) {
                     const uint row = ${first_row} + fragment * 8 + lane / 4, k = k_first + lane % 4;
-                    const uint line = ${"row" if operand.runs_along_k else "k"}, along = ${"k" if operand.runs_along_k else "row"};
-                    ${into}[fragment] = ((__local const double *)(slab + ${big}_START + place(line, along / CHUNK, ${big}_ACROSS)))[along % CHUNK];
+                    const uint line = ${line}, along = ${along};
+                    ${into}[fragment] = ((__local const double *)(${chunk}))[along % CHUNK];
                 }
 % else:
                 const uint quarter = lane / 8, row = ${first_row} + ${row_half} * 8, k = k_first + ${k_half} * 8;
-                const uint line = ${"row" if operand.runs_along_k else "k"} + lane % 8, along = ${"k" if operand.runs_along_k else "row"};
-                asm volatile("ldmatrix.sync.aligned.m8n8.x4${"" if operand.runs_along_k else ".trans"}.shared.b16 {%0, %1, %2, %3}, [%4];"
+                const uint line = ${line} + lane % 8, along = ${along};
+                asm volatile("ldmatrix.sync.aligned.m8n8.x4${transposed}.shared.b16 {%0, %1, %2, %3}, [%4];"
                     : ${", ".join(f'"=r"({into}[{quarter}])' for quarter in range(4))}
-                    : "r"((uint)(slab + ${big}_START + place(line, along / CHUNK, ${big}_ACROSS))) : "memory");
+                    : "r"((uint)(${chunk})) : "memory");
 % endif
 </%def>
 
@@ -143,11 +153,15 @@ ${common.kernel(tiling.group_size)} matmul_mma(${matmul.parameters(product)})
             UNROLL for (int i = 0; i < ITEM_M / 16; i++) UNROLL for (int j = 0; j < ITEM_N / 8; j++) {
                 const fragment_t *left = rows[step % 2][i], *right = columns[step % 2][j / 2] + j % 2 * FRAGMENTS / 2;
 % if double:
-                asm volatile("mma.sync.aligned.m16n8k4.row.col.f64.f64.f64.f64 {%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};"
+                asm volatile(
+                    "mma.sync.aligned.m16n8k4.row.col.f64.f64.f64.f64 "
+                    "{%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};"
                     : ${", ".join(f'"+d"(totals[i][j][{part}])' for part in range(4))}
                     : "d"(left[0]), "d"(left[1]), "d"(right[0]));
 % else:
-                asm volatile("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+                asm volatile(
+                    "mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 "
+                    "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
                     : ${", ".join(f'"+f"(totals[i][j][{part}])' for part in range(4))}
                     : "r"(left[0]), "r"(left[1]), "r"(left[2]), "r"(left[3]), "r"(right[0]), "r"(right[1]));
 % endif
@@ -156,7 +170,8 @@ ${common.kernel(tiling.group_size)} matmul_mma(${matmul.parameters(product)})
     }
 
     UNROLL for (int i = 0; i < ITEM_M / 8; i++) UNROLL for (int j = 0; j < ITEM_N / 8; j++) {
-        const index_t row = a_first + warp_row + i * 8 + lane / 4, column = b_first + warp_column + j * 8 + lane % 4 * 2;
+        const index_t row = a_first + warp_row + i * 8 + lane / 4,
+                      column = b_first + warp_column + j * 8 + lane % 4 * 2;
         ${matmul.store_run(product, ["totals[i / 2][j][i % 2 * 2]", "totals[i / 2][j][i % 2 * 2 + 1]"])}
     }
 }

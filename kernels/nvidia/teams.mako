@@ -7,7 +7,9 @@
             uint peers = ~0u;
             UNROLL for (int bit = 0; bit < ${bits}; bit++) {
                 uint agreeing;
-                asm volatile("{ .reg .pred set; setp.ne.u32 set, %1, 0; vote.sync.ballot.b32 %0, set, 0xffffffff; @!set not.b32 %0, %0; }"
+                asm volatile(
+                    "{ .reg .pred set; setp.ne.u32 set, %1, 0; "
+                    "vote.sync.ballot.b32 %0, set, 0xffffffff; @!set not.b32 %0, %0; }"
                     : "=r"(agreeing) : "r"(${value} & 1 << bit));
                 peers &= agreeing;
             }

@@ -1,8 +1,9 @@
 ## Combines an expression's values over the reduced axes.
 ##
 ## A slot is a piece of the kept axes, and a step a piece of the reduced ones; one of the two has the lane
-## axis, and there is a kernel for each case. The steps of a slot are cut into splits, and a team of work-items shares each split. Where there
-## are several splits, their results are reduced again by a `_partial` kernel, or added atomically.
+## axis, and there is a kernel for each case. The steps of a slot are cut into splits, and a team of
+## work-items shares each split. Where there are
+## several splits, their results are reduced again by a `_partial` kernel, or added atomically.
 <%namespace name="common" file="/codegen/common.mako"/>
 <%namespace name="walk" file="/codegen/walk.mako"/>
 <%namespace name="code" file="/codegen/expression.mako"/>
@@ -34,7 +35,8 @@ static inline State merged(State a, State b)
 {
 % if locates:
     // `combine` tells whether its first argument beats its second, and the earlier position wins a tie.
-    const bool b_wins = a.position < b.position ? ${combine.c_name}(b.value, a.value) : !${combine.c_name}(a.value, b.value);
+    const bool b_wins =
+        a.position < b.position ? ${combine.c_name}(b.value, a.value) : !${combine.c_name}(a.value, b.value);
     a.position = b_wins ? b.position : a.position;
     a.value = b_wins ? b.value : a.value;
 % else:
@@ -75,7 +77,8 @@ typedef struct {
         }
 % elif locates:
         State best;
-        FOR_LANES if (lane == 0 || ((lane < live) & ${combine.c_name}(${term}, best.value))) best = (State){${term}, (index_t)${expression.inputs[-1].at_lane}};
+        FOR_LANES if (lane == 0 || ((lane < live) & ${combine.c_name}(${term}, best.value)))
+            best = (State){${term}, (index_t)${expression.inputs[-1].at_lane}};
         best = merged(best, (State){values[0], positions[0]});
         values[0] = best.value;
         positions[0] = best.position;
@@ -124,7 +127,8 @@ ${common.kernel(group_size)} ${kernel_name}(
 % else:
     const int item = get_local_id(0), team_size = teams.size, slots_per_group = GROUP_SIZE >> popcount(team_size - 1);
     const int member = (item >> teams.member_shift) & (team_size - 1);
-    const index_t slot = (block - split * teams.blocks) * slots_per_group + ((item >> teams.slot_shift) & (slots_per_group - 1));
+    const index_t slot =
+        (block - split * teams.blocks) * slots_per_group + ((item >> teams.slot_shift) & (slots_per_group - 1));
 % endif
     int live = 1;
 % for operand in operands:
@@ -133,7 +137,8 @@ ${common.kernel(group_size)} ${kernel_name}(
     ${walk.locate("kept", "slot", kept_rank, operands, lanes_are_kept)}
     const int live_outputs = slot < kept.pieces ? live : 0;
 % for input in inputs:
-    const index_t ${input}_first = ${input}_at, ${input}_step = ${"kept" if lanes_are_kept else "reduced"}.lane_step[${loop.index}];
+    const index_t ${input}_first = ${input}_at,
+                  ${input}_step = ${"kept" if lanes_are_kept else "reduced"}.lane_step[${loop.index}];
 % endfor
 
     ${total.value} values[${states}];
@@ -182,7 +187,8 @@ ${common.kernel(group_size)} ${kernel_name}(
         for (int distance = team_size / 2; distance > 0; distance /= 2) {
             barrier(CLK_LOCAL_MEM_FENCE);
             const int partner = item + (distance << teams.member_shift);
-            if (member < distance) ${for_outputs} shared[lane][item] = state[lane] = merged(state[lane], shared[lane][partner]);
+            if (member < distance)
+                ${for_outputs} shared[lane][item] = state[lane] = merged(state[lane], shared[lane][partner]);
         }
     }
     if (member > 0) return;

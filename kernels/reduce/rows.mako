@@ -31,7 +31,8 @@ typedef struct {
 % if serial:
         FOR_FIRST(${terms}) terms[lane] = ${identity};
         for (int first = 0; first < live; first += ${terms})
-            FOR_FIRST(min(live - first, ${terms})) terms[lane] = ${combine}(terms[lane], ${term.replace("[lane]", "[first + lane]")});
+            FOR_FIRST(min(live - first, ${terms}))
+                terms[lane] = ${combine}(terms[lane], ${term.replace("[lane]", "[first + lane]")});
 % else:
         FOR_LANES terms[lane] = lane < live ? ${term} : ${identity};
 % endif
@@ -79,7 +80,9 @@ ${common.kernel(group_size)} ${name}(
     ${code.evaluate(expression, reduce_row)}
 % for which, result in enumerate(expression.results):
     % if once_a_row[which]:
-    if (member == 0 && live > 0) ${result.type.store(f"out{which} + out{which}_offset", f"out{which}_at", result.at_lane.replace("[lane]", "[0]"))};
+<% first_lane = result.at_lane.replace("[lane]", "[0]") %>
+    if (member == 0 && live > 0)
+        ${result.type.store(f"out{which} + out{which}_offset", f"out{which}_at", first_lane)};
     % else:
     ${code.store_result(expression, which)}
     % endif

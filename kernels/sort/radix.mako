@@ -25,14 +25,19 @@ typedef struct {
 <%def name="take_chunk()">
     const int item = get_local_id(0), shift = pass.shift;
     const bits_t flip = -pass.descending;
-    const index_t row = quotient(get_group_id(0), pass.chunk_multiplier, pass.chunk_shift), chunk = get_group_id(0) - row * pass.chunks;
+    const index_t row = quotient(get_group_id(0), pass.chunk_multiplier, pass.chunk_shift),
+                  chunk = get_group_id(0) - row * pass.chunks;
     const index_t first = row * pass.length + chunk * pass.chunk_length;
     const index_t length = min(pass.length - chunk * pass.chunk_length, pass.chunk_length);
     values += values_offset + first;
     counts += (long)row * DIGITS * pass.chunks;
 </%def>
 
-${common.kernel(group_size)} radix_count(__global const bits_t *values, offset_t values_offset, __global index_t *counts, const Pass pass)
+${common.kernel(group_size)} radix_count(
+    __global const bits_t *values,
+    offset_t values_offset,
+    __global index_t *counts,
+    const Pass pass)
 {
     ${take_chunk()}
 % if serial:

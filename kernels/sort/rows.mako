@@ -57,9 +57,11 @@ ${common.kernel(group_size)} sort_rows(
     values += values_offset + first_row * length;
     out += first_row * length;
 
-    #define FOR_TILE ${"" if serial else "UNROLL "}for (int part = 0, at = item; part < TILE / GROUP_SIZE; part++, at += GROUP_SIZE)
+    #define FOR_TILE \
+        ${"" if serial else "UNROLL "}for (int part = 0, at = item; part < TILE / GROUP_SIZE; part++, at += GROUP_SIZE)
     FOR_TILE {
-        const int position = at & (padded - 1), source = (min(at, live - 1) >> shift) * length + min(position, length - 1);
+        const int position = at & (padded - 1),
+                  source = (min(at, live - 1) >> shift) * length + min(position, length - 1);
         const bits_t key = key_of(values[source], -shape.descending);
         const entry_t entry = ENTRY(position < length ? key : (bits_t)-1, position);
         STORE(SPREAD(at), entry);
@@ -88,6 +90,7 @@ ${common.kernel(group_size)} sort_rows(
     barrier(CLK_LOCAL_MEM_FENCE);
     FOR_TILE {
         const int row_start = (at >> shift) * length, place = at & (padded - 1), position = POSITION(LOAD(SPREAD(at)));
-        if (at < live && place < length) out[row_start + place] = ${"position" if gives_order else "values[row_start + position]"};
+        if (at < live && place < length)
+            out[row_start + place] = ${"position" if gives_order else "values[row_start + position]"};
     }
 }

@@ -12,7 +12,9 @@
 <%
     type = product.total
     def plus_term(first, factor):
-        return f"{product.multiply_add.c_name}({first}, {factor}, total)" if second else f"{product.add.c_name}({first}, total)"
+        if second:
+            return f"{product.multiply_add.c_name}({first}, {factor}, total)"
+        return f"{product.add.c_name}({first}, total)"
 %>
     const index_t length = ${length};
     ${type.value} total = ${type.zero};

@@ -9,6 +9,7 @@
 <%
     total, width = product.total, product.width
     vector, multiply_add = total.vector(width), product.multiply_add.c_name
+    unrolled_blocks = max(8 // block[1] // form.vectors, 1)
 %>
 ${common.prelude(product.types, wide)}
 ${code.define_functions(product.functions)}
@@ -53,10 +54,11 @@ typedef struct {
 </%def>
 
 <%def name="store(row, column, value)">
+<% at = f"(destination * BLOCK_ROWS + {row}) * sizes.out_row_stride + ({column}) * sizes.out_column_stride" %>
         if (destination < 0)
             partials[((long)~destination * BLOCK_ROWS + ${row}) * sizes.columns + ${column}] = ${value};
         else
-            ${product.store("out", f"(destination * BLOCK_ROWS + {row}) * sizes.out_row_stride + ({column}) * sizes.out_column_stride", value)};
+            ${product.store("out", at, value)};
 </%def>
 
 <%def name="x_row(row)">\
@@ -80,9 +82,11 @@ vload${product.width}(0, x_columns[v] + ${row} * sizes.x_row_stride)\
                 ${vector} rows[${run}][VECTORS];
                 UNROLL for (int k = 0; k < ${run}; k++) FOR_VECTORS rows[k][v] = ${x_row("(first_row + c + k)")};
                 UNROLL for (int r = 0; r < ITEM_ROWS; r++) {
-                    const ${total.vector(run)} weights = *(${space} const ${total.vector(run)} *)(${values} + (part * ITEM_ROWS + r) * BLOCK_COLUMNS + c);
+                    const ${total.vector(run)} weights = *(${space} const ${total.vector(run)} *)
+                        (${values} + (part * ITEM_ROWS + r) * BLOCK_COLUMNS + c);
 % for k in range(run):
-                    FOR_VECTORS totals[r][v] = ${product.multiply_add.c_name}((${vector})(${total.element("weights", k, run)}), rows[${k}][v], totals[r][v]);
+                    FOR_VECTORS totals[r][v] = ${product.multiply_add.c_name}(
+                        (${vector})(${total.element("weights", k, run)}), rows[${k}][v], totals[r][v]);
 % endfor
                 }
             }
@@ -95,7 +99,10 @@ vload${product.width}(0, x_columns[v] + ${row} * sizes.x_row_stride)\
 ${common.kernel(form.group_size)} spmm_vector(${parameters()})
 {
     const bool is_long = get_group_id(0) < sizes.long_groups;
-    ${dot.join_team("is_long ? LONG_TEAM_SHIFT : sizes.team_shift", "get_global_id(0) - (is_long ? 0 : (long)sizes.long_groups * GROUP_SIZE)")}
+    ${dot.join_team(
+        "is_long ? LONG_TEAM_SHIFT : sizes.team_shift",
+        "get_global_id(0) - (is_long ? 0 : (long)sizes.long_groups * GROUP_SIZE)",
+    )}
     const index_t place = team + (is_long ? 0 : sizes.long_teams), task = place / BLOCK_ROWS, row = place % BLOCK_ROWS;
     ${take_task("task < sizes.tasks")}
 <%
@@ -116,7 +123,8 @@ ${common.kernel(form.group_size)} spmm_${form.name}(${parameters()})
 {
     const int item = get_local_id(0), team_size = 1 << sizes.team_shift;
     const index_t tile = quotient(get_group_id(0), sizes.group_multiplier, sizes.group_shift);
-    const index_t team = (get_group_id(0) - tile * sizes.groups) * (GROUP_SIZE >> sizes.team_shift) + (item >> sizes.team_shift);
+    const index_t team =
+        (get_group_id(0) - tile * sizes.groups) * (GROUP_SIZE >> sizes.team_shift) + (item >> sizes.team_shift);
     const index_t task = team / PARTS, part = team % PARTS;
     if (task >= sizes.tasks) return;
     ${take_task("true")}
@@ -137,9 +145,10 @@ ${common.kernel(form.group_size)} spmm_${form.name}(${parameters()})
         const int count = min(end - first, (index_t)STAGED);
         barrier(CLK_LOCAL_MEM_FENCE);
         for (int i = item; i < count; i += GROUP_SIZE) staged_indices[i] = indices[first + i];
-        _Pragma("unroll 4") for (int i = item; i < count * BLOCK_SIZE; i += GROUP_SIZE) staged_values[i] = data[first * BLOCK_SIZE + i];
+        _Pragma("unroll 4") for (int i = item; i < count * BLOCK_SIZE; i += GROUP_SIZE)
+            staged_values[i] = data[first * BLOCK_SIZE + i];
         barrier(CLK_LOCAL_MEM_FENCE);
-        _Pragma("unroll ${max(8 // block[1] // form.vectors, 1)}") for (int i = 0; i < count; i++) {
+        _Pragma("unroll ${unrolled_blocks}") for (int i = 0; i < count; i++) {
             ${add_block("staged_indices[i]", "staged_values + i * BLOCK_SIZE", "__local")}
         }
     }
@@ -168,12 +177,13 @@ ${common.kernel(form.group_size)} spmm_${form.name}(${parameters()})
         UNROLL for (int four = 0; four < FOURS; four++) {
         % for k in range(4):
             if ((uindex_t)(first + 4 * four + ${k} - start) < end - start)
-                FOR_VECTORS totals[0][v] = ${multiply_add}((${vector})(weights[four].s${k}), rows[4 * four + ${k}][v], totals[0][v]);
+                FOR_VECTORS totals[0][v] =
+                    ${multiply_add}((${vector})(weights[four].s${k}), rows[4 * four + ${k}][v], totals[0][v]);
         % endfor
         }
     }
     % else:
-    _Pragma("unroll ${1 if serial else max(8 // block[1] // form.vectors, 1)}") for (index_t at = start; at < end; at++) {
+    _Pragma("unroll ${1 if serial else unrolled_blocks}") for (index_t at = start; at < end; at++) {
         ${add_block("indices[at]", "data + at * BLOCK_SIZE", "__global")}
     }
     % endif
@@ -182,13 +192,21 @@ ${common.kernel(form.group_size)} spmm_${form.name}(${parameters()})
         const index_t row = part * ITEM_ROWS + r, column = min(COLUMN(v), sizes.columns - WIDTH);
     % if width > 1 and product.out == total:
         const index_t at = (destination * BLOCK_ROWS + row) * sizes.out_row_stride + column;
-        if (destination >= 0 && sizes.out_column_stride == 1 && column == COLUMN(v)${"" if serial else " && (out_offset + at) % WIDTH == 0"}) {
-            ${f"vstore{width}(totals[r][v], 0, out + at)" if serial else f"*(__global {vector} *)(out + at) = totals[r][v]"};
+        % if serial:
+        if (destination >= 0 && sizes.out_column_stride == 1 && column == COLUMN(v)) {
+            vstore${width}(totals[r][v], 0, out + at);
             continue;
         }
+        % else:
+        if (destination >= 0 && sizes.out_column_stride == 1 && column == COLUMN(v) && (out_offset + at) % WIDTH == 0) {
+            *(__global ${vector} *)(out + at) = totals[r][v];
+            continue;
+        }
+        % endif
     % endif
+<% first_element = "COLUMN(v) - column" if serial else 0 %>
         const union { ${vector} whole; ${total.value} elements[WIDTH]; } result = {totals[r][v]};
-        ${"" if serial else "UNROLL "}for (int element = ${"COLUMN(v) - column" if serial else 0}; element < WIDTH; element++) {
+        ${"" if serial else "UNROLL "}for (int element = ${first_element}; element < WIDTH; element++) {
             ${store("row", "column + element", "result.elements[element]")}
         }
     }
@@ -207,8 +225,13 @@ ${common.kernel(group_size)} spmm_join(
     ${dot.join_team("sizes.join_shift")}
     const index_t row_size = BLOCK_ROWS * sizes.columns, long_row = team / row_size, within = team % row_size;
     const long first = long_row < count ? starts[long_row] : 0;
-    ${dot.total(product, "long_row < count ? starts[long_row + 1] - first : 0", "partials[(first + at) * row_size + within]")}
+    ${dot.total(
+        product,
+        "long_row < count ? starts[long_row + 1] - first : 0",
+        "partials[(first + at) * row_size + within]",
+    )}
     if (member > 0 || long_row >= count) return;
     const index_t row = destinations[long_row] * BLOCK_ROWS + within / sizes.columns;
-    ${product.store("out + out_offset", "row * sizes.out_row_stride + within % sizes.columns * sizes.out_column_stride", "total")};
+<% out_at = "row * sizes.out_row_stride + within % sizes.columns * sizes.out_column_stride" %>
+    ${product.store("out + out_offset", out_at, "total")};
 }
