@@ -3,7 +3,8 @@
 <%namespace name="nvidia" file="/nvidia/atomics.mako"/>
 
 ## Defines `update_atomically(target, value, identity)`: `*target = combine(*target, value)`.
-## `method` is "swap", "nvidia" or the name of a built-in.
+## `combine` names a C function. `method` is "swap", "nvidia" or the name of a built-in; the last two do their own
+## arithmetic, which must be that of `combine`.
 <%def name="define(type, combine, method)">
 % if type.dtype.itemsize == 8:
 #pragma OPENCL EXTENSION cl_khr_int64_base_atomics : enable

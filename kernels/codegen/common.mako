@@ -1,5 +1,17 @@
 ## What every program starts with.
+##
+## Three render parameters mean the same in all templates, whose own comments only name them:
+##
+##   serial      the device is a CPU, where a work-item does best alone on a long stretch. Every template is given
+##               it, and it is the only one that a shared def reads without taking it as an argument
+##   wide        indices take 64 bits, not 32
+##   group_size  the work-items in a group
+##
+## A type is a `CType`: `.stored` is its C name in memory and `.value` in arithmetic, and `.load` and `.store` write the
+## C that goes between the two. A def's other arguments are mostly C, as text. What a def declares is in
+## its caller's scope.
 
+## Comes first, as all other shared code uses its names. `types` are those of the program, which may need float64.
 <%def name="prelude(types, wide)">
 % if any(type.is_double for type in types):
 #pragma OPENCL EXTENSION cl_khr_fp64 : enable
@@ -29,11 +41,12 @@ static inline index_t quotient(index_t n, index_t multiplier, index_t shift)
 }
 </%def>
 
+## What stands before a kernel's name.
 <%def name="kernel(group_size)">\
 __kernel __attribute__((reqd_work_group_size(${group_size}, 1, 1))) void\
 </%def>
 
-## An array arrives as its storage's buffer and the offset of its first element.
+## An array arrives as its storage's buffer, `<name>`, and the offset of its first element, `<name>_offset`.
 <%def name="array_parameter(name, type, writes=False)">\
 __global ${"" if writes else "const "}${type.stored} *${name}, offset_t ${name}_offset\
 </%def>

@@ -1,7 +1,12 @@
 ## The code of an `Expression` (`clarrays/_codegen/expression.py`), evaluated on every lane of a piece.
+##
+## Its inputs are called `in0`, `in1` and so on, and its steps `t0`, `t1` and so on. Each has a `<name>_lanes`, except
+## that scalars and totals of rows are plain variables; `.at_lane` is the C for either. `codegen/walk.mako` explains
+## these names.
 <%namespace name="common" file="/codegen/common.mako"/>
 <%namespace name="walk" file="/codegen/walk.mako"/>
 
+## Defines the scalar functions that steps call, after the helpers from `scalar/` that they need.
 <%def name="define_functions(functions)">
 % for helper in functions.helpers:
 ${helper}
@@ -14,6 +19,7 @@ static inline ${function.c_result} ${function.c_name}(${function.c_parameters})
 % endfor
 </%def>
 
+## The kernel's parameters for the inputs, each followed by a comma.
 <%def name="parameters(expression)">
 % for input in expression.inputs:
     % if input.kind == "array":
@@ -24,12 +30,14 @@ static inline ${function.c_result} ${function.c_name}(${function.c_parameters})
 % endfor
 </%def>
 
+## Moves each array's pointer to its first element. A kernel does so once, before any `load`.
 <%def name="apply_offsets(expression)">
 % for input in expression.arrays:
     ${input.name} += ${input.name}_offset;
 % endfor
 </%def>
 
+## Declares and fills `<name>_lanes` for each input but the scalars. Needs `live`, `<name>_at` and `<name>_step`.
 ## All loads come before any arithmetic, so that they are in flight together.
 <%def name="load(inputs)">
 % for input in inputs:
@@ -42,7 +50,8 @@ static inline ${function.c_result} ${function.c_name}(${function.c_parameters})
 % endfor
 </%def>
 
-## `reduce_row(step)` writes the steps that span a row, in the one kernel that has any.
+## Declares and computes every step. Needs `live` and what `load` declares.
+## `reduce_row(step)` writes the steps that span a row, which only `reduce/rows.mako` has.
 <%def name="evaluate(expression, reduce_row=None)">
 % for steps in expression.phases:
 <% step, width = steps[0], steps[0].function.width %>
@@ -73,6 +82,7 @@ static inline ${function.c_result} ${function.c_name}(${function.c_parameters})
 % endfor
 </%def>
 
+## Needs `live` and the result's `<name>_at` and `<name>_step`. It moves the pointer, so it must run only once.
 <%def name="store_result(expression, which)">
     out${which} += out${which}_offset;
     ${walk.store(f"out{which}", expression.results[which].type, expression.results[which].at_lane)}

@@ -3,7 +3,20 @@
 ## The space is cut into pieces of LANES elements along one axis, the lane axis, so that the index
 ## arithmetic is paid once a piece and a work-item has several loads in flight. The lanes of a piece lie
 ## 2^run_shift elements apart and its neighbours fill the gaps, so a GPU's accesses coalesce.
+##
+## Templates take the number of lanes as the render parameter `lanes`, and the number of axes as `rank`. `operands` is a
+## list of names, in the order of the host's strides. These C names are shared by the defs here and all that use them:
+##
+##   LANES         the lanes of a whole piece
+##   live          how many lanes of this piece exist. They are the first ones, and it is zero or less if none do
+##   lane          the counter of the FOR_ loops
+##   <name>        an operand's pointer, to its first element
+##   <name>_at     how far the piece's first lane lies from there, in elements
+##   <name>_step   how far each lane lies from the one before
+##   <name>_lanes  a private array, with a value for each lane
 
+## Defines LANES and the loops over `lane`. FOR_LIVE needs `live`. On a GPU it runs over the other lanes too, so its
+## body must be harmless for them.
 <%def name="lanes(count)">
 #define LANES ${count}
 % if serial:
@@ -18,6 +31,7 @@
 #define FOR_LANES FOR_FIRST(LANES)
 </%def>
 
+## Defines the struct of a walk, which the host fills and a kernel takes by value.
 <%def name="declare(type_name, rank, operands)">
 typedef struct {
     index_t pieces;
@@ -28,8 +42,8 @@ typedef struct {
 } ${type_name};
 </%def>
 
-## Moves each operand's `<name>_at` on to the first lane of `piece`, and sets `live`, the number of its
-## lanes that exist. Without `lanes`, a piece is a single element.
+## Moves each operand's `<name>_at` on to the first lane of `piece`, and sets `live`. The caller declares both, and
+## `walk` names the struct. Without `lanes`, a piece is a single element and `live` is left alone.
 <%def name="locate(walk, piece, rank, operands, lanes=True)">
     {
         index_t rest = ${piece}, coordinate${", on_lane_axis = 0" if lanes else ""};
@@ -57,14 +71,14 @@ typedef struct {
     }
 </%def>
 
-## Declares `live`, and each operand's `<name>_at` and `<name>_step`, for one piece of `walk`.
-<%def name="take_piece(rank, operands, piece='get_global_id(0)')">
+## Declares `live`, and each operand's `<name>_at` and `<name>_step`, for one piece of the struct `walk`.
+<%def name="take_piece(walk, piece, rank, operands)">
     int live = 0;
 % for name in operands:
     index_t ${name}_at = 0;
-    const index_t ${name}_step = walk.lane_step[${loop.index}];
+    const index_t ${name}_step = ${walk}.lane_step[${loop.index}];
 % endfor
-    ${locate("walk", piece, rank, operands)}
+    ${locate(walk, piece, rank, operands)}
 </%def>
 
 ## Declares each operand's `<name>_at` for one element of a walk without lanes.
@@ -76,6 +90,7 @@ typedef struct {
 </%def>
 
 ## Declares `<name>_lanes` and reads a piece's live lanes into it.
+## Needs `live`, `<name>`, `<name>_at` and `<name>_step`.
 <%def name="load(name, type)">
     ${type.value} ${name}_lanes[LANES];
     if (live > 0) {
@@ -98,6 +113,7 @@ typedef struct {
 % endif
 </%def>
 
+## Writes `value`, an expression in `lane`, to a piece's live lanes. Needs what `load` does.
 <%def name="store(name, type, value)">
     {
         __global ${type.stored} *first = MOVED(${type.stored}, ${name}, ${name}_at);

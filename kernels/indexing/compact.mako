@@ -81,7 +81,10 @@ ${"array[array_at]" if action == "expand" else "packed[place * packed_stride]"}\
 % if action == "count":
     int own = 0;
     FOR_LANES own += selected[lane] != 0;
-    ${team_scan.exclusive("int", "PLUS", "0")}
+    ${team_scan.exclusive(
+        "int", "PLUS", "0", own="own", scratch="totals", team=("item", "member", "team_size"),
+        before="before", total="team_total",
+    )}
     if (item == 0) counts[tile] = team_total;
 % else:
     % if action == "compress":
@@ -101,7 +104,10 @@ ${"array[array_at]" if action == "expand" else "packed[place * packed_stride]"}\
     % for lane in "0123456789abcdef"[:lanes]:
     within.s${lane} = own, own += flags.s${lane};
     % endfor
-    ${team_scan.exclusive("int", "PLUS", "0")}
+    ${team_scan.exclusive(
+        "int", "PLUS", "0", own="own", scratch="totals", team=("item", "member", "team_size"),
+        before="before", total="team_total",
+    )}
     ranks[item] = within + (ushort)before;
     barrier(CLK_LOCAL_MEM_FENCE);
     const index_t start = tile > 0 ? ends[tile - 1] : 0;

@@ -16,7 +16,7 @@ ${common.kernel(group_size)} gather(
     const IndexedAxes indexed)
 {
     if (get_global_id(0) >= walk.pieces) return;
-    ${walk.take_piece(rank, operands)}
+    ${walk.take_piece("walk", "get_global_id(0)", rank, operands)}
     if (live <= 0) return;
     ${indexed.apply_offsets(index_types)}
     out += out_offset;

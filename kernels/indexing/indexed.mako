@@ -1,5 +1,9 @@
-## Addressing through index arrays, shared by gather and scatter. The indexed array is called `table`.
+## Addressing through index arrays, shared by gather and scatter. `index_types` has the type of each index array.
 ## A negative index counts from the end. One that is still out of range selects nothing.
+##
+## The kernel must use these names. The indexed array is `table`, and the index arrays are `index0`, `index1` and so on;
+## all are operands of its walk (`codegen/walk.mako`), which moves along the table's other axes. Its parameter `indexed`
+## is the `IndexedAxes`.
 <%namespace name="common" file="/codegen/common.mako"/>
 <%namespace name="walk" file="/codegen/walk.mako"/>
 
@@ -24,6 +28,7 @@ static inline bool move_by_index(index_t *at, long index, index_t size, index_t 
 % endfor
 </%def>
 
+## Moves the pointers of the table and the index arrays to their first elements.
 <%def name="apply_offsets(index_types)">
 % for axis in range(len(index_types)):
     index${axis} += index${axis}_offset;
@@ -31,7 +36,7 @@ static inline bool move_by_index(index_t *at, long index, index_t size, index_t 
     table += table_offset;
 </%def>
 
-## Declares `found`, and moves `table_at` by the indices of a piece's first lane.
+## Moves `table_at` by the indices at each `index<n>_at`, and declares `found`: whether all of them were in range.
 <%def name="address_first_lane(index_types)">
     bool found = true;
 % for axis in range(len(index_types)):
@@ -39,7 +44,8 @@ static inline bool move_by_index(index_t *at, long index, index_t size, index_t 
 % endfor
 </%def>
 
-## Declares `address` and `found` for every lane.
+## Declares `address[lane]`, an offset into `table`, and `found[lane]`: whether the lane is live and its indices are in
+## range. Needs what `walk.take_piece` declares, and also declares each `index<n>_lanes`.
 <%def name="address_lanes(index_types)">
     index_t address[LANES];
     bool found[LANES];
@@ -54,6 +60,7 @@ static inline bool move_by_index(index_t *at, long index, index_t size, index_t 
 % endfor
 </%def>
 
+## The condition under which `address_first_lane` serves a whole piece. Needs each `index<n>_step`.
 <%def name="lanes_share_indices(index_types)">\
 ${" && ".join(f"index{axis}_step == 0" for axis in range(len(index_types)))}\
 </%def>

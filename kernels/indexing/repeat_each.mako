@@ -24,7 +24,7 @@ ${common.kernel(group_size)} repeat_each(
     const Walk walk)
 {
     if (get_global_id(0) >= walk.pieces) return;
-    ${walk.take_piece(rank, operands)}
+    ${walk.take_piece("walk", "get_global_id(0)", rank, operands)}
     source += source_offset;
     out += out_offset;
     ${type.value} values[LANES];

@@ -69,7 +69,7 @@ static inline uint slot_of(index_t address, uint salt)
 % endif
 
 <%def name="read_piece(piece)">
-    ${walk.take_piece(rank, operands, piece)}
+    ${walk.take_piece("walk", piece, rank, operands)}
     if (${piece} >= walk.pieces) live = 0;
     ${code.load(values.inputs)}
     ${indexed.address_lanes(index_types)}

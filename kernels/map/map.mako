@@ -17,7 +17,7 @@ ${common.kernel(group_size)} ${name}(
     const Walk walk)
 {
     if (get_global_id(0) >= walk.pieces) return;
-    ${walk.take_piece(rank, operands)}
+    ${walk.take_piece("walk", "get_global_id(0)", rank, operands)}
     if (live <= 0) return;
     ${code.apply_offsets(expression)}
     ${code.load(expression.inputs)}

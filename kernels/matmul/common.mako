@@ -1,5 +1,11 @@
-## What the tiled forms of out = a @ b share. `a` is m × k and `b` is k × n, for each member of a batch.
+## What the forms of out = a @ b share. `a` is m × k and `b` is k × n, for each member of a batch.
 ## A long k may be cut into parts, which are then members too, whose results are added atomically or by `matmul_dots`.
+##
+##   product  a `Product`: how `a` and `b` are read, the type of the totals, their arithmetic, and how they are stored
+##   tiling   a `Tiling`: a tile of `out` is TILE_M × TILE_N, and is computed in blocks of ITEM_M × ITEM_N. A slab is
+##            the part of an operand that a tile needs for TILE_K steps along k
+##
+## In the walk over the batch, the operand `k` has no memory: `k_at` is where a member's part of k starts.
 <%namespace name="common" file="/codegen/common.mako"/>
 <%namespace name="walk" file="/codegen/walk.mako"/>
 <%namespace name="code" file="/codegen/expression.mako"/>
@@ -13,6 +19,7 @@ ${atomics.define(product.total, product.add.c_name, product.atomic)}
 % endif
 </%def>
 
+## What a tiled form starts with.
 <%def name="declare(product, tiling, wide)">
 ${define_functions(product, wide)}
 ${walk.declare("Batch", product.batch_rank, ["a", "b", "out", "k"])}
@@ -40,7 +47,9 @@ typedef struct {
     const Sizes sizes\
 </%def>
 
-## Moves the pointers to the matrices of this tile. Declares its first row and column, and its `depth` along k.
+## Moves `a`, `b` and `out` to the matrices that tile number `tile` belongs to. Needs the kernel's `parameters`.
+## Declares the tile's first row `a_first`, its first column `b_first` and its `depth` along k, and on the way `band`,
+## `member`, `a_at`, `b_at`, `out_at` and `k_at`.
 <%def name="take_tile(product, tile)">
     const index_t band = quotient(${tile}, sizes.n_multiplier, sizes.n_shift);
     const index_t member = quotient(band, sizes.m_multiplier, sizes.m_shift);
@@ -53,19 +62,21 @@ typedef struct {
     out = MOVED(${product.out.stored}, out, out_offset + out_at);
 </%def>
 
-## Stores `values`, which are neighbours in `row` from `column` on: as one vector where `out` allows that.
-<%def name="store_run(product, values)">
+## Stores `values`, which are neighbours in `row` from `column` on: as one vector where `out` allows that. Those past
+## the edge of `out` are dropped. `row` and `column` name variables. Needs `take_tile`.
+<%def name="store_run(product, row, column, values)">
 <% count = len(values) %>
-        if (row < sizes.m) {
-            const index_t at = row * sizes.out_m_stride + column * sizes.out_n_stride;
+        if (${row} < sizes.m) {
+            const index_t at = ${row} * sizes.out_m_stride + ${column} * sizes.out_n_stride;
 % if count > 1 and product.out.dtype.kind != "c" and not product.atomic:
-            if (sizes.out_n_stride == 1 && column + ${count} <= sizes.n && (out_offset + out_at + at) % ${count} == 0)
+            if (sizes.out_n_stride == 1 && ${column} + ${count} <= sizes.n
+                && (out_offset + out_at + at) % ${count} == 0)
                 ${product.store_vector("out + at", values)};
             else
 % endif
             {
 % for value in values:
-                if (column + ${loop.index} < sizes.n)
+                if (${column} + ${loop.index} < sizes.n)
                     ${product.store("out", f"at + {loop.index} * sizes.out_n_stride", value)};
 % endfor
             }

@@ -148,7 +148,7 @@ ${common.kernel(tiling.group_size)} matmul_tiled(${matmul.parameters(product)})
     UNROLL for (int i = 0; i < ITEM_M; i++) UNROLL for (int j = 0; j < ITEM_N; j += WIDTH) {
         const index_t row = a_first + (item_row + i / WIDTH * ROW_SPACING) * WIDTH + i % WIDTH;
         const index_t column = b_first + item_column * WIDTH + j * COLUMN_SPACING;
-        ${matmul.store_run(product, [f"totals[i][j + {element}]" for element in range(width)])}
+        ${matmul.store_run(product, "row", "column", [f"totals[i][j + {element}]" for element in range(width)])}
     }
 }
 

@@ -172,6 +172,7 @@ ${common.kernel(tiling.group_size)} matmul_mma(${matmul.parameters(product)})
     UNROLL for (int i = 0; i < ITEM_M / 8; i++) UNROLL for (int j = 0; j < ITEM_N / 8; j++) {
         const index_t row = a_first + warp_row + i * 8 + lane / 4,
                       column = b_first + warp_column + j * 8 + lane % 4 * 2;
-        ${matmul.store_run(product, ["totals[i / 2][j][i % 2 * 2]", "totals[i / 2][j][i % 2 * 2 + 1]"])}
+<% pair = ["totals[i / 2][j][i % 2 * 2]", "totals[i / 2][j][i % 2 * 2 + 1]"] %>
+        ${matmul.store_run(product, "row", "column", pair)}
     }
 }

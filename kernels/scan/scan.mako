@@ -80,7 +80,10 @@ ${common.kernel(group_size)} ${kernel_name}(
     if (line.only_totals) {
 % if not serial:
         const ${total.value} own = carry;
-        ${team_scan.exclusive(total.value, plus, "identity")}
+        ${team_scan.exclusive(
+            total.value, plus, "identity", own="own", scratch="totals", team=("item", "member", "team_size"),
+            before="before", total="team_total",
+        )}
         carry = team_total;
 % endif
         if (has_chunk && member == 0) carries[carry_at] = carry;
@@ -95,7 +98,10 @@ ${common.kernel(group_size)} ${kernel_name}(
                 FOR_LANES values[lane] = tiles[PADDED(item * LANES + lane)];
                 FOR_LANES if (lane > 0) values[lane] = ${plus}(values[lane - 1], values[lane]);
                 const ${total.value} own = values[LANES - 1];
-                ${team_scan.exclusive(total.value, plus, "identity")}
+                ${team_scan.exclusive(
+                    total.value, plus, "identity", own="own", scratch="totals", team=("item", "member", "team_size"),
+                    before="before", total="team_total",
+                )}
                 const ${total.value} start = ${plus}(carry, before);
                 carry = ${plus}(carry, team_total);
                 FOR_LANES tiles[PADDED(item * LANES + lane)] = ${plus}(start, values[lane]);

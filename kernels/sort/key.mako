@@ -1,5 +1,7 @@
 ## Sorting and searching move values as their bits, and compare them by an unsigned key.
 
+## Defines `bits_t`, SIGN and `key_of`. The arguments are the fields of a `Keys`: the unsigned type of the values' size,
+## NumPy's letter for their kind, and for floats the bits of infinity.
 <%def name="define(bits, kind, infinity)">
 typedef ${bits.stored} bits_t;
 #define SIGN ((bits_t)1 << ${8 * bits.dtype.itemsize - 1})

@@ -4,7 +4,7 @@
 ## the two kernels they become running sums over the chunks.
 <%namespace name="common" file="/codegen/common.mako"/>
 <%namespace name="key" file="/sort/key.mako"/>
-<%namespace name="team" file="/scan/team.mako"/>
+<%namespace name="team_scan" file="/scan/team.mako"/>
 <%namespace name="nvidia" file="/nvidia/teams.mako"/>
 ${common.prelude([], wide)}
 ${key.define(*keys)}
@@ -80,7 +80,7 @@ ${common.kernel(group_size)} radix_count(
         FOR_LANES {
             const int digit = digits[lane] = DIGIT(loaded[lane]);
 % if votes:
-            ${nvidia.peers("digit", 8)}
+            ${nvidia.peers("peers", "digit", 8)}
             ${team_barrier()}
 % else:
             __local uint *claim = claims + (lane % 2 * TEAMS + item / TEAM) * DIGITS + digit;
@@ -150,7 +150,10 @@ ${common.kernel(group_size)} radix_move(
     index_t next = row * pass.length + IN_EARLIER_CHUNKS(item);  // the place for this work-item's digit
     {
         const index_t own = IN_ROW(item);
-        ${team.exclusive("index_t", "PLUS", "0")}
+        ${team_scan.exclusive(
+            "index_t", "PLUS", "0", own="own", scratch="totals", team=("item", "member", "team_size"),
+            before="before", total="team_total",
+        )}
         next += before;
     }
 
@@ -161,7 +164,10 @@ ${common.kernel(group_size)} radix_move(
         // Each work-item turns its digit's counts into the places where they start in the tile.
         int own = 0, in_team[TEAMS];
         FOR_TEAMS own += in_team[which] = seen[which * DIGITS + item];
-        ${team.exclusive("int", "PLUS", "0")}
+        ${team_scan.exclusive(
+            "int", "PLUS", "0", own="own", scratch="totals", team=("item", "member", "team_size"),
+            before="before", total="team_total",
+        )}
         int start = before;
         FOR_TEAMS seen[which * DIGITS + item] = start, start += in_team[which];
         bases[item] = next - before;

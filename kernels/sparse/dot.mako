@@ -1,5 +1,7 @@
 ## A dot product that a team of neighbouring work-items shares. On a CPU a team is one work-item.
 
+## Puts the work-items into teams of 2^`shift`, in the order of `position`. Declares `team` (which one this is in),
+## `member` (its place there), `item` (its place in the group), `team_size` and `team_shift`.
 <%def name="join_team(shift, position='get_global_id(0)')">
     const int team_shift = ${0 if serial else shift}, team_size = 1 << team_shift;
     const int item = get_local_id(0), member = item & (team_size - 1);
@@ -7,8 +9,9 @@
 </%def>
 
 ## Leaves in the first member's `total` the sum of `first * second`, two expressions in `at`, for `at` below `length`.
-## Without `second` it sums `first`.
-<%def name="total(product, length, first, second=None)">
+## Without `second` it sums `first`. Needs `join_team`, and every work-item of the group must get here.
+## Declares `total`, `length` and `shares`.
+<%def name="total(product, group_size, length, first, second=None)">
 <%
     type = product.total
     def plus_term(first, factor):

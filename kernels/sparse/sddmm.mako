@@ -25,6 +25,12 @@ ${common.kernel(group_size)} sddmm(
     const index_t element = min(team, sizes.elements - 1), block = element / (BLOCK_ROWS * BLOCK_COLUMNS);
     a += a_offset + (rows[block] * BLOCK_ROWS + element / BLOCK_COLUMNS % BLOCK_ROWS) * sizes.a_stride;
     b += b_offset + (indices[block] * BLOCK_COLUMNS + element % BLOCK_COLUMNS) * sizes.b_stride;
-    ${dot.total(product, "team < sizes.elements ? sizes.k : 0", "a[at * sizes.a_k_stride]", "b[at * sizes.b_k_stride]")}
+    ${dot.total(
+        product,
+        group_size,
+        "team < sizes.elements ? sizes.k : 0",
+        "a[at * sizes.a_k_stride]",
+        "b[at * sizes.b_k_stride]",
+    )}
     if (member == 0 && team < sizes.elements) out[team] = total;
 }

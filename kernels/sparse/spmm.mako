@@ -110,7 +110,7 @@ ${common.kernel(form.group_size)} spmm_vector(${parameters()})
     weight = f"data[{entry} / BLOCK_COLUMNS * BLOCK_SIZE + row * BLOCK_COLUMNS + {entry} % BLOCK_COLUMNS]"
     factor = f"x[(indices[{entry} / BLOCK_COLUMNS] * BLOCK_COLUMNS + {entry} % BLOCK_COLUMNS) * sizes.x_row_stride]"
 %>
-    ${dot.total(product, "(end - start) * BLOCK_COLUMNS", weight, factor)}
+    ${dot.total(product, form.group_size, "(end - start) * BLOCK_COLUMNS", weight, factor)}
     if (member > 0 || task >= sizes.tasks) return;
     ${store("row", "0", "total")}
 }
@@ -227,6 +227,7 @@ ${common.kernel(group_size)} spmm_join(
     const long first = long_row < count ? starts[long_row] : 0;
     ${dot.total(
         product,
+        group_size,
         "long_row < count ? starts[long_row + 1] - first : 0",
         "partials[(first + at) * row_size + within]",
     )}
