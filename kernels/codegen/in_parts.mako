@@ -1,4 +1,5 @@
-## Another program's `source`, for work that takes several launches of `groups` groups each.
+## Wraps another program, for work that has more work-items than one launch may. Its kernels then see the ids that they
+## would have in a single launch. Parameters: `source`, that program's C, and `groups`, the number in each launch.
 ##
 ## A launch has its number as its offset along a second axis. An offset along the first would not do: get_group_id
 ## ignores it, and drivers may keep it in 32 bits.

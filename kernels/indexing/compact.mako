@@ -1,7 +1,14 @@
 ## Moves the elements that a mask selects, in C order, between an array and a packed vector.
 ##
-## `mask_count` counts each tile's true elements. The running sum of those, `ends`, places every tile.
-## `action` is "count", "compress" (to the vector), "locate" (their coordinates) or "expand" (from it).
+## A group (on a CPU, a work-item) takes a tile of the mask. `mask_count` first counts each tile's true elements. The
+## running sum of those counts, `ends`, then tells the other kernels where each tile starts in the vector.
+##
+## Parameters: `rank`, `wide`, `group_size`, and
+##   action  which kernel to write: "count", "compress" (from the array to the vector), "expand" (the reverse) or
+##           "locate" (as "compress", but it writes the offsets that the array's strides give, and reads no array)
+##   type    of the elements
+##   tile    the elements of a tile
+##   lanes   those that each of a GPU's work-items takes
 <%namespace name="common" file="/codegen/common.mako"/>
 <%namespace name="walk" file="/codegen/walk.mako"/>
 <%namespace name="team_scan" file="/scan/team.mako"/>
@@ -51,6 +58,7 @@ ${"array_at" if action == "locate" else "array[array_at]" if action == "compress
 ${"array[array_at]" if action == "expand" else "packed[place * packed_stride]"}\
 </%def>
 
+## A CPU's work-item goes through its tile in order.
 <%def name="alone(operands)">
     if (first >= walk.pieces) return;
     long place = ${"0" if action == "count" else "tile > 0 ? ends[tile - 1] : 0"};
@@ -66,6 +74,7 @@ ${"array[array_at]" if action == "expand" else "packed[place * packed_stride]"}\
 % endif
 </%def>
 
+## A GPU's group finds each selected element's place by a running count across the tile.
 <%def name="in_group(operands)">
     __local int totals[2][GROUP_SIZE];
     const int item = get_local_id(0), member = item, team_size = GROUP_SIZE;

@@ -1,4 +1,11 @@
 ## out = table[indices], with zero where an index is out of range.
+##
+## A work-item takes one piece of `out` (`codegen/walk.mako`). Where all its lanes have the same indices, as when whole
+## rows are taken, it reads them once.
+##
+## Parameters: `rank`, `lanes`, `wide`, `group_size`, and
+##   type         of the elements
+##   index_types  of the index arrays, one for each indexed axis
 <%namespace name="common" file="/codegen/common.mako"/>
 <%namespace name="walk" file="/codegen/walk.mako"/>
 <%namespace name="indexed" file="/indexing/indexed.mako"/>

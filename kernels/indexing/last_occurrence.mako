@@ -1,4 +1,10 @@
-## Marks the last occurrence of each key, through an open-addressed table of positions.
+## Marks the last occurrence of each key, so that an assignment through repeated indices has one writer for a target.
+##
+## `holders` is an open-addressed hash table, in which each key's slot holds the latest position seen with that key.
+## Three kernels run in turn. `_clear` empties it, with a work-item for each slot. Then, with one for each position,
+## `_claim` enters the position in its key's slot, and `_mark` tells whether it stayed there.
+##
+## Parameters: `group_size`, and `key_type`, the type of the keys.
 <%namespace name="common" file="/codegen/common.mako"/>
 ${common.prelude([], True)}
 #define GROUP_SIZE ${group_size}

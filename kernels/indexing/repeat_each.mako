@@ -1,5 +1,10 @@
-## `repeat` with a count for each element. `ends` is the running sum of the counts, and a binary search of it
-## finds each result's source, so the cost does not depend on how the counts are spread.
+## `repeat` with a count for each element.
+##
+## A work-item takes one piece of `out` (`codegen/walk.mako`). `ends` is the running sum of the counts, and a binary
+## search of it finds each result's source, so the cost does not depend on how the counts are spread. The operand
+## `position` has no memory: `position_at` is the result's coordinate along the repeated axis.
+##
+## Parameters: `rank`, `lanes`, `wide`, `group_size`, and `type`, that of the elements.
 <%namespace name="common" file="/codegen/common.mako"/>
 <%namespace name="walk" file="/codegen/walk.mako"/>
 <% operands = ["source", "position", "out"] %>

@@ -1,7 +1,16 @@
 ## table[indices] = values, or with `combine`, table[indices] = combine(table[indices], values).
 ##
-## Plain assignment expects distinct targets. Accumulation first merges the updates that a group (on a CPU,
-## a work-item) has for one target, so however the indices are distributed, few atomics contend.
+## Plain assignment expects distinct targets, and a work-item takes one piece of the updates (`codegen/walk.mako`).
+## Accumulation first merges the updates that a group (on a CPU, a work-item) has for one target, so however the
+## indices are distributed, few atomics contend. On a GPU the groups may also update several copies of a small table,
+## its replicas: `<name>_clear` fills those with the identity beforehand, and `<name>_gather` joins them afterwards.
+##
+## Parameters: `rank`, `lanes`, `wide`, `group_size`, and
+##   name         of the main kernel
+##   values       an `Expression` that gives an update, as the table's type
+##   index_types  of the index arrays, one for each indexed axis
+##   combine      the function that accumulates, or None to assign
+##   atomic       with `combine`, the method of `codegen/atomics.mako`
 <%namespace name="common" file="/codegen/common.mako"/>
 <%namespace name="walk" file="/codegen/walk.mako"/>
 <%namespace name="code" file="/codegen/expression.mako"/>
@@ -68,6 +77,7 @@ static inline uint slot_of(index_t address, uint salt)
 }
 % endif
 
+## Declares `live`, the updates' values, and their `address` and `found`. A piece past the end has no live lanes.
 <%def name="read_piece(piece)">
     ${walk.take_piece("walk", piece, rank, operands)}
     if (${piece} >= walk.pieces) live = 0;
@@ -125,8 +135,9 @@ ${common.kernel(group_size)} ${name}(
         if (held[slot] != NOWHERE) update_atomically(table + held[slot], totals[slot], identity);
 </%def>
 
-## Each update swaps itself into a hash table, and links to the one it displaced if that has the same
-## target. The head of each chain then totals it. No step is ever retried.
+## A group links its updates of one target into a chain. Each update swaps its number into a hash table in local
+## memory, and links to the one that it displaced if that has the same target. The head of each chain then totals it,
+## and makes one atomic update. No step is ever retried.
 <%def name="accumulate_in_chains()">
 <% type, value = values.result.type, values.result.at_lane %>
     #define UPDATE (lane * ${group_size} + item)

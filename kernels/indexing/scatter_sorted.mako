@@ -1,8 +1,19 @@
 ## Accumulation without atomics, in a fixed order: the updates are sorted by target, then totalled in runs.
 ##
-## An update is one position of the index arrays, and covers a slice of the table. A work-item totals one
-## element of that slice over a chunk of updates. A run that began in an earlier chunk is carried to the next
-## pass, so each pass has at most one writer for a target.
+## An update is one position of the index arrays, and covers a slice of the table. `<name>_keys` gives each a key for
+## its target, by which they are then sorted. In `<name>_runs`, a work-item takes one element of the slice over a chunk
+## of the sorted updates, and totals each run of equal keys into the table. A run that began in an earlier chunk goes to
+## `carries` instead, so each pass has at most one writer for a target. `<name>_carries` treats those in the same way,
+## until none are left.
+##
+## Parameters: `wide`, `group_size`, and
+##   name                     what the kernels' names start with
+##   values                   an `Expression` that gives an update, as the type of the totals
+##   stored                   the table's type
+##   combine                  the function that accumulates
+##   index_types              of the index arrays, one for each indexed axis
+##   update_rank, slice_rank  of the walks over the updates and over one slice
+##   chunk                    the updates of a chunk
 <%namespace name="common" file="/codegen/common.mako"/>
 <%namespace name="walk" file="/codegen/walk.mako"/>
 <%namespace name="code" file="/codegen/expression.mako"/>

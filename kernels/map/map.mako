@@ -1,4 +1,12 @@
 ## results = expression(inputs), element by element.
+##
+## In the kernel `<name>`, a work-item takes one piece of the walk (`codegen/walk.mako`). `<name>_tiled` is for a GPU
+## when some inputs are transposed: a group takes a tile of two axes, and turns those inputs round in local memory.
+##
+## Parameters: `rank`, `lanes`, `wide`, `group_size`, and
+##   name        of the kernel
+##   expression  an `Expression`, with one result or more
+##   tile        None, or a `Tile`: its rows and columns, and which operands pass through local memory
 <%namespace name="common" file="/codegen/common.mako"/>
 <%namespace name="walk" file="/codegen/walk.mako"/>
 <%namespace name="code" file="/codegen/expression.mako"/>

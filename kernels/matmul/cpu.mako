@@ -1,5 +1,9 @@
-## The CPU's matrix product. A work-item computes a tile of `out`. It packs a slab of `b` into vectors, then
-## sweeps it once for every ITEM_M rows, whose totals stay in registers.
+## The CPU's matrix product.
+##
+## A work-item computes a tile of `out`. It packs a slab of `b`, ITEM_N columns at a time, into vectors. It then sweeps
+## those once for every ITEM_M rows of `a`, whose totals stay in registers.
+##
+## Parameters: `wide`, and the `product` and `tiling` that `matmul/common.mako` describes.
 <%namespace name="common" file="/codegen/common.mako"/>
 <%namespace name="matmul" file="/matmul/common.mako"/>
 <%

@@ -1,5 +1,11 @@
 ## Each element of `out` as a dot product of its own: for matrix × vector, tiny matrices and stacks of vectors.
-## A team of work-items shares one. Without `b` it is a plain sum, which joins the parts of a long k.
+##
+## A team of work-items (on a CPU, one) shares an element. Its members take the terms in turn, and then add their totals
+## through local memory.
+##
+## Parameters: `wide`, `group_size`, and
+##   product  see `matmul/common.mako`. Without a `b` this is a plain sum of `a`, which joins the parts of a long k
+##   lanes    the terms that a work-item loads at a time
 <%namespace name="common" file="/codegen/common.mako"/>
 <%namespace name="walk" file="/codegen/walk.mako"/>
 <%namespace name="matmul" file="/matmul/common.mako"/>

@@ -1,8 +1,10 @@
 ## The GPU's matrix product. A group computes a tile of `out`, and each work-item a block of it in registers.
 ##
 ## Slabs of `a` and `b`, TILE_K deep, pass through two local buffers: the next is fetched while one is used.
-## With `reads_ahead`, a work-item likewise reads its next row and column of a slab while it multiplies the last.
+## With `tiling.reads_ahead`, a work-item likewise reads its next row and column of a slab while it multiplies the last.
 ## For a small tile the group is several slices, which share out each slab's depth and add their totals at the end.
+##
+## Parameters: `wide`, and the `product` and `tiling` that `matmul/common.mako` describes.
 <%namespace name="common" file="/codegen/common.mako"/>
 <%namespace name="matmul" file="/matmul/common.mako"/>
 <%
@@ -23,8 +25,9 @@ ${matmul.declare(product, tiling, wide)}
 UNROLL for (int part = 0; part < ${tile * tiling.tile_k // (operand.width * tiling.group_size)}; part++)\
 </%def>
 
-## Fetches an operand's first slab. Neighbouring work-items follow its fastest axis. Rows past its edge repeat the
-## last, as their results are never stored, and the first slab is the short one, so no later load needs a guard.
+## Fetches an operand's first slab into `<name>_fetched`, and points `<name>_next` at the second. Neighbouring
+## work-items follow its fastest axis. Rows past its edge repeat the last, as their results are never stored. Where
+## TILE_K does not divide the depth, the first slab is the short one, so no later load needs a guard.
 <%def name="prepare(name, operand, tile, extent)">
 <%
     big, vector = name.upper(), product.total.vector(operand.width)
@@ -47,6 +50,7 @@ UNROLL for (int part = 0; part < ${tile * tiling.tile_k // (operand.width * tili
     }
 </%def>
 
+## Reads this work-item's share of the next slab from global memory into `<name>_fetched`.
 <%def name="fetch(name, operand, tile)">
             ${for_parts(operand, tile)} {
                 ${name}_fetched[part] = ${operand.load(f"{name}_next[part]", "0")};
@@ -54,6 +58,7 @@ UNROLL for (int part = 0; part < ${tile * tiling.tile_k // (operand.width * tili
             }
 </%def>
 
+## Writes `<name>_fetched` to the local buffer number `buffer`.
 <%def name="stage(name, operand, tile)">
 <% total, big = product.total, name.upper() %>
             ${for_parts(operand, tile)} {
@@ -68,6 +73,7 @@ UNROLL for (int part = 0; part < ${tile * tiling.tile_k // (operand.width * tili
             }
 </%def>
 
+## Reads what this work-item's block needs for one `k` of the slab into `rows[into]` and `columns[into]`.
 <%def name="read_factors(k, into)">
             UNROLL for (int i = 0; i < ITEM_M / WIDTH; i++)
                 rows[${into}][i] = a_slabs[buffer][slice * SLICE_K + ${k}][item_row + i * ROW_SPACING];
@@ -152,7 +158,8 @@ ${common.kernel(tiling.group_size)} matmul_tiled(${matmul.parameters(product)})
     }
 }
 
-## Rows are swept back and forth, so that each step reuses a register of the one before.
+## Adds the products of `rows[which]` and `columns[which]` to `totals`. Rows are swept back and forth, so that each step
+## reuses a register of the one before.
 <%def name="multiply(which)">
 <%
     total, width = product.total, tiling.width(product.total.dtype)

@@ -2,6 +2,11 @@
 ##
 ## A group computes a tile of `out`, and each warp a block of ITEM_M × ITEM_N, in fragments of 16 × 8. Slabs of `a`
 ## and `b` are copied into a ring of local buffers, as they lie in memory, several steps ahead of their use.
+##
+## Parameters: `wide`, and
+##   product        see `matmul/common.mako`
+##   tiling         a `WarpTiling`, which also gives the number of buffers in the ring
+##   fills_sectors  the lines of both operands lie a multiple of 32 bytes apart
 <%namespace name="common" file="/codegen/common.mako"/>
 <%namespace name="matmul" file="/matmul/common.mako"/>
 <%
@@ -26,6 +31,8 @@ static inline uint place(uint line, uint chunk, uint chunks_per_line)
     return line * chunks_per_line + (chunk ^ turn % (chunks_per_line < 8 ? chunks_per_line : 8));
 }
 
+## Opens a loop, which the caller closes, over this work-item's chunks of a slab. Declares a chunk's `line`, which runs
+## along the operand's fastest axis, its number `chunk` in that line, and the `row` and `k` of its first element.
 <%def name="for_chunks(name, operand, tile)">\
 UNROLL for (int part = 0; part < ${tile} * TILE_K / CHUNK / GROUP_SIZE; part++) {
             const uint line = (item + part * GROUP_SIZE) / ${name.upper()}_ACROSS,
@@ -34,6 +41,7 @@ UNROLL for (int part = 0; part < ${tile} * TILE_K / CHUNK / GROUP_SIZE; part++) 
             const index_t k = ${"chunk * CHUNK" if operand.runs_along_k else "line"};\
 </%def>
 
+## For an operand that is read in whole chunks, declares `<name>_from`, the offset of each of this work-item's.
 ## Rows past the edge repeat the last, as their results are never stored.
 <%def name="prepare(name, operand, tile, extent)">
     #define ${name.upper()}_ACROSS (${"TILE_K" if operand.runs_along_k else tile} / CHUNK)
@@ -85,6 +93,7 @@ UNROLL for (int part = 0; part < ${tile} * TILE_K / CHUNK / GROUP_SIZE; part++) 
         barrier(CLK_LOCAL_MEM_FENCE);
 </%def>
 
+## Reads the warp's fragments for one step of the slab in `stage`, into `rows[into]` and `columns[into]`.
 <%def name="read_step(step, into)">
             {
                 __local const uint4 *slab = ring + stage * SLAB_CHUNKS;

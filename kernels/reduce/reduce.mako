@@ -1,9 +1,21 @@
 ## Combines an expression's values over the reduced axes.
 ##
-## A slot is a piece of the kept axes, and a step a piece of the reduced ones; one of the two has the lane
-## axis, and there is a kernel for each case. The steps of a slot are cut into splits, and a team of
-## work-items shares each split. Where there are
-## several splits, their results are reduced again by a `_partial` kernel, or added atomically.
+## There are two walks (`codegen/walk.mako`). A piece of the kept axes is called a slot, and a piece of the reduced ones
+## a step. Only one of the two has lanes: the steps in `<name>_rows`, and the slots in `<name>_columns`.
+##
+## The steps of a slot are cut into splits, and a team of work-items (on a CPU, one) shares each split. Where there are
+## several splits, their results are reduced again by `<name>_partial_rows` or `<name>_partial_columns`, or else added
+## atomically to a result that `<name>_clear` has zeroed.
+##
+## Parameters: `lanes`, `wide`, `group_size`, and
+##   name                     what the kernels' names start with
+##   expression               an `Expression` that gives the terms
+##   partials                 one that reads the splits' results
+##   combine                  the function that joins two terms, or with `locates`, tells whether the first wins
+##   locates                  also find the winner's position, which is the expression's last input
+##   kept_rank, reduced_rank  of the two walks
+##   steps_per_block          how often a floating-point sum starts afresh; 0 for other reductions
+##   atomic                   the splits' results may be added atomically
 <%namespace name="common" file="/codegen/common.mako"/>
 <%namespace name="walk" file="/codegen/walk.mako"/>
 <%namespace name="code" file="/codegen/expression.mako"/>
@@ -62,7 +74,7 @@ typedef struct {
     index_t adds_atomically;
 } Teams;
 
-## Combines a piece into `values` (and `positions`).
+## Combines one step into `values` (and `positions`), of which there are `states`: one for each lane, or one in all.
 <%def name="take_step(expression, states)">
         ${code.load(expression.inputs)}
         ${code.evaluate(expression)}
@@ -154,7 +166,8 @@ ${common.kernel(group_size)} ${kernel_name}(
     ${for_states} { earlier[lane] = values[lane]; values[lane] = identity; }
     const index_t block_end = min(step + STEPS_PER_BLOCK * team_size, end);
 % endif
-## The usual case has a loop of its own, in which a GPU's loads have constant offsets and all start at once.
+## The usual case on a GPU is a whole piece whose lanes lie 32 elements apart. It has a loop of its own, in which the
+## loads have constant offsets and all start at once. The general loop takes over from the first step that differs.
 % for usual in [False] if serial else [True, False]:
     _Pragma("unroll 1") for (; step < ${"block_end" if steps_per_block else "end"}; step += team_size) {
     % for input in inputs:

@@ -1,6 +1,15 @@
-## An expression with reductions along rows, and the maps around them. A row is read once and stays in registers.
+## An expression with reductions along rows, and the maps around them, such as a softmax.
 ##
-## On a GPU a team of neighbouring work-items shares a row, with their lanes interleaved. On a CPU one has it all.
+## A row is read once and stays in registers. On a GPU a team of neighbouring work-items shares it, with their lanes
+## interleaved. On a CPU one work-item has it all.
+##
+## Parameters: `wide`, `group_size`, and
+##   name        of the kernel
+##   expression  an `Expression`, some of whose steps span a row
+##   once_a_row  for each result, whether it has one value for a row and not one for each element
+##   widest      the largest type that a team exchanges through local memory
+##   rank        of the walk over the rows
+##   lanes       the most elements of a row that a work-item holds
 <%namespace name="common" file="/codegen/common.mako"/>
 <%namespace name="walk" file="/codegen/walk.mako"/>
 <%namespace name="code" file="/codegen/expression.mako"/>
@@ -19,6 +28,7 @@ typedef struct {
     index_t stride[${len(operands)}];
 } Row;
 
+## Declares `<step.name>`, the total of the whole row, in every member of the team.
 <%def name="reduce_row(step)">
 <%
     total, combine = step.type.value, step.function.c_name

@@ -1,8 +1,17 @@
 ## Running totals along one axis.
 ##
-## A line of that axis is cut into chunks, and a team of work-items takes a chunk, a tile at a time. Where a
-## line has several chunks, a first launch only totals them, the `partial_` kernel scans those totals, and a second
-## launch starts each chunk from the total before it.
+## A line of that axis is cut into chunks. A team of work-items (on a CPU, one) takes a chunk, a tile of LANES elements
+## for each member at a time, and carries the total from tile to tile. Where a line has several chunks, `<name>` is
+## first launched only to total each of them, `partial_<name>` scans those totals, and a second launch of `<name>`
+## starts each chunk from the total before it.
+##
+## Parameters: `lanes`, `wide`, `group_size`, and
+##   name        of the first kernel
+##   expression  reads the input as the type of the totals
+##   partials    the same for the chunks' totals
+##   combine     the function that joins two totals
+##   stored      the result's type
+##   rank        of the walk over the chunks: an axis for those of one line, then the array's other axes
 <%namespace name="common" file="/codegen/common.mako"/>
 <%namespace name="walk" file="/codegen/walk.mako"/>
 <%namespace name="code" file="/codegen/expression.mako"/>
@@ -20,6 +29,7 @@ typedef struct {
     index_t only_totals;
 } Line;
 
+## One kernel. The operand `chunk` has no memory: `chunk_at` is the chunk's number within its line.
 <%def name="scan(kernel_name, expression, stored, rank)">
 <%
     total, plus = expression.result.type, combine.c_name
@@ -91,7 +101,9 @@ ${common.kernel(group_size)} ${kernel_name}(
 }
 </%def>
 
-## Lanes lie a team apart in memory, to coalesce. They pass through local memory to become neighbours.
+## Turns a tile's `values` into running totals that start from `carry`, and adds the whole tile to `carry`.
+## A work-item's lanes lie a team apart in memory, so that accesses coalesce. They pass through `tiles` to become
+## neighbours, which it can total alone, and then back again.
 <%def name="scan_in_team(total, plus)">
                 FOR_LANES tiles[PADDED(tile_start + lane * team_size + member)] = values[lane];
                 barrier(CLK_LOCAL_MEM_FENCE);

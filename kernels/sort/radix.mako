@@ -1,7 +1,15 @@
 ## One pass of a stable sort of each row by one digit of its keys, with an optional payload.
 ##
-## A group (on a CPU, a work-item) owns a chunk of a row. The counts lie by row, then digit, then chunk, and between
-## the two kernels they become running sums over the chunks.
+## A group (on a CPU, a work-item) owns a chunk of a row. `radix_count` counts how often each digit occurs in it. The
+## counts lie by row, then digit, then chunk, and a scan between the two kernels makes them running sums over the
+## chunks. From those, `radix_move` knows where the chunk's elements with each digit start, and moves them in order.
+##
+## Parameters: `wide`, `group_size`, and
+##   keys         a `Keys`, for `sort/key.mako`
+##   has_payload  an index moves with each value
+##   lanes        the elements of a tile that each of a GPU's work-items takes
+##   staged       a type that can hold a value or a payload, for the tile in local memory
+##   votes        find equal digits by NVIDIA's warp votes, not by atomics in local memory
 <%namespace name="common" file="/codegen/common.mako"/>
 <%namespace name="key" file="/sort/key.mako"/>
 <%namespace name="team_scan" file="/scan/team.mako"/>
@@ -22,6 +30,8 @@ typedef struct {
     index_t descending, shift;
 } Pass;
 
+## Declares the group's `row` and `chunk`, the chunk's `first` element and `length`, `item`, and the `shift` and `flip`
+## that DIGIT reads. Moves `values` to the chunk and `counts` to the row.
 <%def name="take_chunk()">
     const int item = get_local_id(0), shift = pass.shift;
     const bits_t flip = -pass.descending;
@@ -58,6 +68,7 @@ ${common.kernel(group_size)} radix_count(
 % endif
 }
 
+## Reads this work-item's lanes of the tile that starts at `tile`, with `padding` past the end of the chunk.
 <%def name="load(into, source, tile, padding)">
         {
             const index_t at = ${tile} + own_first, left = length - at;
@@ -65,8 +76,8 @@ ${common.kernel(group_size)} radix_count(
         }
 </%def>
 
-## Sets `digits`, and `places` to each element's rank among those with its digit in the team's stretch of the tile.
-## A team takes one element for each member at a time.
+## Sets `digits` from `loaded`, and `places` to each element's rank among those with its digit in the team's stretch of
+## the tile. Leaves each team's count of each digit in `seen`. A team takes one element for each member at a time.
 <%def name="rank_in_teams()">
 <% team_barrier = nvidia.barrier if votes else lambda: "barrier(CLK_LOCAL_MEM_FENCE);" %>
         FOR_TEAMS seen[which * DIGITS + item] = 0;

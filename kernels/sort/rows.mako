@@ -1,7 +1,13 @@
 ## Sorts short rows by a bitonic network. Each is padded to a power of two, and a tile in local memory holds several.
 ##
-## A work-item takes the eight entries whose places differ in three neighbouring bits, and so does three of the
-## network's steps in registers. Ties go by position, which makes the order stable.
+## A group takes a tile. A work-item takes the eight entries whose places differ only in three neighbouring bits, and so
+## does three of the network's steps in registers. An entry is a key with its position in the row. Ties go by position,
+## which makes the order stable.
+##
+## Parameters: `group_size`, and
+##   keys         a `Keys`, for `sort/key.mako`
+##   gives_order  write the positions, as `argsort` does, and not the values
+##   tile         the entries of a tile
 <%namespace name="common" file="/codegen/common.mako"/>
 <%namespace name="key" file="/sort/key.mako"/>
 <% is_packed = keys.bits.dtype.itemsize < 8 %>

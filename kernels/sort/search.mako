@@ -1,4 +1,6 @@
-## For each value, how many elements of a sorted vector come before it.
+## For each value, how many elements of a sorted vector come before it. A work-item does one value's binary search.
+##
+## Parameters: `group_size`, and `keys`, a `Keys` for `sort/key.mako`.
 <%namespace name="common" file="/codegen/common.mako"/>
 <%namespace name="key" file="/sort/key.mako"/>
 ${common.prelude([], True)}

@@ -1,4 +1,11 @@
-## The elements of a @ b that lie in a sparse pattern's blocks, one team for each.
+## The elements of a @ b that lie in a sparse pattern's blocks, in the order of the pattern's stored values.
+##
+## Each is a dot product, which a team of work-items shares (`sparse/dot.mako`). `rows` and `indices` hold each block's
+## row and column, counted in blocks.
+##
+## Parameters: `wide`, `group_size`, and
+##   product  a `Product`, for the type and its arithmetic
+##   block    the rows and columns of a block
 <%namespace name="common" file="/codegen/common.mako"/>
 <%namespace name="code" file="/codegen/expression.mako"/>
 <%namespace name="dot" file="/sparse/dot.mako"/>

@@ -3,6 +3,18 @@
 ## A task is a stretch of one row of blocks: all of it, or a segment of a long row. A segment's results go to
 ## `partials`, and `spmm_join` sums them. Nothing outside a task's stretch is ever multiplied, not even by zero, so
 ## the choice of kernel cannot move an infinity or a NaN.
+##
+## A program holds `spmm_join` and one of these forms:
+##   spmm_vector             for an x of one column. A team of work-items shares out one row's entries
+##   spmm_rows, spmm_blocks  for CSR and for larger blocks. A team takes ITEM_ROWS rows of a task, and its members
+##                           share out the columns of x
+##   spmm_padded             likewise, but a whole group has one task, and reads its entries through local memory
+##
+## Parameters: `wide`, and
+##   product     a `Product`, for the types, their arithmetic, and the width of the vectors that x is read in
+##   block       the rows and columns of a block
+##   form        a `Form`: its name, its group's size, and how much each work-item takes
+##   group_size  of `spmm_join`
 <%namespace name="common" file="/codegen/common.mako"/>
 <%namespace name="code" file="/codegen/expression.mako"/>
 <%namespace name="dot" file="/sparse/dot.mako"/>
@@ -44,6 +56,8 @@ typedef struct {
     const Sizes sizes\
 </%def>
 
+## Declares the `start` and `end` of the blocks of `task`, which has none unless `exists`, and its `destination`.
+## Moves `data`, `x` and `out` to their first elements.
 <%def name="take_task(exists)">
     const index_t start = ${exists} ? starts[task] : 0;
     const index_t end = !(${exists}) ? 0 : sizes.is_balanced ? ends[task] : starts[task + 1];
@@ -53,6 +67,7 @@ typedef struct {
     out = MOVED(${product.out.stored}, out, out_offset);
 </%def>
 
+## Writes one result of a task to its `destination`. `row` counts within the block.
 <%def name="store(row, column, value)">
 <% at = f"(destination * BLOCK_ROWS + {row}) * sizes.out_row_stride + ({column}) * sizes.out_column_stride" %>
         if (destination < 0)
@@ -61,6 +76,7 @@ typedef struct {
             ${product.store("out", at, value)};
 </%def>
 
+## This work-item's vector number `v` of a row of x.
 <%def name="x_row(row)">\
 % if product.width == 1:
 x_columns[v][${row} * sizes.x_row_stride]\
@@ -71,7 +87,7 @@ vload${product.width}(0, x_columns[v] + ${row} * sizes.x_row_stride)\
 % endif
 </%def>
 
-## Adds one block, whose values are at `values` in `space`.
+## Adds one block's products to `totals`. `index` is its column, and its values are at `values`, in `space`.
 <%def name="add_block(index, values, space)">
 <%
     total, vector = product.total, product.total.vector(product.width)
