@@ -79,6 +79,7 @@ from clarrays._core.array import CLArray
 from clarrays._core.namespaces import missing_names as _missing_names
 from clarrays._core.namespaces import publish as _publish
 from clarrays._interop import array_api as _array_api
+from clarrays._interop import old_pickles as _old_pickles  # noqa: F401 (installs stand-ins for moved modules)
 from clarrays._interop import protocols as _protocols
 from clarrays._interop.array_api import (
     __array_namespace_info__,
