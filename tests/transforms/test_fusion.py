@@ -59,26 +59,31 @@ def test_one_kernel(name, each_form, rng):
     assert len(launches(ONE_KERNEL[name], sample(rng, (203, 1001)), sample(rng, 1001), ulps=64)) == 1
 
 
-@pytest.mark.parametrize("length", [2, 7, 130, 2048, 5000, 9000])
-def test_rows_of_any_length(length, each_form, rng):
-    launches(softmax, sample(rng, (3, 23, length)), sample(rng, length))
+@pytest.mark.parametrize(
+    ("length", "on_cpu", "on_gpu"), [(2, 1, 1), (7, 1, 1), (130, 1, 1), (2048, 1, 1), (5000, 3, 1), (9000, 3, 3)]
+)
+def test_rows_of_any_length(length, on_cpu, on_gpu, each_form, rng):
+    """A row too long for one kernel takes one for each reduction, and one for the result."""
+    names = launches(softmax, sample(rng, (3, 23, length)), sample(rng, length))
+    assert len(names) == (on_cpu if ca.default_device()._serial else on_gpu)
 
 
 def test_maps_fuse_into_column_sums_and_whole_ones(each_form, rng):
-    names = launches(
-        lambda xp, x, w: ((x * w).sum(axis=0), xp.ones(9000).sum()),
-        sample(rng, (203, 1001)),
-        sample(rng, 1001),
-        ulps=400,
-    )
+    """As many launches as the bare sums take, whose passes depend on the size of the device."""
+    x, w = sample(rng, (203, 1001)), sample(rng, 1001)
+    names = launches(lambda xp, x, w: ((x * w).sum(axis=0), xp.ones(9000).sum()), x, w, ulps=400)
+    matrix, ones = ca.asarray(x), ca.ones(9000)
+    with ca.profile() as bare:
+        matrix.sum(axis=0), ones.sum()
+    assert len(names) == len(bare.kernels)
     assert all("sum" in name for name in names)
 
 
 def test_64_bit_indices(each_form, wide_indices, rng):
-    launches(layer_norm, sample(rng, (5, 33)), sample(rng, 33))
+    assert len(launches(layer_norm, sample(rng, (5, 33)), sample(rng, 33))) == 1
 
 
-def test_dead_and_repeated_work_is_dropped(rng):
+def test_dead_and_repeated_work_is_dropped(each_form, rng):
     def wasteful(xp, x):
         xp.cumsum(x @ x)
         return (x.copy() @ x) + (x @ x.copy())
@@ -86,7 +91,7 @@ def test_dead_and_repeated_work_is_dropped(rng):
     assert len(launches(wasteful, sample(rng, (9, 9)))) == 2
 
 
-def test_buffers_are_reused():
+def test_buffers_are_reused(each_form):
     x = ca.ones((200, 200), "float32")
 
     def powers(x):
@@ -96,11 +101,13 @@ def test_buffers_are_reused():
         return y
 
     with ca.profile() as p:
-        assert float(ca.jit(powers)(x)[0, 0]) == 1
+        found = ca.jit(powers)(x)
+    assert float(found[0, 0]) == 1
+    assert len(p.kernels) == 2 * 20  # a map does not fuse into a product
     assert p.peak_bytes < 2.5 * x.nbytes
 
 
-def test_the_gradient_of_a_jitted_function_is_fused(rng):
+def test_the_gradient_of_a_jitted_function_is_fused(each_form, rng):
     x = ca.asarray(sample(rng, (203, 1001)))
     value, pullback = ca.vjp(ca.jit(partial(softmax, ca, w=None)), x)
     with ca.profile() as p:
@@ -116,11 +123,14 @@ def test_long_chains_and_many_inputs_are_split(each_form):
         return x
 
     x = np.arange(500, dtype="uint32")
-    assert_same(ca.jit(chain)(x), chain(x))
+    with ca.profile() as p:
+        assert_same(ca.jit(chain)(x), chain(x))
+    assert len(p.kernels) == 105
     hosts = [x + k for k in range(300)]
     with ca.profile() as p:
         assert_same(ca.jit(lambda arrays: sum(arrays[1:], arrays[0]))(hosts), sum(hosts))
-    assert len(p.kernels) < 30 and all(kernel.source.count("offset_t in") <= 16 for kernel in p.kernels)
+    assert len(p.kernels) == 22
+    assert all(kernel.source.count("offset_t in") <= 16 for kernel in p.kernels)
 
 
 _axes = st.lists(st.tuples(st.sampled_from([2, 3, 4, 6]), st.integers(-13, 13)), max_size=3)
