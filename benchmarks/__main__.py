@@ -3,37 +3,17 @@
 from __future__ import annotations
 
 import argparse
-import json
 import re
-from dataclasses import asdict
+import signal
+import sys
+from collections import Counter
+from contextlib import closing
 from pathlib import Path
 
 import clarrays as ca
-from benchmarks import (
-    cases_core,
-    cases_indexing,
-    cases_jit,
-    cases_matmul,
-    cases_sorting,
-    cases_sparse,
-    cases_special,
-    cases_transfers,
-    libraries,
-)
-from benchmarks.harness import Timing, mean_speed, measure, randoms, seconds_per_call
-
-GROUPS = {
-    "core": cases_core.CASES,
-    "indexing": cases_indexing.CASES,
-    "matmul": cases_matmul.cases(),
-    "sparse": cases_sparse.cases(),
-    "analysis": cases_sparse.analysis_cases(),
-    "crossover": cases_sparse.crossover_cases(),
-    "special": cases_special.CASES,
-    "sorting": cases_sorting.CASES,
-    "jit": cases_jit.cases(),
-    "transfers": cases_transfers.CASES,
-}
+from benchmarks import libraries, runners
+from benchmarks.groups import GROUPS
+from benchmarks.harness import Comparison, Groups, Timing, load, mean_speed, randoms, save, seconds_per_call
 
 
 def _copy_rate(ours: libraries.Library) -> float:
@@ -43,39 +23,94 @@ def _copy_rate(ours: libraries.Library) -> float:
 
 
 def _row(timing: Timing, names: list[str], copy_rate: float) -> str:
-    ours, speed = timing.seconds["clarrays"], timing.speed(timing.rival) or timing.speed()
+    ours, speed = timing.seconds.get("clarrays"), timing.speed(timing.rival) or timing.speed()
     times = [f"{timing.seconds[name] * 1e3:.4f}" if name in timing.seconds else "" for name in names]
-    flops = timing.flops / ours
-    rate = f"{flops / 1e12:.3g} TFLOP/s" if flops else f"{timing.moved_bytes / ours / copy_rate:.0%}"
     target = f"{timing.target:g}×" if timing.target and ca.default_device().kind == "gpu" else ""
-    return f"| {' | '.join([timing.name, *times, f'{speed:.2f}×' if speed else '', target, rate])} |"
+    rate = ""
+    if ours:
+        flops = timing.flops / ours
+        rate = f"{flops / 1e12:.3g} TFLOP/s" if flops else f"{timing.moved_bytes / ours / copy_rate:.0%}"
+    first = " / ".join(f"{timing.first_seconds[name]:.1f}" if name in timing.first_seconds else "-" for name in names)
+    cells = [timing.name, *times, f"{speed:.2f}×" if speed else "", target, rate, str(timing.launches or ""), first]
+    return f"| {' | '.join(cells)} |{' FAILED' if timing.problems else ''}"
 
 
-def main() -> None:
+def _arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
     parser.add_argument("groups", nargs="*", metavar="GROUP", help=f"of {', '.join(GROUPS)}; all by default")
     parser.add_argument("--match", default="", metavar="REGEX", help="only the cases whose names match")
     parser.add_argument("--peers", nargs="*", metavar="NAME", help="only these peers")
     parser.add_argument("--save", type=Path, metavar="FILE", help="also write the times there, as JSON")
+    parser.add_argument(
+        "--peers-from",
+        type=Path,
+        metavar="FILE",
+        help="take the peers' times from an earlier --save; those named in --peers are timed where it lacks them",
+    )
+    parser.add_argument("--jobs", type=int, metavar="N", help="compile in N processes, and time one at a time")
     arguments = parser.parse_args()
     if unknown := set(arguments.groups) - GROUPS.keys():
         parser.error(f"no group named {', '.join(unknown)}")
+    if unknown := set(arguments.peers or ()) - set(libraries.peers()):
+        parser.error(f"no peer named {', '.join(unknown)} here, only {', '.join(libraries.peers())}")
+    if arguments.jobs is not None and arguments.jobs < 1:
+        parser.error("--jobs must be at least 1")
+    if arguments.save and arguments.peers_from and arguments.save.resolve() == arguments.peers_from.resolve():
+        parser.error("--save would drop the cases of --peers-from that this run leaves out; name another file")
+    if arguments.peers is None:
+        arguments.peers = [] if arguments.peers_from else libraries.peers()
+    return arguments
 
-    contenders = [libraries.clarrays(), *libraries.peers(arguments.peers)]
-    names, copy_rate = [library.name for library in contenders], _copy_rate(contenders[0])
+
+def _run(group: str, arguments: argparse.Namespace, earlier: list[Timing], timings: Groups, copy_rate: float) -> None:
+    """Adds the group to `timings`, and prints each row when its last job ends."""
+    cases, saved = GROUPS[group](), {timing.name: timing for timing in earlier}
+    pending = {
+        place: Comparison(case, saved.get(case.name))
+        for place, case in enumerate(cases)
+        if re.search(arguments.match, case.name)
+    }
+    timings[group] = [comparison.timing for comparison in pending.values()]
+    jobs = [
+        (place, name)
+        for place in pending
+        for name in ["clarrays", *arguments.peers]
+        if cases[place].forms_for(name) and name not in pending[place].timing.seconds
+    ]
+    names = list(dict.fromkeys([name for _, name in jobs] + [name for each in timings[group] for name in each.seconds]))
+    titles = [group, *names, "speed", "target", "of copy rate", "launches", "first calls, s"]
+    print(f"\n| {' | '.join(titles)} |\n|{'---|' * len(titles)}", flush=True)
+
+    left = Counter(place for place, _ in jobs)
+    finished = runners.in_parallel(group, jobs, arguments.jobs) if arguments.jobs else runners.in_turn(cases, jobs)
+    with closing(finished):
+        for (place, name), outcomes in finished:
+            if isinstance(outcomes, str):
+                pending[place].timing.problems.append(f"{name} failed: {outcomes}")
+            else:
+                for outcome in outcomes:
+                    pending[place].add(name, outcome)
+            if arguments.save:  # each time, so that an interrupted run keeps what it has
+                save(timings, arguments.save)
+            left[place] -= 1
+            if not left[place]:
+                print(_row(pending.pop(place).timing, names, copy_rate), flush=True)
+    if mean := mean_speed(timings[group]):
+        print(f"\nGeometric mean: {mean:.2f}× the fastest peer.")
+
+
+def main() -> None:
+    arguments = _arguments()
+    earlier = load(arguments.peers_from) if arguments.peers_from else {}
+    copy_rate = _copy_rate(libraries.named("clarrays"))
+    if arguments.jobs:  # unwinding ends the jobs' processes, which a signal to this one's group does not reach
+        signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
     print(f"{ca.default_device().name}, which copies at {copy_rate / 1e9:,.0f} GB/s. Times are in ms.")
-    timings: dict[str, list[Timing]] = {}
+    timings: Groups = {}
     for group in arguments.groups or GROUPS:
-        print(f"\n| {group} | {' | '.join(names)} | speed | target | of copy rate |\n|{'---|' * (len(names) + 4)}")
-        timings[group] = []
-        for case in GROUPS[group]:
-            if re.search(arguments.match, case.name):
-                timings[group].append(measure(case, contenders))
-                print(_row(timings[group][-1], names, copy_rate), flush=True)
-                if arguments.save:  # each time, so that an interrupted run keeps what it has
-                    arguments.save.write_text(json.dumps(timings, default=asdict), encoding="utf-8")
-        if mean := mean_speed(timings[group]):
-            print(f"\nGeometric mean: {mean:.2f}× the fastest peer.")
+        _run(group, arguments, earlier.get(group, []), timings, copy_rate)
+    if problems := [f"{row.name}: {text}" for rows in timings.values() for row in rows for text in row.problems]:
+        sys.exit("\n".join(problems))
 
 
 if __name__ == "__main__":

@@ -17,7 +17,7 @@ from benchmarks.harness import Case, Form, randoms
 MATRIX, ROWS, CATEGORIES = (6000, 6004), (36_000, 1000), (360_000, 100)
 
 
-def _jitted(form: Form) -> list[Form]:
+def jitted(form: Form) -> list[Form]:
     function = ca.jit(partial(form, ca))
     return [lambda xp, *arrays: function(*arrays)]
 
@@ -105,14 +105,14 @@ def cases() -> list[Case]:
             "12 elementwise operations",
             partial(randoms, MATRIX, MATRIX),
             _chain,
-            {"clarrays": _jitted(_chain), "torch.compile": [_chain]},
+            {"clarrays": jitted(_chain), "torch.compile": [_chain]},
             target=0.9,
         ),
         Case(
             "softmax, rows of 1000",
             partial(randoms, ROWS),
             _softmax,
-            {"clarrays": _jitted(_softmax), "torch": [lambda torch, x: x.softmax(1)], "torch.compile": [_softmax]},
+            {"clarrays": jitted(_softmax), "torch": [lambda torch, x: x.softmax(1)], "torch.compile": [_softmax]},
             target=0.9,
         ),
         Case(
@@ -120,7 +120,7 @@ def cases() -> list[Case]:
             lambda: [positive_randoms(CATEGORIES), positive_randoms(CATEGORIES[::-1]).reshape(CATEGORIES) / 1000],
             _dirichlet_by_hand("scipy.special"),
             {
-                "clarrays": _jitted(_our_dirichlet),
+                "clarrays": jitted(_our_dirichlet),
                 "cupy": [_dirichlet_by_hand("cupyx.scipy.special")],
                 "jax": [_jax_dirichlet],
                 "torch": [_torch_dirichlet],

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cache, partial
 from importlib.util import find_spec
 from typing import Any
 
@@ -63,10 +64,20 @@ def _torch() -> Library:
     )
 
 
-def _compiled_torch() -> Library:
+def _compiled_torch(name: str, mode: str) -> Library:
     import torch
 
-    return replace(_torch(), name="torch.compile", compile=lambda function, in_place: torch.compile(function))
+    def to_device(host: np.ndarray) -> Any:
+        tensor = eager.to_device(host)
+        torch._dynamo.mark_static_address(tensor)  # or else a CUDA graph copies its inputs, and cannot write to them
+        return tensor
+
+    def compiled(function: Callable[..., Any], in_place: bool) -> Any:
+        torch.compiler.reset()  # past a few functions with the same code, it would stop compiling them
+        return torch.compile(function, mode=mode, fullgraph=True, dynamic=False)
+
+    eager = _torch()
+    return replace(eager, name=name, compile=compiled, to_device=eager.to_device if mode == "default" else to_device)
 
 
 def _jax() -> Library:
@@ -106,14 +117,30 @@ def _pyopencl() -> Library:
     )
 
 
-def peers(wanted: list[str] | None) -> list[Library]:
+_MAKERS: dict[str, Callable[[], Library]] = {
+    "clarrays": clarrays,
+    "cupy": _cupy,
+    "torch": _torch,
+    "torch.compile": partial(_compiled_torch, "torch.compile", "default"),
+    "torch.graphs": partial(_compiled_torch, "torch.graphs", "reduce-overhead"),  # torch.compile with CUDA graphs
+    "jax": _jax,
+    "numpy": _numpy,
+    "pyopencl": _pyopencl,
+}
+
+
+@cache
+def named(name: str) -> Library:
+    return _MAKERS[name]()
+
+
+def peers() -> list[str]:
     """Those that are installed and run on the same kind of device."""
     device = ca.default_device()
     if device.kind == "cpu":
-        makers = {"numpy": _numpy, "pyopencl": _pyopencl}
+        names = ["numpy", "pyopencl"]
     elif "nvidia" in device.vendor.lower():
-        makers = {"cupy": _cupy, "torch": _torch, "torch.compile": _compiled_torch, "jax": _jax}
+        names = ["cupy", "torch", "torch.compile", "torch.graphs", "jax"]
     else:
-        makers = {"pyopencl": _pyopencl}
-    chosen = [name for name in makers if find_spec(name.partition(".")[0]) and (wanted is None or name in wanted)]
-    return [makers[name]() for name in chosen]
+        names = ["pyopencl"]
+    return [name for name in names if find_spec(name.partition(".")[0])]

@@ -3,24 +3,22 @@
 from __future__ import annotations
 
 import argparse
-import json
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TypeAlias
 
-from benchmarks.harness import Timing, mean_speed
-
-Groups: TypeAlias = dict[str, list[Timing]]
+from benchmarks.harness import Groups, Timing, load, mean_speed
 
 # The other groups compare unlike work, or time the bus, and so stay out of the means.
-_COMPUTING = ("core", "indexing", "matmul", "sparse", "special", "sorting", "jit")
-_NAMES = {"cupy": "CuPy", "torch": "PyTorch", "torch.compile": "`torch.compile`", "jax": "JAX", "numpy": "NumPy"}
-
-
-def _load(path: Path) -> Groups:
-    saved = json.loads(path.read_text(encoding="utf-8"))
-    return {group: [Timing(**fields) for fields in timings] for group, timings in saved.items()}
+_COMPUTING = ("core", "eager", "indexing", "matmul", "sparse", "special", "sorting", "jit", "programs")
+_NAMES = {
+    "cupy": "CuPy",
+    "torch": "PyTorch",
+    "torch.compile": "`torch.compile`",
+    "torch.graphs": "With CUDA graphs",
+    "jax": "JAX",
+    "numpy": "NumPy",
+}
 
 
 def _with_our_times(groups: Groups, other: Groups) -> Groups:
@@ -117,8 +115,8 @@ def main() -> None:
     parser.add_argument("--portable", type=Path, metavar="FILE", help="a run with CLARRAYS_PORTABLE=1")
     parser.add_argument("--chart", type=Path, metavar="FILE", help="where to save the chart; needs matplotlib")
     options = parser.parse_args()
-    groups = _load(options.times)
-    portable = _with_our_times(groups, _load(options.portable)) if options.portable else {}
+    groups = load(options.times)
+    portable = _with_our_times(groups, load(options.portable)) if options.portable else {}
     print(_summary(groups, portable))
     for group, timings in groups.items():
         print(f"\n## {group}\n\n{_details(timings, portable.get(group, []))}")

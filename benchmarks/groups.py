@@ -1,0 +1,34 @@
+"""Every group of cases. Each is made on demand, as some ask for the device."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from benchmarks import (
+    cases_core,
+    cases_eager,
+    cases_indexing,
+    cases_jit,
+    cases_matmul,
+    cases_programs,
+    cases_sorting,
+    cases_sparse,
+    cases_special,
+    cases_transfers,
+)
+from benchmarks.harness import Case
+
+GROUPS: dict[str, Callable[[], list[Case]]] = {
+    "core": lambda: cases_core.CASES,
+    "eager": lambda: cases_eager.CASES,
+    "indexing": lambda: cases_indexing.CASES,
+    "matmul": cases_matmul.cases,
+    "sparse": cases_sparse.cases,
+    "analysis": cases_sparse.analysis_cases,
+    "crossover": cases_sparse.crossover_cases,
+    "special": lambda: cases_special.CASES,
+    "sorting": lambda: cases_sorting.CASES,
+    "jit": cases_jit.cases,
+    "programs": cases_programs.cases,
+    "transfers": lambda: cases_transfers.CASES,
+}
