@@ -97,7 +97,7 @@ def rng():
     return np.random.default_rng(20260101)
 
 
-@pytest.fixture(params=["own kernels", "GPU kernels"])
+@pytest.fixture(params=["own kernels", pytest.param("GPU kernels", marks=[pytest.mark.slow, pytest.mark.gpu_kernels])])
 def each_form(request):
     """Runs a test with the device's own kernels and, on a CPU, again with a GPU's."""
     device = ca.default_device()

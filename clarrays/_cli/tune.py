@@ -54,19 +54,20 @@ def _candidates(device: Device, dtype: DType, role: str) -> Iterator[Tiling]:
             yield from (tiling, tiling._replace(reads_ahead=True))
 
 
+def _gpu_shape(device: Device, role: str) -> tuple[int, int, int, int]:
+    """Scaled to put the same load on each compute unit, so that no launch is long enough to trip a watchdog."""
+    (stack, m, k, n), share = _GPU_ROLES[role][1], min(device.compute_units / 128, 1)
+    return (max(int(stack * share), 1), m, k, n) if stack > 1 else (1, max(int(m * share) // 128, 1) * 128, k, n)
+
+
 def _searches(device: Device, most_candidates: int | None) -> Iterator[_Search]:
     for dtype in TUNED_DTYPES:
         if dtype == FLOAT64 and not device.has_float64:
             continue
         for role, default in default_tilings(device, dtype).items():
-            stack, m, k, n = (1, 768, 512, 768) if device._capabilities.is_serial else _GPU_ROLES[role][1]
-            if (
-                not device._capabilities.is_serial
-            ):  # the same load on each compute unit, and no launch long enough to trip a watchdog
-                share = min(device.compute_units / 128, 1)
-                stack, m = (max(int(stack * share), 1), m) if stack > 1 else (1, max(int(m * share) // 128, 1) * 128)
+            shape = (1, 768, 512, 768) if device._capabilities.is_serial else _gpu_shape(device, role)
             fitting = (tiling for tiling in _candidates(device, dtype, role) if tiling.fits(device, dtype))
-            yield _Search(dtype, role, (stack, m, k, n), list(dict.fromkeys([default, *fitting]))[:most_candidates])
+            yield _Search(dtype, role, shape, list(dict.fromkeys([default, *fitting]))[:most_candidates])
 
 
 def _seconds(call: Callable[[], CLArray]) -> float:

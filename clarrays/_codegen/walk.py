@@ -155,10 +155,10 @@ class Axes(NamedTuple):
 
     def streaming_walk(self, device: Device, wide: bool, lanes: int) -> Walk:
         """The walk of a kernel that visits each element once."""
-        axis = self.lane_axis(lanes, innermost=device._capabilities.is_serial)
-        return self.walk(
-            wide, lanes, axis, 1 if device._capabilities.is_serial else self.run_length(axis, lanes, GROUP_SIZE)
-        )
+        if device._capabilities.is_serial:
+            return self.walk(wide, lanes, self.lane_axis(lanes, innermost=True))
+        axis = self.lane_axis(lanes, innermost=False)
+        return self.walk(wide, lanes, axis, self.run_length(axis, lanes, GROUP_SIZE))
 
 
 def any_is_wide(*layouts: Layout) -> bool:

@@ -37,12 +37,14 @@ class Transform:
 
 
 class Scope(Transform):
-    trace: Trace | None  # the innermost one that is this scope, or lies around it
-
     def __init__(self) -> None:
         super().__init__()
         self.outer = _innermost.get()
-        self.trace = self.outer.trace if self.outer else None
+
+    @property
+    def trace(self) -> Trace | None:
+        """The innermost one that is this scope, or lies around it."""
+        return self.outer.trace if self.outer else None
 
     def adopt(self, x: Any) -> Any:
         """An operand as the calls inside this scope see it."""

@@ -54,7 +54,7 @@ class Trace(Scope):
 
     def __init__(self) -> None:
         super().__init__()
-        self.parent, self.trace = self.trace, self
+        self.parent = super().trace
         self.token = object()  # marks its storages, without their keeping it alive
         self.steps: list[Call | Check] = []
         self.has_custom_rules = False
@@ -68,6 +68,10 @@ class Trace(Scope):
         self.assumptions: list[Assumption] = parent.assumptions if parent else []
         self.constants: set[Storage] = parent.constants if parent else set()  # real storages that it uploaded itself
         self.hosts: list[np.ndarray] = parent.hosts if parent else []  # NumPy arrays whose values it has taken in
+
+    @property
+    def trace(self) -> Trace:
+        return self
 
     def new_storage(self, device: Device, layout: Layout) -> TracedStorage:
         return TracedStorage(self.token, device, layout)

@@ -252,7 +252,7 @@ def test_scaling_in_place(rng, block):
     assert whole_numbers.dtype == np.int32
 
 
-def test_comparisons_truth_length_and_hash_never_go_by_identity():
+def test_comparisons_truth_and_length_never_go_by_identity():
     a = ours(sp.csr_array(np.eye(2, dtype="float32")))
     for compare in (operator.eq, operator.ne, operator.lt, operator.le, operator.gt, operator.ge):
         for other in (a, a.copy(), 0, np.eye(2), ca.asarray([1, 2])):
@@ -260,7 +260,7 @@ def test_comparisons_truth_length_and_hash_never_go_by_identity():
                 with pytest.raises(TypeError, match="toarray"):
                     compare(*pair)
     assert a not in [None]
-    for function, error in [(bool, ValueError), (len, TypeError), (hash, TypeError)]:
+    for function, error in [(bool, ValueError), (len, TypeError)]:
         for each in (a, a.get()):
             with pytest.raises(error):
                 function(each)

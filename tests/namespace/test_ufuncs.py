@@ -123,10 +123,10 @@ def test_gradients_of_two_results_and_ldexp(rng):
 
 
 def test_every_ufunc_with_a_record_is_exported():
-    from clarrays._numpy.ufuncs import arithmetic, logic, transcendental
+    from clarrays._numpy.ufuncs import arithmetic, logic, powers, transcendental
 
-    for module in (arithmetic, logic, transcendental):
-        records = [n for n, value in vars(module).items() if isinstance(value, Ufunc) and not n.startswith("_")]
+    for module in (arithmetic, logic, powers, transcendental):
+        records = [n for n, value in vars(module).items() if isinstance(value, Ufunc) and hasattr(np, n)]
         assert set(records) <= set(ca.__all__)
 
 

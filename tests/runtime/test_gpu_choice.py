@@ -29,6 +29,7 @@ def card(name, vendor, units, megahertz, extensions, **traits):
         local_mem_size=2**15,
         max_work_group_size=256,
         native_vector_width_float=1,
+        single_fp_config=0,
     )
     own = dict(name=name, int_ptr=id(name), vendor=hex(vendor), vendor_id=vendor, extensions=extensions)
     return SimpleNamespace(**usual | own | traits, max_compute_units=units, max_clock_frequency=megahertz)

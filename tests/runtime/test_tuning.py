@@ -35,9 +35,9 @@ def test_tuning_stores_winners_that_later_devices_load(fresh_device, capsys):
 
 
 def test_a_candidate_with_a_wrong_result_never_wins(fresh_device, monkeypatch, capsys):
-    device, real_bind = fresh_device(), tune.bind
+    device, product = fresh_device(), tune.tiled_product
     default = default_tilings(device, FLOAT32)["large"]
-    monkeypatch.setattr(tune, "bind", lambda op, *rest: real_bind(op, *rest) + (op.tiling == default))
+    monkeypatch.setattr(tune, "tiled_product", lambda tiling, *rest: product(tiling, *rest) + (tiling == default))
     tune.tune(device, most_candidates=2)
     assert tilings(fresh_device(), FLOAT32)["large"] != default
     assert "wrong" in capsys.readouterr().out

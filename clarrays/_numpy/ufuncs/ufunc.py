@@ -88,6 +88,8 @@ class Ufunc(_Methods):
             outputs = "an output" if self.nout == 1 else "two outputs"
             raise TypeError(f"{self.__name__} takes {self.nin} inputs and {outputs}, not {len(arguments)} arguments")
         if outs := arguments[self.nin :]:
+            if "out" in options:
+                raise TypeError(f"{self.__name__}: give `out` by position or by name, not both")
             return self._call(arguments[: self.nin], outs[0] if self.nout == 1 else (*outs, None)[:2], **options)
         return self._call(arguments, **options)
 

@@ -33,16 +33,15 @@ _SHORTEST_PART, _GROUPS_PER_COMPUTE_UNIT = 256, 2
 def choose_tilings(device: Device, problem: Problem, may_split: bool) -> Iterator[AnyTiling]:
     """The tiling that should finish first, then ever plainer ones. None where each result is best computed alone."""
     m, n = problem.a.rows, problem.b.rows
-    is_read_along_rows = (problem.a if n == 1 else problem.b).runs_along_k
-    if min(m, n) == 1 and (is_read_along_rows or not device._capabilities.is_serial):
-        return
-    if max(m, n) <= _TINY and not device._capabilities.is_serial:
-        return
-    suits_warps = min(m, n) > 32 and problem.a.dtype == problem.b.dtype == problem.dtype
-    if suits_warps and not device._capabilities.is_serial and (for_warps := warp_tilings(device, problem.dtype)):
-        yield _fastest(device, problem, may_split, for_warps)
-    for by_role in tiling_sets(device, problem.dtype):
-        yield by_role["large"] if device._capabilities.is_serial else _fastest(device, problem, may_split, by_role)
+    if device._capabilities.is_serial:
+        is_read_along_rows = (problem.a if n == 1 else problem.b).runs_along_k
+        if min(m, n) > 1 or not is_read_along_rows:
+            yield from (by_role["large"] for by_role in tiling_sets(device, problem.dtype))
+    elif min(m, n) > 1 and max(m, n) > _TINY:
+        suits_warps = min(m, n) > 32 and problem.a.dtype == problem.b.dtype == problem.dtype
+        if suits_warps and (for_warps := warp_tilings(device, problem.dtype)):
+            yield _fastest(device, problem, may_split, for_warps)
+        yield from (_fastest(device, problem, may_split, by_role) for by_role in tiling_sets(device, problem.dtype))
 
 
 def _fastest(device: Device, problem: Problem, may_split: bool, by_role: Mapping[str, AnyTiling]) -> AnyTiling:
@@ -67,7 +66,7 @@ def _tiles(problem: Problem, tiling: AnyTiling) -> int:
 
 def has_long_k(device: Device, problem: Problem) -> bool:
     side = min(problem.a.rows, problem.b.rows)
-    return problem.k >= max(_LONG_CPU_K if device._capabilities.is_serial else _LONG_K, _LONG_K_RATIO * side)
+    return problem.k >= max(device._capabilities.choose(cpu=_LONG_CPU_K, gpu=_LONG_K), _LONG_K_RATIO * side)
 
 
 def k_per_part(device: Device, problem: Problem, tiling: AnyTiling | None) -> int:
@@ -204,7 +203,7 @@ def _dots_in_groups(
         "matmul/dots",
         product=_product(problem, a, b, elements.rank, atomic),
         wide=problem.wide,
-        lanes=4 * CPU_VECTOR_WIDTH if device._capabilities.is_serial else _DOT_LANES * 4 // max(total.itemsize, 4),
+        lanes=device._capabilities.choose(cpu=4 * CPU_VECTOR_WIDTH, gpu=_DOT_LANES * 4 // max(total.itemsize, 4)),
         group_size=group,
     ).kernel("matmul_dots")
     shifts = (0, log2(team.size)) if team.adjacent else (log2(group // team.size), 0)

@@ -18,7 +18,7 @@ _MOST_GPU_LANES = 32
 
 
 def longest_row(device: Device) -> int:
-    return _CPU_LANES[-1] if device._capabilities.is_serial else _MOST_GPU_LANES * GROUP_SIZE
+    return device._capabilities.choose(cpu=_CPU_LANES[-1], gpu=_MOST_GPU_LANES * GROUP_SIZE)
 
 
 def _gpu_lanes(length: int, expression: Expression) -> int:

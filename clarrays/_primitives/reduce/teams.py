@@ -68,8 +68,8 @@ def plan_pass(device: Device, built: Program, name: str, kept: Axes, reduced: Ax
     )
     steps_per_split = round_up(ceil_div(teams.steps.pieces, teams.splits), teams.size)
     splits = ceil_div(teams.steps.pieces, steps_per_split) if steps_per_split else 1
-    slots_per_group = GROUP_SIZE // teams.size
-    blocks = teams.slots.pieces if device._capabilities.is_serial else ceil_div(teams.slots.pieces, slots_per_group)
+    slots_per_group = device._capabilities.largest_team // teams.size
+    blocks = ceil_div(teams.slots.pieces, slots_per_group)
     atomically = style.atomic and 1 < splits <= _MOST_ATOMIC_SPLITS
     shifts = (0, log2(teams.size)) if teams.adjacent else (log2(slots_per_group), 0)
     fields = [

@@ -57,7 +57,7 @@ class RadixSort:
         widest, group = max(dtype.itemsize, 8 if wide and has_payload else 4), device._capabilities.largest_team
         tile = (_WIDE_STAGED_BYTES if wide else _STAGED_BYTES) // widest
         shares = ceil_div(_CHUNKS_PER_COMPUTE_UNIT * device.compute_units, rows)
-        chunk_length = _CPU_CHUNK if device._capabilities.is_serial else round_up(ceil_div(length, shares), tile)
+        chunk_length = device._capabilities.choose(cpu=_CPU_CHUNK, gpu=round_up(ceil_div(length, shares), tile))
         chunks = ceil_div(length, chunk_length)
         self._device, self._sizes = device, (rows * chunks * group, group)
         counts_alone = device._capabilities.is_serial and chunks == 1

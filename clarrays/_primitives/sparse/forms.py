@@ -59,7 +59,7 @@ def choose(device: Device, pattern: Pattern, x: Layout, is_aligned: bool, padded
     if x.shape[1] == 1 and not (padded and staged):
         length = ceil_div(int(min(pattern.mean_length, pattern.segment_length) * columns), _ENTRIES_PER_ITEM)
         enough = next_power_of_two(_ITEMS_PER_COMPUTE_UNIT * device.compute_units // (2 * pattern.shape[0]))
-        team = 1 if device._capabilities.is_serial else min(next_power_of_two(length), max(enough, 32), GROUP_SIZE)
+        team = min(next_power_of_two(length), max(enough, 32), device._capabilities.largest_team)
         return Choice(Form("vector", group_size(device)), 1, team)
 
     width, is_csr = _vector_width(device, x, is_aligned), pattern.block == (1, 1)
