@@ -22,12 +22,15 @@ _shared: WeakValueDictionary[int, Storage] = WeakValueDictionary()
 
 
 def queue(device: DeviceLike | None = None) -> Any:
-    """The in-order `pyopencl.CommandQueue` that does the device's work. What you enqueue there keeps its turn."""
+    """The in-order `pyopencl.CommandQueue` that clarrays uses for `device`.
+
+    Work that you enqueue there runs in order with that of clarrays.
+    """
     return foreign.queue_of(find_device(device))
 
 
 def to_pyopencl(x: CLArray) -> Any:
-    """A `pyopencl.array.Array` of the same memory, on `queue(x.device)`."""
+    """A `pyopencl.array.Array` that shares the memory of `x`, on `queue(x.device)`."""
     if not isinstance(x, CLArray):
         raise TypeError(f"to_pyopencl: needs a CLArray, not {type(x).__name__}")
     share("to_pyopencl", x)
@@ -37,9 +40,9 @@ def to_pyopencl(x: CLArray) -> Any:
 
 
 def from_pyopencl(array: Any) -> CLArray:
-    """A `CLArray` of the same memory as a `pyopencl.array.Array`.
+    """A `CLArray` that shares the memory of a `pyopencl.array.Array`.
 
-    If that belongs to a context of your own, the result's device is that context, and uses your queue.
+    If `array` belongs to a context that you made, that context counts as a separate device, which uses your queue.
     """
     device = foreign.device_for(array)
     dtype, buffer = requested(array.dtype, device), array.base_data

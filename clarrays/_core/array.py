@@ -30,8 +30,9 @@ else:
 class CLArray(_Methods):
     """An N-dimensional array on an OpenCL device, which behaves as `numpy.ndarray` does.
 
-    `CLArray(obj)` takes the arguments of `clarrays.asarray`. Methods take those of the function of the
-    same name.
+    `CLArray(obj)` converts data, as `clarrays.asarray` does, and `get()` copies it back to a NumPy array.
+
+    A reduction or `x[2]` gives a 0-d array where NumPy gives a scalar, so `+=` changes that result in place.
     """
 
     __slots__ = ("__weakref__", "_layout", "_offset", "_storage")
@@ -45,41 +46,48 @@ class CLArray(_Methods):
 
     @property
     def shape(self) -> Shape:
+        """The length of each axis."""
         return self._layout.shape
 
     @property
     def dtype(self) -> DType:
+        """The type of the elements, as a NumPy dtype."""
         return self._layout.dtype
 
     @property
     def ndim(self) -> int:
+        """The number of axes."""
         return len(self._layout.shape)
 
     @property
     def size(self) -> int:
+        """The number of elements."""
         return self._layout.size
 
     @property
     def itemsize(self) -> int:
+        """The size of one element in bytes."""
         return self.dtype.itemsize
 
     @property
     def nbytes(self) -> int:
+        """The size of all the elements in bytes."""
         return self.size * self.itemsize
 
     @property
     def strides(self) -> Shape:
-        """In bytes, as in NumPy."""
+        """The step in bytes from one element to the next along each axis."""
         return tuple(stride * self.itemsize for stride in self._layout.strides)
 
     @property
     def device(self) -> Device:
+        """The device that holds the array."""
         return self._storage.device
 
     # To the host
 
     def get(self) -> np.ndarray:
-        """Copy the array to the host, once the work that it depends on is done."""
+        """A copy on the host, as a NumPy array. It waits for the device to finish computing the values."""
         require_no_trace()
         advice = "read clarrays.stop_gradient(x) instead, or return x with has_aux=True"
         require_no_gradient(
@@ -123,7 +131,7 @@ class CLArray(_Methods):
         return CLArray, (self.get(),)
 
     def dumps(self) -> bytes:
-        """The array's pickle."""
+        """The array pickled, as bytes."""
         return pickle.dumps(self)
 
     def __sizeof__(self) -> int:

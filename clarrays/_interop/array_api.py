@@ -23,15 +23,15 @@ class __array_namespace_info__:
     """What this package and its devices can do, in the array API standard's terms."""
 
     def capabilities(self) -> dict[str, Any]:
-        """Which of the standard's optional features there are."""
+        """Which of the standard's optional features are supported, and the largest number of axes."""
         return {"boolean indexing": True, "data-dependent shapes": True, "max dimensions": MAX_RANK}
 
     def default_device(self) -> Device:
-        """See `clarrays.default_device`."""
+        """The device that new arrays go to when none is named."""
         return default_device()
 
     def devices(self) -> tuple[Device, ...]:
-        """See `clarrays.devices`."""
+        """All the OpenCL devices that clarrays can use."""
         return tuple(devices())
 
     def default_dtypes(self, *, device: DeviceLike | None = None) -> dict[str, DType]:
@@ -56,12 +56,12 @@ def _dtype_of(x: Any) -> Any:
 
 
 def finfo(dtype: Any, /) -> np.finfo:
-    """NumPy's limits of a floating-point dtype, or of an array's."""
+    """The limits of a floating-point dtype, or of an array's dtype, as a `numpy.finfo`."""
     return np.finfo(_dtype_of(dtype))
 
 
 def iinfo(dtype: Any, /) -> np.iinfo:
-    """NumPy's limits of an integer dtype, or of an array's."""
+    """The limits of an integer dtype, or of an array's dtype, as a `numpy.iinfo`."""
     return np.iinfo(_dtype_of(dtype))
 
 
@@ -71,7 +71,7 @@ def _described(a: Any) -> Any:
 
 
 def shape(a: Any) -> Shape:
-    """The shape of an array, or of what would become one."""
+    """The shape of an array, or of anything that `asarray` takes."""
     return np.shape(_described(a))
 
 

@@ -78,7 +78,10 @@ def export(x: CLArray, stream: Any, max_version: Any, dl_device: Any, copy: bool
 
 
 def from_dlpack(x: Any, /, *, device: DeviceLike | None = None, copy: bool | None = None) -> CLArray:
-    """Another library's array, by way of the host. A `CLArray` is shared, as `asarray` shares it."""
+    """Another library's array as a `CLArray`.
+
+    Unlike in NumPy, the data is copied, by way of the host. Only a `CLArray` is shared, as `asarray` shares it.
+    """
     if copy is False and not (isinstance(x, CLArray) and (device is None or find_device(device) is x.device)):
         raise BufferError("from_dlpack: moving data to a device takes a copy; drop copy=False")
     if not isinstance(x, CLArray):

@@ -15,27 +15,27 @@ from clarrays._runtime.selection import DeviceLike
 
 
 def save(file: Any, arr: Any, allow_pickle: bool = False) -> None:
-    """`numpy.save` of the array's values."""
+    """Write an array to a file in NumPy's `.npy` format. Unlike in NumPy, `allow_pickle` is off by default."""
     np.save(file, np.asarray(arr), allow_pickle)
 
 
 def savez(file: Any, *args: Any, **kwds: Any) -> None:
-    """`numpy.savez` of the arrays' values."""
+    """Write several arrays to one file in NumPy's `.npz` format, with keywords as their names."""
     np.savez(file, *map(on_host, args), **{name: on_host(x) for name, x in kwds.items()})
 
 
 def savez_compressed(file: Any, *args: Any, **kwds: Any) -> None:
-    """`numpy.savez_compressed` of the arrays' values."""
+    """Write several arrays to one compressed file in NumPy's `.npz` format, with keywords as their names."""
     np.savez_compressed(file, *map(on_host, args), **{name: on_host(x) for name, x in kwds.items()})
 
 
 def savetxt(fname: Any, X: Any, *arguments: Any, **options: Any) -> None:
-    """`numpy.savetxt` of the array's values."""
+    """Write a vector or a matrix to a text file. It takes the arguments of `numpy.savetxt`."""
     np.savetxt(fname, on_host(X), *arguments, **options)
 
 
 def loadtxt(fname: Any, *arguments: Any, device: DeviceLike | None = None, **options: Any) -> Any:
-    """`numpy.loadtxt`, onto a device."""
+    """Read a text file into an array on `device`. It takes the arguments of `numpy.loadtxt`."""
     loaded = np.loadtxt(fname, *arguments, **options)
     if isinstance(loaded, list):  # the unpacked fields of a structured dtype
         return [asarray(field, device=device) for field in loaded]
@@ -50,7 +50,7 @@ class Archive(Mapping[str, CLArray]):
 
     @property
     def f(self) -> _Members:
-        """The arrays as attributes."""
+        """The arrays as attributes: `archive.f.x` is `archive["x"]`."""
         return _Members(self)
 
     def __getitem__(self, name: str) -> Any:
@@ -91,7 +91,7 @@ class _Members:
 def load(
     file: Any, mmap_mode: str | None = None, *arguments: Any, device: DeviceLike | None = None, **options: Any
 ) -> Any:
-    """`numpy.load`, onto a device: an array for `.npy`, and a mapping of them for `.npz`.
+    """Read a file onto `device`: an array from `.npy`, or a mapping of names to arrays from `.npz`.
 
     The array is a copy, whatever `mmap_mode` is.
     """

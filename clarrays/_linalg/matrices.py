@@ -23,7 +23,10 @@ def trace(x: Any, /, *, offset: int = 0, dtype: DTypeLike | None = None) -> CLAr
 
 
 def matrix_power(a: Any, n: int) -> CLArray:
-    """Square matrices raised to a whole power `n` ≥ 0, by repeated squaring."""
+    """Square matrices raised to the integer power `n`, by repeated squaring.
+
+    Unlike in NumPy, a negative `n` is a `NotImplementedError`.
+    """
     square, n = asarray(a), operator.index(n)
     if square.ndim < 2 or square.shape[-1] != square.shape[-2]:
         raise LinAlgError(f"matrix_power: needs square matrices, not shape {square.shape}")
@@ -46,7 +49,10 @@ def cross(a: Any, b: Any, /, *, axis: int = -1) -> CLArray:
 
 
 def cross_along(a: Any, b: Any, axisa: int = -1, axisb: int = -1, axisc: int = -1, axis: int | None = None) -> CLArray:
-    """The cross products of 3-vectors, which may lie along another axis in each array."""
+    """The cross products of the 3-vectors along `axisa` of `a` and `axisb` of `b`, placed along `axisc`.
+
+    `axis` sets all three. Vectors of length 2 are a `ValueError`.
+    """
     first, second, result = (axisa, axisb, axisc) if axis is None else (axis,) * 3
     return moveaxis(cross(moveaxis(a, first, -1), moveaxis(b, second, -1)), -1, result)
 

@@ -35,7 +35,7 @@ def _without(result: CLArray, axes: Shape, keepdims: bool) -> CLArray:
 
 
 def vector_norm(x: Any, /, *, axis: ShapeLike | None = None, keepdims: bool = False, ord: float = 2) -> CLArray:
-    """The `ord`-norm over `axis`, or over all elements. Where it is zero, so is its gradient."""
+    """The `ord`-norm over `axis`, or over all elements. Where the norm is zero, its gradient is zero too."""
     x = _inexact(x)
     if isinstance(ord, str):
         raise ValueError(f"vector_norm: ord must be a number, not {ord!r}")
@@ -71,12 +71,18 @@ def _matrix_norm(x: CLArray, ord: Any, axes: Shape, keepdims: bool) -> CLArray:
 
 
 def matrix_norm(x: Any, /, *, keepdims: bool = False, ord: Any = "fro") -> CLArray:
-    """The norm of the matrices in the last two axes. See `norm`."""
+    """The norm of each matrix in the last two axes, for an `ord` of "fro", ±1 or ±inf.
+
+    Unlike in NumPy, ±2 and "nuc" are a `NotImplementedError`, as they need singular values.
+    """
     return norm(x, ord, (-2, -1), keepdims)
 
 
 def norm(x: Any, ord: Any = None, axis: ShapeLike | None = None, keepdims: bool = False) -> CLArray:
-    """A vector norm along one axis, or a matrix norm ("fro", ±1 or ±inf) along two. By default, the 2-norm of all."""
+    """A vector norm along one axis, or a matrix norm along two. By default, the 2-norm of all the elements.
+
+    For matrices, `ord` may be "fro", ±1 or ±inf. Unlike in NumPy, ±2 and "nuc" are a `NotImplementedError`.
+    """
     x = _inexact(x)
     axes = as_axes(axis, x.ndim)
     if len(axes) == 1 or (ord is None and axis is None):

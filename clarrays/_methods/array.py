@@ -76,16 +76,18 @@ class ArrayMethods:
 
     @property
     def base(self: Any) -> CLArray | None:
-        """For a view, an array of all the memory that it is part of."""
+        """For a view, a new array over all the memory that it is part of. Otherwise None."""
         whole = view_of(storage_of(self), storage_of(self).layout, 0)
         return None if is_same_view(self, whole) else whole
 
     @property
     def flags(self: Any) -> Flags:
+        """Whether the array is contiguous, owns its memory and is writeable. Only `writeable` can be set."""
         return Flags(self)
 
     @property
     def flat(self: Any) -> Flat:
+        """The elements in C order, to be indexed, assigned to or iterated over as a vector."""
         return Flat(self)
 
     @flat.setter
@@ -99,14 +101,17 @@ class ArrayMethods:
 
     @property
     def T(self: Any) -> CLArray:
+        """A view with the axes in reverse order."""
         return transpose(self)
 
     @property
     def mT(self: Any) -> CLArray:
+        """A view with the last two axes exchanged."""
         return matrix_transpose(self)
 
     @property
     def real(self: Any) -> CLArray:
+        """A view of the real part."""
         return real(self)
 
     @real.setter
@@ -115,6 +120,7 @@ class ArrayMethods:
 
     @property
     def imag(self: Any) -> CLArray:
+        """A view of the imaginary part: read-only zeros for a real array."""
         return imag(self)
 
     @imag.setter
@@ -147,7 +153,7 @@ class ArrayMethods:
     # Copies
 
     def to_device(self: Any, device: DeviceLike, /, *, stream: None = None) -> CLArray:
-        """This array on `device`: itself if it is there already."""
+        """A copy of this array on `device`, or the array itself if it is there already."""
         if stream is not None:
             raise ValueError(f"to_device: an OpenCL device has no streams, so stream must be None, not {stream!r}")
         return asarray(self, device=device)
@@ -155,7 +161,7 @@ class ArrayMethods:
     def astype(
         self: Any, dtype: DTypeLike, order: str = "K", casting: str = "unsafe", subok: bool = True, copy: bool = True
     ) -> CLArray:
-        """See `clarrays.astype`."""
+        """A copy converted to `dtype`. With `copy=False`, the array itself if nothing would change."""
         return astype(self, dtype, order=order, casting=casting, copy=copy)
 
     def view(self: Any, dtype: DTypeLike | None = None) -> CLArray:
@@ -171,7 +177,7 @@ class ArrayMethods:
         return self if inplace else swapped
 
     def copy(self: Any, order: str = "C") -> CLArray:
-        """See `clarrays.copy`."""
+        """A copy on the same device, in the memory order `order`."""
         return conversion.copy(self, order)
 
     def __copy__(self: Any) -> CLArray:
@@ -209,36 +215,39 @@ class ArrayMethods:
         return OuterIndexer(self)
 
     def reshape(self: Any, *shape: Any, order: str = "C", copy: bool | None = None) -> CLArray:
-        """See `clarrays.reshape`."""
+        """The elements in a new shape, in which one size may be -1: a view if possible, unless `copy` is true."""
         return reshape(self, shape[0] if len(shape) == 1 else shape, order, copy=copy)
 
     def flatten(self: Any, order: str = "C") -> CLArray:
-        """A copy as a vector."""
+        """A copy of the elements as a vector."""
         flat = ravel(self, order)
         return flat.copy() if storage_of(flat) is storage_of(self) else flat
 
     def transpose(self: Any, *axes: Any) -> CLArray:
-        """See `clarrays.transpose`."""
+        """A view with the axes in the order `axes`, or reversed."""
         return transpose(self, axes[0] if len(axes) == 1 else axes or None)
 
     def nonzero(self: Any) -> tuple[CLArray, ...]:
-        """See `clarrays.nonzero`."""
+        """The coordinates of the non-zero elements, as one vector for each axis."""
         return nonzero(self)
 
     def compress(self: Any, condition: Any, axis: int | None = None, out: CLArray | None = None) -> CLArray:
-        """See `clarrays.compress`."""
+        """The slices along `axis`, or the elements, for which the vector `condition` is true."""
         return compress(condition, self, axis, out)
 
     def sort(self: Any, axis: int = -1, *arguments: Any, **options: Any) -> None:
-        """`clarrays.sort`, in place."""
+        """Sort the array in place along `axis`. The sort is always stable, and puts NaN last."""
         self[...] = sort(self, operator.index(axis), *arguments, **options)
 
     def partition(self: Any, kth: Any, axis: int = -1, *arguments: Any, **options: Any) -> None:
-        """`clarrays.partition`, in place."""
+        """Move the `kth` elements to their sorted positions, in place. Unlike NumPy, it sorts all the rest too."""
         self[...] = partition(self, kth, operator.index(axis), *arguments, **options)
 
     def put(self: Any, indices: Any, values: Any, mode: str = "raise") -> None:
-        """See `clarrays.put`. NumPy names the method's parameters differently."""
+        """Write `values`, repeated as often as needed, at the flat positions `indices`.
+
+        An index out of range is an `IndexError`, unless `mode` is "wrap" or "clip".
+        """
         put(self, indices, values, mode)
 
     # Methods that are the public function of the same name

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from inspect import getdoc
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -28,7 +29,8 @@ def forwarded(function: Any) -> Callable[..., CLArray]:
     def method(self: CLArray, *arguments: Any, **options: Any) -> Any:
         return function(self, *arguments, **options)
 
-    method.__name__, method.__doc__ = function.__name__, f"See `clarrays.{function.__name__}`."
+    origin = f"This method is `clarrays.{function.__name__}`, with the array as its first argument."
+    method.__name__, method.__doc__ = function.__name__, f"{getdoc(function)}\n\n{origin}"
     return method
 
 
@@ -36,7 +38,7 @@ def of_host_copy(name: str) -> Callable[..., Any]:
     def method(self: CLArray, *arguments: Any, **options: Any) -> Any:
         return getattr(self.get(), name)(*arguments, **options)
 
-    method.__name__, method.__doc__ = name, f"`numpy.ndarray.{name}` of a copy on the host."
+    method.__name__, method.__doc__ = name, f"Copy the array to the host, and call `numpy.ndarray.{name}` on it."
     return method
 
 

@@ -45,7 +45,12 @@ class UfuncMethods:
     """These are copied to `Ufunc`, so each `self` is one."""
 
     def at(self: Any, x: CLArray, indices: Any, values: Any = None, /) -> None:
-        """`x[indices] = self(x[indices], values)` in place, once for every occurrence of an index."""
+        """Do `x[indices] = self(x[indices], values)` in place, once for every occurrence of an index.
+
+        Unlike in NumPy, only `add`, `subtract`, `multiply`, `maximum` and `minimum` support it. The values are cast to
+        the dtype of `x` first, and floats into integers are a `TypeError`. Outside `clarrays.deterministic()`, floats
+        are combined in no fixed order, so the last bits may differ between runs.
+        """
         apply_at(self, x, indices, values)
 
     def reduce(
@@ -58,15 +63,19 @@ class UfuncMethods:
         initial: Any = None,
         where: Any = True,
     ) -> CLArray:
-        """Combine the elements along `axis`, from the first to the last."""
+        """Combine the elements along `axis` with this ufunc, so that `add.reduce` is a sum.
+
+        A ufunc whose terms cannot be reordered, such as `subtract`, takes one kernel launch for each step along the
+        axis.
+        """
         return _reduce(self, array, axis, dtype, out, keepdims, initial, where)
 
     def accumulate(self: Any, array: Any, axis: int = 0, dtype: DTypeLike | None = None, out: Any = None) -> CLArray:
-        """The result of `reduce` up to each place along `axis`."""
+        """The running results of this ufunc along `axis`, so that `add.accumulate` is a cumulative sum."""
         return _accumulate(self, array, axis, dtype, out)
 
     def outer(self: Any, a: Any, b: Any, /, **options: Any) -> CLArray:
-        """The result for every pair of an element of `a` and one of `b`."""
+        """This ufunc applied to every pair of an element of `a` and one of `b`, with shape `a.shape + b.shape`."""
         return _outer(self, a, b, options)
 
 

@@ -48,7 +48,7 @@ def fitted(name: str, value: CLArray, shape: Shape) -> CLArray:
 
 
 def copyto(dst: CLArray, src: Any, casting: str = "same_kind", where: Any = True) -> None:
-    """Broadcast `src` into `dst`, wherever `where` is true."""
+    """Copy `src` into `dst`, with broadcasting, wherever `where` is true."""
     require_destination("copyto", dst)
     copy_into("copyto", dst, as_assigned("copyto", src, dst, casting), where)
 

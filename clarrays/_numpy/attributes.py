@@ -17,7 +17,7 @@ from clarrays._numpy.manipulation import reshape
 
 
 class Flags:
-    """As NumPy's, by attribute (`flags.c_contiguous`) or by key (`flags["C_CONTIGUOUS"]`)."""
+    """An array's flags, read by attribute (`flags.c_contiguous`) or by key (`flags["C_CONTIGUOUS"]`)."""
 
     def __init__(self, array: CLArray) -> None:
         self._array = array
@@ -28,6 +28,7 @@ class Flags:
 
     @property
     def writeable(self) -> bool:
+        """Whether the array may be written to through this view. It can be set."""
         return layout_of(self._array).writeable
 
     @writeable.setter

@@ -34,7 +34,7 @@ def isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool 
 
 
 def allclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> bool:
-    """Whether `isclose` holds everywhere."""
+    """Whether `|a - b| <= atol + rtol * |b|` for every element, as a Python bool."""
     return bool(isclose(a, b, rtol, atol, equal_nan).all())
 
 
@@ -47,14 +47,17 @@ def array_equal(a1: Any, a2: Any, equal_nan: bool = False) -> bool:
 
 
 def array_equiv(a1: Any, a2: Any) -> bool:
-    """Whether two arrays broadcast together, and are then equal."""
+    """Whether two arrays can be broadcast to one shape, and then have equal elements."""
     a, b = as_arrays([a1, a2])
     fit = all(1 in sizes or sizes[0] == sizes[1] for sizes in zip(a.shape[::-1], b.shape[::-1], strict=False))
     return fit and bool((a == b).all())
 
 
 def shares_memory(a: Any, b: Any, /, max_work: Any = None) -> bool:
-    """Whether two arrays have an element in common. It says so too where proving otherwise would take long."""
+    """Whether two arrays have an element in common. It also returns True where ruling that out would take long.
+
+    Unlike in NumPy, `max_work` is ignored, and `may_share_memory` is this same function.
+    """
     return (
         isinstance(a, CLArray)
         and isinstance(b, CLArray)
@@ -90,7 +93,7 @@ def iscomplex(x: Any) -> CLArray:
 
 
 def nan_to_num(x: Any, copy: bool = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> CLArray:
-    """`x` with NaN replaced, and infinities too: by default with the largest finite values."""
+    """`x` with NaN replaced by `nan`, and infinities by `posinf` and `neginf` or else the largest finite values."""
     x = array(x, copy=copy or None)
     if is_inexact(x.dtype):
         limits = np.finfo(x.dtype)

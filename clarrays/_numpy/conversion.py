@@ -79,7 +79,10 @@ def array(
     ndmin: int = 0,
     device: DeviceLike | None = None,
 ) -> CLArray:
-    """As `asarray`, but a copy by default, with at least `ndmin` axes."""
+    """A new array on a device with the data of `object`, and with at least `ndmin` axes.
+
+    With `copy=None` it copies only if it has to, as `asarray` does. NumPy's `ndmax` is not supported.
+    """
     require_rank(ndmin)
     result = asarray(object, dtype, order, device=device, copy=copy)
     return result if result.ndim >= ndmin else result[(None,) * (ndmin - result.ndim)]
@@ -125,7 +128,7 @@ def astype(
 
 
 def copy(a: Any, order: str = "K") -> CLArray:
-    """A copy of `a`."""
+    """A copy of `a` on the same device. By default it keeps the memory order of `a`."""
     a = asarray(a)
     return astype(a, a.dtype, order=order)
 

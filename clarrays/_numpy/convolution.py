@@ -21,13 +21,20 @@ from clarrays._transforms.autodiff.custom import custom_vjp
 
 
 def convolve(a: Any, v: Any, mode: str = "full") -> CLArray:
-    """The convolution of two vectors: all of it, the "same" length as the longer, or only the "valid" part."""
+    """The discrete convolution of two vectors.
+
+    `mode` is "full" for all of it, "same" for the length of the longer vector, or "valid" for the part where the two
+    overlap completely.
+    """
     a, v = _vectors("convolve", [x if x.ndim else x[None] for x in as_arrays([a, v])], mode)
     return _convolved(a, v, mode)
 
 
 def correlate(a: Any, v: Any, mode: str = "valid") -> CLArray:
-    """The sums of `a[n + k] * conj(v[n])` for each shift k, with the modes of `convolve`."""
+    """The cross-correlation of two vectors: the sum of `a[n + k] * conj(v[n])` for each shift k.
+
+    `mode` is "valid", "same" or "full", as for `convolve`.
+    """
     a, v = _vectors("correlate", as_arrays([a, v]), mode)
     v = v.conj() if is_complex(v.dtype) else v
     # Where "same" cannot be centred, NumPy leans the other way if `v` is the longer.

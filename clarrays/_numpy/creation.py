@@ -93,7 +93,7 @@ def full_like(
     shape: ShapeLike | None = None,
     device: DeviceLike | None = None,
 ) -> CLArray:
-    """As `empty_like`, filled with `fill_value`."""
+    """A new array with the shape, dtype, memory order and device of `a`, filled with `fill_value`."""
     return _filled(empty_like(a, dtype, order, shape=shape, device=device), fill_value)
 
 
@@ -105,7 +105,7 @@ def zeros_like(
     shape: ShapeLike | None = None,
     device: DeviceLike | None = None,
 ) -> CLArray:
-    """As `empty_like`, filled with zeros."""
+    """A new array of zeros with the shape, dtype, memory order and device of `a`."""
     return full_like(a, 0, dtype, order, shape=shape, device=device)
 
 
@@ -117,7 +117,7 @@ def ones_like(
     shape: ShapeLike | None = None,
     device: DeviceLike | None = None,
 ) -> CLArray:
-    """As `empty_like`, filled with ones."""
+    """A new array of ones with the shape, dtype, memory order and device of `a`."""
     return full_like(a, 1, dtype, order, shape=shape, device=device)
 
 

@@ -105,7 +105,7 @@ def cumulative_sum(
     out: Any = None,
     include_initial: bool = False,
 ) -> CLArray:
-    """The running sum along `axis`, after a zero with `include_initial`."""
+    """The running sum along `axis`. With `include_initial`, it starts with a zero."""
     return _cumulative("cumulative_sum", cumsum, 0, x, axis, dtype, out, include_initial)
 
 
@@ -118,12 +118,12 @@ def cumulative_prod(
     out: Any = None,
     include_initial: bool = False,
 ) -> CLArray:
-    """The running product along `axis`, after a one with `include_initial`."""
+    """The running product along `axis`. With `include_initial`, it starts with a one."""
     return _cumulative("cumulative_prod", cumprod, 1, x, axis, dtype, out, include_initial)
 
 
 def diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = None) -> CLArray:
-    """The `n`-th differences along `axis`, after joining any values to its ends."""
+    """The differences of neighbours along `axis`, taken `n` times. `prepend` and `append` are joined to `a` first."""
     a = asarray(a)
     if n < 0 or not a.ndim:
         raise ValueError(f"diff: needs an order of at least 0 and an axis, not order {n} and shape {a.shape}")

@@ -72,7 +72,7 @@ def clip(
 
 
 def round(a: Any, decimals: int = 0, out: Any = None) -> CLArray:
-    """`a` rounded to `decimals` places, halves to even."""
+    """`a` rounded to `decimals` places. A value exactly halfway goes to the even neighbour."""
     a, decimals = asarray(a), operator.index(decimals)
     scale = float(f"1e{abs(decimals)}")  # infinite where `**` would raise
     if is_complex(a.dtype):
@@ -104,6 +104,6 @@ _sinc = internal(
 
 
 def sinc(x: Any) -> CLArray:
-    """sin(pi x) / (pi x), which is 1 at 0."""
+    """The normalised sinc function, sin(pi x) / (pi x), which is 1 at 0."""
     x = asarray(x)
     return _sinc(x if is_inexact(x.dtype) else x.astype(float))

@@ -25,7 +25,7 @@ from clarrays._runtime.selection import DeviceLike
 
 
 def diag(v: Any, k: int = 0) -> CLArray:
-    """The `k`-th diagonal of a matrix, or the matrix that has a vector there."""
+    """The `k`-th diagonal of a matrix, or for a vector, a square matrix with that vector on its `k`-th diagonal."""
     v = asarray(v)
     if v.ndim == 2:
         return diagonal(v, k)
@@ -37,7 +37,7 @@ def diag(v: Any, k: int = 0) -> CLArray:
 
 
 def fill_diagonal(a: CLArray, val: Any) -> None:
-    """Write `val`, repeated as often as needed, where all the indices of `a` are equal."""
+    """Write `val`, repeated as often as needed, to the main diagonal of `a`. NumPy's `wrap` is not supported."""
     require_destination("fill_diagonal", a)
     if a.ndim < 2 or (a.ndim > 2 and len(set(a.shape)) > 1):
         raise ValueError(f"fill_diagonal: needs a matrix, or more axes of one length, not shape {a.shape}")
@@ -52,19 +52,19 @@ def fill_diagonal(a: CLArray, val: Any) -> None:
 def indices(
     dimensions: ShapeLike, dtype: DTypeLike = int, sparse: bool = False, *, device: DeviceLike | None = None
 ) -> Any:
-    """For each axis of a grid, every element's index along it."""
+    """The coordinates of a grid of shape `dimensions`: `result[k]` holds each element's index along axis `k`."""
     ranges = [arange(size, dtype=dtype, device=device) for size in as_shape(dimensions)]
     grids = meshgrid(*ranges, copy=False, sparse=sparse, indexing="ij")
     return grids if sparse else stack(grids) if grids else empty(0, dtype, device=device)
 
 
 def tril_indices(n: int, k: int = 0, m: int | None = None) -> tuple[CLArray, ...]:
-    """The rows and columns on and below the `k`-th diagonal of an n × m matrix."""
+    """The row and column indices of the elements on and below the `k`-th diagonal of an n × m matrix."""
     return nonzero(tri(n, m, k, bool))
 
 
 def triu_indices(n: int, k: int = 0, m: int | None = None) -> tuple[CLArray, ...]:
-    """The rows and columns on and above the `k`-th diagonal of an n × m matrix."""
+    """The row and column indices of the elements on and above the `k`-th diagonal of an n × m matrix."""
     return nonzero(~tri(n, m, k - 1, bool))
 
 
@@ -82,7 +82,10 @@ def unravel_index(indices: Any, shape: ShapeLike, order: str = "C") -> tuple[CLA
 def sliding_window_view(
     x: Any, window_shape: ShapeLike, axis: ShapeLike | None = None, *, writeable: bool = False
 ) -> CLArray:
-    """A read-only view of every window of `x`, whose axes come last."""
+    """A read-only view of every window of `window_shape` in `x`. The axes within a window come last.
+
+    Unlike in NumPy, `writeable=True` is a `ValueError`.
+    """
     x = asarray(x)
     if writeable:
         raise ValueError("sliding_window_view: windows that overlap cannot be written to in parallel; write into x")

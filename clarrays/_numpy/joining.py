@@ -94,7 +94,10 @@ def array_split(ary: Any, indices_or_sections: Any, axis: int = 0) -> list[CLArr
 
 
 def split(ary: Any, indices_or_sections: Any, axis: int = 0) -> list[CLArray]:
-    """As `array_split`, but a number of sections must divide the axis."""
+    """Views of `ary` cut along `axis`: at the given indices, or into that many equal sections.
+
+    A number of sections that does not divide the axis is a `ValueError`. `array_split` allows it.
+    """
     ary, edges = asarray(ary), on_host(indices_or_sections)
     parts = array_split(ary, edges, axis)
     if np.ndim(edges) == 0 and ary.shape[axis] % len(parts):

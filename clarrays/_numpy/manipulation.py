@@ -90,7 +90,7 @@ def squeeze(a: Any, axis: ShapeLike | None = None) -> CLArray:
 
 
 def broadcast_shapes(*shapes: ShapeLike) -> Shape:
-    """The shape that these broadcast to."""
+    """The shape that arrays of these shapes would broadcast to."""
     return layouts.broadcast_shapes("broadcast_shapes", [as_shape(shape) for shape in shapes])
 
 
@@ -102,7 +102,7 @@ def broadcast_to(array: Any, shape: ShapeLike) -> CLArray:
 
 
 def broadcast_arrays(*arrays: Any) -> tuple[CLArray, ...]:
-    """The arrays, as views of one shape."""
+    """The arrays broadcast to one shape. Those that had another shape become read-only views."""
     operands = as_arrays(arrays)
     shape = layouts.broadcast_shapes("broadcast_arrays", [x.shape for x in operands])
     return tuple(x if x.shape == shape else broadcast_to(x, shape) for x in operands)

@@ -27,22 +27,22 @@ def _replaced(a: Any, value: float) -> CLArray:
 
 
 def nansum(a: Any, *arguments: Any, **options: Any) -> CLArray:
-    """`sum`, with NaN as zero."""
+    """The sum over an axis, counting NaN as zero. It takes the arguments of `sum`."""
     return sum(_replaced(a, 0), *arguments, **options)
 
 
 def nanprod(a: Any, *arguments: Any, **options: Any) -> CLArray:
-    """`prod`, with NaN as one."""
+    """The product over an axis, counting NaN as one. It takes the arguments of `prod`."""
     return prod(_replaced(a, 1), *arguments, **options)
 
 
 def nancumsum(a: Any, *arguments: Any, **options: Any) -> CLArray:
-    """`cumsum`, with NaN as zero."""
+    """The running sum along an axis, counting NaN as zero. It takes the arguments of `cumsum`."""
     return cumsum(_replaced(a, 0), *arguments, **options)
 
 
 def nancumprod(a: Any, *arguments: Any, **options: Any) -> CLArray:
-    """`cumprod`, with NaN as one."""
+    """The running product along an axis, counting NaN as one. It takes the arguments of `cumprod`."""
     return cumprod(_replaced(a, 1), *arguments, **options)
 
 
@@ -95,12 +95,12 @@ def _locate(plain: Callable[..., CLArray], worst: float, a: Any, axis: int | Non
 
 
 def nanargmax(a: Any, axis: int | None = None, out: Any = None, *, keepdims: bool = False) -> CLArray:
-    """`argmax` of the values that are not NaN."""
+    """The position of the largest value that is not NaN, along `axis` or in the flattened array."""
     return _locate(argmax, -math.inf, a, axis, out, keepdims)
 
 
 def nanargmin(a: Any, axis: int | None = None, out: Any = None, *, keepdims: bool = False) -> CLArray:
-    """`argmin` of the values that are not NaN."""
+    """The position of the smallest value that is not NaN, along `axis` or in the flattened array."""
     return _locate(argmin, math.inf, a, axis, out, keepdims)
 
 
@@ -112,14 +112,17 @@ def _masked(plain: Callable[..., CLArray], a: Any, arguments: Any, options: dict
 
 
 def nanmean(a: Any, *arguments: Any, **options: Any) -> CLArray:
-    """`mean` of the values that are not NaN."""
+    """The mean of the values that are not NaN. It takes the arguments of `mean`."""
     return _masked(mean, a, arguments, options)
 
 
 def nanvar(
     a: Any, axis: ShapeLike | None = None, dtype: Any = None, out: Any = None, *arguments: Any, **options: Any
 ) -> CLArray:
-    """`var` of the values that are not NaN, and NaN where those leave no degree of freedom."""
+    """The variance of the values that are not NaN. It takes the arguments of `var`.
+
+    The result is NaN where there are no more than `ddof` such values.
+    """
     a = asarray(a)
     lost = arguments[0] if arguments else options.get("ddof") or options.get("correction") or 0
     if lost and is_inexact(a.dtype):
@@ -132,5 +135,5 @@ def nanvar(
 def nanstd(
     a: Any, axis: ShapeLike | None = None, dtype: Any = None, out: Any = None, *arguments: Any, **options: Any
 ) -> CLArray:
-    """The square root of `nanvar`."""
+    """The standard deviation of the values that are not NaN. It takes the arguments of `std`."""
     return deliver("nanstd", root_of_squares(nanvar(a, axis, dtype, None, *arguments, **options)), out)

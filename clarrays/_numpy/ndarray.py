@@ -57,9 +57,9 @@ if TYPE_CHECKING:
 else:
 
     class ndarray(CLArray, metaclass=_StandsForCLArray):
-        """`CLArray` for `isinstance` and annotations. Calling it makes an array whose values are not set.
+        """Stands for `CLArray` in `isinstance` and annotations. Calling it makes an array whose values are not set.
 
-        With a `buffer`, the result is a view of that `CLArray`'s bytes, or a copy of those on the host.
+        If `buffer` is a `CLArray`, the result is a view of its bytes. Unlike in NumPy, a buffer on the host is copied.
         """
 
         __module__ = "clarrays"

@@ -32,7 +32,10 @@ from clarrays._primitives.reduce.op import SUM
 
 
 def histogram_bin_edges(a: Any, bins: Any = 10, range: Any = None, weights: Any = None) -> CLArray:
-    """The edges that `histogram` uses: `bins` itself, or those of that many equal bins."""
+    """The bin edges that `histogram` would use. `bins` is a number of equal bins, or the edges themselves.
+
+    NumPy's rules such as `bins="auto"` are not supported.
+    """
     a = asarray(a)
     if isinstance(bins, str):
         raise TypeError(f"histogram: rules such as {bins!r} are not there yet; give a number of bins, or their edges")
@@ -59,7 +62,11 @@ def histogram_bin_edges(a: Any, bins: Any = 10, range: Any = None, weights: Any 
 def histogram(
     a: Any, bins: Any = 10, range: Any = None, density: bool | None = None, weights: Any = None
 ) -> tuple[CLArray, CLArray]:
-    """How many values, or how much weight, each bin holds, and the edges. The last bin includes its right edge."""
+    """A pair: the number of values (or the sum of their weights) in each bin, and the edges of the bins.
+
+    `bins` is a number of equal bins, or the edges. The last bin includes its right edge. NumPy's rules such as
+    `bins="auto"` are not supported.
+    """
     a, *weighted = as_arrays([a] if weights is None else [a, weights])
     if any(x.shape != a.shape for x in weighted):
         raise ValueError(f"histogram: weights of shape {weighted[0].shape} do not match shape {a.shape}")
@@ -74,7 +81,7 @@ def histogram(
 
 
 def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period: float | None = None) -> CLArray:
-    """The piecewise linear function through the points `(xp, fp)`, at `x`. Without a `period`, `xp` must rise."""
+    """Linear interpolation at `x` between the points `(xp, fp)`. Without a `period`, `xp` must be increasing."""
     x, xp, fp = as_arrays([x, xp, fp])
     if xp.ndim != 1 or xp.shape != fp.shape or not xp.size:
         raise ValueError(f"interp: xp and fp must be non-empty vectors of one length, not {xp.shape} and {fp.shape}")
@@ -113,7 +120,11 @@ def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> CLArray:
 
 
 def gradient(f: Any, *varargs: Any, axis: ShapeLike | None = None) -> Any:
-    """Central differences along each axis, and one-sided ones at the ends, for spacings or coordinates."""
+    """The slope of the samples `f` along each axis, by central differences, and by one-sided ones at the ends.
+
+    `varargs` is one spacing for all axes, or a spacing or coordinates for each. NumPy's `edge_order` is not supported.
+    For the gradient of a function, use `grad`.
+    """
     f = asarray(f)
     f, axes = f if is_inexact(f.dtype) else f.astype(float), as_axes(axis, f.ndim)
     spacings = (varargs or (1.0,)) * len(axes) if len(varargs) < 2 and not any(map(np.ndim, varargs)) else varargs

@@ -39,7 +39,10 @@ _STATISTICS: dict[str, Any] = {"maximum": amax, "mean": mean, "median": median, 
 
 
 def pad(array: Any, pad_width: Any, mode: str = "constant", **options: Any) -> CLArray:
-    """`array` with borders, as `numpy.pad` makes them in each of its modes."""
+    """`array` with borders of `pad_width` added to each axis, and filled as `mode` says.
+
+    It has all of `numpy.pad`'s named modes and their options, but `mode` cannot be a function.
+    """
     array = asarray(array)
     if mode not in _OPTIONS:
         raise ValueError(f"pad: mode must be one of {', '.join(_OPTIONS)}, not {mode!r}")

@@ -81,9 +81,11 @@ def _checked(
 def matmul(
     a: Any, b: Any, /, out: Any = None, *, casting: str = "same_kind", dtype: DTypeLike | None = None
 ) -> CLArray:
-    """The matrix product `a @ b` of vectors, matrices or stacks of them.
+    """The matrix product `a @ b` of vectors, matrices or stacks of them. One operand may be a sparse array.
 
     The kernel writes straight into `out`, whatever its strides and dtype, and `out` itself is returned.
+
+    NumPy's `axes`, `axis`, `keepdims`, `order` and `signature` are not supported.
     """
     if type(a) is not CLArray or type(b) is not CLArray:
         for takes, product in other_products.items():
@@ -115,7 +117,10 @@ def matmul(
 def vecdot(
     a: Any, b: Any, /, out: Any = None, *, axis: int = -1, casting: str = "same_kind", dtype: DTypeLike | None = None
 ) -> CLArray:
-    """The dot products of the vectors along `axis`, with `a` conjugated. The other axes broadcast."""
+    """The dot products of the vectors along `axis`, with `a` conjugated. The other axes broadcast.
+
+    NumPy's `axes`, `keepdims`, `order` and `signature` are not supported.
+    """
     (a, b), out = as_arrays([a, b]), as_output("vecdot", out)
     if not a.ndim or not b.ndim:
         raise ValueError(f"vecdot: needs vectors, not shapes {a.shape} and {b.shape}")
@@ -141,7 +146,7 @@ def tensordot(a: Any, b: Any, axes: Any = 2) -> CLArray:
 
 
 def dot(a: Any, b: Any, out: Any = None) -> CLArray:
-    """The sum of products over the last axis of `a` and the second to last of `b`, or its only one."""
+    """The sum of products over the last axis of `a` and the second to last axis of `b` (the only axis of a vector)."""
     a, b = as_arrays([a, b])
     if not a.ndim or not b.ndim:
         return multiply(a, b, out=out)
@@ -175,7 +180,7 @@ def vdot(a: Any, b: Any, /) -> CLArray:
 
 
 def kron(a: Any, b: Any) -> CLArray:
-    """The Kronecker product."""
+    """The Kronecker product: an array of blocks, each of which is `b` times one element of `a`."""
     a, b = as_arrays([a, b])
     rank = max(a.ndim, b.ndim)
     pairs = list(zip(*((1,) * (rank - x.ndim) + x.shape for x in (a, b)), strict=True))

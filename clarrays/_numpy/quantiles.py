@@ -123,7 +123,10 @@ def quantile(
     method: str = "linear",
     keepdims: bool = False,
 ) -> CLArray:
-    """The `q`-th quantiles over `axis`, by any of NumPy's methods. The axes of `q` come first."""
+    """The `q`-th quantiles over `axis`, for `q` from 0 to 1, by any of NumPy's methods.
+
+    The axes of `q` come first in the result. NumPy's `weights` is not supported.
+    """
     return _quantile(a, q, axis, out, method, keepdims)
 
 
@@ -136,17 +139,20 @@ def nanquantile(
     method: str = "linear",
     keepdims: bool = False,
 ) -> CLArray:
-    """`quantile` of the values that are not NaN."""
+    """The `q`-th quantiles of the values that are not NaN, for `q` from 0 to 1. NumPy's `weights` is not supported."""
     return _quantile(a, q, axis, out, method, keepdims, skips_nan=True)
 
 
 def percentile(a: Any, q: Any, *arguments: Any, **options: Any) -> CLArray:
-    """`quantile`, with `q` from 0 to 100."""
+    """The `q`-th percentiles, for `q` from 0 to 100. It takes the arguments of `quantile`, so no `weights`."""
     return quantile(a, _fraction(q), *arguments, **options)
 
 
 def nanpercentile(a: Any, q: Any, *arguments: Any, **options: Any) -> CLArray:
-    """`nanquantile`, with `q` from 0 to 100."""
+    """The `q`-th percentiles of the values that are not NaN, for `q` from 0 to 100.
+
+    It takes the arguments of `nanquantile`, so no `weights`.
+    """
     return nanquantile(a, _fraction(q), *arguments, **options)
 
 
@@ -160,5 +166,5 @@ def median(
 def nanmedian(
     a: Any, axis: ShapeLike | None = None, out: Any = None, overwrite_input: bool = False, keepdims: bool = False
 ) -> CLArray:
-    """`median` of the values that are not NaN."""
+    """The median over `axis` of the values that are not NaN."""
     return _quantile(a, 0.5, axis, out, "linear", keepdims, skips_nan=True, is_median=True)

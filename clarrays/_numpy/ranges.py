@@ -55,7 +55,7 @@ def linspace(
 
 
 def meshgrid(*vectors: Any, copy: bool = True, sparse: bool = False, indexing: str = "xy") -> tuple[CLArray, ...]:
-    """Coordinate arrays from coordinate vectors."""
+    """For each of `vectors`, an array of that coordinate at every point of the grid that they span."""
     if indexing not in ("xy", "ij"):
         raise ValueError(f"meshgrid: indexing must be 'xy' or 'ij', not {indexing!r}")
     axes = list(range(len(vectors)))
@@ -78,7 +78,7 @@ def logspace(
     dtype: DTypeLike | None = None,
     axis: int = 0,
 ) -> CLArray:
-    """`base` to the power of evenly spaced exponents."""
+    """`base` to the power of `num` evenly spaced exponents, from `start` to `stop`."""
     if np.ndim(base):
         start, stop, base = broadcast_arrays(start, stop, base)
         base = expand_dims(base, axis)

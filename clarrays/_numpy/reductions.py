@@ -172,7 +172,7 @@ def max(
     initial: Any = None,
     where: Any = True,
 ) -> CLArray:
-    """The largest element over `axis`, or NaN if there is one."""
+    """The largest element over `axis`, or over everything. It is NaN if any element is."""
     return _extreme(MAX, logic.maximum, a, axis, out, keepdims, initial, where)
 
 
@@ -184,7 +184,7 @@ def min(
     initial: Any = None,
     where: Any = True,
 ) -> CLArray:
-    """The smallest element over `axis`, or NaN if there is one."""
+    """The smallest element over `axis`, or over everything. It is NaN if any element is."""
     return _extreme(MIN, logic.minimum, a, axis, out, keepdims, initial, where)
 
 
@@ -203,7 +203,7 @@ def all(
 
 
 def count_nonzero(a: Any, axis: ShapeLike | None = None, *, keepdims: bool = False) -> CLArray:
-    """The number of true elements over `axis`."""
+    """The number of non-zero elements over `axis`, or in the whole array."""
     return sum(asarray(a).astype(BOOL, copy=False), axis, keepdims=keepdims)
 
 

@@ -30,7 +30,7 @@ def where(condition: Any, x: Any = None, y: Any = None, /) -> Any:
 
 
 def select(condlist: Sequence[Any], choicelist: Sequence[Any], default: Any = 0) -> CLArray:
-    """For each element, the choice whose condition is the first to hold, or `default`."""
+    """For each element, the value from `choicelist` whose condition is the first to be true, or else `default`."""
     if len(condlist) != len(choicelist) or not len(condlist):
         raise ValueError(f"select: needs as many conditions as choices, not {len(condlist)} and {len(choicelist)}")
     result = default
@@ -44,7 +44,7 @@ def truth_of(x: Any) -> CLArray:
 
 
 def nonzero(a: Any) -> tuple[CLArray, ...]:
-    """The coordinates of the true elements, as one vector an axis."""
+    """The coordinates of the non-zero elements, as one vector for each axis."""
     flags = truth_of(a)
     if not flags.ndim:
         raise ValueError("nonzero: a 0-dimensional array has no coordinates; reshape it to one axis")
@@ -52,12 +52,12 @@ def nonzero(a: Any) -> tuple[CLArray, ...]:
 
 
 def flatnonzero(a: Any) -> CLArray:
-    """The C-order positions of the true elements."""
+    """The positions of the non-zero elements in the flattened array."""
     return nonzero(reshape(truth_of(a), -1))[0]
 
 
 def argwhere(a: Any) -> CLArray:
-    """The coordinates of the true elements, one row each."""
+    """The coordinates of the non-zero elements, as a matrix with one row for each element."""
     flags = truth_of(a)
     if not flags.ndim:
         return empty((int(flags), 0), INT64, device=flags.device)

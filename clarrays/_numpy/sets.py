@@ -20,6 +20,8 @@ from clarrays._numpy.ufuncs.logic import isnan
 
 
 class UniqueAllResult(NamedTuple):
+    """The distinct values, where each first occurs, each element's index among them, and how often each occurs."""
+
     values: CLArray
     indices: CLArray
     inverse_indices: CLArray
@@ -27,11 +29,15 @@ class UniqueAllResult(NamedTuple):
 
 
 class UniqueCountsResult(NamedTuple):
+    """The distinct values, and how often each occurs."""
+
     values: CLArray
     counts: CLArray
 
 
 class UniqueInverseResult(NamedTuple):
+    """The distinct values, and each element's index among them."""
+
     values: CLArray
     inverse_indices: CLArray
 
@@ -46,9 +52,10 @@ def unique(
     equal_nan: bool = True,
     sorted: bool = True,
 ) -> Any:
-    """The sorted distinct elements, or slices along `axis`.
+    """The sorted distinct elements of `ar`, or its distinct slices along `axis`.
 
-    On request also: where each first occurs, which of them each element is, and how often each occurs.
+    `return_index` adds where each first occurs, `return_inverse` each element's index among them, and `return_counts`
+    how often each occurs. The result is sorted even with `sorted=False`.
     """
     ar = asarray(ar)
     items = reshape(ar, -1) if axis is None else moveaxis(ar, axis, 0)
@@ -79,7 +86,10 @@ def unique(
 
 
 def unique_all(x: Any, /) -> UniqueAllResult:
-    """All that `unique` can return, with each NaN distinct."""
+    """The distinct values, where each first occurs, each element's index among them, and how often each occurs.
+
+    Each NaN counts as a distinct value.
+    """
     return UniqueAllResult(*unique(x, True, True, True, equal_nan=False))
 
 
@@ -89,7 +99,7 @@ def unique_counts(x: Any, /) -> UniqueCountsResult:
 
 
 def unique_inverse(x: Any, /) -> UniqueInverseResult:
-    """The distinct values and which of them each element is, with each NaN distinct."""
+    """The distinct values and each element's index among them, with each NaN distinct."""
     return UniqueInverseResult(*unique(x, return_inverse=True, equal_nan=False))
 
 
@@ -124,7 +134,7 @@ def union1d(ar1: Any, ar2: Any) -> CLArray:
 
 
 def intersect1d(ar1: Any, ar2: Any, assume_unique: bool = False) -> CLArray:
-    """The sorted values that are in both arrays."""
+    """The sorted distinct values that are in both arrays. NumPy's `return_indices` is not supported."""
     values = union1d(ar1, ar2)
     return values[isin(values, ar1) & isin(values, ar2)]
 

@@ -55,7 +55,10 @@ def sort(
     stable: bool | None = True,
     descending: bool = False,
 ) -> CLArray:
-    """A copy of `a`, sorted along `axis` or flattened. Equal elements keep their order, whatever `kind` asks for."""
+    """A copy of `a` sorted along `axis`, or flattened and sorted if that is None. NaN comes last.
+
+    Unlike in NumPy, the sort is always stable, whatever `kind` and `stable` say.
+    """
     lines, axis = _lines("sort", a, axis, kind, order)
     if is_complex(lines.dtype) or not lines.size:
         return moveaxis(_by_order(lines, descending), -1, axis)
@@ -75,7 +78,7 @@ def argsort(
     stable: bool | None = True,
     descending: bool = False,
 ) -> CLArray:
-    """The indices that `sort` takes the elements from."""
+    """The indices that would sort `a` along `axis`. Unlike in NumPy, the sort is always stable."""
     lines, axis = _lines("argsort", a if np.ndim(a) else reshape(a, 1), axis, kind, order)
     return moveaxis(_order(lines, bool(descending)), -1, axis)
 
@@ -101,19 +104,19 @@ def _check_kth(name: str, a: CLArray, kth: Any, axis: int | None) -> None:
 
 
 def partition(a: Any, kth: Any, axis: int | None = -1, kind: str = "introselect", order: None = None) -> CLArray:
-    """`a` with the `kth` elements where sorting puts them. It sorts all the rest too."""
+    """A copy of `a` with the `kth` elements in their sorted positions. Unlike NumPy, it sorts all the rest too."""
     _check_kth("partition", a := asarray(a), kth, axis)
     return sort(a, axis, order=order)
 
 
 def argpartition(a: Any, kth: Any, axis: int | None = -1, kind: str = "introselect", order: None = None) -> CLArray:
-    """The indices that `partition` takes the elements from."""
+    """The indices that put the `kth` elements in their sorted positions. Unlike NumPy, it sorts all the rest too."""
     _check_kth("argpartition", a := asarray(a), kth, axis)
     return argsort(a, axis, order=order)
 
 
 def searchsorted(a: Any, v: Any, side: str = "left", sorter: Any = None) -> CLArray:
-    """Where each of `v` belongs in the sorted vector `a`: before its equals, or with `side="right"` after them."""
+    """The indices at which to insert `v` to keep the vector `a` sorted: before equal values, or after for "right"."""
     if side not in ("left", "right"):
         raise ValueError(f"searchsorted: side must be 'left' or 'right', not {side!r}")
     table, values = as_arrays([a, v])
@@ -134,7 +137,7 @@ def searchsorted(a: Any, v: Any, side: str = "left", sorter: Any = None) -> CLAr
 
 
 def digitize(x: Any, bins: Any, right: bool = False) -> CLArray:
-    """The bin that each value falls in, for edges that only rise or only fall."""
+    """The index of the bin that each value falls in. The edges `bins` must be increasing or decreasing."""
     bins = on_its_side(bins)
     side = "left" if right else "right"
     if (bins[1:] >= bins[:-1]).all():

@@ -44,7 +44,7 @@ def atleast_2d(*arys: Any) -> Any:
 
 
 def atleast_3d(*arys: Any) -> Any:
-    """Each array as a view with at least three axes; a matrix gains a last one."""
+    """Each array as a view with at least three axes; a matrix gains a last axis of length one."""
     return _one_or_all(_at_least(3, arys))
 
 
@@ -76,12 +76,12 @@ def unstack(x: Any, /, *, axis: int = 0) -> tuple[CLArray, ...]:
 
 
 def hsplit(ary: Any, indices_or_sections: Any) -> list[CLArray]:
-    """`split` along the second axis, or along a vector."""
+    """Views of `ary` cut along its second axis (a vector's only one), at the given indices or into equal sections."""
     return split(ary := asarray(ary), indices_or_sections, int(ary.ndim > 1))
 
 
 def vsplit(ary: Any, indices_or_sections: Any) -> list[CLArray]:
-    """`split` along the first of at least two axes."""
+    """Views of `ary` cut along its first axis, at the given indices or into equal sections. It needs two axes."""
     if (ary := asarray(ary)).ndim < 2:
         raise ValueError(f"vsplit: needs at least 2 axes, not {ary.ndim}")
     return split(ary, indices_or_sections, 0)
@@ -93,7 +93,7 @@ def append(arr: Any, values: Any, axis: int | None = None) -> CLArray:
 
 
 def delete(arr: Any, obj: Any, axis: int | None = None) -> CLArray:
-    """`arr` without the slices along `axis`, or the elements, that the subscript `obj` selects."""
+    """A copy of `arr` without the slices along `axis` that `obj` selects. With no axis, `arr` is flattened first."""
     arr = reshape(arr, -1) if axis is None else asarray(arr)
     kept = ones(arr.shape[normalize_axis_index(axis or 0, arr.ndim)], BOOL, device=arr.device)
     kept[list(obj) if isinstance(obj, tuple) else obj] = False
@@ -111,7 +111,7 @@ def fliplr(m: Any) -> CLArray:
 
 
 def rot90(m: Any, k: int = 1, axes: tuple[int, int] = (0, 1)) -> CLArray:
-    """A view of `m` turned `k` quarters, from the first of `axes` towards the second."""
+    """A view of `m` rotated by 90 degrees `k` times, from the first of `axes` towards the second."""
     turned = asarray(m)[...]
     first, second = as_axes(axes, turned.ndim)
     for _ in range(k % 4):

@@ -94,7 +94,10 @@ def var(
     mean: Any = None,
     correction: float | None = None,
 ) -> CLArray:
-    """The variance over `axis`, from the deviations about the mean, which may be given with its axes kept."""
+    """The variance over `axis`: the sum of the squared deviations from the mean, divided by `n - ddof`.
+
+    If you already have the mean, computed with `keepdims=True`, pass it as `mean`.
+    """
     variance, due = _variance(a, axis, dtype, _lost_degrees(ddof, correction), keepdims, where, mean)
     return deliver("var", variance.astype(due, copy=False), out)
 
@@ -111,13 +114,13 @@ def std(
     mean: Any = None,
     correction: float | None = None,
 ) -> CLArray:
-    """The standard deviation over `axis`."""
+    """The standard deviation over `axis`, or over everything. It is the square root of `var`."""
     variance, due = _variance(a, axis, dtype, _lost_degrees(ddof, correction), keepdims, where, mean)
     return deliver("std", root_of_squares(variance).astype(due, copy=False), out)
 
 
 def ptp(a: Any, axis: ShapeLike | None = None, out: Any = None, keepdims: bool = False) -> CLArray:
-    """The largest value less the smallest, over `axis`."""
+    """The largest value minus the smallest, over `axis`."""
     a = asarray(a)
     return subtract(a.max(axis, keepdims=keepdims), a.min(axis, keepdims=keepdims), out=out)
 
@@ -125,7 +128,10 @@ def ptp(a: Any, axis: ShapeLike | None = None, out: Any = None, keepdims: bool =
 def average(
     a: Any, axis: ShapeLike | None = None, weights: Any = None, returned: bool = False, *, keepdims: bool = False
 ) -> Any:
-    """The mean over `axis`, with weights of the shape of `a` or of those axes. With `returned`, also their sum."""
+    """The weighted mean over `axis`. With `returned`, a pair of that and the sum of the weights.
+
+    `weights` has the shape of `a`, or the shape of the axes that are averaged over.
+    """
     a = asarray(a)
     if weights is None:
         result, total = mean(a, axis, keepdims=keepdims), reduced_count(a, axis)
@@ -152,7 +158,10 @@ def cov(
     *,
     dtype: DTypeLike | None = None,
 ) -> CLArray:
-    """The covariance matrix of the rows of `m` and `y`, or of their columns."""
+    """The covariance matrix of the rows of `m` and `y`, or of their columns if `rowvar` is false.
+
+    NumPy's `fweights` and `aweights` are not supported.
+    """
     parts = as_arrays([m] if y is None else [m, y])
     if any(part.ndim > 2 for part in parts):
         raise ValueError(f"cov: needs vectors or matrices, not shapes {[part.shape for part in parts]}")
@@ -164,7 +173,7 @@ def cov(
 
 
 def corrcoef(x: Any, y: Any = None, rowvar: bool = True, *, dtype: DTypeLike | None = None) -> CLArray:
-    """Pearson's correlation matrix of the rows of `x` and `y`, or of their columns."""
+    """Pearson's correlation matrix of the rows of `x` and `y`, or of their columns if `rowvar` is false."""
     c = cov(x, y, rowvar, dtype=dtype)
     if not c.ndim:
         return c / c

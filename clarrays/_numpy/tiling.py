@@ -80,11 +80,12 @@ def repeat(
     inner: ShapeLike | None = None,
     outer: ShapeLike | None = None,
 ) -> CLArray:
-    """Repeat elements, as `numpy.repeat` does, or along every axis at once.
+    """Repeat each element of `a` `repeats` times along `axis`, or in the flattened array.
 
-    With `inner` and `outer`, each axis of length n becomes `out[i] = a[(i // inner) % n]` for i below
-    `n * inner * outer`: elements are repeated `inner` times, and the whole `outer` times. The tuples align
-    with the last axes and may add leading ones; either may be left out.
+    Unlike NumPy's, it can instead take the tuples `inner` and `outer`, to repeat along every axis at once: each element
+    `inner` times, and then the whole array `outer` times. An axis of length n becomes `out[i] = a[(i // inner) % n]`
+    for i below `n * inner * outer`. The tuples align with the last axes and may add leading ones. Either may be left
+    out.
     """
     a = asarray(a, device=device_of([a, repeats]))
     if repeats is None:
@@ -135,7 +136,10 @@ def tile(A: Any, reps: ShapeLike) -> CLArray:
 def repeat_adjoint(
     g: Any, shape: ShapeLike, *, inner: ShapeLike | None = None, outer: ShapeLike | None = None
 ) -> CLArray:
-    """The transpose of `repeat(x, inner=, outer=)` for an `x` of `shape`: each element gets the sum of its copies."""
+    """Sum the copies of each element in `g`, which is shaped like `repeat(x, inner=, outer=)` for an `x` of `shape`.
+
+    The result has `shape`. This is the transpose of `repeat`, and its gradient. NumPy has no such function.
+    """
     g, sizes = asarray(g), as_shape(shape)
     repetition = _repetition(sizes, _counts("repeat_adjoint", inner), _counts("repeat_adjoint", outer))
     if g.shape != repetition.result_shape:

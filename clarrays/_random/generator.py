@@ -64,7 +64,11 @@ _BOUNDED = _distribution("integers", "bounded_random(philox(x, y, z), w)")
 
 @with_missing_names(np.random.Generator)
 class Generator:
-    """Draws on a device, with the methods of `numpy.random.Generator`. Make one with `default_rng`."""
+    """Draws random arrays on a device, with the main methods of `numpy.random.Generator`.
+
+    Make one with `default_rng`. Its numbers are not NumPy's for the same seed, and without a `size` it returns a 0-d
+    array, not a scalar.
+    """
 
     __module__ = "clarrays.random"
 
@@ -117,17 +121,17 @@ class Generator:
         return self._fill(distribution, empty(_shape_for(size, parameters), device=device))
 
     def random(self, size: ShapeLike | None = None, dtype: DTypeLike | None = None, out: Any = None) -> CLArray:
-        """Floats in [0, 1)."""
+        """Uniform random floats in [0, 1)."""
         return self._floats(_UNIT, size, dtype, out)
 
     def standard_normal(
         self, size: ShapeLike | None = None, dtype: DTypeLike | None = None, out: Any = None
     ) -> CLArray:
-        """Normal values of mean 0 and variance 1."""
+        """Normal random values of mean 0 and variance 1."""
         return self._floats(_NORMAL, size, dtype, out)
 
     def uniform(self, low: Any = 0.0, high: Any = 1.0, size: ShapeLike | None = None) -> CLArray:
-        """Floats from `low` up to `high`, which may be arrays."""
+        """Uniform random floats between `low` and `high`, which may be arrays."""
         device = self._place(low, high)
         low, high = (
             x if isinstance(x, float) else float(x) if isinstance(x, int) else asarray(x, float, device=device)
@@ -137,12 +141,12 @@ class Generator:
         return self._standard(_UNIT, size, low, high) * (high - low) + low
 
     def normal(self, loc: Any = 0.0, scale: Any = 1.0, size: ShapeLike | None = None) -> CLArray:
-        """Normal values of mean `loc` and standard deviation `scale`, which may be arrays."""
+        """Normal random values of mean `loc` and standard deviation `scale`, which may be arrays."""
         refuse_if(np.any(np.less(scale, 0)), "normal: the scale must not be negative")
         return self._standard(_NORMAL, size, loc, scale) * scale + loc
 
     def exponential(self, scale: Any = 1.0, size: ShapeLike | None = None) -> CLArray:
-        """Exponential values of mean `scale`, which may be an array."""
+        """Exponential random values of mean `scale`, which may be an array."""
         refuse_if(np.any(np.less(scale, 0)), "exponential: the scale must not be negative")
         return self._standard(_EXPONENTIAL, size, scale) * scale
 
@@ -154,7 +158,7 @@ class Generator:
         dtype: DTypeLike = INT64,
         endpoint: bool = False,
     ) -> CLArray:
-        """Integers from `low` up to `high`, or from 0 up to `low`. With `endpoint`, that end is included."""
+        """Random integers in [low, high), or in [0, low) if `high` is None. `endpoint` includes the upper end."""
         found, (low, high) = supported(dtype), (0, low) if high is None else (low, high)
         if not is_exact(found):
             raise TypeError(f"integers: the dtype must be an integer or bool, not {found}")
@@ -200,7 +204,7 @@ class Generator:
         axis: int = 0,
         shuffle: bool = True,
     ) -> CLArray:
-        """A sample of the slices of `a` along `axis`, or of `arange(a)`, with the probabilities `p`."""
+        """A random sample of the slices of `a` along `axis`, or of `arange(a)`, with the probabilities `p` if given."""
         device, shape = self._place(a, p), () if size is None else as_shape(size)
         a = asarray(a, device=device) if np.ndim(a) else operator.index(a)
         count, wanted = a if isinstance(a, int) else a.shape[normalize_axis_index(axis, a.ndim)], math.prod(shape)
@@ -243,5 +247,8 @@ def _probabilities(p: CLArray, count: int) -> CLArray:
 
 
 def default_rng(seed: Any = None, *, device: DeviceLike | None = None) -> Generator:
-    """A generator for any seed that `numpy.random.SeedSequence` takes. It draws on `device`, or on the default one."""
+    """A new `Generator` that draws on `device`, or on the default one. Given a generator, it returns that.
+
+    `seed` is anything that `numpy.random.SeedSequence` takes. The numbers are not NumPy's for the same seed.
+    """
     return seed if isinstance(seed, Generator) else Generator(seed, device=device)

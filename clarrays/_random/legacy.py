@@ -18,7 +18,10 @@ permutation, shuffle = _shared.permutation, _shared.shuffle
 
 
 def seed(seed: Any = None) -> None:
-    """Start the shared generator again, as `default_rng(seed)` starts."""
+    """Reseed the generator that `rand`, `randn` and this module's other functions share.
+
+    It then gives the numbers of `default_rng(seed)`, which are not NumPy's.
+    """
     seed = seed.tolist() if isinstance(seed, CLArray) else seed
 
     def restart() -> None:
@@ -29,15 +32,15 @@ def seed(seed: Any = None) -> None:
 
 
 def rand(*shape: int) -> CLArray:
-    """Floats in [0, 1)."""
+    """An array of `shape` with uniform random floats in [0, 1)."""
     return random(shape)
 
 
 def randn(*shape: int) -> CLArray:
-    """Normal values of mean 0 and variance 1."""
+    """An array of `shape` with normal random values of mean 0 and variance 1."""
     return standard_normal(shape)
 
 
 def randint(low: Any, high: Any = None, size: ShapeLike | None = None, dtype: DTypeLike = int) -> CLArray:
-    """Integers from `low` up to `high`, or from 0 up to `low`."""
+    """Random integers in [low, high), or in [0, low) if `high` is None."""
     return _shared.integers(low, high, size, dtype)

@@ -64,19 +64,22 @@ class SparseArray:
 
     @property
     def shape(self) -> tuple[int, int]:
+        """The numbers of rows and columns."""
         return self._pattern.shape
 
     @property
     def dtype(self) -> DType:
+        """The type of the stored values."""
         return self._blocks.dtype
 
     @property
     def device(self) -> Device:
+        """The device that holds the matrix."""
         return self._pattern.device
 
     @property
     def nnz(self) -> int:
-        """The number of stored values, zeros among them."""
+        """The number of stored values, including any stored zeros."""
         return self._blocks.size
 
     @property
@@ -110,6 +113,7 @@ class SparseArray:
         return self._of(flipped, self._blocks.mT[order])
 
     def transpose(self) -> Self:
+        """The transpose. Unlike in SciPy, it always has the same format and a copy of the values."""
         return self.T
 
     def get(self) -> Any:
@@ -124,15 +128,22 @@ class SparseArray:
         return conversion.to_dense(self._pattern, self._blocks)
 
     def tocsr(self) -> csr_array:
+        """This matrix as a `csr_array`: itself if it is one already."""
         return self if isinstance(self, csr_array) else csr_array(self)
 
     def tobsr(self, blocksize: ShapeLike | None = None) -> bsr_array:
+        """This matrix as a `bsr_array` with blocks of `blocksize`.
+
+        By default it keeps its blocks, which for CSR are (1, 1). SciPy guesses a size instead.
+        """
         return bsr_array(self, blocksize=blocksize)
 
     def astype(self, dtype: DTypeLike, casting: str = "unsafe", copy: bool = True) -> Self:
+        """This matrix with its values converted to `dtype`. With `copy=False`, they are copied only if need be."""
         return self._of(self._pattern, self._blocks.astype(dtype, casting=casting, copy=copy))
 
     def copy(self) -> Self:
+        """A matrix with a copy of the values. The indices never change, so they are shared."""
         return self._of(self._pattern, self._blocks.copy())
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -256,4 +267,5 @@ class bsr_array(SparseArray):
 
     @property
     def blocksize(self) -> tuple[int, int]:
+        """The numbers of rows and columns in one block."""
         return self._pattern.block

@@ -111,7 +111,7 @@ def sparse_dense(
 def sparse_dense_padded(
     data: Any, weight_data: Any, weight_indices: Any, weight_indptr: Any, sparse_lhs: bool = False
 ) -> CLArray:
-    """`sparse_dense` by the kernel that stages each row's indices and values in local memory.
+    """The same product as `sparse_dense`, by a kernel that copies each row of `W` to local memory first.
 
     It is meant for the rows of `pad_sparse_matrix`, and is right for rows of any length.
     """
@@ -119,7 +119,10 @@ def sparse_dense_padded(
 
 
 def pad_sparse_matrix(matrix: Any, multiple: int | None = None) -> SparseArray:
-    """`matrix` on the device, with each row padded with zero blocks to a multiple: the SIMD width by default."""
+    """`matrix` on the device, with zero blocks added so that each row's number of blocks is a multiple of `multiple`.
+
+    The default is the device's SIMD width. The result suits `sparse_dense_padded`.
+    """
     matrix = _ours(matrix)
     multiple = matrix.device._capabilities.simd_width if multiple is None else operator.index(multiple)
     if multiple < 1:

@@ -70,9 +70,10 @@ _polygamma: Ufunc = Ufunc._of(
 
 
 def polygamma(n: Any, x: Any, out: Any = None, **options: Any) -> CLArray:
-    """The `n`-th derivative of `digamma`, in the precision of `x`. It takes a ufunc's options.
+    """The `n`-th derivative of `digamma`. It takes a ufunc's options.
 
-    `n` is a whole number from 0, or an array of them, in which any other value gives NaN.
+    `n` is a non-negative integer, or an array of them. Any other value is a `ValueError` as a scalar, and gives NaN in
+    an array. Unlike in SciPy, the result has the precision of `x`.
     """
     if not isinstance(n, CLArray) and not np.ndim(n):
         if not (np.isrealobj(n) and 0 <= n < math.inf and n == int(n)):

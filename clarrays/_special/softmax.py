@@ -40,7 +40,7 @@ def _largest(x: CLArray, axis: ShapeLike | None) -> CLArray:
 
 
 def softmax(x: Any, axis: ShapeLike | None = None) -> CLArray:
-    """`exp(x)` over its sum along `axis`, or over everything."""
+    """`exp(x)` divided by its sum along `axis`, or over everything, computed without overflow."""
     (x,) = _as_real("softmax", x)
     terms = exp(x - _largest(x, axis))
     return terms / terms.sum(axis, keepdims=True)
@@ -57,9 +57,10 @@ def log_softmax(x: Any, axis: ShapeLike | None = None) -> CLArray:
 def logsumexp(
     a: Any, axis: ShapeLike | None = None, b: Any = None, keepdims: bool = False, return_sign: bool = False
 ) -> Any:
-    """`log(sum(b * exp(a)))` along `axis`, or over everything.
+    """`log(sum(b * exp(a)))` along `axis`, or over everything, computed without overflow.
 
-    With `return_sign` it returns the logarithm of the sum's size and its sign. Otherwise a negative sum gives NaN.
+    With `return_sign` it returns a pair: the logarithm of the sum's absolute value, and the sum's sign. Otherwise a
+    negative sum gives NaN.
     """
     a, *weights = broadcast_arrays(*_as_real("logsumexp", a, *([] if b is None else [b])))
     a = a if a.ndim else a[None]

@@ -4,23 +4,6 @@ import inspect
 
 from tools.record_release import instances, is_ours, members, public_names
 
-# These have none yet. Add nothing here.
-LACKING = {
-    "unique_all()",
-    "unique_counts()",
-    "unique_inverse()",
-    "bsr_array.astype",
-    "bsr_array.copy",
-    "bsr_array.tobsr",
-    "bsr_array.tocsr",
-    "bsr_array.transpose",
-    "csr_array.astype",
-    "csr_array.copy",
-    "csr_array.tobsr",
-    "csr_array.tocsr",
-    "csr_array.transpose",
-}
-
 
 def is_documented(value):
     """With text of its own: not its class's, nor the signature that a dataclass or a named tuple makes up."""
@@ -35,7 +18,7 @@ def test_modules_functions_and_classes():
 
 
 def test_classes_of_results():
-    assert not {label for label, instance in instances().items() if not is_documented(type(instance))} - LACKING
+    assert not {label for label, instance in instances().items() if not is_documented(type(instance))}
 
 
 def test_methods():
@@ -45,4 +28,4 @@ def test_methods():
         for name, member in members(instance).items()
         if not name.startswith("_") and is_ours(member)
     }
-    assert not {name for name, method in methods.items() if not is_documented(method)} - LACKING
+    assert not {name for name, method in methods.items() if not is_documented(method)}

@@ -63,7 +63,7 @@ def _flat_selection(x: CLArray, flat: CLArray) -> Selection:
 def take(a: Any, indices: Any, axis: int | None = None, out: Any = None, mode: str = "raise") -> CLArray:
     """The elements at `indices` along `axis`, or of the flattened array.
 
-    An index out of range is an IndexError, or with `mode`, is wrapped ("wrap") or moved to an end ("clip").
+    An index out of range is an `IndexError`. `mode="wrap"` wraps it round, and "clip" moves it to the nearest end.
     """
     a = asarray(a, device=device_of([a, indices]))
     if axis is None:
@@ -77,7 +77,10 @@ def take(a: Any, indices: Any, axis: int | None = None, out: Any = None, mode: s
 
 
 def put(a: CLArray, ind: Any, v: Any, mode: str = "raise") -> None:
-    """Write `v`, repeated as often as needed, at the C-order positions `ind`. See `take` for `mode`."""
+    """Write `v`, repeated as often as needed, at the positions `ind` of the flattened array.
+
+    An index out of range is an `IndexError`, unless `mode` is "wrap" or "clip".
+    """
     require_destination("put", a)
     flat = reshape(_in_range("put", a, ind, 0, a.size, mode), -1)
     v = as_assigned("put", v, a)
@@ -107,7 +110,7 @@ def _along_axis(name: str, x: CLArray, indices: Any, axis: int | None) -> Select
 
 
 def take_along_axis(arr: Any, indices: Any, axis: int | None = -1) -> CLArray:
-    """From each line of `arr` along `axis`, the elements that the matching line of `indices` names."""
+    """From each line of `arr` along `axis`, the elements at the positions in the matching line of `indices`."""
     table, chosen, _ = _along_axis("take_along_axis", asarray(arr, device=device_of([arr, indices])), indices, axis)
     return gather(table, chosen)
 
@@ -118,7 +121,7 @@ def along_lines(lines: CLArray, indices: CLArray) -> CLArray:
 
 
 def put_along_axis(arr: CLArray, indices: Any, values: Any, axis: int | None) -> None:
-    """Write `values` to the elements that `take_along_axis` would read."""
+    """In each line of `arr` along `axis`, write `values` at the positions in the matching line of `indices`."""
     require_destination("put_along_axis", arr)
     assign(_along_axis("put_along_axis", arr, indices, axis), as_assigned("put_along_axis", values, arr))
 
@@ -157,7 +160,10 @@ def diagonal(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> CLArray
 
 
 def choose(a: Any, choices: Any, out: Any = None, mode: str = "raise") -> CLArray:
-    """For each element, that of the choice which `a` names. See `take` for `mode`."""
+    """An array whose element `i` is `choices[a[i]][i]`, after broadcasting.
+
+    An index out of range is a `ValueError`, unless `mode` is "wrap" or "clip".
+    """
     index, *options = broadcast_arrays(a, *choices)
     index = _integers("choose", index)
     if mode == "raise":

@@ -62,7 +62,7 @@ def _whole_mask(key: Key) -> CLArray | None:
 
 
 class OuterIndexer:
-    """What `CLArray.oindex` returns."""
+    """What `x.oindex` returns. In its subscripts, each array selects along its own axis."""
 
     def __init__(self, array: CLArray) -> None:
         self._array = array

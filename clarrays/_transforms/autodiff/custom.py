@@ -21,7 +21,10 @@ from clarrays._transforms.autodiff.sweep import as_gradient, zeros_for
 
 
 class custom_vjp:
-    """Decorates a function that does not write to its arguments, to give it a gradient with `defvjp`."""
+    """A decorator that lets you give a function your own gradient rule, by calling its `defvjp`.
+
+    The function must not write to its arguments, and must take every differentiated array as a positional argument.
+    """
 
     def __init__(self, function: Callable[..., Any]) -> None:
         update_wrapper(self, function)
@@ -30,10 +33,11 @@ class custom_vjp:
         self._rules: tuple[Callable[..., Any], Callable[..., Any]] | None = None
 
     def defvjp(self, forward: Callable[..., Any], backward: Callable[..., Any]) -> None:
-        """Set the rule.
+        """Set the function's gradient rule.
 
         `forward(*arguments)` returns `(result, residuals)`. `backward(residuals, g)` returns a tuple of one
-        gradient for each positional argument, in which None stands for zero.
+        gradient for each positional argument, in which None stands for zero. `g` is the gradient of the result, and
+        `residuals` is whatever `backward` needs from the forward pass.
         """
         self._rules = forward, backward
 

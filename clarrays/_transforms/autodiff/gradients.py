@@ -86,10 +86,11 @@ def _differentiable_copy(name: str, x: Any) -> CLArray:
 
 
 def vjp(function: Callable[..., Any], *arguments: Any, has_aux: bool = False) -> tuple[Any, ...]:
-    """`function(*arguments)` and its pullback, and with `has_aux` the function's second result.
+    """Call `function(*arguments)`, and return `(result, pullback)` for its vector-Jacobian products.
 
-    `pullback(g)` takes a cotangent shaped like the result and returns a tuple of one gradient an argument.
-    It may be called many times.
+    `pullback(g)` takes a gradient `g` shaped like the result, and returns a tuple with the gradient of each argument.
+    It may be called many times. With `has_aux`, `function` returns `(result, aux)`, and `vjp` returns `(result,
+    pullback, aux)`.
     """
     recording = Recording("vjp", function, arguments, has_aux)
     structure = tree_map(lambda _: 0, recording.result)
@@ -103,9 +104,10 @@ def vjp(function: Callable[..., Any], *arguments: Any, has_aux: bool = False) ->
 def value_and_grad(
     function: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: bool = False
 ) -> Callable[..., tuple[Any, Any]]:
-    """A function that returns both `function`'s real, 0-dimensional result and its gradient. See `grad`.
+    """A function that returns both `function`'s real, 0-dimensional result and its gradient.
 
-    With `has_aux`, it returns `((result, aux), gradient)`.
+    The gradient is taken for the positional argument `argnums`, or for each of a tuple of them. With `has_aux`,
+    `function` returns `(result, aux)`, and the new one `((result, aux), gradient)`.
     """
     chosen = as_integers(argnums)
 
