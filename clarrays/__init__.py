@@ -74,7 +74,7 @@ from numpy import (
     ushort,
 )
 
-from clarrays import _methods  # noqa: F401 (it attaches them)
+from clarrays import _methods  # noqa: F401 (importing it attaches the methods of arrays and ufuncs)
 from clarrays._core.array import CLArray
 from clarrays._core.namespaces import missing_names as _missing_names
 from clarrays._core.namespaces import publish as _publish

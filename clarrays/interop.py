@@ -17,7 +17,8 @@ from clarrays._runtime.selection import DeviceLike, find_device
 
 __all__ = ["from_pyopencl", "queue", "to_pyopencl"]
 
-# By the buffer's address. One storage for each keeps overlaps visible.
+# Storages by the address of their buffer. Arrays over one buffer must share a storage, or their overlaps would be
+# missed.
 _shared: WeakValueDictionary[int, Storage] = WeakValueDictionary()
 
 

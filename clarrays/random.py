@@ -1,4 +1,4 @@
-"""Random numbers on the device, after `numpy.random`."""
+"""Random numbers on the device, modelled on `numpy.random`."""
 
 from numpy.random import SeedSequence
 

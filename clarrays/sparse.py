@@ -1,4 +1,4 @@
-"""Sparse matrices on the device, after `scipy.sparse`, and their products with dense arrays."""
+"""Sparse matrices on the device, modelled on `scipy.sparse`, and their products with dense arrays."""
 
 from clarrays._core.namespaces import publish as _publish
 from clarrays._sparse.arrays import bsr_array, csr_array

@@ -1,4 +1,7 @@
-"""The gamma family and its companions, after `scipy.special`."""
+"""The gamma and beta functions, `erf`, `softmax` and related ones, modelled on `scipy.special`.
+
+Unlike SciPy's, they take only real arguments, and `gammaln(-inf)` is +inf.
+"""
 
 from clarrays._core.namespaces import missing_names
 from clarrays._core.namespaces import publish as _publish

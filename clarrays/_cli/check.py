@@ -72,7 +72,7 @@ def _gamma(xp: Any, x: Any, i: Any) -> Any:
 
 
 def _random(xp: Any, x: Any, i: Any) -> Any:
-    """The first words of a stream, which are the same on every device."""
+    """The first numbers for one seed, which must be the same on every device."""
     return np.array([562, 618, 6, 634]) if xp is np else ca.random.default_rng(0).integers(1000, size=4)
 
 
@@ -138,7 +138,7 @@ def check(description: str) -> bool:
             progress.set_postfix_str(name)
             try:
                 faults[name] = fault_in(case)
-            except Exception as error:  # the report is for exactly these
+            except Exception as error:  # any failure belongs in the report
                 faults[name] = f"{type(error).__name__}: {error}"
     failed = {name: fault for name, fault in faults.items() if fault}
     print(f"clarrays {ca.__version__}, pyopencl {version('pyopencl')}, NumPy {np.__version__}")

@@ -55,7 +55,7 @@ def _candidates(device: Device, dtype: DType, role: str) -> Iterator[Tiling]:
 
 
 def _gpu_shape(device: Device, role: str) -> tuple[int, int, int, int]:
-    """Scaled to put the same load on each compute unit, so that no launch is long enough to trip a watchdog."""
+    """The role's shape, scaled down for a smaller GPU so that no launch trips the driver's watchdog."""
     (stack, m, k, n), share = _GPU_ROLES[role][1], min(device.compute_units / 128, 1)
     return (max(int(stack * share), 1), m, k, n) if stack > 1 else (1, max(int(m * share) // 128, 1) * 128, k, n)
 
@@ -89,7 +89,7 @@ def _timings(search: _Search, progress: tqdm) -> dict[Tiling, float]:
     # Small whole numbers, so that every order of summation is exact.
     hosts = [rng.integers(-3, 4, shape, np.int8).astype(search.dtype) for shape in [(stack, m, k), (stack, k, n)]]
     a, b, expected = map(ca.asarray, [*hosts, hosts[0] @ hosts[1]])
-    # Views that fit no tile and are read along the other axes take the remaining paths through the kernel.
+    # These transposed views are not a whole number of tiles, so they test the kernel's other paths.
     ragged = b.mT[:2, 1:, 1:], a.mT[:2, 1:, 3:]
     expected_ragged = ca.asarray(hosts[1].mT[:2, 1:, 1:] @ hosts[0].mT[:2, 1:, 3:])
     seconds = {}
@@ -108,7 +108,7 @@ def _timings(search: _Search, progress: tqdm) -> dict[Tiling, float]:
 
 
 def tune(device: Device, most_candidates: int | None = None) -> None:
-    """Search, report and store the winners. Nothing is stored unless the search ends."""
+    """Time the candidate tilings, and report and store the fastest. An interrupted search stores nothing."""
     tuning_file.path(device).parent.mkdir(parents=True, exist_ok=True)  # fails now rather than after the search
     searches = list(_searches(device, most_candidates))
     winners: dict[str, dict[str, Tiling]] = {}

@@ -1,1 +1,1 @@
-"""The array, its storage and layout, and the one door that every operation passes through."""
+"""The array, its storage and layout, and `bind`, which every operation passes through."""

@@ -183,6 +183,6 @@ def to_host(x: CLArray) -> np.ndarray:
 
 
 def require_no_gradient(x: CLArray, message: str) -> None:
-    """For a use of `x` that would silently cut a gradient off."""
+    """Raise a `TypeError` if `x` is being differentiated. It guards uses that would silently lose the gradient."""
     if x._storage.variables:
         raise TypeError(message)

@@ -77,7 +77,7 @@ def requested(dtype: DTypeLike, device: Device) -> DType:
 
 
 def inferred(dtype: DTypeLike, device: Device) -> DType:
-    """A dtype that NumPy's rules chose, in single precision where the device has no other."""
+    """A dtype that NumPy's rules chose, narrowed to single precision if the device has no float64."""
     found = supported(dtype)
     return found if device.has_float64 else _SINGLE.get(found, found)
 
@@ -95,7 +95,7 @@ def computed_as(dtype: DType) -> DType:
 
 
 def kind_of(dtype: DType) -> str:
-    """Data on the host may have a dtype that is not in the table."""
+    """NumPy's letter for the kind of `dtype`. It also takes unsupported dtypes, which host data may have."""
     traits = TRAITS.get(dtype)
     return traits.kind if traits else dtype.kind
 

@@ -16,14 +16,14 @@ Answer = TypeVar("Answer")
 
 
 def defer(checker: Checker, array: CLArray) -> bool:
-    """Under `jit`, has `array` checked in every call. Returns whether that is so."""
+    """Under `jit`, arrange for `array` to be checked in every call, and return True. Otherwise return False."""
     if trace := active_trace():
         trace.steps.append(Check(checker, trace.adopt(array)))
     return trace is not None
 
 
 def refuse_if(is_wrong: Any, message: str, error: type[Exception] = ValueError) -> None:
-    """Raise an error if a truth value, on either side, is true."""
+    """Raise `error` if `is_wrong`, a bool or a device array, is true. `jit` checks an array in every call."""
 
     def checker(flag: Any) -> Callable[[], None]:
         def finish() -> None:
@@ -39,12 +39,12 @@ def refuse_if(is_wrong: Any, message: str, error: type[Exception] = ValueError) 
 def worked_out(
     function: Callable[..., Answer], *arrays: CLArray, shortcuts: Sequence[CLArray] = (), may_change: bool = False
 ) -> Answer:
-    """`function(*arrays)`, which reads them to the host.
+    """Call `function(*arrays)`, which reads the arrays to the host, in a way that also works under `jit`.
 
-    `shortcuts` have been computed from the arrays. An eager call passes them too, to save `function` that work.
+    `shortcuts` are results already computed from the arrays. Outside `jit` they are passed too, to save that work.
 
-    Under `jit` they must be constants. With `may_change` they may also be inputs that have not been written to:
-    `function` then runs in every call, and another answer leads to another trace.
+    Under `jit` the arrays must be constants. With `may_change` they may also be inputs that have not been written to:
+    `function` then runs in every call, and a different answer causes a new trace.
     """
     trace = active_trace()
     if trace is None:

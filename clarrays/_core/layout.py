@@ -16,7 +16,8 @@ from clarrays._core.dtypes import DType
 Shape: TypeAlias = tuple[int, ...]
 ShapeLike: TypeAlias = SupportsIndex | Iterable[SupportsIndex]
 
-# NumPy's, for the arrays that users see. An indexed array is viewed with an axis more for each index array.
+# NumPy's limit, which applies to the arrays that users see. Internal views for indexing have one more axis for each
+# index array.
 MAX_RANK = 64
 
 
@@ -81,7 +82,7 @@ class Layout:
 
     @property
     def may_repeat(self) -> bool:
-        """False where no element can be seen twice, as one is in a broadcast or in overlapping windows."""
+        """Whether an element may appear twice, as in a broadcast or in overlapping windows. False is certain."""
         reach = 0
         for stride, size in sorted((abs(stride), size) for stride, size in zip(self.strides, self.shape, strict=True)):
             if size > 1 and stride <= reach:
@@ -96,7 +97,7 @@ class Layout:
         return strided(self.dtype, self.shape, self.strides, False)
 
     def without_double_writes(self) -> Layout:
-        """Read-only if it may show an element twice, as parallel writes to that would race."""
+        """This layout, made read-only if it may show an element twice, as parallel writes to that would race."""
         return self.as_read_only() if self.may_repeat else self
 
     def permuted(self, axes: Sequence[int | None]) -> Layout:
@@ -188,7 +189,7 @@ def reshaped(layout: Layout, shape: Shape) -> tuple[Shape, Layout | None]:
 
 
 def overlap(first: Layout, first_offset: int, second: Layout, second_offset: int) -> bool:
-    """Whether two views of one storage share a byte. True where proving otherwise would take long."""
+    """Whether two views of one storage share a byte. It is also True where ruling that out would take long."""
     if not first.size or not second.size:
         return False
     first_start, first_end = byte_range(first, first_offset)
@@ -201,7 +202,7 @@ def overlap(first: Layout, first_offset: int, second: Layout, second_offset: int
 
 
 def _without_idle_axes(layout: Layout) -> Layout:
-    """The same elements, along few enough axes for NumPy."""
+    """The same elements in few enough axes for NumPy, by dropping broadcast axes and those of length one."""
     if len(layout.shape) <= MAX_RANK:
         return layout
     return layout.permuted([axis for axis, size in enumerate(layout.shape) if size > 1 and layout.strides[axis]])
@@ -213,7 +214,7 @@ def byte_range(layout: Layout, offset: int) -> tuple[int, int]:
 
 
 def broadcast_shapes(name: str, shapes: Sequence[Shape]) -> Shape:
-    """As `numpy.broadcast_shapes`, which stops at 32 axes."""
+    """The shape that `shapes` broadcast to. `numpy.broadcast_shapes` would stop at 32 axes."""
     result = [1] * max(map(len, shapes), default=0)
     for shape in shapes:
         for axis, size in enumerate(shape, len(result) - len(shape)):

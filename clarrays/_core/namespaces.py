@@ -1,4 +1,4 @@
-"""The public modules: where their names live, and the error for a name that NumPy has and they do not."""
+"""Helpers for the public modules: setting `__module__`, and the error for a name of NumPy's that they lack."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ counterparts: dict[str, ModuleType] = {}
 
 
 def publish(name: str, follows: str | None = None) -> None:
-    """Make a public module the home of its functions, so that `help` and pickles name no private module."""
+    """Set the `__module__` of a public module's functions to it, so that `help` and pickles name no private module."""
     module = sys.modules[name]
     if follows:
         counterparts[follows] = module
@@ -27,7 +27,7 @@ def publish(name: str, follows: str | None = None) -> None:
 
 
 def missing_names(ours: str, theirs: str) -> Callable[[str], NoReturn]:
-    """A `__getattr__` for the module `ours`, which follows the module `theirs`, if that has been imported."""
+    """A `__getattr__` for the module `ours`, whose error says so when the module `theirs` has the missing name."""
 
     def refuse(name: str) -> NoReturn:
         if not name.startswith("_") and name in getattr(sys.modules.get(theirs), "__all__", ()):
@@ -46,7 +46,7 @@ class _Missing:
 
 
 def with_missing_names(theirs: type) -> Callable[[Kind], Kind]:
-    """Does the same for a class. A `__getattr__` there would slow down every other attribute."""
+    """A class decorator with the effect of `missing_names`. A `__getattr__` would slow down every other attribute."""
 
     def decorate(ours: Kind) -> Kind:
         for name in dir(theirs):

@@ -27,7 +27,7 @@ class Backward(Protocol):
 
     @property
     def gradient(self) -> CLArray:
-        """That of the only result."""
+        """The gradient of the result, for an operation that has only one."""
 
     def wants(self, position: int) -> bool:
         """Whether a gradient flows to this input."""
@@ -49,29 +49,29 @@ class Op:
 
     # Each element of a result depends only on the same element of the inputs, so `out` may be one of them.
     elementwise = False
-    # It changes only part of `out`. Its rule gets the gradient of all of `out`, to change in place likewise.
+    # It changes only part of `out`. Its `backward` gets the gradient of all of `out`, and updates that in place.
     updates_out = False
     # Its plans hold device memory, so they are kept by whatever owns that memory, not in `bind`'s cache.
     keeps_plans = False
 
     def own_plans(self) -> tuple[dict[Any, Any], Any]:
-        """With `keeps_plans`: that cache, and a key for this operation that does not refer to its owner."""
+        """For an operation with `keeps_plans`: its plan cache, and a key that does not refer to the cache's owner."""
         raise NotImplementedError
 
     def plan(self, device: Device, inputs: Sequence[Any], outs: Sequence[Layout | None]) -> Plan:
-        """Check a call, given each input's `Signature`. Whatever is refused is refused here, before any write."""
+        """Check a call, given each input's `Signature`, and plan it. Bad arguments raise here, before any write."""
         raise NotImplementedError
 
     def check_scalars(self, plan: Any, inputs: Sequence[Any]) -> None:
-        """Refuse a scalar that running the plan would, for a call that is only traced."""
+        """Raise the error that running the plan would for a bad scalar. A traced call needs this, as it is not run."""
 
     @property
     def differentiable_form(self) -> Callable[..., CLArray] | None:
-        """For one with no gradient rule: a function of its inputs that gives the same result by operations with one."""
+        """For an operation with no `backward`: a function that gives the same result by differentiable operations."""
         return None
 
     def gradient_reads(self, wanted: Collection[int], count: int) -> Collection[int]:
-        """Those of the `count` inputs (and `RESULT` and `OVERWRITTEN`) whose values the `wanted` gradients need."""
+        """The values that `backward` needs for the `wanted` inputs: input positions, `RESULT` or `OVERWRITTEN`."""
         return ()
 
     def backward(self, call: Backward) -> None:

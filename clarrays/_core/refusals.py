@@ -17,7 +17,7 @@ ESCAPED = (
 
 
 def users_frames() -> Iterator[traceback.FrameSummary]:
-    """The calls under way that are not this library's or NumPy's, the innermost first."""
+    """The frames of the call stack that are outside this library and NumPy, the innermost first."""
     libraries = {Path(__file__).parent.parent, Path(np.__file__).parent}
     return (f for f in reversed(traceback.extract_stack()) if libraries.isdisjoint(Path(f.filename).parents))
 
@@ -33,6 +33,6 @@ def refuse_host_read() -> TypeError:
 
 
 def require_no_trace() -> None:
-    """For work that needs arrays' values on the host."""
+    """Raise a `TypeError` under `jit`. Call it before work that needs an array's values on the host."""
     if active_trace():
         raise refuse_host_read()

@@ -15,7 +15,7 @@ Bounds = tuple[tuple[int, int], ...]  # ranges of bytes
 
 
 class Saved:
-    """`array` keeps the values that it had when it was saved."""
+    """Holds an array's present values. If its storage is about to be overwritten, `array` is replaced by a copy."""
 
     __slots__ = ("__weakref__", "array")
 
@@ -36,18 +36,18 @@ def restored(x: Any) -> Any:
 
 
 class Watchers:
-    """The saved views of one storage, and what is known of its values."""
+    """The saved views of one storage, and the cached facts about its values."""
 
     def __init__(self) -> None:
         self._saved: WeakSet[Saved] = WeakSet()
         self._facts: dict[Any, Any] = {}
-        self.is_shared = False  # with code whose writes are not announced
-        # Bounds on them all, so that filling an array step by step does not scan the earlier steps.
+        self.is_shared = False  # with another library, which may write without telling us
+        # Bounds around all the saved views, so that a write outside them need not look at each view.
         self._bounds: Bounds = ()
 
     @property
     def facts(self) -> dict[Any, Any]:
-        """What has been worked out from the values, such as the range of an index. A write forgets it."""
+        """Results cached from the values, such as the range of an index array. A write clears them."""
         return {} if self.is_shared else self._facts
 
     def add(self, saved: Saved) -> None:
@@ -61,7 +61,7 @@ class Watchers:
         self._bounds = bounds
 
     def before_write(self, target: CLArray) -> None:
-        """Move the views to copies of their own, unless `target` lies clear of them all."""
+        """Clear the facts, and replace the saved views by copies, unless `target` is outside their bounds."""
         self._facts.clear()
         if not self._bounds:
             return
@@ -83,9 +83,10 @@ def _bounds_of(view: CLArray) -> Bounds:
 
 @lru_cache(maxsize=1024)
 def _bounds(whole: Layout, layout: Layout, offset: int) -> Bounds:
-    """The bytes that a view reaches: in its storage, then within one step along each of the storage's axes.
+    """The ranges of bytes that a view reaches.
 
-    The later ones tell columns apart, which interleave in memory.
+    The first is within the whole storage. The others are within one step along each of the storage's axes, such as one
+    row. Those tell a matrix's columns apart, whose first ranges overlap.
     """
     bounds = [byte_range(layout, offset)]
     for stride in whole.strides:
@@ -115,7 +116,7 @@ def announce_write(target: CLArray) -> None:
 
 
 def share(name: str, array: CLArray) -> None:
-    """Prepare an array's storage for code whose writes are not announced."""
+    """Prepare an array's storage for another library, which may write to it without calling `announce_write`."""
     require_no_trace()
     require_no_gradient(
         array, f"{name}: no gradient can flow through other libraries' kernels; call them in a custom_vjp"

@@ -1,4 +1,4 @@
-"""The transforms that are open, which `bind` shows every call to, the innermost first.
+"""The stack of open transforms. `bind` passes each call through them, the innermost first.
 
 A transform is on the stack in one of two ways. A *scope*, such as a trace, sees every call that its thread makes
 while it is open. Any other, such as a tape, marks storages, and sees the calls that use them, from any thread.
@@ -21,7 +21,7 @@ Outs: TypeAlias = "Sequence[CLArray | None]"  # for each result, the array to wr
 Binder: TypeAlias = "Callable[[Op, Sequence[Any], Outs], Sequence[CLArray]]"
 Result = TypeVar("Result")
 
-# The depths of all open transforms, from any thread. While it is empty, `bind` has nothing else to ask.
+# The depths of all open transforms, from any thread. While it is empty, `bind` skips the stack.
 open_transforms: set[int] = set()
 _depths = itertools.count()
 _innermost: ContextVar[Scope | None] = ContextVar("clarrays_scope", default=None)
@@ -29,7 +29,7 @@ _innermost: ContextVar[Scope | None] = ContextVar("clarrays_scope", default=None
 
 class Transform:
     def __init__(self) -> None:
-        self.depth = next(_depths)  # one that is nested in another has a greater one
+        self.depth = next(_depths)  # a nested transform has a greater depth than those around it
 
     def apply(self, op: Op, inputs: Sequence[Any], outs: Outs, below: Binder) -> Sequence[CLArray]:
         """The results of one call. `below` passes a call on to the rest of the stack, and then to the device."""
@@ -43,7 +43,7 @@ class Scope(Transform):
 
     @property
     def trace(self) -> Trace | None:
-        """The innermost one that is this scope, or lies around it."""
+        """This scope if it is a trace, or else the innermost trace around it."""
         return self.outer.trace if self.outer else None
 
     def adopt(self, x: Any) -> Any:
@@ -63,7 +63,7 @@ def active_trace() -> Trace | None:
 def run_in(scope: Scope | None, function: Callable[..., Result], *arguments: Any) -> Result:
     """Call a function with `scope` as this thread's innermost. With None, operations run at once.
 
-    It gets a context of its own, which Python leaves whatever happens. A `with` block can be cut short by Ctrl-C.
+    It runs in a copy of the context, which Python always restores. Ctrl-C could interrupt a `with` block's exit.
     """
     context = copy_context()
     context.run(_innermost.set, scope)

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 class Storage:
-    """A buffer, filled exactly by `layout`, the layout of the array that it was made for."""
+    """A buffer on a device. `layout` is that of the array it was allocated for, which fills it exactly."""
 
     __slots__ = ("__weakref__", "buffer", "device", "layout", "variables", "watchers")
 
@@ -23,14 +23,14 @@ class Storage:
         self.device = device
         self.buffer = buffer
         self.layout = layout
-        # What stands for it in each open transform that follows it.
+        # Its variable on each open tape that follows it.
         self.variables: tuple[Variable, ...] = ()
-        # Whoever must hear of a write before it happens.
+        # The saved views and cached facts that must be dealt with before a write.
         self.watchers: Watchers | None = None
 
 
 class TracedStorage(Storage):
-    """A storage with no memory, which stands for the one that each later call will have."""
+    """A storage with no memory, used while tracing. Each later call puts a real one in its place."""
 
     __slots__ = ("token",)
 

@@ -49,7 +49,7 @@ class Entry(NamedTuple):
 
 
 class Tape(Transform):
-    """Records during `record`."""
+    """Records the operations on the storages that it follows, while `record` runs."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -106,11 +106,11 @@ class Tape(Transform):
         return region
 
     def targets(self, results: Iterable[Any]) -> list[Region | None]:
-        """Follow an operation's results. Whole numbers and truth values are flat almost everywhere, and are not."""
+        """Follow an operation's results. Integers and bools get None, as their gradient is zero almost everywhere."""
         return [self.follow(x) if isinstance(x, CLArray) and is_inexact(x.dtype) else None for x in results]
 
     def unseen(self, x: Any) -> Any:
-        """`x`, or a copy of it that only the other tapes follow."""
+        """`x`, or if this tape follows it, a copy that only the other tapes follow."""
         if self.region(x):
             x = x.copy("K")
             self._forget(x._storage)

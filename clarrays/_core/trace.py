@@ -50,17 +50,18 @@ class Assumption(NamedTuple):
 
 
 class Trace(Scope):
-    """One that is made while another is active nests in it, and may use that one's arrays and numbers."""
+    """The steps of one call under `jit`. A trace opened inside another may use the outer one's arrays and numbers."""
 
     def __init__(self) -> None:
         super().__init__()
         self.parent = super().trace
-        self.token = object()  # marks its storages, without their keeping it alive
+        self.token = object()  # its storages hold this, so that they do not keep the trace alive
         self.steps: list[Call | Check] = []
         self.has_custom_rules = False
-        # For each storage from outside that it uses, other than its arguments, the one that stands in for it here.
+        # Maps each outside storage that the function uses, other than its arguments, to its traced stand-in.
         self.captured: dict[Storage, TracedStorage] = {}
-        # For a storage that has not been written to: the real one with its values, and the byte it starts at there.
+        # Maps a traced storage that has not been written to, to the real one with its values and a byte offset into
+        # that.
         self.origins: dict[Storage, tuple[Storage, int]] = {}
         # The rest concern the host, so a nested trace shares them.
         parent = self.parent
@@ -80,7 +81,7 @@ class Trace(Scope):
         return isinstance(storage, TracedStorage) and storage.token is self.token
 
     def stand_in(self, storage: Storage) -> Storage:
-        """The traced storage for any that the function uses."""
+        """The traced storage that represents `storage` in this trace. It is made at first use."""
         if self.owns(storage):
             return storage
         if self.parent:
@@ -102,7 +103,7 @@ class Trace(Scope):
         return x
 
     def constant(self, uploaded: CLArray) -> CLArray:
-        """An array that each call may write to. If none does, the copy that this takes is dropped."""
+        """A traced copy of an uploaded array, which each call may write to. If nothing writes, the copy is dropped."""
         copy = uploaded.copy("K")
         self.constants.add(uploaded._storage)
         self.origins[copy._storage] = uploaded._storage, 0

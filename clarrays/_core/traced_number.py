@@ -1,7 +1,7 @@
 """Floats that are arguments of a jitted function, such as a learning rate.
 
-Arithmetic on them is noted, and done again on the host in each call. Anything else that looks at one, such as a
-comparison or `math.sqrt`, is noted with its answer, and the trace serves only calls that get the same.
+Arithmetic on them is recorded, and repeated on the host in each call. Any other use, such as a comparison or
+`math.sqrt`, is recorded with its answer, and the trace is reused only for calls that give the same answer.
 """
 
 from __future__ import annotations
@@ -28,7 +28,7 @@ class _Formula(NamedTuple):
 
 
 class Numbers:
-    """The host's part of a trace: its arguments, then the formulas that follow from them."""
+    """The scalars of a trace: its float arguments, then the formulas that are computed from them on the host."""
 
     def __init__(self) -> None:
         self.token = object()
@@ -53,7 +53,7 @@ class Numbers:
         return TracedNumber(self, self._count - 1, value) if is_number else value
 
     def effect(self, function: Callable[[], Any], example: Any) -> TracedNumber:
-        """The value of a function that runs once in each call, and not now. It is only for passing to kernels."""
+        """A number that `function` will supply in each call. It is not run now, so only kernels may use the number."""
         self._effects.append(function)
         return TracedNumber(self, -len(self._effects), example)
 
@@ -72,7 +72,7 @@ class Numbers:
 
 
 def value_of(x: Any) -> Any:
-    """For questions about a number's type. The value is that of the call being traced."""
+    """The value of `x` in the call being traced. Use it only for its type, as later calls have other values."""
     return x._value if type(x) is TracedNumber else x
 
 
@@ -82,7 +82,7 @@ def is_per_call(x: Any) -> bool:
 
 
 def per_call(function: Callable[[], Any], example: Any = None) -> Any:
-    """`function()`, for passing to a kernel. A traced function calls it in each of its own calls instead."""
+    """`function()`, to be passed to a kernel. Under `jit`, it runs once in each call, and not while tracing."""
     trace = active_trace()
     return trace.numbers.effect(function, example) if trace else function()
 
@@ -94,7 +94,7 @@ def current_call() -> object:
 
 
 def computed(function: Callable[..., Any], *arguments: Any) -> Any:
-    """`function` of scalars, noted if one of them is traced."""
+    """`function(*arguments)` for scalars. If one of them is traced, this is recorded and repeated in each call."""
     for x in arguments:
         if type(x) is TracedNumber:
             trace = active_trace()
@@ -109,7 +109,7 @@ def _exact(value: Any) -> bytes:
 
 
 def pinned(x: Any) -> Any:
-    """A number's value, for which alone the trace then holds."""
+    """The value of `x`. If it is traced, the trace becomes valid only for that exact value."""
     if type(x) is TracedNumber:
         computed(_exact, x)
     return value_of(x)
@@ -137,7 +137,7 @@ def _pinning(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 class TracedNumber:
-    """Not a subclass of `float`, as C code would read the value of one without asking."""
+    """A float under `jit`. It does not subclass `float`, because C code could then read its value unnoticed."""
 
     __slots__ = ("_numbers", "_place", "_value")
 

@@ -34,7 +34,7 @@ def with_leaves(tree: Any, new_leaves: Iterable[Any]) -> Any:
 
 
 def leaves_matching(model: Any, tree: Any, what: str) -> list[Any]:
-    """What `tree` holds at each of `model`'s leaves. A None stands for a whole branch of them."""
+    """What `tree` holds at each of `model`'s leaves. A None in `tree` gives None for every leaf under it."""
     if tree is None:
         return [None] * len(leaves(model))
     if isinstance(model, dict):

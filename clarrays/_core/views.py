@@ -25,7 +25,7 @@ def with_layout(x: CLArray, layout: Layout, shift: int = 0) -> CLArray:
 
 
 def become(x: CLArray, other: CLArray) -> None:
-    """Make the object `x` show what `other` shows."""
+    """Make the object `x` the same view of the same storage as `other`."""
     x._storage, x._layout, x._offset = other._storage, other._layout, other._offset
 
 
@@ -62,7 +62,7 @@ def alignment(x: CLArray) -> int:
 
 
 def has_values(x: CLArray) -> bool:
-    """False in a trace, and for an array that has escaped from one."""
+    """Whether the values of `x` can be read: not during a trace, nor if `x` has escaped from one."""
     return not (active_trace() or isinstance(x._storage, TracedStorage))
 
 

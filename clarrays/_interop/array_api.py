@@ -66,7 +66,7 @@ def iinfo(dtype: Any, /) -> np.iinfo:
 
 
 def _described(a: Any) -> Any:
-    """Something of the same shape and dtype on the host."""
+    """A stand-in for `a` with its shape and dtype, which NumPy can inspect without a transfer."""
     return layout_of(asarray(a)).phantom() if device_of([a]) else a
 
 

@@ -1,4 +1,4 @@
-"""DLPack, to and from the host, and out as an OpenCL buffer."""
+"""DLPack: copies to and from the host, and the export of an OpenCL buffer itself."""
 
 from __future__ import annotations
 
@@ -42,7 +42,7 @@ def location_of(x: CLArray) -> tuple[int, int]:
 
 
 def _in_host_memory(x: CLArray) -> np.ndarray:
-    """A CPU device's memory is the host's own."""
+    """A NumPy array over the memory of `x`. Only for a CPU device, whose buffers are in the host's memory."""
     share("__dlpack__", x)
     if not x.size:
         return np.empty(x.shape, x.dtype)
@@ -54,7 +54,7 @@ def _in_host_memory(x: CLArray) -> np.ndarray:
 
 
 def export(x: CLArray, stream: Any, max_version: Any, dl_device: Any, copy: bool | None) -> Any:
-    """A copy on the host, which is all that most libraries can take, unless the buffer itself is asked for."""
+    """A DLPack capsule of `x`. It holds a copy on the host, as most libraries need, unless the buffer is asked for."""
     if stream is not None:
         raise ValueError(f"__dlpack__: an OpenCL device has no streams, so stream must be None, not {stream!r}")
     if dl_device in (None, _HOST) and copy is not False:

@@ -105,5 +105,5 @@ def load(
 
 
 def _uploaded(loaded: Any, device: DeviceLike | None) -> Any:
-    """A pickle, or an archive's member, need not be an array."""
+    """Upload `loaded` if it is an array. A pickle, or an archive's member, may be something else."""
     return asarray(loaded, device=device) if isinstance(loaded, np.ndarray) else loaded

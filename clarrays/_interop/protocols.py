@@ -18,7 +18,7 @@ from clarrays._numpy.arguments import DIRECT_TYPES
 
 
 def _are_known(types: Iterable[type], protocol: str) -> bool:
-    """Any other array, such as xarray's or Dask's, may hold a `CLArray`, and so handles the call itself."""
+    """Whether we should handle these types. An array such as xarray's or Dask's may wrap ours, and handles the call."""
     return all(kind is np.ndarray or kind in DIRECT_TYPES or not hasattr(kind, protocol) for kind in types)
 
 
@@ -61,6 +61,6 @@ def _register() -> None:
 
 
 def dask_token(x: CLArray) -> tuple[Any, ...]:
-    """It names the values until they are next written to, without fetching them."""
+    """A key by which Dask identifies the values of `x` without fetching them. A write to `x` changes the key."""
     register_with_dask()
     return watchers_of(x).facts.setdefault("token", uuid.uuid4().hex), x.dtype.str, x.shape, x.strides, offset_of(x)

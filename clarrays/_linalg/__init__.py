@@ -1,1 +1,1 @@
-"""What stands behind `clarrays.linalg`."""
+"""The implementation of `clarrays.linalg`."""

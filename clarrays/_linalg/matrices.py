@@ -1,4 +1,4 @@
-"""The functions of `linalg` on square matrices and on 3-vectors."""
+"""The functions of `linalg` other than norms: traces, diagonals, matrix powers, and cross and outer products."""
 
 from __future__ import annotations
 

@@ -19,7 +19,7 @@ from clarrays._numpy.ufuncs.powers import POWER_CODE
 from clarrays._numpy.ufuncs.slopes import internal, root_of_squares
 from clarrays._numpy.ufuncs.ufunc import Ufunc
 
-# The slope of a power may be infinite at zero. Here it is zero, like that of abs.
+# |x| ** y. The slope of a power may be infinite at zero, but here it is taken as zero, like that of abs.
 _power_of_size: Ufunc = internal(
     "power_of_size", np.power, POWER_CODE, lambda g, x, y: g * where(x == 0, 0, y * _power_of_size(x, y - 1)), flat
 )

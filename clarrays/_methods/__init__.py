@@ -1,7 +1,8 @@
 """The methods of arrays and ufuncs that are written with the public functions.
 
-Their classes lie below those functions, so the methods are attached from here, when the package is imported. Every
-layer may call them. This is the only way in which a lower layer reaches a higher one without being handed a function.
+`CLArray` and `Ufunc` are defined in lower layers than those functions and cannot import them, so the methods are
+attached from here when the package is imported. Every layer may call them. Apart from being passed a function, this is
+the only way for a lower layer to reach a higher one.
 """
 
 from clarrays._core.array import CLArray

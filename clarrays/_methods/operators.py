@@ -20,7 +20,7 @@ _HOST_OPERANDS = (int, float, complex, np.number, np.bool_, np.ndarray, list, tu
 
 
 def _takes(function: Any, array: CLArray, other: Any) -> bool:
-    """A count, which in NumPy would be a scalar, leaves it to Python to repeat a list."""
+    """Whether the operator handles `other`. A 0-d integer times a list is left to Python, which repeats the list."""
     repeats = function is multiply and isinstance(other, list | tuple) and not array.ndim and is_integer(array.dtype)
     return isinstance(other, _HOST_OPERANDS) and not repeats
 
@@ -59,7 +59,7 @@ def binary(function: Any) -> Binary:
 
 
 def plain_binary(function: Any) -> Binary:
-    """For a ufunc with no argument handling of its own. It skips a call, which is a tenth of a small operation."""
+    """`binary` for a ufunc with no argument handling. It skips a call, which is a tenth of a small operation's time."""
     general, op = binary(function), function._plain
 
     def method(self: CLArray, other: Any) -> Any:

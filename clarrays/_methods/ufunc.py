@@ -25,7 +25,7 @@ from clarrays._numpy.operands import as_arrays, as_mask
 from clarrays._numpy.searching import where as select
 from clarrays._numpy.ufuncs.ufunc import Ufunc
 
-# Those that have kernels of their own.
+# The ufuncs whose `reduce` or `accumulate` has a kernel of its own.
 _REDUCTIONS: dict[str, Callable[..., CLArray]] = {
     "add": reductions.sum,
     "multiply": reductions.prod,
@@ -33,7 +33,7 @@ _REDUCTIONS: dict[str, Callable[..., CLArray]] = {
     "minimum": reductions.min,
 }
 _SCANS = {"add": cumsum, "multiply": cumprod}
-# Their terms may be combined in any order, so in few launches. The rest take one for each step along the axis.
+# These may combine their terms in any order, so they need few launches. The rest take one for each step along the axis.
 _REORDERABLE = {
     *_REDUCTIONS,
     *("fmax", "fmin", "logaddexp", "logaddexp2", "hypot", "gcd"),
@@ -84,7 +84,7 @@ def _builtin_name(ufunc: Ufunc) -> str | None:
 
 
 def _terms(ufunc: Ufunc, method: str, array: Any, dtype: Any) -> CLArray:
-    """The array in the dtype that the ufunc keeps."""
+    """`array`, cast to the dtype of the ufunc's result, since each result is the next step's input."""
     if (ufunc.nin, ufunc.nout) != (2, 1):
         raise ValueError(f"{ufunc.__name__}.{method}: only a function of two inputs and one result has this method")
     x = asarray(array, dtype)
@@ -148,7 +148,7 @@ def _accumulate(ufunc: Ufunc, array: Any, axis: int, dtype: Any, out: Any) -> CL
 
 
 def _scan_in_place(ufunc: Ufunc, terms: CLArray) -> None:
-    """The odd places first, as a scan of pairs, and the even ones from those."""
+    """Combine neighbours in pairs and scan those, which gives the odd positions. The even ones follow from them."""
     if len(terms) > 1:
         odd, even = terms[1::2], terms[2::2]
         odd[...] = ufunc(terms[:-1:2], odd)

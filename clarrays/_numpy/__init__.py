@@ -1,1 +1,1 @@
-"""The main namespace, in modules named after the chapters of NumPy's reference."""
+"""The functions of the main namespace, one module for each topic."""

@@ -1,4 +1,4 @@
-"""Checks and readings of arguments that need no array to be made."""
+"""Helpers that check and normalise arguments without making an array."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from clarrays._core.layout import Shape, ShapeLike, as_integers
 from clarrays._core.traced_number import SCALAR_TYPES
 from clarrays._runtime.device import Device
 
-# What `bind` takes as it is.
+# The types that `bind` takes without conversion.
 DIRECT_TYPES = SCALAR_TYPES | {CLArray}
 
 _NESTING = frozenset([CLArray, list, tuple])
@@ -26,14 +26,14 @@ def device_of(operands: Sequence[Any]) -> Device | None:
     for x in operands:
         if isinstance(x, CLArray):
             return x.device
-        # The set tells at C speed that a long list holds only numbers.
+        # The set operation avoids a Python loop over a long list of numbers.
         if isinstance(x, list | tuple) and _NESTING.intersection(map(type, x)) and (device := device_of(x)):
             return device
     return None
 
 
 def taken_in(x: Any) -> Any:
-    """Host data on its way in. Any trace is told that it depends on a NumPy array's values."""
+    """Check host data that is about to be uploaded, and tell any trace that it depends on a NumPy array's values."""
     # NumPy imports `ma` at first use, and until then there can be no masked array.
     if (ma := sys.modules.get("numpy.ma")) and _holds(x, ma.MaskedArray):
         raise TypeError("a masked array would lose its mask on the device; pass its filled() values")
@@ -71,5 +71,5 @@ def as_axes(axis: ShapeLike | None, ndim: int) -> Shape:
 
 
 def on_host(x: Any) -> Any:
-    """A device array's values, and anything else as it is."""
+    """A `CLArray` copied to a NumPy array. Anything else is returned unchanged."""
     return x.get() if isinstance(x, CLArray) else x

@@ -1,4 +1,4 @@
-"""Writing values into an array that exists."""
+"""Writing values into an existing array."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ def as_assigned(name: str, value: Any, target: CLArray, casting: str = "unsafe")
 
 
 def fitted(name: str, value: CLArray, shape: Shape) -> CLArray:
-    """An assigned value, known to broadcast to `shape`. NumPy lets it have extra leading axes of length one."""
+    """`value`, checked to broadcast to `shape`. Extra leading axes of length one are dropped, as in NumPy."""
     extra = value.ndim - len(shape)
     if extra > 0 and set(value.shape[:extra]) == {1}:
         value = value.reshape(value.shape[extra:])

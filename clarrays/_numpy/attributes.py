@@ -1,4 +1,4 @@
-"""What stands behind `CLArray.flags`, `flat`, `view` and printing."""
+"""The implementation of `CLArray.flags`, `flat`, `view` and printing."""
 
 from __future__ import annotations
 
@@ -97,11 +97,11 @@ def reinterpreted(x: CLArray, dtype: DTypeLike) -> CLArray:
 
 
 def text_of(x: CLArray, *, is_repr: bool) -> str:
-    """NumPy's text, for which only the elements that it shows are fetched."""
+    """The array as NumPy would print it. Only the elements that are shown are fetched."""
     options = np.get_printoptions()
     edge, is_cut = options["edgeitems"], x.size > options["threshold"]
     shown = x
-    if is_cut:  # one more in the middle makes NumPy cut that axis too
+    if is_cut:  # one extra element in the middle makes NumPy print "..." for that axis
         ends = [[*range(edge + 1), *range(size - edge, size)] if size > 2 * edge else slice(None) for size in x.shape]
         shown = x.oindex[tuple(ends)]
     host = to_host(shown)

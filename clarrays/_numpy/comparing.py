@@ -1,4 +1,4 @@
-"""Comparing whole arrays, and telling and replacing special values."""
+"""Comparing arrays, and detecting and replacing NaN and infinities."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""`convolve` and `correlate`, as products of windows and taps."""
+"""`convolve` and `correlate`, as the product of a signal's sliding windows with the shorter vector, the taps."""
 
 from __future__ import annotations
 
@@ -59,7 +59,7 @@ def _convolved(a: CLArray, v: CLArray, mode: str) -> CLArray:
 
 @custom_vjp
 def _stretch(a: CLArray, v: CLArray, start: int, stop: int) -> CLArray:
-    """A stretch of the full convolution that includes the valid part."""
+    """Elements `start` to `stop` of the full convolution. The range must include the "valid" part."""
     signal, taps = sorted((a, v), key=len, reverse=True)
     reach = len(taps) - 1
     before, after = reach - start, stop - len(signal)
@@ -92,7 +92,7 @@ def _padded_product(signal: CLArray, taps: CLArray, before: int, after: int) -> 
 
 
 def _border(signal: CLArray, taps: CLArray, count: int) -> CLArray:
-    """The last `count` results for which the taps hang over the start of a signal of their own length."""
+    """The last `count` results in which the taps overhang the start of `signal`, which is as long as they are."""
     if is_complex(signal.dtype):
         result = empty(count, signal.dtype, device=signal.device)
         result.real = _border(signal.real, taps.real, count) - _border(signal.imag, taps.imag, count)

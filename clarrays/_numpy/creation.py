@@ -147,7 +147,7 @@ def arange(
     length = -((start - stop) // step) if whole else (stop - start) / step
     if not math.isfinite(length):
         raise ValueError(f"arange: cannot count from {start} to {stop} in steps of {step}")
-    # A step that is so large that the quotient vanishes still yields the start.
+    # If the step is so large that `length` underflows to zero, the range still holds `start`.
     count = max(math.ceil(length), int(stop != start and (stop > start) == (step > 0)))
     if is_boolean(found):
         if count > 2:

@@ -1,4 +1,4 @@
-"""Running sums and products."""
+"""Running sums and products, and differences."""
 
 from __future__ import annotations
 
@@ -27,7 +27,10 @@ def _sum_gradient(g: CLArray, x: None, out: None) -> CLArray:
 
 
 def _product_gradient(g: CLArray, x: CLArray, out: CLArray) -> CLArray:
-    """The product before each element, times what a unit there adds up to later. It never divides."""
+    """The gradient of `cumprod`, computed without dividing so that it is exact at zeros.
+
+    For element i it is the product of the elements before i, times the sum over j ≥ i of `g[j] * prod(x[i+1 : j+1])`.
+    """
     before, following = ones_like(out), zeros_like(out)
     before[..., 1:], following[..., :-1] = out[..., :-1], x[..., 1:]
     if is_complex(out.dtype):

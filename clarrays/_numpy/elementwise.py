@@ -62,7 +62,7 @@ def clip(
         raise ValueError("clip: give `a_min` and `a_max`, or `min` and `max`, which mean the same")
     low, high = (a_min, a_max) if min is None and max is None else (min, max)
     a = asarray(a, device=device_of([a, low, high, out]))
-    if is_integer(a.dtype):  # a limit beyond the dtype's range limits nothing
+    if is_integer(a.dtype):  # a bound beyond the dtype's range has no effect
         limits = np.iinfo(a.dtype)
         low = None if type(low) is int and low <= limits.min else low
         high = None if type(high) is int and high >= limits.max else high

@@ -54,7 +54,7 @@ def concatenate(
             )
     edges = [0, *accumulate(part.shape[axis] for part in parts)]
     dtype = out.dtype if out is not None else result_type(*parts) if dtype is None else dtype
-    # Not straight into `out`, which may overlap a part and must stay whole if one is refused.
+    # Join into a new array first: `out` may overlap a part, and must stay untouched if a part's cast is refused.
     shape = (*before, edges[-1], *after)
     order = memory_order(shape, list({layout_of(part).strides_within(part.shape) for part in parts}))
     joined = allocate(first.device, contiguous(requested(dtype, first.device), shape, order))

@@ -1,4 +1,4 @@
-"""Reductions that pass over NaN. Each takes the arguments of its plain form."""
+"""Reductions that ignore NaN. Each takes the arguments of the function without `nan` in its name."""
 
 from __future__ import annotations
 

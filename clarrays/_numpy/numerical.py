@@ -72,7 +72,7 @@ def histogram(
         raise ValueError(f"histogram: weights of shape {weighted[0].shape} do not match shape {a.shape}")
     a = reshape(a.astype("uint8") if is_boolean(a.dtype) else a, -1)
     edges = histogram_bin_edges(a, bins, range)
-    # One more bin at either end takes what lies outside.
+    # An extra bin at each end collects the values outside the range.
     padded = zeros(edges.size + 1, weighted[0].dtype if weighted else INT64, device=a.device)
     places = searchsorted(edges[:-1], a, "right") + ~(a <= edges[-1, ...])
     accumulate(SUM, padded[None], [places], reshape(weighted[0], -1) if weighted else 1)
@@ -96,11 +96,11 @@ def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period
     below = clip(searchsorted(xp, x, "right") - 1, 0, max(xp.size - 2, 0))
     x0, x1, y0, y1 = (each.take(index, mode="clip") for each in (xp, fp) for index in (below, below + 1))
     beyond = where(x < xp[0], fp[0] if left is None else left, fp[-1] if right is None else right)
-    # Elements that are not interpolated get a level line, or their infinities and NaN would reach the gradients.
+    # Elements that are not interpolated get a slope of zero, or their infinities and NaN would reach the gradients.
     is_beyond, is_missing = (x < xp[0]) | (x > xp[-1]), isnan(x)
     is_unused = is_beyond | is_missing
     x, slope = where(is_unused, x0, x), divide_or_zero(where(is_unused, 0, y1 - y0), x1 - x0)
-    # From the right end at that end itself, and where an infinity spoils the way from the left.
+    # Measure from the interval's right end where x is at that end, or where an infinity makes the left formula NaN.
     inside, from_right = slope * (x - x0) + y0, slope * (x - x1) + y1
     inside = where(isnan(inside) | (x == x1), from_right, inside)
     is_spoilt = isnan(inside)
@@ -140,7 +140,8 @@ def gradient(f: Any, *varargs: Any, axis: ShapeLike | None = None) -> Any:
             slopes = diff(y) / steps
             middle, spans = y[..., 1:-1], steps[:-1] + steps[1:]
             inner = (slopes[..., 1:] * steps[:-1] + slopes[..., :-1] * steps[1:]) / spans
-            # A middle value that is not finite spoils both slopes, though even steps give it no weight at all.
+            # A middle value that is not finite makes both slopes so. With even steps it has no weight, and must be left
+            # out.
             weighted = where((steps == steps[:1]).all(), 0, (steps[1:] - steps[:-1]) * middle)
             inner = where(isfinite(middle), inner, (y[..., 2:] - y[..., :-2]) / spans + weighted)
         else:

@@ -38,7 +38,7 @@ def as_arrays(operands: Sequence[Any]) -> list[CLArray]:
 
 
 def as_mask(name: str, where: Any, device: Device | None) -> CLArray:
-    """A `where=` argument. An array must be boolean, but lists and numbers count by their truth."""
+    """A `where=` argument as a boolean device array. Lists and numbers are converted, but an array must be boolean."""
     if isinstance(where, CLArray | np.ndarray) and where.dtype != BOOL:
         raise TypeError(f"{name}: `where` must be boolean, not {where.dtype}")
     return where if isinstance(where, CLArray) else asarray(where, BOOL, device=device)

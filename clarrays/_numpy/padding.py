@@ -113,7 +113,7 @@ def _border(mode: str, core: CLArray, positions: range, setting: Any) -> Any:
     values = core.take(where(mirrored, period - (mode == "symmetric") - place, place), 0, mode="clip")
     if setting != "odd":
         return values
-    # Reflecting through both ends in turn shifts the values by twice the rise between them.
+    # An odd reflection through both ends in turn shifts the values by 2 * (last - first).
     column = (-1, *[1] * (core.ndim - 1))
     first, last = core[0, ...], core[-1, ...]
     shifts = laps.reshape(column).astype(core.dtype) * 2 * (last - first)

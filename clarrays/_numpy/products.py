@@ -31,7 +31,7 @@ from clarrays._runtime.settings import is_deterministic
 
 _DTYPES = like(np.matmul)
 
-# `matmul` for other kinds of matrix, by the test that tells such an operand. `_sparse` enters its own.
+# `matmul` for other kinds of matrix, keyed by a function that recognises such an operand. `_sparse` adds its own.
 other_products: dict[Callable[[Any], bool], Callable[..., CLArray]] = {}
 
 

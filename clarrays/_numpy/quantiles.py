@@ -36,7 +36,7 @@ _OF_ELEMENTS = ("lower", "higher", "nearest", "inverted_cdf", "closest_observati
 def _place(method: str, q: Any, count: Any) -> Any:
     """The quantile's index among `count` sorted values, with a fraction where it lies between two.
 
-    NumPy's functions here reach the device if an argument is on it.
+    The NumPy functions called here run on the device when an argument is a `CLArray`.
     """
     linear, below = q * (count - 1), q * count - 1
     match method:
@@ -74,7 +74,7 @@ def _quantile(
         raise TypeError("quantile: the values must be real")
     refuse_if(~((q >= 0) & (q <= 1)).all(), "quantiles must be in the range [0, 1], and percentiles in [0, 100]")
     axes, dtype = as_axes(axis, a.ndim), a.dtype
-    if method == "linear" and is_integer(q.dtype):  # the ends alone
+    if method == "linear" and is_integer(q.dtype):  # q is 0 or 1, so nothing is interpolated
         method = "lower"
     if method not in _OF_ELEMENTS:
         dtype = inferred(

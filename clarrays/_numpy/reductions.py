@@ -65,7 +65,7 @@ def _products_of_others(x: CLArray) -> CLArray:
 
 
 def _beats(name: str, low: str, high: str) -> ScalarOp:
-    """Whether x replaces y as the best so far. The first NaN is the best of all."""
+    """An operation that tells whether x replaces y as the best so far. The first NaN beats everything."""
     code = {
         "biu": f"{low} < {high}",
         "f": f"!({high} <= {low}) & (y == y)",

@@ -27,7 +27,7 @@ def _in_c_order(x: CLArray) -> CLArray:
 
 
 def _lines(name: str, a: Any, axis: int | None, kind: str | None, order: Any) -> tuple[CLArray, int]:
-    """`a` with the axis to sort last, and where that was."""
+    """`a` with the axis to sort moved to the end, and that axis's original position."""
     if kind is not None and str(kind)[:1].lower() not in "qhms":
         raise ValueError(f"{name}: kind must be 'quicksort', 'heapsort', 'mergesort' or 'stable', not {kind!r}")
     if order is not None:
@@ -128,7 +128,8 @@ def searchsorted(a: Any, v: Any, side: str = "left", sorter: Any = None) -> CLAr
         return zeros(values.shape, INT64, device=table.device)
     if not is_complex(dtype):
         return bind(Search(side == "right"), (table, _in_c_order(values)))
-    # Sorted together, ties fall on the side that each came from.
+    # The search kernel takes only real numbers, so sort the values and the table together. The sort is stable, so the
+    # order in which they are joined decides ties.
     flat, start = reshape(values, -1), 0 if side == "left" else table.size
     order = _order(concatenate([flat, table] if side == "left" else [table, flat]))
     places = empty(order.size, INT64, device=table.device)

@@ -17,7 +17,7 @@ from clarrays._numpy.joining import concatenate, flip, split
 from clarrays._numpy.manipulation import moveaxis, reshape, swapaxes
 from clarrays._numpy.operands import as_arrays
 
-# The subscripts that add axes, by the rank to reach and then by the array's own.
+# `_WIDENED[rank][x.ndim]` is the subscript that gives `x` that many axes.
 _WIDENED: dict[int, list[Any]] = {
     1: [(None,)],
     2: [(None, None), (None,)],

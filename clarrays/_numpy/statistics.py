@@ -1,4 +1,4 @@
-"""Means and variances."""
+"""Means, variances, ranges, covariances and correlations."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ def _moment_dtype(x: CLArray, dtype: DTypeLike | None) -> DType:
 
 
 def _average(x: CLArray, axis: ShapeLike | None, dtype: DType, keepdims: bool, where: Any, lost: float = 0) -> CLArray:
-    """The sum, divided by the number of its terms less `lost`."""
+    """The sum divided by `n - lost`, where n is the number of its terms."""
     total = sum(x, axis, computed_as(dtype), keepdims=keepdims, where=where)
     if where is True:
         count: Any = max(reduced_count(x, axis) - lost, 0)
@@ -62,7 +62,7 @@ def mean(
 def _variance(
     x: Any, axis: ShapeLike | None, dtype: DTypeLike | None, lost: float, keepdims: bool, where: Any, mean: Any
 ) -> tuple[CLArray, DType]:
-    """The variance in the working precision, and the dtype that it is due in."""
+    """The variance in the working precision, and the dtype to return it in."""
     x = asarray(x)
     found = _moment_dtype(x, dtype)
     if mean is None:

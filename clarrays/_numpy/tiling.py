@@ -121,7 +121,7 @@ def _repeat_each(x: CLArray, counts: Any, axis: int | None) -> CLArray:
 
 def _total(counts: CLArray, ends: CLArray | None = None) -> int:
     ends = cumsum(counts, dtype=INT64) if ends is None else ends
-    # A sum that overflows goes negative on the way.
+    # If the total overflows, one of the running sums is negative.
     smallest, lowest_end, length = asarray([counts.astype(INT64, copy=False).min(), ends.min(), ends[-1, ...]]).tolist()
     if min(smallest, lowest_end) < 0:
         raise ValueError(f"repeat: counts must not be negative or overflow, but they reach {min(smallest, lowest_end)}")

@@ -1,1 +1,1 @@
-"""What stands behind `clarrays.random`."""
+"""The implementation of `clarrays.random`."""

@@ -77,7 +77,8 @@ class Generator:
         sequence = seed if isinstance(seed, np.random.SeedSequence) else np.random.SeedSequence(seed)
         self.__setstate__({"key": int(sequence.generate_state(1, np.uint64)[0]), "draws": 0})
         self._device = None if device is None else find_device(device)
-        # One that a jitted function seeds is made anew in each call, and so gives the same numbers each time.
+        # A generator that is seeded inside a jitted function is made anew in each call, so it must give the same
+        # numbers each time.
         self._made_in = None if seed is None else current_call()
 
     def __getstate__(self) -> dict[str, int]:
@@ -219,12 +220,12 @@ class Generator:
         return chosen if isinstance(a, int) else take(a, chosen, axis)
 
     def _weighted(self, p: CLArray, shape: Shape, replace: bool) -> CLArray:
-        if replace:  # whole weights add up alike on every device
+        if replace:  # integer weights have the same sums on every device
             ends = (p * 2.0**62).astype(UINT64).cumsum()
             return searchsorted(
                 ends, self._fill(_BOUNDED, empty(shape, UINT64, device=p.device), ends[-1] - 1), "right"
             )
-        # Those that win a race, in which each arrives at its own rate.
+        # Give each item an exponential waiting time with rate p. The earliest ones are a sample without replacement.
         wanted = math.prod(shape)
         refuse_if((p > 0).sum() < wanted, f"choice: fewer than {wanted} probabilities are above zero")
         return argsort(self._standard(_EXPONENTIAL, None, p) / abs(p))[:wanted].reshape(shape).copy()

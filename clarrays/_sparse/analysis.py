@@ -1,4 +1,4 @@
-"""What is worked out from a sparse pattern once, and then kept."""
+"""What is computed once from a sparse pattern and cached: each block's row, the transpose, and balanced tasks."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ _LONG_TASK = 24
 class AnalysedPattern(Pattern):
     @staticmethod
     def of_sorted(rows: CLArray, indices: CLArray, shape: tuple[int, int], block: tuple[int, int]) -> Pattern:
-        """From each block's row, in ascending order, and its column."""
+        """A pattern from each block's row and column. The rows must be in ascending order."""
         dtype = INT64 if max(*shape, rows.size) >= 2**31 else indices.dtype
         counts = zeros(shape[0] // block[0] + 1, walk.index_dtype(dtype == INT64), device=rows.device)
         accumulate(SUM, counts[None, 1:], [rows], 1)
@@ -45,11 +45,11 @@ class AnalysedPattern(Pattern):
 
     @cached_property
     def tasks(self) -> Tasks | None:
-        """Long rows cut into segments, and long tasks sorted by length so that neighbours end together.
+        """The work of a product, shared out evenly, or None if the rows are even enough already.
 
-        None for even rows.
+        Long rows are cut into segments. Long tasks are sorted by length, so that neighbouring teams finish together.
         """
-        # A CPU has so few cores that only a row which is much of one core's share matters.
+        # A CPU has few cores, so a long row matters only if it is a large part of one core's share of the work.
         is_minor = self.device._capabilities.is_serial and 8 * self.device.compute_units * self.longest < self.blocks
         if self.longest <= self.segment_length or is_minor:
             return None

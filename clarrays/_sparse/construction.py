@@ -1,4 +1,4 @@
-"""The arguments that `csr_array` and `bsr_array` are made from."""
+"""Turns the arguments of `csr_array` and `bsr_array` into a pattern and its values."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from clarrays._sparse.validation import as_pair, checked_pattern, index_vector
 
 
 def build(given: Any, shape: Pair | None, block: Pair | None, dtype: Any, device: Device, blocked: bool) -> Matrix:
-    """A matrix from anything but another of ours. Its blocks are `block` where the argument does not fix them."""
+    """A matrix from any argument but a `SparseArray`. `block` is the block size, unless the argument has its own."""
 
     def moved(array: Any, dtype: Any = None) -> CLArray:
         return asarray(array, dtype, device=device)

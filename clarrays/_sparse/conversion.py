@@ -49,7 +49,7 @@ def to_dense(pattern: Pattern, data: CLArray) -> CLArray:
 
 
 def from_coordinates(rows: CLArray, columns: CLArray, values: CLArray, shape: Pair, block: Pair) -> Matrix:
-    """Sorted, with duplicates summed. The coordinates must be in range."""
+    """A matrix from coordinates and values, sorted and with duplicates summed. The coordinates must be in range."""
     check_blocks(shape, block)
     (block_rows, inner_rows), (block_columns, inner_columns) = divmod(rows, block[0]), divmod(columns, block[1])
     order = stable_order(block_columns, shape[1] // block[1])
@@ -64,7 +64,7 @@ def from_coordinates(rows: CLArray, columns: CLArray, values: CLArray, shape: Pa
 
 
 def to_entries(pattern: Pattern, data: CLArray) -> Matrix:
-    """Every stored element as a block of its own."""
+    """The same matrix with blocks of 1 × 1."""
     if pattern.block == (1, 1):
         return pattern, data
     (height, width), device = pattern.block, pattern.device

@@ -24,7 +24,7 @@ from clarrays._sparse.construction import from_compressed
 
 
 def is_sparse(x: Any) -> bool:
-    """Whether `x` is one of ours or of SciPy's."""
+    """Whether `x` is a sparse array, of clarrays or of SciPy."""
     return hasattr(x, "tocsr")
 
 

@@ -1,4 +1,4 @@
-"""From a user's row pointer and column indices to a `Pattern`, or to the error that names what is wrong."""
+"""Checks a user's row pointer and column indices, and makes a `Pattern` of them."""
 
 from __future__ import annotations
 
@@ -34,8 +34,8 @@ def index_vector(what: str, array: CLArray) -> CLArray:
 
 
 def checked_pattern(indptr: CLArray, indices: CLArray, shape: tuple[Any, Any], block: tuple[int, int]) -> Pattern:
-    """A size of None in `shape` is inferred. The answer is kept until either array is written to."""
-    # A write to the row pointer drops its token, and so the match.
+    """The pattern of these arrays, cached until either is written to. A size of None in `shape` is inferred."""
+    # The cache is kept with `indices`. A write to `indptr` discards this token, so the cached key no longer matches.
     token = watchers_of(indptr).facts.setdefault(("row pointer", layout_of(indptr), offset_of(indptr)), object())
     key, facts = (token, layout_of(indices), offset_of(indices), shape, block), watchers_of(indices).facts
     if facts.get("pattern", [None])[0] != key:

@@ -37,7 +37,7 @@ def _half_turns(x: Any) -> tuple[CLArray, CLArray]:
 
 
 def _rgamma_gradient(g: CLArray, x: CLArray) -> CLArray:
-    """Left of 1/2 it differentiates gamma(1 - x) sin(pi x) / pi, which is smooth where digamma has its poles."""
+    """Below 1/2 it differentiates gamma(1 - x) sin(pi x) / pi, which is smooth where digamma has its poles."""
     reflects = x < 0.5
     right, left = where(reflects, 1, minimum(x, 200)), where(reflects, x, 0)  # from 200 on it is zero
     sine, cosine = _half_turns(left)
@@ -53,7 +53,7 @@ trigamma: Ufunc = special(
 
 
 def _loop_of_x(inputs: Sequence[Operand], out: DType | None, dtype: DType | None, casting: Any) -> Sequence[DType]:
-    """An array of orders must not take float32 to float64."""
+    """The dtypes follow x alone, so that an array of orders does not widen float32 to float64."""
     return [real_loop(inputs[1:], out, dtype, casting)[0]] * 3
 
 
@@ -86,7 +86,7 @@ def polygamma(n: Any, x: Any, out: Any = None, **options: Any) -> CLArray:
 
 
 def _trigamma_difference(x: CLArray, y: Any) -> CLArray:
-    """By the rule of `digamma_difference_of` in the kernels, as array code that can be differentiated in turn."""
+    """trigamma(x) - trigamma(x + y), by the method of the C function `digamma_difference_of`, but differentiable."""
     reach = where(x > 0, x, abs(x - rint(x))) * (0.0015 if x.dtype == "float64" else 0.08)
     is_short = abs(y) < reach
     step = where(is_short, y, zeros_like(reach))
@@ -105,9 +105,10 @@ _digamma_difference = special(
 
 
 def _beta_slope(x: CLArray, y: Any) -> CLArray:
-    """The derivative for x. Beta has its zeros at the poles of digamma(x + y), so their product will not do there.
+    """The derivative of beta(x, y) with respect to x.
 
-    Beside them it differentiates beta(1 - x - y, y) sin(pi (x + y)) / sin(pi x), which is the same function.
+    The usual formula, beta times a difference of digammas, is 0 × inf at the poles of digamma(x + y). Near those, this
+    differentiates beta(1 - x - y, y) sin(pi (x + y)) / sin(pi x), which is the same function.
     """
     total = x + y
     reflects = (total < 0.5) & (abs(total - rint(total)) < abs(x - rint(x)) / 4)

@@ -1,4 +1,4 @@
-"""What the special functions' operation records share."""
+"""The dtype rule and the constructor that the special ufuncs share."""
 
 from __future__ import annotations
 
@@ -13,12 +13,12 @@ from clarrays._numpy.ufuncs.ufunc import Ufunc
 
 
 def real_loop(inputs: Sequence[Operand], out: DType | None, dtype: DType | None, casting: Any) -> Sequence[DType]:
-    """float32 stays, and other real dtypes become float64, as in SciPy."""
+    """The dtypes of the inputs and the result: float32 stays, and other real dtypes become float64, as in SciPy."""
     common = common_dtype(inputs)
     if is_complex(common):
         raise TypeError(f"special functions take real arguments, not {common}")
     chosen = dtype if dtype is not None else FLOAT32 if common == FLOAT32 else FLOAT64
-    # NumPy checks the casts, for a function that likewise has loops for floats alone.
+    # Let NumPy check the casts, through `cbrt`, which also takes only real floats.
     checked = like(np.cbrt)([common if is_real_float(common) else chosen], out, chosen, casting)
     return [checked[-1]] * (len(inputs) + 1)
 

@@ -1,4 +1,4 @@
-"""Sums of exponentials that neither overflow nor vanish."""
+"""`softmax`, `log_softmax` and `logsumexp`, which subtract the largest value so that `exp` stays in range."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ from clarrays._numpy.ufuncs.transcendental import exp, log, log1p
 from clarrays._numpy.ufuncs.ufunc import helper
 from clarrays._transforms.autodiff.gradients import stop_gradient
 
-# Equal infinities tie, and so share a gradient as they do in `max`.
+# x - y, but 0 for equal infinities, so that they share a gradient as they do in `max`.
 _difference = helper("tied_difference", promoted, {"f": "x == y ? 0 : x - y"}, lambda g: g, lambda g: -g)
 
 
@@ -35,7 +35,7 @@ def _as_real(name: str, *operands: Any) -> list[CLArray]:
 
 
 def _largest(x: CLArray, axis: ShapeLike | None) -> CLArray:
-    """No result depends on this shift, so no gradient needs to pass through it."""
+    """The maximum, to subtract before `exp`. It cancels out of every result, so it needs no gradient."""
     return stop_gradient(x.max(axis, keepdims=True) if x.size else x.max(axis, keepdims=True, initial=-math.inf))
 
 
@@ -72,7 +72,7 @@ def logsumexp(
     terms = exp(exponents)
     if weights:
         terms = weights[0] * exp(where((weights[0] == 0) & ~isfinite(terms), -math.inf, exponents))
-    # The largest terms are summed apart, so that what the others add to them keeps its digits.
+    # The largest terms are summed separately, so that `log1p` can keep the digits of the smaller ones.
     is_largest = exponents == 0
     leading = where(is_largest, terms, 0).sum(axis, keepdims=True)
     others = where(is_largest, 0, terms).sum(axis, keepdims=True)

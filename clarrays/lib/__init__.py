@@ -1,4 +1,4 @@
-"""The parts of `numpy.lib`."""
+"""The part of `numpy.lib` that clarrays has: `stride_tricks`."""
 
 from clarrays.lib import stride_tricks
 

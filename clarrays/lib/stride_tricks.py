@@ -1,4 +1,4 @@
-"""Where NumPy keeps `sliding_window_view`."""
+"""`sliding_window_view`, under the module name that NumPy uses for it."""
 
 from clarrays._core.namespaces import missing_names
 from clarrays._core.namespaces import publish as _publish

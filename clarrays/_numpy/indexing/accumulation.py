@@ -57,11 +57,11 @@ def _combine(reduction: Reduction, selection: Selection, values: Any) -> None:
 
 
 def _as_updates(name: str, reduction: Reduction, values: Any, x: CLArray) -> Any:
-    """Integers of either sign wrap into an integer array, but a float would lose its fraction at every step."""
+    """`values`, ready for `x`. Integers wrap to fit an integer array, but floats are refused: each step would round."""
     if not is_exact(x.dtype) or (not is_exact((given := on_its_side(values)).dtype) and given.size):
         return as_assigned(name, values, x, "same_kind")
     if reduction in (MAX, MIN) and not np.can_cast(given.dtype, x.dtype):
-        # A value too far out to win must not wrap round to one that does.
+        # Clip first, or a value too low for `maximum` (too high for `minimum`) could wrap round and win.
         given = given.clip(min=int(lowest(x.dtype))) if reduction is MAX else given.clip(max=int(highest(x.dtype)))
     if not isinstance(given, CLArray):
         given = given.astype(x.dtype)[()]

@@ -22,23 +22,24 @@ from clarrays._numpy.indexing.keys import on_device, wrapped
 from clarrays._primitives.reduce.op import Reduction, reduce_op
 from clarrays._runtime.device import Device
 
-# The index that needs the longest axis. One below zero needs as much as its complement, and loses a tie.
+# Of two indices, the one that needs the longer axis. A negative i needs the same length as ~i, and loses a tie.
 _FARTHER = "(x < 0 ? ~x : x) > (y < 0 ? ~y : y) ? x : (x < 0 ? ~x : x) < (y < 0 ? ~y : y) ? y : max(x, y)"
 _FARTHEST = Reduction("reach", ScalarOp("farther", promoted, {"i": _FARTHER}), lambda _: 0)
 
 
 @dataclass
 class _Reach:
-    """A fact about a view's values. It is stored when the check starts, so that any later write removes it."""
+    """A view's farthest index. It is cached when the check starts, so that any later write invalidates it."""
 
     view: tuple[Layout, int]
     farthest: int | None = None  # until the device has answered
 
 
 class BoundsChecks:
-    """The checks of one operation. A write calls `finish` first; a read does so last, and so hides the wait.
+    """The bounds checks of one operation.
 
     Checking a device array takes a kernel, and the answer is kept until that array is next written to.
+    A write calls `finish` before it starts. A read calls it afterwards, so that the wait overlaps the read.
     """
 
     def __init__(self) -> None:

@@ -30,7 +30,7 @@ from clarrays._primitives.indexing.op import gather
 
 
 def _integers(name: str, indices: Any) -> Any:
-    """`indices` as an integer array, left on whichever side it is."""
+    """`indices` as an integer array: on the device if it was there, and else on the host."""
     if type(indices) not in (CLArray, np.ndarray):
         has_dtype, indices = isinstance(indices, np.ndarray), on_its_side(indices)
         indices = indices if indices.size or has_dtype else indices.astype(INT64)
@@ -55,7 +55,7 @@ def _flat_selection(x: CLArray, flat: CLArray) -> Selection:
     indices = [flat]
     if view is None:
         for size in x.shape[:0:-1]:
-            indices[:1] = divmod(indices[0].astype(INT64, copy=False), size)  # a negative position stays right
+            indices[:1] = divmod(indices[0].astype(INT64, copy=False), size)  # also correct for a negative position
     table = x if view is None else with_layout(x, view)
     return Selection(arranged(table, [None] * flat.ndim + [*range(table.ndim)]), indices)
 

@@ -141,7 +141,7 @@ def _check_mask_shape(mask: tuple[int, ...], indexed: tuple[int, ...], first_axi
 
 
 def wrapped(index: int, axis: int, size: int) -> int:
-    """`index` counted from the start."""
+    """`index` as a non-negative position, or an `IndexError` if it is out of range."""
     if not -size <= index < size:
         raise IndexError(f"index {index} is out of bounds for axis {axis} with size {size}")
     return index + size if index < 0 else index

@@ -21,11 +21,11 @@ from clarrays._primitives.indexing.op import Scatter
 
 
 class Selection(NamedTuple):
-    """See `Indexed`. The index arrays have the selection's rank."""
+    """A table and its index arrays, as in `_primitives/indexing/indexed.py`. The indices have the selection's rank."""
 
     table: CLArray
     indices: list[CLArray]
-    distinct: bool = False  # no element is known to be selected twice
+    distinct: bool = False  # true if it is certain that no element is selected twice
 
     @property
     def shape(self) -> Shape:
@@ -96,7 +96,7 @@ def _along(x: Layout, index: Layout, axis: int, place: int) -> tuple[Layout, Lay
 
 
 def select_outer(key: Key, checks: BoundsChecks) -> Selection:
-    """Each index array takes the place of its own axes."""
+    """The rule of `oindex`: each index array's axes replace the axes that it indexes."""
     groups = [_group(key.view, item) for item in key.arrays]
     kept = _free_axes(key.view, groups)
     free: list[int | None] = []
@@ -123,7 +123,11 @@ def _assemble(
     distinct: bool,
     checks: BoundsChecks | None,
 ) -> Selection:
-    """`free` has the view's axis for each of the selection's, and `trailing` the count of those after each group's."""
+    """Build the `Selection` for these groups of index arrays.
+
+    For each axis of the selection, `free` has the view's axis, or None if it comes from an index array. For each group,
+    `trailing` has the number of the selection's axes that follow the group's own.
+    """
     require_result_rank(len(free))
     indices = []
     for group, after in zip(groups, trailing, strict=True):
@@ -144,7 +148,7 @@ def assign(selection: Selection, value: Any) -> None:
     if isinstance(value, CLArray):
         value = broadcast_view(fitted("assignment", value, shape), shape)
         if not distinct and value.size:
-            # Duplicates may all write, along axes where they write the same value.
+            # Duplicates need no winner along axes where the value is broadcast, as they all write the same thing.
             groups, strides = coupled(indices), layout_of(value).strides
             unsettled = tuple(group for group in groups if not any(strides[axis] for axis in group.axes))
             indices = without_losers(table, indices, [group for group in groups if group not in unsettled])

@@ -18,7 +18,7 @@ from clarrays._primitives.indexing.op import gather
 def read(x: CLArray, subscript: Any, *, outer: bool = False) -> CLArray:
     key = read_key(x, subscript)
     if not key.arrays:
-        return key.view.copy() if key.names_element else key.view  # NumPy gives a scalar, which is a value
+        return key.view.copy() if key.names_element else key.view  # NumPy's scalar is a copy too
     if (flags := _whole_mask(key)) is not None:
         return Mask.of(flags).compress(key.view)
     checks = BoundsChecks()
@@ -39,7 +39,7 @@ def write(x: CLArray, subscript: Any, value: Any, *, outer: bool = False) -> Non
         return
     item = key.arrays[0]
     if len(key.arrays) == 1 and item.is_mask and (not isinstance(value, CLArray) or value.size == 1):
-        # One value needs no count of the mask, and so no wait.
+        # Assigning one value does not need the mask's count, so it does not wait for the device.
         mask_axes = [*range(item.array.ndim), *[None] * (view.ndim - item.view_axis - item.array.ndim)]
         value = value.reshape(()) if isinstance(value, CLArray) else value
         copy_into("assignment", view, value, where=arranged(on_device(item.array, view.device), mask_axes))

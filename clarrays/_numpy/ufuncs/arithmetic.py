@@ -59,7 +59,7 @@ fabs = Ufunc(np.fabs, {"f": "fabs(x)"}, lambda g, x: g * sign(x))
 def _sign_gradient(g: CLArray, x: CLArray, out: CLArray) -> CLArray:
     if not is_complex(x.dtype):
         return zeros_like(g)
-    return 1j * (g * out).imag * conjugate(out) / where(x == 0, 1, absolute(x))  # only turning changes it
+    return 1j * (g * out).imag * conjugate(out) / where(x == 0, 1, absolute(x))  # only x's angle matters
 
 
 sign: Ufunc = Ufunc(

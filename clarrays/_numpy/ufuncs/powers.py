@@ -29,7 +29,7 @@ def _exponent_gradient(g: CLArray, x: Any, out: CLArray) -> CLArray:
     return g * (out * log(where(is_flat, 1, x) if isinstance(x, CLArray) else x**0 if is_flat else x))
 
 
-# float64 has an entry of its own to keep it scalar: PoCL's vector form spoils the lanes beside an infinity.
+# float64 has its own entry so that it is not vectorised: PoCL's vector `pow` is wrong in the lanes beside an infinity.
 POWER_CODE = {"iu": "integer_power(x, y)", "d": "pow(x, y)", "f": "pow(x, y)", "c": "complex_power(x, y)"}
 
 

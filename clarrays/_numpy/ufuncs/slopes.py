@@ -1,4 +1,4 @@
-"""Operations for the sake of gradients, where array code would cancel, overflow or divide zero by zero.
+"""Operations used in gradients, where array code would lose digits, overflow or divide zero by zero.
 
 Each has a derivative of its own in terms of such operations, so the higher orders stay accurate too.
 """

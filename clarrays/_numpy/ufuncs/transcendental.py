@@ -24,7 +24,11 @@ def _built_in(numpy_ufunc: np.ufunc, real: str, complex: str | None, *gradients:
 
 
 def periodic(built_in: str, angle: str = "x") -> str:
-    """In PoCL's vector forms one huge lane spoils the small ones, so they go apart. `any` is false for a scalar."""
+    """C for `sin`, `cos` or `tan` that computes huge angles separately from small ones.
+
+    In PoCL's vector versions, one huge lane makes the small ones wrong. OpenCL's `any` is false for a scalar's
+    comparison, so scalars take the plain call.
+    """
     huge, plain = f"(fabs({angle}) >= 8388608.0)", f"{built_in}({angle})"
     return f"any({huge}) ? ({huge} ? {plain} : {built_in}({huge} ? (T)0 : {angle})) : {plain}"
 

@@ -44,7 +44,7 @@ class Ufunc(_Methods):
         vectorises: bool = False,
         output: int = 0,
     ) -> None:
-        # A second result has a name of its own, as both may meet in one kernel.
+        # A second result gets a name of its own, as one kernel may need the C functions of both.
         name, rules = numpy_ufunc.__name__ + "_second" * output, gradients or [None] * numpy_ufunc.nin
         self._define(
             ScalarOp(name, like(numpy_ufunc, output), code, rules, vectorises), f"`numpy.{name}` on the device."
@@ -54,7 +54,7 @@ class Ufunc(_Methods):
 
     @classmethod
     def _of(cls, scalar: ScalarOp, summary: str) -> Self:
-        """One that NumPy does not have."""
+        """A ufunc that NumPy does not have."""
         ufunc = cls.__new__(cls)
         ufunc._define(scalar, summary)
         return ufunc
@@ -67,7 +67,7 @@ class Ufunc(_Methods):
 
     @classmethod
     def _of_pair(cls, name: str, first: Ufunc, second: Ufunc) -> Any:
-        """One with two results, such as `divmod`."""
+        """A ufunc with two results, such as `divmod`."""
         ufunc = cls._of(replace(first._scalar, name=name), f"`numpy.{name}` on the device, with a pair of results.")
         ufunc._scalars += (second._scalar,)
         ufunc.nout = 2
@@ -94,7 +94,7 @@ class Ufunc(_Methods):
         return self._call(arguments, **options)
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
-        if "__module__" not in vars(self):  # `publish` gives each public one its home
+        if "__module__" not in vars(self):  # only public ufuncs have one, set by `publish`
             return super().__reduce_ex__(protocol)
         return resolve_name, (f"{self.__module__}:{self.__name__}",)
 

@@ -25,7 +25,7 @@ class _UsersOp(ScalarOp):
     is_users = True
 
     def function(self, dtypes: Sequence[DType], width: int = 1) -> Function:
-        """Under a name that no other function has, whatever the user called it."""
+        """The C function, with a hash in its name so that the user's name for it cannot clash with another."""
         function = super().function(dtypes, width)
         digest = hashlib.sha256(repr((function.body, dtypes)).encode()).hexdigest()[:8]
         return function._replace(name=f"{self.name}_{digest}")

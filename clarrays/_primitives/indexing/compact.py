@@ -97,7 +97,7 @@ class _Expand(_Compact):
 
 
 def _launches(device: Device, action: str, axes: Axes, packed: Layout, *operands: ArrayArgument) -> Iterator[Launch]:
-    """`packed` is the vector that has one element for each selected one, or for each tile."""
+    """`packed` is the result or the values: one element for each true flag, or when counting, for each tile."""
     if not packed.size:
         return
     group = device._capabilities.largest_team

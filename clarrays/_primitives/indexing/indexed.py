@@ -2,7 +2,7 @@
 
 The indexed array, the *table*, comes as a view whose last axes are the indexed ones, one for each index
 array. Its other axes broadcast with the index arrays, and that shape is the selection's. Every form of
-indexing, `take_along_axis` and outer indexing included, is this one after adding axes of length one.
+indexing, `take_along_axis` and outer indexing included, reduces to this one by adding axes of length one.
 """
 
 from __future__ import annotations

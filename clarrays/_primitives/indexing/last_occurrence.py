@@ -1,4 +1,4 @@
-"""Which of a vector's indices is the last to name its target: the winners of an assignment."""
+"""Finds the last of any duplicate indices, which is the one whose value an assignment keeps."""
 
 from __future__ import annotations
 
@@ -71,7 +71,7 @@ def coupled(indices: Sequence[CLArray]) -> list[Coupled]:
 def without_losers(table: CLArray, indices: Sequence[CLArray], groups: Iterable[Coupled]) -> list[CLArray]:
     """The indices, with every update but the last of each target moved out of range.
 
-    Each group is settled on its own, so outer indexing builds nothing of the selection's size.
+    Each group is handled separately, so outer indexing needs no array as large as the selection.
     """
     result, sizes, rank = list(indices), table.shape[-len(indices) :], table.ndim - len(indices)
     for members, axes in groups:

@@ -120,7 +120,7 @@ def accumulate(
     gradients: Callable[..., tuple[CLArray, CLArray]] | None = None,
 ) -> None:
     """Combine `value` into the table at every update, duplicates included."""
-    if is_complex(table.dtype) and reduction is SUM:  # the parts add apart, and each is a word that atomics take
+    if is_complex(table.dtype) and reduction is SUM:  # each part is small enough for an atomic
         value = value.astype(table.dtype, copy=False) if isinstance(value, CLArray) else table.dtype.type(value)
         accumulate(reduction, table.real, indices, value.real)
         accumulate(reduction, table.imag, indices, value.imag)

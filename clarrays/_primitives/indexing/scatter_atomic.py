@@ -1,4 +1,4 @@
-"""Accumulation by atomics, spread out so that few of them meet."""
+"""Accumulation by atomics, arranged so that few of them hit one address at the same time."""
 
 from __future__ import annotations
 
@@ -19,7 +19,8 @@ from clarrays._runtime.programs import first_working, program
 
 _CPU_PIECES_PER_ITEM = 256
 _STRIP_WIDTH = 32
-# Replicas cost two more launches. They pay for this many updates, until they hold this many elements.
+# Replicas are copies of the table that share out the updates, and cost two more launches. These limits say how many
+# updates make them worthwhile, how many replicas there may be, and how many elements they may hold in all.
 _UPDATES_WORTH_REPLICAS, _MOST_REPLICAS = 2**19, 32
 _REPLICATED_FOR_SWAPS, _REPLICATED_FOR_INSTRUCTIONS = 2**20, 2**17
 
@@ -50,7 +51,7 @@ def _by_method(
 ) -> list[Launch]:
     table, wide = indexed.table, axes.is_wide or indexed.is_wide
     name = f"scatter_{reduction.combine.name}"
-    # A GPU has as many lanes as 32 KB of local memory holds the chains of.
+    # On a GPU, the number of lanes is limited by the 32 KB of local memory in which a group merges its updates.
     lanes, group = (
         (CPU_LANES, 1)
         if device._capabilities.is_serial

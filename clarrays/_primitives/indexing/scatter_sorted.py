@@ -27,7 +27,7 @@ def sorted_launches(
     """`axes` has the strides of the values, of each index array, and of the table."""
     table, count, wide = indexed.table, len(indexed.indices), axes.is_wide or indexed.is_wide
     value_strides, *index_strides, table_strides = axes.strides
-    # Along these, one update moves through the table with its indices unchanged.
+    # Along these axes the indices are constant, so one update covers a whole slice of the table.
     sliced = [a for a in range(axes.rank) if table_strides[a] and not any(row[a] for row in index_strides)]
     updates = axes.taken([axis for axis in range(axes.rank) if axis not in sliced]).merged()
     slices = Axes(axes.shape, (value_strides, table_strides)).taken(sliced).merged()
@@ -62,7 +62,7 @@ def sorted_launches(
     yield Launch(built.kernel(f"{name}_keys"), *launch_shape(device, updates.size), arguments)
     yield from sort.launches(ArrayArgument(unsorted[0]), unsorted[1:], targets, spares)
 
-    # Each work-item combines a chunk of the sorted updates. What crosses its ends is carried to a further launch.
+    # Each work-item combines a chunk of the sorted updates. Targets that span chunks are finished by further launches.
     kernel, given, left = f"{name}_runs", [*values.arguments(operands[:1]), sources, keys], updates.size
     carry_bytes = computed_as(table.dtype).itemsize * slices.size, index_dtype(wide).itemsize
     while True:

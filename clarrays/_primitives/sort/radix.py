@@ -20,7 +20,7 @@ from clarrays._runtime.launches import ArrayArgument, Launch, Scratch
 from clarrays._runtime.programs import Kernel, first_working, program
 
 _DIGIT_BITS = 8
-_VOTES = 70  # the compute capability for `nvidia/teams.mako`
+_VOTES = 70  # the lowest compute capability that `kernels/nvidia/teams.mako` works on
 _CPU_CHUNK = 1 << 16
 _STAGED_BYTES, _WIDE_STAGED_BYTES = 24576, 16384  # of a GPU's tile, which shares 32 KB with its counts
 _CHUNKS_PER_COMPUTE_UNIT = 12
@@ -119,5 +119,5 @@ class RadixSort:
 
 
 def index_sort(device: Device, count: int, bits: int, wide: bool) -> RadixSort:
-    """For a vector of `index_t` in [0, 2**bits), with a payload."""
+    """A sort for a vector of `index_t` keys in [0, 2**bits), with a payload."""
     return RadixSort(device, raw_type(index_dtype(wide)).dtype, (1, count), bits, wide=wide, has_payload=True)

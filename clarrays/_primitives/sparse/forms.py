@@ -15,7 +15,7 @@ _STAGED_BYTES = 8192
 _CPU_GROUP_SIZE = 16
 _ENTRIES_PER_ITEM = 2
 _ITEMS_PER_COMPUTE_UNIT = 2048
-_SHORT_OPERAND = 2048  # rows, of which the cache holds a wider tile
+_SHORT_OPERAND = 2048  # with at most this many rows in x, a wider tile of it fits in the cache
 # Staging pays for blocks of this many values, and for rows this long and this full. Fewer staged rows run at once,
 # so sparser ones would share too little of the dense operand in the cache.
 _STAGED_BLOCK, _STAGED_ROW, _STAGED_DENSITY = 64, 128, 0.15
@@ -53,7 +53,7 @@ def _staged_blocks(pattern: Pattern, dtype: DType) -> int:
 
 
 def choose(device: Device, pattern: Pattern, x: Layout, is_aligned: bool, padded: bool, may_stage: bool) -> Choice:
-    """With `padded`, entries are staged in local memory whatever the pattern, if they may be and a block fits."""
+    """The kernel form for a product. `padded` forces staging in local memory, if `may_stage` and a block fits there."""
     (rows, columns), dtype = pattern.block, x.dtype
     staged = _staged_blocks(pattern, dtype) if may_stage else 0
     if x.shape[1] == 1 and not (padded and staged):

@@ -46,7 +46,7 @@ def sddmm(pattern: Pattern, a: CLArray, b: CLArray) -> CLArray:
 
 
 def _is_reread_across(pattern: Pattern, x: CLArray) -> bool:
-    """Whether rows of `x` that are not contiguous are read so often that a contiguous copy pays."""
+    """Whether the rows of `x` are not contiguous, and are read often enough to be worth a contiguous copy."""
     strides = layout_of(x).strides
     return (
         strides[1] not in (0, 1)
@@ -67,7 +67,7 @@ class _SparseOp(Bilinear):
 
     @property
     def options(self) -> Any:
-        """All but the pattern that sets this operation's plans apart."""
+        """The parameters other than the pattern that this operation's plans depend on."""
         return None
 
     def own_plans(self) -> tuple[dict[Any, Any], Any]:

@@ -1,4 +1,4 @@
-"""Where a sparse matrix's blocks lie as its kernels need to know it."""
+"""The positions of a sparse matrix's blocks, in the form that its kernels need."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from clarrays._codegen import walk
 from clarrays._core.array import CLArray
 from clarrays._core.refusals import require_no_trace
 
-# A row is cut into segments if it has more entries than these, and than this many times the mean.
+# A row is cut into segments if it is `_UNEVEN` times as long as the mean. That threshold is kept between the other two.
 _SHORTEST_SEGMENT, _LONGEST_SEGMENT, _UNEVEN = 128, 4096, 4
 
 
@@ -30,7 +30,7 @@ class Tasks(NamedTuple):
 class Pattern(ABC):
     """A valid row pointer and column indices, which nothing else may write to. Both count blocks.
 
-    What takes array code to work out is left to `AnalysedPattern`, in `clarrays/_sparse/analysis.py`.
+    The properties that need array code are implemented by `AnalysedPattern`, in `clarrays/_sparse/analysis.py`.
     """
 
     def __init__(
@@ -42,7 +42,7 @@ class Pattern(ABC):
         self.is_wide = max(*shape, self.blocks * math.prod(block)) >= walk.NARROW_LIMIT
         self.mean_length = self.blocks / max(self.rows, 1)
         usual = min(_UNEVEN * self.mean_length, _LONGEST_SEGMENT)
-        # The square root keeps the segments of the longest row as few as they are long.
+        # With the square root, the longest row has no more segments than a segment has entries.
         self.segment_length = int(max(_SHORTEST_SEGMENT / block[1], usual, math.sqrt(longest)))
         self.plans: dict[Any, Any] = {}  # of products, which must not outlive it
         self._converted: dict[tuple[int, bool], CLArray] = {}
@@ -66,7 +66,7 @@ class Pattern(ABC):
     @cached_property
     @abstractmethod
     def transposed(self) -> tuple[Pattern, CLArray]:
-        """The transpose's pattern, and for each of its blocks, which of these it is."""
+        """The transpose's pattern, and for each of its blocks, the index of that block in this pattern."""
 
     @cached_property
     @abstractmethod

@@ -21,9 +21,9 @@ from clarrays._runtime.settings import is_deterministic
 
 class Adjoints:
     def __init__(self) -> None:
-        # The first gradient to cover a variable is adopted as it is, even with a stride of zero.
+        # The first gradient that covers a whole variable is kept without a copy, even if it is a broadcast view.
         self._flat: dict[Variable, CLArray] = {}
-        self._owned: set[Variable] = set()  # those that nothing else sees, so they can be changed in place
+        self._owned: set[Variable] = set()  # their adjoints are not shared, so they can be changed in place
 
     def __contains__(self, region: Region) -> bool:
         return region.variable in self._flat
@@ -46,7 +46,7 @@ class Adjoints:
             self._flat[variable] = _flattened(region, gradient)
 
     def take(self, region: Region) -> CLArray:
-        """Remove and return the gradient of a region that was written. Its earlier values get none of it."""
+        """Remove and return the gradient of a region that was written. The overwritten values had no later effect."""
         if _covers(region):
             gradient = self._view(region)
             del self._flat[region.variable]
@@ -94,7 +94,7 @@ def overlaps_itself(region: Region) -> bool:
 
 
 def _add_through_windows(windows: CLArray, gradient: CLArray) -> None:
-    """Several of the gradient's elements meet in one of the adjoint's, which only a scatter adds up safely."""
+    """Add `gradient` to overlapping windows. Several elements land on one, so it takes a scatter to avoid a race."""
     layout = layout_of(windows)
     length = layout.highest - layout.lowest + 1
     line = with_layout(windows, layout.viewed([*[1] * windows.ndim, length], [*[0] * windows.ndim, 1]), layout.lowest)

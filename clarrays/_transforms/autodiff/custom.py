@@ -87,7 +87,7 @@ def _copied(x: Any) -> Any:
 
 @dataclass(frozen=True, eq=False)
 class _UsersRule(Op):
-    """One call, whose inputs and results are the leaves of the function's. Its rule is given the residuals."""
+    """One call of a `custom_vjp` function on the tape. Its `backward` passes the residuals to the user's rule."""
 
     name: str
     rule: Callable[..., Any]
@@ -97,7 +97,7 @@ class _UsersRule(Op):
     residual_structure: Any
 
     def backward(self, call: Backward) -> None:
-        # Both ways the gradients are copied, as the rule may write to them, now or on its next call.
+        # Gradients are copied going into the rule and coming out, as it may write to them, now or in its next call.
         gradients = (
             target and (zeros_for(target) if gradient is None else gradient.copy("K"))
             for target, gradient in zip(self.targets, call.gradients, strict=True)

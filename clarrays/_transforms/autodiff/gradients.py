@@ -46,7 +46,7 @@ class Recording:
         return self._swept(_popped(self._entries) if once else reversed(self._entries), cotangents)
 
     def residuals(self) -> list[Any]:
-        """The arrays and traced numbers that the way back reads."""
+        """The arrays and traced numbers that the backward pass reads."""
         return [restored(x) for x in leaves(self._entries) if _is_residual(x)]
 
     def pull_back_with(self, residuals: Sequence[Any], cotangents: Sequence[Any]) -> tuple[Any, ...]:
@@ -70,7 +70,7 @@ def _is_residual(x: Any) -> bool:
 
 
 def _popped(entries: list[Any]) -> Iterator[Any]:
-    """Last first, letting go of what each one saved."""
+    """The entries, last first. Each is removed from the list, so that its saved arrays can be freed."""
     while entries:
         yield entries.pop()
 

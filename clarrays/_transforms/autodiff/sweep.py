@@ -27,14 +27,14 @@ class Sweep:
         self._held_by_user: set[Storage] = set()
 
     def add_cotangent(self, region: Region | None, cotangent: Any) -> None:
-        """None is zero."""
+        """Add the user's gradient for one result. None stands for zero."""
         if region is not None and cotangent is not None:
             gradient = as_gradient(cotangent, region.layout, region.variable.device, "a cotangent")
             self._held_by_user.add(storage_of(gradient))
             self._adjoints.add(region, gradient)
 
     def run(self, entries: Iterable[Entry]) -> None:
-        """Reverse `entries`, which come last first."""
+        """Run the gradient rule of each entry. They must be given last first."""
         adjoints = self._adjoints
         for entry in entries:
             targets = [x if x and x in adjoints and x.layout.size else None for x in entry.targets]
@@ -59,7 +59,7 @@ class Sweep:
 
 
 def as_gradient(given: Any, layout: Layout, device: Device | None, what: str) -> CLArray:
-    """What a user gave as the gradient of an array with this layout."""
+    """A gradient that a user gave, as a device array that is checked to have the shape of `layout`."""
     gradient = given if isinstance(given, CLArray) else CLArray(given, layout.dtype, device=device)
     if gradient.shape != layout.shape:
         raise ValueError(f"{what} has shape {gradient.shape}, but must have shape {layout.shape}")

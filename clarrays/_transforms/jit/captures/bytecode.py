@@ -1,7 +1,8 @@
 """Follows one Python frame, instruction by instruction, to see which objects it reads and writes.
 
-Python does not show a running frame's stack, so this keeps a model of its top. An instruction that is not modelled
-loses everything there, and a lost object is watched whole. So an unfamiliar version of Python watches more, not less.
+Python does not show a running frame's stack, so this keeps a model of its top. At an instruction that is not modelled,
+every object on that stack counts as lost, and all of it is watched. So an unfamiliar version of Python causes extra
+checks, not missed changes.
 """
 
 from __future__ import annotations
@@ -38,7 +39,7 @@ def _handles(names: str) -> Callable[[_Handler], _Handler]:
 
 @lru_cache(maxsize=1024)
 def _instructions(code: CodeType) -> dict[int, tuple[int, dis.Instruction]]:
-    """By offset, each with its place in the order. The prefix of a long argument stands for its instruction."""
+    """Maps each offset to its instruction and that one's index. An EXTENDED_ARG maps to the instruction it prefixes."""
     table, offsets, count = {}, [], 0
     for step in dis.get_instructions(code):
         offsets.append(step.offset)
@@ -159,7 +160,7 @@ class FrameReader:
         self._push_with_filler(value, step)
 
     def _push_with_filler(self, value: Value, step: dis.Instruction, taken: int = 0) -> None:
-        """What is about to be called comes with a filler. It goes below, as in `module.f()` an attribute is next."""
+        """Push `value`, and any NULL for a call. `value` goes on top, as in `module.f()` it is used next."""
         self._stack += [_NULL, value] if _effect(step) + taken == 2 else [value]
 
     @_handles("STORE_GLOBAL")
@@ -238,7 +239,7 @@ class FrameReader:
         left, right = self._pop(2)
         is_update = step.argrepr.endswith("=") and bool(left.sources)
         if is_update and (left.object is ABSENT or type(left.object) in PLAIN):
-            result = self._values.lose(right)  # `calls += 1` goes straight back, and so is no use of `calls`
+            result = self._values.lose(right)  # `calls += 1` is only stored back, so it does not count as a read
         elif is_update and type(left.object) is list:
             self._outside.place(Length, self._values.use(left), None, left.label)
             result = self._values.lose(right)

@@ -1,4 +1,4 @@
-"""A function that changes what it reads, as in `cache.pos += 1`. Its trace serves only the call that made it."""
+"""Handles a function that changes what it reads, as in `cache.pos += 1`. Its trace is valid for only one call."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from clarrays._transforms.jit.captures.places import Place, RandomState
 
 
 class Changes:
-    """`cause` says why the trace cannot be used again, or is None if it can."""
+    """What a traced function changed outside itself. `cause` says why its trace cannot be reused, or is None."""
 
     def __init__(self, outside: Outside, trace: Trace) -> None:
         changed = outside.changed_places()
@@ -25,7 +25,7 @@ class Changes:
         self.arrays = [x for x in outside.arrays_left_in(self._places) if trace.owns(storage_of(x))]
 
     def settle(self, real: Callable[[Any], Any]) -> None:
-        """Once the trace has run, turn what the function left outside into the real values."""
+        """Once the trace has run, put real values in place of the traced ones that the function stored outside."""
         for x, value in zip(self.arrays, list(map(real, self.arrays)), strict=True):
             become(x, value)
         for place in self._places:

@@ -1,4 +1,4 @@
-"""What each call checks before it trusts a trace."""
+"""The checks that each call makes before it reuses a trace."""
 
 from __future__ import annotations
 
@@ -14,14 +14,15 @@ from clarrays._transforms.jit.captures.places import PLAIN, Place, Test, is_a
 class Guard(NamedTuple):
     owner: Callable[[], Any]
     test: Test
-    # Where the owner is among the arguments that are known by value, or -1. An equal one may take its place.
+    # The owner's position among the arguments that are compared by value, or -1. A later call may pass an equal object
+    # there, which is then tested instead.
     position: int
     label: str
-    may_return: bool  # it waits for a value such as a flag's, which may well come back
+    may_return: bool  # it expects a plain value, such as a flag, so it may pass again after failing
 
 
 class Guards:
-    """`expected` has each place with the value that the trace needs there."""
+    """The guards of one trace. `expected` has each place with the value that the trace needs there."""
 
     def __init__(self, expected: Iterable[tuple[Place, Any]], by_value: Sequence[Any]) -> None:
         positions = {id(x): position for position, x in enumerate(by_value)}
@@ -35,14 +36,14 @@ class Guards:
             )
             for place, value in expected
         ]
-        # A trace that waits for an object which has been replaced is then found out, and dropped.
+        # Test objects before plain values, so that a trace whose object has been replaced is noticed and dropped.
         self._guards.sort(key=lambda guard: guard.may_return)
 
     def first_broken(self, by_value: Sequence[Any]) -> Guard | None:
         has_dead = False
         for guard in self._guards:
             owner = guard.owner() if guard.position < 0 else by_value[guard.position]
-            if owner is None:  # it can no longer change, and the place that held it has a guard of its own
+            if owner is None:  # a freed object cannot change, and the place that held it has its own guard
                 has_dead = True
             elif not guard.test(owner):
                 return guard

@@ -1,4 +1,4 @@
-"""Whose code is followed instruction by instruction, and what is known about the rest."""
+"""Which modules' code is followed instruction by instruction, and what is assumed about the rest."""
 
 from __future__ import annotations
 
@@ -13,13 +13,13 @@ from typing import Any
 
 import numpy as np
 
-# These parts of the standard library read users' objects for them.
+# These parts of the standard library are followed, because they read users' objects on the users' behalf.
 _FOLLOWED = {
     *("_collections_abc", "argparse", "collections", "configparser", "contextlib", "copy", "dataclasses"),
     *("functools", "os", "queue", "types", "weakref"),
 }
 _OPAQUE = frozenset({*sys.stdlib_module_names, "clarrays", "mako", "numpy", "pyopencl", "pytools", "scipy"} - _FOLLOWED)
-# Nothing that these call bears on a result.
+# Code that these call is ignored, as it cannot affect a result.
 SILENT = frozenset(["importlib", "_frozen_importlib", "_frozen_importlib_external", "logging", "warnings"])
 
 # Each call of these may give another answer.
@@ -36,12 +36,12 @@ def package(module_name: Any) -> str:
 
 
 def is_opaque(module_name: Any) -> bool:
-    """Whether a module's code is not followed. It is taken to read all of what it is given, and nothing else."""
+    """Whether a module's code is not followed. Such code is assumed to read all of its arguments, and nothing else."""
     return package(module_name) in _OPAQUE
 
 
 def only_wraps(function: Any) -> bool:
-    """Whether it is one of our transforms, whose result passes its arguments on to the function that it was given."""
+    """Whether `function` is one of our transforms, which return a wrapper that passes its arguments on."""
     is_ours = type(function) in (FunctionType, type) and package(function.__module__) == "clarrays"
     return is_ours and function.__name__ in ("grad", "jit", "value_and_grad")
 

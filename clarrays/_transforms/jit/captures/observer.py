@@ -1,4 +1,4 @@
-"""Runs a function under Python's tracing hook, beside any debugger or coverage tool that holds it already."""
+"""Runs a function under Python's tracing hook, and forwards events to any debugger or coverage tool that had it."""
 
 from __future__ import annotations
 
@@ -56,7 +56,7 @@ class _Observer:
         self._hook = self._root = None  # type: ignore[assignment]
 
     def _forward(self, hook: Any, frame: FrameType, event: str, argument: Any) -> Any:
-        """The other tool may take the hook for itself, or drop it. It gets its way once the trace is over."""
+        """Pass an event to the other tool. If that replaces or removes the hook, the change is put off until `stop`."""
         local = hook(frame, event, argument)
         if self._hook and sys.gettrace() is not self._hook:
             self._theirs = sys.gettrace()

@@ -1,4 +1,7 @@
-"""The objects that existed before a trace began, and the places in them that the function read or wrote."""
+"""The objects that existed before a trace began, and the places in them that the function read or wrote.
+
+An object is *lost* when it goes where its uses cannot be seen, such as into C code. All of it is then watched.
+"""
 
 from __future__ import annotations
 
@@ -48,18 +51,18 @@ _MOST_KEYWORDS = 64
 
 
 class Outside:
-    """An object is outside if it is the function, an argument, a class or a module, or was read from one that is."""
+    """The outside objects: the function, its arguments, classes, modules, and whatever was read from those."""
 
     def __init__(self) -> None:
         self._objects: dict[int, Any] = {}
         self._places: dict[Any, Place] = {}
         self._cells: defaultdict[str, dict[int, Any]] = defaultdict(dict)  # by the name of their variable
-        self._known_code: set[CodeType] = set()  # whose cells are there, or are made by the trace itself
+        self._known_code: set[CodeType] = set()  # code whose cells are in `_cells`, or are made by the trace
         self._lost: dict[int, Any] = {}
         self._loose: list[tuple[Any, str]] = []  # lost objects that have attributes
         self._searched: Counter[str] = Counter()  # how many of those have been asked for each name
         self._subscripts: Counter[int] = Counter()
-        # Why no other call can use the trace, though no place shows it.
+        # If set, the reason why no later call can reuse the trace, even though no place has changed.
         self.unrepeatable: str | None = None
         self.used_iterator: str | None = None
         # Libraries draw from these without being given them.
@@ -100,11 +103,11 @@ class Outside:
         return self._places[identity]
 
     def place(self, kind: type[Place], owner: Any, key: Any, label: str) -> Place | None:
-        """None if the owner was made by the function itself."""
+        """The `Place` for `key` in `owner`, or None if the function made `owner` itself."""
         return self._place(kind, owner, key, label) if owner in self else None
 
     def overwrite(self, kind: type[Place], owner: Any, key: Any, label: str) -> None:
-        """A place is about to be assigned to."""
+        """Note that a place is about to be assigned to. If it has not been used yet, its old value does not matter."""
         if owner in self and (kind, id(owner), key) not in self._places:
             self._place(kind, owner, key, label).is_overwritten = True
 
@@ -113,12 +116,12 @@ class Outside:
         return self._place(Item, variables, name, name)
 
     def enclosing_variables(self, name: str, value: Any) -> list[Place]:
-        """Python does not say which cell a frame uses, so this is each one of that name that holds that value."""
+        """The cells of this name that hold `value`. There may be several, as Python does not say which a frame uses."""
         cells = (cell for cell in self._cells[name].values() if Cell.read(cell, None) is value)
         return [self._place(Cell, cell, None, name) for cell in cells]
 
     def enter(self, code: CodeType) -> None:
-        """A frame begins. If its function was not read from anywhere, as an operator's is not, find it."""
+        """Note that a frame begins. A closure that was called implicitly, as by an operator, has to be searched for."""
         if code not in self._known_code and set(code.co_freevars) - {"__class__"}:
             for function in gc.get_referrers(code):
                 if type(function) is FunctionType:
@@ -151,7 +154,7 @@ class Outside:
     # What cannot be followed
 
     def lose(self, x: Any, label: str) -> None:
-        """`x` goes where it cannot be followed, such as into C code, so any part of it may be read."""
+        """Watch all of `x`, because it goes where its uses cannot be seen, such as into C code."""
         waiting = [x]
         while waiting:
             x = waiting.pop()
@@ -165,7 +168,7 @@ class Outside:
                     self.read_anywhere(name)
             elif x in self:
                 waiting += self._read_whole(x, label)
-            elif type(x) is dict and len(x) <= _MOST_KEYWORDS:  # `**keywords` fills one unseen
+            elif type(x) is dict and len(x) <= _MOST_KEYWORDS:  # `**keywords` fills a dict where we cannot see it
                 waiting += [value for value in x.values() if value in self]
 
     def _read_whole(self, x: Any, label: str) -> Iterable[Any]:
@@ -191,7 +194,7 @@ class Outside:
         return ()
 
     def read_anywhere(self, name: str) -> None:
-        """An attribute is read from an unknown object, which may be any that was lost."""
+        """Watch the attribute `name` of every lost object, because it is being read from an unknown one."""
         start, self._searched[name] = self._searched[name], len(self._loose)
         for owner, label in self._loose[start:]:
             if Attribute.read(owner, name) is not ABSENT:
@@ -211,7 +214,7 @@ class Outside:
     def state_among(self, changed: Iterable[Place]) -> Place | None:
         """A place that the function both changed and used, so that its next call would differ.
 
-        A counter or a log that is only ever added to is not one.
+        A counter or a log that is only ever added to does not count.
         """
         read = {(type(place), id(place.owner)) for place in self._places.values() if place.is_read}
         for place in changed:
@@ -245,7 +248,7 @@ class Outside:
 
 
 def has_watched_attributes(x: Any) -> bool:
-    """Libraries' own modules and classes are taken not to change."""
+    """Whether the attributes of `x` need watching. Libraries' own modules and classes are assumed not to change."""
     if is_a(x, (type, ModuleType)):
         return not is_opaque(x.__module__ if is_a(x, type) else own_attributes(x).get("__name__"))
     return bool(type(x).__dictoffset__ or hasattr(type(x), "__slots__") or own_attributes(x))

@@ -33,12 +33,12 @@ Test = Callable[[Any], bool]
 
 
 def is_a(x: Any, kinds: type | tuple[type, ...]) -> bool:
-    """`isinstance`, without asking the object."""
+    """Like `isinstance`, but it ignores `__class__`, which could run a user's code."""
     return issubclass(type(x), kinds)
 
 
 def same_as(then: Any) -> Test:
-    """A test for this value, which keeps it alive only if there is no other way."""
+    """A test of whether a value is still `then`. It holds only a weak reference to `then` where it can."""
     kind = type(then)
     if kind in _EXACT:
         return lambda now: now is then or (type(now) is kind and now == then)
@@ -89,7 +89,7 @@ class Place:
         self.owner, self.key, self.label = owner, key, label
         self.first = self.read(owner, key)
         self.is_read = False  # the function may have used `first`
-        self.is_overwritten = False  # the function assigned to it before it looked
+        self.is_overwritten = False  # the function assigned to it before reading it
 
     @staticmethod
     def read(owner: Any, key: Any) -> Any:
@@ -103,7 +103,7 @@ class Place:
         return self.read(self.owner, self.key)
 
     def test_for(self, value: Any) -> Test:
-        """Takes the owner, and tells whether this place in it holds `value`."""
+        """A function that takes the owner, and tells whether this place in it holds `value`."""
         read, key, is_same = self.read, self.key, same_as(value)
         return lambda owner: is_same(read(owner, key))
 
@@ -112,7 +112,7 @@ class Place:
 
 
 class Attribute(Place):
-    """As it is stored, in the object or in its class: a property is not run, and a method is not bound."""
+    """An attribute as it is stored in the object or its class: a property is not run, and a method is not bound."""
 
     @staticmethod
     def read(owner: Any, name: str) -> Any:
@@ -137,7 +137,7 @@ class Attribute(Place):
 
 
 class Item(Place):
-    """Of a dict or a list. A global variable is an item of its module's dict."""
+    """An item of a dict or a list. A global variable is an item of its module's dict."""
 
     @staticmethod
     def read(owner: Any, key: Any) -> Any:
@@ -208,7 +208,7 @@ class Contents(Place):
 
 
 class Elements(Place):
-    """Those of a NumPy array that the subscript `key` selects."""
+    """The elements of a NumPy array that the subscript `key` selects."""
 
     @staticmethod
     def read(owner: Any, key: Any) -> tuple[Any, ...]:
@@ -242,7 +242,7 @@ def _selected(owner: Any, key: Any) -> np.ndarray:
 
 
 class RandomState(Place):
-    """How far one of NumPy's or Python's generators has got."""
+    """The state of one of NumPy's or Python's random generators."""
 
     @staticmethod
     def read(owner: Any, key: None) -> bytes:

@@ -1,4 +1,4 @@
-"""What an attribute, a subscript or a call reads, and what it gives where that is known without running it."""
+"""What an attribute access, a subscript or a call reads, and its result where that is known without running it."""
 
 from __future__ import annotations
 
@@ -54,7 +54,7 @@ class Values:
         return value.object
 
     def lose(self, *values: Value) -> Value:
-        """They go into an operation that is not followed, whose result is unknown."""
+        """Note that `values` go into an operation that is not followed, and return its result, which is unknown."""
         for value in values:
             self.outside.lose(self.use(value), value.label)
         return UNKNOWN
@@ -69,7 +69,7 @@ class Values:
             return UNKNOWN
         if is_a(owner, np.ndarray):
             return Value(getattr(owner, name), label) if name in _ABOUT_SHAPE else self.lose(of)
-        if type(owner) is list and name in ("append", "extend"):  # a log, unless it is also read
+        if type(owner) is list and name in ("append", "extend"):  # appending alone does not read the list
             outside.place(Length, owner, None, of.label)
             return UNKNOWN
         stored = Attribute.read(owner, name)
@@ -154,7 +154,7 @@ class Values:
         return self.lose(*arguments, callee._replace(label=callee.label.rpartition(".")[0] or callee.label))
 
     def after_call(self, callee: Value) -> None:
-        """What a function under `functools.cache` has returned outlives the trace, as shared settings do."""
+        """Treat the results in a `functools.cache` as outside objects, because they outlive the trace."""
         for part in gc.get_referents(callee.object) if type(callee.object) is _MEMOISED else ():
             for result in part.values() if type(part) is dict else [part]:
                 if not is_a(result, np.ndarray) and not callable(result):
@@ -186,7 +186,7 @@ def _is_plain_item(owner: Any, key: Any) -> bool:
 
 
 def _as_python_gives_it(stored: Any, owner: Any, name: str) -> Any:
-    """An attribute's value, with a method bound. `ABSENT` where it takes Python code, as a property does."""
+    """An attribute's value, with a method bound. `ABSENT` if getting it would run Python code, as a property does."""
     if stored is ABSENT or type(type(owner).__getattribute__) is FunctionType:
         return ABSENT
     is_class = is_a(owner, type)
