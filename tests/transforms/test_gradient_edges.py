@@ -206,3 +206,28 @@ def test_beta_at_and_beside_its_zeros(precision):
             exact = [mp.diff(mp.beta, point, (order, 0)) for point in zip(x.tolist(), y.tolist(), strict=True)]
         assert_same(derivative(special.beta, order)(x, y), np.array(exact, precision), ulps=32, scale=1)
     assert_same(derivative(lambda y: special.beta(-0.5, y))(y[:1]), np.array([-4 * np.pi], precision), ulps=32)
+
+
+@pytest.mark.parametrize("view", [lambda y: y, lambda y: y.T, lambda y: y.ravel(), lambda y: y[1:]])
+def test_results_of_a_jitted_call_that_share_a_storage(view):
+    def both(x):
+        y = x * x
+        return view(y), y
+
+    def gradient(function):
+        def loss(x):
+            first, second = function(x)
+            return (first * first).sum() + 3 * second.sum()
+
+        return ca.grad(loss)(ca.asarray([[1, 2], [3, 4]], "float32")).tolist()
+
+    assert gradient(ca.jit(both)) == gradient(both)
+
+
+def test_two_results_written_to_one_array():
+    def last(x):
+        out = ca.empty_like(x)
+        return ca.divmod(x, 2, out=(out, out))[1].sum()
+
+    value, gradient = ca.value_and_grad(last)(ca.asarray([4.5, 7], "float32"))
+    assert float(value) == 1.5 and gradient.tolist() == [1, 1]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 
@@ -37,15 +37,19 @@ class Sweep:
         """Run the gradient rule of each entry. They must be given last first."""
         adjoints = self._adjoints
         for entry in entries:
-            targets = [x if x and x in adjoints and x.layout.size else None for x in entry.targets]
-            if used := next(filter(None, targets), None):
+            if used := next(filter(self._has_gradient, entry.targets), None):
                 reach = adjoints.writable if entry.op.updates_out else adjoints.take
                 # Rules may compute with scalars alone, on the host or on the default device.
                 with use_device(used.variable.device), np.errstate(all="ignore"):
-                    call = _Call(entry, adjoints, [x and reach(x) for x in targets[::-1]][::-1])
+                    # Results may share a storage, so taking one's gradient can leave none for the next.
+                    gradients = [reach(x) if self._has_gradient(x) else None for x in reversed(entry.targets)]
+                    call = _Call(entry, adjoints, gradients[::-1])
                     entry.op.backward(call)
                     for region, gradient in call.set_aside:
                         adjoints.add(region, gradient)
+
+    def _has_gradient(self, region: Region | None) -> TypeGuard[Region]:
+        return region is not None and region in self._adjoints and region.layout.size > 0
 
     def gradient(self, region: Region) -> CLArray:
         """The finished gradient of a whole storage, as an array that shares memory with nothing."""
