@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from functools import cached_property
 from operator import itemgetter
-from typing import Any, TypeAlias
+from typing import Any, Generic, TypeAlias, TypeVar
 
 from clarrays._core.array import CLArray
 from clarrays._core.layout import Layout
@@ -14,6 +13,23 @@ from clarrays._runtime.launches import ArrayArgument, BufferOf, Launch, OffsetOf
 
 # All that a plan may know of an input: an array's layout or a scalar's type.
 Signature: TypeAlias = Layout | type
+_Value = TypeVar("_Value")
+
+
+class _kept(Generic[_Value]):
+    """`cached_property` without Python 3.11's lock, which all instances share.
+
+    Listing launches may analyse a sparse pattern, and that runs other plans, so two threads would wait for each other.
+    """
+
+    def __init__(self, compute: Callable[[Any], _Value]) -> None:
+        self._compute, self.__doc__ = compute, compute.__doc__
+
+    def __get__(self, instance: Any, owner: type | None = None) -> _Value:
+        if instance is None:
+            return self  # type: ignore[return-value]
+        value: _Value = vars(instance).setdefault(self._compute.__name__, self._compute(instance))
+        return value
 
 
 class Plan:
@@ -32,7 +48,7 @@ class Plan:
     ) -> None:
         self.device, self.inputs, self.results, self.launches_on = device, inputs, results, launches_on
 
-    @cached_property
+    @_kept
     def launches(self) -> list[Launch]:
         """Kernels are built at this first use, which never comes for an operation that `jit` fuses."""
         if not any(result.size for result in self.results):
@@ -43,7 +59,7 @@ class Plan:
         )
         return list(self.launches_on(*operands))
 
-    @cached_property
+    @_kept
     def run(self) -> Callable[[Sequence[Any]], None]:
         """Takes the inputs and then the results."""
         return _Executor(self.device, len(self.inputs) + len(self.results), self.launches).run
