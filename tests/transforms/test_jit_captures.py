@@ -191,6 +191,21 @@ CHANGES = {
             from some_settings import k
             return x * k
         --- module.k = 3.0""",
+    "a frozen dataclass of arrays": """
+        C = dataclasses.make_dataclass("C", ["w"], frozen=True); c = C(ca.ones(3, "f4"))
+        def f(x): return x * c.w
+        --- c = C(c.w * 3.0)""",
+    "an equal frozen dataclass": """
+        C = dataclasses.make_dataclass("C", [("k", float, dataclasses.field(compare=False))], frozen=True); c = C(2.0)
+        def f(x): return x * c.k
+        --- c = C(3.0)""",
+    "an equal object": """
+        class C:
+            def __eq__(self, other): return True
+            def __hash__(self): return 0
+        c = C(); c.k = 2.0
+        def f(x): return x * c.k
+        --- c = C(); c.k = 3.0""",
     "globals()": "k = 2.0\ndef f(x): return x * globals()['k']\n--- k = 3.0",
     "eval": "k = 2.0\ndef f(x): return x * eval('k')\n--- k = 3.0",
     "a differentiated dict": """
@@ -415,3 +430,14 @@ def test_a_debugger_still_sees_the_functions_lines(x):
         sys.settrace(before)
     scale[0] = 3.0
     assert lines == ["call", "line", "return"] and jitted(x).tolist() == [3, 6, 12]
+
+
+def test_a_frozen_dataclass_with_the_same_fields_keeps_its_trace(x):
+    world = load("""
+        C = dataclasses.make_dataclass("C", ["k"], frozen=True); c = C(2.0); traces = []
+        def f(x): traces.append(1); return x * c.k""")
+    jitted = ca.jit(world["f"])
+    for _ in range(3):
+        world["c"] = world["C"](2.0)
+        jitted(x)
+    assert len(world["traces"]) == 1

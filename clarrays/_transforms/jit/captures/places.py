@@ -18,6 +18,7 @@ import numpy as np
 
 from clarrays._core.dtypes import kind_of
 from clarrays._core.traced_number import NUMBER_TYPES
+from clarrays._transforms.jit.captures.libraries import is_opaque
 
 ABSENT: Any = object()  # what a place holds when it is empty
 
@@ -46,9 +47,22 @@ def same_as(then: Any) -> Test:
         return lambda now: now is then or (type(now) is kind and repr(now) == repr(then))
     if kind is tuple:
         return _same_items(then)
-    if kind.__hash__ not in (None, object.__hash__) and not issubclass(kind, tuple):  # such as a frozen dataclass
+    # A user's `==` may overlook a field, take 2 for 2.0, or fail on arrays.
+    if getattr(class_attribute(kind, "__dataclass_params__"), "frozen", False):
+        is_it, has_its_fields = _same_object(then), _same_items(_fields(then))
+        return lambda now: is_it(now) or (type(now) is kind and has_its_fields(_fields(now)))
+    if kind.__hash__ not in (None, object.__hash__) and not issubclass(kind, tuple) and is_opaque(kind.__module__):
         return lambda now: now is then or (type(now) is kind and bool(now == then))
-    if kind.__weakrefoffset__:
+    return _same_object(then)
+
+
+def _fields(record: Any) -> tuple[Any, ...]:
+    names = {**class_attribute(type(record), "__dataclass_fields__"), **own_attributes(record)}
+    return tuple(Attribute.read(record, name) for name in names)
+
+
+def _same_object(then: Any) -> Test:
+    if type(then).__weakrefoffset__:
         held = weakref.ref(then)
         return lambda now: now is held() and now is not None
     return lambda now: now is then
