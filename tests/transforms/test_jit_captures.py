@@ -206,6 +206,20 @@ CHANGES = {
         c = C(); c.k = 2.0
         def f(x): return x * c.k
         --- c = C(); c.k = 3.0""",
+    "a mapped attrgetter": """
+        a = [types.SimpleNamespace(k=2.0)]
+        def f(x): return x * sum(map(operator.attrgetter("k"), a))
+        --- a[0].k = 3.0""",
+    "an array of objects": "a = np.array([argparse.Namespace(k=2.0)])\ndef f(x): return x * a[0].k\n--- a[0].k = 3.0",
+    "a mask": "a = np.ma.array([1.0, 2.0])\ndef f(x): return x * float(a.sum())\n--- a[0] = np.ma.masked",
+    "a polynomial": "p = np.polynomial.Polynomial([1.0, 2.0])\ndef f(x): return x * float(p(2))\n--- p.coef[0] = 3",
+    "a poly1d": "p = np.poly1d([1.0, 2.0])\ndef f(x): return x * float(p(2))\n--- p[0] = 3",
+    "an event": "e = threading.Event()\ndef f(x): return x * (2.0 + e.is_set())\n--- e.set()",
+    "a dict's view": "d = {'k': 2.0}; v = d.values()\ndef f(x): return x * sum(v)\n--- d['k'] = 3.0",
+    "a weak dict": """
+        c = argparse.Namespace(k=2.0); d = weakref.WeakValueDictionary(c=c)
+        def f(x): return x * d["c"].k
+        --- c.k = 3.0""",
     "globals()": "k = 2.0\ndef f(x): return x * globals()['k']\n--- k = 3.0",
     "eval": "k = 2.0\ndef f(x): return x * eval('k')\n--- k = 3.0",
     "a differentiated dict": """

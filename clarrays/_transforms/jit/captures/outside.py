@@ -9,6 +9,7 @@ import copy
 import gc
 import io
 import random
+import threading
 import weakref
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Iterator
@@ -48,6 +49,7 @@ INERT = PLAIN | {CLArray, TracedNumber, slice, range, type(...), np.ufunc}
 _OWN_ATTRIBUTES = ("__wrapped__", "_rules", "_blocks", "_pattern")
 _MOST_SUBSCRIPTS = 64  # of one NumPy array, beyond which it is watched whole
 _MOST_KEYWORDS = 64
+_VIEWS = type({}.keys()), type({}.values()), type({}.items())
 
 
 class Outside:
@@ -61,6 +63,7 @@ class Outside:
         self._lost: dict[int, Any] = {}
         self._loose: list[tuple[Any, str]] = []  # lost objects that have attributes
         self._searched: Counter[str] = Counter()  # how many of those have been asked for each name
+        self._fetched: set[str] = set()  # names that an `attrgetter` may read from whatever is lost after it
         self._subscripts: Counter[int] = Counter()
         # If set, the reason why no later call can reuse the trace, even though no place has changed.
         self.unrepeatable: str | None = None
@@ -140,6 +143,9 @@ class Outside:
             key = ... if self._subscripts[id(array)] > _MOST_SUBSCRIPTS else key
             name = None if key is ... else self._subscripts[id(array)]
             self.read(self._place(Elements, array, copy.deepcopy(key), label, name))
+            if array.dtype == object:
+                for item in np.asarray(array).flat:
+                    self.lose(self.add(item, label), label)
 
     def read_all_attributes(self, x: Any, label: str) -> None:
         if x in self and not is_a(x, ModuleType):
@@ -164,17 +170,20 @@ class Outside:
                 self._lost[id(x)] = x
             waiting += _fixed_parts(x)
             if type(x) is attrgetter:
-                for name in ".".join(x.__reduce__()[1]).split("."):
-                    self.read_anywhere(name)
+                self._fetched.update(".".join(x.__reduce__()[1]).split("."))
             elif x in self:
                 waiting += self._read_whole(x, label)
             elif type(x) is dict and len(x) <= _MOST_KEYWORDS:  # `**keywords` fills a dict where we cannot see it
                 waiting += [value for value in x.values() if value in self]
+        for name in list(self._fetched):
+            self.read_anywhere(name)
 
     def _read_whole(self, x: Any, label: str) -> Iterable[Any]:
         """Watch all of an outside object, and return what it holds."""
         if is_a(x, np.ndarray):
             self.read_elements(x, ..., label)
+            if _is_library_record(x):
+                self.read_all_attributes(x, label)
         elif is_a(x, random.SystemRandom):
             self.unrepeatable = f"it draws from `{label}`"
         elif is_a(x, GENERATORS):
@@ -183,7 +192,7 @@ class Outside:
             self._read_and_lose(self._place(Setting, x, None, label))
         elif _is_built_in_iterator(x):
             self.used_iterator = self.unrepeatable = f"it advances the iterator `{label}`"
-        elif package(type(x).__module__) == "scipy":
+        elif _is_library_record(x):
             self.read_all_attributes(x, label)
         else:
             owners = x.__mro__ if is_a(x, type) else (x, *type(x).__mro__)
@@ -254,6 +263,12 @@ def has_watched_attributes(x: Any) -> bool:
     return bool(type(x).__dictoffset__ or hasattr(type(x), "__slots__") or own_attributes(x))
 
 
+def _is_library_record(x: Any) -> bool:
+    """Whether its methods, which are not followed, read attributes that a user may change."""
+    module = f"{type(x).__module__}."
+    return module.startswith(("scipy.", "numpy.ma.", "numpy.polynomial.")) or is_a(x, (np.poly1d, threading.Event))
+
+
 def _is_built_in_iterator(x: Any) -> bool:
     advance = getattr(type(x), "__next__", None)
     return advance is not None and type(advance) is not FunctionType and not is_a(x, io.IOBase)
@@ -271,6 +286,8 @@ def _fixed_parts(x: Any) -> Iterable[Any]:
         return x.__func__, x.__self__
     if kind in (staticmethod, classmethod, property):
         return [x.fget if kind is property else x.__func__]
-    if kind is weakref.ref:
-        return [x()]
+    if issubclass(kind, weakref.ref):
+        return [weakref.ref.__call__(x)]
+    if issubclass(kind, _VIEWS):
+        return gc.get_referents(x)
     return [x.__self__] if issubclass(kind, BuiltinMethodType) or kind is type(().__len__) else ()
