@@ -19,7 +19,7 @@ pytestmark = pytest.mark.filterwarnings("error:jit:RuntimeWarning")
 
 IMPORTS = """
 import argparse, array, collections, contextlib, contextvars, copy, dataclasses, enum, functools, itertools, operator
-import os, random, sys, threading, types, weakref
+import io, os, random, sys, threading, types, weakref
 import numpy as np, scipy.stats, clarrays as ca
 """
 # Each defines `f(x)`, and the statement after "---" changes its result. `ARGUMENTS` are passed after `x`.
@@ -281,6 +281,8 @@ STATEFUL = {
             ca.random.seed(5)
             return before * ca.random.random(3, "f4")
         ca.random.seed(1)""",
+    "an open file": "file = io.StringIO('1\\n2\\n3\\n4')\ndef f(x): return x * float(file.readline())",
+    "a file's next line": "file = io.StringIO('1\\n2\\n3\\n4')\ndef f(x): return x * float(next(file))",
     "an iterator": "steps = itertools.count(1.0)\ndef f(x): return x * next(steps)",
 }
 
@@ -455,3 +457,12 @@ def test_a_frozen_dataclass_with_the_same_fields_keeps_its_trace(x):
         world["c"] = world["C"](2.0)
         jitted(x)
     assert len(world["traces"]) == 1
+
+
+@pytest.mark.parametrize("read", [lambda path: (path.parent / "k").read_text(), lambda path: np.genfromtxt(path)])
+def test_a_file_is_read_in_each_call(read, x, tmp_path):
+    path = tmp_path / "k"
+    jitted = ca.jit(lambda x: x * float(read(path)))
+    for k in (2, 3):
+        path.write_text(str(k))
+        assert jitted(x).tolist()[0] == k

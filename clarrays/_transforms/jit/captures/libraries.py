@@ -26,6 +26,7 @@ SILENT = frozenset(["importlib", "_frozen_importlib", "_frozen_importlib_externa
 _VOLATILE = [
     *(getattr(time, clock + unit) for clock in ("time", "monotonic", "perf_counter") for unit in ("", "_ns")),
     *(os.urandom, secrets.randbits, secrets.randbelow, uuid.uuid4, input, open, np.load, np.loadtxt, np.fromfile),
+    np.genfromtxt,
 ]
 _VOLATILE_IDS = frozenset(map(id, _VOLATILE))
 _CALENDARS = datetime.datetime.now, datetime.datetime.today, datetime.date.today

@@ -5,6 +5,7 @@ from __future__ import annotations
 import random
 import sys
 from collections.abc import Callable
+from pathlib import Path
 from types import FrameType
 from typing import Any
 
@@ -16,6 +17,7 @@ from clarrays._transforms.jit.captures.outside import Outside
 from clarrays._transforms.jit.captures.values import Values
 
 _TREE_MAP, _ENTROPY = tree_map.__code__, random.SystemRandom.getrandbits.__code__
+_OPENERS = frozenset(id(method.__code__) for method in (Path.open, Path.read_text, Path.read_bytes))
 
 
 def observed(outside: Outside, call: Callable[[], Any]) -> Any:
@@ -70,6 +72,8 @@ class _Observer:
             self._outside.lose(frame.f_locals["tree"], "an argument")
         elif code is _ENTROPY and _package_of(frame.f_back) != "clarrays" and not self._is_silenced(frame):
             self._outside.unrepeatable = "it makes a random generator without a seed"
+        elif id(code) in _OPENERS and frame.f_back in self._followed:
+            self._outside.unrepeatable = "it opens a file"
         elif not is_opaque(frame.f_globals.get("__name__")) and active_trace() and not self._is_silenced(frame):
             return self._follow(frame, theirs)
         return theirs

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gc
+import io
 from collections import OrderedDict
 from collections.abc import Sequence
 from functools import lru_cache, partial
@@ -72,6 +73,8 @@ class Values:
         if type(owner) is list and name in ("append", "extend"):  # appending alone does not read the list
             outside.place(Length, owner, None, of.label)
             return UNKNOWN
+        if name.startswith("read"):
+            self._read_from(of)
         stored = Attribute.read(owner, name)
         holder = owner if owner in outside or name in own_attributes(owner) else type(owner)
         place = None
@@ -130,6 +133,8 @@ class Values:
             return Value(partial(given[0]), arguments[0].label)  # stands for the wrapper, which is yet to be made
         if function is attrgetter and count and all(type(name) is str for name in given):
             return Value(attrgetter(*given))
+        if function is next and count:
+            self._read_from(arguments[0])
         if function is len and count == 1:
             return self.length(arguments[0])
         if function is type and count == 1 and given[0] is not ABSENT:
@@ -152,6 +157,11 @@ class Values:
             for value in arguments:
                 self.outside.read_all_attributes(value.object, value.label)
         return self.lose(*arguments, callee._replace(label=callee.label.rpartition(".")[0] or callee.label))
+
+    def _read_from(self, source: Value) -> None:
+        """Writing to a file that is open already bears on no result, but reading from one does."""
+        if is_a(source.object, io.IOBase) and source.object in self.outside:
+            self.outside.used_iterator = self.outside.unrepeatable = f"it reads from the file `{source.label}`"
 
     def after_call(self, callee: Value) -> None:
         """Treat the results in a `functools.cache` as outside objects, because they outlive the trace."""
