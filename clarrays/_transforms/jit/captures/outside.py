@@ -49,7 +49,7 @@ INERT = PLAIN | {CLArray, TracedNumber, slice, range, type(...), np.ufunc}
 _OWN_ATTRIBUTES = ("__wrapped__", "_rules", "_blocks", "_pattern")
 _MOST_SUBSCRIPTS = 64  # of one NumPy array, beyond which it is watched whole
 _MOST_KEYWORDS = 64
-_VIEWS = type({}.keys()), type({}.values()), type({}.items())
+_VIEWS: tuple[type, ...] = type({}.keys()), type({}.values()), type({}.items())
 
 
 class Outside:
