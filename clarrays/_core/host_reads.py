@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -10,30 +11,27 @@ import numpy as np
 from clarrays._core.array import CLArray, view_of
 from clarrays._core.refusals import refuse_host_read
 from clarrays._core.stack import active_trace, run_in
-from clarrays._core.trace import Assumption, Check, Checker
+from clarrays._core.trace import Assumption, Check
 
 Answer = TypeVar("Answer")
 
 
-def defer(checker: Checker, array: CLArray) -> bool:
-    """Under `jit`, arrange for `array` to be checked in every call, and return True. Otherwise return False."""
+def defer(check: Check) -> bool:
+    """Under `jit`, arrange for the check to be made in every call, and return True. Otherwise return False."""
     if trace := active_trace():
-        trace.steps.append(Check(checker, trace.adopt(array)))
+        trace.steps.append(check._replace(array=trace.adopt(check.array)))
     return trace is not None
 
 
 def refuse_if(is_wrong: Any, message: str, error: type[Exception] = ValueError) -> None:
     """Raise `error` if `is_wrong`, a bool or a device array, is true. `jit` checks an array in every call."""
 
-    def checker(flag: Any) -> Callable[[], None]:
-        def finish() -> None:
-            if flag:
-                raise error(message)
+    def refuse(flag: Any) -> None:
+        if flag:
+            raise error(message)
 
-        return finish
-
-    if not (isinstance(is_wrong, CLArray) and defer(checker, is_wrong)):
-        checker(is_wrong)()
+    if not (isinstance(is_wrong, CLArray) and defer(Check(is_wrong, range(1), refuse, lambda x: partial(refuse, x)))):
+        refuse(is_wrong)
 
 
 def worked_out(

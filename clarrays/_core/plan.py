@@ -74,7 +74,7 @@ class _Executor:
         self._scalars: list[tuple[int, int, Callable[[Any], bytes]]] = []
         self._scratch: dict[Scratch, int] = {}
         self._steps = [
-            (kernel.launch, items, group, itemgetter(*map(self._place, arguments)))
+            (kernel.launcher(items, group), itemgetter(*map(self._place, arguments)))
             for kernel, items, group, arguments in launches
         ]
 
@@ -98,5 +98,5 @@ class _Executor:
         if self._scratch:
             for scratch, place in self._scratch.items():
                 values[place] = self._device._queue.memory.allocate(scratch.nbytes)
-        for launch, items, group, pick in self._steps:
-            launch(items, group, pick(values))
+        for launch, pick in self._steps:
+            launch(pick(values))

@@ -37,8 +37,12 @@ class Call(NamedTuple):
 
 
 class Check(NamedTuple):
-    checker: Checker
+    """Each call must find all of an integer or boolean array in a range."""
+
     array: CLArray
+    allowed: range
+    refuse: Callable[[int], object]  # raises the error for an element that is not
+    start: Checker  # does the same check outside the trace, which suits an array that the caller passed
 
 
 class Assumption(NamedTuple):

@@ -17,6 +17,7 @@ from clarrays._core.storage import Storage, TracedStorage
 storage_of: Callable[[CLArray], Storage] = attrgetter("_storage")
 layout_of: Callable[[CLArray], Layout] = attrgetter("_layout")
 offset_of: Callable[[CLArray], int] = attrgetter("_offset")  # of its first element in its storage, in elements
+parts_of: Callable[[CLArray], tuple[Storage, Layout, int]] = attrgetter("_storage", "_layout", "_offset")
 
 
 def with_layout(x: CLArray, layout: Layout, shift: int = 0) -> CLArray:

@@ -21,6 +21,9 @@ class BufferOf:
 @dataclass(frozen=True, slots=True)
 class OffsetOf:
     operand: int
+    # In a replay, each operand starts at some byte. This is the offset of the element `shift` places after that.
+    itemsize: int = 1
+    shift: int = 0
 
 
 @dataclass(frozen=True, slots=True)

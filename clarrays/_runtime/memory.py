@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 import gc
+import itertools
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from threading import Lock
 from typing import Any, TypeAlias
 
@@ -16,6 +19,14 @@ from clarrays._runtime.settings import memory_limit
 Buffer: TypeAlias = Any  # a pyopencl buffer, opaque to the layers above; None when it has no bytes
 
 _LARGE_BYTES = 1 << 20
+
+
+class Workspace:
+    """The buffers that replays keep their temporaries in. They all share them, as each is enqueued in one go."""
+
+    def __init__(self) -> None:
+        self.buffers: dict[tuple[int, int], Buffer] = {}  # by their size, and their number among those of that size
+        self.nbytes = 0
 
 
 class Memory:
@@ -36,12 +47,13 @@ class Memory:
         # The pool rounds sizes up by as much as 1/16, which would take the largest past the device's limit.
         self._exact_pool = MemoryPool(allocator, 24)
         self._limit = memory_limit()
+        self.workspace = Workspace()
         open_memories.add(self)
         forks.guard_lock(self)
 
     @property
     def used_bytes(self) -> int:
-        return self._pool.active_bytes + self._exact_pool.active_bytes
+        return self._pool.active_bytes + self._exact_pool.active_bytes - self.workspace.nbytes
 
     @property
     def cached_bytes(self) -> int:
@@ -50,6 +62,7 @@ class Memory:
     def free_cached(self) -> None:
         forks.before_driver_call()
         self._queue.finish()
+        self.workspace = Workspace()
         self._pool.free_held()
         self._exact_pool.free_held()
 
@@ -68,6 +81,23 @@ class Memory:
         for profile in active_profiles.get():
             profile._note_allocation()
         return buffer
+
+    def workspace_keys(self, sizes: Sequence[int]) -> list[tuple[int, int]]:
+        """Where a workspace keeps distinct buffers of at least these sizes."""
+        counts: defaultdict[int, Iterator[int]] = defaultdict(itertools.count)
+        rounded = (self._pool.alloc_size(self._pool.bin_number(nbytes)) for nbytes in sizes)
+        return [(size, next(counts[size])) for size in rounded]
+
+    def workspace_with(self, keys: Sequence[tuple[int, int]]) -> Workspace:
+        if self.workspace.nbytes > self._total_bytes // 8:  # much of it may be for sizes that are no longer used
+            self.workspace = Workspace()
+        workspace = self.workspace
+        for key in keys:
+            if key not in workspace.buffers:
+                new = self.allocate(key[0])
+                with self.lock:
+                    workspace.nbytes += key[0] if workspace.buffers.setdefault(key, new) is new else 0
+        return workspace
 
     def _make_room(self, nbytes: int, limit: int) -> None:
         rounded = self._pool.alloc_size(self._pool.bin_number(nbytes))
@@ -91,7 +121,7 @@ class Memory:
         held = pool.managed_bytes
         buffer = pool.allocate(nbytes)
         # Ever-changing sizes would otherwise fill the device with buffers that nothing asks for again.
-        if pool.managed_bytes > held and self.cached_bytes > self._total_bytes // 4:
+        if pool.managed_bytes > held and self.cached_bytes - self.workspace.nbytes > self._total_bytes // 4:
             self.free_cached()
         return buffer
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import sqlite3
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from contextvars import ContextVar
@@ -12,20 +11,20 @@ from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 import pyopencl as cl
-from pyopencl import enqueue_nd_range_kernel
 
+from clarrays._runtime import driver
 from clarrays._runtime.caches import damaged_pyopencl_cache
 from clarrays._runtime.device import Device
+from clarrays._runtime.driver import Enqueuer
+from clarrays._runtime.kernel_text import KernelText, parameters_of
 from clarrays._runtime.profile import KernelRun, active_profiles
 from clarrays._runtime.queue import building
 from clarrays._runtime.templates import render
 
 DriverError = cl.Error
 
-_SIGNATURE = re.compile(r"void\s+(\w+)\s*\(([^)]*)\)\s*\{")
-_COMMENT = re.compile(r"//.*")
 _RAW_BYTES = np.dtype("V")
-_MOST_ITEMS = 2**32 - 1  # that ROCm takes in one launch
+MOST_ITEMS = 2**32 - 1  # that ROCm takes in one launch
 
 _Range: TypeAlias = tuple[tuple[int, ...], tuple[int, ...], tuple[int, ...] | None]  # items, group and offset
 _Made = TypeVar("_Made")
@@ -102,11 +101,11 @@ class Kernel:
     """Takes a buffer for each pointer, a Python int for each `offset_t`, and `bytes` for anything else."""
 
     def __init__(self, program: Program, name: str) -> None:
-        self._name, self._device = name, program.device
+        self.name, self._device = name, program.device
         self._source, self._built, self._queue = program.source, program.built, program.queue
         self._kernel = cl.Kernel(program.built, name)
-        parameters = dict(_SIGNATURE.findall(_COMMENT.sub("", program.source)))[name].split(",")
-        dtypes = [None if "*" in text else np.int64 if "offset_t" in text else _RAW_BYTES for text in parameters]
+        types = (type for type, _ in parameters_of(program.source, name))
+        dtypes = [None if "*" in type else np.int64 if "offset_t" in type else _RAW_BYTES for type in types]
         self._kernel.set_scalar_arg_dtypes(dtypes)
         self._dtypes = dtypes
         self._pointers = [place for place, dtype in enumerate(dtypes) if dtype is None]
@@ -114,28 +113,49 @@ class Kernel:
         self._values: Any = None  # the arguments other than buffers that the kernel holds now
         self._runs: bool | None = None  # unknown until it is tried out
 
-    def launch(self, items: int, group: int, arguments: Sequence[Any]) -> None:
-        """Enqueue `items` work-items in groups of `group`."""
-        if active_profiles.get() or items > _MOST_ITEMS:
-            return self._launch_unusual(items, group, arguments)
-        queue, kernel, values = self._queue, self._kernel, self._values_of(arguments)
-        with queue.lock:
-            if values == self._values:
-                try:
-                    for place in self._pointers:
-                        kernel.set_arg(place, arguments[place])
-                except TypeError:  # before pyopencl 2026.1.3, only `set_args` takes None for a null pointer
+    @property
+    def text(self) -> KernelText:
+        return KernelText.of(self._source, self.name)
+
+    def rewritten(self, template: str, **parameters: Hashable) -> Kernel:
+        """This kernel as a template of `kernels/codegen/` changes it."""
+        return program(self._device, f"codegen/{template}", text=self.text, **parameters).kernel(self.name)
+
+    def private_copy(self) -> cl.Kernel:
+        """Another object of the driver's for this kernel, which keeps arguments of its own."""
+        with building:
+            return cl.Kernel(self._built, self.name)
+
+    def launcher(self, items: int, group: int) -> Callable[[Sequence[Any]], None]:
+        """A function that enqueues `items` work-items, in groups of `group`, on the arguments that it is given."""
+        queue, kernel, values_of, pointers = self._queue, self._kernel, self._values_of, self._pointers
+        direct, through_pyopencl = Enqueuer.of(queue.commands, kernel, items, group)
+        set_arg, profiles = kernel.set_arg, active_profiles.get
+
+        def launch(arguments: Sequence[Any]) -> None:
+            if profiles() or items > MOST_ITEMS:
+                return self._launch_unusual(items, group, arguments)
+            values = values_of(arguments)
+            with queue.lock:
+                if values == self._values:
+                    try:
+                        for place in pointers:
+                            set_arg(place, arguments[place])
+                    except TypeError:  # before pyopencl 2026.1.3, only `set_args` takes None for a null pointer
+                        kernel.set_args(*arguments)
+                else:
+                    self._values = None  # in case of an interrupt
                     kernel.set_args(*arguments)
-            else:
-                self._values = None  # in case of an interrupt
-                kernel.set_args(*arguments)
-                self._values = values
-            event = enqueue_nd_range_kernel(queue.commands, kernel, (items,), (group,))
-            if queue.needs_flush:
-                queue.commands.flush()
-        queue.launches_left_in_batch -= 1
-        if queue.launches_left_in_batch <= 0:
-            queue.end_batch(event)
+                    self._values = values
+                if direct():
+                    through_pyopencl()
+                if queue.needs_flush:
+                    queue.commands.flush()
+            queue.launches_left_in_batch -= 1
+            if queue.launches_left_in_batch <= 0:
+                queue.end_batch()
+
+        return launch
 
     def _launch_unusual(self, items: int, group: int, arguments: Sequence[Any]) -> None:
         """A launch that is profiled, or too large to be one."""
@@ -149,16 +169,16 @@ class Kernel:
             events[-1].wait()
             seconds = sum(event.profile.end - event.profile.start for event in events) * 1e-9
             for profile in profiles:
-                profile.kernels.append(KernelRun(self._name, kernel._source, seconds, kernel._built))
+                profile.kernels.append(KernelRun(self.name, kernel._source, seconds, kernel._built))
         else:
-            queue.end_batch(events[-1])
+            queue.end_batch()
 
     def _parts(self, items: int, group: int) -> tuple[Kernel, list[_Range]]:
         """The kernel and the launches that together are `items` work-items of this one."""
-        if items <= _MOST_ITEMS:
+        if items <= MOST_ITEMS:
             return self, [((items,), (group,), None)]
-        groups = _MOST_ITEMS // group
-        kernel = program(self._device, "codegen/in_parts", source=self._source, groups=groups).kernel(self._name)
+        groups = MOST_ITEMS // group
+        kernel = program(self._device, "codegen/in_parts", source=self._source, groups=groups).kernel(self.name)
         sizes = (min(left, groups * group) for left in range(items, 0, -groups * group))
         return kernel, [((size, 1), (group, 1), (0, part)) for part, size in enumerate(sizes)]
 
@@ -166,7 +186,7 @@ class Kernel:
         with self._queue.lock:
             self._values = None
             self._kernel.set_args(*arguments)
-            events = [enqueue_nd_range_kernel(commands, self._kernel, *each) for each in ranges]
+            events = [driver.enqueue_nd_range_kernel(commands, self._kernel, *each) for each in ranges]
             commands.flush()
         return events
 
@@ -184,6 +204,12 @@ class Kernel:
             except cl.Error:
                 self._runs = False
         if not self._runs:
+            raise Refusal
+
+    def require_limits(self, group: int) -> None:
+        """As `try_out`, but without a launch, for a kernel that zeros do not make idle."""
+        largest = self._kernel.get_work_group_info(cl.kernel_work_group_info.WORK_GROUP_SIZE, self._device._handle)
+        if largest < group or not self._is_within_limits(group):
             raise Refusal
 
     def _is_within_limits(self, group: int) -> bool:

@@ -18,6 +18,7 @@ from clarrays._runtime.profile import Transfer, active_profiles
 
 # The host runs at most twice this many launches ahead, so a loop that never reads stays in flat memory.
 _LAUNCHES_PER_BATCH = 512
+COUNTERS = 4096
 
 
 # Neither `warnings.catch_warnings` nor pyopencl's cache of kernel wrappers is safe across threads.
@@ -50,11 +51,22 @@ class Queue:
         forks.before_driver_call()
         self.commands.finish()
 
-    def end_batch(self, last_launch: cl.Event) -> None:
+    def end_batch(self) -> None:
         self.launches_left_in_batch = _LAUNCHES_PER_BATCH
-        previous, self._previous_batch = self._previous_batch, last_launch
+        with self.lock:
+            previous, self._previous_batch = self._previous_batch, cl.enqueue_marker(self.commands)
         if previous is not None:
             previous.wait()
+
+    @cached_property
+    def counters(self) -> Buffer:
+        """`COUNTERS` ints, with which the groups of a launch find out which of them is the last to finish.
+
+        Every launch leaves them zero again. They are no array's, so they lie outside the pool.
+        """
+        flags = cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR
+        with self.lock:
+            return cl.Buffer(self._context, flags, hostbuf=np.zeros(COUNTERS, np.int32))
 
     def build(self, source: str) -> cl.Program:
         """Compile `source`, unless it is on disk."""
@@ -117,24 +129,29 @@ class Queue:
     @cached_property
     def _pinned_words(self) -> list[np.ndarray]:
         """NVIDIA's copies are asynchronous only into pinned memory."""
-        return list(self._pinned(4096).view(np.int64).reshape(-1, 1))
+        return list(self._pinned(4096).view(np.int64).reshape(-1, 2))
 
     def start_reading_word(self, buffer: Buffer) -> Callable[[], int]:
         """Start fetching an int64. The function returned waits for that, but not for work enqueued since."""
         with self.lock:
-            host = self._pinned_words.pop() if self._pinned_words else np.empty(1, np.int64)
-            event = cl.enqueue_copy(self.commands, host, buffer, is_blocking=False)
-            if self.needs_flush:
-                self.commands.flush()
-        _note_transfer("to_host", host.nbytes)
+            words = self.start_reading(buffer, 1)
+        return lambda: words()[0]
 
-        def word() -> int:
+    def start_reading(self, buffer: Buffer, count: int) -> Callable[[], list[int]]:
+        """As `start_reading_word`, for one or two of them. The caller holds the lock."""
+        host = self._pinned_words.pop() if self._pinned_words else np.empty(2, np.int64)
+        event = cl.enqueue_copy(self.commands, host[:count], buffer, is_blocking=False)
+        if self.needs_flush:
+            self.commands.flush()
+        _note_transfer("to_host", count * host.itemsize)
+
+        def words() -> list[int]:
             event.wait()
-            value = int(host[0])
+            values: list[int] = host[:count].tolist()
             self._pinned_words.append(host)
-            return value
+            return values
 
-        return word
+        return words
 
 
 def _note_transfer(direction: str, nbytes: int) -> None:

@@ -36,7 +36,7 @@ class Driver:
             return cl.enqueue_nd_range_kernel(commands, kernel, items, group, offset)
 
         monkeypatch.setattr(programs.Program, "__init__", building)
-        monkeypatch.setattr(programs, "enqueue_nd_range_kernel", launching)
+        monkeypatch.setattr("clarrays._runtime.driver.enqueue_nd_range_kernel", launching)
         monkeypatch.setattr(programs, "render", render)  # NVIDIA's sources must not be saved as portable ones
 
     def use(self, **traits):

@@ -30,6 +30,7 @@ def card(name, vendor, units, megahertz, extensions, **traits):
         max_work_group_size=256,
         native_vector_width_float=1,
         single_fp_config=0,
+        max_parameter_size=1024,
     )
     own = dict(name=name, int_ptr=id(name), vendor=hex(vendor), vendor_id=vendor, extensions=extensions)
     return SimpleNamespace(**usual | own | traits, max_compute_units=units, max_clock_frequency=megahertz)

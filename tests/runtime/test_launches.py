@@ -8,7 +8,7 @@ import pytest
 from conftest import claiming, disguised
 
 import clarrays as ca
-from clarrays._runtime import programs
+from clarrays._runtime import driver, programs
 
 
 def test_null_pointers_where_set_arg_refuses_none(monkeypatch):
@@ -72,8 +72,9 @@ def test_more_work_items_than_one_launch_takes(monkeypatch, rng, function):
     host = rng.integers(-3, 4, (150, 130)).astype(np.float32)
     with ca.use_device(disguised(is_serial=False, compute_units=4, max_group_size=256)):
         x = ca.asarray(host)
-        monkeypatch.setattr(programs, "_MOST_ITEMS", limit)
-        monkeypatch.setattr(programs, "enqueue_nd_range_kernel", as_rocm)
+        monkeypatch.setattr(programs, "MOST_ITEMS", limit)
+        monkeypatch.setattr(driver, "_loader", lambda: None)
+        monkeypatch.setattr(driver, "enqueue_nd_range_kernel", as_rocm)
         np.testing.assert_array_equal(function(ca, x).get(), function(np, host))
         assert (0, 1) in offsets
         with ca.profile() as profile:

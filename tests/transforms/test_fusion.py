@@ -65,7 +65,7 @@ def test_one_kernel(name, each_form, rng):
 def test_rows_of_any_length(length, on_cpu, on_gpu, each_form, rng):
     """A row too long for one kernel takes one for each reduction, and one for the result."""
     names = launches(softmax, sample(rng, (3, 23, length)), sample(rng, length))
-    assert len(names) == (on_cpu if ca.default_device()._serial else on_gpu)
+    assert len(names) == (on_cpu if ca.default_device()._capabilities.is_serial else on_gpu)
 
 
 def test_maps_fuse_into_column_sums_and_whole_ones(each_form, rng):

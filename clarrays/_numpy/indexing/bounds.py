@@ -17,6 +17,7 @@ from clarrays._core.host_reads import defer
 from clarrays._core.layout import Layout
 from clarrays._core.saved import watchers_of
 from clarrays._core.stack import open_transforms
+from clarrays._core.trace import Check
 from clarrays._core.views import layout_of, offset_of, storage_of
 from clarrays._numpy.indexing.keys import on_device, wrapped
 from clarrays._primitives.reduce.op import Reduction, reduce_op
@@ -49,7 +50,7 @@ class BoundsChecks:
         """Start checking that `index` fits `axis`, of length `size`, and return it on the device."""
         if isinstance(index, np.ndarray):
             _raise_if_outside(index, axis, size)
-        elif index.size and not (open_transforms and defer(partial(_start, axis, size), index)):
+        elif index.size and not (open_transforms and defer(_check(index, axis, size))):
             facts, view = watchers_of(index).facts, (layout_of(index), offset_of(index))
             known = facts.get("reach")
             if known is None or known.view != view or known.farthest is None or not -size <= known.farthest < size:
@@ -64,6 +65,10 @@ class BoundsChecks:
         for reach, axis, size, fetch in self._waiting:
             reach.farthest = fetch()
             wrapped(reach.farthest, axis, size)
+
+
+def _check(index: CLArray, axis: int, size: int) -> Check:
+    return Check(index, range(-size, size), partial(wrapped, axis=axis, size=size), partial(_start, axis, size))
 
 
 def _start(axis: int, size: int, index: CLArray) -> Callable[[], None]:

@@ -15,7 +15,7 @@ from clarrays._core.storage import Storage
 from clarrays._core.trace import Trace
 from clarrays._core.traced_number import NUMBER_TYPES
 from clarrays._core.trees import tree_map
-from clarrays._core.views import layout_of, offset_of, storage_of, with_layout
+from clarrays._core.views import layout_of, offset_of, parts_of, storage_of, with_layout
 from clarrays._runtime.selection import default_device
 from clarrays._runtime.settings import is_deterministic
 from clarrays._transforms.jit.captures.places import PLAIN
@@ -31,6 +31,7 @@ class Arguments:
     def __init__(self, tree: Any, shared: Collection[Storage] = ()) -> None:
         self.tree, self._shared = tree, shared
         self.arrays: list[CLArray] = []
+        self.storages: list[Storage] = []
         self.starts: list[int] = []  # for each array, the byte of its storage that its stand-in begins at
         self.numbers: list[Any] = []
         self.others: list[Any] = []  # that are known by identity, and which the signature holds weakly
@@ -46,13 +47,21 @@ class Arguments:
     def _describe(self, x: Any) -> Any:
         kind = type(x)
         if kind is CLArray:
-            layout, storage = layout_of(x), storage_of(x)
-            if storage in self._shared:
-                return layout, id(storage), offset_of(x)
-            first = offset_of(x) + layout.lowest
+            storage, layout, offset = parts_of(x)
+            if self._shared and storage in self._shared:
+                return layout, id(storage), offset
             self.arrays.append(x)
+            self.storages.append(storage)
+            first = offset + layout.lowest
+            if not first:
+                self.starts.append(0)
+                return layout, storage.device
             self.starts.append((first - misalignment(first, layout)) * layout.dtype.itemsize)
-            return layout, storage.device, misalignment(first, layout)
+            return (
+                (layout, storage.device, spare) if (spare := misalignment(first, layout)) else (layout, storage.device)
+            )
+        if kind is list or kind is tuple:
+            return kind, None, *map(self._describe, x)
         if kind in NUMBER_TYPES:
             self.numbers.append(x)
             return kind

@@ -13,7 +13,7 @@ from clarrays._core.array import CLArray
 from clarrays._core.layout import Layout
 from clarrays._core.op import Op
 from clarrays._core.storage import Storage
-from clarrays._core.trace import Call, Check, Checker
+from clarrays._core.trace import Call, Check
 from clarrays._core.traced_number import TracedNumber
 from clarrays._core.views import layout_of, offset_of, storage_of
 from clarrays._primitives.map.op import Map, map_op
@@ -44,13 +44,13 @@ class View(NamedTuple):
 
 @dataclass(eq=False)
 class Node:
-    """An operation or, with a `checker`, a check of its one input."""
+    """An operation or, with a `check`, that check of its one input."""
 
     inputs: list[Any]  # views and scalars
     op: Op | None = None
     plan: Any = None
     outs: Sequence[View] = ()
-    checker: Checker | None = None
+    check: Check | None = None
 
     @property
     def out(self) -> View | None:
@@ -90,7 +90,7 @@ class Graph:
 
     def _node(self, step: Call | Check) -> Node:
         if isinstance(step, Check):
-            return Node([self._view(step.array)], checker=step.checker)
+            return Node([self._view(step.array)], check=step)
         inputs = [self._view(x) if type(x) is CLArray else x for x in step.inputs]
         for result, was_given in zip(step.results, step.were_given, strict=True):
             storage = storage_of(result)

@@ -1,106 +1,134 @@
-"""The steps that each call of a jitted function runs."""
+"""From the kernels of a graph to the list of launches that each call of a jitted function runs."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from functools import partial
+from typing import Any
 
-from clarrays._core.array import allocate, view_of
-from clarrays._core.layout import Layout
+from clarrays._core.array import CLArray, view_of
+from clarrays._core.dtypes import INT64
+from clarrays._core.layout import contiguous
 from clarrays._core.saved import announce_write
 from clarrays._core.storage import Storage
-from clarrays._core.traced_number import TracedNumber
-from clarrays._core.views import storage_of
+from clarrays._core.trace import Check
+from clarrays._core.traced_number import is_per_call
+from clarrays._primitives.indexing.check_range import check_range_launch
+from clarrays._primitives.map.filling import clearing
+from clarrays._runtime.device import Device
+from clarrays._runtime.launch_list import LaunchList, Reading
+from clarrays._runtime.launches import ArrayArgument, BufferOf, Launch, OffsetOf, ScalarOf, Scratch
+from clarrays._transforms.jit.bundling import Step, bundled
 from clarrays._transforms.jit.fusion import schedule
 from clarrays._transforms.jit.graph import Graph, Node, Version, View
 from clarrays._transforms.jit.group import Group
 from clarrays._transforms.jit.lowering import lower
 
-
-class _Step(NamedTuple):
-    run: Callable[..., Any]
-    is_check: bool
-    operands: list[Any]  # the scalars, with gaps for the rest; the results come last
-    arrays: list[tuple[int, int, Layout, int]]  # a gap, and the slot, layout and offset that fill it
-    numbers: list[tuple[int, int]]  # a gap, and the traced number that fills it
-    allocates: list[tuple[int, Version]]
-    overwrites: list[int]  # the operands that are changed in place
-    writes_input: bool
-    frees: list[int]
+_STATUS = contiguous(INT64, (2,))  # the number of the first check that failed, and the element that it found
 
 
 class Replay:
-    """Buffers have numbered slots, the graph's inputs first."""
+    """The graph's inputs and results have numbered slots, the inputs first. All else is scratch memory."""
 
     def __init__(self, graph: Graph) -> None:
-        self._slots = {version: slot for slot, version in enumerate(graph.inputs)}
-        lowered = (lower(step) if isinstance(step, Group) else [step] for step in schedule(graph))
-        self._steps = [self._step(step) for steps in lowered for step in steps]
-        self._unwritten = self._new(graph.results.values())
+        self._slots = {
+            version: slot for slot, version in enumerate(dict.fromkeys([*graph.inputs, *graph.results.values()]))
+        }
         self.result_slots = {storage: self._slots[version] for storage, version in graph.results.items()}
-        returned = set(graph.results.values())
-        # A version goes back to the pool after its last use, for the next step to take.
-        last_uses = {slot: step for step in self._steps for slot in (array[1] for array in step.arrays)}
-        for version, slot in self._slots.items():
-            if not version.is_input and version not in returned:
-                last_uses[slot].frees.append(slot)
+        self._new = [(version.device, version.layout) for version in list(self._slots)[len(graph.inputs) :]]
+        self._scratch: dict[Version, Scratch] = {}
+        self._written: dict[View, None] = {}  # in the inputs
+        self._checks_of_inputs: dict[tuple[View, range], Check] = {}
+        self._refusals: list[Callable[[int], Any]] = []  # by the number of a check on the device, from 1
+        self._statuses: dict[Device, Scratch] = {}
+        steps: defaultdict[Device, list[Step]] = defaultdict(list)
+        for scheduled in schedule(graph):
+            for node in lower(scheduled) if isinstance(scheduled, Group) else [scheduled]:
+                device = node.views[0].version.device if node.check else node.plan.device
+                steps[device] += self._check(node, node.check, device) if node.check else [self._step(node, device)]
+        self._lists = [
+            self._launch_list(device, launches) for device, each in steps.items() if (launches := bundled(device, each))
+        ]
 
-    def _new(self, versions: Any) -> list[tuple[int, Version]]:
-        return [(self._slots.setdefault(x, len(self._slots)), x) for x in versions if x not in self._slots]
+    def _launch_list(self, device: Device, launches: Sequence[Launch]) -> LaunchList:
+        if device not in self._statuses:
+            return LaunchList(device, launches)
+        last_check = max(place for place, launch in enumerate(launches) if launch.kernel.name == "check_range")
+        return LaunchList(device, launches, Reading(last_check + 1, self._statuses[device]))
 
-    def _step(self, step: Node) -> _Step:
-        outs = step.outs
-        operands = [*step.inputs, *outs]
-        views = [(gap, x) for gap, x in enumerate(operands) if isinstance(x, View)]
-        allocates = self._new(view.version for _, view in views)
-        checker = step.checker
-        return _Step(
-            checker or step.plan.run,
-            checker is not None,
-            [None if isinstance(x, View) or type(x) is TracedNumber else x for x in operands],
-            [(gap, self._slots[view.version], view.layout, view.offset) for gap, view in views],
-            [(gap, x._place) for gap, x in enumerate(operands) if type(x) is TracedNumber],
-            allocates,
-            [len(step.inputs) + which for which, view in enumerate(outs) if view.version.is_mutable],
-            any(view.version.is_input for view in outs),
-            [],
+    def _argument(self, view: View) -> ArrayArgument:
+        version = view.version
+        if not version.layout.size or not view.layout.size:
+            return ArrayArgument(None)
+        if version.is_input:
+            slot = self._slots[version]
+            return ArrayArgument(BufferOf(slot), OffsetOf(slot, view.layout.dtype.itemsize, view.offset))
+        if version in self._slots:
+            return ArrayArgument(BufferOf(self._slots[version]), view.offset)
+        return ArrayArgument(self._scratch.setdefault(version, Scratch(version.layout.nbytes)), view.offset)
+
+    def _step(self, node: Node, device: Device) -> Step:
+        operands = [*node.inputs, *node.outs]
+        own_scratch: dict[Scratch, Scratch] = {}  # other nodes may have the same plan
+
+        def filled(x: Any) -> Any:
+            if isinstance(x, BufferOf | OffsetOf):
+                return self._argument(operands[x.operand])[isinstance(x, OffsetOf)]
+            if isinstance(x, ScalarOf):
+                number = operands[x.operand]
+                return ScalarOf(number._place, x.pack) if is_per_call(number) else x.pack(number)
+            return own_scratch.setdefault(x, Scratch(x.nbytes)) if isinstance(x, Scratch) else x
+
+        launches = [launch._replace(arguments=tuple(map(filled, launch.arguments))) for launch in node.plan.launches]
+        reads: list[Hashable] = [view.version for view in node.views]
+        written = [view for view in node.outs if view.version.is_input]
+        self._written.update(dict.fromkeys(written))
+        if written and (status := self._statuses.get(device)):  # nothing after a failed check may reach the caller
+            launches = [launch._replace(kernel=launch.kernel.rewritten("unless")).on(status) for launch in launches]
+            reads.append(status)
+        return Step(
+            launches, reads, [view.version for view in node.outs], sum(view.layout.nbytes for view in node.outs)
         )
 
-    def run(self, inputs: Sequence[Storage], starts: Sequence[int], numbers: Sequence[Any]) -> list[Any]:
+    def _check(self, node: Node, check: Check, device: Device) -> Iterator[Step]:
+        (view,) = node.views
+        if view.version.is_input and not any(written.version is view.version for written in self._written):
+            self._checks_of_inputs.setdefault((view, check.allowed), check)
+            return
+        if device not in self._statuses:
+            status = self._statuses[device] = Scratch(_STATUS.nbytes)
+            yield Step(list(clearing(device, _STATUS, ArrayArgument(status))), [], [status], _STATUS.nbytes)
+        self._refusals.append(check.refuse)
+        status, number = self._statuses[device], len(self._refusals)
+        launch = check_range_launch(device, view.layout, self._argument(view), check.allowed, number, status)
+        yield Step([launch], [view.version], [status], _STATUS.nbytes)
+
+    def run(self, inputs: list[Storage], starts: Sequence[int], numbers: Sequence[Any]) -> list[Storage]:
         """`starts` has the byte at which each input begins in its storage. Returns every slot's storage."""
-        spare = len(self._slots) - len(inputs)
-        storages: list[Any] = [*inputs, *[None] * spare]
-        starts = [*starts, *[0] * spare]
-        waiting: list[Callable[[], None]] = []
-        for step in self._steps:
-            if step.writes_input:  # nothing that follows a failed check may reach the caller's arrays
-                _finish(waiting)
-            for slot, version in step.allocates:
-                storages[slot] = storage_of(allocate(version.device, version.layout))
-            operands = step.operands.copy()
-            for gap, slot, layout, offset in step.arrays:
-                start = starts[slot]
-                operands[gap] = view_of(
-                    storages[slot], layout, offset + start // layout.dtype.itemsize if start else offset
-                )
-            for gap, place in step.numbers:
-                operands[gap] = numbers[place]
-            for gap in step.overwrites:
-                announce_write(operands[gap])
-            if step.is_check:
-                waiting.append(step.run(*operands))
-            else:
-                step.run(operands)
-            del operands
-            for slot in step.frees:
-                storages[slot] = None
-        _finish(waiting)
-        for slot, version in self._unwritten:
-            storages[slot] = storage_of(allocate(version.device, version.layout))
+        waiting = []
+        if self._checks_of_inputs:  # these remember their answers, so an unchanged index costs no launch and no wait
+            waiting = [
+                check.start(self._real(view, inputs, starts)) for (view, _), check in self._checks_of_inputs.items()
+            ]
+        for view in self._written:
+            while waiting:
+                waiting.pop(0)()
+            if inputs[self._slots[view.version]].watchers:
+                announce_write(self._real(view, inputs, starts))
+        storages = inputs + [
+            Storage(device, device._queue.memory.allocate(layout.nbytes), layout) for device, layout in self._new
+        ]
+        buffers = [storage.buffer for storage in storages]
+        for launches in self._lists:
+            number, element = launches.run(buffers, starts, numbers) or (0, 0)
+            if number:
+                waiting.append(partial(self._refusals[number - 1], element))
+                break
+        for finish in waiting:
+            finish()
         return storages
 
-
-def _finish(waiting: list[Callable[[], None]]) -> None:
-    for finish in waiting:
-        finish()
-    waiting.clear()
+    def _real(self, view: View, inputs: Sequence[Storage], starts: Sequence[int]) -> CLArray:
+        slot = self._slots[view.version]
+        return view_of(inputs[slot], view.layout, view.offset + starts[slot] // view.layout.dtype.itemsize)

@@ -13,9 +13,9 @@ from clarrays._core.array import CLArray, view_of
 from clarrays._core.stack import run_in
 from clarrays._core.storage import Storage
 from clarrays._core.trace import Call, Trace
-from clarrays._core.traced_number import TracedNumber
-from clarrays._core.trees import leaves, tree_map
-from clarrays._core.views import layout_of, offset_of, storage_of
+from clarrays._core.traced_number import is_per_call
+from clarrays._core.trees import leaves, tree_map, with_leaves
+from clarrays._core.views import layout_of, offset_of, parts_of, storage_of
 from clarrays._transforms.jit.arguments import Arguments
 from clarrays._transforms.jit.captures.changes import Changes
 from clarrays._transforms.jit.captures.guards import Guards
@@ -104,8 +104,11 @@ class TracedFunction:
         numbers = self._numbers.evaluate(arguments.numbers)
         if numbers is None:
             return None
-        storages: list[Any] = [*(storage_of(x) for x in arguments.arrays), *(ref() for ref in self._captured)]
-        binding = Binding(storages, arguments.starts + [0] * len(self._captured), numbers)
+        storages, starts = arguments.storages, arguments.starts
+        if self._captured:
+            captured: list[Any] = [ref() for ref in self._captured]
+            storages, starts = storages + captured, starts + [0] * len(captured)
+        binding = Binding(storages, starts, numbers)
         for function, arrays, answer in self._assumptions:
             if (
                 function(*(_real(x, self._slots[storage_of(x)], storages, binding.starts) for x in arrays))
@@ -115,23 +118,47 @@ class TracedFunction:
         return binding
 
     def run(self, arguments: Arguments, binding: Binding) -> Any:
-        replay, numbers = self._replay, self._numbers.with_effects(binding.numbers)
-        storages = replay.run(binding.storages, binding.starts, numbers)
-
-        def real(x: Any) -> Any:
-            if type(x) is CLArray:
-                slot = replay.result_slots[storage_of(x)]
-                is_argument = slot < len(self._parameters) and x is self._parameters[slot]
-                return arguments.arrays[slot] if is_argument else _real(x, slot, storages, binding.starts)
-            if type(x) is TracedNumber:
-                return numbers[x._place]
-            return x.copy("K") if id(x) in self._own_hosts else x
-
+        numbers = self._numbers.with_effects(binding.numbers)
+        call = _Call(
+            arguments.arrays, self._replay.run(binding.storages, binding.starts, numbers), binding.starts, numbers
+        )
+        result = self._make_result(call)
         if self._changes.cause:
-            result = tree_map(real, self._result)
-            self._changes.settle(real)
-            return result
-        return tree_map(real, self._result)
+            self._changes.settle(lambda x: self._maker(x)(call))
+        return result
+
+    @cached_property
+    def _make_result(self) -> Callable[[_Call], Any]:
+        return self._maker(self._result)
+
+    def _maker(self, x: Any) -> Callable[[_Call], Any]:
+        """A function that gives, for one call, the real value of something that the trace returned."""
+        if type(x) is CLArray:
+            storage, layout, offset = parts_of(x)
+            slot = self._replay.result_slots[storage]
+            if slot >= len(self._slots):
+                return lambda call: view_of(call.storages[slot], layout, offset)
+            if slot < len(self._parameters) and x is self._parameters[slot]:
+                return lambda call: call.arrays[slot]
+            return lambda call: _real(x, slot, call.storages, call.starts)
+        if is_per_call(x):
+            return lambda call: call.numbers[x._place]
+        if id(x) in self._own_hosts:
+            return lambda call: x.copy("K")
+        if type(x) in (list, tuple):
+            kind, makers = type(x), list(map(self._maker, x))
+            return lambda call: kind([make(call) for make in makers])
+        if (found := leaves(x)) and found[0] is x:
+            return lambda call: x
+        makers = list(map(self._maker, found))
+        return lambda call: with_leaves(x, [make(call) for make in makers])
+
+
+class _Call(NamedTuple):
+    arrays: list[CLArray]
+    storages: list[Storage]
+    starts: list[int]
+    numbers: list[Any]
 
 
 def _identity(x: Any) -> Any:
@@ -139,6 +166,4 @@ def _identity(x: Any) -> Any:
 
 
 def _real(x: CLArray, slot: int, storages: list[Storage], starts: list[int]) -> CLArray:
-    return view_of(
-        storages[slot], layout_of(x), offset_of(x) + (starts[slot] // x.itemsize if slot < len(starts) else 0)
-    )
+    return view_of(storages[slot], layout_of(x), offset_of(x) + starts[slot] // x.itemsize)

@@ -1,0 +1,49 @@
+"""The two calls that each launch makes, sent straight to the OpenCL loader where it can be found.
+
+pyopencl asks for an event with every launch, which doubles the time that a small kernel takes on the device. Where the
+loader cannot be found, or reports an error, the call goes through pyopencl, which also raises that error.
+"""
+
+from __future__ import annotations
+
+import ctypes
+from collections.abc import Callable
+from functools import cache, partial
+from typing import NamedTuple
+
+import pyopencl as cl
+from pyopencl import _cl, enqueue_nd_range_kernel
+
+
+@cache
+def _loader() -> ctypes.CDLL | None:
+    """Except on Windows, pyopencl's extension also gives the functions of the library that it is linked with."""
+    loader = ctypes.CDLL(str(_cl.__file__))
+    return loader if hasattr(loader, "clEnqueueNDRangeKernel") and hasattr(loader, "clSetKernelArg") else None
+
+
+class Enqueuer(NamedTuple):
+    """Launches a kernel with the arguments that it holds. If `direct()` is not 0, call `through_pyopencl()`."""
+
+    direct: Callable[[], int]
+    through_pyopencl: Callable[[], object]
+
+    @staticmethod
+    def of(commands: cl.CommandQueue, kernel: cl.Kernel, items: int, group: int) -> Enqueuer:
+        def through_pyopencl() -> object:
+            return enqueue_nd_range_kernel(commands, kernel, (items,), (group,))
+
+        if not (loader := _loader()):
+            return Enqueuer(lambda: 1, through_pyopencl)
+        handles = (ctypes.c_void_p.from_param(x.int_ptr) for x in (commands, kernel))
+        sizes = (ctypes.byref(ctypes.c_size_t(size)) for size in (items, group))
+        return Enqueuer(
+            partial(loader.clEnqueueNDRangeKernel, *handles, 1, None, *sizes, 0, None, None), through_pyopencl
+        )
+
+
+def set_bytes(kernel: cl.Kernel, place: int, value: bytes) -> None:
+    """pyopencl's `set_arg` first tries the value as every other kind of argument, which takes microseconds."""
+    loader = _loader()
+    if not loader or loader.clSetKernelArg(ctypes.c_void_p(kernel.int_ptr), place, ctypes.c_size_t(len(value)), value):
+        kernel.set_arg(place, value)
