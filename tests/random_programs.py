@@ -33,8 +33,22 @@ READS = [
     lambda xp, a: a @ xp.full((30, 30), 0.03),
     lambda xp, a: a.cumsum(axis=1) / 9,
     lambda xp, a: a + xp.arange(30.0) / 30,
+    lambda xp, a: xp.roll(a * 0.5, (-1, 4), axis=(0, 1)),
+    lambda xp, a: xp.pad(a, 1)[2:, :-2],
+    lambda xp, a: xp.pad(xp.tanh(a[1:, 3:]), ((0, 1), (2, 1)), constant_values=0.5),
+    lambda xp, a: xp.concatenate([a[:, 20:] * 2, -a[::-1, :15], a[:, 4:9]], axis=1),
+    lambda xp, a: xp.stack([a[:6], xp.sin(a[6:])], axis=1).reshape(SHAPE),
+    lambda xp, a: (a + 1)[:, xp.arange(30) * 7 % 30 - 4],
+    lambda xp, a: xp.take_along_axis(a, a.argmin(axis=0)[None], axis=0),
+    lambda xp, a: ((a[:, :, None] - a[:, None, :3]) ** 2).sum(axis=2) / 9,
+    lambda xp, a: abs(a[:, :, None] - a[:, None, :5]).argmin(axis=2) / 5,
+    lambda xp, a: (a * a).sum() / 400,
+    lambda xp, a: xp.tanh((a * 0.1) @ xp.tile(a[:10], (3, 1)) + a[0]),
+    lambda xp, a: (a.T @ (a[:, :12] / 9)).T,
+    lambda xp, a: (a.reshape(3, 4, 30) @ a.T).swapaxes(0, 1).reshape(12, 12)[:, :1] / 30,
 ]
 PLACES = [..., ..., np.s_[2:9], np.s_[:, ::3], np.s_[::-1], np.s_[5], np.s_[1:, 4:20], np.s_[[7, 1, 2]]]
+PLACES += [np.s_[1:-1, 1:-1], np.s_[:, 10:], np.s_[3:]]
 
 
 def random_program(seed, length):

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import hashlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import groupby
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 from clarrays._codegen import library
 from clarrays._codegen.c_types import CType
@@ -58,49 +59,109 @@ class Function(NamedTuple):
         return library.instantiate(self.body, self.generic, self.width)
 
 
+class Procedure(NamedTuple):
+    """A C function of several statements, which may read memory. A step calls it as it would a `Function`."""
+
+    kind: str
+    c_parameters: str
+    statements: tuple[str, ...]
+    c_body: str  # the value that it returns
+    result: CType
+    calls: tuple[Function | Procedure, ...] = ()
+    width: int = 1
+
+    @property
+    def c_name(self) -> str:
+        text = repr((self.c_parameters, self.statements, self.c_body, self.c_result))
+        return f"{self.kind}_{hashlib.sha256(text.encode()).hexdigest()[:8]}"
+
+    @property
+    def c_result(self) -> str:
+        return self.result.value
+
+
 @dataclass(frozen=True)
 class Functions:
     """The functions of one program, each once."""
 
-    each: tuple[Function, ...] = ()
+    each: tuple[Function | Procedure, ...] = ()  # a procedure comes after those that it calls
 
     @staticmethod
-    def of(functions: Iterable[Function]) -> Functions:
-        return Functions(tuple(dict.fromkeys(functions)))
+    def of(functions: Iterable[Function | Procedure]) -> Functions:
+        found: dict[Function | Procedure, None] = {}
+        for function in functions:
+            if isinstance(function, Procedure):
+                found |= dict.fromkeys(Functions.of(function.calls).each)
+            found[function] = None
+        return Functions(tuple(found))
 
     def __add__(self, function: Function) -> Functions:
         return Functions.of([*self.each, function])
 
     @property
     def helpers(self) -> list[str]:
-        needed = (text for f in self.each for text in library.helpers(f.body, f.generic, f.width))
-        return list(dict.fromkeys(needed))
+        plain = (f for f in self.each if isinstance(f, Function))
+        return list(dict.fromkeys(text for f in plain for text in library.helpers(f.body, f.generic, f.width)))
+
+    @property
+    def types(self) -> set[CType]:
+        return {type for f in self.each for type in [f.result, *(f.arguments if isinstance(f, Function) else ())]}
+
+
+# An "array" and a "position" follow the kernel's walk. A position is the offset itself, with no memory behind it.
+# An "element" is one value in memory, and a "table" a pointer that a procedure reads as it likes.
+InputKind: TypeAlias = Literal["array", "position", "scalar", "element", "table"]
 
 
 class Value(NamedTuple):
-    """An input or an intermediate result. A "position" is an operand's offset itself, with no memory."""
+    """An input or an intermediate result."""
 
     name: str
     type: CType
-    kind: Literal["array", "scalar", "position", "step"]
+    kind: InputKind | Literal["step"]
+
+    @property
+    def has_lanes(self) -> bool:
+        return self.kind in ("array", "position", "step")
+
+    @property
+    def declaration(self) -> str:
+        """Of a table or a scalar, as a procedure's parameter."""
+        return (
+            f"__global const {self.type.stored} *{self.name}"
+            if self.kind == "table"
+            else f"{self.type.value} {self.name}"
+        )
 
     @property
     def at_lane(self) -> str:
-        return self.name if self.kind == "scalar" else f"{self.name}_lanes[lane]"
+        return (
+            f"{self.name}_lanes[lane]"
+            if self.has_lanes
+            else f"{self.name}_value"
+            if self.kind == "element"
+            else self.name
+        )
 
     def as_vector(self, width: int) -> str:
-        if self.kind == "scalar":
-            return f"({self.type.value}{width})({self.name})"
-        return f"vload{width}(part, {self.name}_lanes)"
+        return (
+            f"vload{width}(part, {self.name}_lanes)"
+            if self.has_lanes
+            else f"({self.type.value}{width})({self.at_lane})"
+        )
 
 
 class Step(NamedTuple):
     name: str
     type: CType
-    function: Function
+    function: Function | Procedure
     arguments: tuple[Value, ...]
     # It combines its first argument over a whole row, starting from its second.
     spans_row: bool = False
+
+    @property
+    def reads_memory(self) -> bool:
+        return isinstance(self.function, Procedure)
 
 
 class Expression(NamedTuple):
@@ -115,9 +176,11 @@ class Expression(NamedTuple):
 
     @property
     def phases(self) -> list[list[Step]]:
-        """The steps in runs that one loop over the lanes can hold. Vectors and rows need loops of their own."""
+        """The steps in runs that one loop over the lanes can hold. Vectors, rows and procedures each need their own."""
         phases: list[list[Step]] = []
-        for is_alone, steps in groupby(self.steps, lambda step: step.spans_row or step.function.width > 1):
+        for is_alone, steps in groupby(
+            self.steps, lambda step: step.spans_row or step.reads_memory or step.function.width > 1
+        ):
             run = list(steps)
             phases += [[step] for step in run] if is_alone else [run]
         return phases
@@ -128,7 +191,19 @@ class Expression(NamedTuple):
 
     @property
     def strided(self) -> list[Value]:
-        return [value for value in self.inputs if value.kind != "scalar"]
+        return [value for value in self.inputs if value.kind in ("array", "position")]
+
+    @property
+    def pointers(self) -> list[Value]:
+        return [value for value in self.inputs if value.kind in ("array", "element", "table")]
+
+    @property
+    def has_loops(self) -> bool:
+        return any(isinstance(step.function, Procedure) and step.function.kind == "loop" for step in self.steps)
+
+    @property
+    def reads_tables(self) -> bool:
+        return any(step.reads_memory for step in self.steps)
 
     @property
     def functions(self) -> Functions:
@@ -136,7 +211,7 @@ class Expression(NamedTuple):
 
     @property
     def types(self) -> set[CType]:
-        return {value.type for value in self.inputs} | {step.type for step in self.steps}
+        return {value.type for value in self.inputs} | self.functions.types
 
     @property
     def zero_scalars(self) -> list[bytes]:
@@ -159,11 +234,11 @@ class ExpressionBuilder:
         self._inputs: list[Value] = []
         self._steps: list[Step] = []
 
-    def input(self, kind: Literal["array", "scalar", "position"], dtype: DType) -> Value:
+    def input(self, kind: InputKind, dtype: DType) -> Value:
         self._inputs.append(Value(f"in{len(self._inputs)}", CType(dtype), kind))
         return self._inputs[-1]
 
-    def apply(self, function: Function, *arguments: Value) -> Value:
+    def apply(self, function: Function | Procedure, *arguments: Value) -> Value:
         return self._step(function, *map(self._rounded, arguments))
 
     def _rounded(self, value: Value) -> Value:
@@ -181,7 +256,7 @@ class ExpressionBuilder:
         self._steps.append(Step(f"t{len(self._steps)}", combine.result, combine, (term, identity), spans_row=True))
         return Value(self._steps[-1].name, combine.result, "scalar")
 
-    def _step(self, function: Function, *arguments: Value) -> Value:
+    def _step(self, function: Function | Procedure, *arguments: Value) -> Value:
         self._steps.append(Step(f"t{len(self._steps)}", function.result, function, arguments))
         return Value(self._steps[-1].name, function.result, "step")
 

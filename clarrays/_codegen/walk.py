@@ -19,6 +19,7 @@ NARROW_LIMIT = 2**31 - 2**24
 CPU_LANES = 256
 _CPU_GROUP_SIZE = 64
 _COALESCED_ITEMS = 32
+_BUSY_ITEMS = 1024  # on each compute unit
 
 
 def group_size(device: Device, lanes: int = 1) -> int:
@@ -171,6 +172,13 @@ def streaming_lanes(device: Device, rank: int, itemsize: int) -> int:
     if device._capabilities.is_serial:
         return CPU_LANES
     return min(max(16 // itemsize, 2) * (2 if rank > 1 else 1), 16)
+
+
+def lanes_for_size(device: Device, lanes: int, size: int) -> int:
+    """For a kernel that serves only one size: fewer lanes, if that many would leave much of a GPU idle."""
+    while not device._capabilities.is_serial and lanes > 1 and size < lanes * _BUSY_ITEMS * device.compute_units:
+        lanes //= 2
+    return lanes
 
 
 def launch_shape(device: Device, items: int, lanes: int = 1) -> tuple[int, int]:

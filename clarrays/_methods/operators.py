@@ -11,6 +11,7 @@ import numpy as np
 from clarrays._core.array import CLArray
 from clarrays._core.bind import bind
 from clarrays._core.dtypes import is_integer
+from clarrays._numpy.arguments import DIRECT_TYPES
 from clarrays._numpy.ufuncs.arithmetic import multiply
 
 Binary: TypeAlias = "Callable[[CLArray, Any], CLArray]"
@@ -58,16 +59,27 @@ def binary(function: Any) -> Binary:
     return method
 
 
-def plain_binary(function: Any) -> Binary:
-    """`binary` for a ufunc with no argument handling. It skips a call, which is a tenth of a small operation's time."""
-    general, op = binary(function), function._plain
+def in_three_ways(function: Any, is_plain: bool = True) -> tuple[Binary, Binary, Binary]:
+    """The methods for `x + y`, `y + x` and `x += y`."""
 
-    def method(self: CLArray, other: Any) -> Any:
-        if type(other) is type(self) or type(other) is float:
-            return bind(op, (self, other))
-        return general(self, other)
+    def in_place(self: CLArray, other: Any) -> Any:
+        return function(self, other, out=self)
 
-    return method
+    if not is_plain:
+        return binary(function), reflected(function), in_place
+    # A ufunc with no argument handling of its own is skipped, as that call is much of a small operation's time.
+    op, general, general_reflected = function._plain, binary(function), reflected(function)
+
+    def forward(self: CLArray, other: Any) -> Any:
+        return bind(op, (self, other)) if type(other) in DIRECT_TYPES else general(self, other)
+
+    def backward(self: CLArray, other: Any) -> Any:
+        return bind(op, (other, self)) if type(other) in DIRECT_TYPES else general_reflected(self, other)
+
+    def into_self(self: CLArray, other: Any) -> Any:
+        return bind(op, (self, other), self) if type(other) in DIRECT_TYPES else in_place(self, other)
+
+    return forward, backward, into_self
 
 
 def reflected(function: Any) -> Binary:
@@ -75,15 +87,3 @@ def reflected(function: Any) -> Binary:
         return function(other, self) if _takes(function, self, other) else NotImplemented
 
     return method
-
-
-def in_place(function: Any) -> Binary:
-    def method(self: CLArray, other: Any) -> Any:
-        return function(self, other, out=self)
-
-    return method
-
-
-def in_three_ways(function: Any, forward: Callable[[Any], Binary] = plain_binary) -> tuple[Binary, Binary, Binary]:
-    """The methods for `x + y`, `y + x` and `x += y`."""
-    return forward(function), reflected(function), in_place(function)

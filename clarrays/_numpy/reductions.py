@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -12,8 +13,19 @@ from numpy.typing import DTypeLike
 from clarrays._codegen.scalar import ScalarOp, promoted
 from clarrays._core.array import CLArray
 from clarrays._core.bind import bind
-from clarrays._core.dtypes import BOOL, INT64, UINT64, DType, is_complex, is_inexact, kind_of, requested_or_default
-from clarrays._core.layout import Shape, ShapeLike
+from clarrays._core.dtypes import (
+    BOOL,
+    INT64,
+    UINT64,
+    DType,
+    computed_as,
+    is_complex,
+    is_inexact,
+    kind_of,
+    requested_or_default,
+)
+from clarrays._core.layout import Layout, Shape, ShapeLike
+from clarrays._core.views import layout_of
 from clarrays._numpy.arguments import as_axes
 from clarrays._numpy.assignment import deliver
 from clarrays._numpy.conversion import asarray
@@ -23,7 +35,7 @@ from clarrays._numpy.operands import as_mask
 from clarrays._numpy.searching import where as select
 from clarrays._numpy.ufuncs import arithmetic, logic
 from clarrays._numpy.ufuncs.ufunc import Ufunc
-from clarrays._primitives.reduce.op import SUM, Reduction, reduce_op
+from clarrays._primitives.reduce.op import SUM, Reduce, Reduction, reduce_op
 
 
 def lowest(dtype: DType) -> Any:
@@ -112,6 +124,15 @@ def accumulator(x: CLArray, dtype: DTypeLike | None, out: Any = None) -> DType:
     return requested_or_default(dtype, {"b": INT64, "i": INT64, "u": UINT64}.get(kind_of(x.dtype), x.dtype), x.device)
 
 
+@lru_cache(maxsize=1024)
+def plain_sum(layout: Layout, axis: int | None, keepdims: bool) -> tuple[Reduce, int] | None:
+    """For the usual sum of floats, with no other option: its operation, and its number of terms."""
+    if not (layout.size and layout.shape and is_inexact(layout.dtype) and computed_as(layout.dtype) == layout.dtype):
+        return None
+    axes = as_axes(axis, len(layout.shape))
+    return reduce_op(SUM, axes, layout.dtype, keepdims), math.prod(layout.shape[place] for place in axes)
+
+
 def sum(
     a: Any,
     axis: ShapeLike | None = None,
@@ -123,6 +144,9 @@ def sum(
 ) -> CLArray:
     """The sum over `axis`, or over everything, as accurate as a pairwise sum along every axis."""
     a = asarray(a)
+    is_plain = dtype is out is initial is None and where is True
+    if is_plain and (axis is None or type(axis) is int) and (plain := plain_sum(layout_of(a), axis, bool(keepdims))):
+        return bind(plain[0], (a,))
     found = accumulator(a, dtype, out)
     return _finish("sum", arithmetic.add, _reduce(SUM, a, axis, found, keepdims, where), found, initial, out)
 

@@ -9,10 +9,11 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from clarrays._core.array import CLArray
+from clarrays._core.bind import bind
 from clarrays._core.dtypes import DType, computed_as, is_complex, is_inexact, real_part, requested_or_default
 from clarrays._core.host_reads import refuse_if
 from clarrays._core.layout import ShapeLike
-from clarrays._core.views import arranged
+from clarrays._core.views import arranged, layout_of
 from clarrays._numpy.arguments import as_axes
 from clarrays._numpy.assignment import deliver
 from clarrays._numpy.conversion import asarray
@@ -21,7 +22,7 @@ from clarrays._numpy.data_types import result_type
 from clarrays._numpy.joining import concatenate
 from clarrays._numpy.manipulation import broadcast_to
 from clarrays._numpy.operands import as_arrays, as_mask
-from clarrays._numpy.reductions import reduced_count, sum
+from clarrays._numpy.reductions import plain_sum, reduced_count, sum
 from clarrays._numpy.ufuncs.arithmetic import divide, square, subtract
 from clarrays._numpy.ufuncs.logic import maximum
 from clarrays._numpy.ufuncs.slopes import root_of_squares
@@ -56,6 +57,10 @@ def mean(
 ) -> CLArray:
     """The mean over `axis`, or over everything."""
     a = asarray(a)
+    is_plain = dtype is out is None and where is True
+    if is_plain and (axis is None or type(axis) is int) and (plain := plain_sum(layout_of(a), axis, bool(keepdims))):
+        total = bind(plain[0], (a,))
+        return bind(divide._plain, (total, plain[1]), total)
     return deliver("mean", _average(a, axis, _moment_dtype(a, dtype), keepdims, where), out)
 
 

@@ -1,7 +1,7 @@
 ## The code of an `Expression` (`clarrays/_codegen/expression.py`), evaluated on every lane of a piece.
 ##
 ## Its inputs are called `in0`, `in1` and so on, and its steps `t0`, `t1` and so on. Each has a `<name>_lanes`, except
-## that scalars and totals of rows are plain variables; `.at_lane` is the C for either. `codegen/walk.mako` explains
+## that scalars, elements, tables and rows' totals are plain variables; `.at_lane` is the C for either. `codegen/walk.mako` explains
 ## these names.
 <%namespace name="common" file="/codegen/common.mako"/>
 <%namespace name="walk" file="/codegen/walk.mako"/>
@@ -14,6 +14,9 @@ ${helper}
 % for function in functions.each:
 static inline ${function.c_result} ${function.c_name}(${function.c_parameters})
 {
+    % for statement in getattr(function, "statements", ()):
+    ${statement}
+    % endfor
     return ${function.c_body};
 }
 % endfor
@@ -22,7 +25,7 @@ static inline ${function.c_result} ${function.c_name}(${function.c_parameters})
 ## The kernel's parameters for the inputs, each followed by a comma.
 <%def name="parameters(expression)">
 % for input in expression.inputs:
-    % if input.kind == "array":
+    % if input in expression.pointers:
     ${common.array_parameter(input.name, input.type)},
     % elif input.kind == "scalar":
     ${input.type.value} ${input.name},
@@ -32,20 +35,24 @@ static inline ${function.c_result} ${function.c_name}(${function.c_parameters})
 
 ## Moves each array's pointer to its first element. A kernel does so once, before any `load`.
 <%def name="apply_offsets(expression)">
-% for input in expression.arrays:
+% for input in expression.pointers:
     ${input.name} += ${input.name}_offset;
 % endfor
 </%def>
 
 ## Declares and fills `<name>_lanes` for each input but the scalars. Needs `live`, `<name>_at` and `<name>_step`.
 ## All loads come before any arithmetic, so that they are in flight together.
-<%def name="load(inputs)">
+## With `stay_inside`, the lanes that do not exist repeat the last position, so that a table can be read there.
+<%def name="load(inputs, stay_inside=False)">
+<% place = "min(lane, live - 1)" if stay_inside and not serial else "lane" %>
 % for input in inputs:
     % if input.kind == "array":
     ${walk.load(input.name, input.type)}
     % elif input.kind == "position":
     index_t ${input.name}_lanes[LANES];
-    FOR_LIVE ${input.name}_lanes[lane] = ${input.name}_at + lane * ${input.name}_step;
+    FOR_LIVE ${input.at_lane} = ${input.name}_at + ${place} * ${input.name}_step;
+    % elif input.kind == "element":
+    const ${input.type.value} ${input.at_lane} = live > 0 ? ${input.type.load(input.name, "0")} : ${input.type.zero};
     % endif
 % endfor
 </%def>
@@ -57,6 +64,12 @@ static inline ${function.c_result} ${function.c_name}(${function.c_parameters})
 <% step, width = steps[0], steps[0].function.width %>
     % if step.spans_row:
     ${reduce_row(step)}
+    % elif step.reads_memory:
+    ${step.type.value} ${step.name}_lanes[LANES];
+    if (live > 0)
+        FOR_LIVE ${step.name}_lanes[lane] = ${step.function.c_name}(${", ".join(x.at_lane for x in step.arguments)});
+    else
+        FOR_LIVE ${step.name}_lanes[lane] = ${step.type.zero};
     % elif width > 1:
 <% vectors = ", ".join(value.as_vector(width) for value in step.arguments) %>
     ${step.type.value} ${step.name}_lanes[LANES];

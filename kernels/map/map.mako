@@ -28,7 +28,7 @@ ${common.kernel(group_size)} ${name}(
     ${walk.take_piece("walk", "get_global_id(0)", rank, operands)}
     if (live <= 0) return;
     ${code.apply_offsets(expression)}
-    ${code.load(expression.inputs)}
+    ${code.load(expression.inputs, expression.reads_tables)}
     ${code.evaluate(expression)}
 % for which in results:
     ${code.store_result(expression, which)}
@@ -91,7 +91,7 @@ ${common.kernel(group_size)} ${name}_tiled(
     const index_t ${operand}_step = ROWS_AT_ONCE * plane.row_stride[${position}];
         % endif
     % endfor
-    ${code.load(direct)}
+    ${code.load(direct, expression.reads_tables)}
 
     % for input in staged:
     __local ${input.type.value} ${input.name}_tile[TILE_COLUMNS][TILE_ROWS + 1];  // padded against bank conflicts

@@ -17,6 +17,76 @@ ${code.define_functions(product.functions)}
 % if product.atomic:
 ${atomics.define(product.total, product.add.c_name, product.atomic)}
 % endif
+% if product.finishes:
+<%
+    inputs = "".join(f", {input.declaration}" for input in product.fused.inputs.inputs)
+    outs = "".join(f", __global {type.stored} *out{which}" for which, type in enumerate(product.fused.outs))
+%>
+// What the fused code makes of one element of the product, which lies at `position` in it.
+typedef struct {
+    % for type in product.fused.outs:
+    ${type.value} out${loop.index};
+    % endfor
+} Finished;
+
+static inline Finished finished(index_t position, ${product.total.value} total${inputs})
+{
+    Finished results;
+    % for statement in product.fused.finishing:
+    ${statement}
+    % endfor
+    return results;
+}
+
+static inline void store_finished(index_t position, Finished results${outs})
+{
+    % for statement in product.fused.storing:
+    ${statement}
+    % endfor
+}
+% endif
+</%def>
+
+<%def name="finished(product, position, total)">\
+finished(${position}, ${total}${product.fused.c_arguments})\
+</%def>
+
+<%def name="store_finished(product, position, results)">\
+store_finished(${position}, ${results}${"".join(f", out{which}" for which in range(len(product.fused.outs)))})\
+</%def>
+
+## Stores one element, `index` places after the one that `<out>_at` points to. `out` must point there too.
+<%def name="store(product, index, total)">\
+% if product.finishes:
+${store_finished(product, f"out_at + {index}", capture(finished, product, f"out_at + {index}", total))}\
+% else:
+${product.store("out", index, total)}\
+% endif
+</%def>
+
+## The kernel's parameters for any fused code, each followed by a comma.
+<%def name="fused_parameters(product)">
+% if product.fused:
+    ${code.parameters(product.fused.inputs)}
+    % for type in product.fused.outs:
+    ${common.array_parameter(f"out{loop.index}", type, writes=True)},
+    % endfor
+% endif
+</%def>
+
+## Comes before `a` or `b` is moved. A computed factor has no memory, and its pointer only counts from `<name>_origin`.
+<%def name="prepare_fused(product)">
+% if product.fused:
+    ${code.apply_offsets(product.fused.inputs)}
+    % for which in range(len(product.fused.outs)):
+    out${which} += out${which}_offset;
+    % endfor
+    % for name, factor in [("a", product.a), ("b", product.b)]:
+        % if factor and factor.computed:
+    __global const ${factor.stored.stored} *const ${name}_origin = ${name};
+        % endif
+    % endfor
+% endif
 </%def>
 
 ## What a tiled form starts with.
@@ -43,6 +113,7 @@ typedef struct {
     ${common.array_parameter("a", product.a.stored)},
     ${common.array_parameter("b", product.b.stored)},
     ${common.array_parameter("out", product.out, writes=True)},
+    ${fused_parameters(product)}
     const Batch batch,
     const Sizes sizes\
 </%def>
@@ -51,6 +122,7 @@ typedef struct {
 ## Declares the tile's first row `a_first`, its first column `b_first` and its `depth` along k, and on the way `band`,
 ## `member`, `a_at`, `b_at`, `out_at` and `k_at`.
 <%def name="take_tile(product, tile)">
+    ${prepare_fused(product)}
     const index_t band = quotient(${tile}, sizes.n_multiplier, sizes.n_shift);
     const index_t member = quotient(band, sizes.m_multiplier, sizes.m_shift);
     const index_t a_first = (band - member * sizes.m_tiles) * TILE_M;

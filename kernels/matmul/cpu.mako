@@ -61,6 +61,6 @@ ${common.kernel(1)} matmul_cpu(${matmul.parameters(product)})
         for (int left = 0; left < columns; left += ITEM_N) {
             const index_t at = (a_first + row) * sizes.out_m_stride + (b_first + left) * sizes.out_n_stride;
             for (int j = 0; j < min(columns - left, ITEM_N); j++)
-                ${product.store("out", "at + j * sizes.out_n_stride", "results[left / ITEM_N][row].elements[j]")};
+                ${matmul.store(product, "at + j * sizes.out_n_stride", "results[left / ITEM_N][row].elements[j]")};
         }
 }

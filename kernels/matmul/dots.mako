@@ -30,10 +30,12 @@ ${common.kernel(group_size)} matmul_dots(
     ${common.array_parameter("b", product.b.stored)},
 % endif
     ${common.array_parameter("out", product.out, writes=True)},
+    ${matmul.fused_parameters(product)}
     const Outputs outputs,
     const Sizes sizes)
 {
 <% factors = [("a", product.a), ("b", product.b)] if product.b else [("a", product.a)] %>
+    ${matmul.prepare_fused(product)}
 % if serial:
     const index_t output = get_global_id(0), member = 0, team_size = 1;
 % else:
@@ -83,5 +85,6 @@ ${common.kernel(group_size)} matmul_dots(
         if (member < distance) total = ${product.add.c_name}(total, shares[item + (distance << sizes.member_shift)]);
     }
 % endif
-    if (member == 0 && output < outputs.pieces) ${product.store("out + out_offset", "out_at", "total")};
+    out += out_offset + out_at;
+    if (member == 0 && output < outputs.pieces) ${matmul.store(product, "0", "total")};
 }

@@ -151,12 +151,42 @@ ${common.kernel(tiling.group_size)} matmul_tiled(${matmul.parameters(product)})
     }
     if (slice > 0) return;
 % endif
+% if product.finishes:
+    ${finish_block()}
+% else:
     UNROLL for (int i = 0; i < ITEM_M; i++) UNROLL for (int j = 0; j < ITEM_N; j += WIDTH) {
         const index_t row = a_first + (item_row + i / WIDTH * ROW_SPACING) * WIDTH + i % WIDTH;
         const index_t column = b_first + item_column * WIDTH + j * COLUMN_SPACING;
         ${matmul.store_run(product, "row", "column", [f"totals[i][j + {element}]" for element in range(width)])}
     }
+% endif
 }
+
+## Passes `totals` through the fused code, a few at a time: their loads overlap, and the code is not repeated too often.
+<%def name="finish_block()">
+<% together = min(16, tiling.item_m * tiling.item_n) %>
+    const index_t top = a_first + item_row * WIDTH, left = b_first + item_column * WIDTH;
+    if (top >= sizes.m || left >= sizes.n) return;
+    const index_t corner = out_at + top * sizes.out_m_stride + left * sizes.out_n_stride;
+    // A copy for the loop to index, so that `totals` itself stays in registers.
+    ${product.total.value} block[ITEM_M * ITEM_N];
+    UNROLL for (int i = 0; i < ITEM_M * ITEM_N; i++) block[i] = totals[i / ITEM_N][i % ITEM_N];
+    _Pragma("unroll 1") for (uint first = 0; first < ITEM_M * ITEM_N; first += ${together}) {
+        Finished results[${together}];
+        index_t positions[${together}];
+        bool exists[${together}];
+        UNROLL for (uint e = 0; e < ${together}; e++) {
+            const uint i = (first + e) / ITEM_N, j = (first + e) % ITEM_N;
+            const index_t down = i / WIDTH * ROW_SPACING * WIDTH + i % WIDTH;
+            const index_t across = j / WIDTH * COLUMN_SPACING * WIDTH + j % WIDTH;
+            exists[e] = top + down < sizes.m && left + across < sizes.n;
+            positions[e] = corner + (exists[e] ? down * sizes.out_m_stride + across * sizes.out_n_stride : 0);
+            results[e] = ${matmul.finished(product, "positions[e]", "block[first + e]")};
+        }
+        UNROLL for (uint e = 0; e < ${together}; e++)
+            if (exists[e]) ${matmul.store_finished(product, "positions[e]", "results[e]")};
+    }
+</%def>
 
 ## Adds the products of `rows[which]` and `columns[which]` to `totals`. Rows are swept back and forth, so that each step
 ## reuses a register of the one before.

@@ -4,17 +4,20 @@
 ## a step. Only one of the two has lanes: the steps in `<name>_rows`, and the slots in `<name>_columns`.
 ##
 ## The steps of a slot are cut into splits, and a team of work-items (on a CPU, one) shares each split. Where there are
-## several splits, their results are reduced again by `<name>_partial_rows` or `<name>_partial_columns`, or else added
-## atomically to a result that `<name>_clear` has zeroed.
+## several splits, their results meet in one of three ways. If they are few, the last group to finish combines them.
+## Otherwise `<name>_partial_rows` or `<name>_partial_columns` reduces them again. Or they are added atomically to a
+## result that `<name>_clear` has zeroed.
 ##
 ## Parameters: `lanes`, `wide`, `group_size`, and
 ##   name                     what the kernels' names start with
-##   expression               an `Expression` that gives the terms
+##   expression               an `Expression` whose first result is the terms. Any others are stored as they are
 ##   partials                 one that reads the splits' results
 ##   combine                  the function that joins two terms, or with `locates`, tells whether the first wins
 ##   locates                  also find the winner's position, which is the expression's last input
 ##   kept_rank, reduced_rank  of the two walks
 ##   steps_per_block          how often a floating-point sum starts afresh; 0 for other reductions
+##   state_words              the 32-bit words that hold a `State`
+##   kernels                  which ones to write, each as whether it is partial and whether it is for columns
 ##   atomic                   the splits' results may be added atomically
 <%namespace name="common" file="/codegen/common.mako"/>
 <%namespace name="walk" file="/codegen/walk.mako"/>
@@ -24,7 +27,7 @@
     def halvings(count):
         return [count >> level for level in range(1, count.bit_length())]
 %>
-<% total = expression.result.type %>
+<% total = expression.results[0].type %>
 ${common.prelude(expression.types, wide)}
 ${code.define_functions(expression.functions + combine)}
 ${walk.lanes(lanes)}
@@ -57,6 +60,31 @@ static inline State merged(State a, State b)
     return a;
 }
 
+% if not serial:
+// Groups share no cache that OpenCL 1.2 keeps consistent, so the results of splits pass through atomic operations.
+typedef union {
+    uint words[${state_words}];
+    State state;
+} Shared;
+
+// Returns something of the old words. Whoever has that knows that the new ones have arrived.
+static inline uint publish(volatile __global uint *words, State state)
+{
+    Shared shared = {{0}};
+    shared.state = state;
+    uint receipt = 0;
+    UNROLL for (int word = 0; word < ${state_words}; word++) receipt |= atomic_xchg(words + word, shared.words[word]);
+    return receipt;
+}
+
+static inline State published(volatile __global uint *words)
+{
+    Shared shared;
+    UNROLL for (int word = 0; word < ${state_words}; word++) shared.words[word] = atomic_or(words + word, 0);
+    return shared.state;
+}
+% endif
+
 % if atomic:
 ${atomics.define(total, combine.c_name, "swap")}
 
@@ -71,14 +99,17 @@ typedef struct {
     index_t blocks, block_multiplier, block_shift;  // the groups (on a CPU, work-items) of one split
     index_t splits, steps_per_split;
     index_t outputs;
-    index_t adds_atomically;
+    index_t adds_atomically, last_finishes;
 } Teams;
 
 ## Combines one step into `values` (and `positions`), of which there are `states`: one for each lane, or one in all.
 <%def name="take_step(expression, states)">
-        ${code.load(expression.inputs)}
+        ${code.load(expression.inputs, expression.reads_tables)}
         ${code.evaluate(expression)}
-<% term, total = expression.result.at_lane, expression.result.type %>
+% for side in expression.results[1:]:
+        ${walk.store(f"side{loop.index}", side.type, side.at_lane)}
+% endfor
+<% term, total = expression.results[0].at_lane, expression.results[0].type %>
 % if locates and states > 1:
         FOR_LIVE {  // positions only grow within a lane, so the first of equal values stays
             const ${total.value} best = values[lane], term = ${term};
@@ -106,11 +137,24 @@ typedef struct {
 % endif
 </%def>
 
+## Leaves each team's total in the `state` of its first member.
+<%def name="merge_team(for_outputs)">
+    if (team_size > 1) {
+        ${for_outputs} shared[lane][item] = state[lane];
+        for (int distance = team_size / 2; distance > 0; distance /= 2) {
+            barrier(CLK_LOCAL_MEM_FENCE);
+            const int partner = item + (distance << teams.member_shift);
+            if (member < distance)
+                ${for_outputs} shared[lane][item] = state[lane] = merged(state[lane], shared[lane][partner]);
+        }
+    }
+</%def>
+
 <%def name="reduction(name, expression, kept_rank, reduced_rank, lanes_are_kept)">
 <%
     kernel_name = f"{name}_{'columns' if lanes_are_kept else 'rows'}"
-    total = expression.result.type
-    inputs = [input.name for input in expression.strided]
+    total, sides = expression.results[0].type, [f"side{which}" for which in range(len(expression.results) - 1)]
+    inputs = [input.name for input in expression.strided] + sides
     operands = inputs + ["out"]
     # A CPU keeps a vector of states even for one result. A GPU's registers are better spent on loads.
     states, outputs = lanes if lanes_are_kept or serial else 1, lanes if lanes_are_kept else 1
@@ -121,9 +165,16 @@ ${walk.declare(f"Reduced_{kernel_name}", reduced_rank, inputs)}
 
 ${common.kernel(group_size)} ${kernel_name}(
     ${code.parameters(expression)}
+% for name, side in zip(sides, expression.results[1:]):
+    ${common.array_parameter(name, side.type, writes=True)},
+% endfor
     __global ${total.stored} *out,
 % if locates:
     __global long *out_positions,
+% endif
+% if not serial:
+    volatile __global uint *of_splits,
+    volatile __global int *finished_splits,
 % endif
     ${total.value} identity,
     const Kept_${kernel_name} kept,
@@ -131,8 +182,11 @@ ${common.kernel(group_size)} ${kernel_name}(
     const Teams teams)
 {
     ${code.apply_offsets(expression)}
+% for name in sides:
+    ${name} += ${name}_offset;
+% endfor
     const index_t block = ${"get_global_id(0)" if serial else "get_group_id(0)"};
-    const index_t split = quotient(block, teams.block_multiplier, teams.block_shift);
+    index_t split = quotient(block, teams.block_multiplier, teams.block_shift);
 % if serial:
     const index_t slot = block - split * teams.blocks, member = 0, team_size = 1;
     if (split >= teams.splits) return;
@@ -195,14 +249,33 @@ ${common.kernel(group_size)} ${kernel_name}(
 % endfor
 % if not serial:
     __local State shared[${outputs}][GROUP_SIZE];
-    if (team_size > 1) {
-        ${for_outputs} shared[lane][item] = state[lane];
-        for (int distance = team_size / 2; distance > 0; distance /= 2) {
-            barrier(CLK_LOCAL_MEM_FENCE);
-            const int partner = item + (distance << teams.member_shift);
-            if (member < distance)
-                ${for_outputs} shared[lane][item] = state[lane] = merged(state[lane], shared[lane][partner]);
+    __local volatile uint receipts[GROUP_SIZE];
+    __local int is_last;
+    ${merge_team(for_outputs)}
+    if (teams.last_finishes) {
+        const index_t first = split * teams.outputs + out_at, lane_step = kept.lane_step[${len(inputs)}];
+        uint receipt = 0;
+        ${for_outputs} if (member == 0 && lane < live_outputs)
+            receipt |= publish(of_splits + (first + lane * lane_step) * ${state_words}, state[lane]);
+        receipts[item] = receipt;
+        barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
+        if (item == 0) {
+            volatile __global int *finished = finished_splits + (block - split * teams.blocks);
+            is_last = atomic_inc(finished) == teams.splits - 1;
+            if (is_last) atomic_xchg(finished, 0);
         }
+        barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
+        if (!is_last) return;
+        // The order is fixed, whichever group is the last, so the result is the same in every run.
+        ${for_outputs} state[lane] = (State){identity${", 0" if locates else ""}};
+        _Pragma("unroll ${max(4 // outputs, 1)}") for (split = member; split < teams.splits; split += team_size) {
+            ${for_outputs} if (lane < live_outputs) {
+                const index_t at = split * teams.outputs + out_at + lane * lane_step;
+                state[lane] = merged(state[lane], published(of_splits + at * ${state_words}));
+            }
+        }
+        split = 0;
+        ${merge_team(for_outputs)}
     }
     if (member > 0) return;
 % endif
@@ -223,7 +296,10 @@ ${common.kernel(group_size)} ${kernel_name}(
 }
 </%def>
 
-% for lanes_are_kept in (False, True):
-${reduction(name, expression, kept_rank, reduced_rank, lanes_are_kept)}
+% for is_partial, lanes_are_kept in kernels:
+    % if is_partial:
 ${reduction(f"{name}_partial", partials, 1, 1, lanes_are_kept)}
+    % else:
+${reduction(name, expression, kept_rank, reduced_rank, lanes_are_kept)}
+    % endif
 % endfor

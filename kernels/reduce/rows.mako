@@ -86,7 +86,7 @@ ${common.kernel(group_size)} ${name}(
     const index_t ${operand}_step = team_size * row.stride[${loop.index}];
 % endfor
     ${code.apply_offsets(expression)}
-    ${code.load(expression.inputs)}
+    ${code.load(expression.inputs, expression.reads_tables)}
     ${code.evaluate(expression, reduce_row)}
 % for which, result in enumerate(expression.results):
     % if once_a_row[which]:

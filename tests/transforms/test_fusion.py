@@ -88,7 +88,7 @@ def test_dead_and_repeated_work_is_dropped(each_form, rng):
         xp.cumsum(x @ x)
         return (x.copy() @ x) + (x @ x.copy())
 
-    assert len(launches(wasteful, sample(rng, (9, 9)))) == 2
+    assert len(launches(wasteful, sample(rng, (9, 9)))) == 1
 
 
 def test_buffers_are_reused(each_form):
@@ -103,7 +103,7 @@ def test_buffers_are_reused(each_form):
     with ca.profile() as p:
         found = ca.jit(powers)(x)
     assert float(found[0, 0]) == 1
-    assert len(p.kernels) == 2 * 20  # a map does not fuse into a product
+    assert len(p.kernels) == 20
     assert p.peak_bytes < 2.5 * x.nbytes
 
 

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from clarrays._core.array import CLArray
+from clarrays._core.array import CLArray, view_of
 from clarrays._core.dtypes import BOOL, is_boolean, is_exact, is_integer
-from clarrays._core.layout import MAX_RANK
-from clarrays._core.views import layout_of, with_layout
+from clarrays._core.layout import MAX_RANK, Shape, strided
+from clarrays._core.views import layout_of, parts_of, with_layout
 from clarrays._numpy.operands import on_its_side
 from clarrays._runtime.device import Device
 
@@ -36,6 +36,34 @@ class Key(NamedTuple):
     # Where NumPy puts the arrays' axes among the view's others: in place if they are neighbours, else first.
     place: int
     names_element: bool  # one integer for each axis, and nothing else
+
+
+def basic_view(x: CLArray, key: Any) -> CLArray | None:
+    """The view for a subscript of only ints and slices, by a shorter way than `read_key`. None for any other."""
+    storage, layout, offset = parts_of(x)
+    items = key if type(key) is tuple else (key,)
+    sizes, steps = layout.shape, layout.strides
+    if len(items) > len(sizes):
+        return None
+    shape: Shape = ()
+    strides: Shape = ()
+    for item, size, stride in zip(items, sizes, steps):  # noqa: B905 (naming `strict` makes it twice as slow)
+        if type(item) is slice:
+            start, stop, step = item.indices(size)
+            count = stop - start if step == 1 else len(range(start, stop, step))
+            if count < 1:
+                return None
+            offset += start * stride
+            shape += (count,)
+            strides += (stride * step if count > 1 else stride,)
+        elif type(item) is int and -size <= item < size:
+            offset += item % size * stride
+        else:
+            return None
+    rest = len(items)
+    return view_of(
+        storage, strided(layout.dtype, shape + sizes[rest:], strides + steps[rest:], layout.writeable), offset
+    )
 
 
 def read_key(x: CLArray, key: Any) -> Key:

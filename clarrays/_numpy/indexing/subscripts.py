@@ -5,17 +5,21 @@ from __future__ import annotations
 from typing import Any
 
 from clarrays._core.array import CLArray
-from clarrays._core.views import arranged
+from clarrays._core.bind import bind
+from clarrays._core.views import arranged, is_same_view, layout_of
 from clarrays._numpy.assignment import as_assigned, copy_into, fitted
 from clarrays._numpy.indexing.bounds import BoundsChecks
-from clarrays._numpy.indexing.keys import Key, on_device, read_key
+from clarrays._numpy.indexing.keys import Key, basic_view, on_device, read_key
 from clarrays._numpy.indexing.selection import assign, select_outer, select_pointwise
 from clarrays._numpy.manipulation import broadcast_to
 from clarrays._primitives.indexing.compact import Mask
 from clarrays._primitives.indexing.op import gather
+from clarrays._primitives.map.filling import ASSIGN
 
 
 def read(x: CLArray, subscript: Any, *, outer: bool = False) -> CLArray:
+    if (view := basic_view(x, subscript)) is not None:
+        return view if view.ndim else bind(ASSIGN, (view,))
     key = read_key(x, subscript)
     if not key.arrays:
         return key.view.copy() if key.names_element else key.view  # NumPy's scalar is a copy too
@@ -29,6 +33,16 @@ def read(x: CLArray, subscript: Any, *, outer: bool = False) -> CLArray:
 
 
 def write(x: CLArray, subscript: Any, value: Any, *, outer: bool = False) -> None:
+    view = basic_view(x, subscript)
+    if (
+        view is not None
+        and type(value) is CLArray
+        and layout_of(value) is layout_of(view)
+        and layout_of(view).writeable
+    ):
+        if not is_same_view(value, view):  # as it is at the end of `x[key] += 1`
+            bind(ASSIGN, (value,), view)
+        return
     key = read_key(x, subscript)
     view = key.view
     value = as_assigned("assignment", value, view)

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from clarrays._codegen import walk
 from clarrays._codegen.c_types import CType
+from clarrays._codegen.expression import Procedure
 from clarrays._core.layout import Layout, Shape, broadcast_shapes
 
 
@@ -43,6 +44,21 @@ class Indexed(NamedTuple):
     @property
     def is_wide(self) -> bool:
         return max(self.table.highest - self.table.lowest, *self.table.shape) >= walk.NARROW_LIMIT
+
+    def lookup(self) -> Procedure:
+        """For fused kernels: the element that the indices select, counting from `at`, or else zero."""
+        count, type, index_type = len(self.indices), CType(self.table.dtype), "long" if self.is_wide else "int"
+        statements = ["bool found = true;"]
+        for axis, (size, stride) in enumerate(zip(self.table.shape[-count:], self.table.strides[-count:], strict=True)):
+            statements += [
+                f"index{axis} += index{axis} < 0 ? {size} : 0;",
+                f"found &= (ulong)index{axis} < {size};",
+                f"at += (found ? ({index_type})index{axis} : 0) * {stride};",
+            ]
+        statements.append(f"const {type.value} element = {type.load('table', 'at')};")
+        indices = "".join(f", long index{axis}" for axis in range(count))
+        parameters = f"__global const {type.stored} *table, {index_type} at{indices}"
+        return Procedure("lookup", parameters, tuple(statements), f"found ? element : {type.zero}", type)
 
     def struct(self, wide: bool) -> bytes:
         """The kernels' `IndexedAxes`."""

@@ -11,6 +11,7 @@ from clarrays._codegen.walk import (
     ceil_div,
     division,
     group_size,
+    lanes_for_size,
     launch_shape,
     pack,
     streaming_lanes,
@@ -35,19 +36,23 @@ class Tile(NamedTuple):
     staged: tuple[int, ...]  # the operands that pass through local memory
 
 
-def choose_launch(device: Device, name: str, expression: Expression, axes: Axes) -> Launch:
+def choose_launch(device: Device, name: str, expression: Expression, axes: Axes, *, is_fused: bool = False) -> Launch:
     """`axes` has the strides of the expression's strided inputs and then the results', in the results' order."""
     row_axis, tile = (0, None) if device._capabilities.is_serial else _transposition(expression, axes)
-    form = partial(_launch, device, name, expression, axes, row_axis)
+    form = partial(_launch, device, name, expression, axes, row_axis, is_fused)
     return first_working([partial(form, tile)] if tile else [], partial(form, None))
 
 
-def _launch(device: Device, name: str, expression: Expression, axes: Axes, row_axis: int, tile: Tile | None) -> Launch:
+def _launch(
+    device: Device, name: str, expression: Expression, axes: Axes, row_axis: int, is_fused: bool, tile: Tile | None
+) -> Launch:
     wide = axes.is_wide
-    widest = max(value.type.dtype.itemsize for value in [*expression.arrays, *expression.results])
+    widest = max(value.type.dtype.itemsize for value in [*expression.pointers, *expression.results])
     lanes = streaming_lanes(device, axes.rank, widest)
     while not device._capabilities.is_serial and lanes > 1 and lanes * len(expression.arrays) > MOST_LOADS_IN_FLIGHT:
         lanes //= 2
+    if is_fused:
+        lanes = lanes_for_size(device, lanes, 1 if expression.has_loops else axes.size)
     built = program(
         device,
         "map/map",

@@ -145,13 +145,23 @@ def tiled_launch(
         sizes += [tiles, *division(tiles, wide)]
     group = 1 if serial else tiling.group_size
     structs = problem.batch.walk(wide).struct, pack(sizes, wide)
-    return Launch(kernel, _tiles(problem, tiling) * group, group, structs).tried_out()
+    return Launch(kernel, _tiles(problem, tiling) * group, group, structs).tried_out(_zero_scalars(problem))
 
 
 def _product(problem: Problem, a: Factor, b: Factor | None, batch_rank: int, atomic: str | None) -> Product:
     is_part = problem.k_per_part < problem.k  # which is not rounded to float16 before it is summed
     dtype = computed_as(problem.dtype) if is_part else problem.dtype
-    return Product(a, b, CType(problem.out_dtype), dtype, batch_rank, atomic=atomic)
+    if fused := problem.fused:
+        calls = [
+            f"{procedure.c_name}({{}} - {name}_origin{fused.c_arguments})" if procedure else ""
+            for name, procedure in zip("ab", fused.factors, strict=True)
+        ]
+        a, b = a._replace(computed=calls[0]), b and b._replace(computed=calls[1])
+    return Product(a, b, CType(problem.out_dtype), dtype, batch_rank, atomic=atomic, fused=fused)
+
+
+def _zero_scalars(problem: Problem) -> list[bytes]:
+    return problem.fused.inputs.zero_scalars if problem.fused else []
 
 
 class _Team(NamedTuple):
@@ -209,4 +219,4 @@ def _dots_in_groups(
     shifts = (0, log2(team.size)) if team.adjacent else (log2(group // team.size), 0)
     sizes = [problem.k, problem.k_per_part, problem.a.k_stride, problem.b.k_stride, log2(team.size), *shifts]
     structs = elements.walk(problem.wide).struct, pack(sizes, problem.wide)
-    return Launch(kernel, round_up(elements.size * team.size, group), group, structs).tried_out()
+    return Launch(kernel, round_up(elements.size * team.size, group), group, structs).tried_out(_zero_scalars(problem))

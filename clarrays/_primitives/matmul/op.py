@@ -29,6 +29,7 @@ from clarrays._primitives.matmul.forms import (
     tiled_launch,
 )
 from clarrays._primitives.matmul.problem import Problem
+from clarrays._primitives.matmul.source import Fused
 from clarrays._runtime.device import Device
 from clarrays._runtime.launches import ArrayArgument, Launch, Scratch
 
@@ -80,8 +81,24 @@ def _summed_product(left: CLArray, right: CLArray, shape: Shape) -> CLArray:
 def _launches(
     device: Device, op: Matmul, layouts: Sequence[Layout], is_users: bool, *operands: ArrayArgument
 ) -> Iterator[Launch]:
+    return product_launches(device, op, layouts, operands, is_users=is_users)
+
+
+def product_launches(
+    device: Device,
+    op: Matmul,
+    layouts: Sequence[Layout],
+    operands: Sequence[ArrayArgument],
+    *,
+    is_users: bool = False,
+    fused: Fused | None = None,
+    fused_inputs: Sequence[Any] = (),
+    fused_outs: Sequence[Any] = (),
+) -> Iterator[Launch]:
+    """`layouts` and `operands` are those of the two factors and of the result."""
     (a, b, out), result, alignments = operands, layouts[2], op.alignments
-    problem = Problem.of(op.dtype, *layouts).with_batch_as_rows().transposed().with_batch_as_rows().transposed()
+    problem = Problem.of(op.dtype, *layouts)._replace(fused=fused)
+    problem = problem.with_batch_as_rows().transposed().with_batch_as_rows().transposed()
     # Kernels store along n, which should be the result's fastest axis.
     if problem.a.rows > 1 and (problem.b.rows == 1 or abs(problem.a.out_stride) < abs(problem.b.out_stride)):
         problem, a, b, alignments = problem.transposed(), b, a, alignments[::-1]
@@ -98,11 +115,12 @@ def _launches(
         problem, total = problem.in_separate_parts(depth)
         target = ArrayArgument(Scratch(problem.outputs * problem.out_dtype.itemsize))
     if op.tiling:
-        yield tiled_launch(device, problem, op.tiling, alignments, atomic_forms(device, problem)[0]).on(*a, *b, *target)
+        launch = tiled_launch(device, problem, op.tiling, alignments, atomic_forms(device, problem)[0])
     else:
-        yield product_launch(device, problem, tilings(), alignments).on(*a, *b, *target)
+        launch = product_launch(device, problem, tilings(), alignments)
+    yield launch.on(*a, *b, *target, *fused_inputs, *(() if total else fused_outs))
     if total:
-        yield dots_launch(device, total, only_sums=True).on(*target, *out)
+        yield dots_launch(device, total, only_sums=True).on(*target, *out, *fused_inputs, *fused_outs)
 
 
 def tiled_product(tiling: AnyTiling, dtype: DType, a: CLArray, b: CLArray, out: CLArray | None = None) -> CLArray:

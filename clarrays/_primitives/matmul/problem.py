@@ -7,6 +7,7 @@ from typing import NamedTuple
 from clarrays._codegen.walk import Axes, any_is_wide, ceil_div
 from clarrays._core.dtypes import DType, computed_as
 from clarrays._core.layout import Layout, contiguous
+from clarrays._primitives.matmul.source import Fused
 
 
 class Side(NamedTuple):
@@ -33,6 +34,7 @@ class Problem(NamedTuple):
     batch: Axes  # with the strides of a, b and the result, and then the position along k
     wide: bool
     accumulates: bool = False  # the result is added atomically to what is there
+    fused: Fused | None = None
 
     @staticmethod
     def of(dtype: DType, a: Layout, b: Layout, result: Layout) -> Problem:
@@ -52,7 +54,8 @@ class Problem(NamedTuple):
     def transposed(self) -> Problem:
         """The same result as (b.T @ a.T).T, for which the operands change places."""
         a, b, *rest = self.batch.strides
-        return self._replace(a=self.b, b=self.a, batch=Axes(self.batch.shape, (b, a, *rest)))
+        fused = self.fused and self.fused._replace(factors=self.fused.factors[::-1])
+        return self._replace(a=self.b, b=self.a, batch=Axes(self.batch.shape, (b, a, *rest)), fused=fused)
 
     def with_batch_as_rows(self) -> Problem:
         """Where a stack of matrices shares one `b` and lies like one tall matrix, that matrix."""
@@ -91,10 +94,12 @@ class Problem(NamedTuple):
             b=self.b._replace(out_stride=n_stride),
             batch=Axes(shape[:-2], (a, b, tuple(dense), positions)),
             accumulates=False,
+            fused=self.fused and self.fused._replace(outs=()),
         )
         # To the sum, every result is a batch member of its own.
         single = Side(total, 1, 0, dense[0], 0)
         results = (*self.batch.strides[2], self.a.out_stride, self.b.out_stride)
         nothing = (0,) * len(results)
         elements = Axes(shape[1:], ((*dense[1:], m_stride, n_stride), nothing, results, nothing))
-        return products, self._replace(a=single, b=single, k=shape[0], k_per_part=shape[0], batch=elements)
+        fused = self.fused and self.fused._replace(factors=(None, None))
+        return products, self._replace(a=single, b=single, k=shape[0], k_per_part=shape[0], batch=elements, fused=fused)

@@ -7,7 +7,7 @@ from functools import reduce
 from typing import NamedTuple
 
 from clarrays._codegen.c_types import CType
-from clarrays._codegen.expression import ROUND_TO_HALF, Function, Functions, conversion
+from clarrays._codegen.expression import ROUND_TO_HALF, Expression, Function, Functions, Procedure, conversion
 from clarrays._codegen.scalar import ADD, ScalarOp, promoted
 from clarrays._core.dtypes import FLOAT16, DType, computed_as
 
@@ -33,6 +33,22 @@ def _applied(functions: Sequence[Function], value: str) -> str:
     return reduce(lambda inner, function: f"{function.c_name}({inner})", functions, value)
 
 
+class Fused(NamedTuple):
+    """Code that `jit` has fused into a product. All of it takes the same further parameters of the kernel."""
+
+    inputs: Expression  # only for those parameters
+    outs: tuple[CType, ...]
+    factors: tuple[Procedure | None, Procedure | None]  # each gives a factor's element from its offset
+    # With `outs`: from an element's offset in the product and its `total`, the statements that set `results`.
+    finishing: tuple[str, ...]
+    storing: tuple[str, ...]  # and those that write `results` to the outs
+    calls: tuple[Function | Procedure, ...]
+
+    @property
+    def c_arguments(self) -> str:
+        return "".join(f", {value.name}" for value in self.inputs.inputs)
+
+
 class Factor(NamedTuple):
     """How an operand is read."""
 
@@ -40,6 +56,7 @@ class Factor(NamedTuple):
     casts: tuple[Function, ...]
     runs_along_k: bool = False
     width: int = 1  # above 1 it is read in aligned vectors, and has no casts
+    computed: str = ""  # if it is not in memory: the call that gives an element, with {} for its address
 
     @staticmethod
     def of(stored: DType, dtype: DType, runs_along_k: bool = False, width: int = 1) -> Factor:
@@ -47,6 +64,8 @@ class Factor(NamedTuple):
         return Factor(CType(stored), casts(stored, dtype) + rounding, runs_along_k, width)
 
     def load(self, pointer: str, index: str) -> str:
+        if self.computed:
+            return _applied(self.casts, self.computed.format(f"{pointer} + ({index})"))
         if self.width == 1:
             return _applied(self.casts, self.stored.load(pointer, index))
         if self.stored.dtype == FLOAT16:
@@ -62,6 +81,12 @@ class Product(NamedTuple):
     batch_rank: int
     width: int = 1  # of the vectors that `multiply_add` takes
     atomic: str | None = None  # results are added to `out`, by this method of `codegen/atomics.mako`
+    fused: Fused | None = None
+
+    @property
+    def finishes(self) -> bool:
+        """Whether results go through fused code, in place of being stored to `out`."""
+        return bool(self.fused and self.fused.outs)
 
     @property
     def total(self) -> CType:
@@ -83,11 +108,14 @@ class Product(NamedTuple):
     @property
     def functions(self) -> Functions:
         reading = [function for factor in (self.a, self.b) if factor for function in factor.casts]
-        return Functions.of([*reading, self.multiply_add, self.add, *self.out_casts])
+        return Functions.of(
+            [*reading, self.multiply_add, self.add, *self.out_casts, *(self.fused.calls if self.fused else ())]
+        )
 
     @property
     def types(self) -> list[CType]:
-        return [self.a.stored, (self.b or self.a).stored, self.total, self.out]
+        fused = [*self.fused.inputs.types, *self.fused.outs, *self.functions.types] if self.fused else []
+        return [self.a.stored, (self.b or self.a).stored, self.total, self.out, *fused]
 
     def store(self, pointer: str, index: str, value: str) -> str:
         if self.atomic:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
@@ -11,7 +12,7 @@ from clarrays._codegen.atomics import can_be_atomic
 from clarrays._codegen.c_types import CType
 from clarrays._codegen.expression import Expression, Function, reading
 from clarrays._codegen.scalar import ADD, ScalarOp
-from clarrays._codegen.walk import Axes, group_size, round_up
+from clarrays._codegen.walk import Axes, group_size, lanes_for_size, round_up
 from clarrays._core.array import CLArray
 from clarrays._core.dtypes import BOOL, INT64, DType, computed_as, is_inexact
 from clarrays._core.layout import Layout, Shape, contiguous
@@ -67,7 +68,7 @@ class Reduce(Op):
         visible = [axis for axis in range(len(layout.shape)) if self.keepdims or axis not in self.axes]
         expression = reading(layout.dtype, self.dtype, "position" if locates else None)
         spaces = _spaces(layout, result, self)
-        return ReducePlan(device, inputs, result.permuted(visible), self, f"reduce_{self}", expression, spaces)
+        return ReducePlan(device, inputs, [result.permuted(visible)], self, f"reduce_{self}", expression, spaces)
 
     def gradient_reads(self, wanted: Collection[int], count: int) -> Collection[int]:
         return (0, RESULT) if self.reduction.reads_values else ()
@@ -86,30 +87,35 @@ reduce_op = lru_cache(maxsize=1024)(Reduce)
 
 
 class Spaces(NamedTuple):
-    kept: Axes  # with the strides of the strided inputs, and then the result's
+    kept: Axes  # with the strides of the strided inputs, of any further results, and then the result's
     reduced: Axes
     wide: bool
 
 
 class ReducePlan(Plan):
-    """Teams are arranged to suit the expression's first input. A reduction that locates has its positions last."""
+    """Teams are arranged to suit the expression's first input. A reduction that locates has its positions last.
+
+    The expression's results after the first are stored, and follow the reduction's own among the plan's results.
+    """
 
     def __init__(
         self,
         device: Device,
         inputs: Sequence[Signature],
-        result: Layout,
+        results: Sequence[Layout],
         op: Reduce,
         name: str,
         expression: Expression,
         spaces: Spaces,
+        *,
+        is_fused: bool = False,
     ) -> None:
         total = computed_as(op.dtype)
         self.expression, self.spaces = expression, spaces
         self.combine = op.reduction.combine.function([total, total, BOOL if op.reduction.locates else total])
         self.identity = CType(total).pack(op.reduction.identity(total))
-        passes = partial(_passes, device, op, name, expression, spaces, self.combine, self.identity)
-        super().__init__(device, inputs, [result], passes)
+        passes = partial(_passes, device, op, name, expression, spaces, self.combine, self.identity, is_fused)
+        super().__init__(device, inputs, results, passes)
 
 
 def _passes(
@@ -120,13 +126,24 @@ def _passes(
     spaces: Spaces,
     combine: Function,
     identity: bytes,
+    is_fused: bool,
     *operands: Any,
 ) -> Iterator[Launch]:
     """A pass that leaves several rows of partial results is followed by another, which reduces those."""
-    *inputs, result = operands
-    (kept, reduced, wide), total, locates = spaces, computed_as(op.dtype), op.reduction.locates
-    outputs, atomic = kept.size, op.atomic and can_be_atomic(device, total, ordered=False)
+    count = len(operands) - len(expression.results)
+    (result, *sides), (kept, reduced, wide) = operands[count:], spaces
+    total, locates, outputs = computed_as(op.dtype), op.reduction.locates, kept.size
+    atomic = op.atomic and can_be_atomic(device, total, ordered=False)
     style = Style.of(device, total, wide, locates, combine.name == "add", atomic)
+    if is_fused:
+        style = style._replace(lanes=max(lanes_for_size(device, style.lanes, outputs * reduced.size), 2))
+    passes = [plan_pass(device, kept, reduced, style)]
+    while (rows := passes[-1].rows) > 1:
+        along, across = Axes((outputs,), ((1,),) * (2 + locates)), Axes((rows,), ((outputs,),) * (1 + locates))
+        passes.append(plan_pass(device, along, across, style))
+    needed = [(bool(place), each.lanes_are_kept) for place, each in enumerate(passes)]
+    # An eager reduction builds all four kernels, so that no other size builds any. A fused one has only one size.
+    kernels = set(needed) if is_fused else itertools.product([False, True], repeat=2)
     built = program(
         device,
         "reduce/reduce",
@@ -142,22 +159,24 @@ def _passes(
         group_size=group_size(device, style.lanes),
         locates=locates,
         atomic=atomic,
+        state_words=style.state_words,
+        kernels=tuple(sorted(kernels)),
     )
-    stage, sources = plan_pass(device, built, name, kept, reduced, style), expression.arguments(inputs)
-    stage.launch.tried_out([*expression.zero_scalars, identity])
-    while True:
+    sources, scalars = [*expression.arguments(operands[:count]), *flattened(sides)], expression.zero_scalars
+    for stage, (is_partial, lanes_are_kept) in zip(passes, needed, strict=True):
         targets: list[Any] = [Scratch(stage.rows * outputs * each.itemsize) for each in [total, INT64][: 1 + locates]]
         if stage.rows == 1:
             targets[-1] = result.buffer
         if stage.adds_atomically:
-            group = stage.launch.group
+            group = stage.sizes[1]
             yield Launch(built.kernel(f"{name}_clear"), round_up(outputs, group), group, (*targets, outputs))
-        yield stage.launch.on(*sources, *targets, identity)
-        if stage.rows == 1:
-            return
-        sources, count = flattened(map(ArrayArgument, targets)), len(targets)
-        kept, reduced = Axes((outputs,), ((1,),) * (count + 1)), Axes((stage.rows,), ((outputs,),) * count)
-        stage = plan_pass(device, built, f"{name}_partial", kept, reduced, style)
+        meeting: list[Any] = [] if device._capabilities.is_serial else [None, None]
+        if stage.last_finishes:
+            meeting = [Scratch(stage.splits * outputs * style.state_words * 4), device._queue.counters]
+        kernel = built.kernel(f"{name}{'_partial' * is_partial}_{'columns' if lanes_are_kept else 'rows'}")
+        launch = Launch(kernel, *stage.sizes, (identity, *stage.structs)).tried_out(scalars)
+        yield launch.on(*sources, *targets, *meeting)
+        sources, scalars = flattened(map(ArrayArgument, targets)), []
 
 
 def _with_ones(shape: Shape, axes: Shape) -> Shape:

@@ -8,8 +8,7 @@ from clarrays._codegen.walk import Axes, Walk, ceil_div, division, launch_shape,
 from clarrays._core.dtypes import DType, is_inexact
 from clarrays._runtime.capabilities import CPU_VECTOR_WIDTH, GROUP_SIZE
 from clarrays._runtime.device import Device
-from clarrays._runtime.launches import Launch
-from clarrays._runtime.programs import Program
+from clarrays._runtime.queue import COUNTERS
 
 _ITEMS_PER_COMPUTE_UNIT = 2048  # that a GPU needs to hide the latency of its memory
 _COALESCED_ITEMS = 32
@@ -17,8 +16,11 @@ _COALESCED_ITEMS = 32
 _STEPS_PER_BLOCK, _MOST_STEPS = 8, 64
 # A work-item takes this many steps in about the time of another launch.
 _STEPS_WORTH_A_PASS = 16
+_STEPS_WORTH_A_FINISH = 4
 # Of the groups that contend for a word, one succeeds at a time: beyond this, another pass is faster.
 _MOST_ATOMIC_SPLITS = 32
+# The last group to finish combines the splits' results if each member has this few to fetch, and they are this few.
+_MOST_FINISHING_STEPS, _MOST_PUBLISHED = 16, 1 << 16
 _CPU_LANES = 64
 _CPU_STEPS_PER_BLOCK = 16
 # Down a column, a CPU reads one cache line a step, and must come back for the next before it is evicted.
@@ -33,22 +35,31 @@ class Style(NamedTuple):
     rounds: bool  # a floating-point sum
     steps_per_block: int
     atomic: bool
+    state_words: int
 
     @staticmethod
     def of(device: Device, total: DType, wide: bool, locates: bool, adds: bool, atomic: bool) -> Style:
         rounds = adds and is_inexact(total)
         if device._capabilities.is_serial:
-            return Style(wide, _CPU_LANES, rounds, _CPU_STEPS_PER_BLOCK if rounds else 0, atomic)
+            return Style(wide, _CPU_LANES, rounds, _CPU_STEPS_PER_BLOCK if rounds else 0, atomic, 0)
         state_bytes = 2 * max(total.itemsize, 8 if wide else 4) if locates else total.itemsize
-        return Style(
-            wide, min(8, 64 // state_bytes), rounds, _STEPS_PER_BLOCK if rounds else 0, atomic
-        )  # 16 KB of local memory at most
+        lanes = min(8, 64 // state_bytes)  # 16 KB of local memory at most
+        return Style(wide, lanes, rounds, _STEPS_PER_BLOCK if rounds else 0, atomic, ceil_div(state_bytes, 4))
 
 
 class Pass(NamedTuple):
-    launch: Launch
-    rows: int  # of partial results; 1 when it writes the result itself
+    lanes_are_kept: bool
+    sizes: tuple[int, int]
+    structs: tuple[bytes, ...]
+    splits: int
+    # How the splits' results meet, if not in a further pass.
     adds_atomically: bool
+    last_finishes: bool
+
+    @property
+    def rows(self) -> int:
+        """Of partial results. It is 1 where the pass writes the result itself."""
+        return 1 if self.adds_atomically or self.last_finishes else self.splits
 
 
 class _Teams(NamedTuple):
@@ -60,7 +71,7 @@ class _Teams(NamedTuple):
     adjacent: bool = True  # whether neighbouring work-items are in one team, or in neighbouring ones
 
 
-def plan_pass(device: Device, built: Program, name: str, kept: Axes, reduced: Axes, style: Style) -> Pass:
+def plan_pass(device: Device, kept: Axes, reduced: Axes, style: Style) -> Pass:
     teams = (
         _lone_items(kept, reduced, style)
         if device._capabilities.is_serial
@@ -70,7 +81,11 @@ def plan_pass(device: Device, built: Program, name: str, kept: Axes, reduced: Ax
     splits = ceil_div(teams.steps.pieces, steps_per_split) if steps_per_split else 1
     slots_per_group = device._capabilities.largest_team // teams.size
     blocks = ceil_div(teams.slots.pieces, slots_per_group)
-    atomically = style.atomic and 1 < splits <= _MOST_ATOMIC_SPLITS
+    is_few = (
+        splits <= _MOST_FINISHING_STEPS * teams.size and splits * kept.size <= _MOST_PUBLISHED and blocks <= COUNTERS
+    )
+    last_finishes = splits > 1 and is_few and not device._capabilities.is_serial
+    atomically = style.atomic and not last_finishes and 1 < splits <= _MOST_ATOMIC_SPLITS
     shifts = (0, log2(teams.size)) if teams.adjacent else (log2(slots_per_group), 0)
     fields = [
         teams.size,
@@ -81,12 +96,12 @@ def plan_pass(device: Device, built: Program, name: str, kept: Axes, reduced: Ax
         steps_per_split,
         kept.size,
         atomically,
+        last_finishes,
     ]
     items = blocks * splits * device._capabilities.largest_team
     structs = teams.slots.struct, teams.steps.struct, pack(fields, style.wide)
-    kernel = built.kernel(f"{name}_{'columns' if teams.lanes_are_kept else 'rows'}")
     return Pass(
-        Launch(kernel, *launch_shape(device, items, style.lanes), structs), 1 if atomically else splits, atomically
+        teams.lanes_are_kept, launch_shape(device, items, style.lanes), structs, splits, atomically, last_finishes
     )
 
 
@@ -140,8 +155,11 @@ def _gpu_teams(device: Device, kept: Axes, reduced: Axes, style: Style) -> _Team
     chain = ceil_div(steps.pieces, size)
     fewest_splits = max(ceil_div(chain, _MOST_STEPS), 1) if style.rounds else 1
     splits = fewest_splits
-    if chain > _STEPS_WORTH_A_PASS:
-        splits = max(splits, min(enough_items // round_up(slots.pieces * size, GROUP_SIZE), chain // 2))
-    if style.atomic and fewest_splits <= _MOST_ATOMIC_SPLITS:
+    room = enough_items // round_up(slots.pieces * size, GROUP_SIZE)
+    if size == GROUP_SIZE and chain > _STEPS_WORTH_A_FINISH:  # the splits need no further pass
+        splits = max(splits, min(room, chain))
+    elif chain > _STEPS_WORTH_A_PASS:
+        splits = max(splits, min(room, chain // 2))
+    if style.atomic and size < GROUP_SIZE and fewest_splits <= _MOST_ATOMIC_SPLITS:
         splits = min(splits, _MOST_ATOMIC_SPLITS)
     return _Teams(slots, steps, splits, lanes_are_kept, size, adjacent)

@@ -37,6 +37,10 @@ class Access(NamedTuple):
         """How many different elements it reaches, unless it is a sliding window."""
         return math.prod(size for size, stride in self.axes if stride)
 
+    def is_permutation_of(self, size: int) -> bool:
+        """Whether it reaches each of the first `size` elements once, running forwards along every axis."""
+        return Access.of(sorted(self.axes, key=lambda axis: -axis[1]), self.offset) == Access.in_order(size)
+
     @property
     def cuts(self) -> list[int]:
         """The counts of elements after which an axis gives way to the next slower one."""

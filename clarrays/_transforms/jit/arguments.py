@@ -19,7 +19,7 @@ from clarrays._core.views import layout_of, offset_of, parts_of, storage_of, wit
 from clarrays._runtime.selection import default_device
 from clarrays._runtime.settings import is_deterministic
 from clarrays._transforms.jit.captures.places import PLAIN
-from clarrays._transforms.jit.graph import misalignment
+from clarrays._transforms.jit.nodes import misalignment
 
 
 class Arguments:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 from collections import defaultdict
 from collections.abc import Collection, Hashable, Iterable, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from clarrays._codegen.walk import round_up
@@ -12,47 +13,69 @@ from clarrays._runtime.device import Device
 from clarrays._runtime.launches import Launch, ScalarOf
 from clarrays._runtime.programs import Kernel, first_working
 
-_LARGEST_BYTES = 4 << 20  # that a step may write. One that joins an earlier launch holds its results for longer
+_LARGEST_BYTES = 8 << 20  # that a step may use. One that moves to join another holds its memory for longer
 _MOST_IN_A_BUNDLE, _MOST_CANDIDATES = 16, 64
 
 
 class Step(NamedTuple):
-    """The launches of one node, and the memory that they touch."""
+    """The launches of one node, the memory that they touch, and how much of that is temporary."""
 
     launches: Sequence[Launch]
     reads: Collection[Hashable]
     writes: Collection[Hashable]
-    written_bytes: int
+    nbytes: int
+
+
+@dataclass
+class _Bundle:
+    launches: list[Launch]
+    reads: set[Hashable]
+    writes: set[Hashable]
+    is_parallel: bool  # its launches are of one kernel and independent. Otherwise they run in turn
 
 
 def bundled(device: Device, steps: Iterable[Step]) -> list[Launch]:
-    """Each step joins the first launch of its kernel that comes after all that it depends on, if there is one."""
-    bundles: list[list[Launch]] = []
+    """Steps first move earlier to join others, and then those that are left move later."""
+    bundles = [
+        _Bundle(
+            list(launches),
+            set(reads),
+            set(writes),
+            len(launches) == 1 and nbytes <= _LARGEST_BYTES and not _counts_groups(device, *launches),
+        )
+        for launches, reads, writes, nbytes in steps
+    ]
+    bundles = _joined(device, _joined(device, bundles)[::-1])[::-1]
+    return [launch for each in bundles for launch in (_as_one(each.launches) if each.is_parallel else each.launches)]
+
+
+def _joined(device: Device, bundles: Iterable[_Bundle]) -> list[_Bundle]:
+    """Each joins the first of its kernel that it can reach without passing one that it conflicts with."""
+    joined: list[_Bundle] = []
     by_kernel: defaultdict[Kernel, list[int]] = defaultdict(list)
     last_read: dict[Hashable, int] = {}
     last_written: dict[Hashable, int] = {}
-    for step in steps:
-        time = None
-        if (
-            len(step.launches) == 1
-            and step.written_bytes <= _LARGEST_BYTES
-            and not _counts_groups(device, *step.launches)
-        ):
-            (launch,) = step.launches
-            earlier = [*map(last_written.get, [*step.reads, *step.writes]), *map(last_read.get, step.writes)]
-            after = max((each for each in earlier if each is not None), default=-1)
-            candidates = (each for each in by_kernel[launch.kernel][-_MOST_CANDIDATES:] if each > after)
-            time = next((each for each in candidates if _fit(device, [*bundles[each], launch])), None)
-            if time is None:
-                by_kernel[launch.kernel].append(len(bundles))
-            else:
-                bundles[time].append(launch)
-        if time is None:
-            bundles += [[launch] for launch in step.launches]
-            time = len(bundles) - 1
-        last_read.update((x, max(time, last_read.get(x, time))) for x in step.reads)
-        last_written.update((x, time) for x in step.writes)
-    return [launch for bundle in bundles for launch in _as_one(bundle)]
+    for bundle in bundles:
+        place = len(joined)
+        if bundle.is_parallel:
+            conflicts = [last_written.get(x, -1) for x in bundle.reads | bundle.writes]
+            barrier = max(conflicts + [last_read.get(x, -1) for x in bundle.writes])
+            others = by_kernel[bundle.launches[0].kernel]
+            reachable = (other for other in others[-_MOST_CANDIDATES:] if other > barrier)
+            place = next(
+                (other for other in reachable if _fit(device, joined[other].launches + bundle.launches)), place
+            )
+            if place == len(joined):
+                others.append(place)
+        if place == len(joined):
+            joined.append(bundle)
+        else:
+            joined[place].launches += bundle.launches
+            joined[place].reads |= bundle.reads
+            joined[place].writes |= bundle.writes
+        last_read.update((x, max(place, last_read.get(x, place))) for x in bundle.reads)
+        last_written.update((x, place) for x in bundle.writes)
+    return joined
 
 
 def _counts_groups(device: Device, launch: Launch) -> bool:

@@ -1,65 +1,110 @@
-"""A map or a reduction in the form that fusion works with."""
+"""An operation in the form that fusion works with."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import Any, Literal, NamedTuple, TypeAlias
 
-from clarrays._codegen import library
-from clarrays._codegen.expression import Expression
+from clarrays._codegen.expression import Expression, ExpressionBuilder
 from clarrays._core.dtypes import INT64, DType
-from clarrays._primitives.map.op import MapPlan
+from clarrays._primitives.indexing.indexed import Indexed
+from clarrays._primitives.indexing.op import GATHER
+from clarrays._primitives.map.op import Map, MapPlan
+from clarrays._primitives.matmul.op import Matmul
+from clarrays._primitives.matmul.tilings import warp_tilings
 from clarrays._primitives.reduce.op import ReducePlan
 from clarrays._transforms.jit.access import Access
-from clarrays._transforms.jit.graph import Node, Version, View
+from clarrays._transforms.jit.nodes import Node, Patch, Version, View
+
+
+class FactorScope(NamedTuple):
+    which: int
 
 
 class Read(NamedTuple):
+    """Elements of a version, as part of a kernel wants them.
+
+    `access` goes through the elements of a *scope*, in order. That is the kernel's own, or else the terms of a loop or
+    the box of a patch, named by the read that opened it, or else a whole factor of a product.
+    """
+
     version: Version | None  # None where the operand is the position itself
     access: Access
     dtype: DType
+    scope: Read | FactorScope | None = None
+
+
+class Table(NamedTuple):
+    """An operand that a gather reads wherever its indices say, and that must therefore be in memory."""
+
+    version: Version
+    offset: int
+    dtype: DType
+
+
+OLD = object()  # a patch's operand that is the very element which it replaces
+
+Kind: TypeAlias = Literal["map", "reduction", "patch", "product"]
 
 
 class Formula(NamedTuple):
-    """For each of `size` results, an expression of its operands, combined over `row` terms if it reduces."""
+    """For each of `size` results, an expression of its operands. A reduction combines that over `row` terms."""
 
+    kind: Kind
     node: Node
     out: View
     size: int
-    row: int  # zero for a map
-    operands: list[Any]  # a `Read` or a scalar for each of the expression's inputs
+    expression: Expression
+    operands: list[Any]  # a `Read`, a `Table` or a scalar for each of the expression's inputs
     written: Access
-
-    @property
-    def expression(self) -> Expression:
-        expression: Expression = self.node.plan.expression
-        return expression
+    row: int = 0
+    old: Read | None = None  # a patch's elements outside its box
 
     @property
     def reads(self) -> list[Read]:
-        return [x for x in self.operands if isinstance(x, Read)]
+        return [x for x in [*self.operands, self.old] if isinstance(x, Read)]
+
+    @property
+    def terms(self) -> int:
+        """How many elements the operands' accesses go through."""
+        return self.node.plan.axes.size if self.kind == "patch" else self.size * max(self.row, 1)
+
+    @property
+    def is_transcendental(self) -> bool:
+        return isinstance(self.node.op, Map) and self.node.op.scalars[0].vectorises
 
     @property
     def cost(self) -> int:
-        """Roughly in additions, for each element."""
-        functions = [step.function for step in self.expression.steps]
-        helpers = sum(len(library.helpers(f.body, f.generic)) for f in functions)
-        return len(functions) + 3 * helpers + (0 if self.row else 9 * self.node.op.scalars[0].vectorises)  # type: ignore[union-attr]
+        """Roughly in additions, for each term."""
+        functions = self.expression.functions
+        return (
+            len(self.expression.steps)
+            + 3 * len(functions.helpers)
+            + 9 * self.is_transcendental
+            + 2 * (self.kind == "patch")
+        )
 
-    def operands_at(self, access: Access) -> list[Any] | None:
-        """The operands for a kernel that wants the results at `access`, if they are still strided."""
-        terms = access.across_rows(self.row) if self.row > 1 else access
-        if terms is None:
-            return None
-        operands = []
-        for x in self.operands:
-            if isinstance(x, Read):
-                composed = x.access.after(terms)
-                if composed is None or (x.version is None and composed.offset):
-                    return None
-                x = x._replace(access=composed)
-            operands.append(x)
-        return operands
+    def operands_at(self, wanted: Read) -> list[Any] | None:
+        """The operands for a kernel that wants these results, if they are still strided."""
+        terms = wanted.access.across_rows(self.row) if self.row > 1 else wanted.access
+        return None if terms is None else _composed(self.operands, terms, wanted.scope)
+
+    def operands_inside(self, wanted: Read) -> list[Any] | None:
+        """The operands in a scope that `wanted` opens. A patch's are followed by its `old`, which stays outside."""
+        outside = _composed([self.old] if self.old else [], wanted.access, wanted.scope)
+        inside = [x._replace(scope=wanted) if isinstance(x, Read) else x for x in self.operands]
+        return None if outside is None else inside + outside
+
+
+def _composed(operands: Sequence[Any], outer: Access, scope: Read | FactorScope | None) -> list[Any] | None:
+    composed = []
+    for x in operands:
+        if isinstance(x, Read):
+            if (access := x.access.after(outer)) is None:
+                return None
+            x = Read(x.version, access, x.dtype, scope)
+        composed.append(x)
+    return composed
 
 
 def formula_of(node: Node) -> Formula | None:
@@ -67,14 +112,27 @@ def formula_of(node: Node) -> Formula | None:
     plan, out = node.plan, node.out
     if out is None or not all(view.layout.size for view in [out, *node.views]):
         return None
+    size = out.layout.size
     if isinstance(plan, MapPlan):
         *walks, written = (zip(plan.axes.shape, strides, strict=True) for strides in plan.axes.strides)
-        return Formula(node, out, plan.axes.size, 0, _operands(node, iter(walks)), Access.of(written, out.offset))
+        operands = _operands(node, iter(walks))
+        if node.patch:
+            return _patch_formula(node, node.patch, out, operands, Access.of(written, node.patch.offset))
+        return Formula("map", node, out, size, plan.expression, operands, Access.of(written, out.offset))
     if isinstance(plan, ReducePlan):
         kept, reduced, _ = plan.spaces
         pairs = zip(kept.strides, reduced.strides, strict=False)
         terms = (zip(kept.shape + reduced.shape, outer + inner, strict=True) for outer, inner in pairs)
-        return Formula(node, out, kept.size, reduced.size, _operands(node, terms), Access.in_order(kept.size))
+        operands = _operands(node, terms)
+        return Formula("reduction", node, out, size, plan.expression, operands, Access.in_order(size), reduced.size)
+    if node.op is GATHER:
+        return _gather_formula(node, out)
+    if isinstance(node.op, Matmul) and not node.writes_in_place and not warp_tilings(plan.device, node.op.dtype):
+        factors = [
+            Read(x.version, Access.in_order(x.version.layout.size), x.layout.dtype, FactorScope(which))
+            for which, x in enumerate(node.views)
+        ]
+        return Formula("product", node, out, size, Expression((), (), ()), factors, Access.in_order(size))
     return None
 
 
@@ -86,3 +144,28 @@ def _operands(node: Node, walks: Iterator[Any]) -> list[Any]:
             x = Read(x.version, Access.of(next(walks), x.offset), x.layout.dtype)
         operands.append(Read(None, Access.of(next(walks)), INT64) if x is None else x)
     return operands
+
+
+def _patch_formula(node: Node, patch: Patch, out: View, operands: list[Any], box: Access) -> Formula:
+    whole, dtype, old = Access.in_order(out.layout.size), out.layout.dtype, None
+    if patch.has_old:
+        version, _, offset = node.inputs[-1]
+        old, replaced = Read(version, whole._replace(offset=offset), dtype), box._replace(offset=box.offset + offset)
+        operands = [OLD if isinstance(x, Read) and x == Read(version, replaced, dtype) else x for x in operands]
+    return Formula("patch", node, out, out.layout.size, node.plan.expression, operands, whole, old=old)
+
+
+def _gather_formula(node: Node, out: View) -> Formula:
+    """A map of the indices, and of the place in the table that they count from."""
+    table, *indices = node.views
+    indexed, build = Indexed(table.layout, [index.layout for index in indices]), ExpressionBuilder()
+    walks = (zip(indexed.shape, row, strict=True) for row in [indexed.table_strides, *indexed.index_strides])
+    operands: list[Any] = [
+        Table(table.version, table.offset, out.layout.dtype),
+        Read(None, Access.of(next(walks)), INT64),
+    ]
+    operands += [Read(x.version, Access.of(next(walks), x.offset), x.layout.dtype) for x in indices]
+    inputs = [build.input("table", out.layout.dtype), build.input("position", INT64)]
+    inputs += [build.input("array", x.layout.dtype) for x in indices]
+    expression = build.finish(build.apply(indexed.lookup(), *inputs))
+    return Formula("map", node, out, out.layout.size, expression, operands, Access.in_order(out.layout.size))

@@ -9,27 +9,19 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any
 
-from clarrays._primitives.reduce.rows import longest_row
 from clarrays._runtime.device import Device
 from clarrays._transforms.jit.access import Access
-from clarrays._transforms.jit.formula import Formula, Read, formula_of
-from clarrays._transforms.jit.graph import Graph, Node, Version
-from clarrays._transforms.jit.group import Group
+from clarrays._transforms.jit.costs import SMALL, Costs, spans_rows
+from clarrays._transforms.jit.formula import Formula, Read, Table, formula_of
+from clarrays._transforms.jit.graph import Graph
+from clarrays._transforms.jit.group import Group, Member
+from clarrays._transforms.jit.nodes import Node, Version
 
-# Work of this cost hides behind the reading of an array, so it may be done twice to save storing its result.
-_CHEAP = 24
-# A kernel of this size takes no longer than its launch, whatever it computes.
-_SMALL = 1 << 14
-
-
-class _Cone(NamedTuple):
-    """What it takes to compute a cheap value afresh."""
-
-    cost: int
-    sources: frozenset[Version]
-    rows: frozenset[int]  # the lengths of the reductions among the sources
+_MOST_REPEATS = 4  # of a costly value that would be far larger to store than what it is computed from
+# A factor is computed as it is loaded if that is this cheap, and the other factor so narrow that it is loaded once.
+_CHEAP_FACTOR, _NARROW = 4, 64
 
 
 @dataclass
@@ -55,7 +47,7 @@ class _Scheduler:
         for version in [*graph.inputs, *graph.results.values()]:
             self._uses[version].is_needed = True
         formulas = list(map(formula_of, graph.nodes))
-        self._cones = _cheap_cones([formula for formula in formulas if formula])
+        self._costs = Costs(filter(None, formulas))
         for time in reversed(range(len(formulas))):
             node, formula = graph.nodes[time], formulas[time]
             uses = [self._uses[out.version] for out in node.outs]
@@ -81,7 +73,7 @@ class _Scheduler:
     def _place(self, formula: Formula, uses: _Uses, time: int) -> None:
         if not uses.is_needed:
             readers = list(uses.readers)
-            if len(readers) == 1 or self._is_worth_repeating(formula, len(readers)):
+            if len(readers) == 1 or self._costs.is_worth_repeating(formula, len(readers)):
                 uses.readers = {reader: None for reader in readers if not self._inline(formula, *reader)}
             if not uses.readers:
                 return
@@ -89,67 +81,108 @@ class _Scheduler:
         self._need(formula.out.version, group.time)
         uses.next_write = group.time, Read(formula.out.version, formula.written, formula.out.layout.dtype)
 
-    def _is_worth_repeating(self, formula: Formula, count: int) -> bool:
-        """Each further kernel then reads its sources, where otherwise one would write it and the others read that."""
-        cone = self._cones.get(formula.out.version)
-        if cone is None:
-            return False
-        return (count - 1) * sum(source.layout.nbytes for source in cone.sources) <= count * formula.out.layout.nbytes
-
     def _inline(self, formula: Formula, group: Group, read: Read) -> bool:
+        """Have the group compute these elements where it would have read them."""
         if read.dtype != formula.out.layout.dtype:  # the real or imaginary part
             return False
-        if formula.row:
-            return _spans_rows(formula) and not group.is_plain_reduction and self._admit(group, formula, read.access)
-        is_repeated = read.access.distinct < group.size
-        if is_repeated and group.size > _SMALL and formula.out.version not in self._cones:
+        if formula.kind == "product":
+            return self._takes_product(group, formula, read) and self._admit(group, formula, read)
+        if not _may_go_inside(formula, group, read, self._costs):
             return False
-        return self._admit(group, formula, read.access)
+        may_span = read.scope is None and not (group.is_plain_reduction or group.product)
+        if formula.row and may_span and spans_rows(formula) and self._admit(group, formula, read):
+            return True
+        repeats = group.repeats(read)
+        if repeats > 1 and group.size > SMALL and formula.out.version not in self._costs.cones:
+            is_huge = formula.size > 64 * SMALL and self._costs.comes_from_little(formula)
+            if repeats > _MOST_REPEATS or not is_huge:
+                return False
+        if formula.row:
+            is_bounded = repeats <= _MOST_REPEATS or group.size * formula.row <= 8 * SMALL
+            return is_bounded and self._may_loop(group, formula) and self._admit(group, formula, read, loops=True)
+        return self._admit(group, formula, read)
+
+    def _may_loop(self, group: Group, formula: Formula) -> bool:
+        return not group.product and self._costs.suits_a_loop(formula)
+
+    def _takes_product(self, group: Group, formula: Formula, read: Read) -> bool:
+        """Whether the group's kernel can be the product's, which then hands it each element once."""
+        if group.row or group.product or group.has_loops or read.scope is not None or group.size != formula.size:
+            return False
+        if not read.access.is_permutation_of(formula.size):
+            return False
+        if formula.size <= SMALL:
+            return True
+        keeps_rows = read.access.axes[-1][1] == 1
+        return keeps_rows and not any(_needs_vectors(member.formula) for member in group.members.values())
 
     def _joined(self, formula: Formula, uses: _Uses) -> Group | None:
         """An existing kernel that has agreed to store the result too."""
-        if formula.row and not _spans_rows(formula):
-            return None
         version, dtype = formula.out.version, formula.out.layout.dtype
         first_reader = min((group for group, _ in uses.readers), key=lambda group: group.time, default=None)
         deadline = min(uses.first - 1, first_reader.time if first_reader else math.inf)
-        cone = self._cones.get(version)
+        cone = self._costs.cones.get(version)
         for group in (first_reader, self._latest.get((version.device, formula.size * max(formula.row, 1)))):
-            if group is None or group.time > deadline or group.is_plain_reduction or group.size % formula.size:
+            if group is None or group.time > deadline or group.size % formula.size:
                 continue
-            repeats = group.size // formula.size
-            access = Access.in_order(formula.size, repeats)
             own_reads = {read for reader, read in uses.readers if reader is group}
-            if formula.row:  # a row kernel pays only where the two have something in common
-                fits = repeats == formula.row and bool(own_reads or group.row)
+            repeats, loops = group.size // formula.size, False
+            read = Read(version, Access.in_order(formula.size, repeats), dtype)
+            if group.is_plain_reduction and own_reads:  # it goes through its terms in an order of its own
+                access = next(iter(own_reads)).access
+                is_strided = access.is_permutation_of(formula.size) and formula.written.after(access)
+                read = read._replace(access=access) if is_strided else read
+            if formula.kind == "product":
+                fits = bool(own_reads) and self._takes_product(group, formula, read)
+            elif formula.row and repeats == 1:
+                fits = loops = bool(own_reads) and self._may_loop(group, formula)
+            elif group.is_plain_reduction or group.product:
+                fits = repeats == 1 and bool(own_reads) and _may_go_inside(formula, group, read, self._costs)
+            elif formula.row:  # a row kernel pays only where the two have something in common
+                fits = spans_rows(formula) and repeats == formula.row and bool(own_reads or group.row)
             else:
                 fits = repeats == 1 or (cone is not None and repeats in cone.rows)
-            if fits and own_reads <= {Read(version, access, dtype)} and self._admit(group, formula, access, store=True):
+            if fits and own_reads <= {read} and self._admit(group, formula, read, store=True, loops=loops):
                 return group
         return None
 
     def _opened(self, formula: Formula, time: int) -> Group:
-        terms = max(formula.row, 1)
-        group = Group(time, formula.out.version.device, formula.size * terms)
-        group.is_plain_reduction = bool(formula.row) and not _spans_rows(formula)
-        self._register(group, formula.operands)
-        group.admit(formula, Access.in_order(formula.size, terms), formula.operands, store=True, row=formula.row)
+        costs, (version, layout, _) = self._costs, formula.out
+        loops = (
+            bool(formula.row)
+            and formula.size >= SMALL
+            and costs.comes_from_little(formula)
+            and costs.suits_a_loop(formula)
+        )
+        row = 0 if loops else formula.row
+        group = Group(time, version.device, formula.size * max(row, 1))
+        group.is_plain_reduction = bool(row) and not spans_rows(formula)
+        read = Read(version, Access.in_order(formula.size, max(row, 1)), layout.dtype)
+        opens_scope = loops or formula.kind == "patch"
+        operands = formula.operands_inside(read) if opens_scope else formula.operands
+        assert operands is not None
+        group.admit(read, Member(formula, operands, opens_scope), store=True, row=row)
+        self._register(group, operands)
         self.steps.append(group)
-        if not group.is_plain_reduction:
+        if not (group.is_plain_reduction or group.product):
             self._latest[group.device, group.size] = group
         return group
 
-    def _admit(self, group: Group, formula: Formula, access: Access, *, store: bool = False) -> bool:
-        operands = formula.operands_at(access)
-        if operands is None or not all(self._is_unchanged(x, group) for x in operands if isinstance(x, Read)):
+    def _admit(self, group: Group, formula: Formula, read: Read, *, store: bool = False, loops: bool = False) -> bool:
+        opens_scope = loops or formula.kind == "patch"
+        if formula.kind == "product":
+            operands: list[Any] | None = formula.operands
+        else:
+            operands = formula.operands_inside(read) if opens_scope else formula.operands_at(read)
+        if operands is None or not all(self._is_unchanged(x, group) for x in operands if isinstance(x, Read | Table)):
             return False
-        row = formula.row or (group.size // formula.size if store and group.size > formula.size else 0)
-        if not group.admit(formula, access, operands, store=store, row=row):
+        row = 0 if loops else formula.row or (group.size // formula.size if store and group.size > formula.size else 0)
+        if not group.admit(read, Member(formula, operands, opens_scope), store=store, row=row):
             return False
         self._register(group, operands)
         return True
 
-    def _is_unchanged(self, read: Read, group: Group) -> bool:
+    def _is_unchanged(self, read: Read | Table, group: Group) -> bool:
         """Whether `group` runs before these elements are overwritten, or overwrites each just after reading it."""
         if read.version is None or not read.version.is_mutable:
             return True
@@ -158,34 +191,26 @@ class _Scheduler:
 
     def _register(self, group: Group, operands: list[object]) -> None:
         for read in operands:
-            if isinstance(read, Read) and read.version:
-                if read.version.is_mutable or read.version.is_input:
+            if isinstance(read, Read | Table) and read.version:
+                if isinstance(read, Table) or read.version.is_mutable or read.version.is_input:
                     self._need(read.version, group.time)
                 else:
                     self._uses[read.version].readers[group, read] = None
 
 
-def _spans_rows(formula: Formula) -> bool:
-    """Whether a reduction runs along memory, in rows that a kernel can hold in registers."""
-    if len(formula.reads) > 1 or not 1 < formula.row <= longest_row(formula.out.version.device):
+def _needs_vectors(formula: Formula) -> bool:
+    """On a CPU, a built-in function is several times faster on the vectors that only a kernel's own scope has."""
+    return formula.is_transcendental and formula.out.version.device._capabilities.is_serial and formula.size > SMALL
+
+
+def _may_go_inside(formula: Formula, group: Group, read: Read, costs: Costs) -> bool:
+    if (read.scope is not None or group.product) and _needs_vectors(formula):
         return False
-    size, stride = formula.reads[0].access.axes[-1]
-    return abs(stride) == 1 and size % formula.row == 0
-
-
-def _cheap_cones(formulas: list[Formula]) -> dict[Version, _Cone]:
-    cones: dict[Version, _Cone] = {}
-    rows: dict[Version, int] = {}
-    for formula in formulas:
-        version = formula.out.version
-        if formula.row and _spans_rows(formula):
-            rows[version] = formula.row
-        if formula.row or version.is_mutable:
-            continue
-        inputs = {read.version for read in formula.reads if read.version}
-        parts = [cones.get(x) or _Cone(0, frozenset([x]), frozenset([rows[x]] if x in rows else [])) for x in inputs]
-        cost = max(formula.cost, 1) + sum(part.cost for part in parts)
-        if cost <= _CHEAP:
-            sources = frozenset().union(*(part.sources for part in parts))
-            cones[version] = _Cone(cost, sources, frozenset().union(*(part.rows for part in parts)))
-    return cones
+    scope = read.scope
+    while isinstance(scope, Read):
+        scope = scope.scope
+    if scope is None or group.product is None:
+        return True
+    cone, product = costs.cones.get(formula.out.version), group.members[group.product].formula
+    is_narrow = product.out.layout.shape[-1 - scope.which] <= _NARROW
+    return cone is not None and cone.cost <= _CHEAP_FACTOR and cone.loads <= 2 and formula.kind == "map" and is_narrow

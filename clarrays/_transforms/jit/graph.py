@@ -3,63 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any, NamedTuple
-
-import numpy as np
+from typing import Any
 
 from clarrays._codegen.scalar import COPY
 from clarrays._core.array import CLArray
-from clarrays._core.layout import Layout
-from clarrays._core.op import Op
 from clarrays._core.storage import Storage
 from clarrays._core.trace import Call, Check
-from clarrays._core.traced_number import TracedNumber
 from clarrays._core.views import layout_of, offset_of, storage_of
-from clarrays._primitives.map.op import Map, map_op
-from clarrays._runtime.device import Device
-
-
-def misalignment(offset: int, layout: Layout) -> int:
-    """In elements. Plans and views of other dtypes may count on it, so it is the same in every call."""
-    return offset % layout.widest_vector
-
-
-@dataclass(eq=False)
-class Version:
-    """The memory of a storage, from one complete overwrite to the next."""
-
-    device: Device
-    layout: Layout
-    is_input: bool = False  # the caller's: an argument or a captured array
-    is_mutable: bool = False  # written in place, so what it holds depends on when it is read
-    is_final: bool = False  # returned, or the last value of an input
-
-
-class View(NamedTuple):
-    version: Version
-    layout: Layout
-    offset: int = 0
-
-
-@dataclass(eq=False)
-class Node:
-    """An operation or, with a `check`, that check of its one input."""
-
-    inputs: list[Any]  # views and scalars
-    op: Op | None = None
-    plan: Any = None
-    outs: Sequence[View] = ()
-    check: Check | None = None
-
-    @property
-    def out(self) -> View | None:
-        """The result, if there is exactly one."""
-        return self.outs[0] if len(self.outs) == 1 else None
-
-    @property
-    def views(self) -> list[View]:
-        return [x for x in self.inputs if isinstance(x, View)]
+from clarrays._primitives.map.op import Map
+from clarrays._transforms.jit.nodes import Node, Version, View, copy_node, misalignment, scalar_key
+from clarrays._transforms.jit.patches import with_patches
 
 
 class Graph:
@@ -70,11 +23,13 @@ class Graph:
         own = dict(zip(inputs, self.inputs, strict=True))
         self._current = dict(own)
         nodes = [self._node(part) for step in steps for part in _parts(step)]
+        nodes, latest_versions = with_patches(nodes)
+        self._current = {storage: latest_versions.get(x, x) for storage, x in self._current.items()}
         write_backs = []  # an input that is overwritten whole gets its last value at the end
         for storage, version in own.items():
             if (latest := self._current[storage]) is not version:
                 latest.is_final = version.is_mutable = True
-                write_backs.append(_copy(latest, version))
+                write_backs.append(copy_node(View(latest, latest.layout), version))
         self.results = {storage: own.get(storage) or self._version(storage) for storage in results}
         for version in self.results.values():
             version.is_final = True
@@ -92,13 +47,14 @@ class Graph:
         if isinstance(step, Check):
             return Node([self._view(step.array)], check=step)
         inputs = [self._view(x) if type(x) is CLArray else x for x in step.inputs]
+        in_place = False
         for result, was_given in zip(step.results, step.were_given, strict=True):
             storage = storage_of(result)
             if not was_given or (isinstance(step.op, Map) and layout_of(result).fills(storage.layout)):
                 self._current[storage] = Version(storage.device, storage.layout)
             else:
-                self._version(storage).is_mutable = True
-        return Node(inputs, step.op, step.plan, list(map(self._view, step.results)))
+                self._version(storage).is_mutable = in_place = True
+        return Node(inputs, step.op, step.plan, list(map(self._view, step.results)), in_place)
 
 
 def _parts(step: Call | Check) -> Iterator[Call | Check]:
@@ -115,16 +71,6 @@ def _parts(step: Call | Check) -> Iterator[Call | Check]:
     for which, result in enumerate(step.results):
         op = step.op.part(which)
         yield Call(op, op.plan(result.device, step.plan.inputs, [layout_of(result)]), step.inputs, [result], [False])
-
-
-def _copy(source: Version, target: Version) -> Node:
-    op, layout = map_op(COPY), target.layout
-    return Node([View(source, layout)], op, op.plan(target.device, [layout], [layout]), [View(target, layout)])
-
-
-def scalar_key(x: Any) -> Any:
-    """Tells apart what `==` does not, such as 0.0 and -0.0."""
-    return x._place if type(x) is TracedNumber else (type(x), repr(x) if type(x) is int else np.asarray(x).tobytes())
 
 
 def _without_repeats(nodes: Sequence[Node]) -> list[Node]:
@@ -145,7 +91,7 @@ def _without_repeats(nodes: Sequence[Node]) -> list[Node]:
         operands = tuple((x, written_at.get(x.version)) if isinstance(x, View) else scalar_key(x) for x in node.inputs)
         if node.out and not node.out.version.is_mutable:
             version = node.out.version
-            earlier = known.setdefault((node.op, node.out.layout, version.device, operands), version)
+            earlier = known.setdefault((node.op, node.patch, node.out.layout, version.device, operands), version)
             source = _copied(node)
             if source and last_writes.get(source.version, -1) < time and not version.is_final:
                 replaced[version] = source.version, source.offset * source.layout.dtype.itemsize
@@ -160,7 +106,9 @@ def _without_repeats(nodes: Sequence[Node]) -> list[Node]:
 
 def _copied(node: Node) -> View | None:
     """The input, if the node only copies one that lies in memory as its result does."""
-    if not (isinstance(node.op, Map) and node.op.scalars == (COPY,) and not node.plan.expression.steps and node.views):
+    if node.patch or not (
+        isinstance(node.op, Map) and node.op.scalars == (COPY,) and not node.plan.expression.steps and node.views
+    ):
         return None
     (source,), (read, written) = node.views, node.plan.axes.strides
     return source if read == written and not misalignment(source.offset, source.layout) and source.layout.size else None

@@ -3,17 +3,39 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
-from clarrays._codegen.walk import NARROW_LIMIT
+from clarrays._codegen import walk
 from clarrays._runtime.device import Device
 from clarrays._transforms.jit.access import Access, are_compatible
-from clarrays._transforms.jit.formula import Formula, Read
-from clarrays._transforms.jit.graph import Version, scalar_key
+from clarrays._transforms.jit.formula import Formula, Read, Table
+from clarrays._transforms.jit.nodes import scalar_key
 
 # A larger kernel saves little more memory traffic, runs short of registers, and takes long to compile.
-_MOST_OPERATIONS, _MOST_ARRAYS, _MOST_REDUCED_ARRAYS = 96, 16, 8
+_MOST_OPERATIONS, _MOST_ARRAYS, _MOST_REDUCED_ARRAYS, _MOST_TABLES = 96, 16, 8, 16
+_MOST_AROUND_A_PRODUCT = 24  # operations, whose code is repeated for several elements
 _MOST_ARGUMENT_BYTES = 1024  # all that OpenCL promises
+
+
+class Member(NamedTuple):
+    formula: Formula
+    operands: list[Any]
+    opens_scope: bool = False  # it is a patch, or a reduction that is computed by a loop
+
+    @property
+    def spans_row(self) -> bool:
+        """Whether it is a reduction that the kernel's teams share."""
+        return self.formula.kind == "reduction" and not self.opens_scope
+
+
+class _Needs(NamedTuple):
+    """What a kernel takes as arguments."""
+
+    loads: frozenset[Read | Table] = frozenset()  # that no member computes
+    positions: frozenset[Access] = frozenset()  # at which scopes are opened
+    scalars: frozenset[Any] = frozenset()
+    cuts: frozenset[int] = frozenset()
+    is_wide: bool = False
 
 
 @dataclass(eq=False)
@@ -24,47 +46,72 @@ class Group:
     device: Device
     size: int
     row: int = 0  # the length of the rows that its reductions span
-    # It is one reduction by the general kernel, which has no other result and no inner reduction.
+    # It is one reduction by the general kernel, which has no inner reduction other than loops.
     is_plain_reduction: bool = False
-    # By the version and the elements of it that are wanted, the last operation first: the formula and its operands.
-    members: dict[tuple[Version, Access], tuple[Formula, list[Any]]] = field(default_factory=dict)
-    stored: list[tuple[Formula, Access]] = field(default_factory=list)
-    reads: frozenset[Read] = frozenset()
-    _scalars: frozenset[Any] = frozenset()
-    _cuts: frozenset[int] = frozenset()
-    _is_wide: bool = False
+    # If it is a product's kernel, with the other members computed around the product: how they read that.
+    product: Read | None = None
+    members: dict[Read, Member] = field(default_factory=dict)  # by the elements wanted, the last operation first
+    stored: list[Read] = field(default_factory=list)
+    needs: _Needs = field(default_factory=_Needs)
 
-    def admit(self, formula: Formula, access: Access, operands: list[Any], *, store: bool, row: int = 0) -> bool:
-        """Compute `formula` at `access` here, if it fits. With `row`, that makes this a kernel of such rows."""
-        version = formula.out.version
-        new_reads = [x for x in operands if isinstance(x, Read)]
-        own = set() if version.is_mutable else {Read(version, access, formula.out.layout.dtype)}
-        reads = (self.reads - own).union(new_reads)
-        typed = zip(operands, formula.expression.inputs, strict=True)
-        scalars = self._scalars.union((scalar_key(x), value.type) for x, value in typed if value.kind == "scalar")
-        written = [formula.written.after(access) or formula.written] if store else []
-        cuts = self._cuts.union(*(each.cuts for each in [*written, *(read.access for read in new_reads)]))
-        versions = [version, *(read.version for read in new_reads if read.version)]
-        is_wide = self._is_wide or max(self.size, *(2 * each.layout.size for each in versions)) >= NARROW_LIMIT
-        row = row or self.row
-        if self.members:
-            arrays, rank = len(reads) + len(self.stored) + store, len(cuts) + 2
-            indices = (arrays + 3) * (rank + 2) + 20
-            nbytes = (
-                16 * arrays + sum(max(kind.dtype.itemsize, 8) for _, kind in scalars) + indices * (8 if is_wide else 4)
-            )
-            if (
-                len(self.members) >= _MOST_OPERATIONS
-                or arrays > (_MOST_REDUCED_ARRAYS if row else _MOST_ARRAYS)
-                or nbytes + 16 * sum(bool(member.row) for member, _ in self.members.values())
-                > _MOST_ARGUMENT_BYTES - 64
-                or not are_compatible({*cuts, row or 1})
-                or (self.row not in (0, row))
-                or (not self.is_plain_reduction and min(cuts, default=row) < row)  # a row is a single axis
-            ):
-                return False
-        self.reads, self._scalars, self._cuts, self._is_wide, self.row = reads, scalars, cuts, is_wide, row
-        self.members[version, access] = formula, operands
+    @property
+    def has_loops(self) -> bool:
+        return any(member.opens_scope and member.formula.row for member in self.members.values())
+
+    def written(self, read: Read, formula: Formula | None = None) -> Access:
+        """Where the kernel's elements of a stored member go."""
+        own = (formula or self.members[read].formula).written
+        return own.after(read.access) or own
+
+    def repeats(self, read: Read) -> float:
+        """How often the kernel would compute each of these elements."""
+        if isinstance(read.scope, Read):
+            return self.repeats(read.scope) * self.members[read.scope].formula.terms / read.access.distinct
+        return 1 if read.scope else self.size / read.access.distinct
+
+    def admit(self, wanted: Read, member: Member, *, store: bool, row: int = 0) -> bool:
+        """Compute these elements here, if that fits. With `row`, that makes this a kernel of such rows."""
+        needs, is_product = self._needs_with(wanted, member, store), member.formula.kind == "product"
+        if self.members and not self._can_hold(needs, len(self.stored) + store, row or self.row, is_product):
+            return False
+        self.needs, self.row, self.members[wanted] = needs, row or self.row, member
         if store:
-            self.stored.append((formula, access))
+            self.stored.append(wanted)
+        if is_product:
+            self.product = wanted
         return True
+
+    def _needs_with(self, wanted: Read, member: Member, store: bool) -> _Needs:
+        needs, formula = self.needs, member.formula
+        loads = [x for x in member.operands if isinstance(x, Read | Table)]
+        typed = zip(member.operands, formula.expression.inputs, strict=False)
+        positions = [wanted.access] if member.opens_scope and wanted.scope is None else []
+        walked = [*positions, *(x.access for x in loads if isinstance(x, Read) and x.scope is None)]
+        walked += [self.written(wanted, formula)] if store else []
+        versions = [formula.out.version, *(x.version for x in loads if x.version)]
+        return _Needs(
+            (needs.loads if formula.out.version.is_mutable else needs.loads - {wanted}).union(loads),
+            needs.positions.union(positions),
+            needs.scalars.union((scalar_key(x), value.type) for x, value in typed if value.kind == "scalar"),
+            needs.cuts.union(*(access.cuts for access in walked)),
+            needs.is_wide or max(self.size, *(2 * x.layout.size for x in versions)) >= walk.NARROW_LIMIT,
+        )
+
+    def _can_hold(self, needs: _Needs, stored: int, row: int, is_product: bool) -> bool:
+        own = [x for x in needs.loads if isinstance(x, Read) and x.scope is None]
+        walked = sum(bool(x.access.axes) for x in own) + len(needs.positions) + stored
+        tables = len({(x.version, x.dtype) for x in needs.loads.difference(own) if x.version})
+        tables += sum(not x.access.axes for x in own)
+        reductions = sum(bool(member.formula.row) for member in self.members.values())
+        indices = (walked + 3) * (len(needs.cuts) + 4) + 20
+        nbytes = 16 * (walked + tables + reductions + 3) + indices * (8 if needs.is_wide else 4)
+        nbytes += sum(max(kind.dtype.itemsize, 8) for _, kind in needs.scalars)
+        return (
+            len(self.members) < (_MOST_AROUND_A_PRODUCT if is_product or self.product else _MOST_OPERATIONS)
+            and walked <= (_MOST_REDUCED_ARRAYS + len(needs.positions) if row else _MOST_ARRAYS)
+            and tables <= _MOST_TABLES
+            and nbytes <= _MOST_ARGUMENT_BYTES - 64
+            and are_compatible({*needs.cuts, row or 1})
+            and self.row in (0, row)
+            and (self.is_plain_reduction or min(needs.cuts, default=row) >= row)  # a row is a single axis
+        )

@@ -1,128 +1,251 @@
-"""Turns a group of operations into one expression, and that into a plan."""
+"""Turns a group of operations into a node whose plan is one fused kernel."""
 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from clarrays._codegen.c_types import CType
-from clarrays._codegen.expression import Expression, ExpressionBuilder, Value
+from clarrays._codegen.expression import Expression, ExpressionBuilder, InputKind, Procedure, Value
+from clarrays._codegen.scalar import ADD
 from clarrays._codegen.walk import Axes
-from clarrays._core.dtypes import INT64
+from clarrays._core.dtypes import INT64, DType
 from clarrays._core.layout import contiguous
-from clarrays._core.plan import Plan, Signature
+from clarrays._core.plan import Plan
 from clarrays._primitives.map.launch import choose_launch
+from clarrays._primitives.matmul.op import Matmul, product_launches
+from clarrays._primitives.matmul.source import Fused
 from clarrays._primitives.reduce.op import Reduce, ReducePlan, Spaces
 from clarrays._primitives.reduce.rows import row_launch
-from clarrays._runtime.launches import flattened
+from clarrays._runtime.launches import ArrayArgument, Launch, flattened
 from clarrays._runtime.programs import first_working
 from clarrays._transforms.jit.access import Access, common_axes
-from clarrays._transforms.jit.formula import Formula, Read
-from clarrays._transforms.jit.graph import Node, View, scalar_key
-from clarrays._transforms.jit.group import Group
+from clarrays._transforms.jit.element_code import Digit, ElementCode
+from clarrays._transforms.jit.formula import Read, Table
+from clarrays._transforms.jit.group import Group, Member
+from clarrays._transforms.jit.nodes import Node, Version, View, copy_node, scalar_key
 
 
 def lower(group: Group) -> Sequence[Node]:
     """One kernel or, where the driver refuses that, the group's operations one by one."""
-    unfused = list(dict.fromkeys(formula.node for formula, _ in reversed(group.members.values())))
-    return first_working([lambda: [_Kernel(group).node()]], lambda: unfused) if len(group.members) > 1 else unfused
+    members = list(group.members.values())[::-1]
+    unfused = [part for node in dict.fromkeys(member.formula.node for member in members) for part in _as_written(node)]
+    if len(members) == 1 and not members[0].opens_scope:
+        return unfused
+    return first_working([lambda: [(_AroundProduct if group.product else _Walked)(group).node()]], lambda: unfused)
+
+
+def _as_written(node: Node) -> list[Node]:
+    """A patch is a copy and a write."""
+    if node.patch is None:
+        return [node]
+    (version, _, _), count = node.outs[0], len(node.inputs) - node.patch.has_old
+    write = Node(node.inputs[:count], node.op, node.plan, [View(version, node.patch.layout, node.patch.offset)])
+    return [*(copy_node(old, version) for old in node.inputs[count:]), write]
 
 
 class _Kernel:
-    """Joins a group's operations into one expression."""
+    """Collects a fused kernel's parameters, and what is passed for them."""
 
     def __init__(self, group: Group) -> None:
-        self._group, self._members = group, list(group.members.items())[::-1]
-        self._build = ExpressionBuilder()
-        self._values: dict[Any, Value] = {}  # by `Read`, or by a scalar's key
+        self._group, self._build = group, ExpressionBuilder()
         self._passed: list[Any] = []  # for each input but the positions
-        self._accesses: list[Access] = []  # for each input but the scalars
-        self._root, _ = group.stored[0]
-        reductions = [formula for _, (formula, _) in self._members if formula.row]
-        self._is_reduction = len(group.stored) == len(reductions) == 1 and reductions[0] is self._root
-        # The positions that an `argmax` reads come last, and are no part of the value.
-        self._locating = self._root.reads[1:] if self._is_reduction else []
+        self._scalars: dict[Any, Value] = {}
+        self._tables: dict[Any, tuple[Value, int]] = {}
 
     def node(self) -> Node:
-        group, expression = self._group, self._expression()
-        written = [formula.written.after(access) or formula.written for formula, access in group.stored]
-        axes = common_axes(group.size, [*self._accesses, *written], [group.row or 1])
+        outs = [self._group.members[read].formula.out for read in self._group.stored]
+        launches_on = self._planned()
         inputs = [x.layout if isinstance(x, View) else type(x) for x in self._passed]
-        plan = (self._reduction_plan if self._is_reduction else self._map_plan)(inputs, expression, axes)
+        plan = Plan(self._group.device, inputs, [out.layout for out in outs], launches_on)
         _ = plan.launches  # built now, while a refusal still leads to the unfused operations
-        return Node(self._passed, None, plan, [formula.out for formula, _ in group.stored])
+        return Node(self._passed, None, plan, outs)
 
-    @property
-    def _name(self) -> str:
-        names = dict.fromkeys(str(formula.node.op) for _, (formula, _) in self._members)
-        return "_".join(["fused", *[name for name in names if name != "copy"][-3:]])
+    def _planned(self) -> Callable[..., Iterable[Launch]]:
+        raise NotImplementedError
 
-    def _expression(self) -> Expression:
-        for read in self._loads():
-            self._add_read(read)
-        results = {}
-        for (version, access), (formula, operands) in self._members:
-            value = results[version, access] = self._computed(formula, operands)
-            if not version.is_mutable:
-                self._values[Read(version, access, formula.out.layout.dtype)] = value
-        for read in self._locating:
-            self._add_read(read)
-        return self._build.finish(*(results[formula.out.version, access] for formula, access in self._group.stored))
+    def _pointer(self, kind: InputKind, version: Version, dtype: DType, offset: int) -> Value:
+        self._passed.append(View(version, contiguous(dtype, ()), offset))
+        return self._build.input(kind, dtype)
 
-    def _loads(self) -> list[Read]:
-        """What the kernel reads from memory, the largest first: a reduction arranges its teams to suit that."""
-        uses = Counter(x for _, (_, operands) in self._members for x in operands if isinstance(x, Read))
-        loads = [x for x, count in uses.items() if x in self._group.reads and not (x in self._locating and count == 1)]
-        if not loads and self._is_reduction:
-            return [Read(None, Access.in_order(self._group.size), INT64)]
-        return sorted(loads, key=lambda read: (read.version is None, -read.access.distinct))
+    def table(self, version: Version, dtype: DType, offset: int) -> tuple[Value, int]:
+        """It points where it is first wanted, so that code which differs only in that is the same."""
+        if (version, dtype) not in self._tables:
+            self._tables[version, dtype] = self._pointer("table", version, dtype, offset), offset
+        value, start = self._tables[version, dtype]
+        return value, offset - start
 
-    def _computed(self, formula: Formula, operands: Sequence[Any]) -> Value:
-        expression, plan = formula.expression, formula.node.plan
-        if formula is self._root and self._locating:
-            expression, operands = expression._replace(inputs=expression.inputs[:1]), operands[:1]
-        arguments = [
-            self._values[x] if isinstance(x, Read) else self._scalar(x, value.type)
-            for x, value in zip(operands, expression.inputs, strict=True)
-        ]
-        value = self._build.inline(expression, arguments)
-        if formula.row and not self._is_reduction:
-            return self._build.reduce_row(plan.combine, value, self._scalar(plan.identity, value.type))
-        return value
+    def scalar(self, x: Any, type: CType) -> Value:
+        key = scalar_key(x), type
+        if key not in self._scalars:
+            self._scalars[key] = self._build.input("scalar", type.dtype)
+            self._passed.append(np.frombuffer(x, type.dtype)[0] if isinstance(x, bytes) else x)
+        return self._scalars[key]
 
-    def _add_read(self, read: Read) -> None:
-        self._values[read] = self._build.input("array" if read.version else "position", read.dtype)
-        self._accesses.append(read.access)
-        if read.version:
-            self._passed.append(View(read.version, contiguous(read.dtype, ()), read.access.offset))
 
-    def _scalar(self, x: Any, kind: CType) -> Value:
-        key = scalar_key(x), kind
-        if key not in self._values:
-            self._values[key] = self._build.input("scalar", kind.dtype)
-            self._passed.append(np.frombuffer(x, kind.dtype)[0] if type(x) is bytes else x)
-        return self._values[key]
+class _Walked(_Kernel):
+    """Joins the members into one expression, for the templates that eager calls use."""
 
-    def _reduction_plan(self, inputs: Sequence[Signature], expression: Expression, axes: Axes) -> Plan:
-        node, result_strides = self._root.node, axes.strides[-1]
-        assert isinstance(node.op, Reduce)
+    def __init__(self, group: Group) -> None:
+        super().__init__(group)
+        self._members = {read: member for read, member in reversed(group.members.items()) if read.scope is None}
+        self._values: dict[Read, Value] = {}
+        self._accesses: list[Access] = []  # for each input that follows the walk
+        self._root = group.members[group.stored[0]]
+        reductions = [member for member in self._members.values() if member.spans_row]
+        is_alone = len(reductions) == len(group.stored) == 1 and reductions[0] is self._root
+        self._is_reduction = group.is_plain_reduction or is_alone
+        # The positions that an `argmax` reads come last, and are no part of the value.
+        self._locating = self._root.operands[1:] if self._is_reduction else []
+
+    def _planned(self) -> Callable[..., Iterable[Launch]]:
+        group, expression = self._group, self._expression()
+        names = dict.fromkeys(str(member.formula.node.op) for member in reversed(group.members.values()))
+        name = "_".join(["fused", *[name for name in names if name != "copy"][-3:]])
+        written = list(map(group.written, group.stored))
+        if self._is_reduction:
+            return self._reduction(
+                name, expression, common_axes(group.size, [*self._accesses, *written[1:], written[0]], [group.row])
+            )
+        axes, count = common_axes(group.size, [*self._accesses, *written], [group.row or 1]), len(self._passed)
+        if group.row:
+            launch = row_launch(group.device, name, expression, axes)
+        else:
+            launch = choose_launch(group.device, name, expression, axes.merged(), is_fused=True)
+        return lambda *operands: [launch.on(*expression.arguments(operands[:count]), *flattened(operands[count:]))]
+
+    def _reduction(self, name: str, expression: Expression, axes: Axes) -> Callable[..., Iterable[Launch]]:
+        op, result_strides = self._root.formula.node.op, axes.strides[-1]
+        assert isinstance(op, Reduce)
         kept = axes.taken([axis for axis in range(axes.rank) if result_strides[axis]])
         reduced = Axes(axes.shape, axes.strides[:-1]).taken([a for a in range(axes.rank) if not result_strides[a]])
         spaces = Spaces(kept.merged(), reduced.merged(), axes.is_wide)
-        return ReducePlan(self._group.device, inputs, node.plan.results[0], node.op, self._name, expression, spaces)
+        return ReducePlan(self._group.device, [], [], op, name, expression, spaces, is_fused=True).launches_on
 
-    def _map_plan(self, inputs: Sequence[Signature], expression: Expression, axes: Axes) -> Plan:
-        group, count = self._group, len(inputs)
-        if group.row:
-            launch = row_launch(group.device, self._name, expression, axes)
-        else:
-            launch = choose_launch(group.device, self._name, expression, axes.merged())
-        return Plan(
-            group.device,
-            inputs,
-            [formula.out.layout for formula, _ in group.stored],
-            lambda *operands: [launch.on(*expression.arguments(operands[:count]), *flattened(operands[count:]))],
-        )
+    def _expression(self) -> Expression:
+        for read in self._loads():
+            self._values[read] = self._input(read)
+        results = {}
+        for read, member in self._members.items():
+            results[read] = self._opened(read, member) if member.opens_scope else self._computed(member)
+            if not member.formula.out.version.is_mutable:
+                self._values[read] = results[read]
+        for read in self._locating:
+            self._input(read)
+        return self._build.finish(*(results[read] for read in self._group.stored))
+
+    def _loads(self) -> list[Read]:
+        """The walk's inputs, the largest first: a reduction arranges its teams to suit that."""
+        uses = Counter(x for member in self._members.values() for x in member.operands if isinstance(x, Read))
+        loads = [x for x in uses if x.scope is None and x in self._group.needs.loads]
+        loads = [x for x in loads if not (x in self._locating and uses[x] == 1)]
+        loads += [_position_of(read) for read, member in self._members.items() if member.opens_scope]
+        if self._is_reduction and not any(read.access.axes for read in loads):
+            loads.append(Read(None, Access.in_order(self._group.size), INT64))
+        return sorted(dict.fromkeys(loads), key=lambda x: (not x.access.axes, -x.access.distinct, x.version is None))
+
+    def _input(self, read: Read) -> Value:
+        if read.version and not read.access.axes:
+            return self._pointer("element", read.version, read.dtype, read.access.offset)
+        self._accesses.append(read.access)
+        if read.version:
+            return self._pointer("array", read.version, read.dtype, read.access.offset)
+        position = self._build.input("position", INT64)
+        if not read.access.offset:
+            return position
+        return self._build.apply(ADD.function([INT64] * 3), position, self.scalar(read.access.offset, CType(INT64)))
+
+    def _computed(self, member: Member) -> Value:
+        expression, operands, plan = member.formula.expression, member.operands, member.formula.node.plan
+        if member is self._root and self._locating:
+            expression, operands = expression._replace(inputs=expression.inputs[:1]), operands[:1]
+        value = self._build.inline(expression, list(map(self._operand, operands, expression.inputs)))
+        if member.spans_row and not self._is_reduction:
+            return self._build.reduce_row(plan.combine, value, self.scalar(plan.identity, value.type))
+        return value
+
+    def _operand(self, x: Any, own: Value) -> Value:
+        if isinstance(x, Table):
+            return self._pointer("table", x.version, x.dtype, x.offset)
+        return self._values[x] if isinstance(x, Read) else self.scalar(x, own.type)
+
+    def _opened(self, read: Read, member: Member) -> Value:
+        code, formula = ElementCode(self._group, self), member.formula
+        type, old = CType(formula.out.layout.dtype), [self._values[member.operands[-1]]] if formula.old else []
+        position = code.declare(code.unsigned, f"position + {read.access.offset}")
+        result = code.opened(read, [Digit(position, formula.size)], "old" if old else None)
+        parameters = [f"{code.signed} position", *[f"{type.value} old"] * len(old), *(x.declaration for x in code.used)]
+        kind = "loop" if formula.row else "patch"
+        procedure = Procedure(kind, ", ".join(parameters), tuple(code.statements), result, type, tuple(code.calls))
+        return self._build.apply(procedure, self._values[_position_of(read)], *old, *code.used)
+
+
+def _position_of(read: Read) -> Read:
+    return Read(None, read.access._replace(offset=0), INT64)
+
+
+class _AroundProduct(_Kernel):
+    """The product's own kernels compute the members: those before it as they load, and the others as they store."""
+
+    def _planned(self) -> Callable[..., Iterable[Launch]]:
+        group, product = self._group, self._group.product
+        assert product is not None
+        formula, factors, _ = group.members[product]
+        op, views = formula.node.op, formula.node.views
+        assert isinstance(op, Matmul)
+        codes = [self._factor(read) if read in group.members else None for read in factors]
+        finishes = group.stored != [product]
+        finishing, storing = self._finishing(product) if finishes else (ElementCode(group, self),) * 2
+        inputs, count = self._build.finish(), len(self._passed)
+        self._passed += [view for view, code in zip(views, codes, strict=True) if code is None]
+        parameters = "".join(f", {x.declaration}" for x in inputs.inputs)
+        a, b = (code and code._replace(c_parameters=code.c_parameters + parameters) for code in codes)
+        outs = tuple(CType(read.dtype) for read in group.stored) if finishes else ()
+        calls = *finishing.calls, *filter(None, (a, b))
+        fused = Fused(inputs, outs, (a, b), tuple(finishing.statements), tuple(storing.statements), calls)
+        op = replace(op, alignments=(1 if a else op.alignments[0], 1 if b else op.alignments[1]))
+
+        def launches_on(*operands: Any) -> Iterable[Launch]:
+            rest = iter(operands[count:])
+            arrays = [
+                ArrayArgument(None, view.offset) if code else next(rest)
+                for view, code in zip(views, codes, strict=True)
+            ]
+            return product_launches(
+                group.device,
+                op,
+                [*(view.layout for view in views), formula.out.layout],
+                [*arrays, ArrayArgument(None) if finishes else next(rest)],
+                fused=fused,
+                fused_inputs=inputs.arguments(operands[:count]),
+                fused_outs=flattened(rest),
+            )
+
+        return launches_on
+
+    def _factor(self, read: Read) -> Procedure:
+        code = ElementCode(self._group, self)
+        code.digits[read.scope] = [Digit("position", read.access.distinct)]
+        result, position = code.value(read), f"{code.unsigned} position"
+        return Procedure("factor", position, tuple(code.statements), result, CType(read.dtype), tuple(code.calls))
+
+    def _finishing(self, product: Read) -> tuple[ElementCode, ElementCode]:
+        group = self._group
+        finishing, storing = ElementCode(group, self), ElementCode(group, self)
+        position = f"({finishing.unsigned})position"
+        digits = [
+            Digit(f"({position} / {stride}" + (f" % {size})" if size * stride < group.size else ")"), size)
+            for size, stride in product.access.axes
+        ]
+        finishing.digits[None] = digits
+        finishing.known[product] = finishing.rounded("total", CType(product.dtype))
+        for which, read in enumerate(group.stored):
+            value = finishing.computed(read) if read in group.needs.loads else finishing.value(read)
+            finishing.statements.append(f"results.out{which} = {value};")
+            address = storing.address(group.written(read)._replace(offset=0), digits)
+            storing.statements.append(CType(read.dtype).store(f"out{which}", address, f"results.out{which}") + ";")
+        return finishing, storing

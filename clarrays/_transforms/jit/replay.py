@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -21,11 +21,13 @@ from clarrays._runtime.launch_list import LaunchList, Reading
 from clarrays._runtime.launches import ArrayArgument, BufferOf, Launch, OffsetOf, ScalarOf, Scratch
 from clarrays._transforms.jit.bundling import Step, bundled
 from clarrays._transforms.jit.fusion import schedule
-from clarrays._transforms.jit.graph import Graph, Node, Version, View
+from clarrays._transforms.jit.graph import Graph
 from clarrays._transforms.jit.group import Group
 from clarrays._transforms.jit.lowering import lower
+from clarrays._transforms.jit.nodes import Node, Version, View
 
 _STATUS = contiguous(INT64, (2,))  # the number of the first check that failed, and the element that it found
+_WORTH_BORROWING_BYTES = 1 << 17
 
 
 class Replay:
@@ -52,6 +54,12 @@ class Replay:
         ]
 
     def _launch_list(self, device: Device, launches: Sequence[Launch]) -> LaunchList:
+        results = {
+            slot: version.layout.nbytes
+            for version, slot in self._slots.items()
+            if not version.is_input and version.device is device
+        }
+        launches = _borrowing(results, launches, self._statuses.get(device))
         if device not in self._statuses:
             return LaunchList(device, launches)
         last_check = max(place for place, launch in enumerate(launches) if launch.kernel.name == "check_range")
@@ -69,7 +77,7 @@ class Replay:
         return ArrayArgument(self._scratch.setdefault(version, Scratch(version.layout.nbytes)), view.offset)
 
     def _step(self, node: Node, device: Device) -> Step:
-        operands = [*node.inputs, *node.outs]
+        operands: list[Any] = [*node.inputs, *node.outs]
         own_scratch: dict[Scratch, Scratch] = {}  # other nodes may have the same plan
 
         def filled(x: Any) -> Any:
@@ -88,7 +96,10 @@ class Replay:
             launches = [launch._replace(kernel=launch.kernel.rewritten("unless")).on(status) for launch in launches]
             reads.append(status)
         return Step(
-            launches, reads, [view.version for view in node.outs], sum(view.layout.nbytes for view in node.outs)
+            launches,
+            reads,
+            [view.version for view in node.outs],
+            sum(view.version.layout.nbytes for view in [*node.views, *node.outs] if not view.version.is_input),
         )
 
     def _check(self, node: Node, check: Check, device: Device) -> Iterator[Step]:
@@ -132,3 +143,27 @@ class Replay:
     def _real(self, view: View, inputs: Sequence[Storage], starts: Sequence[int]) -> CLArray:
         slot = self._slots[view.version]
         return view_of(inputs[slot], view.layout, view.offset + starts[slot] // view.layout.dtype.itemsize)
+
+
+def _borrowing(results: Mapping[int, int], launches: Sequence[Launch], kept: Scratch | None) -> list[Launch]:
+    """Until a result is written, its buffer holds temporaries of about its size. `results` has each slot's bytes."""
+    first: dict[Any, int] = {}
+    last: dict[Any, int] = {}
+    for time, launch in enumerate(launches):
+        for x in launch.arguments:
+            if isinstance(x, BufferOf | Scratch):
+                first.setdefault(x, time)
+                last[x] = time
+    candidates = sorted(
+        (x for x in last if isinstance(x, Scratch) and x.nbytes and x is not kept), key=lambda x: -last[x]
+    )
+    lent: dict[Scratch, BufferOf] = {}
+    for slot, nbytes in results.items():
+        deadline = first.get(BufferOf(slot), 0) if nbytes >= _WORTH_BORROWING_BYTES else 0
+        for x in candidates if deadline else ():
+            if last[x] < deadline and nbytes // 2 <= x.nbytes <= nbytes and x not in lent:
+                lent[x], deadline = BufferOf(slot), first[x]
+    return [
+        launch._replace(arguments=tuple(lent.get(x, x) if isinstance(x, Scratch) else x for x in launch.arguments))
+        for launch in launches
+    ]

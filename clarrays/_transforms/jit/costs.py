@@ -1,0 +1,106 @@
+"""Estimates that fusion decides by: what a value costs to compute afresh, and how much memory it comes from."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from clarrays._primitives.reduce.op import SUM, Reduce
+from clarrays._primitives.reduce.rows import longest_row
+from clarrays._transforms.jit.formula import Formula, Table
+from clarrays._transforms.jit.nodes import Version
+
+# Work of this cost hides behind the reading of an array, so it may be done twice to save storing its result.
+_CHEAP = 24
+_MOST_REPEATED_LOADS = 12
+# A kernel of this size takes no longer than its launch, whatever it computes.
+SMALL = 1 << 14
+_SHORTEST_UNEVEN_LOOP, _LONGEST_LOOP, _LONGEST_SUM_IN_CACHE, _LONGEST_LOOP_IN_CACHE = 8, 64, 128, 1024
+
+
+class Cone(NamedTuple):
+    """What it takes to compute a cheap value afresh."""
+
+    cost: int
+    loads: int
+    sources: frozenset[Version]
+    rows: frozenset[int]  # the lengths of the reductions among the sources
+
+
+class Costs:
+    def __init__(self, formulas: Iterable[Formula]) -> None:
+        self.cones: dict[Version, Cone] = {}
+        self._rows: dict[Version, int] = {}
+        # At most how many elements in memory a value follows from, if all on the way is fused.
+        self._footprints: dict[Version, int] = {}
+        self._work: dict[Version, int] = {}  # and the most terms of any operation on that way
+        for formula in formulas:
+            version = formula.out.version
+            if formula.row and spans_rows(formula):
+                self._rows[version] = formula.row
+            if version.is_mutable or formula.kind == "product":
+                continue
+            if formula.row <= _LONGEST_SUM_IN_CACHE:
+                self._footprints[version], self._work[version] = self._footprint(formula), self._most_terms(formula)
+            if not formula.row and (cone := self._cone(formula)).cost <= _CHEAP:
+                self.cones[version] = cone
+
+    def _footprint(self, formula: Formula) -> int:
+        if any(isinstance(x, Table) for x in formula.operands):
+            return formula.terms
+        sizes = (
+            min(x.access.distinct, self._footprints.get(x.version, formula.terms)) for x in formula.reads if x.version
+        )
+        return max(sizes, default=0)
+
+    def _most_terms(self, formula: Formula) -> int:
+        return max([formula.terms, *(self._work.get(x.version, 0) for x in formula.reads if x.version)])
+
+    def _cone(self, formula: Formula) -> Cone:
+        tables = [x.version for x in formula.operands if isinstance(x, Table)]
+        parts = {
+            x.version: self.cones.get(x.version) or self._source(x.version) for x in formula.reads if x.version
+        } | {version: self._source(version) for version in tables}
+        loads = sum(parts[x.version].loads for x in set(formula.reads) if x.version and x.access.axes) + len(tables)
+        return Cone(
+            max(formula.cost, 1) + sum(part.cost for part in parts.values()),
+            loads,
+            frozenset().union(*(part.sources for part in parts.values())),
+            frozenset().union(*(part.rows for part in parts.values())),
+        )
+
+    def _source(self, version: Version) -> Cone:
+        return Cone(0, 1, frozenset([version]), frozenset([self._rows[version]] if version in self._rows else []))
+
+    def is_worth_repeating(self, formula: Formula, count: int) -> bool:
+        """Whether `count` readers should each compute a value, in place of one storing it for the others."""
+        cone = self.cones.get(formula.out.version)
+        if cone is None or cone.loads * count > _MOST_REPEATED_LOADS:
+            return False
+        if formula.size == 1:
+            return True
+        read_again = (count - 1) * sum(source.layout.nbytes for source in cone.sources)
+        return read_again <= count * formula.out.layout.nbytes
+
+    def comes_from_little(self, formula: Formula) -> bool:
+        """Whether its terms follow from far fewer elements, as all pairs of two lists do."""
+        return 8 * self._footprint(formula) <= self._most_terms(formula)
+
+    def suits_a_loop(self, formula: Formula) -> bool:
+        """Whether a work-item may compute all of one result of a reduction."""
+        if self.comes_from_little(formula) and formula.size >= SMALL:
+            assert isinstance(formula.node.op, Reduce)  # a long loop would round a sum worse than teams do
+            return formula.row <= (
+                _LONGEST_SUM_IN_CACHE if formula.node.op.reduction is SUM else _LONGEST_LOOP_IN_CACHE
+            )
+        # Neighbours that each run along a row of their own read memory in a pattern that suits no GPU.
+        is_uneven = spans_rows(formula) and formula.terms > 8 * SMALL
+        return formula.row <= (_SHORTEST_UNEVEN_LOOP if is_uneven else _LONGEST_LOOP)
+
+
+def spans_rows(formula: Formula) -> bool:
+    """Whether a reduction runs along memory, in rows that a kernel can hold in registers."""
+    if len(formula.reads) > 1 or not 1 < formula.row <= longest_row(formula.out.version.device):
+        return False
+    size, stride = formula.reads[0].access.axes[-1]
+    return abs(stride) == 1 and size % formula.row == 0
