@@ -64,6 +64,7 @@ def index_dtype(wide: bool) -> DType:
 class Walk(NamedTuple):
     pieces: int
     struct: bytes
+    steps: Shape  # from lane to lane, for each operand
 
 
 class Axes(NamedTuple):
@@ -152,7 +153,7 @@ class Axes(NamedTuple):
             *strides,
             *steps,
         ]
-        return Walk(pieces, pack(fields, wide))
+        return Walk(pieces, pack(fields, wide), tuple(steps))
 
     def streaming_walk(self, device: Device, wide: bool, lanes: int) -> Walk:
         """The walk of a kernel that visits each element once."""

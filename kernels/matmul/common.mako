@@ -38,13 +38,43 @@ static inline Finished finished(index_t position, ${product.total.value} total${
     return results;
 }
 
+% for place in product.fused.places:
+static inline index_t place_in_out${loop.index}(index_t position)
+{
+    return ${place};
+}
+% endfor
+
 static inline void store_finished(index_t position, Finished results${outs})
 {
-    % for statement in product.fused.storing:
-    ${statement}
+    % for which, type in enumerate(product.fused.outs):
+    ${type.store(f"out{which}", f"place_in_out{which}(position)", f"results.out{which}")};
     % endfor
 }
 % endif
+</%def>
+
+## Stores the `count` elements from `first` on in the arrays `results` and `positions`: as a vector where that fits.
+<%def name="store_finished_run(product, first, count)">
+% for which, type in enumerate(product.fused.outs):
+<%
+    out, elements = f"out{which}", [f"{first} + {element}" for element in range(count)]
+    places = [f"place_in_{out}(positions[{element}])" for element in elements]
+    vector = f"({type.vector(count)})({', '.join(f'results[{element}].{out}' for element in elements)})"
+%>
+    % if count > 1 and type.dtype.kind != "c" and type.stored != "half":
+            if (exists[${elements[-1]}]
+                && ${" && ".join(f"{place} == {places[0]} + {element}" for element, place in enumerate(places))}
+                && (${out}_offset + ${places[0]}) % ${count} == 0)
+                *(__global ${type.vector(count)} *)(${out} + ${places[0]}) = ${vector};
+            else
+    % endif
+            {
+    % for element, place in zip(elements, places):
+                if (exists[${element}]) ${type.store(out, place, f"results[{element}].{out}")};
+    % endfor
+            }
+% endfor
 </%def>
 
 <%def name="finished(product, position, total)">\

@@ -139,6 +139,52 @@ ${common.kernel(tiling.group_size)} matmul_tiled(${matmul.parameters(product)})
 % endif
     }
 
+% if tiling.slices > 2 and tiling.item_m * tiling.item_n >= tiling.slices:
+    ${share_out_block()}
+% else:
+    ${store_block()}
+% endif
+}
+
+## Each slice adds up and stores its own share of the block, so that none of them idles.
+<%def name="share_out_block()">
+<% total = product.total %>
+    #define SHARE (ITEM_M * ITEM_N / SLICES)
+    __local ${total.value} shares[ITEM_N][GROUP_SIZE];
+    ${total.value} own[SHARE];
+    UNROLL for (int i = 0; i < ITEM_M; i++) {
+        if (i > 0) barrier(CLK_LOCAL_MEM_FENCE);
+        UNROLL for (int j = 0; j < ITEM_N; j++) shares[j][item] = totals[i][j];
+        barrier(CLK_LOCAL_MEM_FENCE);
+        UNROLL for (int j = 0; j < ITEM_N; j++) if ((i * ITEM_N + j) % SLICES == slice) {
+            ${total.value} sum = shares[j][in_slice];
+            UNROLL for (int other = 1; other < SLICES; other++)
+                sum = ${product.add.c_name}(sum, shares[j][in_slice + other * SLICE_SIZE]);
+            own[(i * ITEM_N + j) / SLICES] = sum;
+        }
+    }
+    index_t at[SHARE];
+    bool exists[SHARE];
+    UNROLL for (uint e = 0; e < SHARE; e++) {
+        const uint i = (e * SLICES + slice) / ITEM_N, j = (e * SLICES + slice) % ITEM_N;
+        const index_t row = a_first + (item_row + i / WIDTH * ROW_SPACING) * WIDTH + i % WIDTH;
+        const index_t column = b_first + (item_column + j / WIDTH * COLUMN_SPACING) * WIDTH + j % WIDTH;
+        exists[e] = row < sizes.m && column < sizes.n;
+        if (!exists[0]) return;  // nor does any later one, as they lie below it or to its right
+        at[e] = exists[e] ? row * sizes.out_m_stride + column * sizes.out_n_stride : at[0];
+    }
+% if product.finishes:
+    Finished results[SHARE];
+    UNROLL for (int e = 0; e < SHARE; e++) results[e] = ${matmul.finished(product, "out_at + at[e]", "own[e]")};
+    UNROLL for (int e = 0; e < SHARE; e++)
+        if (exists[e]) ${matmul.store_finished(product, "out_at + at[e]", "results[e]")};
+% else:
+    UNROLL for (int e = 0; e < SHARE; e++) if (exists[e]) ${product.store("out", "at[e]", "own[e]")};
+% endif
+</%def>
+
+<%def name="store_block()">
+<% total, width = product.total, tiling.width(product.total.dtype) %>
 % if tiling.slices > 1:
     __local ${total.value} shares[ITEM_N][GROUP_SIZE];
     UNROLL for (int i = 0; i < ITEM_M; i++) {
@@ -160,7 +206,7 @@ ${common.kernel(tiling.group_size)} matmul_tiled(${matmul.parameters(product)})
         ${matmul.store_run(product, "row", "column", [f"totals[i][j + {element}]" for element in range(width)])}
     }
 % endif
-}
+</%def>
 
 ## Passes `totals` through the fused code, a few at a time: their loads overlap, and the code is not repeated too often.
 <%def name="finish_block()">
@@ -183,8 +229,9 @@ ${common.kernel(tiling.group_size)} matmul_tiled(${matmul.parameters(product)})
             positions[e] = corner + (exists[e] ? down * sizes.out_m_stride + across * sizes.out_n_stride : 0);
             results[e] = ${matmul.finished(product, "positions[e]", "block[first + e]")};
         }
-        UNROLL for (uint e = 0; e < ${together}; e++)
-            if (exists[e]) ${matmul.store_finished(product, "positions[e]", "results[e]")};
+        UNROLL for (uint e = 0; e < ${together}; e += WIDTH) {
+            ${matmul.store_finished_run(product, "e", tiling.width(product.total.dtype))}
+        }
     }
 </%def>
 

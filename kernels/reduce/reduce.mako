@@ -18,6 +18,7 @@
 ##   steps_per_block          how often a floating-point sum starts afresh; 0 for other reductions
 ##   state_words              the 32-bit words that hold a `State`
 ##   kernels                  which ones to write, each as whether it is partial and whether it is for columns
+##   lane_steps               each operand's step from lane to lane in the first pass, or None to take it from the walk
 ##   atomic                   the splits' results may be added atomically
 <%namespace name="common" file="/codegen/common.mako"/>
 <%namespace name="walk" file="/codegen/walk.mako"/>
@@ -150,7 +151,7 @@ typedef struct {
     }
 </%def>
 
-<%def name="reduction(name, expression, kept_rank, reduced_rank, lanes_are_kept)">
+<%def name="reduction(name, expression, kept_rank, reduced_rank, lanes_are_kept, steps=None)">
 <%
     kernel_name = f"{name}_{'columns' if lanes_are_kept else 'rows'}"
     total, sides = expression.results[0].type, [f"side{which}" for which in range(len(expression.results) - 1)]
@@ -203,8 +204,8 @@ ${common.kernel(group_size)} ${kernel_name}(
     ${walk.locate("kept", "slot", kept_rank, operands, lanes_are_kept)}
     const int live_outputs = slot < kept.pieces ? live : 0;
 % for input in inputs:
-    const index_t ${input}_first = ${input}_at,
-                  ${input}_step = ${"kept" if lanes_are_kept else "reduced"}.lane_step[${loop.index}];
+<% step = steps[loop.index] if steps else f"{'kept' if lanes_are_kept else 'reduced'}.lane_step[{loop.index}]" %>
+    const index_t ${input}_first = ${input}_at, ${input}_step = ${step};
 % endfor
 
     ${total.value} values[${states}];
@@ -228,7 +229,10 @@ ${common.kernel(group_size)} ${kernel_name}(
         ${input}_at = ${input}_first;
     % endfor
         ${walk.locate("reduced", "step", reduced_rank, inputs, not lanes_are_kept)}
-    % if usual:
+    % if usual and steps:
+        if (live < LANES) break;
+        const int live = LANES;
+    % elif usual:
         if (live < LANES || in0_step != 32) break;
         const int live = LANES, in0_step = 32;
     % else:
@@ -300,6 +304,6 @@ ${common.kernel(group_size)} ${kernel_name}(
     % if is_partial:
 ${reduction(f"{name}_partial", partials, 1, 1, lanes_are_kept)}
     % else:
-${reduction(name, expression, kept_rank, reduced_rank, lanes_are_kept)}
+${reduction(name, expression, kept_rank, reduced_rank, lanes_are_kept, lane_steps)}
     % endif
 % endfor

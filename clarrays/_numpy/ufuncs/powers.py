@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from clarrays._core.array import CLArray
-from clarrays._core.dtypes import is_inexact, kind_of
+from clarrays._core.dtypes import is_inexact, is_real_float, kind_of
 from clarrays._core.host_reads import refuse_if
 from clarrays._numpy.operands import on_its_side
 from clarrays._numpy.searching import where
 from clarrays._numpy.ufuncs.arithmetic import positive, reciprocal, square
+from clarrays._numpy.ufuncs.slopes import internal
 from clarrays._numpy.ufuncs.transcendental import log, sqrt
 from clarrays._numpy.ufuncs.ufunc import Ufunc
 
@@ -33,6 +34,12 @@ def _exponent_gradient(g: CLArray, x: Any, out: CLArray) -> CLArray:
 POWER_CODE = {"iu": "integer_power(x, y)", "d": "pow(x, y)", "f": "pow(x, y)", "c": "complex_power(x, y)"}
 
 
+_cube = internal("cube", np.square, {"f": "x * x * x"}, lambda g, x: g * (square(x) * 3), vectorises=False)
+_fourth_power = internal(
+    "fourth_power", np.square, {"f": "(x * x) * (x * x)"}, lambda g, x: g * (_cube(x) * 4), vectorises=False
+)
+
+
 class _Power(Ufunc):
     def __call__(self, *arguments: Any, **options: Any) -> CLArray:
         if len(arguments) < 2:
@@ -41,6 +48,8 @@ class _Power(Ufunc):
         if isinstance(base, CLArray) and is_inexact(base.dtype) and not isinstance(exponent, CLArray | np.ndarray):
             # NumPy's shortcuts, which are exact where `pow` may be 16 ulp off.
             shortcuts = {2: square, 1: positive, -1: reciprocal, 0.5: sqrt}
+            if is_real_float(base.dtype):  # a few products are more accurate too, and many times faster
+                shortcuts |= {3: _cube, 4: _fourth_power}
             shortcut = next((function for value, function in shortcuts.items() if exponent == value), None)
             if shortcut and np.result_type(base.dtype, exponent) == base.dtype:
                 return shortcut(base, *arguments[2:], **options)

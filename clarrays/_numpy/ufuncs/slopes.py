@@ -13,9 +13,11 @@ from clarrays._codegen.scalar import Gradient, ScalarOp, like
 from clarrays._numpy.ufuncs.ufunc import Ufunc
 
 
-def internal(name: str, typed_like: np.ufunc, code: Mapping[str, str], *gradients: Gradient) -> Ufunc:
+def internal(
+    name: str, typed_like: np.ufunc, code: Mapping[str, str], *gradients: Gradient, vectorises: bool = True
+) -> Ufunc:
     """An operation that users do not see, whose "f" code also takes vectors."""
-    return Ufunc._of(ScalarOp(name, like(typed_like), code, gradients, vectorises=True), name)
+    return Ufunc._of(ScalarOp(name, like(typed_like), code, gradients, vectorises), name)
 
 
 def _quotient(name: str, code: Mapping[str, str]) -> Ufunc:

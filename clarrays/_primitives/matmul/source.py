@@ -41,7 +41,7 @@ class Fused(NamedTuple):
     factors: tuple[Procedure | None, Procedure | None]  # each gives a factor's element from its offset
     # With `outs`: from an element's offset in the product and its `total`, the statements that set `results`.
     finishing: tuple[str, ...]
-    storing: tuple[str, ...]  # and those that write `results` to the outs
+    places: tuple[str, ...]  # and for each out, where its result goes
     calls: tuple[Function | Procedure, ...]
 
     @property

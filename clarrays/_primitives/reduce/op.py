@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 
 from clarrays._codegen.atomics import can_be_atomic
 from clarrays._codegen.c_types import CType
-from clarrays._codegen.expression import Expression, Function, reading
+from clarrays._codegen.expression import Expression, Function, Procedure, reading
 from clarrays._codegen.scalar import ADD, ScalarOp
-from clarrays._codegen.walk import Axes, group_size, lanes_for_size, round_up
+from clarrays._codegen.walk import Axes, group_size, lanes_for_size, next_power_of_two, round_up
 from clarrays._core.array import CLArray
 from clarrays._core.dtypes import BOOL, INT64, DType, computed_as, is_inexact
 from clarrays._core.layout import Layout, Shape, contiguous
@@ -137,7 +137,11 @@ def _passes(
     style = Style.of(device, total, wide, locates, combine.name == "add", atomic)
     if is_fused:
         style = style._replace(lanes=max(lanes_for_size(device, style.lanes, outputs * reduced.size), 2))
-    passes = [plan_pass(device, kept, reduced, style)]
+    first = style
+    if not device._capabilities.is_serial and (axis := _shared_axis(expression, kept)) is not None:
+        style = style._replace(lanes=next_power_of_two(kept.shape[axis]))
+        first = style._replace(shared_axis=axis)
+    passes = [plan_pass(device, kept, reduced, first)]
     while (rows := passes[-1].rows) > 1:
         along, across = Axes((outputs,), ((1,),) * (2 + locates)), Axes((rows,), ((outputs,),) * (1 + locates))
         passes.append(plan_pass(device, along, across, style))
@@ -161,6 +165,7 @@ def _passes(
         atomic=atomic,
         state_words=style.state_words,
         kernels=tuple(sorted(kernels)),
+        lane_steps=passes[0].lane_steps if is_fused else None,
     )
     sources, scalars = [*expression.arguments(operands[:count]), *flattened(sides)], expression.zero_scalars
     for stage, (is_partial, lanes_are_kept) in zip(passes, needed, strict=True):
@@ -177,6 +182,14 @@ def _passes(
         launch = Launch(kernel, *stage.sizes, (identity, *stage.structs)).tried_out(scalars)
         yield launch.on(*sources, *targets, *meeting)
         sources, scalars = flattened(map(ArrayArgument, targets)), []
+
+
+def _shared_axis(expression: Expression, kept: Axes) -> int | None:
+    """A short axis along which a loop's value stays the same, as a distance does along the 3 parts of a force."""
+    loops = [step for step in expression.steps if isinstance(step.function, Procedure) and step.function.kind == "loop"]
+    places = [expression.strided.index(step.arguments[0]) for step in loops]
+    short = (axis for axis, size in enumerate(kept.shape) if 1 < size <= 4)
+    return next((axis for axis in short if any(not kept.strides[place][axis] for place in places)), None)
 
 
 def _with_ones(shape: Shape, axes: Shape) -> Shape:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from clarrays._codegen.walk import Axes, Walk, ceil_div, division, launch_shape, log2, next_power_of_two, pack, round_up
 from clarrays._core.dtypes import DType, is_inexact
+from clarrays._core.layout import Shape
 from clarrays._runtime.capabilities import CPU_VECTOR_WIDTH, GROUP_SIZE
 from clarrays._runtime.device import Device
 from clarrays._runtime.queue import COUNTERS
@@ -36,6 +37,7 @@ class Style(NamedTuple):
     steps_per_block: int
     atomic: bool
     state_words: int
+    shared_axis: int | None = None  # a short kept axis to put the lanes along, so that they share costly work
 
     @staticmethod
     def of(device: Device, total: DType, wide: bool, locates: bool, adds: bool, atomic: bool) -> Style:
@@ -49,6 +51,7 @@ class Style(NamedTuple):
 
 class Pass(NamedTuple):
     lanes_are_kept: bool
+    lane_steps: Shape
     sizes: tuple[int, int]
     structs: tuple[bytes, ...]
     splits: int
@@ -100,8 +103,15 @@ def plan_pass(device: Device, kept: Axes, reduced: Axes, style: Style) -> Pass:
     ]
     items = blocks * splits * device._capabilities.largest_team
     structs = teams.slots.struct, teams.steps.struct, pack(fields, style.wide)
+    lane_steps = (teams.slots if teams.lanes_are_kept else teams.steps).steps
     return Pass(
-        teams.lanes_are_kept, launch_shape(device, items, style.lanes), structs, splits, atomically, last_finishes
+        teams.lanes_are_kept,
+        lane_steps,
+        launch_shape(device, items, style.lanes),
+        structs,
+        splits,
+        atomically,
+        last_finishes,
     )
 
 
@@ -132,7 +142,10 @@ def _gpu_teams(device: Device, kept: Axes, reduced: Axes, style: Style) -> _Team
     lanes_are_kept = reduced.size < lanes or (
         not adjacent and kept.size >= _COALESCED_ITEMS * lanes and kept.size * reduced.size >= enough_items * lanes
     )
-    if lanes_are_kept:
+    if style.shared_axis is not None:
+        lanes_are_kept, adjacent = True, True
+        slots, step_count = kept.walk(wide, lanes, style.shared_axis), reduced.size
+    elif lanes_are_kept:
         axis = kept.lane_axis(lanes, innermost=kept.shape[-1] >= _COALESCED_ITEMS * lanes)
         enough_items //= 2  # each holds a state for every lane, so half as many are resident
         slots = kept.walk(wide, lanes, axis, kept.run_length(axis, lanes, _COALESCED_ITEMS))

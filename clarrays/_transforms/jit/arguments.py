@@ -61,7 +61,18 @@ class Arguments:
                 (layout, storage.device, spare) if (spare := misalignment(first, layout)) else (layout, storage.device)
             )
         if kind is list or kind is tuple:
-            return kind, None, *map(self._describe, x)
+            described: list[Any] = [kind, None]
+            for item in x:  # a network's weights are many, so the usual array is taken here, without a call
+                if type(item) is CLArray and not self._shared:
+                    storage, layout, offset = parts_of(item)
+                    if offset == -layout.lowest:
+                        self.arrays.append(item)
+                        self.storages.append(storage)
+                        self.starts.append(0)
+                        described.append((layout, storage.device))
+                        continue
+                described.append(self._describe(item))
+            return tuple(described)
         if kind in NUMBER_TYPES:
             self.numbers.append(x)
             return kind

@@ -199,14 +199,14 @@ class _AroundProduct(_Kernel):
         assert isinstance(op, Matmul)
         codes = [self._factor(read) if read in group.members else None for read in factors]
         finishes = group.stored != [product]
-        finishing, storing = self._finishing(product) if finishes else (ElementCode(group, self),) * 2
+        finishing, places = self._finishing(product) if finishes else (ElementCode(group, self), [])
         inputs, count = self._build.finish(), len(self._passed)
         self._passed += [view for view, code in zip(views, codes, strict=True) if code is None]
         parameters = "".join(f", {x.declaration}" for x in inputs.inputs)
         a, b = (code and code._replace(c_parameters=code.c_parameters + parameters) for code in codes)
         outs = tuple(CType(read.dtype) for read in group.stored) if finishes else ()
         calls = *finishing.calls, *filter(None, (a, b))
-        fused = Fused(inputs, outs, (a, b), tuple(finishing.statements), tuple(storing.statements), calls)
+        fused = Fused(inputs, outs, (a, b), tuple(finishing.statements), tuple(places), calls)
         op = replace(op, alignments=(1 if a else op.alignments[0], 1 if b else op.alignments[1]))
 
         def launches_on(*operands: Any) -> Iterable[Launch]:
@@ -233,9 +233,9 @@ class _AroundProduct(_Kernel):
         result, position = code.value(read), f"{code.unsigned} position"
         return Procedure("factor", position, tuple(code.statements), result, CType(read.dtype), tuple(code.calls))
 
-    def _finishing(self, product: Read) -> tuple[ElementCode, ElementCode]:
+    def _finishing(self, product: Read) -> tuple[ElementCode, list[str]]:
         group = self._group
-        finishing, storing = ElementCode(group, self), ElementCode(group, self)
+        finishing = ElementCode(group, self)
         position = f"({finishing.unsigned})position"
         digits = [
             Digit(f"({position} / {stride}" + (f" % {size})" if size * stride < group.size else ")"), size)
@@ -246,6 +246,4 @@ class _AroundProduct(_Kernel):
         for which, read in enumerate(group.stored):
             value = finishing.computed(read) if read in group.needs.loads else finishing.value(read)
             finishing.statements.append(f"results.out{which} = {value};")
-            address = storing.address(group.written(read)._replace(offset=0), digits)
-            storing.statements.append(CType(read.dtype).store(f"out{which}", address, f"results.out{which}") + ";")
-        return finishing, storing
+        return finishing, [finishing.address(group.written(read)._replace(offset=0), digits) for read in group.stored]

@@ -41,6 +41,10 @@ def is_opaque(module_name: Any) -> bool:
     return package(module_name) in _OPAQUE
 
 
+def is_standard(package_name: str) -> bool:
+    return package_name in sys.stdlib_module_names or package_name.startswith("namedtuple_")
+
+
 def only_wraps(function: Any) -> bool:
     """Whether `function` is one of our transforms, which return a wrapper that passes its arguments on."""
     is_ours = type(function) in (FunctionType, type) and package(function.__module__) == "clarrays"

@@ -12,7 +12,7 @@ from typing import Any
 from clarrays._core.stack import active_trace
 from clarrays._core.trees import tree_map
 from clarrays._transforms.jit.captures.bytecode import FrameReader
-from clarrays._transforms.jit.captures.libraries import SILENT, is_opaque, package
+from clarrays._transforms.jit.captures.libraries import SILENT, is_opaque, is_standard, package
 from clarrays._transforms.jit.captures.outside import Outside
 from clarrays._transforms.jit.captures.values import Values
 
@@ -75,7 +75,7 @@ class _Observer:
         elif id(code) in _OPENERS and frame.f_back in self._followed:
             self._outside.unrepeatable = "it opens a file"
         elif not is_opaque(frame.f_globals.get("__name__")) and active_trace() and not self._is_silenced(frame):
-            return self._follow(frame, theirs)
+            return theirs if self._works_for_clarrays(frame) else self._follow(frame, theirs)
         return theirs
 
     def _is_silenced(self, frame: FrameType) -> bool:
@@ -85,6 +85,15 @@ class _Observer:
                 return True
             caller = caller.f_back
         return False
+
+    def _works_for_clarrays(self, frame: FrameType) -> bool:
+        """Whether it is the standard library's code, such as a named tuple's, and our own code has called it."""
+        if self._outside.knows(frame.f_code):  # the user's function may be made of such code
+            return False
+        caller: FrameType | None = frame
+        while caller and caller not in self._followed and is_standard(_package_of(caller)):
+            caller = caller.f_back
+        return caller is not frame and _package_of(caller) == "clarrays"
 
     def _follow(self, frame: FrameType, theirs: Any) -> Any:
         self._outside.enter(frame.f_code)

@@ -123,6 +123,9 @@ class Outside:
         cells = (cell for cell in self._cells[name].values() if Cell.read(cell, None) is value)
         return [self._place(Cell, cell, None, name) for cell in cells]
 
+    def knows(self, code: CodeType) -> bool:
+        return code in self._known_code
+
     def enter(self, code: CodeType) -> None:
         """Note that a frame begins. A closure that was called implicitly, as by an operator, has to be searched for."""
         if code not in self._known_code and set(code.co_freevars) - {"__class__"}:
