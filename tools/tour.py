@@ -29,10 +29,12 @@ from clarrays._core.views import layout_of, with_layout
 from clarrays._primitives.indexing import scatter_atomic
 from clarrays._primitives.matmul.op import tiled_product
 from clarrays._primitives.matmul.tilings import default_tilings
+from clarrays._primitives.reduce import teams
 from clarrays._primitives.sort import radix
 from clarrays._runtime import programs
 from clarrays._runtime.capabilities import NVIDIA
 from clarrays._runtime.templates import KERNELS
+from clarrays._transforms.jit import packing
 
 SHAPE = (45, 131)
 # Every entry point of the templates, as a pattern of its name.
@@ -42,7 +44,7 @@ ENTRY_POINTS = (
     "scatter_add_gather scatter_add_keys scatter_add_runs scatter_add_carries mask_count mask_compress mask_locate "
     "mask_expand last_occurrence_clear last_occurrence_claim last_occurrence_mark repeat_each radix_count radix_move "
     "sort_rows search_sorted matmul_tiled matmul_dots spmm_vector spmm_rows spmm_blocks spmm_padded spmm_join sddmm "
-    "fused_exp_sum_divide"
+    "fused_exp_sum_divide check_range"
 )
 Stop = Callable[[], str | None]  # returns what is wrong with its results
 
@@ -54,6 +56,15 @@ def _case(case: check.Case, shape: tuple[int, int] = SHAPE) -> Stop:
 def _with_wide_indices(stop: Stop) -> str | None:
     _plan.cache_clear()
     with patch.object(walk, "NARROW_LIMIT", 2):
+        fault = stop()
+    _plan.cache_clear()
+    return fault
+
+
+def _in_two_passes(stop: Stop) -> str | None:
+    """As reductions of far more elements go."""
+    _plan.cache_clear()
+    with patch.object(teams, "_MOST_PUBLISHED", 0):
         fault = stop()
     _plan.cache_clear()
     return fault
@@ -107,6 +118,33 @@ def _typed(dtype: str, xp: Any, x: Any, i: Any) -> Any:
     )
 
 
+def _forces(xp: Any, x: Any, i: Any) -> Any:
+    offsets = x[None, :, :3] - x[:, None, :3]
+    return abs(offsets / ((offsets**2).sum(2, keepdims=True) + 1)).sum(1)
+
+
+def _diffused(xp: Any, x: Any, i: Any) -> Any:
+    u = x.copy()
+    for _ in range(2):
+        u[1:-1, 1:-1] = u[:-2, 1:-1] + u[2:, 1:-1] + u[1:-1, :-2] + u[1:-1, 2:]
+    return u
+
+
+def _checked_write(xp: Any, x: Any, i: Any) -> Any:
+    x[0] = x[1, i // 2]
+    return x
+
+
+_FUSED = {
+    "a sum that stores its terms": (lambda xp, x, i: (x * x, (x * x).sum(), abs(x).sum(0)), (41, 1001)),
+    "lanes that share a loop": (_forces, (150, 3)),
+    "two steps of a stencil": (_diffused, SHAPE),
+    "a write after a check": (_checked_write, SHAPE),
+    "maps after large tiles": (lambda xp, x, i: (x @ x.T + x[:, 0], x[:, :5] @ x[:, :5].T * 2), (260, 20)),
+    "maps after a long inner axis": (lambda xp, x, i: x @ x.T + 1, (9, 2100)),
+}
+
+
 def stops() -> Iterator[tuple[str, Stop]]:
     for name, case in (check.CASES | check.DOUBLE_CASES).items():
         yield name, _case(case)
@@ -119,13 +157,19 @@ def stops() -> Iterator[tuple[str, Stop]]:
             f"reductions of {shape}",
             _case(lambda xp, x, i: (abs(x).sum(), x.sum(0), x.sum(1), x.argmax(0), x.argmax(1)), shape),
         )
-    yield "a sum in two passes", _case(lambda xp, x, i: abs(x).sum(), (40, 7001))
+    yield "a sum in splits", _case(lambda xp, x, i: abs(x).sum(), (40, 7001))
+    yield (
+        "sums in two passes",
+        partial(_in_two_passes, _case(lambda xp, x, i: (abs(x).sum(), x.argmax(), abs(x).sum(0)), (900, 301))),
+    )
     yield "a scan in chunks", _case(check.CASES["scans"], (2, 20_001))
-    yield "an atomic reduction", _case(_adjoint, (2, 40_001))
+    yield "an atomic reduction", partial(_in_two_passes, _case(_adjoint, (2, 40_001)))
     yield "a sort of several tiles", _case(_sorted_in_one_chunk, (2, 6501))
     yield "replicated bins", _case(_replicated)
     for length in (7, 600, 4100):
         yield f"fused rows of {length}", _case(check.CASES["fused rows"], (5, length))
+    for name, (function, shape) in _FUSED.items():
+        yield name, _case(check._fused(function), shape)
     yield "a long inner axis", _case(lambda xp, x, i: (x @ x.T, xp.matmul(x, x.T, out=x[:, :9].copy())), (9, 2100))
     yield "tiny matrices", _case(lambda xp, x, i: x.reshape(-1, 3, 3) @ x.reshape(-1, 3, 3))
     for name, vendor in [("any", 0), ("NVIDIA", NVIDIA)]:  # NVIDIA's own tilings are portable code too
@@ -164,6 +208,7 @@ def _start_worker(folder: str) -> None:
     os.environ["OCLGRIND_LOG"] = f"{folder}/{os.getpid()}.log"
     memory = ca.default_device()._queue.memory
     memory._pool = memory._exact_pool  # the usual pool rounds sizes up, which would hide small overruns
+    packing.LARGEST_PACKED_BYTES = 0  # and so would temporaries that share a buffer
 
 
 def main() -> None:

@@ -103,6 +103,13 @@ CASES: dict[str, Case] = {
     "random bits": _random,
     "fused maps": _fused(lambda xp, x, i: (xp.tanh(x * x[0]) + 1, (x * x).sum(0))),
     "fused rows": _fused(_softmax),
+    "fused patches and gathers": _fused(
+        lambda xp, x, i: (xp.roll(x, 3, 1) + xp.pad(x, 1)[2:, :-2], (x[:, i // 2] * x).sum(1))
+    ),
+    "fused short sums": _fused(lambda xp, x, i: abs(x[:, None, :3] - x[None, :, :3]).sum(2) + 1),
+    "fused products": _fused(
+        lambda xp, x, i: (xp.tanh(x[:9] @ (x.T / 64)) + x[:, 0], x[1:10] @ x.T, x[2:11] @ x.T, x @ x[0] + 1)
+    ),
     "gradients": _gradient,
 }
 DOUBLE_CASES: dict[str, Case] = {

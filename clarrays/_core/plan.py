@@ -10,6 +10,7 @@ from clarrays._core.array import CLArray
 from clarrays._core.layout import Layout
 from clarrays._runtime.device import Device
 from clarrays._runtime.launches import ArrayArgument, BufferOf, Launch, OffsetOf, ScalarOf, Scratch
+from clarrays._runtime.programs import are_builds_deferred, deferring_builds
 
 # All that a plan may know of an input: an array's layout or a scalar's type.
 Signature: TypeAlias = Layout | type
@@ -51,6 +52,16 @@ class Plan:
     @_kept
     def launches(self) -> list[Launch]:
         """Kernels are built at this first use, which never comes for an operation that `jit` fuses."""
+        return deferring_builds(self._listed, defer=False)
+
+    @_kept
+    def _unbuilt_launches(self) -> list[Launch]:
+        return self._listed()
+
+    def launches_for_replay(self) -> list[Launch]:
+        return self._unbuilt_launches if are_builds_deferred() else self.launches
+
+    def _listed(self) -> list[Launch]:
         if not any(result.size for result in self.results):
             return []
         operands = (

@@ -6,10 +6,9 @@ that have changed, and enqueues.
 
 from __future__ import annotations
 
-import sys
 import weakref
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -18,12 +17,12 @@ import pyopencl as cl
 from clarrays._runtime import programs
 from clarrays._runtime.device import Device
 from clarrays._runtime.driver import Enqueuer, set_bytes
-from clarrays._runtime.launches import BufferOf, Launch, OffsetOf, ScalarOf, Scratch
+from clarrays._runtime.launches import BufferOf, Joined, Launch, OffsetOf, ScalarOf, Scratch, initial_bytes
 from clarrays._runtime.memory import Buffer, Workspace
 from clarrays._runtime.profile import active_profiles
 from clarrays._runtime.queue import Queue
 
-_LARGEST_HELD_BYTES = 64 << 20  # a kernel on more takes far longer than fetching its buffer from the pool does
+_LARGEST_HELD_BYTES = 128 << 20  # a kernel on more takes far longer than fetching its buffer from the pool does
 _LAUNCHES_PER_FLUSH = 8
 
 
@@ -39,7 +38,9 @@ class LaunchList:
 
     def __init__(self, device: Device, launches: Sequence[Launch], reading: Reading | None = None) -> None:
         self._queue, self._launches, self._reading = device._queue, launches, reading
-        self._slots, self._sizes = _shared_buffers(launches, reading.scratch if reading else None)
+        self._scratch = list(
+            dict.fromkeys(x for launch in launches for x in launch.arguments if isinstance(x, Scratch))
+        )
         self._can_bind = all(launch.items <= programs.MOST_ITEMS for launch in launches)
         self._has_run = False
         self._bound: _Bound | None = None
@@ -48,7 +49,7 @@ class LaunchList:
         """Returns what was to be read. That is the only wait, and it comes after the last launch is enqueued."""
         if self._has_run and self._can_bind and not active_profiles.get():
             if self._bound is None:
-                self._bound = _Bound(self._queue, self._launches, self._slots, self._sizes, self._reading)
+                self._bound = _Bound(self._queue, self._launches, self._scratch, self._reading)
             words = self._bound.run(buffers, starts, numbers)
         else:
             words, self._has_run = self._run_unbound(buffers, starts, numbers), True
@@ -57,7 +58,7 @@ class LaunchList:
     def _run_unbound(
         self, buffers: Sequence[Buffer], starts: Sequence[int], numbers: Sequence[Any]
     ) -> Callable[[], list[int]] | None:
-        scratch, words = list(map(self._queue.memory.allocate, self._sizes)), None
+        scratch, words = {x: self._queue.memory.allocate(x.nbytes) for x in self._scratch}, None
 
         def value(x: Any) -> Any:
             if isinstance(x, BufferOf):
@@ -66,93 +67,112 @@ class LaunchList:
                 return starts[x.operand] // x.itemsize + x.shift
             if isinstance(x, ScalarOf):
                 return x.pack(numbers[x.operand])
-            return (scratch[self._slots[x]] if x.nbytes else None) if isinstance(x, Scratch) else x
+            return scratch[x] if isinstance(x, Scratch) else x
 
-        filled = [list(map(value, launch.arguments)) for launch in self._launches]  # a scalar may be refused
+        def argument(x: Any) -> Any:
+            return b"".join(map(initial_bytes, map(value, x.parts))) if isinstance(x, Joined) else value(x)
+
+        filled = [list(map(argument, launch.arguments)) for launch in self._launches]  # a scalar may be refused
         for done, ((kernel, items, group, _), arguments) in enumerate(zip(self._launches, filled, strict=True), 1):
             kernel.launcher(items, group)(arguments)
             if self._reading and self._reading.place == done:
                 with self._queue.lock:
-                    words = self._queue.start_reading(value(self._reading.scratch), 2)
+                    words = self._queue.start_reading(scratch[self._reading.scratch], 2)
         return words
 
 
-def _shared_buffers(launches: Sequence[Launch], alone: Scratch | None) -> tuple[dict[Scratch, int], list[int]]:
-    """A buffer for each `Scratch`, and the buffers' sizes. Those whose launches do not interleave share one."""
-    uses = [[x for x in launch.arguments if isinstance(x, Scratch) and x.nbytes] for launch in launches]
-    last_uses = {x: time for time, used in enumerate(uses) for x in used}
-    slots: dict[Scratch, int] = {}
-    sizes: list[int] = []
-    free: list[int] = []
-    for time, used in enumerate(uses):
-        for x in sorted(dict.fromkeys(x for x in used if x not in slots), key=lambda x: -x.nbytes):
-            if not free or x is alone:
-                slots[x] = len(sizes)
-                sizes.append(x.nbytes)
-                continue
-            # The smallest that is large enough, or else the one that has to grow the least.
-            slot = slots[x] = min(free, key=lambda slot: (sizes[slot] < x.nbytes, abs(sizes[slot] - x.nbytes)))
-            free.remove(slot)
-            sizes[slot] = max(sizes[slot], x.nbytes)
-        free += [slots[x] for x in dict.fromkeys(used) if last_uses[x] == time and x is not alone]
-    return slots, sizes
+class _Values:
+    """The arguments other than buffers that can change from run to run."""
+
+    def __init__(self) -> None:
+        # Each argument is its kernel, its place, and its bytes. A value is known by its arguments and its byte in each.
+        self._arguments: list[tuple[cl.Kernel, int, bytearray]] = []
+        self._offsets: defaultdict[int, list[tuple[int, int, OffsetOf]]] = defaultdict(list)  # by operand
+        self.scalars: defaultdict[ScalarOf, list[tuple[int, int]]] = defaultdict(list)
+        # What the kernels hold now.
+        self.starts: Sequence[int] | None = None
+        self.packed: Sequence[bytes] | None = None
+
+    def add(self, kernel: cl.Kernel, place: int, parts: Sequence[Any]) -> bytes:
+        """Returns the argument's first value."""
+        content = bytearray()
+        for x in parts:
+            if isinstance(x, OffsetOf):
+                self._offsets[x.operand].append((len(self._arguments), len(content), x))
+            elif isinstance(x, ScalarOf):
+                self.scalars[x].append((len(self._arguments), len(content)))
+            content += initial_bytes(x)
+        self._arguments.append((kernel, place, content))
+        return bytes(content)
+
+    def update(self, starts: Sequence[int], packed: Sequence[bytes]) -> None:
+        old_starts, old_packed, self.starts, self.packed = (
+            self.starts,
+            self.packed,
+            None,
+            None,
+        )  # in case of an interrupt
+        changes = [
+            (argument, byte, initial_bytes(starts[operand] // x.itemsize + x.shift))
+            for operand, uses in (self._offsets.items() if starts != old_starts else ())
+            if old_starts is None or starts[operand] != old_starts[operand]
+            for argument, byte, x in uses
+        ]
+        for which, uses in enumerate(self.scalars.values()):
+            if old_packed is None or packed[which] != old_packed[which]:
+                changes += [(argument, byte, packed[which]) for argument, byte in uses]
+        for argument, byte, value in changes:
+            self._arguments[argument][2][byte : byte + len(value)] = value
+        for kernel, place, content in map(self._arguments.__getitem__, {argument for argument, _, _ in changes}):
+            set_bytes(kernel, place, bytes(content))
+        self.starts, self.packed = starts, packed
 
 
 class _Bound:
-    """The kernel objects of a `LaunchList`, and for each value that can change, the arguments that take it."""
+    """The kernel objects of a `LaunchList`, and for each buffer that can change, the arguments that take it."""
 
     def __init__(
-        self,
-        queue: Queue,
-        launches: Sequence[Launch],
-        slots: Mapping[Scratch, int],
-        sizes: Sequence[int],
-        reading: Reading | None,
+        self, queue: Queue, launches: Sequence[Launch], scratch: Sequence[Scratch], reading: Reading | None
     ) -> None:
-        self._queue, self._count = queue, len(launches)
-        order = sorted(range(len(sizes)), key=sizes.__getitem__)
-        self._held = queue.memory.workspace_keys([sizes[slot] for slot in order if sizes[slot] <= _LARGEST_HELD_BYTES])
-        self._fetched = [sizes[slot] for slot in order[len(self._held) :]]
-        places = {slot: place for place, slot in enumerate(order)}
-        # Each is a kernel's `set_arg`, the place of an argument, and where its buffer is in a run's list of them.
+        self._queue, self._count, self._values = queue, len(launches), _Values()
+        held = [x for x in scratch if x.nbytes <= _LARGEST_HELD_BYTES]
+        keys = dict(zip(held, queue.memory.workspace_keys([x.nbytes for x in held]), strict=True))
+        fetched = [x for x in scratch if x not in keys]
+        self._held, self._fetched = list(keys.values()), [x.nbytes for x in fetched]
+        # Each is a kernel's `set_arg`, the place of an argument, and where a run finds its buffer.
         self._operands: list[tuple[Callable[..., None], int, int]] = []
-        self._in_workspace: list[tuple[Callable[..., None], int, int]] = []
         self._in_pool: list[tuple[Callable[..., None], int, int]] = []
-        self._offsets: list[tuple[cl.Kernel, int, OffsetOf]] = []
-        self._scalars: defaultdict[ScalarOf, list[tuple[cl.Kernel, int]]] = defaultdict(list)
+        self._in_workspace: list[tuple[Callable[..., None], int, tuple[int, int]]] = []
         enqueuers = []
         for launch in launches:
-            kernel = launch.kernel.private_copy()
-            enqueuers.append(Enqueuer.of(queue.commands, kernel, launch.items, launch.group))
+            kernel, arguments = launch.kernel.private_copy(), list(launch.arguments)
             for place, x in enumerate(launch.arguments):
-                if isinstance(x, BufferOf):
-                    self._operands.append((kernel.set_arg, place, x.operand))
-                elif isinstance(x, OffsetOf):
-                    self._offsets.append((kernel, place, x))
-                elif isinstance(x, ScalarOf):
-                    self._scalars[x].append((kernel, place))
-                elif isinstance(x, Scratch) and x.nbytes:
-                    if (which := places[slots[x]]) < len(self._held):
-                        self._in_workspace.append((kernel.set_arg, place, which))
+                if isinstance(x, bytes | int | OffsetOf | ScalarOf | Joined):
+                    arguments[place] = self._values.add(kernel, place, x.parts if isinstance(x, Joined) else [x])
+                elif isinstance(x, BufferOf | Scratch):
+                    arguments[place] = None
+                    if isinstance(x, BufferOf):
+                        self._operands.append((kernel.set_arg, place, x.operand))
+                    elif x in keys:
+                        self._in_workspace.append((kernel.set_arg, place, keys[x]))
                     else:
-                        self._in_pool.append((kernel.set_arg, place, which - len(self._held)))
-            kernel.set_args(*map(_constant, launch.arguments))
+                        self._in_pool.append((kernel.set_arg, place, fetched.index(x)))
+            kernel.set_args(*arguments)
+            enqueuers.append(Enqueuer.of(queue.commands, kernel, launch.items, launch.group))
         cuts = {*range(0, len(launches), _LAUNCHES_PER_FLUSH if queue.needs_flush else len(launches)), len(launches)}
-        # After each run of launches comes a flush, or the reading of the buffer at this place.
-        self._runs = [
-            (enqueuers[start:end], places[slots[reading.scratch]] if reading and reading.place == end else None)
+        # After each stretch of launches comes a flush, or the reading of the buffer with this key.
+        self._stretches = [
+            (enqueuers[start:end], keys[reading.scratch] if reading and reading.place == end else None)
             for start, end in pairwise(sorted(cuts | {reading.place if reading else 0}))
         ]
-        # What the kernels hold now. The workspace is not kept alive, so that its memory can be released.
+        # The one whose buffers the kernels hold. It is not kept alive, so that its memory can be released.
         self._workspace: Callable[[], Workspace | None] = lambda: None
-        self._starts: Sequence[int] | None = None
-        self._packed: dict[ScalarOf, bytes] = {}
 
     def run(
         self, buffers: Sequence[Buffer], starts: Sequence[int], numbers: Sequence[Any]
     ) -> Callable[[], list[int]] | None:
-        queue, words = self._queue, None
-        packed = [x.pack(numbers[x.operand]) for x in self._scalars] if self._scalars else ()
+        queue, values, words = self._queue, self._values, None
+        packed = [x.pack(numbers[x.operand]) for x in values.scalars] if values.scalars else []
         fetched = list(map(queue.memory.allocate, self._fetched)) if self._fetched else []
         workspace = queue.memory.workspace
         if self._workspace() is not workspace:
@@ -160,45 +180,24 @@ class _Bound:
         with queue.lock:
             if self._workspace() is not workspace:
                 self._workspace = lambda: None  # in case of an interrupt
-                for set_arg, place, which in self._in_workspace:
-                    set_arg(place, workspace.buffers[self._held[which]])
+                for set_arg, place, key in self._in_workspace:
+                    set_arg(place, workspace.buffers[key])
                 self._workspace = weakref.ref(workspace)
             for set_arg, place, which in self._in_pool:
                 set_arg(place, fetched[which])
             for set_arg, place, which in self._operands:
                 set_arg(place, buffers[which])
-            if packed or starts != self._starts:
-                self._set_values(starts, packed)
-            for enqueuers, read in self._runs:
+            if packed != values.packed or starts != values.starts:
+                values.update(starts, packed)
+            for enqueuers, read in self._stretches:
                 for direct, through_pyopencl in enqueuers:
                     if direct():
                         through_pyopencl()
-                if read is not None:
-                    words = queue.start_reading(workspace.buffers[self._held[read]], 2)
+                if read:
+                    words = queue.start_reading(workspace.buffers[read], 2)
                 elif queue.needs_flush:
                     queue.commands.flush()
         queue.launches_left_in_batch -= self._count
         if queue.launches_left_in_batch <= 0:
             queue.end_batch()
         return words
-
-    def _set_values(self, starts: Sequence[int], packed: Sequence[bytes]) -> None:
-        before, self._starts = self._starts, None
-        for kernel, place, x in self._offsets if starts != before else ():
-            if before is None or starts[x.operand] != before[x.operand]:
-                set_bytes(kernel, place, _constant(starts[x.operand] // x.itemsize + x.shift))
-        self._starts = starts
-        for (scalar, uses), value in zip(self._scalars.items(), packed, strict=True):
-            if self._packed.pop(scalar, None) != value:
-                for kernel, place in uses:
-                    set_bytes(kernel, place, value)
-            self._packed[scalar] = value
-
-
-def _constant(argument: Any) -> Any:
-    """An argument as the driver takes it, with zero for a placeholder."""
-    if isinstance(argument, ScalarOf):
-        return argument.pack(0)
-    if isinstance(argument, OffsetOf | int):
-        return (argument if isinstance(argument, int) else 0).to_bytes(8, sys.byteorder, signed=True)
-    return None if isinstance(argument, BufferOf | Scratch) else argument

@@ -6,6 +6,7 @@ the operands of a plan by their position: the inputs first, then the results.
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -37,6 +38,22 @@ class Scratch:
     """A buffer that only the launches of one plan use. With no bytes it is a null pointer."""
 
     nbytes: int
+
+
+@dataclass(frozen=True, slots=True)
+class Joined:
+    """Several values, one after the other in one argument."""
+
+    parts: tuple[bytes | OffsetOf | ScalarOf, ...]
+
+
+def initial_bytes(value: bytes | int | OffsetOf | ScalarOf) -> bytes:
+    """A value as the driver takes it, with zero for a placeholder."""
+    if isinstance(value, ScalarOf):
+        return value.pack(0)
+    if isinstance(value, bytes):
+        return value
+    return (value if isinstance(value, int) else 0).to_bytes(8, sys.byteorder, signed=True)
 
 
 class ArrayArgument(NamedTuple):

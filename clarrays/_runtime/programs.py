@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import sqlite3
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from contextvars import ContextVar
-from functools import lru_cache
+from contextvars import ContextVar, copy_context
+from functools import cached_property, lru_cache
 from operator import itemgetter
 from typing import Any, TypeAlias, TypeVar
 
@@ -30,6 +30,7 @@ _Range: TypeAlias = tuple[tuple[int, ...], tuple[int, ...], tuple[int, ...] | No
 _Made = TypeVar("_Made")
 
 _is_optional = ContextVar("clarrays_form_is_optional", default=False)
+_is_deferred = ContextVar("clarrays_builds_are_deferred", default=False)
 
 
 class Refusal(Exception):
@@ -54,77 +55,109 @@ def first_working(optional: Iterable[Callable[[], _Made]], plainest: Callable[[]
     return plainest()
 
 
+def deferring_builds(function: Callable[[], _Made], defer: bool = True) -> _Made:
+    """Call a function that lists launches, whose kernels will be rewritten and so are not worth building as they are.
+
+    Every form then seems to be accepted. `Kernel.require_to_run` asks the driver later.
+    """
+    context = copy_context()
+    context.run(_is_deferred.set, defer)
+    return context.run(function)
+
+
+def are_builds_deferred() -> bool:
+    return _is_deferred.get()
+
+
 def build_log(error: cl.Error) -> str:
     """The compiler's own words, without pyopencl's around them."""
     return "\n".join(str(error).partition("(options:")[0].strip().splitlines()[2:]).strip()
 
 
 class Program:
-    """A built template, and those of its kernels that have been asked for."""
+    """A rendered template, and those of its kernels that have been asked for."""
 
     def __init__(self, device: Device, source: str) -> None:
-        self.device, self.queue = device, device._queue
-        self.source = source
-        self.built = self.queue.build(source)
+        self.device, self.source = device, source
+        self._built: cl.Program | None = None
+        self._is_refused = False
         self._kernels: dict[str, Kernel] = {}
 
+    def built(self) -> cl.Program:
+        if self._built is None:
+            if self._is_refused and _is_optional.get():
+                raise Refusal
+            try:
+                self._built = self.device._queue.build(self.source)
+            except cl.Error:
+                self._is_refused = True
+                raise
+        return self._built
+
     def kernel(self, name: str) -> Kernel:
-        if name not in self._kernels:
-            with building:
-                if name not in self._kernels:
-                    try:
-                        self._kernels[name] = Kernel(self, name)
-                    except sqlite3.Error as error:
-                        raise damaged_pyopencl_cache(error) from error
-        return self._kernels[name]
+        return self._kernels.get(name) or self._kernels.setdefault(name, Kernel(self, name))
+
+
+def program(device: Device, template: str, **parameters: Hashable) -> Program:
+    """The template `kernels/<template>.mako`, rendered and built for `device`."""
+    rendered = _rendered(device, template, **parameters)
+    if not _is_deferred.get():
+        rendered.built()
+    return rendered
 
 
 @lru_cache(maxsize=2048)
-def program(device: Device, template: str, **parameters: Hashable) -> Program:
-    """The template `kernels/<template>.mako`, rendered and built for `device`."""
-    source = render(template, serial=device._capabilities.is_serial, **parameters)
-    built = _optional_program(device, source) if _is_optional.get() else Program(device, source)
-    if built is None:
-        raise Refusal
-    return built
+def _rendered(device: Device, template: str, **parameters: Hashable) -> Program:
+    return _of_source(device, render(template, serial=device._capabilities.is_serial, **parameters))
 
 
-@lru_cache(maxsize=256)
-def _optional_program(device: Device, source: str) -> Program | None:
-    try:
-        return Program(device, source)
-    except cl.Error:
-        return None
+_of_source = lru_cache(maxsize=256)(Program)
 
 
 class Kernel:
     """Takes a buffer for each pointer, a Python int for each `offset_t`, and `bytes` for anything else."""
 
     def __init__(self, program: Program, name: str) -> None:
-        self.name, self._device = name, program.device
-        self._source, self._built, self._queue = program.source, program.built, program.queue
-        self._kernel = cl.Kernel(program.built, name)
+        self.name, self._program, self._source = name, program, program.source
+        self._device, self._queue = program.device, program.device._queue
         types = (type for type, _ in parameters_of(program.source, name))
-        dtypes = [None if "*" in type else np.int64 if "offset_t" in type else _RAW_BYTES for type in types]
-        self._kernel.set_scalar_arg_dtypes(dtypes)
-        self._dtypes = dtypes
-        self._pointers = [place for place, dtype in enumerate(dtypes) if dtype is None]
-        self._values_of = itemgetter(*(place for place, dtype in enumerate(dtypes) if dtype is not None))
-        self._values: Any = None  # the arguments other than buffers that the kernel holds now
+        self._dtypes = [None if "*" in type else np.int64 if "offset_t" in type else _RAW_BYTES for type in types]
+        self._pointers = [place for place, dtype in enumerate(self._dtypes) if dtype is None]
+        self._values_of = itemgetter(*(place for place, dtype in enumerate(self._dtypes) if dtype is not None))
+        self._shared: cl.Kernel | None = None
+        self._values: Any = None  # the arguments other than buffers that the shared object holds now
         self._runs: bool | None = None  # unknown until it is tried out
+        self._can_idle = False  # a form has vouched that zeros for all its arguments make it do nothing
 
     @property
+    def _kernel(self) -> cl.Kernel:
+        """The driver's object that all eager launches share."""
+        if self._shared is None:
+            kernel = self.private_copy()
+            with building:
+                if self._shared is None:
+                    kernel.set_scalar_arg_dtypes(self._dtypes)
+                    self._shared = kernel
+        return self._shared
+
+    @cached_property
     def text(self) -> KernelText:
         return KernelText.of(self._source, self.name)
 
     def rewritten(self, template: str, **parameters: Hashable) -> Kernel:
         """This kernel as a template of `kernels/codegen/` changes it."""
-        return program(self._device, f"codegen/{template}", text=self.text, **parameters).kernel(self.name)
+        kernel = program(self._device, f"codegen/{template}", text=self.text, **parameters).kernel(self.name)
+        kernel._can_idle = self._can_idle
+        return kernel
 
     def private_copy(self) -> cl.Kernel:
         """Another object of the driver's for this kernel, which keeps arguments of its own."""
+        built = self._program.built()
         with building:
-            return cl.Kernel(self._built, self.name)
+            try:
+                return cl.Kernel(built, self.name)
+            except sqlite3.Error as error:
+                raise damaged_pyopencl_cache(error) from error
 
     def launcher(self, items: int, group: int) -> Callable[[Sequence[Any]], None]:
         """A function that enqueues `items` work-items, in groups of `group`, on the arguments that it is given."""
@@ -169,7 +202,7 @@ class Kernel:
             events[-1].wait()
             seconds = sum(event.profile.end - event.profile.start for event in events) * 1e-9
             for profile in profiles:
-                profile.kernels.append(KernelRun(self.name, kernel._source, seconds, kernel._built))
+                profile.kernels.append(KernelRun(self.name, kernel._source, seconds, kernel._program.built()))
         else:
             queue.end_batch()
 
@@ -183,10 +216,11 @@ class Kernel:
         return kernel, [((size, 1), (group, 1), (0, part)) for part, size in enumerate(sizes)]
 
     def _enqueue(self, commands: cl.CommandQueue, ranges: list[_Range], arguments: Sequence[Any]) -> list[cl.Event]:
+        kernel = self._kernel
         with self._queue.lock:
             self._values = None
-            self._kernel.set_args(*arguments)
-            events = [driver.enqueue_nd_range_kernel(commands, self._kernel, *each) for each in ranges]
+            kernel.set_args(*arguments)
+            events = [driver.enqueue_nd_range_kernel(commands, kernel, *each) for each in ranges]
             commands.flush()
         return events
 
@@ -194,22 +228,22 @@ class Kernel:
         """Inside an optional form of `first_working`, raise `Refusal` unless the driver runs this kernel.
 
         `values` are the arguments other than pointers and offsets, of which only the lengths count. The trial is one
-        group with every argument zero, and the kernel must then touch no memory.
+        group with every value zero and buffers of zeros, and the kernel must then write nothing.
         """
-        if not _is_optional.get():
-            return
+        self._can_idle = True
+        if _is_optional.get() and not _is_deferred.get():
+            self.require_to_run(group, values)
+
+    def require_to_run(self, group: int, values: Sequence[bytes]) -> None:
+        """Raise `Refusal` unless the kernel builds, keeps to the device's limits, and passes any trial."""
         if self._runs is None:
             try:
-                self._runs = self._is_within_limits(group) and self._completes_idle(group, values)
+                self._runs = self._is_within_limits(group) and (
+                    not self._can_idle or self._completes_idle(group, values)
+                )
             except cl.Error:
                 self._runs = False
         if not self._runs:
-            raise Refusal
-
-    def require_limits(self, group: int) -> None:
-        """As `try_out`, but without a launch, for a kernel that zeros do not make idle."""
-        largest = self._kernel.get_work_group_info(cl.kernel_work_group_info.WORK_GROUP_SIZE, self._device._handle)
-        if largest < group or not self._is_within_limits(group):
             raise Refusal
 
     def _is_within_limits(self, group: int) -> bool:
@@ -223,7 +257,10 @@ class Kernel:
 
     def _completes_idle(self, group: int, values: Sequence[bytes]) -> bool:
         zeros = (bytes(len(value)) for value in values)
-        arguments = [None if dtype is None else next(zeros) if dtype is _RAW_BYTES else 0 for dtype in self._dtypes]
+        arguments = [
+            self._queue.counters if dtype is None else next(zeros) if dtype is _RAW_BYTES else 0
+            for dtype in self._dtypes
+        ]
         # On the second queue, so as not to wait for the work that is under way.
         (event,) = self._enqueue(self._queue.timed_commands, [((group,), (group,), None)], arguments)
         event.wait()

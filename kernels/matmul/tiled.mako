@@ -208,16 +208,13 @@ ${common.kernel(tiling.group_size)} matmul_tiled(${matmul.parameters(product)})
 % endif
 </%def>
 
-## Passes `totals` through the fused code, a few at a time: their loads overlap, and the code is not repeated too often.
+## Passes `totals` through the fused code, a few at a time, so that their loads overlap and yet fit in registers.
 <%def name="finish_block()">
 <% together = min(16, tiling.item_m * tiling.item_n) %>
     const index_t top = a_first + item_row * WIDTH, left = b_first + item_column * WIDTH;
     if (top >= sizes.m || left >= sizes.n) return;
     const index_t corner = out_at + top * sizes.out_m_stride + left * sizes.out_n_stride;
-    // A copy for the loop to index, so that `totals` itself stays in registers.
-    ${product.total.value} block[ITEM_M * ITEM_N];
-    UNROLL for (int i = 0; i < ITEM_M * ITEM_N; i++) block[i] = totals[i / ITEM_N][i % ITEM_N];
-    _Pragma("unroll 1") for (uint first = 0; first < ITEM_M * ITEM_N; first += ${together}) {
+    UNROLL for (uint first = 0; first < ITEM_M * ITEM_N; first += ${together}) {
         Finished results[${together}];
         index_t positions[${together}];
         bool exists[${together}];
@@ -227,7 +224,7 @@ ${common.kernel(tiling.group_size)} matmul_tiled(${matmul.parameters(product)})
             const index_t across = j / WIDTH * COLUMN_SPACING * WIDTH + j % WIDTH;
             exists[e] = top + down < sizes.m && left + across < sizes.n;
             positions[e] = corner + (exists[e] ? down * sizes.out_m_stride + across * sizes.out_n_stride : 0);
-            results[e] = ${matmul.finished(product, "positions[e]", "block[first + e]")};
+            results[e] = ${matmul.finished(product, "positions[e]", "totals[i][j]")};
         }
         UNROLL for (uint e = 0; e < ${together}; e += WIDTH) {
             ${matmul.store_finished_run(product, "e", tiling.width(product.total.dtype))}

@@ -9,6 +9,7 @@
 ##   once_a_row  for each result, whether it has one value for a row and not one for each element
 ##   widest      the largest type that a team exchanges through local memory
 ##   rank        of the walk over the rows
+##   team        the work-items that share a row
 ##   lanes       the most elements of a row that a work-item holds
 <%namespace name="common" file="/codegen/common.mako"/>
 <%namespace name="walk" file="/codegen/walk.mako"/>
@@ -24,7 +25,7 @@ ${walk.lanes(lanes)}
 ${walk.declare("Walk", rank, operands)}
 
 typedef struct {
-    index_t length, team_shift;
+    index_t length;
     index_t stride[${len(operands)}];
 } Row;
 
@@ -51,13 +52,19 @@ typedef struct {
 % endfor
         ${step.name} = terms[0];
 % if not serial:
-        // Partners swap totals, so that every member ends with the row's. Two buffers in turn need one barrier a round.
-        for (int distance = 1; distance < team_size; distance *= 2, turn ^= 1) {
-            __local ${total} *totals = (__local ${total} *)exchange[turn];
+        // In each round up to 8 members pool their totals, and all get the same. Two buffers in turn need one barrier.
+    % for distance in (1 << shift for shift in range(0, team.bit_length() - 1, 3)):
+<% count = min(8, team // distance) %>
+        {
+            __local ${total} *totals = (__local ${total} *)exchange[turn ^= 1];
             totals[item] = ${step.name};
             barrier(CLK_LOCAL_MEM_FENCE);
-            ${step.name} = ${combine}(totals[item & ~distance], totals[item | distance]);
+            totals += item & ~${(count - 1) * distance};
+            ${step.name} = totals[0];
+            UNROLL for (int other = 1; other < ${count}; other++)
+                ${step.name} = ${combine}(${step.name}, totals[other * ${distance}]);
         }
+    % endfor
 % endif
     }
 </%def>
@@ -76,9 +83,9 @@ ${common.kernel(group_size)} ${name}(
 % else:
     __local ${widest.value} exchange[2][GROUP_SIZE];
     int turn = 0;
-    const int item = get_local_id(0), team_size = 1 << row.team_shift, member = item & (team_size - 1);
-    const index_t which_row = get_global_id(0) >> row.team_shift;
-    const int live = which_row < walk.pieces ? (row.length - member + team_size - 1) >> row.team_shift : 0;
+    const int item = get_local_id(0), team_size = ${team}, member = item & (team_size - 1);
+    const index_t which_row = get_global_id(0) / team_size;
+    const int live = which_row < walk.pieces ? (uint)(row.length - member + team_size - 1) / team_size : 0;
 % endif
     ${walk.take_element("walk", "which_row", rank, operands)}
 % for operand in operands:

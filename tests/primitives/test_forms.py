@@ -11,6 +11,7 @@ import clarrays as ca
 from clarrays._primitives.matmul import tilings as matmul_tilings
 from clarrays._runtime import programs
 from clarrays._runtime.capabilities import NVIDIA
+from clarrays._runtime.queue import Queue
 from clarrays._runtime.templates import render
 
 
@@ -21,13 +22,13 @@ class Driver:
         self.fails_to_build = lambda source: False
         self.fails_to_launch = lambda name, group: False
         self.refusals = []
-        build = programs.Program.__init__
+        build = Queue.build
 
-        def building(program, device, source):
+        def building(queue, source):
             if self.fails_to_build(source):
                 self.refusals.append(source)
                 raise cl.RuntimeError("BUILD_PROGRAM_FAILURE")
-            build(program, device, source)
+            return build(queue, source)
 
         def launching(commands, kernel, items, group, offset=None):
             if self.fails_to_launch(kernel.function_name, group[0]):
@@ -35,7 +36,7 @@ class Driver:
                 raise cl.RuntimeError("OUT_OF_RESOURCES")
             return cl.enqueue_nd_range_kernel(commands, kernel, items, group, offset)
 
-        monkeypatch.setattr(programs.Program, "__init__", building)
+        monkeypatch.setattr(Queue, "build", building)
         monkeypatch.setattr("clarrays._runtime.driver.enqueue_nd_range_kernel", launching)
         monkeypatch.setattr(programs, "render", render)  # NVIDIA's sources must not be saved as portable ones
 
@@ -81,11 +82,11 @@ def test_matrix_units_give_way_to_tiles_and_are_asked_for_once(driver):
 
 def test_tuned_then_nvidias_then_portable_tiles_then_dots(driver, monkeypatch):
     tuned = matmul_tilings.Tiling(16, 16, 8, 2, 2)
-    monkeypatch.setattr(matmul_tilings, "_tuned", lambda device: {"float32": {"small": tuned, "stacked": tuned}})
+    monkeypatch.setattr(matmul_tilings, "_tuned", lambda device: {"float32": {"large": tuned, "tiny": tuned}})
     driver.fails_to_launch = lambda name, group: name == "matmul_tiled"
     with driver.use(vendor=NVIDIA):
-        a = whole_numbers(32, 32)
-        assert names_of(product, a, a) == names_of(product, a[:28], a) == ["matmul_dots"]
+        a, b = whole_numbers(2000, 64), whole_numbers(64, 1000)
+        assert names_of(product, a, b) == names_of(product, a[:1996], b) == ["matmul_dots"]
     assert len(set(driver.refusals)) == len(driver.refusals) >= 3
 
 
@@ -178,7 +179,7 @@ def test_a_fused_kernel_gives_way_to_its_operations(driver, stage, function):
         for _ in range(2):
             names = names_of(lambda x: (function if isinstance(x, np.ndarray) else jitted)(x), whole_numbers(6, 40))
             assert len(names) > 1 and not any("fused" in name for name in names)
-    assert len(driver.refusals) == 1
+    assert len(driver.refusals) == 2  # with packed arguments, and without
 
 
 def test_refused_and_accepted_fused_kernels_share_values_and_writes(driver):

@@ -12,7 +12,7 @@ from clarrays._core.dtypes import is_inexact, is_real_float, kind_of
 from clarrays._core.host_reads import refuse_if
 from clarrays._numpy.operands import on_its_side
 from clarrays._numpy.searching import where
-from clarrays._numpy.ufuncs.arithmetic import positive, reciprocal, square
+from clarrays._numpy.ufuncs.arithmetic import multiply, positive, reciprocal, square
 from clarrays._numpy.ufuncs.slopes import internal
 from clarrays._numpy.ufuncs.transcendental import log, sqrt
 from clarrays._numpy.ufuncs.ufunc import Ufunc
@@ -34,9 +34,9 @@ def _exponent_gradient(g: CLArray, x: Any, out: CLArray) -> CLArray:
 POWER_CODE = {"iu": "integer_power(x, y)", "d": "pow(x, y)", "f": "pow(x, y)", "c": "complex_power(x, y)"}
 
 
-_cube = internal("cube", np.square, {"f": "x * x * x"}, lambda g, x: g * (square(x) * 3), vectorises=False)
+_cube = internal("cube", np.square, {"f": "x * x * x"}, lambda g, x: g * multiply(3, square(x)), vectorises=False)
 _fourth_power = internal(
-    "fourth_power", np.square, {"f": "(x * x) * (x * x)"}, lambda g, x: g * (_cube(x) * 4), vectorises=False
+    "fourth_power", np.square, {"f": "(x * x) * (x * x)"}, lambda g, x: g * multiply(4, _cube(x)), vectorises=False
 )
 
 

@@ -92,7 +92,9 @@ SPEED_BY_ROLE = {
     "medium": 0.85,
     "square": 0.8,
     "small": 0.65,
+    "little": 0.6,
     "narrow": 0.35,
+    "tiny": 0.33,
     "stacked": 0.5,
 }
 
@@ -103,6 +105,7 @@ _GPU = {
         "medium": Tiling(64, 64, 16, 4, 4),
         "small": Tiling(32, 32, 32, 4, 4, 4),
         "narrow": Tiling(32, 16, 64, 4, 4, 8),
+        "tiny": Tiling(16, 16, 64, 4, 2, 8),
         "stacked": Tiling(32, 32, 8, 4, 4),
     },
     8: {
@@ -120,6 +123,7 @@ _NVIDIA = {
         "medium": Tiling(128, 64, 16, 8, 8, 2, reads_ahead=True),
         "square": Tiling(64, 64, 16, 8, 4, reads_ahead=True),
         "small": Tiling(64, 32, 32, 8, 4, 4),
+        "little": Tiling(32, 32, 32, 4, 4, 4),
         "stacked": Tiling(32, 32, 8, 4, 8),
     },
     8: {"large": Tiling(128, 128, 8, 8, 8), "medium": Tiling(64, 64, 8, 8, 4)},

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from clarrays._codegen.c_types import CType
 from clarrays._codegen.expression import Expression
-from clarrays._codegen.walk import Axes, ceil_div, group_size, launch_shape, log2, next_power_of_two, pack
+from clarrays._codegen.walk import Axes, ceil_div, group_size, launch_shape, next_power_of_two, pack
 from clarrays._core.dtypes import FLOAT32
 from clarrays._primitives.map.launch import MOST_LOADS_IN_FLIGHT
 from clarrays._runtime.capabilities import GROUP_SIZE
@@ -49,8 +49,9 @@ def row_launch(device: Device, name: str, expression: Expression, axes: Axes) ->
         rank=rows.rank,
         wide=wide,
         lanes=lanes,
+        team=team,
         group_size=group_size(device, lanes),
     )
-    structs = rows.walk(wide).struct, pack([length, log2(team), *strides], wide)
+    structs = rows.walk(wide).struct, pack([length, *strides], wide)
     launch = Launch(built.kernel(name), *launch_shape(device, rows.size * team, lanes), structs)
     return launch.tried_out(expression.zero_scalars)

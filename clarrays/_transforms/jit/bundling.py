@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 
 from clarrays._codegen.walk import round_up
 from clarrays._runtime.device import Device
-from clarrays._runtime.launches import Launch, ScalarOf
-from clarrays._runtime.programs import Kernel, first_working
+from clarrays._runtime.launches import Launch, OffsetOf, ScalarOf
+from clarrays._runtime.programs import Kernel
 
 _LARGEST_BYTES = 8 << 20  # that a step may use. One that moves to join another holds its memory for longer
 _MOST_IN_A_BUNDLE, _MOST_CANDIDATES = 16, 64
@@ -46,7 +46,7 @@ def bundled(device: Device, steps: Iterable[Step]) -> list[Launch]:
         for launches, reads, writes, nbytes in steps
     ]
     bundles = _joined(device, _joined(device, bundles)[::-1])[::-1]
-    return [launch for each in bundles for launch in (_as_one(each.launches) if each.is_parallel else each.launches)]
+    return [launch for each in bundles for launch in ([_as_one(each.launches)] if each.is_parallel else each.launches)]
 
 
 def _joined(device: Device, bundles: Iterable[_Bundle]) -> list[_Bundle]:
@@ -95,7 +95,7 @@ def _columns(launches: Sequence[Launch]) -> list[Sequence[Any]]:
 
 def _fit(device: Device, launches: Sequence[Launch]) -> bool:
     sizes = (
-        len(x) if isinstance(x, bytes) else 16 if isinstance(x, ScalarOf) else 8
+        len(x) if isinstance(x, bytes) else 8 if isinstance(x, int | OffsetOf) else 16
         for column in _columns(launches)
         for x in column
     )
@@ -107,14 +107,12 @@ def _fit(device: Device, launches: Sequence[Launch]) -> bool:
     )
 
 
-def _as_one(launches: list[Launch]) -> list[Launch]:
-    def together() -> list[Launch]:
-        first, columns = launches[0], _columns(launches)
-        shared = tuple(len(column) == 1 for column in columns)
-        kernel = first.kernel.rewritten("together", count=len(launches), shared=shared)
-        *starts, groups = itertools.accumulate(launch.items // first.group for launch in launches)
-        launch = Launch(kernel, groups * first.group, first.group, (*starts, *itertools.chain(*columns)))
-        kernel.require_limits(first.group)
-        return [launch]
-
-    return first_working([together], lambda: launches) if len(launches) > 1 else launches
+def _as_one(launches: list[Launch]) -> Launch:
+    if len(launches) == 1:
+        return launches[0]
+    first, columns = launches[0], _columns(launches)
+    kernel = first.kernel.rewritten(
+        "together", count=len(launches), shared=tuple(len(column) == 1 for column in columns)
+    )
+    *starts, groups = itertools.accumulate(launch.items // first.group for launch in launches)
+    return Launch(kernel, groups * first.group, first.group, (*starts, *itertools.chain(*columns)))

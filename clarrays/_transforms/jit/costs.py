@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from clarrays._primitives.reduce.op import SUM, Reduce
 from clarrays._primitives.reduce.rows import longest_row
 from clarrays._transforms.jit.formula import Formula, Table
-from clarrays._transforms.jit.nodes import Version
+from clarrays._transforms.jit.nodes import Node, Version
 
 # Work of this cost hides behind the reading of an array, so it may be done twice to save storing its result.
 _CHEAP = 24
 _MOST_REPEATED_LOADS = 12
+# To save a launch, a kernel may repeat this many operations and loads. More than 2 loads for each reader cost time,
+# of which a launch hides this much on each compute unit.
+_MOST_ABSORBED, _MOST_ABSORBED_LOADS, _LOADS_IN_A_LAUNCH = 56, 40, 200_000
 # A kernel of this size takes no longer than its launch, whatever it computes.
 SMALL = 1 << 14
 _SHORTEST_UNEVEN_LOOP, _LONGEST_LOOP, _LONGEST_SUM_IN_CACHE, _LONGEST_LOOP_IN_CACHE = 8, 64, 128, 1024
@@ -28,7 +32,9 @@ class Cone(NamedTuple):
 
 
 class Costs:
-    def __init__(self, formulas: Iterable[Formula]) -> None:
+    def __init__(self, formulas: Sequence[Formula], nodes: Iterable[Node]) -> None:
+        self._formulas = {formula.out.version: formula for formula in formulas}
+        self._consumers = Counter(version for node in nodes for version in {view.version for view in node.views})
         self.cones: dict[Version, Cone] = {}
         self._rows: dict[Version, int] = {}
         # At most how many elements in memory a value follows from, if all on the way is fused.
@@ -81,6 +87,30 @@ class Costs:
             return True
         read_again = (count - 1) * sum(source.layout.nbytes for source in cone.sources)
         return read_again <= count * formula.out.layout.nbytes
+
+    def absorbed(self, formula: Formula, count: int) -> list[Version] | None:
+        """What one kernel must compute to have this value at `count` places, if that is better than a further launch.
+
+        That is the value, and the operations before it that nothing else reads. It suits an update before a stencil.
+        """
+        device, versions, loads = formula.out.version.device, [formula.out.version], 0
+        if device._capabilities.is_serial:
+            return None
+        for version in versions:
+            own = self._formulas[version]
+            if own.kind not in ("map", "patch") or own.cost > _CHEAP // 4 or len(versions) * count > _MOST_ABSORBED:
+                return None
+            for x in set(own.reads):
+                if (
+                    x.version in self._formulas
+                    and self._consumers[x.version] == 1
+                    and not self._formulas[x.version].row
+                ):
+                    versions += [] if x.version in versions else [x.version]
+                else:
+                    loads += bool(x.access.axes)
+        is_hidden = loads <= 2 or loads * count * formula.size <= _LOADS_IN_A_LAUNCH * device.compute_units
+        return versions if is_hidden and loads * count <= _MOST_ABSORBED_LOADS else None
 
     def comes_from_little(self, formula: Formula) -> bool:
         """Whether its terms follow from far fewer elements, as all pairs of two lists do."""

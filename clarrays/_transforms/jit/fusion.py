@@ -16,7 +16,7 @@ from clarrays._transforms.jit.access import Access
 from clarrays._transforms.jit.costs import SMALL, Costs, spans_rows
 from clarrays._transforms.jit.formula import Formula, Read, Table, formula_of
 from clarrays._transforms.jit.graph import Graph
-from clarrays._transforms.jit.group import Group, Member
+from clarrays._transforms.jit.group import MOST_OPERATIONS, Group, Member
 from clarrays._transforms.jit.nodes import Node, Version
 
 _MOST_REPEATS = 4  # of a costly value that would be far larger to store than what it is computed from
@@ -47,7 +47,8 @@ class _Scheduler:
         for version in [*graph.inputs, *graph.results.values()]:
             self._uses[version].is_needed = True
         formulas = list(map(formula_of, graph.nodes))
-        self._costs = Costs(filter(None, formulas))
+        self._costs = Costs(list(filter(None, formulas)), graph.nodes)
+        self._absorbed: set[Version] = set()
         for time in reversed(range(len(formulas))):
             node, formula = graph.nodes[time], formulas[time]
             uses = [self._uses[out.version] for out in node.outs]
@@ -73,13 +74,39 @@ class _Scheduler:
     def _place(self, formula: Formula, uses: _Uses, time: int) -> None:
         if not uses.is_needed:
             readers = list(uses.readers)
-            if len(readers) == 1 or self._costs.is_worth_repeating(formula, len(readers)):
+            if (
+                len(readers) == 1
+                or formula.out.version in self._absorbed
+                or self._costs.is_worth_repeating(formula, len(readers))
+            ):
                 uses.readers = {reader: None for reader in readers if not self._inline(formula, *reader)}
             if not uses.readers:
                 return
-        group = self._joined(formula, uses) or self._opened(formula, time)
+        group = self._joined(formula, uses)
+        if group is None and self._absorb(formula, uses):
+            if not uses.readers and not uses.is_needed:
+                return
+            group = self._joined(formula, uses)
+        group = group or self._opened(formula, time)
         self._need(formula.out.version, group.time)
         uses.next_write = group.time, Read(formula.out.version, formula.written, formula.out.layout.dtype)
+
+    def _absorb(self, formula: Formula, uses: _Uses) -> bool:
+        """Have the first kernel that reads a value at several places compute it there, if that can save a launch."""
+        first = min((group for group, _ in uses.readers), key=lambda group: group.time, default=None)
+        if first is None or first.time >= uses.first or first.size != formula.size or first.product:
+            return False
+        reads = [read for group, read in uses.readers if group is first]
+        versions = self._costs.absorbed(formula, len(reads))
+        if versions is None or len(first.members) + len(versions) * len(reads) > MOST_OPERATIONS:
+            return False
+        self._absorbed.update(versions)
+        is_stored = uses.is_needed or len(reads) < len(uses.readers)
+        for read in reads:
+            is_own = read.scope is None and read.access.is_permutation_of(formula.size)
+            if not (is_stored and is_own) and self._inline(formula, first, read):
+                del uses.readers[first, read]
+        return True
 
     def _inline(self, formula: Formula, group: Group, read: Read) -> bool:
         """Have the group compute these elements where it would have read them."""

@@ -12,7 +12,7 @@ from clarrays._transforms.jit.formula import Formula, Read, Table
 from clarrays._transforms.jit.nodes import scalar_key
 
 # A larger kernel saves little more memory traffic, runs short of registers, and takes long to compile.
-_MOST_OPERATIONS, _MOST_ARRAYS, _MOST_REDUCED_ARRAYS, _MOST_TABLES = 96, 16, 8, 16
+MOST_OPERATIONS, _MOST_ARRAYS, _MOST_REDUCED_ARRAYS, _MOST_TABLES = 96, 16, 8, 16
 _MOST_AROUND_A_PRODUCT = 24  # operations, whose code is repeated for several elements
 _MOST_ARGUMENT_BYTES = 1024  # all that OpenCL promises
 
@@ -104,10 +104,10 @@ class Group:
         tables += sum(not x.access.axes for x in own)
         reductions = sum(bool(member.formula.row) for member in self.members.values())
         indices = (walked + 3) * (len(needs.cuts) + 4) + 20
-        nbytes = 16 * (walked + tables + reductions + 3) + indices * (8 if needs.is_wide else 4)
+        nbytes = 24 * (walked + tables + 3) + 16 * reductions + indices * (8 if needs.is_wide else 4)
         nbytes += sum(max(kind.dtype.itemsize, 8) for _, kind in needs.scalars)
         return (
-            len(self.members) < (_MOST_AROUND_A_PRODUCT if is_product or self.product else _MOST_OPERATIONS)
+            len(self.members) < (_MOST_AROUND_A_PRODUCT if is_product or self.product else MOST_OPERATIONS)
             and walked <= (_MOST_REDUCED_ARRAYS + len(needs.positions) if row else _MOST_ARRAYS)
             and tables <= _MOST_TABLES
             and nbytes <= _MOST_ARGUMENT_BYTES - 64

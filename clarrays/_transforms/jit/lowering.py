@@ -62,7 +62,7 @@ class _Kernel:
         launches_on = self._planned()
         inputs = [x.layout if isinstance(x, View) else type(x) for x in self._passed]
         plan = Plan(self._group.device, inputs, [out.layout for out in outs], launches_on)
-        _ = plan.launches  # built now, while a refusal still leads to the unfused operations
+        plan.launches_for_replay()  # now, while a refusal still leads to the unfused operations
         return Node(self._passed, None, plan, outs)
 
     def _planned(self) -> Callable[..., Iterable[Launch]]:

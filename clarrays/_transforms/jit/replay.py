@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -18,22 +18,30 @@ from clarrays._primitives.indexing.check_range import check_range_launch
 from clarrays._primitives.map.filling import clearing
 from clarrays._runtime.device import Device
 from clarrays._runtime.launch_list import LaunchList, Reading
-from clarrays._runtime.launches import ArrayArgument, BufferOf, Launch, OffsetOf, ScalarOf, Scratch
+from clarrays._runtime.launches import ArrayArgument, BufferOf, OffsetOf, ScalarOf, Scratch
+from clarrays._runtime.programs import deferring_builds, first_working
 from clarrays._transforms.jit.bundling import Step, bundled
 from clarrays._transforms.jit.fusion import schedule
 from clarrays._transforms.jit.graph import Graph
 from clarrays._transforms.jit.group import Group
 from clarrays._transforms.jit.lowering import lower
 from clarrays._transforms.jit.nodes import Node, Version, View
+from clarrays._transforms.jit.packing import packed
+from clarrays._transforms.jit.scratch import borrowing, sharing
 
 _STATUS = contiguous(INT64, (2,))  # the number of the first check that failed, and the element that it found
-_WORTH_BORROWING_BYTES = 1 << 17
+
+
+def replay_of(graph: Graph) -> Replay:
+    """With kernels rewritten for the fewest launches and arguments. If the driver refuses one, with the plain ones."""
+    streamlined = partial(deferring_builds, partial(Replay, graph, is_streamlined=True))
+    return first_working([streamlined], partial(Replay, graph, is_streamlined=False))
 
 
 class Replay:
     """The graph's inputs and results have numbered slots, the inputs first. All else is scratch memory."""
 
-    def __init__(self, graph: Graph) -> None:
+    def __init__(self, graph: Graph, *, is_streamlined: bool) -> None:
         self._slots = {
             version: slot for slot, version in enumerate(dict.fromkeys([*graph.inputs, *graph.results.values()]))
         }
@@ -50,20 +58,23 @@ class Replay:
                 device = node.views[0].version.device if node.check else node.plan.device
                 steps[device] += self._check(node, node.check, device) if node.check else [self._step(node, device)]
         self._lists = [
-            self._launch_list(device, launches) for device, each in steps.items() if (launches := bundled(device, each))
+            self._launch_list(device, each, is_streamlined)
+            for device, each in steps.items()
+            if any(step.launches for step in each)
         ]
 
-    def _launch_list(self, device: Device, launches: Sequence[Launch]) -> LaunchList:
-        results = {
-            slot: version.layout.nbytes
-            for version, slot in self._slots.items()
-            if not version.is_input and version.device is device
-        }
-        launches = _borrowing(results, launches, self._statuses.get(device))
-        if device not in self._statuses:
+    def _launch_list(self, device: Device, steps: Sequence[Step], is_streamlined: bool) -> LaunchList:
+        launches = bundled(device, steps) if is_streamlined else [launch for step in steps for launch in step.launches]
+        results = [version for version in self._slots if not version.is_input and version.device is device]
+        status = self._statuses.get(device)
+        launches = borrowing({self._slots[version]: version.layout.nbytes for version in results}, launches, status)
+        launches = sharing(launches, status)
+        if is_streamlined:
+            launches = packed(launches, status)
+        if status is None:
             return LaunchList(device, launches)
         last_check = max(place for place, launch in enumerate(launches) if launch.kernel.name == "check_range")
-        return LaunchList(device, launches, Reading(last_check + 1, self._statuses[device]))
+        return LaunchList(device, launches, Reading(last_check + 1, status))
 
     def _argument(self, view: View) -> ArrayArgument:
         version = view.version
@@ -88,7 +99,10 @@ class Replay:
                 return ScalarOf(number._place, x.pack) if is_per_call(number) else x.pack(number)
             return own_scratch.setdefault(x, Scratch(x.nbytes)) if isinstance(x, Scratch) else x
 
-        launches = [launch._replace(arguments=tuple(map(filled, launch.arguments))) for launch in node.plan.launches]
+        launches = [
+            launch._replace(arguments=tuple(map(filled, launch.arguments)))
+            for launch in node.plan.launches_for_replay()
+        ]
         reads: list[Hashable] = [view.version for view in node.views]
         written = [view for view in node.outs if view.version.is_input]
         self._written.update(dict.fromkeys(written))
@@ -143,27 +157,3 @@ class Replay:
     def _real(self, view: View, inputs: Sequence[Storage], starts: Sequence[int]) -> CLArray:
         slot = self._slots[view.version]
         return view_of(inputs[slot], view.layout, view.offset + starts[slot] // view.layout.dtype.itemsize)
-
-
-def _borrowing(results: Mapping[int, int], launches: Sequence[Launch], kept: Scratch | None) -> list[Launch]:
-    """Until a result is written, its buffer holds temporaries of about its size. `results` has each slot's bytes."""
-    first: dict[Any, int] = {}
-    last: dict[Any, int] = {}
-    for time, launch in enumerate(launches):
-        for x in launch.arguments:
-            if isinstance(x, BufferOf | Scratch):
-                first.setdefault(x, time)
-                last[x] = time
-    candidates = sorted(
-        (x for x in last if isinstance(x, Scratch) and x.nbytes and x is not kept), key=lambda x: -last[x]
-    )
-    lent: dict[Scratch, BufferOf] = {}
-    for slot, nbytes in results.items():
-        deadline = first.get(BufferOf(slot), 0) if nbytes >= _WORTH_BORROWING_BYTES else 0
-        for x in candidates if deadline else ():
-            if last[x] < deadline and nbytes // 2 <= x.nbytes <= nbytes and x not in lent:
-                lent[x], deadline = BufferOf(slot), first[x]
-    return [
-        launch._replace(arguments=tuple(lent.get(x, x) if isinstance(x, Scratch) else x for x in launch.arguments))
-        for launch in launches
-    ]

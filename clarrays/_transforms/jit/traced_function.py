@@ -22,7 +22,7 @@ from clarrays._transforms.jit.captures.guards import Guards
 from clarrays._transforms.jit.captures.observer import observed
 from clarrays._transforms.jit.captures.outside import Outside
 from clarrays._transforms.jit.graph import Graph
-from clarrays._transforms.jit.replay import Replay
+from clarrays._transforms.jit.replay import Replay, replay_of
 
 
 class Binding(NamedTuple):
@@ -77,7 +77,7 @@ class TracedFunction:
         returned = dict.fromkeys(
             storage_of(x) for x in leaves([self._result, self._changes.arrays]) if isinstance(x, CLArray)
         )
-        return Replay(Graph(self._steps, list(self._slots), returned))
+        return replay_of(Graph(self._steps, list(self._slots), returned))
 
     @cached_property
     def can_be_one_tape_entry(self) -> bool:
