@@ -49,6 +49,8 @@ def _fastest(device: Device, problem: Problem, may_split: bool, by_role: Mapping
         """For the busiest compute unit. Too few work-items on one cannot hide their waits."""
         tiles = _tiles(problem, tiling)
         rounds = tiles / device.compute_units if may_split else ceil_div(tiles, device.compute_units)
+        if tiling.item_m * tiling.item_n >= 128 and isinstance(tiling, Tiling) and rounds > 1 and not may_split:
+            rounds = round_up(int(rounds), 2)  # only two such groups fit at once, and a lone one takes as long
         occupancy = 1.0 if may_split else min(rounds * tiling.group_size / 256, 1.0)
         depth = round_up(problem.k, tiling.tile_k) + tiling.idle_depth
         return rounds * tiling.tile_m * tiling.tile_n * depth / (SPEED_BY_ROLE[role] * occupancy)

@@ -169,8 +169,10 @@ def _gpu_teams(device: Device, kept: Axes, reduced: Axes, style: Style) -> _Team
     fewest_splits = max(ceil_div(chain, _MOST_STEPS), 1) if style.rounds else 1
     splits = fewest_splits
     room = enough_items // round_up(slots.pieces * size, GROUP_SIZE)
-    if size == GROUP_SIZE and chain > _STEPS_WORTH_A_FINISH:  # the splits need no further pass
-        splits = max(splits, min(room, chain))
+    if size == GROUP_SIZE and chain > _STEPS_WORTH_A_FINISH:
+        # The splits need no further pass, but each group takes a while to report. So beyond two on each compute unit,
+        # there are more only as long as each gets several steps.
+        splits = max(splits, min(room, chain, max(room // 4, chain // _STEPS_WORTH_A_FINISH)))
     elif chain > _STEPS_WORTH_A_PASS:
         splits = max(splits, min(room, chain // 2))
     if style.atomic and size < GROUP_SIZE and fewest_splits <= _MOST_ATOMIC_SPLITS:
