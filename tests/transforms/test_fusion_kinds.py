@@ -48,6 +48,14 @@ def test_a_gather_is_computed_by_its_reader(each_form, rng):
     assert len([name for name in names if "reach" not in name]) == 1  # the others check the caller's indices
 
 
+def test_many_gathers_from_one_table_are_split_to_fit_the_arguments(rng):
+    def windows(xp, table, starts):
+        return sum(table[step:][starts] for step in range(45))
+
+    names = launches(windows, rng.permutation(500), rng.integers(0, 400, 301))
+    assert 1 < len([name for name in names if name.startswith("fused")]) < 5
+
+
 @pytest.mark.parametrize(
     ("m", "k", "n"), [(61, 103, 37), (1, 300, 129), (131, 70, 1), (3, 5, 2), (301, 40, 203), (5, 70_001, 7)]
 )

@@ -103,8 +103,9 @@ class Group:
         tables = len({(x.version, x.dtype) for x in needs.loads.difference(own) if x.version})
         tables += sum(not x.access.axes for x in own)
         reductions = sum(bool(member.formula.row) for member in self.members.values())
+        gathers = sum(isinstance(x, Table) for member in self.members.values() for x in member.operands)
         indices = (walked + 3) * (len(needs.cuts) + 4) + 20
-        nbytes = 24 * (walked + tables + 3) + 16 * reductions + indices * (8 if needs.is_wide else 4)
+        nbytes = 24 * (walked + tables + 3) + 16 * (reductions + gathers) + indices * (8 if needs.is_wide else 4)
         nbytes += sum(max(kind.dtype.itemsize, 8) for _, kind in needs.scalars)
         return (
             len(self.members) < (_MOST_AROUND_A_PRODUCT if is_product or self.product else MOST_OPERATIONS)
