@@ -1,8 +1,8 @@
 ## The code of an `Expression` (`clarrays/_codegen/expression.py`), evaluated on every lane of a piece.
 ##
 ## Its inputs are called `in0`, `in1` and so on, and its steps `t0`, `t1` and so on. Each has a `<name>_lanes`, except
-## that scalars, elements, tables and rows' totals are plain variables; `.at_lane` is the C for either. `codegen/walk.mako` explains
-## these names.
+## that scalars, elements, tables and rows' totals are plain variables; `.at_lane` is the C for either.
+## `codegen/walk.mako` explains these names.
 <%namespace name="common" file="/codegen/common.mako"/>
 <%namespace name="walk" file="/codegen/walk.mako"/>
 

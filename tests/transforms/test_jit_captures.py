@@ -2,6 +2,7 @@
 
 import collections
 import copy
+import gc
 import logging
 import sys
 import textwrap
@@ -466,3 +467,25 @@ def test_a_file_is_read_in_each_call(read, x, tmp_path):
     for k in (2, 3):
         path.write_text(str(k))
         assert jitted(x).tolist()[0] == k
+
+
+def test_what_the_garbage_collector_runs_is_not_the_functions_work():
+    times, traces = [], []
+
+    def note_time(phase, details):  # as profilers and Hypothesis do
+        times.append(time.perf_counter())
+
+    @ca.jit
+    def litter(x):
+        traces.append(None)
+        return x + len(list(map(list, [()] * 5000)))
+
+    gc.callbacks.append(note_time)
+    try:
+        for _ in range(3):
+            assert litter(ca.zeros(2)).tolist() == [5000, 5000]
+            gc.collect(0)
+    finally:
+        gc.callbacks.remove(note_time)
+    assert len(traces) == 1
+    assert gc.isenabled()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import random
 import sys
 from collections.abc import Callable
@@ -40,8 +41,10 @@ class _Observer:
         self._hook: Any = self._on_call  # one object, to be recognised later
         self._followed: set[FrameType] = set()
         self._root = sys._getframe(1)
+        self._was_collecting = gc.isenabled()
 
     def start(self) -> None:
+        gc.disable()  # the callbacks and finalisers that it runs would be taken for the function's own work
         # Python 3.12 reports instructions only if some frame has asked for them before the hook is set.
         sys._getframe().f_trace_opcodes = True
         sys._getframe().f_trace_opcodes = False
@@ -55,6 +58,8 @@ class _Observer:
             self._outside.unrepeatable = "a debugger hid what it reads"
         if current is self._hook or current is None:
             sys.settrace(self._theirs)
+        if self._was_collecting:
+            gc.enable()
         self._hook = self._root = None  # type: ignore[assignment]
 
     def _forward(self, hook: Any, frame: FrameType, event: str, argument: Any) -> Any:
