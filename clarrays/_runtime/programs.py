@@ -238,6 +238,7 @@ class Kernel:
         """Raise `Refusal` unless the kernel builds, keeps to the device's limits, and passes any trial."""
         if self._runs is None:
             try:
+                self._program.built()
                 self._runs = self._is_within_limits(group) and (
                     not self._can_idle or self._completes_idle(group, values)
                 )

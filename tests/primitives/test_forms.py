@@ -59,7 +59,7 @@ def kernels_of(function, *hosts):
     arrays = [ca.asarray(host) for host in hosts]
     with ca.profile() as profile:
         result = function(*arrays)
-    np.testing.assert_array_equal(result.get(), function(*hosts))
+    np.testing.assert_array_equal(result.get(), getattr(function, "__wrapped__", function)(*hosts))
     return profile.kernels
 
 
@@ -200,3 +200,18 @@ def test_refused_and_accepted_fused_kernels_share_values_and_writes(driver):
             np.testing.assert_array_equal(ca.jit(function)(x, y).get(), expected)
             np.testing.assert_array_equal(y.get(), expected_y)
     assert len(driver.refusals) >= 2
+
+
+@pytest.mark.parametrize("understated", [False, True])
+def test_a_replay_with_packed_arguments_gives_way(driver, understated):
+    driver.fails_to_build = lambda source: "PackedWords" in source
+    with driver.use(exceeds_its_limits=understated):
+        assert len(names_of(ca.jit(lambda x: 2 * x + 1), whole_numbers(300))) == 1
+    assert driver.refusals
+
+
+def test_packing_arguments_hides_none_of_a_kernels_own_names(driver):
+    mask = np.arange(300) % 3 == 0
+    with driver.use():
+        last = kernels_of(ca.jit(lambda x: x[mask]), whole_numbers(300))[-1]
+    assert last.name == "mask_compress" and "PackedWords" in last.source

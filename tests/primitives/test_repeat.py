@@ -49,7 +49,9 @@ def test_large_repeats_and_their_adjoints(each_form, shape, inner, outer, dtype,
     assert_same(ca.repeat_adjoint(g, shape, inner=inner, outer=outer), scattered(g, where, shape))
 
 
-def test_groups_that_share_a_destination_add_atomically_unless_deterministic(each_form, rng):
+def test_groups_that_share_a_destination_add_atomically_unless_deterministic(each_form, rng, monkeypatch):
+    # As if there were too many results for the last group to combine.
+    monkeypatch.setattr("clarrays._primitives.reduce.teams._MOST_PUBLISHED", 0)
     g = ca.asarray(sample(rng, 200_003))
     with ca.profile() as p:
         ca.repeat_adjoint(g, 1, inner=g.size)

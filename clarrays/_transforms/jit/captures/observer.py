@@ -46,8 +46,8 @@ class _Observer:
     def start(self) -> None:
         gc.disable()  # the callbacks and finalisers that it runs would be taken for the function's own work
         # Python 3.12 reports instructions only if some frame has asked for them before the hook is set.
-        sys._getframe().f_trace_opcodes = True
-        sys._getframe().f_trace_opcodes = False
+        # That frame has ended: early 3.12 crashes in one that runs on without a hook, while another thread has one.
+        (lambda: sys._getframe())().f_trace_opcodes = True
         sys.settrace(self._hook)
 
     def stop(self) -> None:
