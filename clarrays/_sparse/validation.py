@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
-from clarrays._core.array import CLArray
+from clarrays._core.array import CLArray, allocate
 from clarrays._core.dtypes import INT32, INT64, is_integer
-from clarrays._core.layout import as_shape
+from clarrays._core.layout import as_shape, contiguous
 from clarrays._core.saved import watchers_of
 from clarrays._core.views import layout_of, offset_of
-from clarrays._numpy.conversion import asarray
 from clarrays._numpy.data_types import result_type
 from clarrays._primitives.sparse.pattern import Pattern
 from clarrays._sparse.analysis import AnalysedPattern
@@ -47,6 +46,13 @@ def checked_pattern(indptr: CLArray, indices: CLArray, shape: tuple[Any, Any], b
     return pattern
 
 
+def _extremes(x: CLArray) -> CLArray:
+    pair = allocate(x.device, contiguous(x.dtype, (2,)))
+    x.min(out=pair[0, ...])
+    x.max(out=pair[1, ...])
+    return pair
+
+
 def _validate(indptr: CLArray, indices: CLArray, shape: tuple[Any, Any], block: tuple[int, int]) -> Pattern:
     rows = max(indptr.size - 1, 0) * block[0] if shape[0] is None else shape[0]
     check_blocks((rows, shape[1] or 0), block)
@@ -55,19 +61,21 @@ def _validate(indptr: CLArray, indices: CLArray, shape: tuple[Any, Any], block: 
             f"sparse: the row pointer indptr has length {indptr.size}, but needs {rows // block[0] + 1} for {rows} rows"
         )
     lengths = indptr[1:].astype(INT64, copy=False) - indptr[:-1]
-    first, last, shortest, longest = asarray(
-        [indptr[0], indptr[-1], lengths.min(initial=0), lengths.max(initial=0)]
-    ).tolist()
+    found = allocate(indptr.device, contiguous(INT64, (4,)))  # one array, so that the host waits once
+    found[:2] = indptr[:: max(lengths.size, 1)]
+    found[2:] = _extremes(lengths) if lengths.size else 0
+    first, last, shortest, longest = found.tolist()
     if first != 0 or shortest < 0:
         where = f"starts at {first}" if first else f"falls after row {int((lengths < 0).argmax())}"
         raise ValueError(f"sparse: the row pointer indptr must start at 0 and stay in order, but it {where}")
     if not 0 <= last <= indices.size:
         raise ValueError(f"sparse: the row pointer indptr ends at {last}, but there are {indices.size} indices")
     indices = indices[:last]  # as in SciPy, entries past the end are spare
-    lowest, highest = asarray([indices.min(initial=0), indices.max(initial=-1)]).tolist()
-    columns = (highest + 1) * block[1] if shape[1] is None else shape[1]
+    lowest, highest = _extremes(indices).tolist() if last else (0, -1)
+    columns = max(highest + 1, 0) * block[1] if shape[1] is None else shape[1]
     if lowest < 0 or highest >= columns // block[1]:
+        wrong = lowest if lowest < 0 else highest
         unit = "columns" if block[1] == 1 else "columns of blocks"
-        raise ValueError(f"sparse: column index {lowest or highest} is out of range for {columns // block[1]} {unit}")
+        raise ValueError(f"sparse: column index {wrong} is out of range for {columns // block[1]} {unit}")
     dtype = INT64 if max(rows, columns) >= 2**31 else result_type(indptr, indices)
     return AnalysedPattern(indptr.astype(dtype), indices.astype(dtype), (rows, columns), block, longest)
