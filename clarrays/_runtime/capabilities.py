@@ -17,6 +17,7 @@ GROUP_SIZE = 256
 CPU_VECTOR_WIDTH = 16  # the widest in OpenCL
 
 _NVIDIAS_DRIVER, _POCL = "NVIDIA CUDA", "Portable Computing Language"
+_RUSTICL = "rusticl"
 
 _Choice = TypeVar("_Choice")
 
@@ -35,7 +36,7 @@ class Capabilities:
     can_round_division: bool
     # The driver holds commands back until a flush, as rusticl and Intel's on Windows do.
     needs_flush: bool
-    # It runs larger groups, and with more local memory, than it reports.
+    # It runs larger groups, and with more local memory, than it reports. Mesa 22 says 32 for every kernel.
     exceeds_its_limits: bool
 
     def choose(self, *, cpu: _Choice, gpu: _Choice) -> _Choice:
@@ -65,7 +66,7 @@ def read_capabilities(handle: cl.Device) -> Capabilities:
         has_own_memory=not handle.host_unified_memory,
         can_round_division=bool(handle.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT),
         needs_flush=not platform.startswith((_NVIDIAS_DRIVER, _POCL)),
-        exceeds_its_limits=platform.startswith(_NVIDIAS_DRIVER),
+        exceeds_its_limits=platform.startswith((_NVIDIAS_DRIVER, _RUSTICL)),
     )
 
 
