@@ -54,13 +54,29 @@ static inline void store_finished(index_t position, Finished results${outs})
 % endif
 </%def>
 
-## Stores the `count` elements from `first` on in the arrays `results` and `positions`: as a vector where that fits.
+## Declares `out<n>_results`, with room for `count` elements of each result. One array of `Finished` would be simpler,
+## but Mesa 22 gives wrong results for an array of structs whose members differ in size.
+<%def name="declare_results(product, count)">
+% for type in product.fused.outs:
+    ${type.value} out${loop.index}_results[${count}];
+% endfor
+</%def>
+
+## Finishes an element, and keeps it at index `e` of those arrays.
+<%def name="keep_finished(product, position, total)">
+        const Finished results = ${finished(product, position, total)};
+% for which in range(len(product.fused.outs)):
+        out${which}_results[e] = results.out${which};
+% endfor
+</%def>
+
+## Stores `count` kept elements from `first` on, by the arrays `positions` and `exists`: as a vector where that fits.
 <%def name="store_finished_run(product, first, count)">
 % for which, type in enumerate(product.fused.outs):
 <%
     out, elements = f"out{which}", [f"{first} + {element}" for element in range(count)]
     places = [f"place_in_{out}(positions[{element}])" for element in elements]
-    vector = f"({type.vector(count)})({', '.join(f'results[{element}].{out}' for element in elements)})"
+    vector = f"({type.vector(count)})({', '.join(f'{out}_results[{element}]' for element in elements)})"
 %>
     % if count > 1 and type.dtype.kind != "c" and type.stored != "half":
             if (exists[${elements[-1]}]
@@ -71,7 +87,7 @@ static inline void store_finished(index_t position, Finished results${outs})
     % endif
             {
     % for element, place in zip(elements, places):
-                if (exists[${element}]) ${type.store(out, place, f"results[{element}].{out}")};
+                if (exists[${element}]) ${type.store(out, place, f"{out}_results[{element}]")};
     % endfor
             }
 % endfor

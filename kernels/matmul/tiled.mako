@@ -174,10 +174,15 @@ ${common.kernel(tiling.group_size)} matmul_tiled(${matmul.parameters(product)})
         at[e] = exists[e] ? row * sizes.out_m_stride + column * sizes.out_n_stride : at[0];
     }
 % if product.finishes:
-    Finished results[SHARE];
-    UNROLL for (int e = 0; e < SHARE; e++) results[e] = ${matmul.finished(product, "out_at + at[e]", "own[e]")};
-    UNROLL for (int e = 0; e < SHARE; e++)
-        if (exists[e]) ${matmul.store_finished(product, "out_at + at[e]", "results[e]")};
+    ${matmul.declare_results(product, "SHARE")}
+    index_t positions[SHARE];
+    UNROLL for (int e = 0; e < SHARE; e++) {
+        positions[e] = out_at + at[e];
+        ${matmul.keep_finished(product, "positions[e]", "own[e]")}
+    }
+    UNROLL for (int e = 0; e < SHARE; e++) {
+        ${matmul.store_finished_run(product, "e", 1)}
+    }
 % else:
     UNROLL for (int e = 0; e < SHARE; e++) if (exists[e]) ${product.store("out", "at[e]", "own[e]")};
 % endif
@@ -215,7 +220,7 @@ ${common.kernel(tiling.group_size)} matmul_tiled(${matmul.parameters(product)})
     if (top >= sizes.m || left >= sizes.n) return;
     const index_t corner = out_at + top * sizes.out_m_stride + left * sizes.out_n_stride;
     UNROLL for (uint first = 0; first < ITEM_M * ITEM_N; first += ${together}) {
-        Finished results[${together}];
+        ${matmul.declare_results(product, together)}
         index_t positions[${together}];
         bool exists[${together}];
         UNROLL for (uint e = 0; e < ${together}; e++) {
@@ -224,7 +229,7 @@ ${common.kernel(tiling.group_size)} matmul_tiled(${matmul.parameters(product)})
             const index_t across = j / WIDTH * COLUMN_SPACING * WIDTH + j % WIDTH;
             exists[e] = top + down < sizes.m && left + across < sizes.n;
             positions[e] = corner + (exists[e] ? down * sizes.out_m_stride + across * sizes.out_n_stride : 0);
-            results[e] = ${matmul.finished(product, "positions[e]", "totals[i][j]")};
+            ${matmul.keep_finished(product, "positions[e]", "totals[i][j]")}
         }
         UNROLL for (uint e = 0; e < ${together}; e += WIDTH) {
             ${matmul.store_finished_run(product, "e", tiling.width(product.total.dtype))}
