@@ -41,7 +41,7 @@ class Driver:
         monkeypatch.setattr(programs, "render", render)  # NVIDIA's sources must not be saved as portable ones
 
     def use(self, **traits):
-        plain = {"is_serial": False, "compute_units": 4, "ptx_level": 0, "vendor": 0, "exceeds_its_limits": False}
+        plain = {"is_serial": False, "compute_units": 4, "ptx_level": 0, "vendor": 0}
         return ca.use_device(claiming(**plain | traits))
 
 
@@ -206,7 +206,7 @@ def test_refused_and_accepted_fused_kernels_share_values_and_writes(driver):
 def test_a_replay_with_packed_arguments_gives_way(driver, understated):
     driver.fails_to_build = lambda source: "PackedWords" in source
     with driver.use(exceeds_its_limits=understated):
-        assert len(names_of(ca.jit(lambda x: 2 * x + 1), whole_numbers(300))) == 1
+        assert not any("PackedWords" in run.source for run in kernels_of(ca.jit(abs), whole_numbers(300)))
     assert driver.refusals
 
 
