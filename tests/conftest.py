@@ -24,10 +24,12 @@ settings.load_profile("seeded")
 
 @cache
 def disguised(**traits):
-    """The default device, claiming other traits, so that it runs the kernels that such a device would.
+    """The default device, claiming other traits, so that it runs the kernels that such a device would."""
+    return claiming(**traits)
 
-    It is a new device object. The traits are fields of `Device` or of its `Capabilities`.
-    """
+
+def claiming(**traits):
+    """A new device object. The traits are fields of `Device` or of its `Capabilities`."""
     device = ca.default_device()
     own = {name: traits.pop(name) for name in vars(device._capabilities) if name in traits}
     return dataclasses.replace(device, _capabilities=dataclasses.replace(device._capabilities, **own), **traits)

@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 import pyopencl as cl
 import pytest
-from conftest import disguised
+from conftest import claiming
 
 import clarrays as ca
 from clarrays._primitives.matmul import tilings as matmul_tilings
@@ -42,7 +42,7 @@ class Driver:
 
     def use(self, **traits):
         plain = {"is_serial": False, "compute_units": 4, "ptx_level": 0, "vendor": 0}
-        return ca.use_device(disguised(**plain | traits))
+        return ca.use_device(claiming(**plain | traits))
 
 
 @pytest.fixture

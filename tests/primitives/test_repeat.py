@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from conftest import disguised
+from conftest import claiming
 from helpers import assert_same, check_gradients, compare, sample
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -53,7 +53,7 @@ def test_large_repeats_and_their_adjoints(each_form, shape, inner, outer, dtype,
 def test_groups_that_share_a_destination_add_atomically_unless_deterministic(each_form, rng, monkeypatch):
     # As if there were too many results for the last group to combine.
     monkeypatch.setattr("clarrays._primitives.reduce.teams._MOST_PUBLISHED", 0)
-    with ca.use_device(disguised(compute_units=4)):  # with many more, the groups would be too many to take turns
+    with ca.use_device(claiming(compute_units=4)):  # with many more, the groups would be too many to take turns
         g = ca.asarray(sample(rng, 200_003))
     with ca.profile() as p:
         ca.repeat_adjoint(g, 1, inner=g.size)

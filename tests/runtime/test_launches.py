@@ -5,7 +5,7 @@ import math
 import numpy as np
 import pyopencl as cl
 import pytest
-from conftest import disguised
+from conftest import claiming, disguised
 
 import clarrays as ca
 from clarrays._runtime import driver, programs
@@ -27,7 +27,7 @@ def test_null_pointers_where_set_arg_refuses_none(monkeypatch):
 
 @pytest.mark.parametrize("flushes", [True, False], ids=["unknown driver", "prompt driver"])
 def test_work_is_flushed_unless_the_driver_starts_it_at_once(monkeypatch, flushes):
-    x = ca.asarray([7], "int64", device=disguised(needs_flush=flushes))
+    x = ca.asarray([7], "int64", device=claiming(needs_flush=flushes))
     flushed, flush = [], cl.CommandQueue.flush
     monkeypatch.setattr(cl.CommandQueue, "flush", lambda commands: flushed.append(commands) or flush(commands))
     y = x + x

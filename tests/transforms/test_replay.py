@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pyopencl as cl
 import pytest
-from conftest import disguised
+from conftest import claiming
 from helpers import assert_same, sample
 
 import clarrays as ca
@@ -27,7 +27,7 @@ def test_each_call_gives_fresh_results_for_its_own_arguments(each_form, rng):
 
 
 def test_temporaries_count_as_cached_and_are_released():
-    with ca.use_device(disguised()):
+    with ca.use_device(claiming()):
         jitted, x = ca.jit(with_temporaries), ca.ones((300, 400), "float32")
         before = ca.memory_info()
         for _ in range(2):
@@ -40,7 +40,7 @@ def test_temporaries_count_as_cached_and_are_released():
 
 def test_temporaries_give_way_before_a_memory_error(monkeypatch):
     monkeypatch.setenv("CLARRAYS_MEMORY_LIMIT", "4M")
-    with ca.use_device(disguised()):
+    with ca.use_device(claiming()):
         jitted, x = ca.jit(with_temporaries), ca.ones((500, 500), "float32")
         for _ in range(2):
             for _ in range(3):
@@ -67,7 +67,7 @@ def test_threads_share_the_temporaries_safely(rng):
 def test_pyopencl_serves_where_the_loader_cannot_be_called(monkeypatch, rng):
     monkeypatch.setattr(driver, "_loader", lambda: None)
     host, jitted = rng.integers(-3, 4, (9, 30, 40)).astype("float32"), ca.jit(with_temporaries)
-    with ca.use_device(disguised(needs_flush=True)):
+    with ca.use_device(claiming(needs_flush=True)):
         x = ca.asarray(host)
         for row in range(4):
             assert_same(jitted(x[row], float(row)), with_temporaries(host[row], row))
