@@ -34,6 +34,30 @@ CHANGES = {
         net = Net()
         def f(x): return net.forward(x)
         --- net.training = False""",
+    "a cleared cache": """
+        k = 2.0
+        @functools.cache
+        def scale(): return k
+        scale()
+        def f(x): return x * scale()
+        --- k = 3.0; scale.cache_clear()""",
+    "a bounded cache, cleared and filled again": """
+        k = 2.0
+        @functools.lru_cache(4)
+        def scale(n): return k * n
+        scale(1)
+        def f(x): return x * scale(1)
+        --- k = 3.0; scale.cache_clear(); scale(1)""",
+    "replaced defaults": """
+        def f(x, k=2.0): return x * k
+        --- f.__defaults__ = (3.0,)""",
+    "a keyword's default": """
+        def f(x, *, k=2.0): return x * k
+        --- f.__kwdefaults__["k"] = 3.0""",
+    "a partial's changed keyword": """
+        scaled = functools.partial(lambda x, k: x * k, k=2.0)
+        def f(x): return scaled(x)
+        --- scaled.keywords["k"] = 3.0""",
     "a base's attribute": """
         class Base: k = 2.0
         class Net(Base):

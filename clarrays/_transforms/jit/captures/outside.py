@@ -87,8 +87,13 @@ class Outside:
         if type(x) is FunctionType and not is_opaque(x.__globals__.get("__name__")):
             self._known_code.add(x.__code__)
             self.read(self._place(Attribute, x, "__code__", label))  # a notebook's autoreload replaces it
+            if x.__defaults__:
+                self.read(self._place(Attribute, x, "__defaults__", f"{label}.__defaults__"))
+            self.read_items(x.__kwdefaults__ or {}, f"{label}.__kwdefaults__")
             for name, cell in zip(x.__code__.co_freevars, x.__closure__ or (), strict=True):
                 self._cells[name][id(cell)] = self._objects[id(cell)] = cell
+        elif type(x) is partial:
+            self.read(self._place(Contents, x.keywords, None, f"{label}.keywords"))
         elif type(x) is FunctionType or package(type(x).__module__) == "clarrays":
             for name in _OWN_ATTRIBUTES:
                 if name in own_attributes(x):
@@ -139,6 +144,11 @@ class Outside:
             place.is_read = True
             if isinstance(place, Attribute | Item | Cell | Setting):
                 self.add(place.first, place.label)
+
+    def read_items(self, items: dict[Any, Any], label: str) -> None:
+        """Watch what a dict holds now. Items that are added later do not matter."""
+        for key in list(items):
+            self.read(self._place(Item, items, key, label))
 
     def read_elements(self, array: np.ndarray, key: Any, label: str) -> None:
         if array in self and (Elements, id(array), ...) not in self._places:

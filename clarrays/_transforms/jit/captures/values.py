@@ -166,6 +166,8 @@ class Values:
     def after_call(self, callee: Value) -> None:
         """Treat the results in a `functools.cache` as outside objects, because they outlive the trace."""
         for part in gc.get_referents(callee.object) if type(callee.object) is _MEMOISED else ():
+            if type(part) is dict and part is not vars(callee.object):  # so that `cache_clear` is seen
+                self.outside.read_items(part, f"the cache of {callee.label}")
             for result in part.values() if type(part) is dict else [part]:
                 if not is_a(result, np.ndarray) and not callable(result):
                     self.outside.lose(self.outside.add(result, callee.label), f"{callee.label}()")
