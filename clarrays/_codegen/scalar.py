@@ -39,6 +39,8 @@ class ScalarOp:
     # The "f" code also compiles for vectors.
     vectorises: bool = False
     is_typed_by_result: bool = False
+    # Given a complex tangent as `g`, its gradient rules return the result's tangent. That holds if it is analytic.
+    rules_run_forwards: bool = True
     # Its code may not compile, which must be found out at the call and not in some fused kernel.
     is_users: ClassVar[bool] = False
 

@@ -13,8 +13,8 @@ from numpy.typing import DTypeLike
 from clarrays._core.dtypes import DType, is_integer
 from clarrays._core.layout import Layout, Shape, contiguous, memory_order
 from clarrays._core.namespaces import with_missing_names
-from clarrays._core.refusals import require_no_trace
-from clarrays._core.stack import active_trace, open_transforms
+from clarrays._core.refusals import refuse_read_in_batch, require_no_trace
+from clarrays._core.stack import innermost_scope, open_transforms
 from clarrays._core.storage import Storage
 from clarrays._runtime.device import Device
 
@@ -153,10 +153,13 @@ def view_of(storage: Storage, layout: Layout, offset: int) -> CLArray:
 def allocate(device: Device, layout: Layout) -> CLArray:
     """A new array of the dense `layout`, with nothing written to it."""
     array = _blank(CLArray)
-    if open_transforms and (trace := active_trace()):
-        array._storage = trace.new_storage(device, layout)
+    scope = innermost_scope() if open_transforms else None
+    if scope and scope.trace:
+        array._storage = scope.trace.new_storage(device, layout)
     else:
         array._storage = Storage(device, device._queue.memory.allocate(layout.nbytes), layout)
+    if scope:
+        array._storage.made_in = scope.batches
     array._layout = layout
     array._offset = 0
     return array
@@ -168,13 +171,17 @@ def upload(device: Device, host: np.ndarray, dtype: DType) -> CLArray:
     layout = contiguous(dtype, host.shape, order)
     buffer = device._queue.upload(np.asarray(host.transpose(order), dtype, order="C"))
     array = view_of(Storage(device, buffer, layout), layout, 0)
-    trace = active_trace()
-    return trace.constant(array) if trace else array
+    if (scope := innermost_scope()) is None:
+        return array
+    array._storage.made_in = scope.batches
+    return scope.trace.constant(array) if scope.trace else array
 
 
 def to_host(x: CLArray) -> np.ndarray:
     """As `get`, but also for an array that is being differentiated: for printing it, or branching on it."""
     require_no_trace()
+    if differs_by_example(x):
+        raise refuse_read_in_batch()
     dense = x if x._layout.is_dense else x.copy("K")
     order = dense._layout.order
     host = np.empty([x.shape[axis] for axis in order], x.dtype)
@@ -184,5 +191,13 @@ def to_host(x: CLArray) -> np.ndarray:
 
 def require_no_gradient(x: CLArray, message: str) -> None:
     """Raise a `TypeError` if `x` is being differentiated. It guards uses that would silently lose the gradient."""
-    if x._storage.variables:
+    if is_differentiated(x):
         raise TypeError(message)
+
+
+def is_differentiated(x: CLArray) -> bool:
+    return any(mark.examples is None or is_differentiated(mark.examples) for mark in x._storage.marks)
+
+
+def differs_by_example(x: CLArray) -> bool:
+    return any(mark.examples is not None for mark in x._storage.marks)

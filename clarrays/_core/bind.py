@@ -37,32 +37,41 @@ def bind(op: Op, inputs: Sequence[Any], out: CLArray | None = None) -> CLArray:
 
 def bind_all(op: Op, inputs: Sequence[Any], outs: Outs) -> Sequence[CLArray]:
     """As `bind`, for any number of results."""
-    targets = outs
-    if scope := innermost_scope():
-        inputs, targets = list(map(scope.adopt, inputs)), list(map(scope.adopt, outs))
+    targets, scope = outs, innermost_scope()
+    if scope and (trace := scope.trace) is not None:
+        inputs, targets = list(map(trace.adopt, inputs)), list(map(trace.adopt, outs))
     for target in targets:
         if target is not None:
             inputs = _apart_from(target, inputs, op)
     results = _bind_below(math.inf, op, inputs, targets)
+    if scope and scope.batches:
+        for result, out in zip(results, outs, strict=True):
+            if out is None:  # a transform outside these batches may have made it
+                result._storage.made_in = scope.batches
     return [result if out is None else out for result, out in zip(results, outs, strict=True)]
 
 
 def _bind_below(depth: float, op: Op, inputs: Sequence[Any], outs: Outs) -> Sequence[CLArray]:
     """Hand a call to the innermost transform that lies outside `depth`, or run it if there is none."""
-    scope = innermost_scope()
-    while scope and scope.depth >= depth:
-        scope = scope.outer
-    innermost: Transform | None = scope
-    for x in (*inputs, *outs):
-        for variable in x._storage.variables if type(x) is CLArray else ():
-            if (innermost.depth if innermost else -1) < variable.transform.depth < depth:
-                innermost = variable.transform
-    if innermost:
-        return innermost.apply(op, inputs, outs, partial(_bind_below, innermost.depth))
+    if innermost := innermost_transform((*inputs, *outs), depth):
+        return op.through(innermost, inputs, outs, partial(_bind_below, innermost.depth))
     plan = plan_for(op, inputs, outs)
     results = prepared_results(plan, outs)
     plan.run((*inputs, *results))
     return results
+
+
+def innermost_transform(operands: Sequence[Any], depth: float = math.inf) -> Transform | None:
+    """The first that would see a call on these operands, of those outside `depth`."""
+    scope = innermost_scope()
+    innermost: Transform | None = scope.trace if scope else None
+    for x in operands:
+        for mark in x._storage.marks if type(x) is CLArray else ():
+            own = mark.transform.depth
+            is_nearer = (innermost.depth if innermost else -1) < own < depth
+            if is_nearer and not (scope and any(own in hidden for hidden in scope.hidden)):
+                innermost = mark.transform
+    return innermost
 
 
 def prepared_results(plan: Plan, outs: Outs) -> list[CLArray]:

@@ -8,6 +8,7 @@ from typing import Any, Protocol
 from clarrays._core.array import CLArray
 from clarrays._core.layout import Layout
 from clarrays._core.plan import Plan
+from clarrays._core.stack import Binder, Outs, Transform
 from clarrays._runtime.device import Device
 
 # Beside the positions of the inputs, `gradient_reads` may name these.
@@ -42,6 +43,35 @@ class Backward(Protocol):
         """A wanted input's gradient so far, to be added to in place."""
 
 
+class Forward(Protocol):
+    """One call that has been made, as its rule for forward mode sees it."""
+
+    plan: Any
+    tangents: Sequence[Any]  # for each input; None for one that has none
+    inputs: Sequence[Any]  # as in `Backward`
+    results: Sequence[Any]
+
+    def of_linear(self, position: int) -> Sequence[CLArray]:
+        """The tangents of an operation that is linear in this input, and in any `out` that it updates."""
+
+
+class Batched(Protocol):
+    """One call for all the examples of a batch, as its batching rule sees it."""
+
+    size: int
+    plan: Any  # for one example
+    # Each array has a new first axis. Its length is one for an input that is the same in every example.
+    inputs: Sequence[Any]
+    outs: Sequence[Any]
+    is_batched: Sequence[bool]  # for each input
+
+    def targets(self) -> list[CLArray]:
+        """`outs`, with a new array in place of each None."""
+
+    def by_example(self) -> Sequence[CLArray]:
+        """The results, by one call for each example."""
+
+
 class Op:
     """A primitive with its parameters. It is a key of the plan cache, so it must not change."""
 
@@ -53,6 +83,20 @@ class Op:
     updates_out = False
     # Its plans hold device memory, so they are kept by whatever owns that memory, not in `bind`'s cache.
     keeps_plans = False
+    # It refers to arrays or other large objects, which a cache that holds it would keep alive.
+    holds_memory = False
+    # Its result is a constant for every gradient.
+    stops_gradient = False
+    # If the operation is linear in one input and no other has a gradient, that input's position.
+    linear_input: int | None = None
+
+    def through(self, transform: Transform, inputs: Sequence[Any], outs: Outs, below: Binder) -> Sequence[CLArray]:
+        """Pass a call through a transform. Only an operation that holds a function does that in a way of its own."""
+        return transform.apply(self, inputs, outs, below)
+
+    def updates(self, which: int) -> bool:
+        """`updates_out`, for one of the results."""
+        return self.updates_out
 
     def own_plans(self) -> tuple[dict[Any, Any], Any]:
         """For an operation with `keeps_plans`: its plan cache, and a key that does not refer to the cache's owner."""
@@ -71,9 +115,22 @@ class Op:
         return None
 
     def gradient_reads(self, wanted: Collection[int], count: int) -> Collection[int]:
-        """The values that `backward` needs for the `wanted` inputs: input positions, `RESULT` or `OVERWRITTEN`."""
+        """The values that both rules need for the `wanted` inputs: input positions, `RESULT` or `OVERWRITTEN`."""
         return ()
 
     def backward(self, call: Backward) -> None:
         """Pass the results' gradients on to the inputs."""
         raise NotImplementedError
+
+    def has_forward_rule(self, plan: Any) -> bool:
+        """Without one, forward mode differentiates `backward`, which gives the same values with more work."""
+        return self.linear_input is not None
+
+    def forward(self, call: Forward) -> Sequence[CLArray | None]:
+        """The results' tangents, which may still need broadcasting and casting. None stands for zero."""
+        assert self.linear_input is not None
+        return call.of_linear(self.linear_input)
+
+    def batched(self, call: Batched) -> Sequence[CLArray]:
+        """The results for all examples, along a first axis. They are copied to any `outs` that they are not."""
+        return call.by_example()

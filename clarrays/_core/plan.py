@@ -8,6 +8,7 @@ from typing import Any, Generic, TypeAlias, TypeVar
 
 from clarrays._core.array import CLArray
 from clarrays._core.layout import Layout
+from clarrays._core.stack import untraced
 from clarrays._runtime.device import Device
 from clarrays._runtime.launches import ArrayArgument, BufferOf, Launch, OffsetOf, ScalarOf, Scratch
 from clarrays._runtime.programs import are_builds_deferred, deferring_builds
@@ -74,6 +75,23 @@ class Plan:
     def run(self) -> Callable[[Sequence[Any]], None]:
         """Takes the inputs and then the results."""
         return _Executor(self.device, len(self.inputs) + len(self.results), self.launches).run
+
+
+class HostPlan(Plan):
+    """The plan of a loop or a branch, whose launches the host picks as it goes. `runner` makes its `run`."""
+
+    def __init__(
+        self,
+        device: Device,
+        inputs: Sequence[Signature],
+        results: Sequence[Layout],
+        runner: Callable[[], Callable[[Sequence[Any]], None]],
+    ) -> None:
+        self.device, self.inputs, self.results, self._runner = device, inputs, results, runner
+
+    @_kept
+    def run(self) -> Callable[[Sequence[Any]], None]:
+        return untraced(untraced(self._runner)())
 
 
 class _Executor:

@@ -11,7 +11,7 @@ import numpy as np
 from clarrays._core.stack import active_trace
 
 ESCAPED = (
-    "jit: this value was made inside a jitted function and has escaped from it; "
+    "this value was made inside jit, vmap, a loop or a branch, and has escaped from it; "
     "return it, or write it into an array that exists outside, as in `array[...] = value`"
 )
 
@@ -29,6 +29,15 @@ def refuse_host_read() -> TypeError:
         f"the function is traced:\n    {frame.line}\n"
         "Printing, `if`, `float`, `get` and shapes that depend on data, as a mask's does, all do that. "
         "Use clarrays.where, return the array, or move the line out of the jitted function."
+    )
+
+
+def refuse_read_in_batch() -> TypeError:
+    frame = next(users_frames())
+    return TypeError(
+        f"vmap: line {frame.lineno} of {frame.filename} needs an array's values on the host, but they differ by "
+        f"example:\n    {frame.line}\n"
+        "`if`, `float`, `get` and shapes that depend on data all do that. Use clarrays.where or clarrays.cond."
     )
 
 

@@ -6,10 +6,10 @@ from functools import lru_cache
 from typing import Any
 from weakref import WeakSet
 
-from clarrays._core.array import CLArray, require_no_gradient, view_of
+from clarrays._core.array import CLArray, differs_by_example, require_no_gradient
 from clarrays._core.layout import Layout, byte_range
 from clarrays._core.refusals import require_no_trace
-from clarrays._core.views import with_layout, without_broadcast
+from clarrays._core.views import whole_of, with_layout, without_broadcast
 
 Bounds = tuple[tuple[int, int], ...]  # ranges of bytes
 
@@ -118,11 +118,13 @@ def announce_write(target: CLArray) -> None:
 def share(name: str, array: CLArray) -> None:
     """Prepare an array's storage for another library, which may write to it without calling `announce_write`."""
     require_no_trace()
+    if differs_by_example(array):
+        raise TypeError(f"{name}: this array differs by example, and vmap cannot batch other libraries' kernels")
     require_no_gradient(
         array, f"{name}: no gradient can flow through other libraries' kernels; call them in a custom_vjp"
     )
     watchers = watchers_of(array)
-    watchers.before_write(view_of(array._storage, array._storage.layout, 0))
+    watchers.before_write(whole_of(array))
     watchers.is_shared = True
 
 

@@ -1,7 +1,7 @@
 """The stack of open transforms. `bind` passes each call through them, the innermost first.
 
-A transform is on the stack in one of two ways. A *scope*, such as a trace, sees every call that its thread makes
-while it is open. Any other, such as a tape, marks storages, and sees the calls that use them, from any thread.
+A trace sees every call that its thread makes while it is open. The other transforms mark storages, and see the calls
+that use those, from any thread. A *scope* is what a thread's code can tell of the transforms around it.
 """
 
 from __future__ import annotations
@@ -10,7 +10,7 @@ import itertools
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar, copy_context
 from functools import wraps
-from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, TypeVar
 
 if TYPE_CHECKING:
     from clarrays._core.array import CLArray
@@ -27,28 +27,40 @@ _depths = itertools.count()
 _innermost: ContextVar[Scope | None] = ContextVar("clarrays_scope", default=None)
 
 
+def next_depth() -> int:
+    """A number above the depth of every transform that is open now, and below that of any that opens later."""
+    return next(_depths)
+
+
 class Transform:
     def __init__(self) -> None:
-        self.depth = next(_depths)  # a nested transform has a greater depth than those around it
+        self.depth = next_depth()  # a nested transform has a greater depth than those around it
+        self.outer = _innermost.get()
 
     def apply(self, op: Op, inputs: Sequence[Any], outs: Outs, below: Binder) -> Sequence[CLArray]:
         """The results of one call. `below` passes a call on to the rest of the stack, and then to the device."""
         raise NotImplementedError
 
 
+class Repetition(NamedTuple):
+    """A loop or a batch. Its code is run once, but stands for many runs, which must draw different random numbers."""
+
+    depth: int
+    number: Callable[[], CLArray]  # gives a 0-d integer array that tells the runs apart
+
+
 class Scope(Transform):
-    def __init__(self) -> None:
+    def __init__(self, outer: Scope | None) -> None:
         super().__init__()
-        self.outer = _innermost.get()
+        self.outer = outer
+        self.batches: tuple[Transform, ...] = outer.batches if outer else ()
+        self.repetitions: tuple[Repetition, ...] = outer.repetitions if outer else ()
+        self.hidden: tuple[range, ...] = outer.hidden if outer else ()  # the depths of transforms that see nothing
 
     @property
     def trace(self) -> Trace | None:
         """This scope if it is a trace, or else the innermost trace around it."""
         return self.outer.trace if self.outer else None
-
-    def adopt(self, x: Any) -> Any:
-        """An operand as the calls inside this scope see it."""
-        return x
 
 
 def innermost_scope() -> Scope | None:
@@ -58,6 +70,19 @@ def innermost_scope() -> Scope | None:
 def active_trace() -> Trace | None:
     scope = _innermost.get()
     return scope.trace if scope else None
+
+
+def adopted(x: Any) -> Any:
+    """An operand as the calls in the active trace see it."""
+    trace = active_trace()
+    return trace.adopt(x) if trace else x
+
+
+def beneath(transform: Transform, function: Callable[..., Result], *arguments: Any) -> Result:
+    """Call a transform's own rule. Only the transforms outside that one see what it does."""
+    scope = Scope(transform.outer)
+    scope.hidden += (range(transform.depth, scope.depth),)
+    return run_in(scope, function, *arguments)
 
 
 def run_in(scope: Scope | None, function: Callable[..., Result], *arguments: Any) -> Result:

@@ -10,23 +10,57 @@ from clarrays._runtime.device import Device
 from clarrays._runtime.memory import Buffer
 
 if TYPE_CHECKING:
+    from clarrays._core.array import CLArray
     from clarrays._core.saved import Watchers
-    from clarrays._core.tape import Variable
+    from clarrays._core.stack import Transform
+
+
+class Mark:
+    """What a transform attaches to a storage that it follows."""
+
+    __slots__ = ("examples", "transform")
+
+    def __init__(self, transform: Any, examples: CLArray | None = None) -> None:
+        self.transform = transform
+        # For a batch: the values of all the examples, along a first axis. The storage itself then holds none.
+        self.examples = examples
 
 
 class Storage:
     """A buffer on a device. `layout` is that of the array it was allocated for, which fills it exactly."""
 
-    __slots__ = ("__weakref__", "buffer", "device", "layout", "variables", "watchers")
+    __slots__ = ("__weakref__", "buffer", "device", "layout", "made_in", "marks", "watchers")
 
     def __init__(self, device: Device, buffer: Buffer, layout: Layout) -> None:
         self.device = device
         self.buffer = buffer
         self.layout = layout
-        # Its variable on each open tape that follows it.
-        self.variables: tuple[Variable, ...] = ()
+        self.marks: tuple[Mark, ...] = ()  # one for each open transform that follows it
+        self.made_in: tuple[Transform, ...] = ()  # the batches that were open then
         # The saved views and cached facts that must be dealt with before a write.
         self.watchers: Watchers | None = None
+
+    def mark_of(self, transform: Any) -> Any:
+        for mark in self.marks:
+            if mark.transform is transform:
+                return mark
+        return None
+
+
+class HollowStorage(Storage):
+    """What a storage with memory becomes once its values differ by example."""
+
+    __slots__ = ()
+
+    @property
+    def buffer(self) -> Any:
+        raise TypeError(OUT_OF_BATCH)
+
+
+OUT_OF_BATCH = (
+    "vmap: this array differs by example, and has escaped from the mapped function; "
+    "return it, or if a custom_vjp's rule uses it, pass it as an argument"
+)
 
 
 class TracedStorage(Storage):
@@ -35,8 +69,13 @@ class TracedStorage(Storage):
     __slots__ = ("token",)
 
     def __init__(self, token: object, device: Device, layout: Layout) -> None:
-        self.token, self.device, self.layout, self.variables, self.watchers = token, device, layout, (), None
+        self.token, self.device, self.layout = token, device, layout
+        self.marks, self.made_in, self.watchers = (), (), None
 
     @property
     def buffer(self) -> Any:
         raise TypeError(ESCAPED)
+
+
+def new_storage(device: Device, layout: Layout) -> Storage:
+    return Storage(device, device._queue.memory.allocate(layout.nbytes), layout)

@@ -7,25 +7,26 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any, NamedTuple
-from weakref import WeakSet
 
 from clarrays._core.array import CLArray
 from clarrays._core.bind import plan_for
 from clarrays._core.dtypes import is_inexact
+from clarrays._core.follower import Follower
 from clarrays._core.layout import Layout
 from clarrays._core.op import OVERWRITTEN, RESULT, Op
-from clarrays._core.saved import Saved, saved
-from clarrays._core.stack import Binder, Outs, Transform, open_transforms
-from clarrays._core.storage import Storage
+from clarrays._core.saved import Saved, restored, saved
+from clarrays._core.stack import Binder, Outs
+from clarrays._core.storage import Mark, Storage
+from clarrays._core.traced_number import is_per_call
 
 
-class Variable:
+class Variable(Mark):
     """Stands for a storage on one tape, without keeping its memory alive."""
 
-    __slots__ = ("device", "layout", "transform")
+    __slots__ = ("device", "layout")
 
     def __init__(self, transform: Tape, storage: Storage) -> None:
-        self.transform, self.device, self.layout = transform, storage.device, storage.layout
+        self.transform, self.examples, self.device, self.layout = transform, None, storage.device, storage.layout
 
 
 class Region(NamedTuple):
@@ -48,39 +49,30 @@ class Entry(NamedTuple):
     overwritten: Saved | None = None
 
 
-class Tape(Transform):
+class Tape(Follower):
     """Records the operations on the storages that it follows, while `record` runs."""
 
     def __init__(self) -> None:
         super().__init__()
         self.entries: list[Entry] = []
-        self._followed: WeakSet[Storage] = WeakSet()
 
     def record(self, function: Callable[[], None]) -> list[Entry]:
         """Call the function, and return the entries that it made."""
-        try:
-            open_transforms.add(self.depth)
-            function()
-            return self.entries
-        finally:
-            try:
-                self._close()
-            finally:
-                self._close()  # in case Ctrl-C cut the first short
+        entries = self.entries
+        self.run(function)
+        return entries
 
     def _close(self) -> None:
-        open_transforms.discard(self.depth)
         self.entries = []  # they refer back to the tape, and would hold memory until a collection
-        for storage in list(self._followed):
-            self._forget(storage)
-        self._followed.clear()
+        super()._close()
 
     def apply(self, op: Op, inputs: Sequence[Any], outs: Outs, below: Binder) -> Sequence[CLArray]:
         if op.differentiable_form:
             return [op.differentiable_form(*inputs)]
+        if op.stops_gradient:
+            return below(op, inputs, outs)
         plan, sources = plan_for(op, inputs, outs), tuple(map(self.region, inputs))
-        reads = op.gradient_reads({position for position, region in enumerate(sources) if region}, len(inputs))
-        kept = [saved(x) if position in reads or type(x) is not CLArray else None for position, x in enumerate(inputs)]
+        reads, kept = kept_for_rule(op, inputs, sources)
         overwritten = saved(outs[0]) if OVERWRITTEN in reads else None
         results = below(op, inputs, outs)
         if any(is_inexact(result.dtype) for result in results):
@@ -88,44 +80,48 @@ class Tape(Transform):
             self.entries.append(Entry(op, sources, self.targets(results), kept, plan, kept_results, overwritten))
         return results
 
-    def region(self, array: object) -> Region | None:
+    def region(self, array: Any) -> Region | None:
         """Where `array` is on this tape, if it is."""
-        if isinstance(array, CLArray):
-            for variable in array._storage.variables:
-                if variable.transform is self:
-                    return Region(variable, array._layout, array._offset)
-        return None
+        variable = array._storage.mark_of(self) if type(array) is CLArray else None
+        return Region(variable, array._layout, array._offset) if variable else None
 
     def follow(self, array: CLArray) -> Region:
-        region = self.region(array)
-        if region is None:
-            storage = array._storage
-            region = Region(Variable(self, storage), array._layout, array._offset)
-            self._followed.add(storage)
-            storage.variables += (region.variable,)
-        return region
+        variable = array._storage.mark_of(self) or self._mark(array._storage, Variable(self, array._storage))
+        return Region(variable, array._layout, array._offset)
 
     def targets(self, results: Iterable[Any]) -> list[Region | None]:
         """Follow an operation's results. Integers and bools get None, as their gradient is zero almost everywhere."""
         return [self.follow(x) if isinstance(x, CLArray) and is_inexact(x.dtype) else None for x in results]
 
-    def unseen(self, x: Any) -> Any:
-        """`x`, or if this tape follows it, a copy that only the other tapes follow."""
-        if self.region(x):
-            x = x.copy("K")
-            self._forget(x._storage)
-        return x
 
-    def _forget(self, storage: Storage) -> None:
-        storage.variables = tuple(variable for variable in storage.variables if variable.transform is not self)
+def kept_for_rule(op: Op, inputs: Sequence[Any], derivatives: Sequence[Any]) -> tuple[Collection[int], list[Any]]:
+    """What a rule reads for the inputs whose `derivatives` are not None, and the inputs that it will be given."""
+    reads = op.gradient_reads({position for position, x in enumerate(derivatives) if x is not None}, len(inputs))
+    return reads, [saved(x) if place in reads or type(x) is not CLArray else None for place, x in enumerate(inputs)]
 
 
-def tapes_following(operands: Sequence[object]) -> Collection[Tape]:
-    return {variable.transform for x in operands if isinstance(x, CLArray) for variable in x._storage.variables}
+def residuals_of(entries: Iterable[Entry]) -> list[Any]:
+    """The arrays and traced numbers that the entries' rules read."""
+    kept = (x for entry in entries for x in (*entry.kept, *entry.results, entry.overwritten))
+    return [restored(x) for x in kept if _is_residual(x)]
 
 
-def detached(x: CLArray) -> CLArray:
-    """A copy that no tape follows."""
-    copy = x.copy("K")
-    copy._storage.variables = ()
-    return copy
+def with_residuals(entries: Iterable[Entry], residuals: Iterable[Any]) -> list[Entry]:
+    """The entries of another call that took the same path, and left these `residuals`."""
+    remaining = map(saved, residuals)
+
+    def replaced(x: Any) -> Any:
+        return next(remaining) if _is_residual(x) else x
+
+    return [
+        entry._replace(
+            kept=list(map(replaced, entry.kept)),
+            results=list(map(replaced, entry.results)),
+            overwritten=replaced(entry.overwritten),
+        )
+        for entry in entries
+    ]
+
+
+def _is_residual(x: Any) -> bool:
+    return type(x) is Saved or is_per_call(x)

@@ -8,13 +8,13 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from clarrays._core.array import CLArray, view_of
+from clarrays._core.array import CLArray, differs_by_example, view_of
 from clarrays._core.bind import plan_for, prepared_results
 from clarrays._core.layout import Layout
 from clarrays._core.op import Op
 from clarrays._core.refusals import ESCAPED
-from clarrays._core.stack import Binder, Outs, Scope
-from clarrays._core.storage import Storage, TracedStorage
+from clarrays._core.stack import Binder, Outs, Scope, innermost_scope
+from clarrays._core.storage import OUT_OF_BATCH, Storage, TracedStorage
 from clarrays._core.traced_number import Numbers, TracedNumber, value_of
 from clarrays._runtime.device import Device
 
@@ -56,9 +56,12 @@ class Assumption(NamedTuple):
 class Trace(Scope):
     """The steps of one call under `jit`. A trace opened inside another may use the outer one's arrays and numbers."""
 
-    def __init__(self) -> None:
-        super().__init__()
+    def __init__(self, *, is_body: bool = False) -> None:
+        super().__init__(innermost_scope())
         self.parent = super().trace
+        # The body of a loop or a branch may yet be differentiated or batched, so its steps must keep their rules.
+        self.is_body = is_body
+        self.consulted: set[Storage] = set()  # those whose values a shape was worked out from
         self.token = object()  # its storages hold this, so that they do not keep the trace alive
         self.steps: list[Call | Check] = []
         self.has_custom_rules = False
@@ -99,6 +102,7 @@ class Trace(Scope):
         return self.captured[storage]
 
     def adopt(self, x: Any) -> Any:
+        """An operand as the calls inside this trace see it."""
         if type(x) is CLArray:
             storage = self.stand_in(x._storage)
             return x if storage is x._storage else view_of(storage, x._layout, x._offset)
@@ -114,6 +118,8 @@ class Trace(Scope):
         return copy
 
     def apply(self, op: Op, inputs: Sequence[Any], outs: Outs, below: Binder) -> Sequence[CLArray]:
+        if any(type(x) is CLArray and differs_by_example(x) for x in (*inputs, *outs)):
+            raise TypeError(OUT_OF_BATCH)
         plan = plan_for(op, inputs, outs)
         op.check_scalars(plan, list(map(value_of, inputs)))
         results = prepared_results(plan, outs)

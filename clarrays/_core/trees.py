@@ -1,50 +1,189 @@
-"""Nested lists, tuples and dicts, whose leaves are anything else. None is an empty branch."""
+"""Nested lists, tuples, dicts and dataclasses, whose leaves are anything else. None is an empty branch."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from copy import copy
-from typing import Any
+from dataclasses import fields
+from typing import Any, TypeAlias
+
+from clarrays._core.array import CLArray
+from clarrays._core.traced_number import is_per_call
+
+IsLeaf: TypeAlias = Callable[[Any], bool] | None  # picks containers that are not to be opened
 
 
-def tree_map(function: Callable[[Any], Any], tree: Any) -> Any:
+def is_record(x: Any) -> bool:
+    """Whether `x` is an instance of a dataclass."""
+    return hasattr(type(x), "__dataclass_fields__")
+
+
+def fields_of(record: Any) -> dict[str, Any]:
+    """A dataclass's branches. As in JAX, a field with `metadata={"static": True}` is part of the structure instead."""
+    names = (each.name for each in fields(record) if not each.metadata.get("static"))
+    return {name: getattr(record, name) for name in names if hasattr(record, name)}
+
+
+def static_fields_of(record: Any) -> dict[str, Any]:
+    return {each.name: getattr(record, each.name, None) for each in fields(record) if each.metadata.get("static")}
+
+
+def tree_map(function: Callable[[Any], Any], tree: Any, is_leaf: IsLeaf = None) -> Any:
     """The same nesting, with `function` of each leaf."""
+    if is_leaf and is_leaf(tree):
+        return function(tree)
     if isinstance(tree, dict):
         mapped = copy(tree)  # keeps the type, and a defaultdict's factory
         for key, branch in tree.items():
-            mapped[key] = tree_map(function, branch)
+            mapped[key] = tree_map(function, branch, is_leaf)
         return mapped
     if isinstance(tree, list | tuple):
-        branches = [tree_map(function, branch) for branch in tree]
+        branches = [tree_map(function, branch, is_leaf) for branch in tree]
         return type(tree)(*branches) if hasattr(tree, "_fields") else type(tree)(branches)
     if hasattr(tree, "_with_leaf"):  # a sparse array, whose leaf is its values
         return tree._with_leaf(function)
+    if is_record(tree):
+        mapped = copy(tree)  # its `__init__` may check or convert values, and a frozen one refuses `setattr`
+        for name, branch in fields_of(tree).items():
+            object.__setattr__(mapped, name, tree_map(function, branch, is_leaf))
+        return mapped
     return None if tree is None else function(tree)
 
 
-def leaves(tree: Any) -> list[Any]:
+def leaves(tree: Any, is_leaf: IsLeaf = None) -> list[Any]:
     found: list[Any] = []
-    tree_map(found.append, tree)
+    tree_map(found.append, tree, is_leaf)
     return found
 
 
-def with_leaves(tree: Any, new_leaves: Iterable[Any]) -> Any:
+def with_leaves(tree: Any, new_leaves: Iterable[Any], is_leaf: IsLeaf = None) -> Any:
     remaining = iter(new_leaves)
-    return tree_map(lambda _: next(remaining), tree)
+    return tree_map(lambda _: next(remaining), tree, is_leaf)
+
+
+def outline(tree: Any, is_leaf: IsLeaf = None) -> Any:
+    """The same nesting, which keeps none of the leaves alive."""
+    return tree_map(lambda _: 0, tree, is_leaf)
+
+
+def branches_of(tree: Any) -> dict[Any, Any] | None:
+    """A container's branches, by key, position or name. None for a leaf."""
+    if isinstance(tree, dict):
+        return dict(tree)
+    if isinstance(tree, list | tuple):
+        return dict(enumerate(tree))
+    if hasattr(tree, "_with_leaf"):
+        return {"data": leaves(tree)[0]}
+    return fields_of(tree) if is_record(tree) else {} if tree is None else None
+
+
+def with_branches(tree: Any, new_branches: Iterable[Any]) -> Any:
+    """A container like `tree` with other branches."""
+    return with_leaves(tree, new_branches, lambda x: x is not tree)
+
+
+def path_to(tree: Any, key: Any) -> str:
+    if isinstance(tree, dict | list | tuple):
+        return f".{tree._fields[key]}" if hasattr(tree, "_fields") else f"[{key!r}]"
+    return f".{key}"
+
+
+def paths(tree: Any, name: str) -> list[str]:
+    """How a user would write each leaf, such as `carry['h'][0]`."""
+    branches = branches_of(tree)
+    if branches is None:
+        return [name]
+    return [path for key, branch in branches.items() for path in paths(branch, name + path_to(tree, key))]
+
+
+def _described(tree: Any) -> str:
+    if isinstance(tree, dict):
+        return f"a dict with the keys {list(tree)}"
+    if isinstance(tree, list | tuple):
+        return f"a list or tuple of {len(tree)} items"
+    if is_record(tree) and (static := static_fields_of(tree)):
+        return f"a {type(tree).__name__} with {static}"
+    if hasattr(tree, "_with_leaf"):
+        return "a sparse array of one pattern"
+    return "None" if tree is None else f"a {type(tree).__name__}" if is_record(tree) else "a single value"
+
+
+def _are_alike(model: Any, tree: Any) -> bool:
+    """Whether two containers have the same branches. A list and a tuple may stand for each other."""
+    if isinstance(model, dict):
+        return isinstance(tree, dict) and tree.keys() == model.keys()
+    if isinstance(model, list | tuple):
+        return isinstance(tree, list | tuple) and len(tree) == len(model)
+    if is_record(model):
+        return type(tree) is type(model) and static_fields_of(tree) == static_fields_of(model)
+    if hasattr(model, "_with_leaf"):
+        return type(tree) is type(model) and tree._pattern is model._pattern
+    return tree is None
+
+
+def require_alike(model: Any, tree: Any, what: str, error: type[Exception] = ValueError) -> None:
+    if not _are_alike(model, tree):
+        found = "another" if _described(tree) == _described(model) else _described(tree)
+        raise error(f"{what} must be {_described(model)}, not {found}")
+
+
+def paired(
+    model: Any, tree: Any, what: str, stops: Callable[[Any, Any], bool], error: type[Exception] = ValueError
+) -> Iterator[tuple[Any, Any]]:
+    """Walks two trees together, in the order of `model`. Gives the pairs at its leaves, or where `stops` says."""
+    ours = None if stops(model, tree) else branches_of(model)
+    if ours is None:
+        yield model, tree
+        return
+    require_alike(model, tree, what, error)
+    theirs = branches_of(tree) or {}
+    for key, branch in ours.items():
+        yield from paired(branch, theirs[key], what + path_to(model, key), stops, error)
 
 
 def leaves_matching(model: Any, tree: Any, what: str) -> list[Any]:
     """What `tree` holds at each of `model`'s leaves. A None in `tree` gives None for every leaf under it."""
-    if tree is None:
-        return [None] * len(leaves(model))
-    if isinstance(model, dict):
-        if not isinstance(tree, dict) or tree.keys() != model.keys():
-            raise ValueError(f"{what} must be a dict with the keys {list(model)}")
-        return [leaf for key in model for leaf in leaves_matching(model[key], tree[key], what)]
-    if isinstance(model, list | tuple):
-        if not isinstance(tree, list | tuple) or len(tree) != len(model):
-            raise ValueError(f"{what} must be a list or tuple of {len(model)} items")
-        return [leaf for ours, theirs in zip(model, tree, strict=True) for leaf in leaves_matching(ours, theirs, what)]
-    if hasattr(model, "_with_leaf"):
-        return leaves(tree)
-    return [] if model is None else [tree]
+    found = []
+    for ours, theirs in paired(model, tree, what, lambda x, y: x is None or y is None or hasattr(x, "_with_leaf")):
+        is_sparse = hasattr(ours, "_with_leaf") and theirs is not None
+        found += leaves(theirs) if is_sparse else [theirs] * len(leaves(ours))
+    return found
+
+
+def leaves_like(model: Any, tree: Any, what: str) -> list[Any]:
+    """The leaves of `tree`, in the order of `model`'s. It is a `TypeError` if the two are not nested alike."""
+    found = [theirs for _, theirs in paired(model, tree, what, lambda x, y: False, TypeError)]
+    for path, x in zip(paths(model, what), found, strict=True):
+        if branches_of(x) is not None:
+            raise TypeError(f"{path} must be a single value, not {_described(x)}")
+    return found
+
+
+def is_passed_whole(x: Any) -> bool:
+    """Whether `jit` and `custom_vjp` take a dataclass as an object, such as a model or its settings, and not apart.
+
+    That is so for any that can be hashed, except a frozen one that holds device arrays.
+    """
+    if not is_record(x):
+        return False
+    try:
+        hash(x)
+    except TypeError:
+        return False
+    if not x.__dataclass_params__.frozen:
+        return True
+    found = leaves(list(fields_of(x).values()), is_passed_whole)
+    return {isinstance(leaf, CLArray) for leaf in found if not isinstance(leaf, Hashable)} != {True}
+
+
+def holds_no_values(x: Any) -> bool:
+    """Whether `x` is a dataclass in which there is nothing for a transform to replace."""
+    waiting, seen = [x], set()
+    while is_record(x) and waiting:
+        part = waiting.pop()
+        if isinstance(part, CLArray) or is_per_call(part):
+            return False
+        if id(part) not in seen:
+            seen.add(id(part))
+            waiting += (branches_of(part) or {}).values()
+    return is_record(x)

@@ -12,7 +12,7 @@ from operator import attrgetter
 from clarrays._core.array import CLArray, view_of
 from clarrays._core.layout import Layout, Shape
 from clarrays._core.stack import active_trace
-from clarrays._core.storage import Storage, TracedStorage
+from clarrays._core.storage import HollowStorage, Storage, TracedStorage
 
 storage_of: Callable[[CLArray], Storage] = attrgetter("_storage")
 layout_of: Callable[[CLArray], Layout] = attrgetter("_layout")
@@ -43,6 +43,16 @@ def arranged(x: CLArray, axes: Sequence[int | None]) -> CLArray:
     return with_layout(x, x._layout.permuted(axes))
 
 
+def widened(x: CLArray, ndim: int) -> CLArray:
+    """A view with `ndim` axes, the new ones after the first. A batch then broadcasts as each of its examples would."""
+    return arranged(x, [0, *[None] * (ndim - x.ndim), *range(1, x.ndim)])
+
+
+def whole_of(x: CLArray) -> CLArray:
+    """All of the storage that `x` is a view of."""
+    return view_of(x._storage, x._storage.layout, 0)
+
+
 def with_axes_moved(x: CLArray, axes: Sequence[int], places: Sequence[int]) -> CLArray:
     order = [axis for axis in range(x.ndim) if axis not in axes]
     for place, axis in sorted(zip(places, axes, strict=True)):
@@ -63,8 +73,8 @@ def alignment(x: CLArray) -> int:
 
 
 def has_values(x: CLArray) -> bool:
-    """Whether the values of `x` can be read: not during a trace, nor if `x` has escaped from one."""
-    return not (active_trace() or isinstance(x._storage, TracedStorage))
+    """Whether the values of `x` can be read: not during a trace, nor if they differ by example or `x` has escaped."""
+    return not (active_trace() or isinstance(x._storage, TracedStorage | HollowStorage))
 
 
 def without_broadcast(x: CLArray) -> CLArray:

@@ -17,7 +17,7 @@ from clarrays._numpy.padding import pad
 from clarrays._numpy.searching import where
 from clarrays._numpy.ufuncs.arithmetic import sign
 from clarrays._numpy.ufuncs.logic import isfinite, isnan
-from clarrays._transforms.autodiff.custom import custom_vjp
+from clarrays._transforms.custom_rules.decorator import custom_vjp
 
 
 def convolve(a: Any, v: Any, mode: str = "full") -> CLArray:

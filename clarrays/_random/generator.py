@@ -31,6 +31,7 @@ from clarrays._core.dtypes import (
 from clarrays._core.host_reads import refuse_if
 from clarrays._core.layout import Shape, ShapeLike, as_shape
 from clarrays._core.namespaces import with_missing_names
+from clarrays._core.stack import innermost_scope, next_depth
 from clarrays._core.traced_number import current_call, per_call
 from clarrays._numpy.arguments import as_output, device_of, require_destination
 from clarrays._numpy.conversion import asarray
@@ -39,6 +40,7 @@ from clarrays._numpy.indexing.functions import take
 from clarrays._numpy.manipulation import broadcast_shapes
 from clarrays._numpy.operands import on_its_side
 from clarrays._numpy.sorting import argsort, searchsorted
+from clarrays._numpy.ufuncs.ufunc import helper
 from clarrays._primitives.map.op import map_op
 from clarrays._runtime.device import Device
 from clarrays._runtime.selection import DeviceLike, find_device
@@ -61,6 +63,9 @@ _NORMAL = _distribution("normal", "normal_random(philox(x, y, z))")
 _EXPONENTIAL = _distribution("exponential", "exponential_random(philox(x, y, z).x)")
 _BOUNDED = _distribution("integers", "bounded_random(philox(x, y, z), w)")
 
+# The key for one step of a loop or one example of a batch. Philox gives unrelated numbers for adjacent keys.
+_branch_key = helper("branch_key", lambda *_: [UINT64] * 3, {"u": "scrambled(x) + y"})
+
 
 @with_missing_names(np.random.Generator)
 class Generator:
@@ -80,6 +85,7 @@ class Generator:
         # A generator that is seeded inside a jitted function is made anew in each call, so it must give the same
         # numbers each time.
         self._made_in = None if seed is None else current_call()
+        self._made_at = -1 if seed is None else next_depth()  # likewise in each step of a loop, and in each example
 
     def __getstate__(self) -> dict[str, int]:
         if current_call() not in (None, self._made_in):
@@ -90,6 +96,7 @@ class Generator:
 
     def __setstate__(self, state: dict[str, int]) -> None:
         self._key, self._draws, self._device, self._made_in = np.uint64(state["key"]), state["draws"], None, None
+        self._made_at = -1
 
     def _next_draw(self) -> np.uint64:
         with _drawing:
@@ -97,9 +104,15 @@ class Generator:
             return np.uint64(self._draws - 1)
 
     def _fill(self, distribution: Any, out: CLArray, *parameters: Any) -> CLArray:
+        key: Any
         if current_call() in (None, self._made_in):
-            return bind(distribution, (self._next_draw(), self._key, *parameters), out)
-        draw, key = (per_call(read, self._key) for read in (self._next_draw, lambda: self._key))
+            draw, key = self._next_draw(), self._key
+        else:
+            draw, key = (per_call(read, self._key) for read in (self._next_draw, lambda: self._key))
+        scope = innermost_scope()
+        for repetition in scope.repetitions if scope else ():
+            if repetition.depth > self._made_at:
+                key = _branch_key(key, repetition.number())
         return bind(distribution, (draw, key, *parameters), out)
 
     def _place(self, *parameters: Any) -> Device:

@@ -47,3 +47,11 @@ def set_bytes(kernel: cl.Kernel, place: int, value: bytes) -> None:
     loader = _loader()
     if not loader or loader.clSetKernelArg(ctypes.c_void_p(kernel.int_ptr), place, ctypes.c_size_t(len(value)), value):
         kernel.set_arg(place, value)
+
+
+def bytes_setter(kernel: cl.Kernel, place: int, nbytes: int) -> Callable[[bytes], None]:
+    """`set_bytes` for one argument that is set very often."""
+    if not (loader := _loader()):
+        return partial(kernel.set_arg, place)
+    direct = partial(loader.clSetKernelArg, ctypes.c_void_p.from_param(kernel.int_ptr), place, ctypes.c_size_t(nbytes))
+    return lambda value: kernel.set_arg(place, value) if direct(value) else None

@@ -12,11 +12,12 @@ from collections.abc import Callable, Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple
 
+import numpy as np
 import pyopencl as cl
 
 from clarrays._runtime import programs
 from clarrays._runtime.device import Device
-from clarrays._runtime.driver import Enqueuer, set_bytes
+from clarrays._runtime.driver import Enqueuer, bytes_setter, set_bytes
 from clarrays._runtime.launches import BufferOf, Joined, Launch, OffsetOf, ScalarOf, Scratch, initial_bytes
 from clarrays._runtime.memory import Buffer, Workspace
 from clarrays._runtime.profile import active_profiles
@@ -24,6 +25,7 @@ from clarrays._runtime.queue import Queue
 
 _LARGEST_HELD_BYTES = 128 << 20  # a kernel on more takes far longer than fetching its buffer from the pool does
 _LAUNCHES_PER_FLUSH = 8
+_MOST_TABLES = 8  # of a loop's changing arguments, which are the same in most calls
 
 
 class Reading(NamedTuple):
@@ -31,6 +33,14 @@ class Reading(NamedTuple):
 
     place: int
     scratch: Scratch
+
+
+class Place(NamedTuple):
+    """An operand of a repeated list. In turn t it begins at the byte `start + t * step` of its buffer."""
+
+    buffer: Buffer
+    start: int
+    step: int
 
 
 class LaunchList:
@@ -54,6 +64,16 @@ class LaunchList:
         else:
             words, self._has_run = self._run_unbound(buffers, starts, numbers), True
         return words() if words else None
+
+    def repeat(self, turns: range, places: Sequence[Sequence[Place]]) -> None:
+        """Run once for each turn, the first being even. `places` has the operands for even turns and for odd ones."""
+        if self._can_bind and not active_profiles.get():
+            self._bound = self._bound or _Bound(self._queue, self._launches, self._scratch, None)
+            self._bound.repeat(turns, places)
+            return
+        for turn in turns:
+            own = places[turn % 2]
+            self._run_unbound([x.buffer for x in own], [x.start + turn * x.step for x in own], ())
 
     def _run_unbound(
         self, buffers: Sequence[Buffer], starts: Sequence[int], numbers: Sequence[Any]
@@ -92,6 +112,7 @@ class _Values:
         # What the kernels hold now.
         self.starts: Sequence[int] | None = None
         self.packed: Sequence[bytes] | None = None
+        self._tables: dict[Any, Any] = {}
 
     def add(self, kernel: cl.Kernel, place: int, parts: Sequence[Any]) -> bytes:
         """Returns the argument's first value."""
@@ -126,6 +147,37 @@ class _Values:
         for kernel, place, content in map(self._arguments.__getitem__, {argument for argument, _, _ in changes}):
             set_bytes(kernel, place, bytes(content))
         self.starts, self.packed = starts, packed
+
+    def by_turn(self, turns: range, places: Sequence[Sequence[Place]]) -> list[tuple[Callable[[bytes], None], Any]]:
+        """Set the arguments for the first turn. For those that then change, returns a setter and each turn's bytes."""
+        key = turns, tuple(x[1:] for own in places for x in own)
+        self.update([x.start + turns[0] * x.step for x in places[0]], [])
+        self.starts = None
+        if key not in self._tables:
+            if len(self._tables) >= _MOST_TABLES:
+                self._tables.popitem()
+            self._tables[key] = self._tabulated(np.array(turns), places)
+        return self._tables[key]
+
+    def _tabulated(self, turns: np.ndarray, places: Sequence[Sequence[Place]]) -> list[Any]:
+        tables: dict[int, np.ndarray] = {}
+        for operand, uses in self._offsets.items():
+            even, odd = (own[operand] for own in places)
+            if not even.step and even.start == odd.start:
+                continue
+            starts = np.where(turns % 2, odd.start, even.start) + turns * even.step
+            for argument, byte, x in uses:
+                if argument not in tables:
+                    tables[argument] = np.tile(np.frombuffer(self._arguments[argument][2], np.uint8), (len(turns), 1))
+                offsets = (starts // x.itemsize + x.shift).astype(np.int64)
+                tables[argument][:, byte : byte + 8] = offsets[:, None].view(np.uint8)
+        return [
+            (
+                bytes_setter(*self._arguments[argument][:2], table.shape[1]),
+                table.view(f"V{table.shape[1]}")[:, 0].tolist(),
+            )
+            for argument, table in tables.items()
+        ]
 
 
 class _Bound:
@@ -173,20 +225,9 @@ class _Bound:
     ) -> Callable[[], list[int]] | None:
         queue, values, words = self._queue, self._values, None
         packed = [x.pack(numbers[x.operand]) for x in values.scalars] if values.scalars else []
-        fetched = list(map(queue.memory.allocate, self._fetched)) if self._fetched else []
-        workspace = queue.memory.workspace
-        if self._workspace() is not workspace:
-            workspace = queue.memory.workspace_with(self._held)
+        workspace, fetched = self._temporaries()
         with queue.lock:
-            if self._workspace() is not workspace:
-                self._workspace = lambda: None  # in case of an interrupt
-                for set_arg, place, key in self._in_workspace:
-                    set_arg(place, workspace.buffers[key])
-                self._workspace = weakref.ref(workspace)
-            for set_arg, place, which in self._in_pool:
-                set_arg(place, fetched[which])
-            for set_arg, place, which in self._operands:
-                set_arg(place, buffers[which])
+            self._set_buffers(workspace, fetched, buffers)
             if packed != values.packed or starts != values.starts:
                 values.update(starts, packed)
             for enqueuers, read in self._stretches:
@@ -201,3 +242,43 @@ class _Bound:
         if queue.launches_left_in_batch <= 0:
             queue.end_batch()
         return words
+
+    def repeat(self, turns: range, places: Sequence[Sequence[Place]]) -> None:
+        queue, (workspace, fetched) = self._queue, self._temporaries()
+        changing = [x for x in self._operands if places[0][x[2]].buffer is not places[1][x[2]].buffer]
+        exchanges = [[(set_arg, place, own[which].buffer) for set_arg, place, which in changing] for own in places]
+        with queue.lock:
+            self._set_buffers(workspace, fetched, [x.buffer for x in places[0]])
+            tables = self._values.by_turn(turns, places)
+            for turn in range(len(turns)):
+                for set_arg, place, buffer in exchanges[turn & 1]:
+                    set_arg(place, buffer)
+                for set_value, values in tables:
+                    set_value(values[turn])
+                for enqueuers, _ in self._stretches:
+                    for direct, through_pyopencl in enqueuers:
+                        if direct():
+                            through_pyopencl()
+                    if queue.needs_flush:
+                        queue.commands.flush()
+        queue.launches_left_in_batch -= self._count * len(turns)
+        if queue.launches_left_in_batch <= 0:
+            queue.end_batch()
+
+    def _temporaries(self) -> tuple[Workspace, list[Buffer]]:
+        memory = self._queue.memory
+        fetched = list(map(memory.allocate, self._fetched)) if self._fetched else []
+        workspace = memory.workspace
+        return workspace if self._workspace() is workspace else memory.workspace_with(self._held), fetched
+
+    def _set_buffers(self, workspace: Workspace, fetched: Sequence[Buffer], buffers: Sequence[Buffer]) -> None:
+        """The caller holds the queue's lock."""
+        if self._workspace() is not workspace:
+            self._workspace = lambda: None  # in case of an interrupt
+            for set_arg, place, key in self._in_workspace:
+                set_arg(place, workspace.buffers[key])
+            self._workspace = weakref.ref(workspace)
+        for set_arg, place, which in self._in_pool:
+            set_arg(place, fetched[which])
+        for set_arg, place, which in self._operands:
+            set_arg(place, buffers[which])

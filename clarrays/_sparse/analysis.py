@@ -43,6 +43,19 @@ class AnalysedPattern(Pattern):
         flipped = (self.shape[1], self.shape[0]), (self.block[1], self.block[0])
         return AnalysedPattern.of_sorted(self.indices[order], self.block_rows[order], *flipped), order
 
+    _repeated: tuple[int, Pattern] | None = None  # for the latest count
+
+    @untraced
+    def repeated(self, count: int) -> Pattern:
+        if (known := self._repeated) is None or known[0] != count:
+            shape = count * self.shape[0], count * self.shape[1]
+            dtype = walk.index_dtype(max(*shape, count * self.blocks) >= 2**31)
+            copies = arange(count, dtype=dtype, device=self.device)[:, None]
+            ends = (self.indptr[1:].astype(dtype) + copies * self.blocks).reshape(-1)
+            indices = (self.indices.astype(dtype) + copies * (self.shape[1] // self.block[1])).reshape(-1)
+            known = self._repeated = count, AnalysedPattern(pad(ends, (1, 0)), indices, shape, self.block, self.longest)
+        return known[1]
+
     @cached_property
     def tasks(self) -> Tasks | None:
         """The work of a product, shared out evenly, or None if the rows are even enough already.

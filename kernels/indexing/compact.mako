@@ -26,6 +26,7 @@ ${common.kernel(group_size)} mask_${action}(
     __global long *counts,
 % else:
     __global const long *ends,
+    offset_t ends_offset,
     % if action != "locate":
     ${common.array_parameter("array", type, writes=action == "expand")},
     % endif
@@ -61,7 +62,7 @@ ${"array[array_at]" if action == "expand" else "packed[place * packed_stride]"}\
 ## A CPU's work-item goes through its tile in order.
 <%def name="alone(operands)">
     if (first >= walk.pieces) return;
-    long place = ${"0" if action == "count" else "tile > 0 ? ends[tile - 1] : 0"};
+    long place = ${"0" if action == "count" else "tile > 0 ? ends[ends_offset + tile - 1] : 0"};
     for (index_t element = first; element < min(first + TILE, walk.pieces); element++) {
         ${walk.take_element("walk", "element", rank, operands)}
 % if action != "count":
@@ -119,7 +120,7 @@ ${"array[array_at]" if action == "expand" else "packed[place * packed_stride]"}\
     )}
     ranks[item] = within + (ushort)before;
     barrier(CLK_LOCAL_MEM_FENCE);
-    const index_t start = tile > 0 ? ends[tile - 1] : 0;
+    const index_t start = tile > 0 ? ends[ends_offset + tile - 1] : 0;
     FOR_LANES {
         ${walk.take_element("walk", "first + lane * GROUP_SIZE + item", rank, operands)}
         const index_t place = start + rank_of[lane * GROUP_SIZE + item];

@@ -23,6 +23,7 @@ static inline index_t first_end_beyond(__global const long *ends, index_t count,
 ${common.kernel(group_size)} repeat_each(
     ${common.array_parameter("source", type)},
     __global const long *ends,
+    offset_t ends_offset,
     ${common.array_parameter("out", type, writes=True)},
     offset_t count,
     offset_t source_stride,
@@ -36,7 +37,7 @@ ${common.kernel(group_size)} repeat_each(
     index_t element = 0;
     FOR_LIVE if (lane < live) {
         if (lane == 0 || position_step != 0)
-            element = first_end_beyond(ends, count, position_at + lane * position_step);
+            element = first_end_beyond(ends + ends_offset, count, position_at + lane * position_step);
         values[lane] = source[source_at + lane * source_step + element * (index_t)source_stride];
     }
     ${walk.store("out", type, "values[lane]")}

@@ -16,6 +16,15 @@ ulong2 philox(ulong counter_low, ulong counter_high, ulong key)
     return (ulong2)(upsample(b, a), upsample(d, c));
 }
 
+// SplitMix64's output function: a permutation of the words, in which every bit depends on every other.
+ulong scrambled(ulong word)
+{
+    word += 0x9E3779B97F4A7C15ul;
+    word = (word ^ word >> 30) * 0xBF58476D1CE4E5B9ul;
+    word = (word ^ word >> 27) * 0x94D049BB133111EBul;
+    return word ^ word >> 31;
+}
+
 // In [0, 1), from as many of the high bits as the type holds.
 T unit_random(ulong bits)
 {

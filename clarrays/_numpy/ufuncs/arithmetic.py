@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
 from clarrays._codegen.scalar import ADD, flat
@@ -67,6 +69,7 @@ sign: Ufunc = Ufunc(
     {"iu": "(x > 0) - (x < 0)", "f": "isnan(x) ? x : (x > 0) - (x < 0)", "c": "complex_sign(x)"},
     _sign_gradient,
 )
+sign._define(replace(sign._scalar, rules_run_forwards=False), "`numpy.sign` on the device.")
 heaviside = Ufunc(np.heaviside, {"f": "isnan(x) ? x : x == 0 ? y : x > 0"}, flat, lambda g, x: where(x == 0, g, 0))
 reciprocal = Ufunc(
     np.reciprocal,

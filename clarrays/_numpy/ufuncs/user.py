@@ -75,4 +75,7 @@ def elementwise(
         return [chosen] * (count + 1)
 
     dtypes = own_dtypes if dtypes_like is None else like(dtypes_like)
-    return Ufunc._of(_UsersOp(name, dtypes, by_kind, gradients or [None] * count), " or ".join(by_kind.values()))
+    return Ufunc._of(
+        _UsersOp(name, dtypes, by_kind, gradients or [None] * count, rules_run_forwards=False),
+        " or ".join(by_kind.values()),
+    )

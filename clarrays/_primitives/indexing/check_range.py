@@ -6,12 +6,12 @@ from clarrays._codegen.c_types import CType
 from clarrays._codegen.walk import Axes, group_size, launch_shape
 from clarrays._core.layout import Layout
 from clarrays._runtime.device import Device
-from clarrays._runtime.launches import ArrayArgument, Launch, Scratch
+from clarrays._runtime.launches import ArrayArgument, BufferOf, Launch, Scratch
 from clarrays._runtime.programs import program
 
 
 def check_range_launch(
-    device: Device, layout: Layout, x: ArrayArgument, allowed: range, number: int, status: Scratch
+    device: Device, layout: Layout, x: ArrayArgument, allowed: range, number: int, status: Scratch | BufferOf
 ) -> Launch:
     """`status` starts as two int64 zeros. `kernels/indexing/check_range.mako` says what a failure leaves there."""
     distinct = tuple(size if stride else 1 for size, stride in zip(layout.shape, layout.strides, strict=True))

@@ -15,8 +15,10 @@ from clarrays._core.bind import bind
 from clarrays._core.dtypes import INT64
 from clarrays._core.host_reads import worked_out
 from clarrays._core.layout import Layout, Shape, contiguous
-from clarrays._core.op import Backward, Op
+from clarrays._core.op import Backward, Batched, Op
 from clarrays._core.plan import Plan
+from clarrays._core.refusals import refuse_read_in_batch
+from clarrays._primitives.indexing.op import Scatter, gather
 from clarrays._primitives.map.filling import filled
 from clarrays._primitives.map.op import map_op
 from clarrays._primitives.reduce.op import SUM
@@ -50,6 +52,10 @@ class Mask(NamedTuple):
         """For each selected element, its coordinates times `weights`, summed."""
         return bind(_Compact("locate", self.count, weights), (self.flags, self.ends))
 
+    def coordinates(self) -> tuple[CLArray, ...]:
+        axes = range(self.flags.ndim)
+        return tuple(self.locate(tuple(int(other == axis) for other in axes)) for axis in axes)
+
     def expand(self, values: CLArray, array: CLArray) -> None:
         """Write a vector of `count` values to the selected elements of an array of the mask's shape."""
         bind(_Expand("expand", self.count), (self.flags, self.ends, values), array)
@@ -60,6 +66,8 @@ class _Compact(Op):
     action: str
     count: int = 0
     weights: Shape = ()
+
+    linear_input = 2
 
     def __str__(self) -> str:
         return "boolean indexing"
@@ -84,6 +92,16 @@ class _Compact(Op):
         Mask(call.inputs[0], call.inputs[1], self.count).expand(gradient, spread)
         call.accumulate(2, spread)
 
+    def batched(self, call: Batched) -> Sequence[CLArray]:
+        return [gather(*self._by_indices(call, call.inputs[2:]))]
+
+    def _by_indices(self, call: Batched, arrays: Sequence[CLArray]) -> tuple[CLArray, list[CLArray]]:
+        """The table and the indices that select from each example what their common mask does."""
+        if call.is_batched[0]:
+            raise refuse_read_in_batch()
+        mask = Mask(call.inputs[0][0, ...], call.inputs[1][0], self.count)
+        return arrays[0][:, None], [index[None] for index in mask.coordinates()]
+
 
 class _Expand(_Compact):
     updates_out = True
@@ -94,6 +112,11 @@ class _Expand(_Compact):
         bind(map_op(COPY, masked=True), (0, mask.flags, gradient), gradient)
         if selected is not None:
             call.accumulate(2, selected)
+
+    def batched(self, call: Batched) -> Sequence[CLArray]:
+        table, indices = self._by_indices(call, call.outs)
+        bind(Scatter(), (call.inputs[2], *indices), table)
+        return call.outs
 
 
 def _launches(device: Device, action: str, axes: Axes, packed: Layout, *operands: ArrayArgument) -> Iterator[Launch]:
@@ -115,7 +138,12 @@ def _launches(device: Device, action: str, axes: Axes, packed: Layout, *operands
     flags, ends, *arrays = operands
     arguments = [*flags, ends.buffer]
     if action != "count":
-        arguments += [*flattened(arrays[::-1] if action == "expand" else arrays), packed.strides[0], packed.size]
+        arguments += [
+            ends.offset,
+            *flattened(arrays[::-1] if action == "expand" else arrays),
+            packed.strides[0],
+            packed.size,
+        ]
     items = ceil_div(axes.size, _TILE) * group
     yield Launch(built.kernel(f"mask_{action}"), items, group, (*arguments, axes.walk(axes.is_wide).struct))
 
@@ -130,5 +158,4 @@ def _count(flags: CLArray, ends: CLArray | None = None) -> int:
 
 def coordinates(flags: CLArray) -> tuple[CLArray, ...]:
     """Where a boolean array is true, as one vector an axis."""
-    mask, axes = Mask.of(flags), range(flags.ndim)
-    return tuple(mask.locate(tuple(int(other == axis) for other in axes)) for axis in axes)
+    return Mask.of(flags).coordinates()

@@ -14,7 +14,7 @@ from clarrays._core.array import CLArray
 from clarrays._core.bind import bind
 from clarrays._core.dtypes import BOOL, INT32, INT64
 from clarrays._core.layout import Layout, contiguous
-from clarrays._core.op import Op
+from clarrays._core.op import Batched, Op
 from clarrays._core.plan import Plan
 from clarrays._primitives.map.filling import counting
 from clarrays._primitives.map.op import where
@@ -37,6 +37,11 @@ class LastOccurrence(Op):
         if keys.size > _MOST_KEYS:
             raise ValueError(f"{self}: at most {_MOST_KEYS:,} indices at once, not {keys.size:,}; assign in parts")
         return Plan(device, inputs, [contiguous(BOOL, keys.shape)], partial(_launches, device, keys, self.limit))
+
+    def batched(self, call: Batched) -> Sequence[CLArray]:
+        (keys,), limit = call.inputs, max(self.limit, 1)
+        apart = _flat_index([(counting(keys.device, call.size)[:, None], max(call.size, 1)), (keys, limit)])
+        return [bind(LastOccurrence(limit * call.size), (apart.reshape(-1),)).reshape(keys.shape)]
 
 
 def _launches(device: Device, layout: Layout, limit: int, keys: ArrayArgument, out: ArrayArgument) -> Iterator[Launch]:

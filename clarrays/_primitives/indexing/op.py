@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -14,9 +14,9 @@ from clarrays._core.array import CLArray
 from clarrays._core.bind import bind
 from clarrays._core.dtypes import DType, is_complex
 from clarrays._core.layout import Layout, contiguous
-from clarrays._core.op import OVERWRITTEN, RESULT, Backward, Op
+from clarrays._core.op import OVERWRITTEN, RESULT, Backward, Batched, Op
 from clarrays._core.plan import Plan, Signature
-from clarrays._core.views import broadcast_view, layout_of
+from clarrays._core.views import broadcast_view, layout_of, widened
 from clarrays._primitives.indexing.indexed import Indexed
 from clarrays._primitives.indexing.last_occurrence import Coupled, without_losers
 from clarrays._primitives.indexing.scatter_atomic import atomic_launches
@@ -29,6 +29,8 @@ from clarrays._runtime.settings import is_deterministic
 
 class _Gather(Op):
     """Its inputs are the table and the index arrays, as `Indexed` describes them."""
+
+    linear_input = 0
 
     def __str__(self) -> str:
         return "indexing"
@@ -43,6 +45,10 @@ class _Gather(Op):
 
     def backward(self, call: Backward) -> None:
         accumulate(SUM, call.adjoint(0), call.inputs[1:], call.gradient)
+
+    def batched(self, call: Batched) -> Sequence[CLArray]:
+        rank, (table, *indices) = 1 + len(call.plan.results[0].shape), call.inputs
+        return [gather(widened(table, rank + len(indices)), [widened(index, rank) for index in indices])]
 
 
 GATHER = _Gather()
@@ -69,6 +75,7 @@ class Scatter(Op):
     gradients: Callable[..., tuple[CLArray, CLArray]] | None = None
 
     updates_out = True
+    linear_input = 0  # unless it has `gradients`
 
     def __str__(self) -> str:
         return f"{self.reduction.combine.name}.at" if self.reduction else "indexed assignment"
@@ -104,6 +111,19 @@ class Scatter(Op):
             bind(Scatter(), (0, *indices), gradient)
         if call.wants(0):
             call.accumulate(0, selected)
+
+    def has_forward_rule(self, plan: Any) -> bool:
+        return not self.gradients
+
+    def batched(self, call: Batched) -> Sequence[CLArray]:
+        (table,), rank = call.outs, 1 + len(Indexed(call.plan.results[0], call.plan.inputs[1:]).shape)
+        inputs = [widened(x, rank) if isinstance(x, CLArray) else x for x in call.inputs]
+        unsettled = []
+        for members, axes in self.unsettled:
+            across = [0] * any(call.is_batched[1 + member] for member in members)
+            unsettled.append(Coupled(members, frozenset([*across, *(axis + 1 for axis in axes)])))
+        bind(replace(self, unsettled=tuple(unsettled)), inputs, widened(table, rank + len(inputs) - 1))
+        return call.outs
 
 
 def _values_as(values: Signature, dtype: DType) -> Expression:

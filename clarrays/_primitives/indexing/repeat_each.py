@@ -9,10 +9,12 @@ from typing import Any
 
 from clarrays._codegen.c_types import raw_type
 from clarrays._codegen.walk import Axes, any_is_wide, group_size, launch_shape, streaming_lanes
+from clarrays._core.array import CLArray
 from clarrays._core.bind import bind
 from clarrays._core.layout import Layout, contiguous
-from clarrays._core.op import Backward, Op
+from clarrays._core.op import Backward, Batched, Op
 from clarrays._core.plan import Plan
+from clarrays._core.refusals import refuse_read_in_batch
 from clarrays._core.views import arranged
 from clarrays._primitives.indexing.op import accumulate
 from clarrays._primitives.map.filling import counting, filled
@@ -28,6 +30,8 @@ class RepeatEach(Op):
 
     axis: int
     length: int
+
+    linear_input = 0
 
     def __str__(self) -> str:
         return "repeat"
@@ -55,7 +59,7 @@ class RepeatEach(Op):
             group_size=group_size(device, lanes),
         )
         (x, ends, out), walk = operands, axes.streaming_walk(device, wide, lanes)
-        arguments = *x, ends.buffer, *out, source.shape[self.axis], source.strides[self.axis], walk.struct
+        arguments = *x, *ends, *out, source.shape[self.axis], source.strides[self.axis], walk.struct
         yield Launch(built.kernel("repeat_each"), *launch_shape(device, walk.pieces, lanes), arguments)
 
     def gradient_reads(self, wanted: Collection[int], count: int) -> Collection[int]:
@@ -68,3 +72,8 @@ class RepeatEach(Op):
         table = arranged(totals, [*(None if axis == self.axis else axis for axis in axes), self.axis])
         accumulate(SUM, table, [arranged(sources, [0 if axis == self.axis else None for axis in axes])], gradient)
         call.accumulate(0, totals)
+
+    def batched(self, call: Batched) -> Sequence[CLArray]:
+        if call.is_batched[1]:
+            raise refuse_read_in_batch()
+        return [bind(RepeatEach(self.axis + 1, self.length), (call.inputs[0], call.inputs[1][0]))]

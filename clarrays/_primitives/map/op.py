@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cache, lru_cache
 from typing import Any
 
@@ -14,13 +14,13 @@ from clarrays._codegen.expression import Expression, ExpressionBuilder, Value
 from clarrays._codegen.scalar import COPY, Gradient, Operand, ScalarOp, flat, promoted
 from clarrays._codegen.walk import Axes
 from clarrays._core.array import CLArray
-from clarrays._core.bind import bind
+from clarrays._core.bind import bind, bind_all
 from clarrays._core.dtypes import BOOL, INT64, DType, inferred, is_complex, is_inexact, requested
 from clarrays._core.layout import Layout, Shape, broadcast_shapes, contiguous, memory_order
-from clarrays._core.op import RESULT, Backward, Op
+from clarrays._core.op import RESULT, Backward, Batched, Forward, Op
 from clarrays._core.plan import Plan, Signature
 from clarrays._core.traced_number import computed
-from clarrays._core.views import broadcast_view
+from clarrays._core.views import broadcast_view, widened
 from clarrays._primitives.map.launch import choose_launch
 from clarrays._runtime.device import Device
 from clarrays._runtime.launches import Launch, flattened
@@ -39,6 +39,8 @@ class Map(Op):
     masked: bool
     # The operation's first input is not passed: it is each element's position in `out`, in C order.
     counts: bool
+    batch_axes: int = 0  # the leading axes that such a position leaves out
+    stops_gradient: bool = False
 
     elementwise = True
 
@@ -47,7 +49,9 @@ class Map(Op):
 
     def part(self, which: int) -> Map:
         """The operation that gives only one of the results."""
-        return map_op(self.scalars[which], self.dtype, self.casting, self.order, self.masked, self.counts)
+        return map_op(
+            self.scalars[which], self.dtype, self.casting, self.order, self.masked, self.counts, self.batch_axes
+        )
 
     def plan(self, device: Device, inputs: Sequence[Signature], outs: Sequence[Layout | None]) -> MapPlan:
         own = inputs[: -1 - len(outs)] if self.masked else inputs
@@ -74,7 +78,7 @@ class Map(Op):
             for out, loop in zip(outs, loops, strict=True)
         ]
         if self.counts:
-            strides.insert(0, contiguous(INT64, shape).strides)
+            strides.insert(0, (0,) * self.batch_axes + contiguous(INT64, shape[self.batch_axes :]).strides)
         axes = Axes(shape, (*strides, *(result.strides for result in results))).taken(results[0].order).merged()
         plan = MapPlan(
             device, inputs, results, str(self), self._expression(device, inputs, loops, results), axes, loops
@@ -140,27 +144,61 @@ class Map(Op):
         # The gradient for a complex number is d/dre + i d/dim. The rules give the derivative, which is its conjugate.
         conjugates = scalar not in (COPY, SELECT) and any(map(is_complex, loop))
         gradient = _as_dtype(gradient, result_dtype)
-        known = {"g": gradient.conj() if conjugates else gradient, "out": call.results[which]}
-        known |= {
-            name: _as_dtype(x, dtype) for name, x, dtype in zip("xyz", call.inputs, argument_dtypes, strict=False)
-        }
-        if scalar.is_users:  # it must not write to arrays that other rules share
-            known = {name: broadcast_view(x, x.shape) if isinstance(x, CLArray) else x for name, x in known.items()}
+        gradient, partial_for = gradient.conj() if conjugates else gradient, self._rules(which, call)
         for position in filter(call.wants, range(count)):
+            if (part := partial_for(position, gradient)) is not None:
+                part = part.conj() if conjugates else part
+                call.accumulate(position, part if mask is None else where(mask, part, 0))
+
+    def _rules(self, which: int, call: Backward | Forward) -> Callable[[int, CLArray], CLArray | None]:
+        """A function that multiplies an array by the derivative for one input. It gives None for zero."""
+        scalar, (*dtypes, _) = self.scalars[which], call.plan.loops[which]
+        mask = call.inputs[len(dtypes)] if self.masked else None
+        known = {name: _as_dtype(x, dtype) for name, x, dtype in zip("xyz", call.inputs, dtypes, strict=False)}
+        known["out"] = call.results[which]
+
+        def partial_for(position: int, factor: CLArray) -> CLArray | None:
             rule = scalar.gradients[position]
             if rule is None:
                 raise TypeError(
                     f"{self} has no gradient for its argument {position}; "
                     "wrap that in stop_gradient, or define one with custom_vjp"
                 )
-            if rule is not flat:
-                arguments = [known[name] for name in _parameters(rule)]
-                if mask is not None and len(arguments) > 1:
-                    arguments = [_selected_by(mask, x) for x in arguments]
-                part = rule(*arguments)
-                part = part if isinstance(part, CLArray) else CLArray(part)
-                part = part.conj() if conjugates else part
-                call.accumulate(position, part if mask is None else where(mask, part, 0))
+            if rule is flat:
+                return None
+            arguments = [factor if name == "g" else known[name] for name in _parameters(rule)]
+            if scalar.is_users:  # it must not write to arrays that other rules share
+                arguments = [broadcast_view(x, x.shape) if isinstance(x, CLArray) else x for x in arguments]
+            if mask is not None and len(arguments) > 1:
+                arguments = [_selected_by(mask, x) for x in arguments]
+            part = rule(*arguments)
+            return part if isinstance(part, CLArray) else CLArray(part)
+
+        return partial_for
+
+    def has_forward_rule(self, plan: MapPlan) -> bool:
+        return self.scalars[0].rules_run_forwards or not any(map(is_complex, plan.loops[0]))
+
+    def forward(self, call: Forward) -> Sequence[CLArray | None]:
+        return [self._tangent(which, call) for which in range(len(self.scalars))]
+
+    def _tangent(self, which: int, call: Forward) -> CLArray | None:
+        *dtypes, result_dtype = call.plan.loops[which]
+        total, partial_for, shape = None, self._rules(which, call), call.plan.results[which].shape
+        for position, dtype in enumerate(dtypes if is_inexact(result_dtype) else ()):
+            if call.tangents[position] is not None and is_inexact(dtype):
+                part = partial_for(position, broadcast_view(_as_dtype(call.tangents[position], dtype), shape))
+                total = part if total is None else total if part is None else total + part
+        total = _as_dtype(total, result_dtype)
+        if not self.masked:
+            return total
+        otherwise = call.tangents[len(dtypes) + 1 + which]
+        return where(call.inputs[len(dtypes)], *(False if x is None else x for x in (total, otherwise)))
+
+    def batched(self, call: Batched) -> Sequence[CLArray]:
+        outs = call.targets()
+        inputs = [widened(x, outs[0].ndim) if isinstance(x, CLArray) else x for x in call.inputs]
+        return bind_all(_with_batch_axis(self) if self.counts else self, inputs, outs)
 
 
 @lru_cache(maxsize=1024)
@@ -171,8 +209,14 @@ def map_op(
     order: str = "K",
     masked: bool = False,
     counts: bool = False,
+    batch_axes: int = 0,
 ) -> Map:
-    return Map(scalars if isinstance(scalars, tuple) else (scalars,), dtype, casting, order, masked, counts)
+    return Map(scalars if isinstance(scalars, tuple) else (scalars,), dtype, casting, order, masked, counts, batch_axes)
+
+
+@lru_cache(maxsize=256)
+def _with_batch_axis(op: Map) -> Map:
+    return replace(op, batch_axes=op.batch_axes + 1)
 
 
 def _selected(inputs: Sequence[Operand], out: DType | None, dtype: DType | None, casting: Any) -> Sequence[DType]:

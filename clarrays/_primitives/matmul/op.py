@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -13,9 +13,9 @@ from clarrays._core.array import CLArray
 from clarrays._core.bind import bind
 from clarrays._core.dtypes import DType
 from clarrays._core.layout import Layout, Shape, broadcast_shapes, contiguous
-from clarrays._core.op import Backward
+from clarrays._core.op import Backward, Batched
 from clarrays._core.plan import Plan
-from clarrays._core.views import alignment, broadcast_view, with_axes_moved
+from clarrays._core.views import alignment, broadcast_view, widened, with_axes_moved
 from clarrays._primitives.map.filling import clearing
 from clarrays._primitives.matmul.bilinear import Bilinear
 from clarrays._primitives.matmul.forms import (
@@ -60,6 +60,12 @@ class Matmul(Bilinear):
             call.accumulate(0, _summed_product(gradient, b.mT, call.layout(0).shape))
         if call.wants(1):
             call.accumulate(1, _summed_product(a.mT, gradient, call.layout(1).shape))
+
+    def batched(self, call: Batched) -> Sequence[CLArray]:
+        a, b = (widened(x, 1 + len(call.plan.results[0].shape)) for x in call.inputs)
+        if a.shape[-1] == 1:  # each example's gradient for a matrix is such an outer product, and a map fuses better
+            return [a.astype(self.dtype, copy=False) * b.astype(self.dtype, copy=False)]
+        return [bind(replace(self, alignments=(alignment(a), alignment(b))), (a, b), call.outs[0])]
 
 
 def _summed_product(left: CLArray, right: CLArray, shape: Shape) -> CLArray:

@@ -14,9 +14,10 @@ from clarrays._codegen.expression import Expression, Function, Procedure, readin
 from clarrays._codegen.scalar import ADD, ScalarOp
 from clarrays._codegen.walk import Axes, group_size, lanes_for_size, next_power_of_two, round_up
 from clarrays._core.array import CLArray
-from clarrays._core.dtypes import BOOL, INT64, DType, computed_as, is_inexact
+from clarrays._core.bind import bind
+from clarrays._core.dtypes import BOOL, INT64, DType, computed_as, is_complex, is_inexact
 from clarrays._core.layout import Layout, Shape, contiguous
-from clarrays._core.op import RESULT, Backward, Op
+from clarrays._core.op import RESULT, Backward, Batched, Forward, Op
 from clarrays._core.plan import Plan, Signature
 from clarrays._primitives.reduce.teams import Style, plan_pass
 from clarrays._runtime.device import Device
@@ -81,6 +82,27 @@ class Reduce(Op):
         if self.reduction.reads_values:
             x, out = call.inputs[0].astype(self.dtype, copy=False), call.results[0].reshape(kept)
         call.accumulate(0, self.reduction.gradient(gradient.reshape(kept), x, out, self.axes))
+
+    def has_forward_rule(self, plan: Any) -> bool:
+        return True
+
+    def forward(self, call: Forward) -> Sequence[CLArray]:
+        if not self.reduction.reads_values:
+            return call.of_linear(0)
+        assert self.reduction.gradient
+        # The gradient rule weighs each term by the conjugate of its derivative.
+        x, tangent = (each.astype(self.dtype, copy=False) for each in (call.inputs[0], call.tangents[0]))
+        out = call.results[0].reshape(_with_ones(x.shape, self.axes))
+        terms = self.reduction.gradient(_conjugate(tangent), x, out, self.axes)
+        return [bind(reduce_op(SUM, self.axes, self.dtype, self.keepdims), (_conjugate(terms),))]
+
+    def batched(self, call: Batched) -> Sequence[CLArray]:
+        axes = tuple(axis + 1 for axis in self.axes)
+        return [bind(reduce_op(self.reduction, axes, self.dtype, self.keepdims, self.atomic), call.inputs)]
+
+
+def _conjugate(x: CLArray) -> CLArray:
+    return x.conj() if is_complex(x.dtype) else x
 
 
 reduce_op = lru_cache(maxsize=1024)(Reduce)

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from clarrays._codegen.c_types import CType
 from clarrays._codegen.expression import reading
 from clarrays._codegen.walk import Axes, ceil_div, group_size, launch_shape, log2, next_power_of_two, pack
 from clarrays._core.array import CLArray
+from clarrays._core.bind import bind
 from clarrays._core.dtypes import DType, computed_as
 from clarrays._core.layout import Layout, contiguous
-from clarrays._core.op import RESULT, Backward, Op
+from clarrays._core.op import RESULT, Backward, Batched, Op
 from clarrays._core.plan import Plan
 from clarrays._primitives.reduce.op import Reduction
 from clarrays._runtime.capabilities import CPU_VECTOR_WIDTH
@@ -38,6 +39,8 @@ class Scan(Op):
     axis: int
     dtype: DType
 
+    linear_input = 0  # for a sum
+
     def __str__(self) -> str:
         return f"cum{self.reduction.name}"
 
@@ -54,6 +57,12 @@ class Scan(Op):
         given = call.gradient, call.inputs[0], call.results[0]
         arrays = (None if x is None else x.swapaxes(self.axis, -1) for x in given)
         call.accumulate(0, self.gradient(*arrays).swapaxes(self.axis, -1))
+
+    def has_forward_rule(self, plan: Any) -> bool:
+        return not self.reduction.reads_values
+
+    def batched(self, call: Batched) -> Sequence[CLArray]:
+        return [bind(replace(self, axis=self.axis + 1), call.inputs)]
 
 
 class _Levels:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -22,8 +23,9 @@ from clarrays._core.array import CLArray
 from clarrays._core.bind import bind
 from clarrays._core.dtypes import INT32, INT64, is_boolean
 from clarrays._core.layout import Layout, contiguous
-from clarrays._core.op import Op
+from clarrays._core.op import Batched, Op
 from clarrays._core.plan import Plan
+from clarrays._core.views import broadcast_view
 from clarrays._primitives.map.filling import ASSIGN
 from clarrays._primitives.sort.radix import Keys, RadixSort, index_sort
 from clarrays._runtime.capabilities import GROUP_SIZE
@@ -55,6 +57,13 @@ class Sort(Op):
         is_short = layout.shape[-1] <= device._capabilities.choose(cpu=_SHORT_CPU_ROW, gpu=_SHORT_ROW)
         result = contiguous(INT64 if self.gives_order else layout.dtype, layout.shape)
         return Plan(device, inputs, [result], partial(_short_rows if is_short else _long_rows, device, self, layout))
+
+    def batched(self, call: Batched) -> Sequence[CLArray]:
+        return [bind(self, (_in_c_order(call.inputs[0]),))]
+
+
+def _in_c_order(x: CLArray) -> CLArray:
+    return x.astype(x.dtype, "C", copy=False)
 
 
 def _short_rows(device: Device, op: Sort, layout: Layout, x: ArrayArgument, out: ArrayArgument) -> Iterator[Launch]:
@@ -104,7 +113,10 @@ def stable_order(keys: CLArray, limit: int) -> CLArray:
 
 @dataclass(frozen=True)
 class Search(Op):
-    """Its inputs are a sorted vector, and values of its dtype in C order."""
+    """Its inputs are a sorted vector, and values of its dtype in C order.
+
+    It also takes a matrix of sorted rows, each of which serves an equal share of the values.
+    """
 
     counts_equal: bool
 
@@ -116,8 +128,17 @@ class Search(Op):
 
         def launches_on(*operands: ArrayArgument) -> Iterator[Launch]:
             built = program(device, "sort/search", keys=Keys.of(table.dtype), group_size=group_size(device))
-            struct = pack([values.size, table.size, *table.strides, self.counts_equal], wide=True)
+            rows = table if len(table.shape) == 2 else table.permuted([None, 0])
+            sizes = values.size, values.size // rows.shape[0], rows.shape[1]
+            struct = pack([*sizes, *rows.strides, self.counts_equal], wide=True)
             arguments = *flattened(operands[:2]), operands[2].buffer, struct
             yield Launch(built.kernel("search_sorted"), *launch_shape(device, values.size), arguments)
 
         return Plan(device, inputs, [contiguous(INT64, values.shape)], launches_on)
+
+    def batched(self, call: Batched) -> Sequence[CLArray]:
+        tables, values = call.inputs
+        if call.is_batched[0] or tables.ndim > 2:
+            tables, values = (broadcast_view(x, (call.size, *x.shape[1:])) for x in (tables, values))
+        rows = tables.reshape(math.prod(tables.shape[:-1]), tables.shape[-1])
+        return [bind(self, (rows if len(rows) != 1 else rows[0], _in_c_order(values)))]

@@ -12,9 +12,9 @@ from clarrays._core.array import CLArray
 from clarrays._core.bind import bind
 from clarrays._core.dtypes import is_complex
 from clarrays._core.layout import Layout, contiguous
-from clarrays._core.op import Backward
+from clarrays._core.op import Backward, Batched
 from clarrays._core.plan import Plan
-from clarrays._core.views import layout_of, offset_of
+from clarrays._core.views import broadcast_view, layout_of, offset_of
 from clarrays._primitives.matmul.bilinear import Bilinear
 from clarrays._primitives.sparse.launches import sddmm_launches, spmm_launches
 from clarrays._primitives.sparse.pattern import Pattern
@@ -60,7 +60,7 @@ def _is_reread_across(pattern: Pattern, x: CLArray) -> bool:
 class _SparseOp(Bilinear):
     pattern: Pattern
 
-    keeps_plans = True
+    keeps_plans = holds_memory = True
 
     def __str__(self) -> str:
         return "sparse product"
@@ -100,6 +100,19 @@ class _Spmm(_SparseOp):
         if call.wants(1):
             call.accumulate(1, spmm_transposed(self.pattern, data, gradient))
 
+    def batched(self, call: Batched) -> Sequence[CLArray]:
+        (data, x), (rows, columns) = call.inputs, call.plan.results[0].shape
+        if call.is_batched[0]:
+            product = spmm(self.pattern.repeated(call.size), _joined(data, call.size), _joined(x, call.size))
+            return [product.reshape(call.size, rows, columns)]
+        side_by_side = x.swapaxes(0, 1).reshape(x.shape[1], len(x) * columns)
+        return [spmm(self.pattern, data[0], side_by_side).reshape(rows, len(x), columns).swapaxes(0, 1)]
+
+
+def _joined(x: CLArray, count: int) -> CLArray:
+    """The examples one after the other, as the operand of a matrix that has one of them in each diagonal block."""
+    return broadcast_view(x, (count, *x.shape[1:])).reshape(count * x.shape[1], *x.shape[2:])
+
 
 class _Sddmm(_SparseOp):
     def plan(self, device: Device, inputs: Sequence[Any], outs: Sequence[Layout | None]) -> Plan:
@@ -114,3 +127,8 @@ class _Sddmm(_SparseOp):
             call.accumulate(0, spmm(self.pattern, gradient, b.T))
         if call.wants(1):
             call.accumulate(1, spmm_transposed(self.pattern, gradient, a).T)
+
+    def batched(self, call: Batched) -> Sequence[CLArray]:
+        a, b = call.inputs
+        blocks = sddmm(self.pattern.repeated(call.size), _joined(a, call.size), _joined(b.mT, call.size).T)
+        return [blocks.reshape(call.size, *call.plan.results[0].shape)]

@@ -72,3 +72,7 @@ class Pattern(ABC):
     @abstractmethod
     def tasks(self) -> Tasks | None:
         """How to share out uneven rows. None for even ones."""
+
+    @abstractmethod
+    def repeated(self, count: int) -> Pattern:
+        """The pattern that has this one `count` times along its diagonal."""

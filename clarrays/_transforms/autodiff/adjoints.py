@@ -45,6 +45,11 @@ class Adjoints:
         else:
             self._flat[variable] = _flattened(region, gradient)
 
+    def own(self, region: Region, adjoint: CLArray) -> None:
+        """Use this array, which lies in memory as the region's whole storage does, as its adjoint."""
+        self._flat[region.variable] = _flattened(region, adjoint)
+        self._owned.add(region.variable)
+
     def take(self, region: Region) -> CLArray:
         """Remove and return the gradient of a region that was written. The overwritten values had no later effect."""
         if _covers(region):

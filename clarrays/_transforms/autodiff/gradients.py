@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextvars import copy_context
 from functools import wraps
 from typing import Any
@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 
 from clarrays._core.array import CLArray
+from clarrays._core.bind import bind
 from clarrays._core.dtypes import is_inexact, is_real_float
 from clarrays._core.layout import as_integers
-from clarrays._core.saved import Saved, restored, saved
-from clarrays._core.tape import Tape, detached
-from clarrays._core.traced_number import is_per_call
-from clarrays._core.trees import leaves, leaves_matching, tree_map, with_leaves
-from clarrays._primitives.map.filling import filled
+from clarrays._core.stack import adopted
+from clarrays._core.tape import Tape, residuals_of, with_residuals
+from clarrays._core.trees import leaves, leaves_matching, outline, tree_map, with_leaves
+from clarrays._primitives.map.filling import DETACH, filled
 from clarrays._transforms.autodiff.sweep import Sweep
 
 
@@ -25,20 +25,15 @@ class Recording:
 
     def __init__(self, name: str, function: Callable[..., Any], arguments: tuple[Any, ...], has_aux: bool) -> None:
         # Copies have storages of their own, so arguments that alias each other or a constant stay apart.
-        copies = tree_map(lambda x: _differentiable_copy(name, x), arguments)
-        self._structure = tree_map(lambda _: 0, copies)
+        copies = tree_map(lambda x: differentiable_copy(name, x), arguments)
+        self._structure = outline(copies)
         tape = Tape()
 
         def call() -> None:
             self._arguments = [tape.follow(x) for x in leaves(copies)]
             self.returned = function(*copies)
-            if has_aux and not (isinstance(self.returned, tuple | list) and len(self.returned) == 2):
-                raise TypeError(f"{name}: with has_aux=True the function must return a pair (result, aux)")
-            self.result = self.returned[0] if has_aux else self.returned
-            for x in leaves(self.result):
-                if not isinstance(x, CLArray):
-                    raise TypeError(f"{name}: the function must return CLArrays, not {type(x).__name__}")
-            self._results = [tape.region(x) for x in leaves(self.result)]
+            self.result = split_aux(name, self.returned, has_aux)
+            self._results = [tape.region(adopted(x)) for x in leaves(self.result)]
 
         self._entries = tape.record(call)
 
@@ -47,14 +42,11 @@ class Recording:
 
     def residuals(self) -> list[Any]:
         """The arrays and traced numbers that the backward pass reads."""
-        return [restored(x) for x in leaves(self._entries) if _is_residual(x)]
+        return residuals_of(self._entries)
 
     def pull_back_with(self, residuals: Sequence[Any], cotangents: Sequence[Any]) -> tuple[Any, ...]:
         """The gradients for another call that took the same path, and left these `residuals`."""
-        remaining = map(saved, residuals)
-        return self._swept(
-            reversed(tree_map(lambda x: next(remaining) if _is_residual(x) else x, self._entries)), cotangents
-        )
+        return self._swept(reversed(with_residuals(self._entries, residuals)), cotangents)
 
     def _swept(self, entries: Iterator[Any], cotangents: Sequence[Any]) -> tuple[Any, ...]:
         sweep = Sweep()
@@ -65,17 +57,13 @@ class Recording:
         return gradients
 
 
-def _is_residual(x: Any) -> bool:
-    return type(x) is Saved or is_per_call(x)
-
-
 def _popped(entries: list[Any]) -> Iterator[Any]:
     """The entries, last first. Each is removed from the list, so that its saved arrays can be freed."""
     while entries:
         yield entries.pop()
 
 
-def _differentiable_copy(name: str, x: Any) -> CLArray:
+def differentiable_copy(name: str, x: Any) -> CLArray:
     copy = CLArray(x, copy=True)
     if not is_inexact(copy.dtype):
         raise TypeError(
@@ -83,6 +71,35 @@ def _differentiable_copy(name: str, x: Any) -> CLArray:
             "convert it to a float, or leave it out of argnums"
         )
     return copy
+
+
+def with_chosen(
+    name: str, function: Callable[..., Any], argnums: Any, arguments: Sequence[Any], options: Mapping[str, Any]
+) -> tuple[Callable[..., Any], tuple[Any, ...]]:
+    """`function` as one of only the arguments `argnums`, and their values in this call."""
+    chosen, count = as_integers(argnums), len(arguments)
+    if not all(-count <= place < count for place in chosen):
+        raise TypeError(f"{name}: argnums is {argnums}, but the call has {count} positional arguments")
+    places = [place % count for place in chosen]
+    if len(set(places)) < len(places):
+        raise ValueError(f"{name}: argnums names an argument twice: {argnums}")
+
+    def of_chosen(*copies: Any) -> Any:
+        replaced = dict(zip(places, copies, strict=True))
+        return function(*(replaced.get(place, given) for place, given in enumerate(arguments)), **options)
+
+    return of_chosen, tuple(arguments[place] for place in places)
+
+
+def split_aux(name: str, returned: Any, has_aux: bool) -> Any:
+    """The result, without any `aux`, checked to hold only arrays."""
+    if has_aux and not (isinstance(returned, tuple | list) and len(returned) == 2):
+        raise TypeError(f"{name}: with has_aux=True the function must return a pair (result, aux)")
+    result = returned[0] if has_aux else returned
+    for x in leaves(result):
+        if not isinstance(x, CLArray):
+            raise TypeError(f"{name}: the function must return CLArrays, not {type(x).__name__}")
+    return result
 
 
 def vjp(function: Callable[..., Any], *arguments: Any, has_aux: bool = False) -> tuple[Any, ...]:
@@ -93,7 +110,7 @@ def vjp(function: Callable[..., Any], *arguments: Any, has_aux: bool = False) ->
     pullback, aux)`.
     """
     recording = Recording("vjp", function, arguments, has_aux)
-    structure = tree_map(lambda _: 0, recording.result)
+    structure = outline(recording.result)
 
     def pullback(cotangent: Any) -> tuple[Any, ...]:
         return recording.pull_back(leaves_matching(structure, cotangent, "the cotangent"), once=False)
@@ -109,22 +126,12 @@ def value_and_grad(
     The gradient is taken for the positional argument `argnums`, or for each of a tuple of them. With `has_aux`,
     `function` returns `(result, aux)`, and the new one `((result, aux), gradient)`.
     """
-    chosen = as_integers(argnums)
+    as_integers(argnums)  # refuses anything else at once
 
     @wraps(function)
     def differentiated(*arguments: Any, **options: Any) -> tuple[Any, Any]:
-        count = len(arguments)
-        if not all(-count <= place < count for place in chosen):
-            raise TypeError(f"grad: argnums is {argnums}, but the call has {count} positional arguments")
-        places = [place % count for place in chosen]
-        if len(set(places)) < len(places):
-            raise ValueError(f"grad: argnums names an argument twice: {argnums}")
-
-        def of_chosen(*copies: Any) -> Any:
-            replaced = dict(zip(places, copies, strict=True))
-            return function(*(replaced.get(place, given) for place, given in enumerate(arguments)), **options)
-
-        recording = Recording("grad", of_chosen, tuple(arguments[place] for place in places), has_aux)
+        of_chosen, given = with_chosen("grad", function, argnums, arguments, options)
+        recording = Recording("grad", of_chosen, given, has_aux)
         value = recording.result
         if not isinstance(value, CLArray) or value.ndim or not is_real_float(value.dtype):
             found = f"{value.dtype} of shape {value.shape}" if isinstance(value, CLArray) else type(value).__name__
@@ -156,4 +163,4 @@ def grad(function: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux
 
 def stop_gradient(x: Any) -> Any:
     """A copy of an array, or of nested arrays, that counts as a constant for every gradient."""
-    return tree_map(lambda leaf: detached(leaf) if isinstance(leaf, CLArray) else leaf, x)
+    return tree_map(lambda leaf: bind(DETACH, (leaf,)) if isinstance(leaf, CLArray) else leaf, x)

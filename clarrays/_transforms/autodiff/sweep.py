@@ -38,15 +38,28 @@ class Sweep:
         adjoints = self._adjoints
         for entry in entries:
             if used := next(filter(self._has_gradient, entry.targets), None):
-                reach = adjoints.writable if entry.op.updates_out else adjoints.take
                 # Rules may compute with scalars alone, on the host or on the default device.
                 with use_device(used.variable.device), np.errstate(all="ignore"):
                     # Results may share a storage, so taking one's gradient can leave none for the next.
-                    gradients = [reach(x) if self._has_gradient(x) else None for x in reversed(entry.targets)]
+                    gradients = [self._reach(entry, which) for which in reversed(range(len(entry.targets)))]
                     call = _Call(entry, adjoints, gradients[::-1])
                     entry.op.backward(call)
                     for region, gradient in call.set_aside:
                         adjoints.add(region, gradient)
+
+    def _reach(self, entry: Entry, which: int) -> CLArray | None:
+        region = entry.targets[which]
+        if not self._has_gradient(region):
+            return None
+        return self._adjoints.writable(region) if entry.op.updates(which) else self._adjoints.take(region)
+
+    def continue_from(self, region: Region, adjoint: CLArray) -> None:
+        """Start a whole storage with the gradient that it has so far, which the sweep may then change in place."""
+        self._adjoints.own(region, adjoint)
+
+    def adjoint(self, region: Region) -> CLArray:
+        """As `gradient`, but it may share memory, or be a broadcast view."""
+        return self._adjoints.take(region) if region in self._adjoints else zeros_for(region)
 
     def _has_gradient(self, region: Region | None) -> TypeGuard[Region]:
         return region is not None and region in self._adjoints and region.layout.size > 0

@@ -14,7 +14,7 @@ from clarrays._core.layout import Layout, contiguous, strided
 from clarrays._core.storage import Storage
 from clarrays._core.trace import Trace
 from clarrays._core.traced_number import NUMBER_TYPES
-from clarrays._core.trees import tree_map
+from clarrays._core.trees import fields_of, is_passed_whole, is_record, static_fields_of, tree_map
 from clarrays._core.views import layout_of, offset_of, parts_of, storage_of, with_layout
 from clarrays._runtime.selection import default_device
 from clarrays._runtime.settings import is_deterministic
@@ -87,6 +87,10 @@ class Arguments:
             return self._describe(with_layout(moved, layout_of(moved).as_read_only()))
         if hasattr(x, "_with_leaf"):
             return kind, x._pattern, self._describe(x._blocks)
+        if is_record(x) and not is_passed_whole(x):
+            branches = fields_of(x)
+            fixed = tuple(static_fields_of(x).items()), self._attributes(x, {*branches, *static_fields_of(x)})
+            return kind, fixed, tuple(branches), *map(self._describe, branches.values())
         if kind is slice:
             return kind, x.start, x.stop, x.step
         if kind is MethodType and (owner := self._known_by_identity(x.__self__)):  # it is new at each look-up
@@ -96,7 +100,7 @@ class Arguments:
         if not isinstance(x, Hashable):
             raise TypeError(
                 f"jit: an argument of type {kind.__name__} is not an array and cannot be hashed; "
-                "pass a dict, list or tuple of its parts"
+                "pass a dict, list, tuple or dataclass of its parts"
             )
         self.by_value.append(x)
         return kind, x
@@ -108,7 +112,7 @@ class Arguments:
         self.others.append(x)
         return "object", id(x)
 
-    def _attributes(self, container: Any) -> Any:
+    def _attributes(self, container: Any, known: Collection[str] = ()) -> Any:
         """A subclass of a container may have attributes beside its items, which the function finds on a copy."""
         attributes = getattr(container, "__dict__", None) if type(container).__dictoffset__ else None
         if not attributes or attributes is container:
@@ -116,7 +120,12 @@ class Arguments:
         return tuple(
             (name, (type(x), x) if type(x) in PLAIN else self._known_by_identity(x) or repr(x))
             for name, x in attributes.items()
+            if name not in known
         )
+
+    def is_object(self, x: Any) -> bool:
+        """Whether `x` is a dataclass that the function gets as it is."""
+        return is_record(x) and any(x is other for other in (*self.others, *self.by_value))
 
     def stand_ins(self, trace: Trace) -> tuple[Any, list[CLArray]]:
         """The tree to call the function with, and the stand-in for each of `arrays`."""
@@ -134,7 +143,7 @@ class Arguments:
             made.append(view_of(storage, layout_of(real), offset))
             return made[-1]
 
-        return tree_map(stand_in, self.tree), made
+        return tree_map(stand_in, self.tree, self.is_object), made
 
 
 @lru_cache(maxsize=256)

@@ -16,9 +16,19 @@ from clarrays._transforms.jit.patches import with_patches
 
 
 class Graph:
-    """`inputs` are the storages of the arguments and captured arrays, and `results` those of the returned arrays."""
+    """`inputs` are the storages of the arguments and captured arrays, and `results` those of the returned arrays.
 
-    def __init__(self, steps: Sequence[Call | Check], inputs: Sequence[Storage], results: Iterable[Storage]) -> None:
+    With `renews`, an input that is overwritten whole is not written to. Its new value is among the results instead.
+    """
+
+    def __init__(
+        self,
+        steps: Sequence[Call | Check],
+        inputs: Sequence[Storage],
+        results: Iterable[Storage],
+        *,
+        renews: bool = False,
+    ) -> None:
         self.inputs = [Version(storage.device, storage.layout, is_input=True) for storage in inputs]
         own = dict(zip(inputs, self.inputs, strict=True))
         self._current = dict(own)
@@ -26,14 +36,20 @@ class Graph:
         nodes, latest_versions = with_patches(nodes)
         self._current = {storage: latest_versions.get(x, x) for storage, x in self._current.items()}
         write_backs = []  # an input that is overwritten whole gets its last value at the end
+        self.results = {storage: own.get(storage) or self._version(storage) for storage in results}
         for storage, version in own.items():
-            if (latest := self._current[storage]) is not version:
+            if (latest := self._current[storage]) is version:
+                continue
+            if renews:
+                self.results[storage] = latest
+            else:
                 latest.is_final = version.is_mutable = True
                 write_backs.append(copy_node(View(latest, latest.layout), version))
-        self.results = {storage: own.get(storage) or self._version(storage) for storage in results}
         for version in self.results.values():
             version.is_final = True
         self.nodes = _without_repeats(nodes) + write_backs
+        if renews:
+            self.nodes = _with_early_stores(self.nodes)
 
     def _version(self, storage: Storage) -> Version:
         if storage not in self._current:  # as `empty` leaves it
@@ -104,11 +120,29 @@ def _without_repeats(nodes: Sequence[Node]) -> list[Node]:
     return kept
 
 
+def _with_early_stores(nodes: Sequence[Node]) -> list[Node]:
+    """Each copy into a result moves up to just after its source is made, so that the same kernel can store both."""
+    made_at = {out.version: time for time, node in enumerate(nodes) for out in node.outs}
+
+    def place(time: int) -> tuple[int, int]:
+        node = nodes[time]
+        if _is_copy(node) and node.out and node.out.version.is_final and not node.out.version.is_mutable:
+            source = node.views[0].version
+            if source in made_at and not source.is_mutable:
+                return place(made_at[source])[0], time
+        return time, 0
+
+    return [nodes[time] for time in sorted(range(len(nodes)), key=place)]
+
+
+def _is_copy(node: Node) -> bool:
+    is_plain = isinstance(node.op, Map) and node.op.scalars == (COPY,) and not node.patch
+    return is_plain and not node.plan.expression.steps and bool(node.views)
+
+
 def _copied(node: Node) -> View | None:
     """The input, if the node only copies one that lies in memory as its result does."""
-    if node.patch or not (
-        isinstance(node.op, Map) and node.op.scalars == (COPY,) and not node.plan.expression.steps and node.views
-    ):
+    if not _is_copy(node):
         return None
     (source,), (read, written) = node.views, node.plan.axes.strides
     return source if read == written and not misalignment(source.offset, source.layout) and source.layout.size else None

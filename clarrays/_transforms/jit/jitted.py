@@ -8,12 +8,12 @@ from functools import partial, update_wrapper
 from types import MethodType
 from typing import Any
 
-from clarrays._core.array import CLArray
+from clarrays._core.array import CLArray, is_differentiated
 from clarrays._core.op import Backward, Op
 from clarrays._core.saved import saved
-from clarrays._core.stack import active_trace, open_transforms
-from clarrays._core.tape import Entry, Tape, tapes_following
-from clarrays._core.trees import leaves, tree_map
+from clarrays._core.stack import innermost_scope, open_transforms
+from clarrays._core.tape import Entry, Tape
+from clarrays._core.trees import holds_no_values, is_passed_whole, leaves, tree_map
 from clarrays._transforms.autodiff.gradients import Recording
 from clarrays._transforms.jit.cache import TraceCache
 
@@ -45,22 +45,22 @@ class jit:
         return name if is_decorated else (jit, (self._function,))
 
     def __call__(self, *positional: Any, **options: Any) -> Any:
-        if active_trace():
+        if innermost_scope():  # the transform around this call must see each operation
             return self._function(*positional, **options)
         tree = positional, options
         traced, arguments, binding = self._traces.prepare(tree)
-        if not open_transforms or not any(storage.variables for storage in binding.storages):
+        if not open_transforms or not any(storage.marks for storage in binding.storages):
             return traced.run(arguments, binding)
-        tapes = tapes_following(arguments.arrays)
-        captured = binding.storages[len(arguments.arrays) :]
-        if len(tapes) == 1 and traced.can_be_one_tape_entry and not any(x.variables for x in captured):
-            return self._recorded(next(iter(tapes)), tree)
+        transform, *others = {mark.transform for storage in binding.storages for mark in storage.marks}
+        is_simple = not others and not any(x.marks for x in binding.storages[len(arguments.arrays) :])
+        if isinstance(transform, Tape) and is_simple and traced.can_be_one_tape_entry:
+            return self._recorded(transform, tree)
         traced.undo_changes()
-        return self._function(*positional, **options)  # the tapes must see each operation
+        return self._function(*positional, **options)  # the transforms must see each operation
 
     def _recorded(self, tape: Tape, tree: Any) -> Any:
         """One fused pass, which leaves on the tape what a fused pass backwards needs."""
-        sources = [tape.region(x) for x in leaves(tree)]
+        sources = [tape.region(x) for x in leaves(tree, is_passed_whole)]
         result, dependent, residuals, pullback = self._forward_traces.call(
             tuple(region is not None for region in sources), tree
         )
@@ -76,11 +76,11 @@ def _forward(function: Callable[..., Any], followed: Sequence[bool], tree: Any) 
 
     def of_followed(*copies: CLArray) -> tuple[list[CLArray], Any]:
         remaining, flags = iter(copies), iter(followed)
-        positional, options = tree_map(lambda x: next(remaining) if next(flags) else x, tree)
+        positional, options = tree_map(lambda x: next(remaining) if next(flags) else x, tree, is_passed_whole)
         result = function(*positional, **options)
-        return [x for x in leaves(result) if isinstance(x, CLArray) and tapes_following([x])], result
+        return [x for x in leaves(result, holds_no_values) if isinstance(x, CLArray) and is_differentiated(x)], result
 
-    chosen = tuple(x for x, is_followed in zip(leaves(tree), followed, strict=True) if is_followed)
+    chosen = tuple(x for x, is_followed in zip(leaves(tree, is_passed_whole), followed, strict=True) if is_followed)
     recording = Recording("grad", of_followed, chosen, has_aux=True)
     return recording.returned[1], recording.result, recording.residuals(), jit(recording.pull_back_with)
 

@@ -11,7 +11,8 @@ from clarrays._core.array import CLArray, view_of
 from clarrays._core.dtypes import INT64
 from clarrays._core.layout import contiguous
 from clarrays._core.saved import announce_write
-from clarrays._core.storage import Storage
+from clarrays._core.stack import Result
+from clarrays._core.storage import Storage, new_storage
 from clarrays._core.trace import Check
 from clarrays._core.traced_number import is_per_call
 from clarrays._primitives.indexing.check_range import check_range_launch
@@ -29,13 +30,17 @@ from clarrays._transforms.jit.nodes import Node, Version, View
 from clarrays._transforms.jit.packing import packed
 from clarrays._transforms.jit.scratch import borrowing, sharing
 
-_STATUS = contiguous(INT64, (2,))  # the number of the first check that failed, and the element that it found
+STATUS = contiguous(INT64, (2,))  # the number of the first check that failed, and the element that it found
 
 
 def replay_of(graph: Graph) -> Replay:
+    return streamlined(partial(Replay, graph))
+
+
+def streamlined(make: Callable[..., Result]) -> Result:
     """With kernels rewritten for the fewest launches and arguments. If the driver refuses one, with the plain ones."""
-    streamlined = partial(deferring_builds, partial(Replay, graph, is_streamlined=True))
-    return first_working([streamlined], partial(Replay, graph, is_streamlined=False))
+    rewritten = partial(deferring_builds, partial(make, is_streamlined=True))
+    return first_working([rewritten], partial(make, is_streamlined=False))
 
 
 class Replay:
@@ -51,7 +56,7 @@ class Replay:
         self._written: dict[View, None] = {}  # in the inputs
         self._checks_of_inputs: dict[tuple[View, range], Check] = {}
         self._refusals: list[Callable[[int], Any]] = []  # by the number of a check on the device, from 1
-        self._statuses: dict[Device, Scratch] = {}
+        self._statuses = self._given_statuses(graph)
         steps: defaultdict[Device, list[Step]] = defaultdict(list)
         for scheduled in schedule(graph):
             for node in lower(scheduled) if isinstance(scheduled, Group) else [scheduled]:
@@ -62,6 +67,14 @@ class Replay:
             for device, each in steps.items()
             if any(step.launches for step in each)
         ]
+
+    def _given_statuses(self, graph: Graph) -> dict[Device, Any]:
+        """For each device, the argument that its checks leave a failure in. Any other is added at its first check."""
+        return {}
+
+    def _is_callers(self, version: Version) -> bool:
+        """Whether the caller provides its memory, which may then start anywhere in a buffer."""
+        return version.is_input
 
     def _launch_list(self, device: Device, steps: Sequence[Step], is_streamlined: bool) -> LaunchList:
         launches = bundled(device, steps) if is_streamlined else [launch for step in steps for launch in step.launches]
@@ -80,7 +93,7 @@ class Replay:
         version = view.version
         if not version.layout.size or not view.layout.size:
             return ArrayArgument(None)
-        if version.is_input:
+        if self._is_callers(version):
             slot = self._slots[version]
             return ArrayArgument(BufferOf(slot), OffsetOf(slot, view.layout.dtype.itemsize, view.offset))
         if version in self._slots:
@@ -104,7 +117,7 @@ class Replay:
             for launch in node.plan.launches_for_replay()
         ]
         reads: list[Hashable] = [view.version for view in node.views]
-        written = [view for view in node.outs if view.version.is_input]
+        written = [view for view in node.outs if self._is_callers(view.version)]
         self._written.update(dict.fromkeys(written))
         if written and (status := self._statuses.get(device)):  # nothing after a failed check may reach the caller
             launches = [launch._replace(kernel=launch.kernel.rewritten("unless")).on(status) for launch in launches]
@@ -122,12 +135,15 @@ class Replay:
             self._checks_of_inputs.setdefault((view, check.allowed), check)
             return
         if device not in self._statuses:
-            status = self._statuses[device] = Scratch(_STATUS.nbytes)
-            yield Step(list(clearing(device, _STATUS, ArrayArgument(status))), [], [status], _STATUS.nbytes)
+            status = self._statuses[device] = Scratch(STATUS.nbytes)
+            yield Step(list(clearing(device, STATUS, ArrayArgument(status))), [], [status], STATUS.nbytes)
+        yield self._check_on_device(view, check, device)
+
+    def _check_on_device(self, view: View, check: Check, device: Device) -> Step:
         self._refusals.append(check.refuse)
         status, number = self._statuses[device], len(self._refusals)
         launch = check_range_launch(device, view.layout, self._argument(view), check.allowed, number, status)
-        yield Step([launch], [view.version], [status], _STATUS.nbytes)
+        return Step([launch], [view.version], [status], STATUS.nbytes)
 
     def run(self, inputs: list[Storage], starts: Sequence[int], numbers: Sequence[Any]) -> list[Storage]:
         """`starts` has the byte at which each input begins in its storage. Returns every slot's storage."""
@@ -141,9 +157,7 @@ class Replay:
                 waiting.pop(0)()
             if inputs[self._slots[view.version]].watchers:
                 announce_write(self._real(view, inputs, starts))
-        storages = inputs + [
-            Storage(device, device._queue.memory.allocate(layout.nbytes), layout) for device, layout in self._new
-        ]
+        storages = inputs + [new_storage(device, layout) for device, layout in self._new]
         buffers = [storage.buffer for storage in storages]
         for launches in self._lists:
             number, element = launches.run(buffers, starts, numbers) or (0, 0)

@@ -14,15 +14,15 @@ from clarrays._core.stack import run_in
 from clarrays._core.storage import Storage
 from clarrays._core.trace import Call, Trace
 from clarrays._core.traced_number import is_per_call
-from clarrays._core.trees import leaves, tree_map, with_leaves
+from clarrays._core.trees import holds_no_values, is_record, leaves, tree_map, with_leaves
 from clarrays._core.views import layout_of, offset_of, parts_of, storage_of
 from clarrays._transforms.jit.arguments import Arguments
 from clarrays._transforms.jit.captures.changes import Changes
 from clarrays._transforms.jit.captures.guards import Guards
 from clarrays._transforms.jit.captures.observer import observed
 from clarrays._transforms.jit.captures.outside import Outside
-from clarrays._transforms.jit.graph import Graph
-from clarrays._transforms.jit.replay import Replay, replay_of
+from clarrays._transforms.jit.replay import Replay
+from clarrays._transforms.jit.stages import Stages, runnable
 
 
 class Binding(NamedTuple):
@@ -44,26 +44,36 @@ class TracedFunction:
     def __init__(self, function: Callable[..., Any], arguments: Arguments) -> None:
         trace, outside = Trace(), Outside()
         tree, self._parameters = arguments.stand_ins(trace)
-        passed = leaves(tree)
+        is_object = arguments.is_object
+        passed = leaves(tree, is_object)
         for x in [function, *arguments.others, *arguments.by_value, *passed]:
             outside.add(x, getattr(x, "__name__", "an argument") if callable(x) else "an argument")
         result = run_in(trace, observed, outside, partial(function, *tree[0], **tree[1]))
-        if [_identity(x) for x in leaves(tree)] != [_identity(x) for x in passed]:
+        if [_identity(x) for x in leaves(tree, is_object)] != [_identity(x) for x in passed]:
             raise TypeError(
-                "jit: the function replaces an item of a list, dict or sparse array that it was passed, which its "
-                "caller would not see; write into the array with `[...] =`, or return the new one"
+                "jit: the function replaces an item of a list, dict, dataclass or sparse array that it was passed, "
+                "which its caller would not see; write into the array with `[...] =`, or return the new one"
             )
-        for x in leaves(result):
+        whole: set[int] = set()  # the dataclasses that are returned as they are
+        self._is_leaf = lambda x: id(x) in whole
+
+        def is_whole(x: Any) -> bool:
+            if is_record(x) and (x in outside or holds_no_values(x)):
+                whole.add(id(x))
+            return id(x) in whole
+
+        returned = leaves(result, is_whole)
+        for x in returned:
             holds_arrays = any(isinstance(part, CLArray) for part in getattr(x, "__dict__", {}).values())
-            if holds_arrays and all(x is not other for other in arguments.others):
-                raise TypeError(f"jit: cannot return the arrays in a {type(x).__name__}; use a dict or a named tuple")
+            if holds_arrays and not is_record(x) and all(x is not other for other in arguments.others):
+                raise TypeError(f"jit: cannot return the arrays in a {type(x).__name__}; use a dict or a dataclass")
         self._has_custom_rules = trace.has_custom_rules
-        self._result = tree_map(lambda x: trace.adopt(x) if isinstance(x, CLArray) else x, result)
+        self._result = tree_map(lambda x: trace.adopt(x) if isinstance(x, CLArray) else x, result, self._is_leaf)
         self._steps, self._numbers, self._assumptions = trace.steps, trace.numbers, trace.assumptions
         outside.take_in(trace.hosts)
         self._changes = Changes(outside, trace)
         self._guards = Guards([] if self._changes.cause else outside.expected(), arguments.by_value)
-        self._own_hosts = {id(x) for x in leaves(result) if isinstance(x, np.ndarray) and x not in outside}
+        self._own_hosts = {id(x) for x in returned if isinstance(x, np.ndarray) and x not in outside}
         inputs = [*(storage_of(x) for x in self._parameters), *trace.captured.values()]
         self._slots = {storage: slot for slot, storage in enumerate(inputs)}
         # Held weakly: once a captured array has been replaced and freed, the function is traced again.
@@ -73,16 +83,16 @@ class TracedFunction:
         self.written = [slot for storage, slot in self._slots.items() if storage in written]
 
     @cached_property
-    def _replay(self) -> Replay:
+    def _replay(self) -> Replay | Stages:
         returned = dict.fromkeys(
-            storage_of(x) for x in leaves([self._result, self._changes.arrays]) if isinstance(x, CLArray)
+            storage_of(x) for x in leaves([self._result, self._changes.arrays], self._is_leaf) if isinstance(x, CLArray)
         )
-        return replay_of(Graph(self._steps, list(self._slots), returned))
+        return runnable(self._steps, list(self._slots), returned)
 
     @cached_property
     def can_be_one_tape_entry(self) -> bool:
         """Not if it writes to an input, returns a view of one, or has rules that may hold its inner arrays."""
-        arrays = [x for x in leaves(self._result) if isinstance(x, CLArray)]
+        arrays = [x for x in leaves(self._result, self._is_leaf) if isinstance(x, CLArray)]
         are_new = not any(storage_of(x) in self._slots or not layout_of(x).writeable for x in arrays)
         return are_new and not self.written and not self._has_custom_rules and not self._changes.cause
 
@@ -148,10 +158,10 @@ class TracedFunction:
         if type(x) in (list, tuple):
             kind, makers = type(x), list(map(self._maker, x))
             return lambda call: kind([make(call) for make in makers])
-        if (found := leaves(x)) and found[0] is x:
+        if (found := leaves(x, self._is_leaf)) and found[0] is x:
             return lambda call: x
         makers = list(map(self._maker, found))
-        return lambda call: with_leaves(x, [make(call) for make in makers])
+        return lambda call: with_leaves(x, [make(call) for make in makers], self._is_leaf)
 
 
 class _Call(NamedTuple):

@@ -29,6 +29,7 @@ _VOLATILE = [
     np.genfromtxt,
 ]
 _VOLATILE_IDS = frozenset(map(id, _VOLATILE))
+_WRAPPERS = frozenset(["checkpoint", "grad", "hessian", "jacfwd", "jacrev", "jit", "value_and_grad", "vmap"])
 _CALENDARS = datetime.datetime.now, datetime.datetime.today, datetime.date.today
 
 
@@ -48,7 +49,7 @@ def is_standard(package_name: str) -> bool:
 def only_wraps(function: Any) -> bool:
     """Whether `function` is one of our transforms, which return a wrapper that passes its arguments on."""
     is_ours = type(function) in (FunctionType, type) and package(function.__module__) == "clarrays"
-    return is_ours and function.__name__ in ("grad", "jit", "value_and_grad")
+    return is_ours and function.__name__ in _WRAPPERS
 
 
 def is_volatile(function: Any) -> bool:

@@ -11,13 +11,14 @@ from types import FrameType
 from typing import Any
 
 from clarrays._core.stack import active_trace
-from clarrays._core.trees import tree_map
+from clarrays._core.trees import branches_of, fields_of, tree_map
 from clarrays._transforms.jit.captures.bytecode import FrameReader
 from clarrays._transforms.jit.captures.libraries import SILENT, is_opaque, is_standard, package
 from clarrays._transforms.jit.captures.outside import Outside
 from clarrays._transforms.jit.captures.values import Values
 
 _TREE_MAP, _ENTROPY = tree_map.__code__, random.SystemRandom.getrandbits.__code__
+_BRANCHES_OF, _FIELDS_OF = branches_of.__code__, fields_of.__code__
 _OPENERS = frozenset(id(method.__code__) for method in (Path.open, Path.read_text, Path.read_bytes))
 
 
@@ -73,8 +74,10 @@ class _Observer:
     def _on_call(self, frame: FrameType, event: str, argument: Any) -> Any:
         theirs = self._theirs and self._forward(self._theirs, frame, event, argument)
         code = frame.f_code
-        if code is _TREE_MAP:
+        if code is _TREE_MAP or code is _BRANCHES_OF:
             self._outside.lose(frame.f_locals["tree"], "an argument")
+        elif code is _FIELDS_OF:
+            self._outside.read_all_attributes(frame.f_locals["record"], "an argument")
         elif code is _ENTROPY and _package_of(frame.f_back) != "clarrays" and not self._is_silenced(frame):
             self._outside.unrepeatable = "it makes a random generator without a seed"
         elif id(code) in _OPENERS and frame.f_back in self._followed:

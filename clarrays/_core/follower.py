@@ -1,0 +1,53 @@
+"""What the transforms that mark storages have in common."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+from weakref import WeakSet
+
+from clarrays._core.array import CLArray
+from clarrays._core.stack import Result, Transform, open_transforms
+from clarrays._core.storage import Mark, Storage
+
+
+class Follower(Transform):
+    """It sees the calls that use a storage which it has marked, while `run` runs."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._followed: WeakSet[Storage] = WeakSet()
+
+    def run(self, function: Callable[[], Result]) -> Result:
+        try:
+            open_transforms.add(self.depth)
+            return function()
+        finally:
+            try:
+                self._close()
+            finally:
+                self._close()  # in case Ctrl-C cut the first short
+
+    def _close(self) -> None:
+        open_transforms.discard(self.depth)
+        for storage in list(self._followed):
+            self._forget(storage)
+        self._followed.clear()
+
+    def follows(self, x: Any) -> bool:
+        return type(x) is CLArray and x._storage.mark_of(self) is not None
+
+    def unseen(self, x: Any) -> Any:
+        """`x`, or if this transform follows it, a copy that only the others follow."""
+        if self.follows(x):
+            x = x.copy("K")
+            self._forget(x._storage)
+        return x
+
+    def _mark(self, storage: Storage, mark: Mark) -> Any:
+        self._followed.add(storage)
+        storage.marks += (mark,)
+        return mark
+
+    def _forget(self, storage: Storage) -> None:
+        storage.marks = tuple(mark for mark in storage.marks if mark.transform is not self)

@@ -1,0 +1,1 @@
+"""`vmap`, which runs the code for one example on many at once."""

@@ -1,0 +1,227 @@
+"""`scan`, `fori_loop`, `while_loop`, `cond` and `checkpoint`."""
+
+from __future__ import annotations
+
+import itertools
+import operator
+from collections.abc import Callable, Sequence
+from functools import cache, partial, wraps
+from operator import itemgetter
+from typing import Any
+
+import numpy as np
+
+from clarrays._core.array import CLArray, allocate
+from clarrays._core.dtypes import BOOL, INT64, DType, inferred, is_boolean, is_integer
+from clarrays._core.layout import contiguous
+from clarrays._core.stack import open_transforms
+from clarrays._core.traced_number import value_of
+from clarrays._core.trees import is_passed_whole, leaves, leaves_like, outline, paths, tree_map, with_leaves
+from clarrays._core.views import has_values
+from clarrays._primitives.map.filling import copied_as, filled, ramp
+from clarrays._runtime.device import Device
+from clarrays._runtime.selection import default_device
+from clarrays._transforms.control_flow.branch import branch, recomputed, run_draft
+from clarrays._transforms.control_flow.carry import Carry, is_weak
+from clarrays._transforms.control_flow.drafts import Draft, drafted
+from clarrays._transforms.control_flow.loop import looped, row_layout
+from clarrays._transforms.control_flow.repeat_while import repeat_while
+
+_COUNTER = contiguous(INT64, ())
+
+
+def scan(
+    f: Callable[[Any, Any], tuple[Any, Any]],
+    init: Any,
+    xs: Any = None,
+    length: int | None = None,
+    reverse: bool = False,
+) -> tuple[Any, Any]:
+    """Run `carry, y = f(carry, x)` for each `x` along the first axis of `xs`. Returns the last carry and all `y`.
+
+    The `y` are stacked. `init`, `xs` and `y` may be nested. Without `xs`, `x` is None and `length` gives the number of
+    steps. With `reverse` the rows are visited from the last, and `y` still lines up with `xs`.
+
+    `f` is traced, as under `jit`, and the carry must keep its shapes and dtypes. `f` may write to the arrays that it
+    captures. It may also write to `carry` and `x`, which are copies.
+    """
+    device = _device_of(xs, init)
+    stacks = [_as_array(x, device) for x in leaves(xs)]
+    count = _length(stacks, paths(xs, "xs"), length)
+    carry, outlines = Carry("scan", init, device, stacks), []
+
+    def step(_: CLArray, *rows: CLArray) -> list[CLArray]:
+        returned = f(carry.tree, with_leaves(xs, rows))
+        if not (isinstance(returned, tuple | list) and len(returned) == 2):
+            raise TypeError("scan: the function must return a pair (carry, y); y may be None")
+        outlines.append(outline(returned[1]))
+        ys = [_as_array(y, device).copy("K") for y in leaves(returned[1])]  # one may be the old carry
+        carry.replace(returned[0])
+        return ys
+
+    draft = carry.traced(partial(drafted, step, [_COUNTER, *map(row_layout, stacks)], device, itemgetter(0)))
+    ys = looped(draft, [_counter(draft, 0, count), *stacks], count, bool(reverse))
+    return carry.tree, with_leaves(outlines[-1], ys)
+
+
+def fori_loop(lower: Any, upper: Any, body: Callable[[Any, Any], Any], init: Any) -> Any:
+    """Run `carry = body(i, carry)` for each `i` in `range(lower, upper)`, and return the last carry.
+
+    `i` is a 0-d int64 array, which can index. The rest is as in `scan`. Bounds that are arrays under `jit` or `vmap`
+    make it a `while_loop`, which has no reverse-mode gradient.
+    """
+    for bound in (lower, upper):
+        if np.ndim(bound) or not is_integer(bound.dtype if hasattr(bound, "dtype") else np.result_type(type(bound))):
+            raise TypeError(f"fori_loop: the bounds must be single integers, not {bound!r}")
+    device = _device_of(init, lower, upper)
+    if any(isinstance(x, CLArray) and not has_values(x) for x in (lower, upper)):
+        i, end = (copied_as(x, _COUNTER, device) for x in (lower, upper))
+
+        def advance(value: Any) -> Any:
+            result = body(i.copy(), value)
+            i[...] += 1
+            return result
+
+        return _while("fori_loop", lambda _: i < end, advance, init, device)
+    first = operator.index(lower)
+    count, carry = max(operator.index(upper) - first, 0), Carry("fori_loop", init, device, ())
+
+    def step(i: CLArray) -> list[CLArray]:
+        carry.replace(body(i.copy(), carry.tree))
+        return []
+
+    draft = carry.traced(partial(drafted, step, [_COUNTER], device, itemgetter(0)))
+    looped(draft, [_counter(draft, first, count)], count, False)
+    return carry.tree
+
+
+def while_loop(cond: Callable[[Any], Any], body: Callable[[Any], Any], init: Any) -> Any:
+    """Run `carry = body(carry)` for as long as `cond(carry)` is true, and return the last carry.
+
+    Both functions are traced, and the carry is as in `scan`. Each step costs one small read from the device. It
+    differentiates in forward mode only.
+    """
+    return _while("while_loop", cond, body, init, _device_of(init))
+
+
+def _while(name: str, cond: Callable[[Any], Any], body: Callable[[Any], Any], init: Any, device: Device) -> Any:
+    carry, flag = Carry(name, init, device, ()), allocate(device, contiguous(BOOL, ()))
+    steps = filled(device, INT64, (), 0)  # counted only if something draws random numbers
+    number = cache(lambda: steps)
+
+    def test() -> list[CLArray]:
+        flag[...] = _as_flag(f"{name}: the condition", cond(carry.tree), device, allows_numbers=False)
+        return []
+
+    def step() -> list[CLArray]:
+        carry.replace(body(carry.tree))
+        test()
+        if number.cache_info().currsize:
+            steps[...] += 1
+        return []
+
+    draft = carry.traced(partial(drafted, step, [], device, lambda _: number()))
+    test()
+    repeat_while(flag, draft)
+    return carry.tree
+
+
+def cond(pred: Any, if_true: Callable[..., Any], if_false: Callable[..., Any], *operands: Any) -> Any:
+    """`if_true(*operands)` if `pred` is true, and else `if_false(*operands)`. `pred` may be a 0-d device array.
+
+    Both functions are traced, and must return the same nesting, shapes and dtypes. Only the chosen one runs on the
+    device, and makes its writes, at the cost of one small read. Under `vmap`, both run if `pred` differs by example.
+    """
+    device = _device_of(pred, operands)
+    flag = _as_flag("cond: pred", pred, device, allows_numbers=True)
+    functions, returned = (if_true, if_false), []
+
+    def run(function: Callable[..., Any]) -> list[CLArray]:
+        returned.append(tree_map(lambda x: x if is_weak(x) else _as_array(x, device), function(*operands)))
+        own = leaves_like(returned[0], returned[-1], "cond: the result of if_false")
+        return [x for x in own if not is_weak(x)]
+
+    drafts = [drafted(partial(run, function), [], device) for function in functions]
+    columns = list(zip(*(leaves_like(returned[0], x, "") for x in returned), strict=True))
+    dtypes = list(map(_common_dtype, columns, paths(returned[0], "result"), itertools.repeat(device)))
+
+    def with_numbers(which: int) -> list[CLArray]:
+        arrays = iter(run_draft(drafts[which]))
+        return [
+            copied_as(pair[which], contiguous(dtype, ()), device) if is_weak(pair[which]) else next(arrays)
+            for pair, dtype in zip(columns, dtypes, strict=True)
+        ]
+
+    if any(is_weak(x) for pair in columns for x in pair):
+        drafts = [drafted(partial(with_numbers, which), [], device) for which in (0, 1)]
+    return with_leaves(returned[0], branch(flag, *drafts))
+
+
+def _common_dtype(pair: Sequence[Any], path: str, device: Device) -> DType:
+    """A Python number takes the dtype of the other branch's array."""
+    dtype = inferred(np.result_type(*(value_of(x) if is_weak(x) else x.dtype for x in pair)), device)
+    if np.shape(pair[0]) != np.shape(pair[1]) or any(not is_weak(x) and x.dtype != dtype for x in pair):
+        first, second = (
+            f"{type(value_of(x)).__name__ if is_weak(x) else x.dtype} of shape {np.shape(x)}" for x in pair
+        )
+        raise TypeError(f"cond: {path} is {first} from if_true, but {second} from if_false; they must be the same")
+    return dtype
+
+
+def checkpoint(f: Callable[..., Any]) -> Callable[..., Any]:
+    """A function like `f`, whose gradient runs it again instead of keeping the values that it computes on the way.
+
+    That trades time for memory, under `jit` too. Inside a transform `f` is traced, so it cannot read arrays.
+    """
+    if not callable(f):
+        raise TypeError(f"checkpoint: needs a function, not {type(f).__name__}")
+
+    @wraps(f, updated=())
+    def checkpointed(*arguments: Any, **options: Any) -> Any:
+        if not open_transforms:
+            return f(*arguments, **options)
+        returned = []
+
+        def run() -> list[CLArray]:
+            returned.append(f(*arguments, **options))
+            return [x for x in leaves(returned[0]) if isinstance(x, CLArray)]
+
+        results = iter(recomputed(drafted(run, [], default_device())))
+        return tree_map(lambda x: next(results) if isinstance(x, CLArray) else x, returned[0])
+
+    return checkpointed
+
+
+def _device_of(*trees: Any) -> Device:
+    return next((x.device for x in leaves(trees, is_passed_whole) if isinstance(x, CLArray)), None) or default_device()
+
+
+def _as_array(x: Any, device: Device) -> CLArray:
+    return x if isinstance(x, CLArray) else CLArray(x, device=device)
+
+
+def _as_flag(what: str, x: Any, device: Device, *, allows_numbers: bool) -> CLArray:
+    if np.shape(x):
+        raise TypeError(f"{what} must be a single value, not of shape {np.shape(x)}; use any, all or where")
+    if not isinstance(x, CLArray | bool | int | float | np.number | np.bool_ | np.ndarray):
+        raise TypeError(f"{what} must be true or false, not {x!r}")
+    if not allows_numbers and not is_boolean(np.result_type(x.dtype if isinstance(x, CLArray) else x)):
+        raise TypeError(f"{what} must be a bool; compare it with something")
+    return x.astype(BOOL, copy=False) if isinstance(x, CLArray) else filled(device, BOOL, (), bool(x))
+
+
+def _length(stacks: Sequence[CLArray], names: Sequence[str], length: int | None) -> int:
+    lengths = {} if length is None else {"length": operator.index(length)}
+    for x, name in zip(stacks, names, strict=True):
+        if not x.ndim:
+            raise ValueError(f"scan: {name} has no axis to scan along")
+        lengths[name] = len(x)
+    if len(set(lengths.values())) != 1 or min(lengths.values()) < 0:
+        raise ValueError(f"scan: needs one number of steps, from xs or length, but got {lengths or 'none'}")
+    return min(lengths.values())
+
+
+def _counter(draft: Draft, first: int, count: int) -> CLArray:
+    """The values of the body's first argument. They are made only if it uses them."""
+    counter = allocate(draft.body.device, contiguous(INT64, (count if 0 in draft.used else 0,)))
+    return ramp(counter, INT64.type(first), INT64.type(1), INT64)

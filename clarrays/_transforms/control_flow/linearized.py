@@ -1,0 +1,154 @@
+"""A body cut in two for its gradient: a forward part that leaves residuals, and a backward part that reads them."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from clarrays._core.array import CLArray
+from clarrays._core.layout import Layout
+from clarrays._core.op import Backward, Op
+from clarrays._core.stack import adopted
+from clarrays._core.tape import Entry, Tape, residuals_of, with_residuals
+from clarrays._core.views import arranged, broadcast_view
+from clarrays._primitives.map.op import Map
+from clarrays._transforms.autodiff.sweep import Sweep
+from clarrays._transforms.control_flow.body import Body, Frame, Ref, needed_for, written_by
+from clarrays._transforms.control_flow.composite import Composite, Operands, assign_together
+from clarrays._transforms.control_flow.drafts import Draft, drafted, refuse_draws
+
+
+class Taped:
+    """One run of a body under a new tape, which follows the parameters that are flagged."""
+
+    def __init__(self, body: Body, parameters: Sequence[CLArray], followed: Sequence[bool]) -> None:
+        tape, parameters = Tape(), list(map(adopted, parameters))
+
+        def run() -> None:
+            self._parameters = [tape.follow(x) if flag else None for x, flag in zip(parameters, followed, strict=True)]
+            self.results = body(parameters)
+            self._results = list(map(tape.region, self.results))
+
+        self._entries = tape.record(run)
+        self.residuals = residuals_of(self._entries)
+
+    def pull_back(self, residuals: Sequence[CLArray], cotangents: Sequence[Any], adjoints: Sequence[Any]) -> list[Any]:
+        """Update the `adjoints` of the parameters from outside. Returns the gradients of the followed arguments."""
+        sweep, count = Sweep(), len(self._parameters) - len(adjoints)
+        pairs = [(x, adopted(adjoint)) for x, adjoint in zip(self._parameters[count:], adjoints, strict=True) if x]
+        for region, adjoint in pairs:
+            sweep.continue_from(region, adjoint)
+        for result, cotangent in zip(self._results, cotangents, strict=True):
+            sweep.add_cotangent(result, cotangent)
+        sweep.run(reversed(with_residuals(self._entries, residuals)))
+        gradients = [sweep.adjoint(region).copy("K") for region in self._parameters[:count] if region]
+        assign_together([adjoint for _, adjoint in pairs], [sweep.adjoint(region) for region, _ in pairs])
+        return gradients
+
+
+def linearized(body: Body, shared: Sequence[CLArray], followed: Sequence[bool]) -> tuple[Linearized, Draft]:
+    """The backward part, and the forward part. That returns the body's results, and then the values that it stores."""
+    runs = []
+
+    def forward(*arguments: CLArray) -> list[CLArray]:
+        runs.append(Taped(body, [*arguments, *shared], followed))
+        return [*runs[0].results, *runs[0].residuals]
+
+    draft = drafted(forward, body.layouts[: body.parameters - len(shared)], body.device, refuse_draws)
+    linear = Linearized(runs[0], draft)
+    results = *draft.body.results[: len(body.results)], *map(_compact, linear.stored)
+    return linear, draft.with_parts(results=results)
+
+
+class Linearized:
+    """It reads the slots `fixed` where they are, and computes again what maps can. Only the rest is `stored`."""
+
+    def __init__(self, taped: Taped, draft: Draft) -> None:
+        self._taped, self._body, self._residuals = taped, draft.body, draft.body.results[len(taped.results) :]
+        self._choose({*draft.arguments, *draft.outside} - written_by(draft.body.steps))
+
+    def _choose(self, unchanged: set[int]) -> None:
+        body = self._body
+        views: defaultdict[int, dict[Ref, None]] = defaultdict(dict)
+        for x in self._residuals:
+            views[x.slot][x] = None
+        writes = Counter(slot for step in body.steps for slot in step.writes)
+        available, remade, self._whole = set(unchanged), [], set()
+        remaining = writes.copy()
+        for step in body.steps:
+            is_map = isinstance(step.op, Map) and available.issuperset(step.reads)
+            remaining.subtract(step.writes)
+            if is_map and all(writes[x.slot] == 1 and x.layout.fills(body.layouts[x.slot]) for x in step.results):
+                remade.append(step)
+                available.update(step.writes)
+            for slot in step.writes:
+                size = sum(_compact(x).layout.size for x in views.get(slot, ()))
+                if slot not in available and not remaining[slot] and size >= body.layouts[slot].size > 0:
+                    self._whole.add(slot)
+                    available.add(slot)
+        self._remade = needed_for(remade, views)
+        self.stored = [Ref(slot, body.layouts[slot]) for slot in sorted(self._whole)]
+        self.stored += [x for slot, own in views.items() if slot not in available for x in own]
+        self.fixed = sorted(unchanged.intersection([*views, *(slot for step in self._remade for slot in step.reads)]))
+
+    def pull_back(
+        self,
+        fixed: Mapping[int, CLArray],
+        stored: Sequence[CLArray],
+        cotangents: Sequence[Any],
+        adjoints: Sequence[Any],
+    ) -> list[CLArray]:
+        values = {ref: _expanded(x, ref.layout) for ref, x in zip(self.stored, stored, strict=True)}
+        frame = Frame(self._body, {**fixed, **{ref.slot: x for ref, x in values.items() if ref.slot in self._whole}})
+        frame.run(self._remade)
+        residuals = [values[x] if x in values else frame.view(x) for x in self._residuals]
+        return self._taped.pull_back(residuals, cotangents, adjoints)
+
+
+def _compact(ref: Ref) -> Ref:
+    """The view's distinct elements, with its axes in the order of memory."""
+    layout = ref.layout
+    shape = [1 if axis in layout.broadcast_axes else size for axis, size in enumerate(layout.shape)]
+    return ref._replace(layout=layout.viewed(shape, layout.strides).permuted(layout.order))
+
+
+def _expanded(compact: CLArray, layout: Layout) -> CLArray:
+    view = arranged(compact, [layout.order.index(axis) for axis in range(compact.ndim)])
+    return view if view.shape == layout.shape else broadcast_view(view, layout.shape)
+
+
+@dataclass(frozen=True, eq=False)
+class _Reversal(Op):
+    """A loop or a branch on a tape. Its sources are all its operands."""
+
+    op: Composite
+    count: int
+    rule: Callable[[Sequence[Any], Sequence[Any], Sequence[Any]], Sequence[CLArray]]
+
+    def updates(self, which: int) -> bool:
+        return self.op.updates(which)
+
+    def backward(self, call: Backward) -> None:
+        leading, shared = range(self.op.leading), range(self.op.leading, self.count)
+        adjoints = [call.adjoint(place) if call.wants(place) else None for place in shared]
+        gradients = self.rule(call.inputs, call.gradients[self.op.writes :], adjoints)
+        for place, gradient in zip(filter(call.wants, leading), gradients, strict=True):
+            call.accumulate(place, gradient)
+
+
+def leave_entry(
+    tape: Tape,
+    op: Composite,
+    operands: Operands,
+    followed: Operands,
+    results: Sequence[CLArray],
+    kept: Sequence[Any],
+    rule: Callable[[Sequence[Any], Sequence[Any], Sequence[Any]], Sequence[CLArray]],
+) -> None:
+    """`rule(kept, cotangents, adjoints)` updates the adjoints in place, and returns the leading operands' gradients."""
+    sources = [tape.follow(x) if flag else None for x, flag in zip(operands.flat, followed.flat, strict=True)]
+    reached = op.reach(followed, Tape)[1]
+    new = [tape.follow(x) if flag else None for x, flag in zip(results, reached, strict=True)]
+    tape.entries.append(Entry(_Reversal(op, len(sources), rule), sources, [*op.split(sources).writes, *new], kept))

@@ -1,0 +1,98 @@
+"""The operation behind `scan` and `fori_loop`: a body that is run once for each row of some arrays."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cache, partial
+from typing import Any
+
+from clarrays._core.array import CLArray
+from clarrays._core.layout import Layout, contiguous
+from clarrays._core.saved import Saved
+from clarrays._core.stack import beneath
+from clarrays._core.tape import Tape
+from clarrays._runtime.device import Device
+from clarrays._transforms.batching.batch import Batch
+from clarrays._transforms.control_flow.composite import Composite, Operands
+from clarrays._transforms.control_flow.drafts import Draft, closed, drafted, refuse_draws
+from clarrays._transforms.control_flow.hoisting import with_checks_ahead, without_invariants
+from clarrays._transforms.control_flow.lifting import Lifting, Parts
+from clarrays._transforms.control_flow.linearized import leave_entry, linearized
+from clarrays._transforms.control_flow.runners import LoopRunner, are_rows_aligned
+
+
+def loop(
+    step: Callable[..., Sequence[CLArray]], xs: Sequence[CLArray], length: int, reverse: bool, device: Device
+) -> list[CLArray]:
+    """Call `step(*rows)` for each row, in which it writes to arrays from outside. Returns its results, stacked."""
+    return looped(drafted(step, list(map(row_layout, xs)), device, refuse_draws), xs, length, reverse)
+
+
+def row_layout(x: CLArray) -> Layout:
+    return contiguous(x.dtype, x.shape[1:])
+
+
+def looped(draft: Draft, stacks: Sequence[CLArray], length: int, reverse: bool) -> list[CLArray]:
+    if length:
+        draft = with_checks_ahead(without_invariants(draft), stacks, length)
+    used = draft.used
+    xs = {slot: stack for slot, stack in zip(draft.arguments, stacks, strict=True) if slot in used}
+    bodies, reads, writes = closed(draft._replace(arguments=list(xs)))
+    return Loop(bodies, len(xs), len(writes), length, reverse).on(Operands(list(xs.values()), reads, writes))
+
+
+@dataclass(frozen=True)
+class Loop(Composite):
+    length: int
+    reverse: bool
+
+    def result_layout(self, own: Layout) -> Layout:
+        return contiguous(own.dtype, (self.length, *own.shape))
+
+    def runner(self, inputs: Sequence[Layout]) -> Callable[[Sequence[CLArray]], None]:
+        xs = inputs[: self.leading]
+        runner = cache(partial(LoopRunner, self.bodies[0], xs, self.length, self.reverse))
+
+        def run(arrays: Sequence[CLArray]) -> None:
+            if self.length:
+                runner(tuple(map(are_rows_aligned, arrays[: self.leading])))(arrays)
+
+        return run
+
+    def lifted(self, lifting: Lifting, parts: Operands, followed: Operands) -> Sequence[CLArray]:
+        def step(*rows: CLArray) -> Sequence[CLArray]:
+            return lifting.call(self.bodies[0], [*lifting.grouped(rows, followed.leading), *parts.shared])
+
+        def in_turn(grouped: Sequence[Parts], flags: Sequence[bool]) -> list[CLArray]:
+            """The rows' axis comes before that of the examples, and after it again in the results."""
+            swaps = [flag and isinstance(lifting.transform, Batch) for flag in flags]
+            return [x.swapaxes(0, 1) if swap else x for own, swap in zip(grouped, swaps, strict=True) for x in own]
+
+        results = loop(step, in_turn(parts.leading, followed.leading), self.length, self.reverse, self.bodies[0].device)
+        return in_turn(lifting.grouped(results, lifting.results), lifting.results)
+
+    def recorded(self, tape: Tape, operands: Operands, followed: Operands) -> Sequence[CLArray]:
+        (body,), xs = self.bodies, operands.leading
+        linear, forward = beneath(tape, linearized, body, operands.shared, followed.flat)
+        results = beneath(tape, looped, forward, xs, self.length, self.reverse)
+        row_slots = [slot for slot in linear.fixed if slot < len(xs)]
+        whole_slots = linear.fixed[len(row_slots) :]
+        kept = [*(forward.outside[slot] for slot in whole_slots), *(xs[slot] for slot in row_slots)]
+        kept += results[len(body.results) :]
+
+        def rule(kept: Sequence[CLArray], cotangents: Sequence[Any], adjoints: Sequence[Any]) -> Sequence[CLArray]:
+            def step(*rows: CLArray) -> Sequence[CLArray]:
+                remaining = itertools.chain(kept[: len(whole_slots)], rows)
+                fixed = dict(zip(whole_slots + row_slots, remaining, strict=False))
+                stored = list(itertools.islice(remaining, len(linear.stored)))
+                return linear.pull_back(
+                    fixed, stored, [None if x is None else next(remaining) for x in cotangents], adjoints
+                )
+
+            rows = [*kept[len(whole_slots) :], *(x for x in cotangents if x is not None)]
+            return loop(step, rows, self.length, not self.reverse, body.device)
+
+        leave_entry(tape, self, operands, followed, results[: len(body.results)], list(map(Saved, kept)), rule)
+        return results[: len(body.results)]

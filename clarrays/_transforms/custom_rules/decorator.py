@@ -1,0 +1,118 @@
+"""`custom_vjp`, which turns a call with nested arguments into one of arrays alone."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import update_wrapper
+from types import MethodType
+from typing import Any
+
+import numpy as np
+
+from clarrays._core.array import CLArray, is_differentiated
+from clarrays._core.dtypes import is_inexact
+from clarrays._core.stack import active_trace, open_transforms
+from clarrays._core.trees import (
+    holds_no_values,
+    is_passed_whole,
+    is_record,
+    leaves,
+    leaves_matching,
+    outline,
+    tree_map,
+)
+from clarrays._transforms.custom_rules.rules import Rules, called, needs_rules
+
+_ARRAY = object()  # holds an array's place in a tree
+
+
+class custom_vjp:
+    """A decorator that lets you give a function your own gradient rule, by calling its `defvjp`.
+
+    The function must not write to its arguments, and must take every differentiated array as a positional argument.
+    """
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        update_wrapper(self, function)
+        self._function = function
+        self._name = getattr(function, "__name__", "the function")
+        self._rules: tuple[Callable[..., Any], Callable[..., Any]] | None = None
+
+    def defvjp(self, forward: Callable[..., Any], backward: Callable[..., Any]) -> None:
+        """Set the function's gradient rule.
+
+        `forward(*arguments)` returns `(result, residuals)`. `backward(residuals, g)` returns a tuple of one
+        gradient for each positional argument, in which None stands for zero. `g` is the gradient of the result, and
+        `residuals` is whatever `backward` needs from the forward pass.
+        """
+        self._rules = forward, backward
+
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        """As a method, it passes `self` first, to the rules as well."""
+        return self if instance is None else MethodType(self, instance)
+
+    def __call__(self, *arguments: Any, **options: Any) -> Any:
+        if trace := active_trace():
+            trace.has_custom_rules = True
+        if not open_transforms:
+            return self._function(*arguments, **options)
+        if any(isinstance(x, CLArray) and is_differentiated(x) for x in leaves(options, is_passed_whole)):
+            raise TypeError(f"custom_vjp: pass the arrays that {self._name} is differentiated for by position")
+        arrays = [x for x in leaves(arguments, holds_no_values) if isinstance(x, CLArray)]
+        if not needs_rules(arrays):
+            return self._function(*arguments, **options)
+        call = _Call(self, arguments, options)
+        results = iter(called(Rules(self._name, call.function, call.forward, call.backward), arrays))
+        return tree_map(lambda x: next(results) if x is _ARRAY else x, call.result)
+
+
+class _Call:
+    """The user's three functions, as ones of the lists of arrays that are in the arguments and in the result."""
+
+    def __init__(self, owner: custom_vjp, arguments: tuple[Any, ...], options: Mapping[str, Any]) -> None:
+        self._owner, self._name, self._options = owner, owner._name, options
+        self._objects = [x for x in leaves(arguments, holds_no_values) if is_record(x)]  # which stay the same ones
+        self._arguments = tree_map(_placeholder, arguments, self._is_object)
+        self.result: Any = None
+
+    def _is_object(self, x: Any) -> bool:
+        return any(x is other for other in self._objects)
+
+    def _filled(self, arrays: Sequence[CLArray]) -> Any:
+        remaining = iter(arrays)
+        return tree_map(lambda x: next(remaining) if x is _ARRAY else x, self._arguments, self._is_object)
+
+    def _arrays_of(self, result: Any) -> list[CLArray]:
+        self.result = tree_map(_placeholder, result)
+        return [x for x in leaves(result) if isinstance(x, CLArray)]
+
+    def function(self, arrays: Sequence[CLArray]) -> list[CLArray]:
+        return self._arrays_of(self._owner._function(*self._filled(arrays), **self._options))
+
+    def forward(self, arrays: Sequence[CLArray]) -> tuple[list[CLArray], Any]:
+        if self._owner._rules is None:
+            raise TypeError(f"custom_vjp: {self._name} has no gradient yet; call its defvjp(forward, backward)")
+        forward, self._backward = self._owner._rules
+        returned = forward(*self._filled(arrays), **self._options)
+        if not (isinstance(returned, tuple | list) and len(returned) == 2):
+            raise TypeError(f"custom_vjp: the forward rule of {self._name} must return a pair (result, residuals)")
+        for x in leaves(returned[0], holds_no_values):
+            if not isinstance(x, CLArray) and is_inexact(np.asarray(x).dtype):
+                raise TypeError(
+                    f"custom_vjp: no gradient can flow through the {type(x).__name__} that {self._name} returns; "
+                    "convert it with clarrays.asarray"
+                )
+        return self._arrays_of(returned[0]), returned[1]
+
+    def backward(self, residuals: Any, cotangents: Sequence[Any]) -> list[Any]:
+        what, remaining = f"what the backward rule of {self._name} returns", iter(cotangents)
+        returned = self._backward(residuals, tree_map(lambda x: next(remaining) if x is _ARRAY else None, self.result))
+        if returned is None:
+            raise ValueError(f"{what} must be a tuple of one gradient an argument, not None")
+        model = outline(self._arguments, self._is_object)
+        pairs = zip(leaves(self._arguments, self._is_object), leaves_matching(model, returned, what), strict=True)
+        return [gradient for x, gradient in pairs if x is _ARRAY]
+
+
+def _placeholder(x: Any) -> Any:
+    return _ARRAY if isinstance(x, CLArray) else x

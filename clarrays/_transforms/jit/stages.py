@@ -1,0 +1,111 @@
+"""A trace that holds loops or branches. The host runs those, and the steps between them are replayed as usual."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Collection, Iterable, Sequence
+from functools import partial
+from typing import Any
+
+from clarrays._core.array import CLArray, view_of
+from clarrays._core.plan import HostPlan
+from clarrays._core.saved import announce_write
+from clarrays._core.storage import Storage, new_storage
+from clarrays._core.trace import Call, Check
+from clarrays._core.views import parts_of, storage_of
+from clarrays._transforms.jit.graph import Graph
+from clarrays._transforms.jit.replay import Replay, replay_of
+
+_Stage = Callable[[dict[Storage, tuple[Storage, int]], Sequence[Any]], None]
+
+
+def runnable(steps: Sequence[Call | Check], inputs: Sequence[Storage], results: Collection[Storage]) -> Replay | Stages:
+    if any(map(is_run_by_host, steps)):
+        return Stages(steps, inputs, results)
+    return replay_of(Graph(steps, inputs, results))
+
+
+def is_run_by_host(step: Call | Check) -> bool:
+    return isinstance(step, Call) and isinstance(step.plan, HostPlan)
+
+
+class Stages:
+    """It is run as a `Replay` is. Values pass from stage to stage in real storages, each freed after its last use."""
+
+    def __init__(self, steps: Sequence[Call | Check], inputs: Sequence[Storage], results: Collection[Storage]) -> None:
+        self._inputs, self._outputs = inputs, list(dict.fromkeys([*inputs, *results]))
+        self.result_slots = {storage: slot for slot, storage in enumerate(self._outputs)}
+        parts: list[list[Call | Check]] = []
+        for by_host, run in itertools.groupby(_live(steps, self._outputs), is_run_by_host):
+            found = list(run)
+            parts += [[step] for step in found] if by_host else [found]
+        used = [dict.fromkeys(storage for step in part for storage in _storages(step)) for part in parts]
+        last_use = {storage: time for time, storages in enumerate(used) for storage in storages}
+        last_use |= dict.fromkeys(self._outputs, len(parts))
+        self._stages: list[tuple[_Stage, list[Storage]]] = []
+        existing = set(inputs)
+        for time, (part, storages) in enumerate(zip(parts, used, strict=True)):
+            given = [x for x in storages if x in existing]
+            kept = [x for x in storages if x not in existing and last_use[x] > time]
+            stage: _Stage
+            if isinstance(part[0], Call) and is_run_by_host(part[0]):
+                kept = [x for x in storages if x not in existing]
+                stage = partial(_run_on_host, part[0], kept)
+            else:
+                stage = partial(_replay, replay_of(Graph(part, given, kept)), given, kept)
+            existing.update(kept)
+            self._stages.append((stage, [x for x in given + kept if last_use[x] == time]))
+        self._never_written = [x for x in self._outputs if x not in existing]
+
+    def run(self, inputs: list[Storage], starts: Sequence[int], numbers: Sequence[Any]) -> list[Storage]:
+        real = dict(zip(self._inputs, zip(inputs, starts, strict=True), strict=True))
+        for stage, finished in self._stages:
+            stage(real, numbers)
+            for storage in finished:
+                del real[storage]
+        _allocate(self._never_written, real)
+        return [real[storage][0] for storage in self._outputs]
+
+
+def _storages(step: Call | Check) -> list[Storage]:
+    operands = [step.array] if isinstance(step, Check) else [*step.inputs, *step.results]
+    return [storage_of(x) for x in operands if type(x) is CLArray]
+
+
+def _live(steps: Sequence[Call | Check], outputs: Iterable[Storage]) -> list[Call | Check]:
+    wanted, live = set(outputs), []
+    for step in reversed(steps):
+        if isinstance(step, Check) or not wanted.isdisjoint(map(storage_of, step.results)):
+            wanted.update(_storages(step))
+            live.append(step)
+    return live[::-1]
+
+
+def _allocate(storages: Iterable[Storage], real: dict[Storage, tuple[Storage, int]]) -> None:
+    for x in storages:
+        real[x] = new_storage(x.device, x.layout), 0
+
+
+def _replay(
+    replay: Replay,
+    given: Sequence[Storage],
+    kept: Sequence[Storage],
+    real: dict[Storage, tuple[Storage, int]],
+    numbers: Sequence[Any],
+) -> None:
+    storages = replay.run([real[x][0] for x in given], [real[x][1] for x in given], numbers)
+    for x in kept:
+        real[x] = storages[replay.result_slots[x]], 0
+
+
+def _run_on_host(
+    call: Call, new: Sequence[Storage], real: dict[Storage, tuple[Storage, int]], numbers: Sequence[Any]
+) -> None:
+    _allocate(new, real)
+    operands = []
+    for traced, layout, offset in map(parts_of, (*call.inputs, *call.results)):
+        storage, start = real[traced]
+        operands.append(view_of(storage, layout, offset + start // layout.dtype.itemsize))
+    for result in operands[len(call.inputs) :]:
+        announce_write(result)
+    call.plan.run(operands)

@@ -1,0 +1,93 @@
+"""`clarrays.tree`, and dataclasses as containers."""
+
+import collections
+import dataclasses
+
+import pytest
+
+import clarrays as ca
+
+Point = collections.namedtuple("Point", "x y")
+
+
+@dataclasses.dataclass
+class Layer:
+    weights: object
+    name: str = dataclasses.field(default="dense", metadata={"static": True})
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class Model:
+    layer: Layer
+    scale: object
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Frozen:
+    values: object
+
+
+@dataclasses.dataclass(eq=False)
+class Counter:
+    total: object
+
+
+def test_flatten_sorts_keys_and_unflatten_undoes_it():
+    tree = {"b": [1, None, Point(2, 3)], "a": Model(Layer(4), 5)}
+    leaves, structure = ca.tree.flatten(tree)
+    assert leaves == ca.tree.leaves(tree) == [4, 5, 1, 2, 3]
+    assert ca.tree.unflatten(structure, leaves) == tree
+    assert {structure} == {ca.tree.structure(dict(reversed(tree.items())))}
+    assert structure != ca.tree.structure(tree | {"a": Model(Layer(4, "other"), 5)})
+    assert ca.tree.leaves(tree, lambda x: isinstance(x, list | Model)) == [tree["a"], tree["b"]]
+    with pytest.raises(ValueError, match="5 leaves, not 4"):
+        ca.tree.unflatten(structure, leaves[1:])
+
+
+def test_map_pairs_several_trees_by_key():
+    assert ca.tree.map(lambda x, y: (x, y), {"a": 1, "b": [2]}, {"b": [[4]], "a": 3}) == {"a": (1, 3), "b": [(2, [4])]}
+    with pytest.raises(ValueError, match=r"tree 2\['b'\] must be a list or tuple of 1 items"):
+        ca.tree.map(max, {"b": [2]}, {"b": [1, 2]})
+
+
+def test_a_training_step_on_a_dataclass_is_traced_once():
+    calls = []
+
+    @ca.jit
+    def step(model):
+        calls.append(model.layer.name)
+        gradient = ca.grad(lambda m: (m.layer.weights**2).sum() * m.scale)(model)
+        return ca.tree.map(lambda x, slope: x - 0.25 * slope, model, gradient)
+
+    model = step(step(Model(Layer(ca.ones(2)), ca.ones(()))))
+    assert (model.layer.weights.tolist(), float(model.scale)) == ([0.375, 0.375], 0.375)
+    step(Model(Layer(ca.ones(2), "other"), ca.ones(())))
+    assert calls == ["dense", "other"]
+
+
+def test_a_frozen_dataclass_of_arrays_is_taken_apart_even_if_it_can_be_hashed():
+    calls, x = [], Frozen(ca.ones(2))
+    double = ca.jit(lambda x: calls.append(1) or Frozen(x.values * 2))
+    assert double(double(x)).values.tolist() == [4, 4]
+    assert len(calls) == 1
+
+
+def test_a_mutable_dataclass_that_can_be_hashed_stays_an_object():
+    @ca.jit
+    def add(counter, x):
+        counter.total = counter.total + x
+        return counter
+
+    counter = Counter(ca.zeros(1))
+    assert add(add(counter, 1.0), 2.0) is counter
+    assert counter.total.tolist() == [3]
+    with pytest.raises(TypeError, match="replaces an item"):
+        ca.jit(lambda layer: setattr(layer, "weights", layer.weights + 1))(Layer(ca.ones(2)))
+
+
+def test_a_field_of_a_captured_dataclass_is_watched():
+    layer = Layer(ca.ones(2))
+    slope = ca.jit(lambda: ca.grad(lambda own: (own.weights**2).sum())(layer).weights)
+    assert slope().tolist() == [2, 2]
+    layer.weights = ca.full(2, 3.0)
+    assert slope().tolist() == [6, 6]
