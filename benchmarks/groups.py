@@ -15,6 +15,7 @@ from benchmarks import (
     cases_sparse,
     cases_special,
     cases_transfers,
+    cases_transforms,
 )
 from benchmarks.harness import Case
 
@@ -30,5 +31,6 @@ GROUPS: dict[str, Callable[[], list[Case]]] = {
     "sorting": lambda: cases_sorting.CASES,
     "jit": cases_jit.cases,
     "programs": cases_programs.cases,
+    "transforms": cases_transforms.cases,
     "transfers": lambda: cases_transfers.CASES,
 }
