@@ -39,6 +39,9 @@ class Backward(Protocol):
     def accumulate(self, position: int, gradient: CLArray) -> None:
         """Add to a wanted input's gradient, undoing its broadcast and its cast."""
 
+    def accumulate_product(self, position: int, left: CLArray, right: CLArray) -> None:
+        """`accumulate` for `left @ right`, which a loop can do for all its turns in one product."""
+
     def adjoint(self, position: int) -> CLArray:
         """A wanted input's gradient so far, to be added to in place."""
 

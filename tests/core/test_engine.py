@@ -9,7 +9,9 @@ from helpers import assert_same
 
 import clarrays as ca
 from clarrays._core.bind import plan_for
-from clarrays._core.stack import Scope, run_in
+from clarrays._core.follower import Follower
+from clarrays._core.stack import beneath, run_in
+from clarrays._core.storage import Mark
 from clarrays._core.trace import Trace
 from clarrays._core.views import storage_of
 from clarrays._primitives.sort.op import Sort
@@ -69,10 +71,11 @@ def test_gradients_flow_from_either_result(rng, weights):
     assert_same(gradients[1], -weights[1] * (x // y))
 
 
-class Spy(Scope):
-    def __init__(self, seen, name):
+class Spy(Follower):
+    def __init__(self, seen, name, x):
         super().__init__()
         self.seen, self.name = seen, name
+        self._mark(storage_of(x), Mark(self))
 
     def apply(self, op, inputs, outs, below):
         self.seen.append((self.name, str(op)))
@@ -81,15 +84,16 @@ class Spy(Scope):
 
 def test_a_call_passes_the_transforms_from_the_innermost_out():
     x, seen = ca.ones(3, "float32"), []
-    result = run_in(Spy(seen, "outer"), lambda: run_in(Spy(seen, "inner"), ca.negative, x))
+    result = Spy(seen, "outer", x).run(lambda: Spy(seen, "inner", x).run(lambda: -x))
     assert seen == [("inner", "negative"), ("outer", "negative")]
     assert result.tolist() == [-1, -1, -1]
 
 
-def test_a_tape_outside_a_scope_sees_its_calls():
-    seen = []
-    gradient = ca.grad(lambda x: run_in(Spy(seen, "inner"), ca.square, x).sum())(np.float32([1, 2]))
-    assert seen == [("inner", "square")] and gradient.tolist() == [2, 4]
+def test_a_rule_is_seen_only_by_the_transforms_outside_its_own():
+    x, seen = ca.ones(3, "float32"), []
+    outer, own, inner = (Spy(seen, name, x) for name in ("outer", "own", "inner"))
+    outer.run(lambda: own.run(lambda: inner.run(lambda: beneath(own, ca.square, x))))
+    assert seen == [("outer", "square")]
 
 
 def test_a_nested_trace_reads_values_from_outside_it():

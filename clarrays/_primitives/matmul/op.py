@@ -57,9 +57,9 @@ class Matmul(Bilinear):
         gradient = call.gradient
         a, b = self.conjugated_inputs(call)
         if call.wants(0):
-            call.accumulate(0, _summed_product(gradient, b.mT, call.layout(0).shape))
+            call.accumulate_product(0, gradient, b.mT)
         if call.wants(1):
-            call.accumulate(1, _summed_product(a.mT, gradient, call.layout(1).shape))
+            call.accumulate_product(1, a.mT, gradient)
 
     def batched(self, call: Batched) -> Sequence[CLArray]:
         a, b = (widened(x, 1 + len(call.plan.results[0].shape)) for x in call.inputs)
@@ -68,7 +68,7 @@ class Matmul(Bilinear):
         return [bind(replace(self, alignments=(alignment(a), alignment(b))), (a, b), call.outs[0])]
 
 
-def _summed_product(left: CLArray, right: CLArray, shape: Shape) -> CLArray:
+def summed_product(left: CLArray, right: CLArray, shape: Shape) -> CLArray:
     """`left @ right`, summed over the stack axes that `shape` lacks. They join k, so the stack is never built."""
     stack = broadcast_shapes("matmul", [left.shape[:-2], right.shape[:-2]])
     kept = (1,) * (len(stack) + 2 - len(shape)) + shape[:-2]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeGuard
 
 import numpy as np
@@ -14,15 +14,20 @@ from clarrays._core.storage import Storage
 from clarrays._core.tape import Entry, Region
 from clarrays._core.views import layout_of, storage_of
 from clarrays._primitives.map.filling import filled
+from clarrays._primitives.matmul.op import summed_product
 from clarrays._runtime.device import Device
 from clarrays._runtime.selection import use_device
 from clarrays._transforms.autodiff.adjoints import Adjoints, overlaps_itself
 
 
 class Sweep:
-    """One pass from the results' gradients to the arguments'."""
+    """One pass from the results' gradients to the arguments'.
 
-    def __init__(self) -> None:
+    `postpones(region, *factors)` may take over a gradient, or two matrices whose product is one, to add it later.
+    """
+
+    def __init__(self, postpones: Callable[..., bool] | None = None) -> None:
+        self._postpones = postpones
         self._adjoints = Adjoints()
         self._held_by_user: set[Storage] = set()
 
@@ -42,7 +47,7 @@ class Sweep:
                 with use_device(used.variable.device), np.errstate(all="ignore"):
                     # Results may share a storage, so taking one's gradient can leave none for the next.
                     gradients = [self._reach(entry, which) for which in reversed(range(len(entry.targets)))]
-                    call = _Call(entry, adjoints, gradients[::-1])
+                    call = _Call(entry, adjoints, gradients[::-1], self._postpones)
                     entry.op.backward(call)
                     for region, gradient in call.set_aside:
                         adjoints.add(region, gradient)
@@ -90,8 +95,10 @@ def zeros_for(region: Region) -> CLArray:
 class _Call:
     """The `Backward` that an operation's rule is given."""
 
-    def __init__(self, entry: Entry, adjoints: Adjoints, gradients: Sequence[Any]) -> None:
-        self._sources, self._adjoints = entry.sources, adjoints
+    def __init__(
+        self, entry: Entry, adjoints: Adjoints, gradients: Sequence[Any], postpones: Callable[..., bool] | None
+    ) -> None:
+        self._sources, self._adjoints, self._postpones = entry.sources, adjoints, postpones
         self.plan, self.gradients, self.overwritten = entry.plan, gradients, restored(entry.overwritten)
         self.inputs: Sequence[Any] = list(map(restored, entry.kept))
         self.results: Sequence[Any] = list(map(restored, entry.results))
@@ -114,7 +121,12 @@ class _Call:
         return self._source(position).layout
 
     def accumulate(self, position: int, gradient: CLArray) -> None:
-        self._adjoints.add(self._source(position), gradient)
+        if not (self._postpones and self._postpones(self._source(position), gradient)):
+            self._adjoints.add(self._source(position), gradient)
+
+    def accumulate_product(self, position: int, left: CLArray, right: CLArray) -> None:
+        if not (self._postpones and self._postpones(self._source(position), left, right)):
+            self.accumulate(position, summed_product(left, right, self.layout(position).shape))
 
     def adjoint(self, position: int) -> CLArray:
         region = self._source(position)

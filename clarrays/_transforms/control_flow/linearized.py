@@ -13,11 +13,13 @@ from clarrays._core.op import Backward, Op
 from clarrays._core.stack import adopted
 from clarrays._core.tape import Entry, Tape, residuals_of, with_residuals
 from clarrays._core.views import arranged, broadcast_view
+from clarrays._primitives.map.filling import ASSIGN
 from clarrays._primitives.map.op import Map
 from clarrays._transforms.autodiff.sweep import Sweep
-from clarrays._transforms.control_flow.body import Body, Frame, Ref, needed_for, written_by
+from clarrays._transforms.control_flow.body import Body, Frame, Ref, Step, needed_for, written_by
 from clarrays._transforms.control_flow.composite import Composite, Operands, assign_together
 from clarrays._transforms.control_flow.drafts import Draft, drafted, refuse_draws
+from clarrays._transforms.control_flow.postponed import PostponedSums
 
 
 class Taped:
@@ -34,9 +36,17 @@ class Taped:
         self._entries = tape.record(run)
         self.residuals = residuals_of(self._entries)
 
-    def pull_back(self, residuals: Sequence[CLArray], cotangents: Sequence[Any], adjoints: Sequence[Any]) -> list[Any]:
+    def pull_back(
+        self,
+        residuals: Sequence[CLArray],
+        cotangents: Sequence[Any],
+        adjoints: Sequence[Any],
+        sums: PostponedSums | None = None,
+    ) -> list[Any]:
         """Update the `adjoints` of the parameters from outside. Returns the gradients of the followed arguments."""
-        sweep, count = Sweep(), len(self._parameters) - len(adjoints)
+        sweep, count = Sweep(sums.takes if sums else None), len(self._parameters) - len(adjoints)
+        if sums:
+            sums.begin(self._parameters[count:])
         pairs = [(x, adopted(adjoint)) for x, adjoint in zip(self._parameters[count:], adjoints, strict=True) if x]
         for region, adjoint in pairs:
             sweep.continue_from(region, adjoint)
@@ -57,9 +67,31 @@ def linearized(body: Body, shared: Sequence[CLArray], followed: Sequence[bool]) 
         return [*runs[0].results, *runs[0].residuals]
 
     draft = drafted(forward, body.layouts[: body.parameters - len(shared)], body.device, refuse_draws)
+    draft = _with_old_values(draft)
     linear = Linearized(runs[0], draft)
     results = *draft.body.results[: len(body.results)], *map(_compact, linear.stored)
     return linear, draft.with_parts(results=results)
+
+
+def _with_old_values(draft: Draft) -> Draft:
+    """Until a parameter is overwritten whole, its readers read a copy, which can be stored. `jit` drops such copies."""
+    body = draft.body
+    layouts, copies, steps = list(body.layouts), [], list(body.steps)
+    for slot in draft.outside:
+        first = next((time for time, step in enumerate(steps) if slot in step.writes), None)
+        if first is None or not _makes_whole(steps[first], body):
+            continue
+        copy = Ref(len(layouts), layouts[slot])
+        layouts.append(copy.layout)
+        copies.append(Step(ASSIGN, (Ref(slot, copy.layout),), (copy,), (True,)))
+        for time, step in enumerate(steps[: first + 1]):
+            inputs = (x._replace(slot=copy.slot) if isinstance(x, Ref) and x.slot == slot else x for x in step.inputs)
+            steps[time] = step._replace(inputs=tuple(inputs))
+    return draft.with_parts(layouts=tuple(layouts), steps=(*copies, *steps))
+
+
+def _makes_whole(step: Step, body: Body) -> bool:
+    return isinstance(step.op, Map) and all(x.layout.fills(body.layouts[x.slot]) for x in step.results)
 
 
 class Linearized:
@@ -67,31 +99,37 @@ class Linearized:
 
     def __init__(self, taped: Taped, draft: Draft) -> None:
         self._taped, self._body, self._residuals = taped, draft.body, draft.body.results[len(taped.results) :]
-        self._choose({*draft.arguments, *draft.outside} - written_by(draft.body.steps))
+        unchanged = {*draft.arguments, *draft.outside} - written_by(draft.body.steps)
+        self.stored, self._remade = min(
+            (self._choice(unchanged, from_sources) for from_sources in (False, True)),
+            key=lambda choice: sum(_compact(x).layout.nbytes for x in choice[0]),
+        )
+        read = [*(x.slot for x in self._residuals), *(slot for step in self._remade for slot in step.reads)]
+        self.fixed = sorted(unchanged.intersection(read))
 
-    def _choose(self, unchanged: set[int]) -> None:
+    def _choice(self, unchanged: set[int], from_sources: bool) -> tuple[list[Ref], Sequence[Step]]:
+        """What to store, and the maps to run again. `from_sources` stores any input of a map, residual or not."""
         body = self._body
         views: defaultdict[int, dict[Ref, None]] = defaultdict(dict)
         for x in self._residuals:
             views[x.slot][x] = None
         writes = Counter(slot for step in body.steps for slot in step.writes)
-        available, remade, self._whole = set(unchanged), [], set()
-        remaining = writes.copy()
+        available, remade, whole, remaining = set(unchanged), [], [], writes.copy()
         for step in body.steps:
-            is_map = isinstance(step.op, Map) and available.issuperset(step.reads)
-            remaining.subtract(step.writes)
-            if is_map and all(writes[x.slot] == 1 and x.layout.fills(body.layouts[x.slot]) for x in step.results):
+            is_single = _makes_whole(step, body) and all(writes[slot] == 1 for slot in step.writes)
+            if is_single and available.issuperset(step.reads):
                 remade.append(step)
                 available.update(step.writes)
+            remaining.subtract(step.writes)
             for slot in step.writes:
-                size = sum(_compact(x).layout.size for x in views.get(slot, ()))
-                if slot not in available and not remaining[slot] and size >= body.layouts[slot].size > 0:
-                    self._whole.add(slot)
+                is_wanted = sum(_compact(x).layout.size for x in views.get(slot, ())) >= body.layouts[slot].size > 0
+                if slot not in available and not remaining[slot] and (is_wanted or from_sources):
+                    whole.append(slot)
                     available.add(slot)
-        self._remade = needed_for(remade, views)
-        self.stored = [Ref(slot, body.layouts[slot]) for slot in sorted(self._whole)]
-        self.stored += [x for slot, own in views.items() if slot not in available for x in own]
-        self.fixed = sorted(unchanged.intersection([*views, *(slot for step in self._remade for slot in step.reads)]))
+        needed = needed_for(remade, views)
+        read = {*views, *(slot for step in needed for slot in step.reads)}
+        stored = [Ref(slot, body.layouts[slot]) for slot in whole if slot in read]
+        return stored + [x for slot, own in views.items() if slot not in available for x in own], needed
 
     def pull_back(
         self,
@@ -99,12 +137,14 @@ class Linearized:
         stored: Sequence[CLArray],
         cotangents: Sequence[Any],
         adjoints: Sequence[Any],
+        sums: PostponedSums | None = None,
     ) -> list[CLArray]:
         values = {ref: _expanded(x, ref.layout) for ref, x in zip(self.stored, stored, strict=True)}
-        frame = Frame(self._body, {**fixed, **{ref.slot: x for ref, x in values.items() if ref.slot in self._whole}})
+        whole = {ref.slot: x for ref, x in values.items() if ref == Ref(ref.slot, self._body.layouts[ref.slot])}
+        frame = Frame(self._body, {**fixed, **whole})
         frame.run(self._remade)
         residuals = [values[x] if x in values else frame.view(x) for x in self._residuals]
-        return self._taped.pull_back(residuals, cotangents, adjoints)
+        return self._taped.pull_back(residuals, cotangents, adjoints, sums)
 
 
 def _compact(ref: Ref) -> Ref:

@@ -17,9 +17,10 @@ from clarrays._runtime.device import Device
 from clarrays._transforms.batching.batch import Batch
 from clarrays._transforms.control_flow.composite import Composite, Operands
 from clarrays._transforms.control_flow.drafts import Draft, closed, drafted, refuse_draws
-from clarrays._transforms.control_flow.hoisting import with_checks_ahead, without_invariants
+from clarrays._transforms.control_flow.hoisting import with_checks_ahead, with_rows_ahead, without_invariants
 from clarrays._transforms.control_flow.lifting import Lifting, Parts
 from clarrays._transforms.control_flow.linearized import leave_entry, linearized
+from clarrays._transforms.control_flow.postponed import PostponedSums
 from clarrays._transforms.control_flow.runners import LoopRunner, are_rows_aligned
 
 
@@ -37,6 +38,7 @@ def row_layout(x: CLArray) -> Layout:
 def looped(draft: Draft, stacks: Sequence[CLArray], length: int, reverse: bool) -> list[CLArray]:
     if length:
         draft = with_checks_ahead(without_invariants(draft), stacks, length)
+        draft, stacks = with_rows_ahead(draft, stacks, length)
     used = draft.used
     xs = {slot: stack for slot, stack in zip(draft.arguments, stacks, strict=True) if slot in used}
     bodies, reads, writes = closed(draft._replace(arguments=list(xs)))
@@ -83,16 +85,20 @@ class Loop(Composite):
         kept += results[len(body.results) :]
 
         def rule(kept: Sequence[CLArray], cotangents: Sequence[Any], adjoints: Sequence[Any]) -> Sequence[CLArray]:
+            rows = [*kept[len(whole_slots) :], *(x for x in cotangents if x is not None)]
+            room = 2 * sum(x.nbytes for x in rows) // max(self.length, 1)
+            sums = PostponedSums(adjoints[: len(adjoints) - self.writes], room)
+
             def step(*rows: CLArray) -> Sequence[CLArray]:
                 remaining = itertools.chain(kept[: len(whole_slots)], rows)
                 fixed = dict(zip(whole_slots + row_slots, remaining, strict=False))
                 stored = list(itertools.islice(remaining, len(linear.stored)))
-                return linear.pull_back(
-                    fixed, stored, [None if x is None else next(remaining) for x in cotangents], adjoints
-                )
+                own = [None if x is None else next(remaining) for x in cotangents]
+                return [*linear.pull_back(fixed, stored, own, adjoints, sums), *sums.terms]
 
-            rows = [*kept[len(whole_slots) :], *(x for x in cotangents if x is not None)]
-            return loop(step, rows, self.length, not self.reverse, body.device)
+            results, count = loop(step, rows, self.length, not self.reverse, body.device), sum(followed.leading)
+            sums.finish(results[count:])
+            return results[:count]
 
         leave_entry(tape, self, operands, followed, results[: len(body.results)], list(map(Saved, kept)), rule)
         return results[: len(body.results)]

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from clarrays._primitives.reduce.op import SUM, Reduce
 from clarrays._primitives.reduce.rows import longest_row
+from clarrays._runtime.device import Device
 from clarrays._transforms.jit.formula import Formula, Table
 from clarrays._transforms.jit.nodes import Node, Version
 
@@ -19,6 +20,7 @@ _MOST_REPEATED_LOADS = 12
 _MOST_ABSORBED, _MOST_ABSORBED_LOADS, _LOADS_IN_A_LAUNCH = 56, 40, 200_000
 # A kernel of this size takes no longer than its launch, whatever it computes.
 SMALL = 1 << 14
+_ITEMS_AT_ONCE = 1024  # on each compute unit
 _SHORTEST_UNEVEN_LOOP, _LONGEST_LOOP, _LONGEST_SUM_IN_CACHE, _LONGEST_LOOP_IN_CACHE = 8, 64, 128, 1024
 
 
@@ -78,13 +80,16 @@ class Costs:
     def _source(self, version: Version) -> Cone:
         return Cone(0, 1, frozenset([version]), frozenset([self._rows[version]] if version in self._rows else []))
 
-    def is_worth_repeating(self, formula: Formula, count: int) -> bool:
-        """Whether `count` readers should each compute a value, in place of one storing it for the others."""
+    def is_worth_repeating(self, formula: Formula, count: int, repeats: float) -> bool:
+        """Whether `count` readers should each compute a value, up to `repeats` times, in place of one storing it."""
         cone = self.cones.get(formula.out.version)
         if cone is None or cone.loads * count > _MOST_REPEATED_LOADS:
             return False
         if formula.size == 1:
             return True
+        sources = filter(None, map(self._formulas.get, cone.sources))
+        if repeats > _CHEAP and any(x.kind == "product" and x.size == formula.size for x in sources):
+            return False  # the product's kernel stores it at next to no cost
         read_again = (count - 1) * sum(source.layout.nbytes for source in cone.sources)
         return read_again <= count * formula.out.layout.nbytes
 
@@ -126,6 +131,11 @@ class Costs:
         # Neighbours that each run along a row of their own read memory in a pattern that suits no GPU.
         is_uneven = spans_rows(formula) and formula.terms > 8 * SMALL
         return formula.row <= (_SHORTEST_UNEVEN_LOOP if is_uneven else _LONGEST_LOOP)
+
+
+def is_tiny(device: Device, size: int) -> bool:
+    """Whether a kernel of this size has a work-item for each element, all running at once."""
+    return not device._capabilities.is_serial and size <= _ITEMS_AT_ONCE * device.compute_units
 
 
 def spans_rows(formula: Formula) -> bool:

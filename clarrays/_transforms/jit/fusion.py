@@ -8,12 +8,13 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from clarrays._runtime.device import Device
 from clarrays._transforms.jit.access import Access
-from clarrays._transforms.jit.costs import SMALL, Costs, spans_rows
+from clarrays._transforms.jit.costs import SMALL, Costs, is_tiny, spans_rows
 from clarrays._transforms.jit.formula import Formula, Read, Table, formula_of
 from clarrays._transforms.jit.graph import Graph
 from clarrays._transforms.jit.group import MOST_OPERATIONS, Group, Member
@@ -22,6 +23,7 @@ from clarrays._transforms.jit.nodes import Node, Version
 _MOST_REPEATS = 4  # of a costly value that would be far larger to store than what it is computed from
 # A factor is computed as it is loaded if that is this cheap, and the other factor so narrow that it is loaded once.
 _CHEAP_FACTOR, _NARROW = 4, 64
+_MOST_RETRIED = 32  # kernels, in a graph that is scheduled a second way
 
 
 @dataclass
@@ -36,18 +38,27 @@ class _Uses:
 
 def schedule(graph: Graph) -> list[Group | Node]:
     """The kernels to launch and the nodes to run as they are, in order."""
-    return _Scheduler(graph).steps[::-1]
+    formulas = list(map(formula_of, graph.nodes))
+    costs = Costs(list(filter(None, formulas)), graph.nodes)
+    usual = _Scheduler(graph, formulas, costs, is_lavish=False).steps
+    if (
+        sum(isinstance(step, Group) and is_tiny(step.device, step.size) for step in usual) < 2
+        or len(usual) > _MOST_RETRIED
+    ):
+        return usual[::-1]
+    return min(usual, _Scheduler(graph, formulas, costs, is_lavish=True).steps, key=len)[::-1]
 
 
 class _Scheduler:
-    def __init__(self, graph: Graph) -> None:
+    """With `is_lavish`, each reader computes a tiny value for itself. That may save launches, or overfill kernels."""
+
+    def __init__(self, graph: Graph, formulas: Sequence[Formula | None], costs: Costs, *, is_lavish: bool) -> None:
+        self._costs, self._is_lavish = costs, is_lavish
         self.steps: list[Group | Node] = []
         self._uses: defaultdict[Version, _Uses] = defaultdict(_Uses)
         self._latest: dict[tuple[Device, int], Group] = {}  # by size
         for version in [*graph.inputs, *graph.results.values()]:
             self._uses[version].is_needed = True
-        formulas = list(map(formula_of, graph.nodes))
-        self._costs = Costs(list(filter(None, formulas)), graph.nodes)
         self._absorbed: set[Version] = set()
         for time in reversed(range(len(formulas))):
             node, formula = graph.nodes[time], formulas[time]
@@ -77,7 +88,10 @@ class _Scheduler:
             if (
                 len(readers) == 1
                 or formula.out.version in self._absorbed
-                or self._costs.is_worth_repeating(formula, len(readers))
+                or all(self._is_hidden(formula, group) for group, _ in readers)
+                or self._costs.is_worth_repeating(
+                    formula, len(readers), max((g.repeats(r) for g, r in readers), default=1)
+                )
             ):
                 uses.readers = {reader: None for reader in readers if not self._inline(formula, *reader)}
             if not uses.readers:
@@ -120,7 +134,8 @@ class _Scheduler:
         if formula.row and may_span and spans_rows(formula) and self._admit(group, formula, read):
             return True
         repeats = group.repeats(read)
-        if repeats > 1 and group.size > SMALL and formula.out.version not in self._costs.cones:
+        is_cheap = formula.out.version in self._costs.cones or self._is_hidden(formula, group)
+        if repeats > 1 and group.size > SMALL and not is_cheap:
             is_huge = formula.size > 64 * SMALL and self._costs.comes_from_little(formula)
             if repeats > _MOST_REPEATS or not is_huge:
                 return False
@@ -128,6 +143,11 @@ class _Scheduler:
             is_bounded = repeats <= _MOST_REPEATS or group.size * formula.row <= 8 * SMALL
             return is_bounded and self._may_loop(group, formula) and self._admit(group, formula, read, loops=True)
         return self._admit(group, formula, read)
+
+    def _is_hidden(self, formula: Formula, group: Group) -> bool:
+        """Whether computing it in this kernel costs far less than a launch."""
+        is_plain = formula.kind in ("map", "patch") and not group.product
+        return self._is_lavish and is_plain and is_tiny(group.device, group.size) and formula.size <= SMALL
 
     def _may_loop(self, group: Group, formula: Formula) -> bool:
         return not group.product and self._costs.suits_a_loop(formula)

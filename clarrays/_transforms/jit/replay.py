@@ -126,7 +126,7 @@ class Replay:
             launches,
             reads,
             [view.version for view in node.outs],
-            sum(view.version.layout.nbytes for view in [*node.views, *node.outs] if not view.version.is_input),
+            sum(view.version.layout.nbytes for view in [*node.views, *node.outs] if view.version not in self._slots),
         )
 
     def _check(self, node: Node, check: Check, device: Device) -> Iterator[Step]:

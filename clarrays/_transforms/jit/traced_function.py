@@ -66,7 +66,9 @@ class TracedFunction:
         for x in returned:
             holds_arrays = any(isinstance(part, CLArray) for part in getattr(x, "__dict__", {}).values())
             if holds_arrays and not is_record(x) and all(x is not other for other in arguments.others):
-                raise TypeError(f"jit: cannot return the arrays in a {type(x).__name__}; use a dict or a dataclass")
+                raise TypeError(
+                    f"jit: cannot return the arrays in a {type(x).__name__}; use a dict, a named tuple or a dataclass"
+                )
         self._has_custom_rules = trace.has_custom_rules
         self._result = tree_map(lambda x: trace.adopt(x) if isinstance(x, CLArray) else x, result, self._is_leaf)
         self._steps, self._numbers, self._assumptions = trace.steps, trace.numbers, trace.assumptions
