@@ -14,6 +14,7 @@ from clarrays._core.plan import Plan
 from clarrays._core.saved import announce_write, snapshot
 from clarrays._core.stack import Outs, Transform, innermost_scope, open_transforms
 from clarrays._core.views import is_same_view
+from clarrays._core.windows import through_windows, window_of
 from clarrays._runtime.device import Device
 from clarrays._runtime.selection import default_device
 
@@ -38,6 +39,8 @@ def bind(op: Op, inputs: Sequence[Any], out: CLArray | None = None) -> CLArray:
 def bind_all(op: Op, inputs: Sequence[Any], outs: Outs) -> Sequence[CLArray]:
     """As `bind`, for any number of results."""
     targets, scope = outs, innermost_scope()
+    if scope and scope.windows and any(map(window_of, (*inputs, *outs))):
+        return through_windows(bind_all, op, inputs, outs)
     if scope and (trace := scope.trace) is not None:
         inputs, targets = list(map(trace.adopt, inputs)), list(map(trace.adopt, outs))
     for target in targets:

@@ -11,11 +11,14 @@ from collections.abc import Callable, Sequence
 from contextvars import ContextVar, copy_context
 from functools import wraps
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, TypeVar
+from weakref import WeakKeyDictionary
 
 if TYPE_CHECKING:
     from clarrays._core.array import CLArray
     from clarrays._core.op import Op
+    from clarrays._core.storage import Storage
     from clarrays._core.trace import Trace
+    from clarrays._core.windows import Window
 
 Outs: TypeAlias = "Sequence[CLArray | None]"  # for each result, the array to write it to, or None for a new one
 Binder: TypeAlias = "Callable[[Op, Sequence[Any], Outs], Sequence[CLArray]]"
@@ -56,6 +59,8 @@ class Scope(Transform):
         self.batches: tuple[Transform, ...] = outer.batches if outer else ()
         self.repetitions: tuple[Repetition, ...] = outer.repetitions if outer else ()
         self.hidden: tuple[range, ...] = outer.hidden if outer else ()  # the depths of transforms that see nothing
+        # Views whose place is on the device, by the storage of each one's handle. Nested scopes share them.
+        self.windows: WeakKeyDictionary[Storage, Window] = outer.windows if outer else WeakKeyDictionary()
 
     @property
     def trace(self) -> Trace | None:
@@ -73,8 +78,13 @@ def active_trace() -> Trace | None:
 
 
 def adopted(x: Any) -> Any:
-    """An operand as the calls in the active trace see it."""
-    trace = active_trace()
+    """An operand as the calls in the active trace see it. A view of a window becomes a read-only copy."""
+    scope = _innermost.get()
+    if scope is None:
+        return x
+    if scope.windows and hasattr(x, "_storage") and (window := scope.windows.get(x._storage)):
+        x = window.copy_of(x)
+    trace = scope.trace
     return trace.adopt(x) if trace else x
 
 

@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 
 from clarrays._core.array import CLArray
-from clarrays._core.dtypes import COMPLEX128, FLOAT64, INT64, DType, inferred
+from clarrays._core.dtypes import COMPLEX128, FLOAT64, INT64, DType, inferred, is_complex
 from clarrays._core.layout import MAX_RANK, Shape
 from clarrays._core.namespaces import counterparts
 from clarrays._core.views import layout_of
 from clarrays._numpy.arguments import device_of
 from clarrays._numpy.conversion import asarray
+from clarrays._numpy.masked import Masked
 from clarrays._runtime.device import Device
 from clarrays._runtime.selection import DeviceLike, default_device, devices, find_device
 
@@ -52,7 +53,7 @@ def namespace(api_version: str | None) -> Any:
 
 
 def _dtype_of(x: Any) -> Any:
-    return x.dtype if isinstance(x, CLArray) else x
+    return x.dtype if isinstance(x, CLArray | Masked) else x
 
 
 def finfo(dtype: Any, /) -> np.finfo:
@@ -67,7 +68,7 @@ def iinfo(dtype: Any, /) -> np.iinfo:
 
 def _described(a: Any) -> Any:
     """A stand-in for `a` with its shape and dtype, which NumPy can inspect without a transfer."""
-    return layout_of(asarray(a)).phantom() if device_of([a]) else a
+    return layout_of(asarray(a)).phantom() if device_of([a]) or type(a) is Masked else a
 
 
 def shape(a: Any) -> Shape:
@@ -77,7 +78,7 @@ def shape(a: Any) -> Shape:
 
 def ndim(a: Any) -> int:
     """The number of axes."""
-    return np.ndim(_described(a))
+    return a.ndim if type(a) is Masked else np.ndim(_described(a))
 
 
 def size(a: Any, axis: int | None = None) -> int:
@@ -87,7 +88,7 @@ def size(a: Any, axis: int | None = None) -> int:
 
 def iscomplexobj(x: Any) -> bool:
     """Whether the dtype is complex."""
-    return np.iscomplexobj(_described(x))
+    return is_complex(x.dtype) if type(x) is Masked else np.iscomplexobj(_described(x))
 
 
 def isrealobj(x: Any) -> bool:

@@ -7,7 +7,9 @@ the only way for a lower layer to reach a higher one.
 
 from clarrays._core.array import CLArray
 from clarrays._methods.array import ArrayMethods
+from clarrays._methods.masked import MaskedMethods
 from clarrays._methods.ufunc import UfuncMethods
+from clarrays._numpy.masked import Masked
 from clarrays._numpy.ufuncs.ufunc import Ufunc
 
 
@@ -18,4 +20,5 @@ def _attach(methods: type, target: type) -> None:
 
 
 _attach(ArrayMethods, CLArray)
+_attach(MaskedMethods, Masked)
 _attach(UfuncMethods, Ufunc)

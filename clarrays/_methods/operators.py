@@ -17,13 +17,13 @@ from clarrays._numpy.ufuncs.arithmetic import multiply
 Binary: TypeAlias = "Callable[[CLArray, Any], CLArray]"
 
 # Any other type gets the chance to handle the operator itself.
-_HOST_OPERANDS = (int, float, complex, np.number, np.bool_, np.ndarray, list, tuple, range)
+HOST_OPERANDS = (int, float, complex, np.number, np.bool_, np.ndarray, list, tuple, range)
 
 
 def _takes(function: Any, array: CLArray, other: Any) -> bool:
     """Whether the operator handles `other`. A 0-d integer times a list is left to Python, which repeats the list."""
     repeats = function is multiply and isinstance(other, list | tuple) and not array.ndim and is_integer(array.dtype)
-    return isinstance(other, _HOST_OPERANDS) and not repeats
+    return isinstance(other, HOST_OPERANDS) and not repeats
 
 
 def forwarded(function: Any) -> Callable[..., CLArray]:

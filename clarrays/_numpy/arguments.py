@@ -50,6 +50,11 @@ def _holds(x: Any, kind: type) -> bool:
     return not is_plain and any(_holds(item, kind) for item in x)
 
 
+def unwrapped(out: Any) -> Any:
+    """NumPy passes a lone `out` as a tuple of one."""
+    return out[0] if isinstance(out, tuple) and len(out) == 1 else out
+
+
 def as_output(name: str, out: Any) -> CLArray | None:
     if isinstance(out, tuple) and len(out) == 1:
         (out,) = out

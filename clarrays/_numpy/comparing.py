@@ -13,6 +13,7 @@ from clarrays._core.views import layout_of, offset_of, storage_of
 from clarrays._numpy.assignment import deliver
 from clarrays._numpy.conversion import array, asarray
 from clarrays._numpy.elementwise import imag
+from clarrays._numpy.masked import Masked, call_elementwise, call_on_values
 from clarrays._numpy.operands import as_arrays, as_operands
 from clarrays._numpy.searching import where
 from clarrays._numpy.ufuncs.arithmetic import absolute, subtract
@@ -21,6 +22,8 @@ from clarrays._numpy.ufuncs.logic import equal, isfinite, isnan
 
 def isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> CLArray:
     """Whether `|a - b| <= atol + rtol * |b|`, elementwise. Infinities are close only to themselves."""
+    if type(a) is Masked or type(b) is Masked:
+        return call_elementwise(isclose, a, b, rtol, atol, equal_nan=equal_nan)
     a, b, rtol, atol = as_operands([a, b, rtol, atol])
     if isinstance(b, CLArray):
         b = b if is_inexact(b.dtype) else b.astype(float)
@@ -94,6 +97,8 @@ def iscomplex(x: Any) -> CLArray:
 
 def nan_to_num(x: Any, copy: bool = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> CLArray:
     """`x` with NaN replaced by `nan`, and infinities by `posinf` and `neginf` or else the largest finite values."""
+    if type(x) is Masked:
+        return call_on_values(nan_to_num, x, copy, nan, posinf, neginf)
     x = array(x, copy=copy or None)
     if is_inexact(x.dtype):
         limits = np.finfo(x.dtype)

@@ -16,6 +16,7 @@ from clarrays._core.traced_number import is_per_call
 from clarrays._core.views import layout_of
 from clarrays._numpy.arguments import device_of, on_host, taken_in
 from clarrays._numpy.data_types import result_type
+from clarrays._numpy.masked import Masked, call_on_values
 from clarrays._primitives.map.filling import ASSIGN, filled
 from clarrays._runtime.selection import DeviceLike, find_device
 
@@ -118,6 +119,8 @@ def astype(
     device: DeviceLike | None = None,
 ) -> CLArray:
     """`x` converted to `dtype`; with `copy=False`, `x` itself if nothing would change."""
+    if type(x) is Masked:
+        return call_on_values(astype, x, dtype, order=order, casting=casting, copy=copy, device=device)
     x = asarray(x, device=device)
     target, axes = requested(dtype, x.device), axis_order(x, order)
     if target != x.dtype:
@@ -129,7 +132,7 @@ def astype(
 
 def copy(a: Any, order: str = "K") -> CLArray:
     """A copy of `a` on the same device. By default it keeps the memory order of `a`."""
-    a = asarray(a)
+    a = a if type(a) is Masked else asarray(a)
     return astype(a, a.dtype, order=order)
 
 

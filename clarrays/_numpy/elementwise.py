@@ -18,6 +18,7 @@ from clarrays._numpy.assignment import deliver
 from clarrays._numpy.conversion import asarray
 from clarrays._numpy.creation import zeros, zeros_like
 from clarrays._numpy.manipulation import broadcast_to
+from clarrays._numpy.masked import Masked, call_elementwise, call_on_values
 from clarrays._numpy.ufuncs.arithmetic import rint
 from clarrays._numpy.ufuncs.logic import maximum, minimum
 from clarrays._numpy.ufuncs.slopes import internal
@@ -33,12 +34,16 @@ def _component(z: CLArray, which: int) -> CLArray:
 
 def real(val: Any) -> CLArray:
     """A view of the real part."""
+    if type(val) is Masked:
+        return call_on_values(real, val)
     val = asarray(val)
     return _component(val, 0) if is_complex(val.dtype) else val
 
 
 def imag(val: Any) -> CLArray:
     """A view of the imaginary part: read-only zeros for a real array."""
+    if type(val) is Masked:
+        return call_on_values(imag, val)
     val = asarray(val)
     return (
         _component(val, 1)
@@ -49,7 +54,7 @@ def imag(val: Any) -> CLArray:
 
 def angle(z: Any, deg: bool = False) -> CLArray:
     """The argument of a complex number, in radians or degrees."""
-    z = asarray(z)
+    z = z if type(z) is Masked else asarray(z)
     radians = arctan2(imag(z) if is_complex(z.dtype) else 0, real(z))
     return rad2deg(radians) if deg else radians
 
@@ -61,7 +66,7 @@ def clip(
     if (a_min is not None or a_max is not None) and (min is not None or max is not None):
         raise ValueError("clip: give `a_min` and `a_max`, or `min` and `max`, which mean the same")
     low, high = (a_min, a_max) if min is None and max is None else (min, max)
-    a = asarray(a, device=device_of([a, low, high, out]))
+    a = a if type(a) is Masked else asarray(a, device=device_of([a, low, high, out]))
     if is_integer(a.dtype):  # a bound beyond the dtype's range has no effect
         limits = np.iinfo(a.dtype)
         low = None if type(low) is int and low <= limits.min else low
@@ -73,6 +78,8 @@ def clip(
 
 def round(a: Any, decimals: int = 0, out: Any = None) -> CLArray:
     """`a` rounded to `decimals` places. A value exactly halfway goes to the even neighbour."""
+    if type(a) is Masked:
+        return call_elementwise(round, a, decimals=decimals, out=out)
     a, decimals = asarray(a), operator.index(decimals)
     scale = float(f"1e{abs(decimals)}")  # infinite where `**` would raise
     if is_complex(a.dtype):
@@ -105,5 +112,7 @@ _sinc = internal(
 
 def sinc(x: Any) -> CLArray:
     """The normalised sinc function, sin(pi x) / (pi x), which is 1 at 0."""
+    if type(x) is Masked:
+        return call_elementwise(sinc, x)
     x = asarray(x)
     return _sinc(x if is_inexact(x.dtype) else x.astype(float))

@@ -13,7 +13,9 @@ from clarrays._core.array import CLArray
 from clarrays._core.dtypes import INT64, inferred, is_boolean, is_inexact
 from clarrays._core.host_reads import refuse_if
 from clarrays._core.layout import ShapeLike
-from clarrays._numpy.arguments import as_axes
+from clarrays._core.trees import leaves
+from clarrays._core.views import has_values
+from clarrays._numpy.arguments import as_axes, on_host
 from clarrays._numpy.conversion import asarray
 from clarrays._numpy.creation import zeros
 from clarrays._numpy.cumulative import diff
@@ -29,6 +31,21 @@ from clarrays._numpy.ufuncs.logic import isfinite, isnan
 from clarrays._numpy.ufuncs.slopes import divide_or_zero
 from clarrays._primitives.indexing.op import accumulate
 from clarrays._primitives.reduce.op import SUM
+
+
+def _range_on_host(low: Any, high: Any) -> tuple[Any, Any]:
+    """A histogram's range, checked, and widened if it is a single point."""
+    low, high = (x.get()[()] if isinstance(x, CLArray) else x for x in (low, high))
+    if not (math.isfinite(low) and math.isfinite(high) and low <= high):
+        raise ValueError(f"histogram: the range must be finite and in order, not [{low}, {high}]")
+    return (low - 0.5, high + 0.5) if low == high else (low, high)
+
+
+def _range_on_device(low: Any, high: Any) -> tuple[Any, Any]:
+    """The same, for ends that cannot be read."""
+    is_point = low == high
+    refuse_if(~(isfinite(low) & isfinite(high) & (low <= high)), "histogram: the range must be finite and in order")
+    return where(is_point, low - 0.5, low), where(is_point, high + 0.5, high)
 
 
 def histogram_bin_edges(a: Any, bins: Any = 10, range: Any = None, weights: Any = None) -> CLArray:
@@ -47,12 +64,12 @@ def histogram_bin_edges(a: Any, bins: Any = 10, range: Any = None, weights: Any 
         return edges
     if (count := operator.index(bins)) < 1:
         raise ValueError(f"histogram: the number of bins must be positive, not {count}")
-    ends = range if range is not None else asarray([a.min(), a.max()]).get() if a.size else (0, 1)
-    low, high = (x.get()[()] if isinstance(x, CLArray) else x for x in ends)
-    if not (math.isfinite(low) and math.isfinite(high) and low <= high):
-        raise ValueError(f"histogram: the range must be finite and in order, not [{low}, {high}]")
-    low, high = (low - 0.5, high + 0.5) if low == high else (low, high)
-    dtype = np.result_type(low, high, a.dtype)
+    ends = range if range is not None else asarray([a.min(), a.max()]) if a.size else (0, 1)
+    if all(has_values(x) for x in leaves(ends) if isinstance(x, CLArray)):
+        low, high = _range_on_host(*on_host(ends))
+    else:
+        low, high = _range_on_device(*ends)
+    dtype = result_type(low, high, a.dtype)
     edges = linspace(
         low, high, count + 1, dtype=inferred(dtype if is_inexact(dtype) else float, a.device), device=a.device
     )

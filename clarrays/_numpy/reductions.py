@@ -28,9 +28,10 @@ from clarrays._core.layout import Layout, Shape, ShapeLike
 from clarrays._core.views import layout_of
 from clarrays._numpy.arguments import as_axes
 from clarrays._numpy.assignment import deliver
-from clarrays._numpy.conversion import asarray
+from clarrays._numpy.conversion import asarray, astype
 from clarrays._numpy.creation import empty, empty_like, ones_like
 from clarrays._numpy.manipulation import broadcast_to, moveaxis
+from clarrays._numpy.masked import Masked, call_reduction
 from clarrays._numpy.operands import as_mask
 from clarrays._numpy.searching import where as select
 from clarrays._numpy.ufuncs import arithmetic, logic
@@ -143,6 +144,8 @@ def sum(
     where: Any = True,
 ) -> CLArray:
     """The sum over `axis`, or over everything, as accurate as a pairwise sum along every axis."""
+    if type(a) is Masked:
+        return call_reduction(sum, a, axis, out, keepdims, where, dtype=dtype, initial=initial)
     a = asarray(a)
     is_plain = dtype is out is initial is None and where is True
     if is_plain and (axis is None or type(axis) is int) and (plain := plain_sum(layout_of(a), axis, bool(keepdims))):
@@ -161,6 +164,8 @@ def prod(
     where: Any = True,
 ) -> CLArray:
     """The product over `axis`, or over everything."""
+    if type(a) is Masked:
+        return call_reduction(prod, a, axis, out, keepdims, where, dtype=dtype, initial=initial)
     a = asarray(a)
     found = accumulator(a, dtype, out)
     return _finish("prod", arithmetic.multiply, _reduce(PRODUCT, a, axis, found, keepdims, where), found, initial, out)
@@ -197,6 +202,8 @@ def max(
     where: Any = True,
 ) -> CLArray:
     """The largest element over `axis`, or over everything. It is NaN if any element is."""
+    if type(a) is Masked:
+        return call_reduction(max, a, axis, out, keepdims, where, lowest(a.dtype), initial=initial)
     return _extreme(MAX, logic.maximum, a, axis, out, keepdims, initial, where)
 
 
@@ -209,6 +216,8 @@ def min(
     where: Any = True,
 ) -> CLArray:
     """The smallest element over `axis`, or over everything. It is NaN if any element is."""
+    if type(a) is Masked:
+        return call_reduction(min, a, axis, out, keepdims, where, highest(a.dtype), initial=initial)
     return _extreme(MIN, logic.minimum, a, axis, out, keepdims, initial, where)
 
 
@@ -216,6 +225,8 @@ def any(
     a: Any, axis: ShapeLike | None = None, out: Any = None, keepdims: bool = False, *, where: Any = True
 ) -> CLArray:
     """Whether some element over `axis` is true."""
+    if type(a) is Masked:
+        return call_reduction(any, a, axis, out, keepdims, where)
     return deliver("any", _reduce(_ANY, asarray(a), axis, BOOL, keepdims, where), out)
 
 
@@ -223,12 +234,14 @@ def all(
     a: Any, axis: ShapeLike | None = None, out: Any = None, keepdims: bool = False, *, where: Any = True
 ) -> CLArray:
     """Whether every element over `axis` is true."""
+    if type(a) is Masked:
+        return call_reduction(all, a, axis, out, keepdims, where)
     return deliver("all", _reduce(_ALL, asarray(a), axis, BOOL, keepdims, where), out)
 
 
 def count_nonzero(a: Any, axis: ShapeLike | None = None, *, keepdims: bool = False) -> CLArray:
     """The number of non-zero elements over `axis`, or in the whole array."""
-    return sum(asarray(a).astype(BOOL, copy=False), axis, keepdims=keepdims)
+    return sum(astype(a, BOOL, copy=False), axis, keepdims=keepdims)
 
 
 def _locate(reduction: Reduction, x: Any, axis: int | None, out: Any, keepdims: bool) -> CLArray:

@@ -11,6 +11,7 @@ from clarrays._numpy.arguments import device_of
 from clarrays._numpy.conversion import asarray
 from clarrays._numpy.creation import empty
 from clarrays._numpy.manipulation import reshape
+from clarrays._numpy.masked import Masked, call_elementwise
 from clarrays._numpy.operands import as_mask, as_operands
 from clarrays._primitives.indexing.compact import coordinates
 from clarrays._primitives.map import op as maps
@@ -26,6 +27,8 @@ def where(condition: Any, x: Any = None, y: Any = None, /) -> Any:
         if x is not y:
             raise ValueError("where: give both x and y, or neither")
         return nonzero(condition)
+    if Masked in (type(condition), type(x), type(y)):
+        return call_elementwise(where, condition, x, y)
     return maps.where(*as_operands([condition, x, y]))
 
 

@@ -21,6 +21,7 @@ from clarrays._numpy.creation import empty_like, full_like
 from clarrays._numpy.data_types import result_type
 from clarrays._numpy.joining import concatenate
 from clarrays._numpy.manipulation import broadcast_to
+from clarrays._numpy.masked import Masked, call_reduction
 from clarrays._numpy.operands import as_arrays, as_mask
 from clarrays._numpy.reductions import plain_sum, reduced_count, sum
 from clarrays._numpy.ufuncs.arithmetic import divide, square, subtract
@@ -56,6 +57,8 @@ def mean(
     where: Any = True,
 ) -> CLArray:
     """The mean over `axis`, or over everything."""
+    if type(a) is Masked:
+        return call_reduction(mean, a, axis, out, keepdims, where, dtype=dtype)
     a = asarray(a)
     is_plain = dtype is out is None and where is True
     if is_plain and (axis is None or type(axis) is int) and (plain := plain_sum(layout_of(a), axis, bool(keepdims))):
@@ -103,6 +106,10 @@ def var(
 
     If you already have the mean, computed with `keepdims=True`, pass it as `mean`.
     """
+    if type(a) is Masked:
+        return call_reduction(
+            var, a, axis, out, keepdims, where, dtype=dtype, ddof=ddof, mean=mean, correction=correction
+        )
     variance, due = _variance(a, axis, dtype, _lost_degrees(ddof, correction), keepdims, where, mean)
     return deliver("var", variance.astype(due, copy=False), out)
 
@@ -120,13 +127,17 @@ def std(
     correction: float | None = None,
 ) -> CLArray:
     """The standard deviation over `axis`, or over everything. It is the square root of `var`."""
+    if type(a) is Masked:
+        return call_reduction(
+            std, a, axis, out, keepdims, where, dtype=dtype, ddof=ddof, mean=mean, correction=correction
+        )
     variance, due = _variance(a, axis, dtype, _lost_degrees(ddof, correction), keepdims, where, mean)
     return deliver("std", root_of_squares(variance).astype(due, copy=False), out)
 
 
 def ptp(a: Any, axis: ShapeLike | None = None, out: Any = None, keepdims: bool = False) -> CLArray:
     """The largest value minus the smallest, over `axis`."""
-    a = asarray(a)
+    a = a if type(a) is Masked else asarray(a)
     return subtract(a.max(axis, keepdims=keepdims), a.min(axis, keepdims=keepdims), out=out)
 
 

@@ -319,12 +319,11 @@ def test_an_interrupt_at_any_call_leaves_the_library_usable():
 @pytest.mark.parametrize(
     "function",
     [
-        lambda x: x[x > 0],
+        lambda x: ca.nonzero(x),
         lambda x: float(x.sum()),
         lambda x: x if x[0] > 0 else -x,
         lambda x: np.asarray(x),
         lambda x: print(x),
-        lambda x: ca.repeat(x, x.astype(int)),
     ],
 )
 def test_a_read_to_the_host_points_at_the_line(function):

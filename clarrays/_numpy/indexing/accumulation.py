@@ -15,6 +15,7 @@ from clarrays._numpy.assignment import as_assigned, fitted
 from clarrays._numpy.creation import ones_like, zeros, zeros_like
 from clarrays._numpy.indexing.bounds import BoundsChecks
 from clarrays._numpy.indexing.keys import read_key
+from clarrays._numpy.indexing.moving_slices import without_moving_slices
 from clarrays._numpy.indexing.selection import Selection, select_pointwise
 from clarrays._numpy.manipulation import broadcast_to
 from clarrays._numpy.operands import as_arrays, on_its_side
@@ -38,6 +39,7 @@ def apply_at(ufunc: Ufunc, x: Any, subscript: Any, values: Any) -> None:
         raise ValueError(f"{name}: give the values to combine with the array")
     values = _as_updates(name, reduction, values, x)
     key = read_key(x, subscript)
+    key = without_moving_slices(key) if key.moving else key
     if not key.arrays:
         ufunc(key.view, values, out=key.view, dtype=x.dtype, casting="unsafe")
         return

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+from collections.abc import Sequence
 from types import EllipsisType
 from typing import Any, NamedTuple
 
@@ -11,7 +12,8 @@ import numpy as np
 from clarrays._core.array import CLArray, view_of
 from clarrays._core.dtypes import BOOL, is_boolean, is_exact, is_integer
 from clarrays._core.layout import MAX_RANK, Shape, strided
-from clarrays._core.views import layout_of, parts_of, with_layout
+from clarrays._core.stack import open_transforms
+from clarrays._core.views import has_values, layout_of, parts_of, with_layout
 from clarrays._numpy.operands import on_its_side
 from clarrays._runtime.device import Device
 
@@ -30,12 +32,21 @@ class ArrayIndex(NamedTuple):
         return bool(is_boolean(self.array.dtype))
 
 
+class MovingSlice(NamedTuple):
+    """A slice with an end that is on the device and cannot be read."""
+
+    slice: slice
+    view_axis: int
+    user_axis: int
+
+
 class Key(NamedTuple):
     view: CLArray
     arrays: list[ArrayIndex]
     # Where NumPy puts the arrays' axes among the view's others: in place if they are neighbours, else first.
     place: int
     names_element: bool  # one integer for each axis, and nothing else
+    moving: Sequence[MovingSlice] = ()  # the view has the whole of their axes
 
 
 def basic_view(x: CLArray, key: Any) -> CLArray | None:
@@ -49,7 +60,10 @@ def basic_view(x: CLArray, key: Any) -> CLArray | None:
     strides: Shape = ()
     for item, size, stride in zip(items, sizes, steps):  # noqa: B905 (naming `strict` makes it twice as slow)
         if type(item) is slice:
-            start, stop, step = item.indices(size)
+            try:
+                start, stop, step = item.indices(size)
+            except TypeError:  # as for a moving slice
+                return None
             count = stop - start if step == 1 else len(range(start, stop, step))
             if count < 1:
                 return None
@@ -83,12 +97,16 @@ def read_key(x: CLArray, key: Any) -> Key:
     strides: list[int] = []
     arrays: list[ArrayIndex] = []
     advanced: list[int] = []  # where in the key its integers and arrays are
+    moving: list[MovingSlice] = []
     axis = shift = place = 0
     for position, item in enumerate(items if ellipses else [*items, ...]):
         if item is None:
             shape.append(1)
             strides.append(0)
         elif isinstance(item, slice):
+            if open_transforms and any(type(end) is CLArray and not has_values(end) for end in (item.start, item.stop)):
+                moving.append(MovingSlice(item, len(shape), axis))
+                item = slice(None)
             chosen = range(*item.indices(sizes[axis]))
             shift += chosen.start * steps[axis] if chosen else 0
             shape.append(len(chosen))
@@ -116,9 +134,8 @@ def read_key(x: CLArray, key: Any) -> Key:
         require_result_rank(len(shape))
     together = not advanced or advanced[-1] - advanced[0] == len(advanced) - 1
     names_element = not shape and not ellipses and not arrays
-    return Key(
-        with_layout(x, layout_of(x).viewed(shape, strides), shift), arrays, place if together else 0, names_element
-    )
+    view = with_layout(x, layout_of(x).viewed(shape, strides), shift)
+    return Key(view, arrays, place if together else 0, names_element, moving)
 
 
 def require_result_rank(rank: int) -> None:

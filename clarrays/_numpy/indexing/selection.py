@@ -53,6 +53,10 @@ class _Group(NamedTuple):
 def _group(view: CLArray, item: ArrayIndex) -> _Group:
     if not item.is_mask:
         return _Group([item.array], [item.view_axis], item)
+    return _mask_as_group(view, item)
+
+
+def _mask_as_group(view: CLArray, item: ArrayIndex) -> _Group:
     flags = on_device(item.array, view.device)
     if not flags.ndim:
         return _Group([zeros(int(bool(item.array)), int, device=view.device)], [None], item)

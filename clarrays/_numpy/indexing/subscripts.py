@@ -6,12 +6,16 @@ from typing import Any
 
 from clarrays._core.array import CLArray
 from clarrays._core.bind import bind
+from clarrays._core.stack import open_transforms
 from clarrays._core.views import arranged, is_same_view, layout_of
 from clarrays._numpy.assignment import as_assigned, copy_into, fitted
 from clarrays._numpy.indexing.bounds import BoundsChecks
 from clarrays._numpy.indexing.keys import Key, basic_view, on_device, read_key
+from clarrays._numpy.indexing.moving_slices import Box, has_only_integers, without_moving_slices
 from clarrays._numpy.indexing.selection import assign, select_outer, select_pointwise
+from clarrays._numpy.indexing.uncounted_masks import has_lone_mask, has_uncounted_mask, read_uncounted, write_uncounted
 from clarrays._numpy.manipulation import broadcast_to
+from clarrays._numpy.masked import Masked
 from clarrays._primitives.indexing.compact import Mask
 from clarrays._primitives.indexing.op import gather
 from clarrays._primitives.map.filling import ASSIGN
@@ -21,8 +25,14 @@ def read(x: CLArray, subscript: Any, *, outer: bool = False) -> CLArray:
     if (view := basic_view(x, subscript)) is not None:
         return view if view.ndim else bind(ASSIGN, (view,))
     key = read_key(x, subscript)
+    if key.moving:
+        if key.arrays and has_only_integers(key):
+            return Box(key, takes_arrays=True).fetch()
+        key = without_moving_slices(key)
     if not key.arrays:
         return key.view.copy() if key.names_element else key.view  # NumPy's scalar is a copy too
+    if open_transforms and has_uncounted_mask(key):
+        return read_uncounted(_placed(key, outer))  # type: ignore[return-value]
     if (flags := _whole_mask(key)) is not None:
         return Mask.of(flags).compress(key.view)
     checks = BoundsChecks()
@@ -44,6 +54,16 @@ def write(x: CLArray, subscript: Any, value: Any, *, outer: bool = False) -> Non
             bind(ASSIGN, (value,), view)
         return
     key = read_key(x, subscript)
+    if key.moving:
+        if has_only_integers(key):
+            box = Box(key, takes_arrays=True)
+            if not box.is_shown_by(value):
+                box.store(as_assigned("assignment", value, key.view))
+            return
+        key = without_moving_slices(key)
+    if type(value) is Masked and has_lone_mask(key):
+        write_uncounted(_placed(key, outer), value)
+        return
     view = key.view
     value = as_assigned("assignment", value, view)
     if key.names_element and isinstance(value, CLArray) and value.ndim:
@@ -52,11 +72,13 @@ def write(x: CLArray, subscript: Any, value: Any, *, outer: bool = False) -> Non
         copy_into("assignment", view, value)
         return
     item = key.arrays[0]
-    if len(key.arrays) == 1 and item.is_mask and (not isinstance(value, CLArray) or value.size == 1):
+    if has_lone_mask(key) and (not isinstance(value, CLArray) or value.size == 1):
         # Assigning one value does not need the mask's count, so it does not wait for the device.
         mask_axes = [*range(item.array.ndim), *[None] * (view.ndim - item.view_axis - item.array.ndim)]
         value = value.reshape(()) if isinstance(value, CLArray) else value
         copy_into("assignment", view, value, where=arranged(on_device(item.array, view.device), mask_axes))
+    elif open_transforms and has_uncounted_mask(key):
+        write_uncounted(_placed(key, outer), value)
     elif (flags := _whole_mask(key)) is not None:
         mask = Mask.of(flags)
         values = broadcast_to(fitted("assignment", value, (mask.count,)).astype(view.dtype, copy=False), mask.count)
@@ -66,6 +88,11 @@ def write(x: CLArray, subscript: Any, value: Any, *, outer: bool = False) -> Non
         selection = (select_outer if outer else select_pointwise)(key, checks)
         checks.finish()
         assign(selection, value)
+
+
+def _placed(key: Key, outer: bool) -> Key:
+    """For a subscript with one array. Outer indexing never moves that array's axis to the front."""
+    return key._replace(place=key.arrays[0].view_axis) if outer else key
 
 
 def _whole_mask(key: Key) -> CLArray | None:

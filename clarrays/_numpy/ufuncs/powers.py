@@ -10,6 +10,7 @@ import numpy as np
 from clarrays._core.array import CLArray
 from clarrays._core.dtypes import is_inexact, is_real_float, kind_of
 from clarrays._core.host_reads import refuse_if
+from clarrays._numpy.masked import Masked
 from clarrays._numpy.operands import on_its_side
 from clarrays._numpy.searching import where
 from clarrays._numpy.ufuncs.arithmetic import multiply, positive, reciprocal, square
@@ -42,7 +43,7 @@ _fourth_power = internal(
 
 class _Power(Ufunc):
     def __call__(self, *arguments: Any, **options: Any) -> CLArray:
-        if len(arguments) < 2:
+        if len(arguments) < 2 or type(arguments[0]) is Masked or type(arguments[1]) is Masked:
             return super().__call__(*arguments, **options)
         base, exponent = (on_its_side(x) if isinstance(x, list | tuple | range) else x for x in arguments[:2])
         if isinstance(base, CLArray) and is_inexact(base.dtype) and not isinstance(exponent, CLArray | np.ndarray):

@@ -16,8 +16,10 @@ from clarrays._core.bind import bind, bind_all
 from clarrays._core.dtypes import supported
 from clarrays._core.layout import as_order
 from clarrays._core.namespaces import with_missing_names
+from clarrays._core.stack import open_transforms
 from clarrays._core.views import layout_of
-from clarrays._numpy.arguments import DIRECT_TYPES, as_output, device_of
+from clarrays._numpy.arguments import DIRECT_TYPES, as_output, device_of, unwrapped
+from clarrays._numpy.masked import Masked, call_ufunc
 from clarrays._numpy.operands import as_mask, as_operands
 from clarrays._primitives.map.op import map_op
 
@@ -111,7 +113,10 @@ class Ufunc(_Methods):
     ) -> CLArray:
         if self.nout > 1 and out is not None and not (isinstance(out, tuple) and len(out) == self.nout):
             raise TypeError(f"{self.__name__}: `out` must be a tuple of two arrays, either of which may be None")
-        outs = [as_output(self.__name__, x) for x in ([out] * self.nout if self.nout == 1 or out is None else out)]
+        given = [out] * self.nout if self.nout == 1 or out is None else out
+        if open_transforms and Masked in map(type, [*inputs, *(given := list(map(unwrapped, given))), where]):
+            return call_ufunc(self, inputs, given, where, dtype=dtype, casting=casting, order=order)
+        outs = [as_output(self.__name__, x) for x in given]
         masked = where is not True
         if masked:
             mask = as_mask(self.__name__, where, device_of([*outs, *inputs]))

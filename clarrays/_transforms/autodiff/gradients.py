@@ -16,6 +16,7 @@ from clarrays._core.layout import as_integers
 from clarrays._core.stack import adopted
 from clarrays._core.tape import Tape, residuals_of, with_residuals
 from clarrays._core.trees import leaves, leaves_matching, outline, tree_map, with_leaves
+from clarrays._core.unsized import Unsized
 from clarrays._primitives.map.filling import DETACH, filled
 from clarrays._transforms.autodiff.sweep import Sweep
 
@@ -163,4 +164,10 @@ def grad(function: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux
 
 def stop_gradient(x: Any) -> Any:
     """A copy of an array, or of nested arrays, that counts as a constant for every gradient."""
-    return tree_map(lambda leaf: bind(DETACH, (leaf,)) if isinstance(leaf, CLArray) else leaf, x)
+    return tree_map(_detached, x)
+
+
+def _detached(leaf: Any) -> Any:
+    if isinstance(leaf, Unsized):
+        return leaf._with(_detached(leaf._values))
+    return bind(DETACH, (leaf,)) if isinstance(leaf, CLArray) else leaf

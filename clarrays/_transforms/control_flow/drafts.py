@@ -54,7 +54,7 @@ def drafted(
     arguments = [view_of(trace.new_storage(device, layout), layout, 0) for layout in layouts]
     if number:
         trace.repetitions += (Repetition(trace.depth, partial(number, arguments)),)
-    results = run_in(trace, lambda: list(map(trace.adopt, function(*arguments))))
+    results = run_in(trace, lambda: list(map(adopted, function(*arguments))))
     if trace.parent and trace.has_custom_rules:
         trace.parent.has_custom_rules = True
     return _Numbering(trace, arguments).draft(results, device)

@@ -21,6 +21,7 @@ from clarrays._core.trees import (
     outline,
     tree_map,
 )
+from clarrays._core.unsized import Unsized
 from clarrays._transforms.custom_rules.rules import Rules, called, needs_rules
 
 _ARRAY = object()  # holds an array's place in a tree
@@ -58,6 +59,9 @@ class custom_vjp:
             return self._function(*arguments, **options)
         if any(isinstance(x, CLArray) and is_differentiated(x) for x in leaves(options, is_passed_whole)):
             raise TypeError(f"custom_vjp: pass the arrays that {self._name} is differentiated for by position")
+        for x in leaves([arguments, options], is_passed_whole):
+            if isinstance(x, Unsized) and needs_rules([x._values]):
+                raise x._refusal(f"is passed to {self._name}, whose custom_vjp would be given no length")
         arrays = [x for x in leaves(arguments, holds_no_values) if isinstance(x, CLArray)]
         if not needs_rules(arrays):
             return self._function(*arguments, **options)

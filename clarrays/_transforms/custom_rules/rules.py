@@ -68,7 +68,7 @@ def _differentiated(rules: Rules, transform: Tape | Tangents, arrays: Sequence[C
         _attach_tangents(rules, transform, arrays, results, residuals)
         return results
     targets, found = transform.targets(results), leaves(residuals, holds_no_values)
-    kept = [Saved(x) if isinstance(x, CLArray) else _copied(x) for x in found]
+    kept = [Saved(adopted(x)) if isinstance(x, CLArray) else _copied(x) for x in found]
     rule = _UsersRule(rules, targets, outline(residuals, holds_no_values))
     transform.entries.append(Entry(rule, list(map(transform.region, arrays)), targets, kept))
     return results

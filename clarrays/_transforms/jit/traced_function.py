@@ -10,11 +10,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from clarrays._core.array import CLArray, view_of
-from clarrays._core.stack import run_in
+from clarrays._core.stack import adopted, run_in
 from clarrays._core.storage import Storage
 from clarrays._core.trace import Call, Trace
 from clarrays._core.traced_number import is_per_call
 from clarrays._core.trees import holds_no_values, is_record, leaves, tree_map, with_leaves
+from clarrays._core.unsized import Unsized
 from clarrays._core.views import layout_of, offset_of, parts_of, storage_of
 from clarrays._transforms.jit.arguments import Arguments
 from clarrays._transforms.jit.captures.changes import Changes
@@ -64,11 +65,13 @@ class TracedFunction:
 
         returned = leaves(result, is_whole)
         for x in returned:
+            if isinstance(x, Unsized):
+                raise x._refusal("is returned")
             holds_arrays = any(isinstance(part, CLArray) for part in getattr(x, "__dict__", {}).values())
             if holds_arrays and not is_record(x) and all(x is not other for other in arguments.others):
                 raise TypeError(f"jit: cannot return the arrays in a {type(x).__name__}; use a dict or a dataclass")
         self._has_custom_rules = trace.has_custom_rules
-        self._result = tree_map(lambda x: trace.adopt(x) if isinstance(x, CLArray) else x, result, self._is_leaf)
+        self._result = tree_map(lambda x: run_in(trace, adopted, x) if type(x) is CLArray else x, result, self._is_leaf)
         self._steps, self._numbers, self._assumptions = trace.steps, trace.numbers, trace.assumptions
         outside.take_in(trace.hosts)
         self._changes = Changes(outside, trace)
