@@ -114,10 +114,16 @@ class Linearized:
         for x in self._residuals:
             views[x.slot][x] = None
         writes = Counter(slot for step in body.steps for slot in step.writes)
+        reads = Counter(slot for step in body.steps for slot in set(step.reads))
         available, remade, whole, remaining = set(unchanged), [], [], writes.copy()
         for step in body.steps:
             is_single = _makes_whole(step, body) and all(writes[slot] == 1 for slot in step.writes)
-            if is_single and available.issuperset(step.reads):
+            # The only use of a stored value, such as the bias after a product, is better stored in its place.
+            size = sum(body.layouts[slot].nbytes for slot in step.writes)
+            replaces = any(
+                reads[x] == 1 and x not in views and body.layouts[x].nbytes >= size for x in step.reads if x in whole
+            )
+            if is_single and available.issuperset(step.reads) and not replaces:
                 remade.append(step)
                 available.update(step.writes)
             remaining.subtract(step.writes)

@@ -203,6 +203,8 @@ class _Scheduler:
         )
         row = 0 if loops else formula.row
         group = Group(time, version.device, formula.size * max(row, 1))
+        if self._is_lavish and is_tiny(group.device, group.size):  # so few work-items never run short of registers
+            group.room = 2
         group.is_plain_reduction = bool(row) and not spans_rows(formula)
         read = Read(version, Access.in_order(formula.size, max(row, 1)), layout.dtype)
         opens_scope = loops or formula.kind == "patch"

@@ -45,6 +45,7 @@ class Group:
     time: int
     device: Device
     size: int
+    room: int = 1  # a multiple of the usual limits on operations, and on the arrays of a reduction
     row: int = 0  # the length of the rows that its reductions span
     # It is one reduction by the general kernel, which has no inner reduction other than loops.
     is_plain_reduction: bool = False
@@ -108,8 +109,8 @@ class Group:
         nbytes = 24 * (walked + tables + 3) + 16 * (reductions + gathers) + indices * (8 if needs.is_wide else 4)
         nbytes += sum(max(kind.dtype.itemsize, 8) for _, kind in needs.scalars)
         return (
-            len(self.members) < (_MOST_AROUND_A_PRODUCT if is_product or self.product else MOST_OPERATIONS)
-            and walked <= (_MOST_REDUCED_ARRAYS + len(needs.positions) if row else _MOST_ARRAYS)
+            len(self.members) < (_MOST_AROUND_A_PRODUCT if is_product or self.product else self.room * MOST_OPERATIONS)
+            and walked <= (self.room * _MOST_REDUCED_ARRAYS + len(needs.positions) if row else _MOST_ARRAYS)
             and tables <= _MOST_TABLES
             and nbytes <= _MOST_ARGUMENT_BYTES - 64
             and are_compatible({*needs.cuts, row or 1})
