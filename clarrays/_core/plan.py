@@ -78,7 +78,10 @@ class Plan:
 
 
 class HostPlan(Plan):
-    """The plan of a loop or a branch, whose launches the host picks as it goes. `runner` makes its `run`."""
+    """The plan of a loop or a branch, whose launches the host picks as it goes. `runner` makes its `run`.
+
+    Given the inputs, `unrolled` returns an ordinary plan for a replay to use, if the launches are known and few.
+    """
 
     def __init__(
         self,
@@ -86,8 +89,10 @@ class HostPlan(Plan):
         inputs: Sequence[Signature],
         results: Sequence[Layout],
         runner: Callable[[], Callable[[Sequence[Any]], None]],
+        unrolled: Callable[[Sequence[CLArray]], Plan | None],
     ) -> None:
         self.device, self.inputs, self.results, self._runner = device, inputs, results, runner
+        self.unrolled = unrolled
 
     @_kept
     def run(self) -> Callable[[Sequence[Any]], None]:

@@ -23,7 +23,8 @@ class BufferOf:
 class OffsetOf:
     operand: int
     # In a replay, each operand starts at some byte. This is the offset of the element `shift` places after that.
-    itemsize: int = 1
+    # A plan that wants the operand's own first element leaves both at zero.
+    itemsize: int = 0
     shift: int = 0
 
 

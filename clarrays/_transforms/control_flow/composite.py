@@ -83,7 +83,7 @@ class Composite(Op):
         if device is not own and (inputs or self.writes):
             raise ValueError(f"{self}: the arrays are on two devices, {device} and {own}; move one with to_device")
         results = [*outs[: self.writes], *(self.result_layout(x.layout) for x in self.bodies[0].results)]
-        return HostPlan(own, inputs, results, partial(self.runner, inputs))
+        return HostPlan(own, inputs, results, partial(self.runner, inputs), partial(self.unrolled, results))
 
     def through(self, transform: Transform, inputs: Sequence[Any], outs: Outs, below: Binder) -> Sequence[CLArray]:
         operands = self.split([*inputs, *outs[: self.writes]])
@@ -146,6 +146,10 @@ class Composite(Op):
     def runner(self, inputs: Sequence[Layout]) -> Callable[[Sequence[CLArray]], None]:
         """The function that runs it, on the inputs and then all the results."""
         raise NotImplementedError
+
+    def unrolled(self, results: Sequence[Layout], inputs: Sequence[CLArray]) -> Plan | None:
+        """See `HostPlan`."""
+        return None
 
     def lifted(self, lifting: Lifting, parts: Operands, followed: Operands) -> Sequence[CLArray]:
         """The same operation on the `Lifting.parts` of its operands. Returns the parts of its new results, in turn."""

@@ -10,9 +10,11 @@ from typing import Any
 
 from clarrays._core.array import CLArray
 from clarrays._core.layout import Layout, contiguous
+from clarrays._core.plan import Plan
 from clarrays._core.saved import Saved
-from clarrays._core.stack import beneath
+from clarrays._core.stack import beneath, run_in
 from clarrays._core.tape import Tape
+from clarrays._core.views import layout_of
 from clarrays._runtime.device import Device
 from clarrays._transforms.batching.batch import Batch
 from clarrays._transforms.control_flow.composite import Composite, Operands
@@ -21,7 +23,7 @@ from clarrays._transforms.control_flow.hoisting import with_checks_ahead, with_r
 from clarrays._transforms.control_flow.lifting import Lifting, Parts
 from clarrays._transforms.control_flow.linearized import leave_entry, linearized
 from clarrays._transforms.control_flow.postponed import PostponedSums
-from clarrays._transforms.control_flow.runners import LoopRunner, are_rows_aligned
+from clarrays._transforms.control_flow.runners import MOST_UNROLLED, LoopRunner, are_rows_aligned
 
 
 def loop(
@@ -62,6 +64,13 @@ class Loop(Composite):
                 runner(tuple(map(are_rows_aligned, arrays[: self.leading])))(arrays)
 
         return run
+
+    def unrolled(self, results: Sequence[Layout], inputs: Sequence[CLArray]) -> Plan | None:
+        if not 0 < self.length <= MOST_UNROLLED:
+            return None
+        layouts, aligned = list(map(layout_of, inputs)), list(map(are_rows_aligned, inputs[: self.leading]))
+        runner = run_in(None, LoopRunner, self.bodies[0], layouts[: self.leading], self.length, self.reverse, aligned)
+        return runner.unrolled(self.bodies[0].device, layouts, results)
 
     def lifted(self, lifting: Lifting, parts: Operands, followed: Operands) -> Sequence[CLArray]:
         def step(*rows: CLArray) -> Sequence[CLArray]:

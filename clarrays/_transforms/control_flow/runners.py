@@ -2,30 +2,36 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import partial
-from typing import Any
+from functools import cached_property, partial
 
 import numpy as np
 
 from clarrays._core.array import CLArray, allocate, view_of
 from clarrays._core.bind import bind, plan_for
 from clarrays._core.layout import Layout, contiguous
+from clarrays._core.plan import Plan
 from clarrays._core.stack import run_in
 from clarrays._core.trace import Trace
 from clarrays._core.views import layout_of, offset_of, storage_of
 from clarrays._primitives.map.filling import ASSIGN, copied_as
+from clarrays._runtime.device import Device
 from clarrays._runtime.launch_list import Place
+from clarrays._runtime.launches import ArrayArgument, Launch, Scratch
+from clarrays._runtime.programs import are_builds_deferred
 from clarrays._transforms.control_flow.body import Body
+from clarrays._transforms.jit.fusion import schedule
 from clarrays._transforms.jit.graph import Graph
 from clarrays._transforms.jit.nodes import misalignment
-from clarrays._transforms.jit.repeated import RepeatedReplay
-from clarrays._transforms.jit.replay import streamlined
-from clarrays._transforms.jit.stages import Stages, is_run_by_host, runnable
+from clarrays._transforms.jit.repeated import ListedReplay, RepeatedReplay
+from clarrays._transforms.jit.replay import Replay, streamlined
+from clarrays._transforms.jit.stages import Stages, is_run_by_host, runnable, with_short_loops_unrolled
 
 # Not the usual copy, so that `jit` never takes a row, which may start anywhere, for another copy of the same values.
 _STORE = replace(ASSIGN)
+
+MOST_UNROLLED = 128  # launches. Each needs a kernel object of its own, which is slow to make
 
 
 class Runner:
@@ -61,21 +67,37 @@ class LoopRunner:
         run_in(trace, step)
         self._shifts = [offset_of(x) * x.itemsize for x in (*rows, *shared, *targets)]
         self._inputs, self._targets = list(map(storage_of, rows + shared)), list(map(storage_of, targets))
-        self._replay: Any
-        if any(map(is_run_by_host, trace.steps)):
-            self._replay = Stages(trace.steps, self._inputs + self._targets, ())
-        else:
-            self._replay = streamlined(
-                partial(RepeatedReplay, Graph(trace.steps, self._inputs, self._targets, renews=True))
-            )
+        self._steps = with_short_loops_unrolled(trace.steps)
+
+    @cached_property
+    def _graph(self) -> Graph | None:
+        """None if the host has to step in during a turn."""
+        if any(map(is_run_by_host, self._steps)):
+            return None
+        return Graph(self._steps, self._inputs, self._targets, renews=True)
+
+    @cached_property
+    def _replay(self) -> RepeatedReplay | Stages:
+        if self._graph is None:
+            return Stages(self._steps, self._inputs + self._targets, ())
+        return streamlined(partial(RepeatedReplay, self._graph))
+
+    def _walks(self, layouts: Iterable[Layout]) -> list[tuple[int, int]]:
+        """For each operand, in bytes: where its stand-in begins in the first turn, and how far it moves in each."""
+        walks = []
+        for slot, (layout, shift) in enumerate(zip(layouts, self._shifts, strict=True)):
+            moves = slot < self._count or slot >= len(self._inputs)
+            step = layout.strides[0] * layout.dtype.itemsize if moves else 0
+            walks.append((step * (self._length - 1) - shift, -step) if self._reverse else (-shift, step))
+        return walks
+
+    def _exchanged(self, replay: Replay) -> dict[int, int]:
+        slots = replay.result_slots
+        return {slot: slots[storage] for slot, storage in enumerate(self._inputs) if storage in slots}
 
     def __call__(self, arrays: Sequence[CLArray]) -> None:
-        places = []
-        for slot, (x, shift) in enumerate(zip(arrays, self._shifts, strict=True)):
-            moves = slot < self._count or slot >= len(self._inputs)
-            step = layout_of(x).strides[0] * x.itemsize if moves else 0
-            start = _start(x) - shift + step * (self._length - 1) * self._reverse
-            places.append(Place(storage_of(x).buffer, start, -step if self._reverse else step))
+        walks = zip(arrays, self._walks(map(layout_of, arrays)), strict=True)
+        places = [Place(storage_of(x).buffer, _start(x) + first, step) for x, (first, step) in walks]
         if isinstance(self._replay, RepeatedReplay):
             self._repeat(self._replay, arrays, places)
             return
@@ -84,13 +106,40 @@ class LoopRunner:
             self._replay.run(storages, [x.start + turn * x.step for x in places], ())
 
     def _repeat(self, replay: RepeatedReplay, arrays: Sequence[CLArray], places: list[Place]) -> None:
-        slots = replay.result_slots
-        exchanged = {slot: slots[storage] for slot, storage in enumerate(self._inputs) if storage in slots}
+        exchanged = self._exchanged(replay)
         spares = {slot: allocate(arrays[slot].device, self._inputs[slot].layout) for slot in exchanged}
         places += [Place(storage_of(spare).buffer, 0, 0) for spare in spares.values()]
         replay.repeat(self._length, places, exchanged)
         for slot, spare in spares.items() if self._length % 2 else ():
             plan_for(ASSIGN, [spare], [arrays[slot]]).run([spare, arrays[slot]])  # no transform may see this copy
+
+    def unrolled(self, device: Device, inputs: Sequence[Layout], results: Sequence[Layout]) -> Plan | None:
+        """A plan that lists the launches of all the turns, which saves the host's work around a short loop."""
+        graph = self._graph
+        if graph is None or any(node.check for node in graph.nodes):
+            return None
+        inner = sum(node.plan.most_launches for node in graph.nodes if isinstance(node.plan, _UnrolledPlan))
+        if (count := self._length * (len(schedule(graph)) + inner)) > MOST_UNROLLED:
+            return None
+        plan = _UnrolledPlan(device, inputs, results, partial(self._all_launches, device, graph, [*inputs, *results]))
+        plan.most_launches = count
+        return plan
+
+    def _all_launches(
+        self, device: Device, graph: Graph, layouts: Sequence[Layout], *operands: ArrayArgument
+    ) -> Iterator[Launch]:
+        step = ListedReplay(graph, is_streamlined=are_builds_deferred())
+        exchanged = self._exchanged(step)
+        places = [Place(x.buffer, *walk) for x, walk in zip(operands, self._walks(layouts), strict=True)]
+        places += [Place(Scratch(layouts[slot].nbytes), 0, 0) for slot in exchanged]
+        yield from step.launches_of_turns(self._length, places, exchanged)
+        for slot, spare in exchanged.items() if self._length % 2 else ():
+            copy = ASSIGN.plan(device, [layouts[slot]], [layouts[slot]])
+            yield from copy.launches_on(ArrayArgument(places[spare].buffer), operands[slot])
+
+
+class _UnrolledPlan(Plan):
+    most_launches: int
 
 
 def _start(x: CLArray) -> int:

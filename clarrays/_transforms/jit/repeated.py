@@ -10,7 +10,7 @@ from clarrays._core.views import storage_of
 from clarrays._primitives.map.filling import filled
 from clarrays._runtime.device import Device
 from clarrays._runtime.launch_list import LaunchList, Place
-from clarrays._runtime.launches import BufferOf
+from clarrays._runtime.launches import BufferOf, Launch, OffsetOf
 from clarrays._transforms.jit.bundling import Step, bundled
 from clarrays._transforms.jit.graph import Graph
 from clarrays._transforms.jit.nodes import Node, Version
@@ -46,8 +46,7 @@ class RepeatedReplay(Replay):
         if device:
             status = filled(device, STATUS.dtype, STATUS.shape, 0)
             places = [*places, Place(storage_of(status).buffer, 0, 0)]
-        partners = {**exchanged, **{second: first for first, second in exchanged.items()}}
-        odd = [places[partners.get(slot, slot)] for slot in range(len(places))]
+        odd = _in_odd_turns(places, exchanged)
         for first in range(0, count, _TURNS_AT_ONCE):
             for launches in self._lists:
                 launches.repeat(range(first, min(first + _TURNS_AT_ONCE, count)), (places, odd))
@@ -55,3 +54,37 @@ class RepeatedReplay(Replay):
             number, element = status.tolist()
             if number:
                 self._refusals[number - 1](element)
+
+
+class ListedReplay(RepeatedReplay):
+    """It has no checks, and is not run itself. Its launches become part of a plan."""
+
+    _launches: Sequence[Launch] = ()
+
+    def _launch_list(self, device: Device, steps: Sequence[Step], is_streamlined: bool) -> Any:
+        plain = [launch for step in steps for launch in step.launches]
+        self._launches = sharing(bundled(device, steps) if is_streamlined else plain, None)
+
+    def launches_of_turns(self, count: int, places: Sequence[Place], exchanged: Mapping[int, int]) -> Iterator[Launch]:
+        """As `repeat`, where each place's buffer is an operand of the plan, or its scratch."""
+
+        def filled_in(turn: int, own: Sequence[Place], x: Any) -> Any:
+            if not isinstance(x, BufferOf | OffsetOf):
+                return x
+            buffer, start, step = own[x.operand]
+            if isinstance(x, BufferOf):
+                return buffer
+            shift = (start + turn * step) // x.itemsize + x.shift
+            return OffsetOf(buffer.operand, x.itemsize, shift) if isinstance(buffer, BufferOf) else shift
+
+        by_parity = places, _in_odd_turns(places, exchanged)
+        for turn in range(count):
+            for launch in self._launches:
+                yield launch._replace(
+                    arguments=tuple(filled_in(turn, by_parity[turn % 2], x) for x in launch.arguments)
+                )
+
+
+def _in_odd_turns(places: Sequence[Place], exchanged: Mapping[int, int]) -> list[Place]:
+    partners = {**exchanged, **{second: first for first, second in exchanged.items()}}
+    return [places[partners.get(slot, slot)] for slot in range(len(places))]

@@ -7,6 +7,8 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from clarrays._core.array import CLArray, view_of
 from clarrays._core.dtypes import INT64
 from clarrays._core.layout import contiguous
@@ -105,8 +107,10 @@ class Replay:
         own_scratch: dict[Scratch, Scratch] = {}  # other nodes may have the same plan
 
         def filled(x: Any) -> Any:
-            if isinstance(x, BufferOf | OffsetOf):
-                return self._argument(operands[x.operand])[isinstance(x, OffsetOf)]
+            if isinstance(x, BufferOf):
+                return self._argument(operands[x.operand]).buffer
+            if isinstance(x, OffsetOf):
+                return self._argument(_shifted(operands[x.operand], x)).offset
             if isinstance(x, ScalarOf):
                 number = operands[x.operand]
                 return ScalarOf(number._place, x.pack) if is_per_call(number) else x.pack(number)
@@ -171,3 +175,11 @@ class Replay:
     def _real(self, view: View, inputs: Sequence[Storage], starts: Sequence[int]) -> CLArray:
         slot = self._slots[view.version]
         return view_of(inputs[slot], view.layout, view.offset + starts[slot] // view.layout.dtype.itemsize)
+
+
+def _shifted(view: View, wanted: OffsetOf) -> View:
+    """The element of an operand that a launch starts from. Only an unrolled loop wants any but the first."""
+    if not wanted.itemsize:
+        return view
+    start = view.offset * view.layout.dtype.itemsize // wanted.itemsize + wanted.shift
+    return View(view.version, contiguous(np.dtype(f"V{wanted.itemsize}"), (1,)), start)

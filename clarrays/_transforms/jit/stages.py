@@ -20,9 +20,19 @@ _Stage = Callable[[dict[Storage, tuple[Storage, int]], Sequence[Any]], None]
 
 
 def runnable(steps: Sequence[Call | Check], inputs: Sequence[Storage], results: Collection[Storage]) -> Replay | Stages:
+    steps = with_short_loops_unrolled(steps)
     if any(map(is_run_by_host, steps)):
         return Stages(steps, inputs, results)
     return replay_of(Graph(steps, inputs, results))
+
+
+def with_short_loops_unrolled(steps: Iterable[Call | Check]) -> list[Call | Check]:
+    def unrolled(step: Call | Check) -> Call | Check:
+        if isinstance(step, Call) and is_run_by_host(step):
+            return step._replace(plan=step.plan.unrolled(step.inputs) or step.plan)
+        return step
+
+    return list(map(unrolled, steps))
 
 
 def is_run_by_host(step: Call | Check) -> bool:
