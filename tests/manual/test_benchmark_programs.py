@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import clarrays as ca
-from benchmarks import cases_eager, cases_programs, programs
+from benchmarks import cases_eager, cases_programs, cases_transforms, programs
 from benchmarks.harness import Comparison, Outcome, load, save
 from benchmarks.programs import leaves, map_arrays
 
@@ -106,3 +106,13 @@ def test_a_run_without_peers_is_checked_against_the_saved_one(tmp_path):
         later.add("clarrays", Outcome([ours], (0, 2), 0, 5, seconds=2))
         assert (later.timing.speed(), later.timing.launches, len(later.timing.problems)) == (1.5, 5, problems)
         assert later.timing.first_seconds == {"jax": 4, "clarrays": 2}
+
+
+def test_the_gradient_of_the_lstm_matches_finite_differences():
+    hosts = cases_transforms.lstm_inputs(steps=70, batch=3, width=5)
+
+    def loss(xp, weights, sequence):
+        return float(cases_transforms.lstm_loss(ca, *on_device([weights, sequence.astype(float)])))
+
+    gradient = ca.jit(partial(cases_transforms.lstm_gradient, ca))(*on_device(hosts))
+    assert_gradient(loss, cases_transforms.lstm_loss(ca, *on_device(hosts)), map_arrays(np.asarray, gradient), *hosts)

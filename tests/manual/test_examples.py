@@ -32,3 +32,11 @@ def test_the_graph_network_matches_the_published_accuracy():
     cora = example["load"](DATA)
     # The published figure is a mean over runs too.
     assert np.mean([example["train"](*cora, epochs=200, seed=seed) for seed in range(4)]) >= 0.805
+
+
+def test_the_sampler_matches_quadrature():
+    example = runpy.run_path(str(EXAMPLES / "sampler.py"))
+    data = example["simulate"](0)
+    draws, (means, spreads) = example["sample"](data, chains=61, rounds=3, seed=0).get(), example["quadrature"](data)
+    np.testing.assert_allclose((draws.mean(axis=0) - means) / spreads, 0, atol=0.1)
+    np.testing.assert_allclose(draws.std(axis=0), spreads, rtol=0.1)
