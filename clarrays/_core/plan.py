@@ -18,7 +18,7 @@ Signature: TypeAlias = Layout | type
 _Value = TypeVar("_Value")
 
 
-class _kept(Generic[_Value]):
+class kept_property(Generic[_Value]):
     """`cached_property` without Python 3.11's lock, which all instances share.
 
     Listing launches may analyse a sparse pattern, and that runs other plans, so two threads would wait for each other.
@@ -50,12 +50,12 @@ class Plan:
     ) -> None:
         self.device, self.inputs, self.results, self.launches_on = device, inputs, results, launches_on
 
-    @_kept
+    @kept_property
     def launches(self) -> list[Launch]:
         """Kernels are built at this first use, which never comes for an operation that `jit` fuses."""
         return deferring_builds(self._listed, defer=False)
 
-    @_kept
+    @kept_property
     def _unbuilt_launches(self) -> list[Launch]:
         return self._listed()
 
@@ -71,7 +71,7 @@ class Plan:
         )
         return list(self.launches_on(*operands))
 
-    @_kept
+    @kept_property
     def run(self) -> Callable[[Sequence[Any]], None]:
         """Takes the inputs and then the results."""
         return _Executor(self.device, len(self.inputs) + len(self.results), self.launches).run
@@ -94,7 +94,7 @@ class HostPlan(Plan):
         self.device, self.inputs, self.results, self._runner = device, inputs, results, runner
         self.unrolled = unrolled
 
-    @_kept
+    @kept_property
     def run(self) -> Callable[[Sequence[Any]], None]:
         return untraced(untraced(self._runner)())
 

@@ -1,15 +1,18 @@
-"""The functions of `linalg` other than norms: traces, diagonals, matrix powers, and cross and outer products."""
+"""Traces, diagonals, matrix powers, and the products that only `linalg` has."""
 
 from __future__ import annotations
 
 import operator
+from collections.abc import Sequence
 from typing import Any
 
 from numpy.linalg import LinAlgError
 from numpy.typing import DTypeLike
 
 from clarrays._core.array import CLArray
+from clarrays._linalg.solving import inv
 from clarrays._numpy import products
+from clarrays._numpy.assignment import deliver
 from clarrays._numpy.conversion import asarray
 from clarrays._numpy.creation import eye
 from clarrays._numpy.joining import stack
@@ -23,15 +26,12 @@ def trace(x: Any, /, *, offset: int = 0, dtype: DTypeLike | None = None) -> CLAr
 
 
 def matrix_power(a: Any, n: int) -> CLArray:
-    """Square matrices raised to the integer power `n`, by repeated squaring.
-
-    Unlike in NumPy, a negative `n` is a `NotImplementedError`.
-    """
+    """Square matrices raised to the integer power `n`, by repeated squaring. A negative one inverts them first."""
     square, n = asarray(a), operator.index(n)
     if square.ndim < 2 or square.shape[-1] != square.shape[-2]:
         raise LinAlgError(f"matrix_power: needs square matrices, not shape {square.shape}")
     if n < 0:
-        raise NotImplementedError(f"matrix_power: a power of {n} needs an inverse, which clarrays does not have yet")
+        square, n = inv(square), -n
     if n == 0:
         return broadcast_to(eye(square.shape[-1], dtype=square.dtype, device=square.device), square.shape).copy()
     result = square
@@ -68,3 +68,30 @@ def outer(x1: Any, x2: Any, /) -> CLArray:
     if (a.ndim, b.ndim) != (1, 1):
         raise ValueError(f"outer: needs two vectors, not shapes {a.shape} and {b.shape}")
     return products.outer(a, b)
+
+
+def multi_dot(arrays: Sequence[Any], *, out: Any = None) -> CLArray:
+    """The product of two or more matrices, in the order that takes the least arithmetic. Either end may be a vector."""
+    given = as_arrays(list(arrays))
+    if len(given) < 2:
+        raise ValueError("multi_dot: expecting at least two arrays")
+    if len(given) == 2:
+        return products.dot(given[0], given[1], out)
+    first, *middle, last = given
+    chain = [first[None] if first.ndim == 1 else first, *middle, last[:, None] if last.ndim == 1 else last]
+    if any(x.ndim != 2 for x in chain):
+        raise LinAlgError(f"multi_dot: needs matrices, not shapes {[x.shape for x in given]}")
+    sides = [*map(len, chain), chain[-1].shape[1]]
+    best = {(start, start + 1): (0, start) for start in range(len(chain))}  # the cost of a run, and where to cut it
+    for length in range(2, len(chain) + 1):
+        for start, end in enumerate(range(length, len(chain) + 1)):
+            best[start, end] = min(
+                (best[start, cut][0] + best[cut, end][0] + sides[start] * sides[cut] * sides[end], cut)
+                for cut in range(start + 1, end)
+            )
+
+    def product(start: int, end: int) -> CLArray:
+        cut = best[start, end][1]
+        return chain[start] if cut == start else product(start, cut) @ product(cut, end)
+
+    return deliver("multi_dot", product(0, len(chain)).reshape(first.shape[:-1] + last.shape[1:]), out, "same_kind")

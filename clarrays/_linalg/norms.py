@@ -11,8 +11,10 @@ from clarrays._codegen.scalar import flat
 from clarrays._core.array import CLArray
 from clarrays._core.dtypes import computed_as, is_complex, is_inexact, real_part
 from clarrays._core.layout import Shape, ShapeLike
+from clarrays._linalg.decompositions import svdvals
 from clarrays._numpy.arguments import as_axes
 from clarrays._numpy.conversion import asarray
+from clarrays._numpy.manipulation import expand_dims, moveaxis
 from clarrays._numpy.searching import where
 from clarrays._numpy.ufuncs.arithmetic import square
 from clarrays._numpy.ufuncs.powers import POWER_CODE
@@ -59,11 +61,11 @@ def _matrix_norm(x: CLArray, ord: Any, axes: Shape, keepdims: bool) -> CLArray:
     if ord in (None, "fro", "f"):
         return vector_norm(x, axis=axes, keepdims=keepdims)
     if ord in (2, -2, "nuc"):
-        raise NotImplementedError(
-            f"norm: ord={ord!r} of a matrix needs singular values, which clarrays does not have yet"
-        )
+        values = svdvals(moveaxis(x, axes, (-2, -1)))
+        found = values.sum(-1) if ord == "nuc" else values.max(-1, initial=0) if ord == 2 else values.min(-1)
+        return expand_dims(found, axes) if keepdims else found
     if ord not in (1, -1, math.inf, -math.inf):
-        raise ValueError(f"norm: ord of a matrix must be 'fro', 1, -1, inf or -inf, not {ord!r}")
+        raise ValueError(f"norm: ord of a matrix must be 'fro', 'nuc', ±1, ±2 or ±inf, not {ord!r}")
     summed, compared = axes if abs(ord) == 1 else axes[::-1]
     totals = abs(x).sum(summed, keepdims=True)
     extreme = totals.max(compared, keepdims=True, initial=0) if ord > 0 else totals.min(compared, keepdims=True)
@@ -71,17 +73,14 @@ def _matrix_norm(x: CLArray, ord: Any, axes: Shape, keepdims: bool) -> CLArray:
 
 
 def matrix_norm(x: Any, /, *, keepdims: bool = False, ord: Any = "fro") -> CLArray:
-    """The norm of each matrix in the last two axes, for an `ord` of "fro", ±1 or ±inf.
-
-    Unlike in NumPy, ±2 and "nuc" are a `NotImplementedError`, as they need singular values.
-    """
+    """The norm of each matrix in the last two axes, for an `ord` of "fro", "nuc", ±1, ±2 or ±inf."""
     return norm(x, ord, (-2, -1), keepdims)
 
 
 def norm(x: Any, ord: Any = None, axis: ShapeLike | None = None, keepdims: bool = False) -> CLArray:
     """A vector norm along one axis, or a matrix norm along two. By default, the 2-norm of all the elements.
 
-    For matrices, `ord` may be "fro", ±1 or ±inf. Unlike in NumPy, ±2 and "nuc" are a `NotImplementedError`.
+    For matrices, `ord` may be "fro", "nuc", ±1, ±2 or ±inf.
     """
     x = _inexact(x)
     axes = as_axes(axis, x.ndim)

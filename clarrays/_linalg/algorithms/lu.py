@@ -1,0 +1,104 @@
+"""Gaussian elimination with partial pivoting, for factors, solutions and determinants."""
+
+from __future__ import annotations
+
+from clarrays._codegen.walk import round_up
+from clarrays._core.array import CLArray
+from clarrays._core.dtypes import INT32, INT64, real_part
+from clarrays._linalg.algorithms.triangular import LEAF, solve_in_place
+from clarrays._linalg.matrix_parts import diagonal_of, failure_numbers, new
+from clarrays._primitives.factor.calls import launch, subtract_product
+from clarrays._primitives.factor.forms import single_items, small_form, whole_group
+from clarrays._runtime.capabilities import GROUP_SIZE
+
+# One group factors a panel, so panels are narrow. The rest of the matrix is updated once for each block of them.
+_PANEL, _BLOCK = 16, 128
+_LARGE_GROUP = 512
+_REGISTERS = 160
+
+
+def _small(goal: str, reads: dict[str, CLArray], writes: dict[str, CLArray]) -> bool:
+    """Do it in one launch, if the matrices are small enough."""
+    a = reads["a"]
+    (_, m, n), right = a.shape, reads["b"].shape[-1] if "b" in reads else 0
+    sizes = {"m": m, "n": n, "right": right}
+    if form := small_form(a.device, a.dtype, m, n + right, _REGISTERS, **sizes):
+        launch("small_lu", f"small_lu_{goal}", form, reads, writes, sizes, goal=goal)
+    return form is not None
+
+
+def factors(a: CLArray) -> tuple[CLArray, CLArray]:
+    """L below the diagonal and U above, and for each step the row that it exchanged its own with."""
+    lu, pivots = new(a, *a.shape[1:]), new(a, min(a.shape[1:]), dtype=INT32)
+    return (lu, pivots) if _small("factors", {"a": a}, {"lu": lu, "pivots": pivots}) else _blocked(a)
+
+
+def solution(a: CLArray, b: CLArray) -> tuple[CLArray, CLArray]:
+    """x with a x = b, and the `failure_numbers` of the singular matrices."""
+    n, x, failed = a.shape[-1], new(b, *b.shape[1:]), new(a, dtype=INT64)
+    if _small("solution", {"a": a, "b": b}, {"x": x, "failed": failed}):
+        return x, failed
+    if n <= LEAF or b.shape[-1] > n:
+        lu, pivots = factors(a)
+        x[...] = b
+        exchange_rows(x, pivots, range(n))
+        solve_in_place(lu, x, lower=True, unit=True)
+    else:  # as further columns of the matrix, `b` gets the exchanges and L's inverse in the same launches
+        both = _blocked(a, b)[0]
+        lu, x = both[..., :n], both[..., n:]
+    solve_in_place(lu, x, lower=False, unit=False)
+    return x, failure_numbers((diagonal_of(lu) == 0).any(-1))
+
+
+def determinant(a: CLArray) -> list[CLArray]:
+    """The determinant, its sign, and the logarithm of its absolute value."""
+    results = {"determinant": new(a), "sign_of": new(a), "logarithm": new(a, dtype=real_part(a.dtype))}
+    if not _small("determinant", {"a": a}, results):
+        lu, pivots = _blocked(a)
+        reads = {"diagonal": diagonal_of(lu), "pivots": pivots}
+        launch("determinant", "determinant_of_factors", single_items(a.device), reads, results, {"n": a.shape[-1]})
+    return list(results.values())
+
+
+def _blocked(a: CLArray, b: CLArray | None = None) -> tuple[CLArray, CLArray]:
+    _, m, n = a.shape
+    columns, steps = n + (0 if b is None else b.shape[-1]), min(m, n)
+    work, pivots = new(a, round_up(m, 4), columns, by_columns=True)[:, :m], new(a, steps, dtype=INT32)
+    work[..., :n] = a
+    if b is not None:
+        work[..., n:] = b
+
+    def update(start: int, end: int, stop: int) -> None:
+        """Eliminate the columns from `start` to `end` from those up to `stop`."""
+        if end < stop:
+            done = slice(start, end)
+            solve_in_place(work[:, done, done], work[:, done, end:stop], lower=True, unit=True)
+            subtract_product(work[:, end:, end:stop], work[:, end:, done], work[:, done, end:stop])
+
+    for block in range(0, steps, _BLOCK):
+        block_end = min(block + _BLOCK, steps)
+        stop = columns if columns - block <= 2 * _BLOCK else block_end  # a narrow rest is not worth its own launches
+        for start in range(block, block_end, _PANEL):
+            end = min(start + _PANEL, block_end)
+            _factor_panel(work[:, start:, start:end], pivots[:, start:end], start)
+            exchange_rows(work, pivots, range(start, end), leaving=range(start, end))
+            update(start, end, stop)
+        if stop < columns:
+            update(block, block_end, columns)
+    return work, pivots
+
+
+def _factor_panel(panel: CLArray, pivots: CLArray, first: int) -> None:
+    (_, m, steps), device = panel.shape, panel.device
+    sizes = [_LARGE_GROUP] if min(m, device.max_group_size) >= _LARGE_GROUP else []
+    forms = [whole_group(device, size) for size in (*sizes, GROUP_SIZE)]
+    writes = {"lu": panel, "pivots": pivots}
+    launch("lu_panel", "lu_panel", forms, {}, writes, {"m": m, "steps": steps, "first": first}, width=_PANEL)
+
+
+def exchange_rows(x: CLArray, pivots: CLArray, steps: range, leaving: range = range(0)) -> None:
+    """Make the exchanges of these steps, in all columns but those of `leaving`."""
+    columns = x.shape[-1] - len(leaving)
+    sizes = {"rows": x.shape[1], "columns": columns, "gap_start": leaving.start, "gap": len(leaving)}
+    sizes |= {"first": steps.start, "steps": len(steps), "step": steps.step}
+    launch("exchange_rows", "exchange_rows", single_items(x.device), {}, {"x": x, "pivots": pivots}, sizes, columns)

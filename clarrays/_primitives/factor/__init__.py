@@ -1,0 +1,1 @@
+"""The kernels of the factorisations. `_linalg/algorithms/` puts them together."""

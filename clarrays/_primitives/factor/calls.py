@@ -1,0 +1,106 @@
+"""Notes a factorisation's launches in the trace that its algorithm runs under.
+
+They are steps with a plan and no operation, as no transform ever sees them.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from functools import cache, partial
+
+from clarrays._codegen import walk
+from clarrays._codegen.c_types import CType
+from clarrays._codegen.expression import ExpressionBuilder
+from clarrays._codegen.walk import any_is_wide, pack, round_up
+from clarrays._core.array import CLArray
+from clarrays._core.dtypes import DType, is_complex
+from clarrays._core.layout import Layout
+from clarrays._core.op import Op
+from clarrays._core.plan import Plan
+from clarrays._core.stack import active_trace
+from clarrays._core.trace import Call
+from clarrays._core.views import alignment, layout_of
+from clarrays._primitives.factor.forms import Form
+from clarrays._primitives.matmul.op import Matmul, product_launches
+from clarrays._primitives.matmul.source import Fused
+from clarrays._runtime.capabilities import GROUP_SIZE
+from clarrays._runtime.launches import ArrayArgument, Launch, flattened
+from clarrays._runtime.programs import first_working, program
+
+
+def launch(
+    template: str,
+    name: str,
+    forms: Form | Sequence[Form],
+    reads: Mapping[str, CLArray],
+    writes: Mapping[str, CLArray],
+    sizes: Mapping[str, int],
+    teams: int = 1,
+    **parameters: Hashable,
+) -> None:
+    """Run `teams` teams on each matrix, by the first of the `forms` that works. See `kernels/factor/common.mako`.
+
+    The first array gives the dtype and the number of matrices.
+    """
+    operands = {key: _as_matrices(layout_of(x)) for key, x in {**reads, **writes}.items()}
+    first = next(iter({**reads, **writes}.values()))
+    device, count, dtype = first.device, len(first), first.dtype
+    wide = any_is_wide(*operands.values()) or count * teams >= walk.NARROW_LIMIT // GROUP_SIZE
+    struct = pack([count, *sizes.values(), *(stride for x in operands.values() for stride in x.strides)], wide)
+
+    def of_form(form: Form) -> Launch:
+        built = program(
+            device,
+            f"factor/{template}",
+            form=form,
+            type=CType(dtype),
+            is_complex=is_complex(dtype),
+            wide=wide,
+            arrays=tuple((key, CType(x.dtype), key in writes) for key, x in operands.items()),
+            sizes=tuple(sizes),
+            **parameters,
+        )
+        items = round_up(count * teams * form.team, form.group)
+        return Launch(built.kernel(name), items, form.group, (struct,)).tried_out()
+
+    def launches_on(*arguments: ArrayArgument) -> list[Launch]:
+        *optional, plainest = (partial(of_form, form) for form in ([forms] if isinstance(forms, Form) else forms))
+        return [first_working(optional, plainest).on(*flattened(arguments))]
+
+    if teams:
+        _note(list(reads.values()), list(writes.values()), launches_on)
+
+
+def _as_matrices(layout: Layout) -> Layout:
+    rank = len(layout.shape)
+    return layout.permuted([0, *[None] * (3 - rank), *range(1, rank)])
+
+
+def _note(inputs: Sequence[CLArray], outs: Sequence[CLArray], launches_on: Callable[..., Iterable[Launch]]) -> None:
+    trace = active_trace()
+    assert trace
+    plan = Plan(outs[0].device, list(map(layout_of, inputs)), list(map(layout_of, outs)), launches_on)
+    trace.steps.append(Call(Op(), plan, inputs, outs, [True] * len(outs)))
+
+
+def subtract_product(target: CLArray, a: CLArray, b: CLArray) -> None:
+    """`target -= a @ b`, in the product's own kernel. `target` runs forwards in memory, and overlaps neither factor."""
+    if not target.size or not a.size:
+        return
+    op, layouts = Matmul(target.dtype, True, None, (alignment(a), alignment(b))), list(map(layout_of, (a, b, target)))
+
+    def launches_on(left: ArrayArgument, right: ArrayArgument, out: ArrayArgument) -> Iterable[Launch]:
+        operands = left, right, ArrayArgument(None)
+        fused = _subtraction(target.dtype)
+        return product_launches(device, op, layouts, operands, fused=fused, fused_inputs=out, fused_outs=out)
+
+    device = target.device
+    _note([a, b], [target], launches_on)
+
+
+@cache
+def _subtraction(dtype: DType) -> Fused:
+    build = ExpressionBuilder()
+    old = build.input("table", dtype)
+    finishing = f"results.out0 = {old.name}[position] - total;"
+    return Fused(build.finish(), (CType(dtype),), (None, None), (finishing,), ("position",), ())

@@ -1,0 +1,83 @@
+## Cholesky's factor `l` of the lower triangle of `a`, which has m rows and n ≤ WIDTH columns. If m > n it is a panel,
+## and `parts` groups share it. Each factors the top square for itself, and the first stores it.
+##
+## `failed` is set to `member + 1` if a pivot is not positive. A panel leaves it alone otherwise.
+<%namespace name="factor" file="/factor/common.mako"/>
+${factor.prelude()}
+#define WIDTH ${width}
+// Outside the matrix there is an identity, so that every loop can have the full width.
+#define SOURCE(i, j) ((i) < m && (j) < n && (j) <= (i) ? AT(a, i, j) : of_real((i) == (j)))
+
+${factor.kernel("cholesky_panel" if is_panel else "small_cholesky")}
+{
+% if serial:
+    ${factor.begin("sizes.parts")}
+    ${factor.declare_sizes()}
+    // By columns, so that the innermost loops are vectors of rows.
+    T top[WIDTH][WIDTH], rest[WIDTH][WIDTH];
+    bool has_failed = false;
+    <%def name="take_column(block)">
+            T column[WIDTH];
+            for (int i = 0; i < WIDTH; i++) column[i] = ${block}[k][i];
+            for (int p = 0; p < k; p++)
+                for (int i = 0; i < WIDTH; i++) column[i] = minus_product(column[i], ${block}[p][i], conjugate(top[p][k]));
+    </%def>
+    for (int j = 0; j < n; j++) for (int i = 0; i < WIDTH; i++) top[j][i] = of_real(0);
+    for (int i = 0; i < n; i++) for (int j = 0; j <= i; j++) top[j][i] = AT(a, i, j);
+    for (int k = 0; k < n; k++) {
+        ${take_column("top")}
+        const R pivot = real_of(column[k]), root = sqrt(pivot);
+        has_failed |= !(pivot > 0);
+        for (int i = 0; i < WIDTH; i++) top[k][i] = i > k ? column[i] / root : of_real(0);
+        top[k][k] = of_real(root);
+    }
+    if (part == 0) for (int i = 0; i < n; i++) for (int j = 0; j < n; j++) AT(l, i, j) = top[j][i];
+    for (int first = n + part * WIDTH; first < m; first += parts * WIDTH) {
+        for (int k = 0; k < n; k++) {
+            for (int i = 0; i < WIDTH; i++) rest[k][i] = AT(a, min(first + i, m - 1), k);
+            ${take_column("rest")}
+            for (int i = 0; i < WIDTH; i++) rest[k][i] = column[i] / real_of(top[k][k]);
+            for (int i = 0; i < min(WIDTH, m - first); i++) AT(l, first + i, k) = rest[k][i];
+        }
+    }
+% else:
+    // A work-item keeps a row in registers. Each step passes one column round, in two buffers by turns.
+    __local T columns_of_teams[GROUP / TEAM][2][WIDTH] __attribute__((aligned(16)));
+    % if not is_panel:
+    ${factor.shared("T", "tile", "WIDTH * (WIDTH + 1)")}
+    % endif
+    ${factor.begin("sizes.parts")}
+    ${factor.declare_sizes()}
+    T row[WIDTH];
+    % if is_panel:
+    const int own = lane < WIDTH ? lane : lane + part * (TEAM - WIDTH);
+    UNROLL for (int j = 0; j < WIDTH; j++) row[j] = SOURCE(own, j);
+    % else:
+    // Through local memory, so that neighbours read neighbouring elements.
+    UNROLL for (int i = 0; i < WIDTH; i++) tile[i * (WIDTH + 1) + lane] = SOURCE(i, lane);
+    barrier(CLK_LOCAL_MEM_FENCE);
+    UNROLL for (int j = 0; j < WIDTH; j++) row[j] = tile[lane * (WIDTH + 1) + j];
+    % endif
+    bool has_failed = false;
+    % for k in range(width):
+    {
+        __local T *const column = columns_of_teams[get_local_id(0) / TEAM][${k % 2}];
+        if (lane < WIDTH) column[lane] = conjugate(row[${k}]);
+        barrier(CLK_LOCAL_MEM_FENCE);
+        const R pivot = real_of(column[${k}]), inverse_root = rsqrt(pivot);
+        has_failed |= !(pivot > 0);
+        const T ratio = row[${k}] / pivot;
+        UNROLL for (int j = ${k + 1}; j < WIDTH; j++) row[j] = minus_product(row[j], ratio, column[j]);
+        row[${k}] = lane < ${k} ? of_real(0) : lane == ${k} ? of_real(sqrt(pivot)) : row[${k}] * inverse_root;
+    }
+    % endfor
+    % if is_panel:
+    if (own < m && (lane >= WIDTH || part == 0)) UNROLL for (int j = 0; j < WIDTH; j++) if (j < n) AT(l, own, j) = row[j];
+    % else:
+    UNROLL for (int j = 0; j < WIDTH; j++) tile[lane * (WIDTH + 1) + j] = row[j];
+    barrier(CLK_LOCAL_MEM_FENCE);
+    if (is_live && lane < n) for (int i = 0; i < n; i++) AT(l, i, lane) = tile[i * (WIDTH + 1) + lane];
+    % endif
+% endif
+    if (is_live && part == 0 && lane == 0${" && has_failed" * is_panel}) *failed = has_failed ? member + 1 : 0;
+}

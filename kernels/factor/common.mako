@@ -1,0 +1,155 @@
+## What the kernels of the factorisations share. Each template holds one kernel, and gets these parameters:
+##
+##   form     a `Form`: how many work-items share a matrix, and where they keep it
+##   type     that of the elements, `T`. `R` is the type of its real part
+##   arrays   the name, type and whether it is written, for each operand. All are stacks of matrices, with any strides
+##   sizes    the names of the integers in the argument `sizes`, beside `count`, the number of matrices
+<%namespace name="common" file="/codegen/common.mako"/>
+
+<%def name="prelude()">
+<% real, limits = ("double", "DBL") if type.is_double else ("float", "FLT") %>
+${common.prelude([type], wide)}
+typedef ${type.value} T;
+typedef ${real} R;
+#define EPSILON ${limits}_EPSILON
+#define SMALLEST ${limits}_MIN
+// In a matrix that is scaled to entries of about 1, a smaller sum of squares has lost digits, and does not matter.
+#define NEGLIGIBLE_SQUARE (SMALLEST / EPSILON)
+
+% if is_complex:
+static inline T of_real(R x) { return (T)(x, 0); }
+static inline R real_of(T x) { return x.x; }
+static inline R imaginary_of(T x) { return x.y; }
+static inline T conjugate(T x) { return (T)(x.x, -x.y); }
+static inline R size_of(T x) { return hypot(x.x, x.y); }
+static inline R rough_size(T x) { return fabs(x.x) + fabs(x.y); }
+static inline R largest_part(T x) { return any(isnan(x)) ? INFINITY : fmax(fabs(x.x), fabs(x.y)); }
+static inline R squared_size(T x) { return fma(x.x, x.x, x.y * x.y); }
+static inline T times(T x, T y) { return fma((T)x.x, y, (T)(-x.y * y.y, x.y * y.x)); }
+static inline T plus_product(T sum, T x, T y) { return fma((T)x.x, y, fma((T)(-x.y, x.y), y.yx, sum)); }
+
+// By Smith's method, which never squares the divisor.
+static inline T over(T x, T y)
+{
+    if (all(x == y) && any(y != 0) && all(isfinite(y))) return of_real(1);  // so that equal rows cancel exactly
+    const bool is_flat = fabs(y.x) >= fabs(y.y);
+    const R larger = is_flat ? y.x : y.y, ratio = (is_flat ? y.y : y.x) / larger;
+    return times(x / larger, (is_flat ? (T)(1, -ratio) : (T)(ratio, -1)) / fma(ratio, ratio, 1));
+}
+% else:
+static inline T of_real(R x) { return x; }
+static inline R real_of(T x) { return x; }
+static inline R imaginary_of(T x) { return 0; }
+static inline T conjugate(T x) { return x; }
+static inline R size_of(T x) { return fabs(x); }
+static inline R rough_size(T x) { return fabs(x); }
+static inline R largest_part(T x) { return isnan(x) ? INFINITY : fabs(x); }
+static inline R squared_size(T x) { return x * x; }
+static inline T times(T x, T y) { return x * y; }
+static inline T plus_product(T sum, T x, T y) { return fma(x, y, sum); }
+static inline T over(T x, T y) { return x / y; }
+% endif
+static inline T minus_product(T sum, T x, T y) { return plus_product(sum, -x, y); }
+static inline bool is_zero(T x) { return real_of(x) == 0 && imaginary_of(x) == 0; }
+
+// The power of two that brings `largest` near 1, which rounds nothing. It is NaN if `largest` is infinite.
+static inline R unit_scale(R largest)
+{
+    const int limit = ${limits}_MAX_EXP - 2;
+    return isinf(largest) ? NAN : largest > 0 ? ldexp((R)1, clamp(-ilogb(largest) - 1, -limit, limit)) : 1;
+}
+
+typedef struct {
+    index_t member, row, column;
+} Strides;
+
+typedef struct {
+    index_t ${", ".join(["count", *sizes])};
+    Strides ${", ".join(name for name, _, _ in arrays)};
+} Sizes;
+
+// An element of an operand, in the matrix number `member`. A stack of vectors has one row, and one of numbers is 1 × 1.
+#define AT(name, i, j) name[(i) * sizes.name.row + (j) * sizes.name.column]
+#define ITEM(name, j) name[(j) * sizes.name.column]
+
+#define GROUP ${form.group}
+#define TEAM ${form.team}
+#define FOR_MINE(i, first, end) ${"UNROLL " * form.is_unrolled}for (int i = (first) + lane; i < (end); i += TEAM)
+#define FOR_ALL(i, first, end) ${"UNROLL " * form.is_unrolled}for (int i = (first); i < (end); i++)
+#define FOR_ALL_DOWN(i, first, end) ${"UNROLL " * form.is_unrolled}for (int i = (end) - 1; i >= (first); i--)
+% if form.team == 1:
+#define SYNC()
+% else:
+#define SYNC() barrier(CLK_LOCAL_MEM_FENCE${" | CLK_GLOBAL_MEM_FENCE" * (not form.capacity)})
+% endif
+</%def>
+
+## A kernel's head. Its body starts with `begin`.
+<%def name="kernel(name)">
+${common.kernel(form.group)} ${name}(
+% for array, element, is_written in arrays:
+    __global ${"const " * (not is_written)}${element.stored} *${"restrict " * (not is_written)}${array},
+    offset_t ${array}_offset,
+% endfor
+    const Sizes sizes)\
+</%def>
+
+## Declares `lane`, the work-item's place in its team, and moves the operands to the team's matrix, `member`. Where
+## `teams` share a matrix, `part` says which this is. A spare team repeats the last one's work, but is not `is_live`.
+<%def name="begin(teams='1')">
+    const int lane = get_local_id(0) % TEAM;
+    const index_t team_number = get_global_id(0) / TEAM, team_count = sizes.count * (${teams});
+    const bool is_live = team_number < team_count;
+    if (${"!is_live" if form.team in (1, form.group) else "!team_count"}) return;
+    const index_t member = min(team_number, team_count - 1) / (${teams}), part = team_number % (${teams});
+% for array, _, _ in arrays:
+    ${array} += ${array}_offset + member * sizes.${array}.member;
+% endfor
+</%def>
+
+## Declares each size as an int. Those that the form has fixed are constants, so that its loops unroll into registers.
+<%def name="declare_sizes()">
+    const int ${", ".join(f"{name} = {dict(form.fixed).get(name, f'sizes.{name}')}" for name in sizes)};
+</%def>
+
+## Declares an array that a team shares.
+<%def name="shared(c_type, name, length)">
+% if form.team == 1:
+    ${c_type} ${name}[${length}];
+% else:
+    __local ${c_type} ${name}_of_teams[GROUP / TEAM][${length}];
+    __local ${c_type} *const ${name} = ${name}_of_teams[get_local_id(0) / TEAM];
+% endif
+</%def>
+
+## Runs the caller's body for each `i` below `rows` and `j` below `columns`. Neighbours take neighbouring elements.
+<%def name="for_elements(rows, columns)">
+% if form.team == 1:
+    FOR_ALL(i, 0, ${rows}) FOR_ALL(j, 0, ${columns}) {
+% else:
+    FOR_MINE(element, 0, (${rows}) * (${columns})) {
+        const int i = element / (${columns}), j = element - i * (${columns});
+% endif
+        ${caller.body()}
+    }
+</%def>
+
+## Replaces `value` by its `combine` over the team. Needs the shared array `totals`, of TEAM elements.
+<%def name="over_team(value, totals, combine='{} + {}')">
+% if form.team > 1:
+<% parts = min(form.team, 16) %>
+    ${totals}[lane] = ${value};
+    SYNC();
+    % if form.team > parts:
+    if (lane < ${parts}) {
+        UNROLL for (int other = ${parts}; other < TEAM; other += ${parts})
+            ${value} = ${combine.format(value, f"{totals}[lane + other]")};
+        ${totals}[lane] = ${value};
+    }
+    SYNC();
+    % endif
+    ${value} = ${totals}[0];
+    UNROLL for (int other = 1; other < ${parts}; other++) ${value} = ${combine.format(value, f"{totals}[other]")};
+    SYNC();
+% endif
+</%def>
