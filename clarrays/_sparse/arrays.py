@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any, ClassVar, NoReturn, Self
 
 import numpy as np
@@ -30,7 +31,16 @@ class SparseArray:
     __array_ufunc__ = None  # so that `host @ self` and `np.float32(2) * self` come here
 
     _pattern: Pattern
-    _blocks: CLArray  # (blocks, rows, columns)
+    _stack: CLArray | None = None  # in place of `_blocks`, once a transform has given the values other axes
+
+    @cached_property
+    def _blocks(self) -> CLArray:
+        """(blocks, rows, columns). Only a stack lacks this attribute, so only a stack gets here."""
+        raise ValueError(
+            f"sparse: this array's values have shape {np.shape(self._stack)}, which does not fit its pattern. A stack "
+            "of sparse arrays can only be mapped over or scanned, or read with clarrays.tree.leaves; "
+            "give a single sparse array None in vmap's in_axes"
+        )
 
     def _build(self, given: Any, shape: Any, block: Any, dtype: Any, copy: bool, device: DeviceLike | None) -> None:
         shape = None if shape is None else as_pair("shape", shape)
@@ -58,8 +68,12 @@ class SparseArray:
 
     def _with_leaf(self, function: Callable[[Any], Any]) -> Self:
         """Lets gradients see this as a container of its `data`."""
-        result = type(self).__new__(type(self))
-        result._pattern, result._blocks = self._pattern, function(self._blocks)
+        result, pattern = type(self).__new__(type(self)), self._pattern
+        result._pattern, leaf = pattern, function(self._blocks if self._stack is None else self._stack)
+        if isinstance(leaf, CLArray) and leaf.shape != (pattern.blocks, *pattern.block):
+            result._stack = leaf
+        else:
+            result._blocks = leaf
         return result
 
     @property
