@@ -12,9 +12,10 @@ from numpy.lib.array_utils import normalize_axis_index
 from numpy.typing import DTypeLike
 
 from clarrays._core.array import CLArray, allocate
-from clarrays._core.dtypes import requested
-from clarrays._core.layout import ShapeLike, as_integers, contiguous, memory_order
-from clarrays._core.views import layout_of
+from clarrays._core.dtypes import INT64, UINT64, is_exact, requested
+from clarrays._core.layout import Shape, ShapeLike, as_integers, contiguous, memory_order
+from clarrays._core.trees import leaves
+from clarrays._core.views import arranged, has_values, layout_of
 from clarrays._numpy.arguments import as_axes, as_output, on_host
 from clarrays._numpy.assignment import as_assigned, copy_into, deliver
 from clarrays._numpy.conversion import asarray
@@ -22,6 +23,8 @@ from clarrays._numpy.creation import empty_like
 from clarrays._numpy.data_types import result_type
 from clarrays._numpy.manipulation import expand_dims, reshape
 from clarrays._numpy.operands import as_arrays
+from clarrays._primitives.indexing.op import gather
+from clarrays._primitives.map.filling import counting
 
 
 def along(axis: int, chosen: slice) -> tuple[slice, ...]:
@@ -112,11 +115,28 @@ def flip(m: Any, axis: ShapeLike | None = None) -> CLArray:
     return m[(*(slice(None, None, -1 if place in flipped else 1) for place in range(m.ndim)), ...)]
 
 
+def _rolled_by_indices(a: CLArray, shifts: CLArray, axes: Shape) -> CLArray:
+    """For shifts that cannot be read, such as a loop's counter."""
+    if shifts.ndim > 1 or not is_exact(shifts.dtype):
+        raise TypeError(f"roll: the shift must be integers, not {shifts.dtype} of shape {shifts.shape}")
+    rolled = a
+    for which, place in np.broadcast(range(shifts.size), axes) if a.size else ():
+        axis = normalize_axis_index(place, a.ndim)
+        size, shift = a.shape[axis], shifts.reshape(-1)[which]
+        cut = (shift if shift.dtype == UINT64 else shift.astype(INT64)) % size
+        index = (counting(a.device, size) - cut.astype(INT64)) % size
+        table = arranged(rolled, [*(None if other == axis else other for other in range(a.ndim)), axis])
+        rolled = gather(table, [arranged(index, [0 if other == axis else None for other in range(a.ndim)])])
+    return a.copy("K") if rolled is a else rolled
+
+
 def roll(a: Any, shift: ShapeLike, axis: ShapeLike | None = None) -> CLArray:
     """`a` with its elements moved `shift` places along `axis`, or along the flattened array, and wrapped round."""
     a = asarray(a)
     if axis is None:
         return reshape(roll(reshape(a, -1), shift, 0), a.shape)
+    if any(isinstance(x, CLArray) and not has_values(x) for x in leaves(shift)):
+        return _rolled_by_indices(a, asarray(shift, device=a.device), as_integers(axis))
     totals = [0] * a.ndim
     for amount, place in np.broadcast(np.array(as_integers(shift), object), as_integers(axis)):
         totals[normalize_axis_index(place, a.ndim)] += amount

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from clarrays._core.array import CLArray
+from clarrays._core.array import CLArray, is_differentiated
 from clarrays._core.dtypes import INT64, inferred, is_boolean, is_inexact
 from clarrays._core.host_reads import refuse_if
 from clarrays._core.layout import ShapeLike
@@ -42,7 +42,7 @@ def _range_on_host(low: Any, high: Any) -> tuple[Any, Any]:
 
 
 def _range_on_device(low: Any, high: Any) -> tuple[Any, Any]:
-    """The same, for ends that cannot be read."""
+    """The same, for ends that cannot be read, or whose gradient a read would lose."""
     is_point = low == high
     refuse_if(~(isfinite(low) & isfinite(high) & (low <= high)), "histogram: the range must be finite and in order")
     return where(is_point, low - 0.5, low), where(is_point, high + 0.5, high)
@@ -65,7 +65,7 @@ def histogram_bin_edges(a: Any, bins: Any = 10, range: Any = None, weights: Any 
     if (count := operator.index(bins)) < 1:
         raise ValueError(f"histogram: the number of bins must be positive, not {count}")
     ends = range if range is not None else asarray([a.min(), a.max()]) if a.size else (0, 1)
-    if all(has_values(x) for x in leaves(ends) if isinstance(x, CLArray)):
+    if all(has_values(x) and not is_differentiated(x) for x in leaves(ends) if isinstance(x, CLArray)):
         low, high = _range_on_host(*on_host(ends))
     else:
         low, high = _range_on_device(*ends)

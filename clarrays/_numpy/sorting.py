@@ -11,6 +11,8 @@ from numpy.lib.array_utils import normalize_axis_index
 from clarrays._core.array import CLArray
 from clarrays._core.bind import bind
 from clarrays._core.dtypes import INT64, is_complex, is_integer
+from clarrays._core.host_reads import refuse_if
+from clarrays._core.views import has_values
 from clarrays._numpy.conversion import asarray
 from clarrays._numpy.creation import empty, zeros
 from clarrays._numpy.data_types import result_type
@@ -19,6 +21,7 @@ from clarrays._numpy.joining import concatenate
 from clarrays._numpy.manipulation import moveaxis, reshape
 from clarrays._numpy.operands import as_arrays, on_its_side
 from clarrays._numpy.ufuncs.logic import isnan
+from clarrays._primitives.map.op import where
 from clarrays._primitives.sort.op import Search, Sort
 
 
@@ -141,8 +144,12 @@ def digitize(x: Any, bins: Any, right: bool = False) -> CLArray:
     """The index of the bin that each value falls in. The edges `bins` must be increasing or decreasing."""
     bins = on_its_side(bins)
     side = "left" if right else "right"
-    if (bins[1:] >= bins[:-1]).all():
+    rises, is_known = (bins[1:] >= bins[:-1]).all(), not isinstance(bins, CLArray) or has_values(bins)
+    if is_known and rises:
         return searchsorted(bins, x, side)
-    if not (bins[1:] <= bins[:-1]).all():
-        raise ValueError("digitize: the bins must be monotonically increasing or decreasing")
-    return bins.size - searchsorted(bins[::-1], x, side)
+    falls = (bins[1:] <= bins[:-1]).all()
+    refuse_if(~(rises | falls), "digitize: the bins must be monotonically increasing or decreasing")
+    if is_known:
+        return bins.size - searchsorted(bins[::-1], x, side)
+    places = searchsorted(where(rises, bins, bins[::-1]), x, side)
+    return where(rises, places, bins.size - places)
