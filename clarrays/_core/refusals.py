@@ -13,7 +13,8 @@ from clarrays._core.stack import active_trace
 
 ESCAPED = (
     "this value was made inside jit, vmap, a loop or a branch, and has escaped from it; "
-    "return it, or write it into an array that exists outside, as in `array[...] = value`"
+    "return it, or write it into an array that exists outside, as in `array[...] = value`. "
+    "If a custom_vjp's rule uses it, pass it as an argument"
 )
 
 _NONZERO = (
@@ -68,14 +69,14 @@ def _fixed_shape_advice() -> str | None:
 
 
 def refuse_host_read() -> TypeError:
-    place, text = _users_line()
+    (place, text), trace = _users_line(), active_trace()
+    name, function = ("loops, cond and checkpoint", "traced") if trace and trace.is_body else ("jit", "jitted")
     advice = _fixed_shape_advice() or (
         "Printing, `if`, `float`, `get` and shapes that depend on data all do that. "
-        "Use clarrays.where or clarrays.cond, return the array, or move the line out of the jitted function."
+        f"Use clarrays.where or clarrays.cond, return the array, or move the line out of the {function} function."
     )
-    return TypeError(
-        f"jit: {place} needs an array's values on the host, which has none while the function is traced:{text}{advice}"
-    )
+    need = "needs an array's values on the host, which has none while the function is traced"
+    return TypeError(f"{name}: {place} {need}:{text}{advice}")
 
 
 def refuse_selection(use: str, made_at: traceback.FrameSummary | None = None) -> TypeError:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from copy import copy
 from dataclasses import fields
+from functools import cached_property
 from typing import Any, TypeAlias
 
 from clarrays._core.array import CLArray
@@ -46,8 +47,34 @@ def tree_map(function: Callable[[Any], Any], tree: Any, is_leaf: IsLeaf = None) 
         mapped = copy(tree)  # its `__init__` may check or convert values, and a frozen one refuses `setattr`
         for name, branch in fields_of(tree).items():
             object.__setattr__(mapped, name, tree_map(function, branch, is_leaf))
+        for name in _undeclared(tree):
+            if _is_cached(tree, name):  # it was computed from the old leaves
+                del mapped.__dict__[name]
         return mapped
     return None if tree is None else function(tree)
+
+
+def _undeclared(record: Any) -> dict[str, Any]:
+    """A dataclass's attributes that are not fields."""
+    return {name: x for name, x in getattr(record, "__dict__", {}).items() if name not in record.__dataclass_fields__}
+
+
+def _is_cached(record: Any, name: str) -> bool:
+    return isinstance(getattr(type(record), name, None), cached_property)
+
+
+def require_declared_arrays(tree: Any, what: str, is_leaf: IsLeaf = None) -> None:
+    """For a tree that is to get new leaves, which an array derived in `__post_init__` would not follow."""
+    if type(tree) is CLArray or (is_leaf and is_leaf(tree)):
+        return
+    for name, x in _undeclared(tree).items() if is_record(tree) else ():
+        if not _is_cached(tree, name) and any(isinstance(leaf, CLArray) for leaf in leaves(x, is_record)):
+            raise TypeError(
+                f"{what}: {type(tree).__name__}.{name} holds an array but is not a field, so it would keep its old "
+                "values; make it a property, or declare it as a field"
+            )
+    for branch in (branches_of(tree) or {}).values():
+        require_declared_arrays(branch, what, is_leaf)
 
 
 def leaves(tree: Any, is_leaf: IsLeaf = None) -> list[Any]:

@@ -277,3 +277,43 @@ def test_the_gradient_of_a_loop_stores_neither_weights_nor_buffers_for_each_step
     gradient, peak = peak_of(wrap(ca.grad(loss)), w)
     assert ca.isfinite(gradient).all()
     assert peak < 20 * w.nbytes
+
+
+@either_way
+def test_a_checkpoint_returns_the_views_that_its_function_does(wrap):
+    def views(x):
+        y = (x * 2).T
+        return x[1], y, y[0]
+
+    def loss(f, x):
+        of_argument, y, of_y = f(x)
+        of_argument *= 2
+        of_y *= 3
+        y.T.reshape(-1)[1] = 0  # a view only if `y` keeps its order in memory
+        return (x * x).sum() + (y * y).sum()
+
+    x = ca.arange(1.0, 5.0).reshape(2, 2)
+    found, expected = (wrap(ca.value_and_grad(loss, 1))(f, x) for f in (ca.checkpoint(views), views))
+    assert [part.tolist() for part in found] == [part.tolist() for part in expected]
+
+
+def test_a_rule_in_a_loop_may_keep_a_float_but_not_close_over_the_carry():
+    def scaled(x, factor):
+        f = ca.custom_vjp(lambda x: x * factor)
+        f.defvjp(lambda x: (x * factor, None), lambda _, g: (g * factor,))
+        return f(x), factor + 1
+
+    with pytest.raises(TypeError, match="pass it as an argument"):
+        ca.grad(lambda x: ca.fori_loop(0, 2, lambda i, carry: scaled(*carry), (x, 2.0))[0])(1.0)
+    times = ca.custom_vjp(lambda x, factor: x * factor)
+    times.defvjp(lambda x, factor: (x * factor, factor), lambda factor, g: (2 * g * factor, None))
+    slope = ca.jit(ca.grad(lambda x, factor: ca.fori_loop(0, 2, lambda i, c: times(c, factor), x)))
+    assert [float(slope(ca.ones(()), factor)) for factor in (1.0, 2.0)] == [4, 16]
+
+
+def test_a_refusal_in_a_body_says_where_it_is():
+    x = ca.arange(3.0)
+    with pytest.raises(TypeError, match=r"^loops, cond and checkpoint: line"):
+        ca.scan(lambda carry, row: (carry if row else -carry, None), 1.0, x)
+    with pytest.raises(TypeError, match="returned from a checkpoint"):
+        ca.grad(lambda x: ca.checkpoint(lambda: x[x > 0])().sum())(x)

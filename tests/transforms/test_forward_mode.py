@@ -114,3 +114,16 @@ def test_a_hessian_takes_as_many_launches_at_any_size(hessian):
         assert_same(found, scipy.optimize.rosen_hess(x), ulps=16, scale=1000)
         counts.append(sum("partial" not in kernel.name for kernel in profile.kernels))  # a long sum has a second pass
     assert counts[1] <= counts[0]
+
+
+def test_a_histogram_finds_its_range_while_it_is_differentiated():
+    x = ca.asarray([0.0, 1.0, 4.0])
+    sums, edges = ca.jvp(lambda x: ca.histogram(x, 2, weights=x), (x,), (x * 2,))[1]
+    assert (sums.tolist(), edges.tolist()) == ([2, 8], [0, 4, 8])
+
+
+def test_a_rule_that_leaves_the_device_is_named():
+    f = ca.custom_vjp(lambda x: x * 2)
+    f.defvjp(lambda x: (x * 2, None), lambda _, g: (g.get() * 2,))
+    with pytest.raises(TypeError, match="forward mode differentiates the backward rule"):
+        ca.jvp(f, (1.0,), (1.0,))

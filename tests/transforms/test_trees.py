@@ -2,7 +2,9 @@
 
 import collections
 import dataclasses
+import functools
 
+import numpy as np
 import pytest
 
 import clarrays as ca
@@ -91,3 +93,43 @@ def test_a_field_of_a_captured_dataclass_is_watched():
     assert slope().tolist() == [2, 2]
     layer.weights = ca.full(2, 3.0)
     assert slope().tolist() == [6, 6]
+
+
+def test_what_a_dataclass_derives_from_its_fields_never_goes_stale():
+    @dataclasses.dataclass
+    class Cached:
+        w: ca.CLArray
+        doubled = functools.cached_property(lambda self: self.w * 2)
+
+    @dataclasses.dataclass
+    class Derived:
+        w: ca.CLArray
+
+        def __post_init__(self):
+            self.doubled = self.w * 2
+
+    def total(model):
+        return model.doubled.sum()
+
+    cached, derived = Cached(ca.ones(2)), Derived(ca.ones(2))
+    assert float(total(cached)) == float(ca.jit(total)(derived)) == 4
+    assert ca.grad(total)(cached).w.tolist() == [2, 2]
+    for call in (
+        ca.grad(total),
+        ca.jacfwd(total),
+        ca.vmap(total),
+        functools.partial(ca.tree.map, abs),
+        functools.partial(ca.fori_loop, 0, 1, lambda i, carry: carry),
+        functools.partial(ca.scan, lambda carry, row: (carry, None), None),
+    ):
+        with pytest.raises(TypeError, match=r"Derived\.doubled holds an array but is not a field"):
+            call(derived)
+
+
+def test_a_stack_of_sparse_arrays_can_be_mapped_but_not_used_as_one():
+    matrix, x = ca.sparse.csr_array(np.eye(2, dtype="float32")), ca.ones(2, "float32")
+    stack = ca.vmap(lambda factor: matrix * factor)(ca.arange(3, dtype="float32"))
+    assert ca.jit(ca.vmap(lambda one: one @ x))(stack).tolist() == [[0, 0], [1, 1], [2, 2]]
+    for call in (lambda: stack @ x, lambda: stack.data, lambda: ca.vmap(lambda row: row @ x)(matrix)):
+        with pytest.raises(ValueError, match="does not fit its pattern"):
+            call()

@@ -212,3 +212,57 @@ def test_a_custom_rule_survives(f, wrap):
     assert (for_x == 7).all()
     assert float(for_scale) == 45
     assert float(wrap(lambda x, scale: ca.jvp(f, (x, scale), (x, 1.0))[1])(x, scale).sum()) == 7 * 15 + 45
+
+
+@pytest.mark.parametrize("wrap", [lambda f: f, ca.jit], ids=["eager", "jit"])
+@pytest.mark.parametrize("axis", [0, 1])
+def test_mapped_arguments_that_share_memory(wrap, axis):
+    def add_to_both(a, b):
+        a += 1
+        b += 1
+        return a
+
+    def saves_one_and_clears_the_other(a, b):
+        return ca.grad(lambda w: ((w * b).sum(), a.fill(0))[0])(ca.ones_like(b))
+
+    x = ca.zeros((3, 3))
+    wrap(ca.vmap(add_to_both, axis, axis))(x, x)[...] = 7  # the result is no view of an argument
+    assert_same(x, np.full((3, 3), 2, x.dtype))
+    for other in (x, x[::-1, ::-1]):
+        x[...] = 2
+        assert wrap(ca.vmap(saves_one_and_clears_the_other, axis))(x, other).tolist() == [[2] * 3] * 3
+        assert not x.any()
+    with pytest.raises(ValueError, match="two mapped arguments"):
+        wrap(ca.vmap(add_to_both, axis))(x[1:, 1:], x[:-1, :-1])
+
+
+def test_writes_reach_a_mapped_slice_that_moves():
+    x = ca.arange(4.0)
+    ca.jit(lambda i: ca.vmap(lambda item: item.fill(7))(x[i : i + 2]))(ca.asarray(1))
+    assert x.tolist() == [0, 7, 7, 3]
+
+
+def test_no_examples_in_a_loop_or_branch():
+    def f(x, i):
+        return ca.cond(x[0] > 0, lambda: x[i], lambda: x[0]), ca.while_loop(lambda c: c < 3, lambda c: c + x[i], x[0])
+
+    assert [y.shape for y in ca.vmap(f)(ca.zeros((0, 2)), ca.zeros(0, int))] == [(0,), (0,)]
+
+
+def test_a_custom_rule_draws_for_each_example():
+    rng = ca.random.default_rng(0)
+    noisy = ca.custom_vjp(lambda x: x * rng.random())
+    noisy.defvjp(lambda x: (x * (noise := rng.random()), noise), lambda noise, g: (g * noise,))
+    values, pullback = ca.vjp(ca.vmap(noisy), ca.ones(3))
+    assert len(set(values.tolist())) == 3
+    assert_same(pullback(ca.ones(3))[0], values.get())
+
+
+def test_shifts_and_bins_may_differ_by_example():
+    x, shifts = np.arange(6, dtype="float32").reshape(2, 3), np.array([[1, -4], [-128, 0]], "int8")
+    found = ca.vmap(lambda shift: ca.roll(x, shift, (0, 1)) + ca.roll(x, shift[1]))(shifts)
+    assert_same(found, [np.roll(x, shift, (0, 1)) + np.roll(x, shift[1]) for shift in shifts.tolist()])
+    bins, digitize = np.array([[1, 2, 4], [4, 2, 1]], "float32"), ca.vmap(lambda bins: ca.digitize(x, bins))
+    assert_same(digitize(bins), [np.digitize(x, edges) for edges in bins])
+    with pytest.raises(ValueError, match="monotonically"):
+        digitize(bins[:, [0, 2, 1]])

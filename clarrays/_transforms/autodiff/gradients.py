@@ -15,7 +15,7 @@ from clarrays._core.dtypes import is_inexact, is_real_float
 from clarrays._core.layout import as_integers
 from clarrays._core.stack import adopted
 from clarrays._core.tape import Tape, residuals_of, with_residuals
-from clarrays._core.trees import leaves, leaves_matching, outline, tree_map, with_leaves
+from clarrays._core.trees import leaves, leaves_matching, outline, require_declared_arrays, tree_map, with_leaves
 from clarrays._core.unsized import Unsized
 from clarrays._primitives.map.filling import DETACH, filled
 from clarrays._transforms.autodiff.sweep import Sweep
@@ -25,6 +25,7 @@ class Recording:
     """One call of a function, on a tape."""
 
     def __init__(self, name: str, function: Callable[..., Any], arguments: tuple[Any, ...], has_aux: bool) -> None:
+        require_declared_arrays(arguments, name)
         # Copies have storages of their own, so arguments that alias each other or a constant stay apart.
         copies = tree_map(lambda x: differentiable_copy(name, x), arguments)
         self._structure = outline(copies)

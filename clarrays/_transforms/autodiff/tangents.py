@@ -19,7 +19,7 @@ from clarrays._core.saved import announce_write, restored
 from clarrays._core.stack import Binder, Outs, adopted, beneath
 from clarrays._core.storage import Mark, Storage
 from clarrays._core.tape import kept_for_rule
-from clarrays._core.trees import leaves, leaves_like, paths, tree_map
+from clarrays._core.trees import leaves, leaves_like, paths, require_declared_arrays, tree_map
 from clarrays._core.views import broadcast_view, is_same_view, layout_of, offset_of, storage_of, whole_of
 from clarrays._primitives.map.filling import ASSIGN, conformed, copied_as, filled
 from clarrays._runtime.selection import use_device
@@ -161,6 +161,7 @@ def jvp(f: Callable[..., Any], primals: Sequence[Any], tangents: Sequence[Any], 
 def pushed_forward(name: str, f: Callable[..., Any], primals: Any, tangents: Any, has_aux: bool) -> Any:
     if not (isinstance(primals, tuple | list) and isinstance(tangents, tuple | list)):
         raise TypeError(f"{name}: primals and tangents must be tuples, with an entry for each argument")
+    require_declared_arrays(primals, name)
     copies = tree_map(partial(differentiable_copy, name), primals)
     directions = [
         copied_as(_direction(given, x, path), _dense(layout_of(x)))

@@ -25,18 +25,21 @@ class Batch(Follower):
 
     def __init__(self, size: int, device: Device, *, draws_apart: bool = False) -> None:
         super().__init__()
-        self.size, self._device, self._draws_apart = size, device, draws_apart
-        self._trace = active_trace()
+        self.size, self._device, self._trace = size, device, active_trace()
+        self._draws_at = self.depth if draws_apart else None
 
     def again(self) -> Batch:
-        return Batch(self.size, self._device)
+        """One that stands for this batch later on, when a custom rule may still draw."""
+        batch = Batch(self.size, self._device)
+        batch._draws_at = self._draws_at
+        return batch
 
     def run(self, function: Callable[[], Result]) -> Result:
         scope = Scope(self.outer)
         scope.batches += (self,)
-        if self._draws_apart:
+        if self._draws_at is not None:
             number = cache(lambda: self.example_of(beneath(self, counting, self._device, self.size)))
-            scope.repetitions += (Repetition(self.depth, number),)
+            scope.repetitions += (Repetition(self._draws_at, number),)
         return super().run(partial(run_in, scope, function))
 
     def _forget(self, storage: Storage) -> None:

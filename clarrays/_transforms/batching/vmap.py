@@ -9,12 +9,19 @@ from typing import Any
 import numpy as np
 
 from clarrays._core.array import CLArray
-from clarrays._core.bind import bind
-from clarrays._core.saved import watchers_of
 from clarrays._core.stack import adopted, beneath
-from clarrays._core.trees import branches_of, leaves, path_to, require_alike, tree_map, with_branches
-from clarrays._core.views import layout_of, storage_of, with_axes_moved, with_layout
-from clarrays._primitives.map.filling import ASSIGN
+from clarrays._core.trees import (
+    branches_of,
+    leaves,
+    path_to,
+    require_alike,
+    require_declared_arrays,
+    tree_map,
+    with_branches,
+)
+from clarrays._core.views import layout_of, with_axes_moved, with_layout
+from clarrays._core.windows import window_of
+from clarrays._transforms.batching.arguments import MappedArguments
 from clarrays._transforms.batching.batch import Batch
 
 
@@ -27,7 +34,8 @@ def vmap(f: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Callable
     positional argument, and each entry may be nested as its argument is. Keyword arguments are mapped along axis 0.
     `out_axes` says in the same way where the new axis goes in the results.
 
-    A write to a mapped argument reaches the caller's array. Each slice draws its own random numbers.
+    A write to a mapped argument reaches the caller's array by the time that the call returns. Each slice draws its own
+    random numbers.
     """
     return mapped(f, in_axes, out_axes, draws_apart=True)
 
@@ -45,18 +53,16 @@ def mapped(f: Callable[..., Any], in_axes: Any, out_axes: Any, *, draws_apart: b
             return len(stacks) - 1
 
         arguments = _along(in_axes, positional, "to fit in_axes, the positional arguments", set_aside, lambda x: x)
-        keywords = tree_map(partial(set_aside, axis=0), options)
+        keywords = _along(0, options, "", set_aside, lambda x: x)
         batch = Batch(_size_of(stacks), stacks[0].device, draws_apart=draws_apart)
 
         def call() -> Any:
-            inside = list(map(batch.example_of, stacks))
-            write_backs = [_write_back(batch.examples_of(x), stack) for x, stack in zip(inside, stacks, strict=True)]
-            given = _along(in_axes, arguments, "", lambda place, _: inside[place], lambda x: x)
-            returned = f(*given, **tree_map(inside.__getitem__, keywords))
-            for write_back in write_backs:
-                beneath(batch, write_back)
+            own = MappedArguments(batch, stacks)
+            given = _along(in_axes, arguments, "", lambda place, _: own.inside[place], lambda x: x)
+            returned = f(*given, **tree_map(own.inside.__getitem__, keywords))
+            own.write_back()
             what = "to fit out_axes, the result"
-            return _along(out_axes, returned, what, partial(_stacked, batch), partial(_shared, batch))
+            return _along(out_axes, returned, what, partial(_stacked, batch, own), partial(_shared, batch))
 
         return batch.run(call)
 
@@ -68,6 +74,7 @@ def _along(axes: Any, tree: Any, what: str, with_axis: Callable[[Any, int], Any]
     if axes is None:
         return without(tree)
     if isinstance(axes, int | np.integer) and not isinstance(axes, bool):
+        require_declared_arrays(tree, "vmap")
         return tree_map(lambda x: with_axis(x, int(axes)), tree)
     if (branches := branches_of(axes)) is None:
         raise TypeError(f"vmap: in_axes and out_axes must hold integers and None, not {axes!r}")
@@ -83,8 +90,8 @@ def _axis_first(x: Any, axis: int) -> CLArray:
         raise ValueError(f"vmap: an argument of shape {array.shape} has no axis {axis} to map; give it None in in_axes")
     if isinstance(x, np.ndarray):  # a write would never reach the host
         array = with_layout(array, layout_of(array).as_read_only())
-    moved: CLArray = adopted(with_axes_moved(array, [axis % array.ndim], [0]))
-    return moved
+    moved = with_axes_moved(array, [axis % array.ndim], [0])
+    return moved if window_of(moved) else adopted(moved)
 
 
 def _size_of(stacks: Sequence[CLArray]) -> int:
@@ -95,26 +102,13 @@ def _size_of(stacks: Sequence[CLArray]) -> int:
     return sizes[0]
 
 
-def _write_back(examples: CLArray, given: CLArray) -> Callable[[], None]:
-    """Examples with gaps in them are copied. If the function writes to that copy, this passes it on to the caller."""
-    if storage_of(examples) is storage_of(given):
-        return lambda: None
-    facts = watchers_of(examples).facts  # which any write clears
-    facts["unwritten"] = True
-
-    def write_back() -> None:
-        if "unwritten" not in facts:
-            bind(ASSIGN, (examples,), given)
-
-    return write_back
-
-
-def _stacked(batch: Batch, x: Any, axis: int) -> CLArray:
+def _stacked(batch: Batch, arguments: MappedArguments, x: Any, axis: int) -> CLArray:
     x = adopted(x if isinstance(x, CLArray) else CLArray(x))
     if not -x.ndim - 1 <= axis <= x.ndim:
         raise ValueError(f"vmap: out_axes has {axis}, but a result of shape {x.shape} has only {x.ndim + 1} places")
     examples = batch.for_each(x)
-    return with_axes_moved(examples if batch.follows(x) else beneath(batch, examples.copy), [0], [axis % (x.ndim + 1)])
+    is_new = batch.follows(x) and not arguments.shares_memory_with(examples)
+    return with_axes_moved(examples if is_new else beneath(batch, examples.copy), [0], [axis % (x.ndim + 1)])
 
 
 def _shared(batch: Batch, tree: Any) -> Any:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
@@ -16,16 +17,17 @@ from clarrays._core.op import OVERWRITTEN
 from clarrays._core.saved import Saved
 from clarrays._core.stack import beneath
 from clarrays._core.tape import Tape
-from clarrays._core.views import widened
+from clarrays._core.views import layout_of, widened, with_layout
 from clarrays._primitives.map.filling import DETACH, copied_as, filled
 from clarrays._primitives.map.op import where
 from clarrays._runtime.device import Device
-from clarrays._transforms.control_flow.body import Body, Frame
+from clarrays._transforms.control_flow.body import Body, Frame, Ref
 from clarrays._transforms.control_flow.composite import Composite, Operands, assign_together
 from clarrays._transforms.control_flow.drafts import Draft, closed, drafted, refuse_draws
 from clarrays._transforms.control_flow.lifting import Lifting, may_fail, stand_in_for_idle, with_written
 from clarrays._transforms.control_flow.linearized import Taped, leave_entry, linearized
 from clarrays._transforms.control_flow.runners import Runner, is_true
+from clarrays._transforms.control_flow.stored_views import compact, restored_views
 
 Thunk: TypeAlias = Callable[[], Sequence[CLArray]]
 
@@ -39,6 +41,21 @@ def branch(flag: CLArray, *drafts: Draft) -> list[CLArray]:
 def recomputed(draft: Draft, *, is_inlined: bool = True) -> list[CLArray]:
     bodies, reads, writes = closed(draft)
     return Recomputed(bodies, 0, len(writes), is_inlined).on(Operands([], reads, writes))
+
+
+def checkpointed_call(draft: Draft) -> list[CLArray]:
+    """As `recomputed`, but the results share memory with each other and with arrays from outside as the body's do."""
+    body = draft.body
+    own = dict.fromkeys(x for x in body.results if x.slot not in draft.outside)
+    views = Counter(x.slot for x in own)
+    kept = dict.fromkeys(Ref(x.slot, body.layouts[x.slot]) if views[x.slot] > 1 else x for x in own)
+    stored = recomputed(draft.with_parts(results=tuple(map(compact, kept))))
+    results = restored_views(body, body.results, draft.outside, dict(zip(kept, stored, strict=True)))
+    # The copy of a moving slice is read-only, so that a write to it is refused and not lost.
+    return [
+        x if ref.layout.writeable else with_layout(x, layout_of(x).as_read_only())
+        for x, ref in zip(results, body.results, strict=True)
+    ]
 
 
 def _derived(function: Thunk, device: Device) -> Draft:

@@ -12,7 +12,7 @@ from clarrays._core.array import CLArray
 from clarrays._core.dtypes import DType, inferred, is_complex, is_exact, is_inexact, real_part
 from clarrays._core.layout import contiguous
 from clarrays._core.stack import adopted
-from clarrays._core.trees import leaves, leaves_like, paths, with_leaves
+from clarrays._core.trees import leaves, leaves_like, paths, require_declared_arrays, with_leaves
 from clarrays._core.views import storage_of
 from clarrays._primitives.map.filling import copied_as
 from clarrays._runtime.device import Device
@@ -27,6 +27,7 @@ class Carry:
     """A Python number in `init` has no dtype of its own, as in NumPy. It takes the one that suits the loop."""
 
     def __init__(self, name: str, init: Any, device: Device, beside: Sequence[CLArray]) -> None:
+        require_declared_arrays(init, name)
         self._name, self._init, self._device = name, init, device
         self._given = [x if isinstance(x, CLArray) or is_weak(x) else CLArray(x, device=device) for x in leaves(init)]
         self._precision = _precision([*beside, *(x for x in self._given if isinstance(x, CLArray))])
@@ -59,7 +60,8 @@ class Carry:
 
     @property
     def tree(self) -> Any:
-        return with_leaves(self._init, self.arrays)
+        """A body gets its own stand-ins, so that one which outlives its step is refused and not read later."""
+        return with_leaves(self._init, map(adopted, self.arrays))
 
     def replace(self, new: Any) -> None:
         """Write the next step's values."""

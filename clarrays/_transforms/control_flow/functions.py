@@ -16,12 +16,22 @@ from clarrays._core.dtypes import BOOL, INT64, DType, inferred, is_boolean, is_i
 from clarrays._core.layout import contiguous
 from clarrays._core.stack import open_transforms
 from clarrays._core.traced_number import value_of
-from clarrays._core.trees import is_passed_whole, leaves, leaves_like, outline, paths, tree_map, with_leaves
+from clarrays._core.trees import (
+    is_passed_whole,
+    leaves,
+    leaves_like,
+    outline,
+    paths,
+    require_declared_arrays,
+    tree_map,
+    with_leaves,
+)
+from clarrays._core.unsized import Unsized
 from clarrays._core.views import has_values
 from clarrays._primitives.map.filling import copied_as, filled, ramp
 from clarrays._runtime.device import Device
 from clarrays._runtime.selection import default_device
-from clarrays._transforms.control_flow.branch import branch, recomputed, run_draft
+from clarrays._transforms.control_flow.branch import branch, checkpointed_call, run_draft
 from clarrays._transforms.control_flow.carry import Carry, is_weak
 from clarrays._transforms.control_flow.drafts import Draft, drafted
 from clarrays._transforms.control_flow.loop import looped, row_layout
@@ -45,6 +55,7 @@ def scan(
     `f` is traced, as under `jit`, and the carry must keep its shapes and dtypes. `f` may write to the arrays that it
     captures. It may also write to `carry` and `x`, which are copies.
     """
+    require_declared_arrays(xs, "scan")
     device = _device_of(xs, init)
     stacks = [_as_array(x, device) for x in leaves(xs)]
     count = _length(stacks, paths(xs, "xs"), length)
@@ -184,9 +195,12 @@ def checkpoint(f: Callable[..., Any]) -> Callable[..., Any]:
 
         def run() -> list[CLArray]:
             returned.append(f(*arguments, **options))
+            for x in leaves(returned[0]):
+                if isinstance(x, Unsized):
+                    raise x._refusal("is returned from a checkpoint")
             return [x for x in leaves(returned[0]) if isinstance(x, CLArray)]
 
-        results = iter(recomputed(drafted(run, [], default_device())))
+        results = iter(checkpointed_call(drafted(run, [], default_device())))
         return tree_map(lambda x: next(results) if isinstance(x, CLArray) else x, returned[0])
 
     return checkpointed

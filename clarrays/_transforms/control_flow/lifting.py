@@ -67,6 +67,8 @@ def stand_in_for_idle(examples: CLArray, is_active: CLArray) -> CLArray:
 
     Code that is run for all examples then raises nothing, and makes no NaN, that the active ones alone would not.
     """
+    if not len(examples):
+        return examples.copy()
     first = arranged(is_active.argmax(), [None] * examples.ndim)
     table = arranged(examples, [None, *range(1, examples.ndim), 0])
     return where(widened(is_active, examples.ndim), examples, gather(table, [first]))

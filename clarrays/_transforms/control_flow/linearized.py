@@ -8,18 +8,18 @@ from dataclasses import dataclass
 from typing import Any
 
 from clarrays._core.array import CLArray
-from clarrays._core.layout import Layout
 from clarrays._core.op import Backward, Op
 from clarrays._core.stack import adopted
 from clarrays._core.tape import Entry, Tape, residuals_of, with_residuals
-from clarrays._core.views import arranged, broadcast_view
+from clarrays._core.traced_number import is_per_call
 from clarrays._primitives.map.filling import ASSIGN
 from clarrays._primitives.map.op import Map
 from clarrays._transforms.autodiff.sweep import Sweep
-from clarrays._transforms.control_flow.body import Body, Frame, Ref, Step, needed_for, written_by
+from clarrays._transforms.control_flow.body import Body, Ref, Step, needed_for, written_by
 from clarrays._transforms.control_flow.composite import Composite, Operands, assign_together
 from clarrays._transforms.control_flow.drafts import Draft, drafted, refuse_draws
 from clarrays._transforms.control_flow.postponed import PostponedSums
+from clarrays._transforms.control_flow.stored_views import compact, restored_views
 
 
 class Taped:
@@ -34,7 +34,10 @@ class Taped:
             self._results = list(map(tape.region, self.results))
 
         self._entries = tape.record(run)
-        self.residuals = residuals_of(self._entries)
+        # A custom rule may also keep a float argument of `jit`. That is the same in every run, so it needs no storing.
+        found = residuals_of(self._entries)
+        self.residuals = [x for x in found if not is_per_call(x)]
+        self._numbers = [x if is_per_call(x) else None for x in found]
 
     def pull_back(
         self,
@@ -52,7 +55,8 @@ class Taped:
             sweep.continue_from(region, adjoint)
         for result, cotangent in zip(self._results, cotangents, strict=True):
             sweep.add_cotangent(result, cotangent)
-        sweep.run(reversed(with_residuals(self._entries, residuals)))
+        arrays = iter(residuals)
+        sweep.run(reversed(with_residuals(self._entries, [next(arrays) if x is None else x for x in self._numbers])))
         gradients = [sweep.adjoint(region).copy("K") for region in self._parameters[:count] if region]
         assign_together([adjoint for _, adjoint in pairs], [sweep.adjoint(region) for region, _ in pairs])
         return gradients
@@ -69,7 +73,7 @@ def linearized(body: Body, shared: Sequence[CLArray], followed: Sequence[bool]) 
     draft = drafted(forward, body.layouts[: body.parameters - len(shared)], body.device, refuse_draws)
     draft = _with_old_values(draft)
     linear = Linearized(runs[0], draft)
-    results = *draft.body.results[: len(body.results)], *map(_compact, linear.stored)
+    results = *draft.body.results[: len(body.results)], *map(compact, linear.stored)
     return linear, draft.with_parts(results=results)
 
 
@@ -102,7 +106,7 @@ class Linearized:
         unchanged = {*draft.arguments, *draft.outside} - written_by(draft.body.steps)
         self.stored, self._remade = min(
             (self._choice(unchanged, from_sources) for from_sources in (False, True)),
-            key=lambda choice: sum(_compact(x).layout.nbytes for x in choice[0]),
+            key=lambda choice: sum(compact(x).layout.nbytes for x in choice[0]),
         )
         read = [*(x.slot for x in self._residuals), *(slot for step in self._remade for slot in step.reads)]
         self.fixed = sorted(unchanged.intersection(read))
@@ -128,7 +132,7 @@ class Linearized:
                 available.update(step.writes)
             remaining.subtract(step.writes)
             for slot in step.writes:
-                is_wanted = sum(_compact(x).layout.size for x in views.get(slot, ())) >= body.layouts[slot].size > 0
+                is_wanted = sum(compact(x).layout.size for x in views.get(slot, ())) >= body.layouts[slot].size > 0
                 if slot not in available and not remaining[slot] and (is_wanted or from_sources):
                     whole.append(slot)
                     available.add(slot)
@@ -145,24 +149,10 @@ class Linearized:
         adjoints: Sequence[Any],
         sums: PostponedSums | None = None,
     ) -> list[CLArray]:
-        values = {ref: _expanded(x, ref.layout) for ref, x in zip(self.stored, stored, strict=True)}
-        whole = {ref.slot: x for ref, x in values.items() if ref == Ref(ref.slot, self._body.layouts[ref.slot])}
-        frame = Frame(self._body, {**fixed, **whole})
-        frame.run(self._remade)
-        residuals = [values[x] if x in values else frame.view(x) for x in self._residuals]
+        residuals = restored_views(
+            self._body, self._residuals, fixed, dict(zip(self.stored, stored, strict=True)), self._remade
+        )
         return self._taped.pull_back(residuals, cotangents, adjoints, sums)
-
-
-def _compact(ref: Ref) -> Ref:
-    """The view's distinct elements, with its axes in the order of memory."""
-    layout = ref.layout
-    shape = [1 if axis in layout.broadcast_axes else size for axis, size in enumerate(layout.shape)]
-    return ref._replace(layout=layout.viewed(shape, layout.strides).permuted(layout.order))
-
-
-def _expanded(compact: CLArray, layout: Layout) -> CLArray:
-    view = arranged(compact, [layout.order.index(axis) for axis in range(compact.ndim)])
-    return view if view.shape == layout.shape else broadcast_view(view, layout.shape)
 
 
 @dataclass(frozen=True, eq=False)

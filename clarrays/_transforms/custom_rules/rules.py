@@ -80,7 +80,13 @@ def _attach_tangents(
     followed = [place for place, x in enumerate(arrays) if transform.follows(x)]
 
     def pullback(cotangents: Sequence[Any]) -> list[CLArray]:
-        gradients = rules.backward(residuals, cotangents)
+        try:
+            gradients = rules.backward(residuals, cotangents)
+        except TypeError as error:
+            raise TypeError(
+                f"custom_vjp: forward mode differentiates the backward rule of {rules.name}, which must therefore be "
+                f"array code; use vjp or grad instead. The rule raised: {error}"
+            ) from error
         return [_as_array(rules, gradients[place], arrays[place]) for place in followed]
 
     tangents = beneath(transform, transposed, pullback, results, [transform.of(arrays[place]) for place in followed])
