@@ -317,3 +317,17 @@ def test_a_refusal_in_a_body_says_where_it_is():
         ca.scan(lambda carry, row: (carry if row else -carry, None), 1.0, x)
     with pytest.raises(TypeError, match="returned from a checkpoint"):
         ca.grad(lambda x: ca.checkpoint(lambda: x[x > 0])().sum())(x)
+
+
+def test_a_branch_that_is_not_taken_leaves_its_operands_alone():
+    def advance(state):
+        state["count"] += 1
+        state["x"] = state["x"] * 2
+        return state
+
+    state, host = {"count": 0, "x": ca.ones(())}, np.zeros(2, "float32")
+    for pred, expected in [(False, [0, 1]), (True, [1, 2])]:
+        assert [int(x) for x in ca.cond(pred, advance, lambda state: state, state).values()] == expected
+    with pytest.raises(ValueError, match="read-only"):
+        ca.cond(False, lambda x: x.fill(1), lambda x: None, host)
+    assert not host.any()

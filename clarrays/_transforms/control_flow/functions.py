@@ -27,7 +27,7 @@ from clarrays._core.trees import (
     with_leaves,
 )
 from clarrays._core.unsized import Unsized
-from clarrays._core.views import has_values
+from clarrays._core.views import has_values, layout_of, with_layout
 from clarrays._primitives.map.filling import copied_as, filled, ramp
 from clarrays._runtime.device import Device
 from clarrays._runtime.selection import default_device
@@ -148,7 +148,9 @@ def cond(pred: Any, if_true: Callable[..., Any], if_false: Callable[..., Any], *
     functions, returned = (if_true, if_false), []
 
     def run(function: Callable[..., Any]) -> list[CLArray]:
-        returned.append(tree_map(lambda x: x if is_weak(x) else _as_array(x, device), function(*operands)))
+        # Each branch gets containers of its own, as both are called and either may replace an item.
+        result = function(*tree_map(partial(_as_operand, device=device), operands, is_passed_whole))
+        returned.append(tree_map(lambda x: x if is_weak(x) else _as_array(x, device), result))
         own = leaves_like(returned[0], returned[-1], "cond: the result of if_false")
         return [x for x in own if not is_weak(x)]
 
@@ -212,6 +214,14 @@ def _device_of(*trees: Any) -> Device:
 
 def _as_array(x: Any, device: Device) -> CLArray:
     return x if isinstance(x, CLArray) else CLArray(x, device=device)
+
+
+def _as_operand(x: Any, device: Device) -> Any:
+    """A write to a NumPy array would be made at once, whichever branch is taken. So that becomes a read-only copy."""
+    if not isinstance(x, np.ndarray):
+        return x
+    moved = CLArray(x, device=device)
+    return with_layout(moved, layout_of(moved).as_read_only())
 
 
 def _as_flag(what: str, x: Any, device: Device, *, allows_numbers: bool) -> CLArray:
