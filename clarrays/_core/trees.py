@@ -203,14 +203,17 @@ def is_passed_whole(x: Any) -> bool:
     return {isinstance(leaf, CLArray) for leaf in found if not isinstance(leaf, Hashable)} != {True}
 
 
-def holds_no_values(x: Any) -> bool:
-    """Whether `x` is a dataclass in which there is nothing for a transform to replace."""
+def reachable_from(x: Any) -> Iterator[Any]:
+    """All the containers and leaves in `x`, which may refer to each other in cycles."""
     waiting, seen = [x], set()
-    while is_record(x) and waiting:
+    while waiting:
         part = waiting.pop()
-        if isinstance(part, CLArray) or is_per_call(part):
-            return False
         if id(part) not in seen:
             seen.add(id(part))
+            yield part
             waiting += (branches_of(part) or {}).values()
-    return is_record(x)
+
+
+def holds_no_values(x: Any) -> bool:
+    """Whether `x` is a dataclass in which there is nothing for a transform to replace."""
+    return is_record(x) and not any(isinstance(part, CLArray) or is_per_call(part) for part in reachable_from(x))

@@ -36,8 +36,9 @@ class SparseArray:
     @cached_property
     def _blocks(self) -> CLArray:
         """(blocks, rows, columns). Only a stack lacks this attribute, so only a stack gets here."""
+        assert self._stack is not None
         raise ValueError(
-            f"sparse: this array's values have shape {np.shape(self._stack)}, which does not fit its pattern. A stack "
+            f"sparse: this array's values have shape {self._stack.shape}, which does not fit its pattern. A stack "
             "of sparse arrays can only be mapped over or scanned, or read with clarrays.tree.leaves; "
             "give a single sparse array None in vmap's in_axes"
         )

@@ -133,3 +133,30 @@ def test_a_stack_of_sparse_arrays_can_be_mapped_but_not_used_as_one():
     for call in (lambda: stack @ x, lambda: stack.data, lambda: ca.vmap(lambda row: row @ x)(matrix)):
         with pytest.raises(ValueError, match="does not fit its pattern"):
             call()
+
+
+def test_a_custom_rule_gets_the_model_itself():
+    @dataclasses.dataclass(eq=False)
+    class Layer:
+        w: ca.CLArray
+        owner: object = None
+        calls: int = 0
+
+        @ca.custom_vjp
+        def apply(self, x):
+            return self.w * x
+
+    def forward(self, x):
+        self.calls += 1
+        return self.w * x, (self, x)
+
+    def backward(residuals, g):
+        self, x = residuals
+        self.calls += 1
+        return Layer(3 * g * x, calls=None), 2 * g * self.w
+
+    Layer.apply.defvjp(forward, backward)
+    layer = Layer(ca.ones(()))
+    layer.owner = layer
+    assert (float(ca.grad(layer.apply)(1.0)), layer.calls) == (2, 2)
+    assert float(ca.grad(lambda w: Layer(w).apply(ca.ones(())))(1.0)) == 3

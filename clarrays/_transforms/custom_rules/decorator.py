@@ -11,7 +11,7 @@ import numpy as np
 
 from clarrays._core.array import CLArray, is_differentiated
 from clarrays._core.dtypes import is_inexact
-from clarrays._core.stack import active_trace, open_transforms
+from clarrays._core.stack import active_trace, innermost_scope, open_transforms
 from clarrays._core.trees import (
     holds_no_values,
     is_passed_whole,
@@ -19,6 +19,7 @@ from clarrays._core.trees import (
     leaves,
     leaves_matching,
     outline,
+    reachable_from,
     tree_map,
 )
 from clarrays._core.unsized import Unsized
@@ -62,20 +63,40 @@ class custom_vjp:
         for x in leaves([arguments, options], is_passed_whole):
             if isinstance(x, Unsized) and needs_rules([x._values]):
                 raise x._refusal(f"is passed to {self._name}, whose custom_vjp would be given no length")
-        arrays = [x for x in leaves(arguments, holds_no_values) if isinstance(x, CLArray)]
+        found = leaves(arguments, _stays_whole)
+        arrays = [x for x in found if isinstance(x, CLArray)]
         if not needs_rules(arrays):
             return self._function(*arguments, **options)
-        call = _Call(self, arguments, options)
+        call = _Call(self, arguments, options, list(filter(is_record, found)))
         results = iter(called(Rules(self._name, call.function, call.forward, call.backward), arrays))
         return tree_map(lambda x: next(results) if x is _ARRAY else x, call.result)
+
+
+def _stays_whole(x: Any) -> bool:
+    """Whether the rules get this very dataclass. A model is taken apart only if a transform may follow its arrays."""
+    if holds_no_values(x):
+        return True
+    if not is_passed_whole(x):
+        return False
+    scope, arrays = innermost_scope(), [part for part in reachable_from(x) if isinstance(part, CLArray)]
+    return not (scope and scope.batches) and not needs_rules(arrays)
+
+
+class _Whole:
+    """Keeps a dataclass among the residuals from being taken apart."""
+
+    def __init__(self, record: Any) -> None:
+        self.record = record
 
 
 class _Call:
     """The user's three functions, as ones of the lists of arrays that are in the arguments and in the result."""
 
-    def __init__(self, owner: custom_vjp, arguments: tuple[Any, ...], options: Mapping[str, Any]) -> None:
+    def __init__(
+        self, owner: custom_vjp, arguments: tuple[Any, ...], options: Mapping[str, Any], objects: Sequence[Any]
+    ) -> None:
         self._owner, self._name, self._options = owner, owner._name, options
-        self._objects = [x for x in leaves(arguments, holds_no_values) if is_record(x)]  # which stay the same ones
+        self._objects = objects  # the dataclasses among the arguments that stay the same ones
         self._arguments = tree_map(_placeholder, arguments, self._is_object)
         self.result: Any = None
 
@@ -106,10 +127,14 @@ class _Call:
                     f"custom_vjp: no gradient can flow through the {type(x).__name__} that {self._name} returns; "
                     "convert it with clarrays.asarray"
                 )
-        return self._arrays_of(returned[0]), returned[1]
+        residuals = tree_map(
+            lambda x: _Whole(x) if is_record(x) else x, returned[1], lambda x: self._is_object(x) or holds_no_values(x)
+        )
+        return self._arrays_of(returned[0]), residuals
 
     def backward(self, residuals: Any, cotangents: Sequence[Any]) -> list[Any]:
         what, remaining = f"what the backward rule of {self._name} returns", iter(cotangents)
+        residuals = tree_map(lambda x: x.record if type(x) is _Whole else x, residuals)
         returned = self._backward(residuals, tree_map(lambda x: next(remaining) if x is _ARRAY else None, self.result))
         if returned is None:
             raise ValueError(f"{what} must be a tuple of one gradient an argument, not None")

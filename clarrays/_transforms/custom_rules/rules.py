@@ -15,7 +15,7 @@ from clarrays._core.op import Backward, Op
 from clarrays._core.saved import Saved
 from clarrays._core.stack import active_trace, adopted, beneath, innermost_scope
 from clarrays._core.tape import Entry, Region, Tape
-from clarrays._core.trees import holds_no_values, leaves, outline, with_leaves
+from clarrays._core.trees import leaves, outline, with_leaves
 from clarrays._core.views import layout_of, storage_of
 from clarrays._primitives.map.filling import filled
 from clarrays._runtime.selection import default_device
@@ -67,9 +67,9 @@ def _differentiated(rules: Rules, transform: Tape | Tangents, arrays: Sequence[C
     if isinstance(transform, Tangents):
         _attach_tangents(rules, transform, arrays, results, residuals)
         return results
-    targets, found = transform.targets(results), leaves(residuals, holds_no_values)
+    targets, found = transform.targets(results), leaves(residuals)
     kept = [Saved(adopted(x)) if isinstance(x, CLArray) else _copied(x) for x in found]
-    rule = _UsersRule(rules, targets, outline(residuals, holds_no_values))
+    rule = _UsersRule(rules, targets, outline(residuals))
     transform.entries.append(Entry(rule, list(map(transform.region, arrays)), targets, kept))
     return results
 
@@ -168,9 +168,9 @@ class _Batched(NamedTuple):
 
         def run() -> tuple[list[CLArray], Any]:
             results, residuals = self.rules.forward(_inside(batch, arrays, self.flags))
-            found = list(map(adopted, leaves(residuals, holds_no_values)))
+            found = list(map(adopted, leaves(residuals)))
             outside = [batch.examples_of(x) if batch.follows(x) else x for x in found]
-            kept = outside, list(map(batch.follows, found)), outline(residuals, holds_no_values)
+            kept = outside, list(map(batch.follows, found)), outline(residuals)
             return [batch.for_each(adopted(x)) for x in results], kept
 
         return batch.run(run)
