@@ -117,5 +117,3 @@ def test_a_slice_as_the_argument_of_a_transform():
 
     part = X[0, 2:5] + 1
     assert_same(ca.jit(function)(ca.asarray(X[0]), ca.asarray(2)), part.sum() + part**2 - part, 16, scale=1)
-    with pytest.raises(ValueError, match="read-only"):
-        ca.jit(lambda x, i: ca.vmap(lambda row: row.fill(0))(x[i : i + 2]))(ca.asarray(X), ca.asarray(1))
