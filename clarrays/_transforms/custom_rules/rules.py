@@ -15,7 +15,7 @@ from clarrays._core.op import Backward, Op
 from clarrays._core.saved import Saved
 from clarrays._core.stack import active_trace, adopted, beneath, innermost_scope
 from clarrays._core.tape import Entry, Region, Tape
-from clarrays._core.trees import holds_no_values, leaves, outline, with_leaves
+from clarrays._core.trees import leaves, outline, with_leaves
 from clarrays._core.views import layout_of, storage_of
 from clarrays._primitives.map.filling import filled
 from clarrays._runtime.selection import default_device
@@ -67,9 +67,9 @@ def _differentiated(rules: Rules, transform: Tape | Tangents, arrays: Sequence[C
     if isinstance(transform, Tangents):
         _attach_tangents(rules, transform, arrays, results, residuals)
         return results
-    targets, found = transform.targets(results), leaves(residuals, holds_no_values)
+    targets, found = transform.targets(results), leaves(residuals)
     kept = [Saved(adopted(x)) if isinstance(x, CLArray) else _copied(x) for x in found]
-    rule = _UsersRule(rules, targets, outline(residuals, holds_no_values))
+    rule = _UsersRule(rules, targets, outline(residuals))
     transform.entries.append(Entry(rule, list(map(transform.region, arrays)), targets, kept))
     return results
 
@@ -80,7 +80,13 @@ def _attach_tangents(
     followed = [place for place, x in enumerate(arrays) if transform.follows(x)]
 
     def pullback(cotangents: Sequence[Any]) -> list[CLArray]:
-        gradients = rules.backward(residuals, cotangents)
+        try:
+            gradients = rules.backward(residuals, cotangents)
+        except TypeError as error:
+            raise TypeError(
+                f"custom_vjp: forward mode differentiates the backward rule of {rules.name}, which must therefore be "
+                f"array code; use vjp or grad instead. The rule raised: {error}"
+            ) from error
         return [_as_array(rules, gradients[place], arrays[place]) for place in followed]
 
     tangents = beneath(transform, transposed, pullback, results, [transform.of(arrays[place]) for place in followed])
@@ -162,9 +168,9 @@ class _Batched(NamedTuple):
 
         def run() -> tuple[list[CLArray], Any]:
             results, residuals = self.rules.forward(_inside(batch, arrays, self.flags))
-            found = list(map(adopted, leaves(residuals, holds_no_values)))
+            found = list(map(adopted, leaves(residuals)))
             outside = [batch.examples_of(x) if batch.follows(x) else x for x in found]
-            kept = outside, list(map(batch.follows, found)), outline(residuals, holds_no_values)
+            kept = outside, list(map(batch.follows, found)), outline(residuals)
             return [batch.for_each(adopted(x)) for x in results], kept
 
         return batch.run(run)
