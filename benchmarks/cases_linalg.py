@@ -12,20 +12,20 @@ import clarrays as ca
 from benchmarks.harness import Case, Form
 
 
-def _general(count: int, m: int, n: int, dtype: str) -> list[np.ndarray]:
+def _general(count: int, m: int, n: int, dtype: Any) -> list[np.ndarray]:
     """A diagonal keeps them well conditioned, and is shuffled so that elimination has rows to exchange."""
     rng = np.random.default_rng(0)
     a = rng.standard_normal((count, m, n), dtype) + (3 * n**0.5 * np.eye(m, n, dtype=dtype))[rng.permutation(m)]
     return [a if count > 1 else a[0]]
 
 
-def _definite(count: int, m: int, n: int, dtype: str) -> list[np.ndarray]:
+def _definite(count: int, m: int, n: int, dtype: Any) -> list[np.ndarray]:
     a = np.random.default_rng(0).standard_normal((count, n, n), dtype)
     a = a + a.mT + 6 * n**0.5 * np.eye(n, dtype=dtype)
     return [a if count > 1 else a[0]]
 
 
-def _system(count: int, m: int, n: int, dtype: str) -> list[np.ndarray]:
+def _system(count: int, m: int, n: int, dtype: Any) -> list[np.ndarray]:
     (a,) = _general(count, m, n, dtype)
     return [a, a[..., :1] + 1]
 

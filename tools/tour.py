@@ -26,6 +26,8 @@ from clarrays._cli import check
 from clarrays._codegen import walk
 from clarrays._core.bind import _plan
 from clarrays._core.views import layout_of, with_layout
+from clarrays._linalg.algorithms import eigh, qr
+from clarrays._primitives.factor import forms
 from clarrays._primitives.indexing import scatter_atomic
 from clarrays._primitives.matmul.op import tiled_product
 from clarrays._primitives.matmul.tilings import default_tilings
@@ -44,7 +46,9 @@ ENTRY_POINTS = (
     "scatter_add_gather scatter_add_keys scatter_add_runs scatter_add_carries mask_count mask_compress mask_locate "
     "mask_expand last_occurrence_clear last_occurrence_claim last_occurrence_mark repeat_each radix_count radix_move "
     "sort_rows search_sorted matmul_tiled matmul_dots spmm_vector spmm_rows spmm_blocks spmm_padded spmm_join sddmm "
-    "fused_exp_sum_divide check_range"
+    "fused_exp_sum_divide check_range small_cholesky cholesky_panel small_lu_solution small_lu_determinant lu_panel "
+    "exchange_rows substitution determinant_of_factors small_qr qr_panel small_eigh tridiagonalise merge_deflate "
+    "merge_roots merge_weights merge_vectors small_svd schur eigenvectors"
 )
 Stop = Callable[[], str | None]  # returns what is wrong with its results
 
@@ -135,6 +139,19 @@ def _checked_write(xp: Any, x: Any, i: Any) -> Any:
     return x
 
 
+def _in_blocks(function: Callable[[Any, Any], Any], xp: Any, a: Any) -> Any:
+    """As far larger matrices go: by panels that several groups share."""
+    _plan.cache_clear()
+    with (
+        patch.object(forms, "_LONGEST_SIDE", 9),
+        patch.multiple(qr, _LONGEST_ALONE=8, _ROWS_PER_GROUP=8),
+        patch.multiple(eigh, _LONGEST_ALONE=20, _LARGEST_LEAF=8),
+    ):
+        results = function(xp, a[:1])
+    _plan.cache_clear()
+    return results
+
+
 _FUSED = {
     "a sum that stores its terms": (lambda xp, x, i: (x * x, (x * x).sum(), abs(x).sum(0)), (41, 1001)),
     "lanes that share a loop": (_forces, (150, 3)),
@@ -170,6 +187,10 @@ def stops() -> Iterator[tuple[str, Stop]]:
         yield f"fused rows of {length}", _case(check.CASES["fused rows"], (5, length))
     for name, (function, shape) in _FUSED.items():
         yield name, _case(check._fused(function), shape)
+    for factor in (check.eliminations, check.orthogonal_factors, check.general_eigenvalues):
+        yield f"small {factor.__name__}", _case(check.of_squares(factor, 3, 7, 13))
+    yield "eliminations by blocks", _case(check.of_squares(lambda xp, a: check.eliminations(xp, a[:1]), 70))
+    yield "orthogonal_factors by blocks", _case(check.of_squares(partial(_in_blocks, check.orthogonal_factors), 13))
     yield "a long inner axis", _case(lambda xp, x, i: (x @ x.T, xp.matmul(x, x.T, out=x[:, :9].copy())), (9, 2100))
     yield "tiny matrices", _case(lambda xp, x, i: x.reshape(-1, 3, 3) @ x.reshape(-1, 3, 3))
     for name, vendor in [("any", 0), ("NVIDIA", NVIDIA)]:  # NVIDIA's own tilings are portable code too

@@ -6,6 +6,7 @@ import math
 import platform
 import time
 from collections.abc import Callable
+from functools import reduce
 from importlib.metadata import version
 from typing import Any
 
@@ -76,6 +77,40 @@ def _random(xp: Any, x: Any, i: Any) -> Any:
     return np.array([562, 618, 6, 634]) if xp is np else ca.random.default_rng(0).integers(1000, size=4)
 
 
+def _squares(xp: Any, x: Any, n: int) -> Any:
+    """Three well-conditioned matrices of n rows."""
+    return xp.tile(x.ravel()[: 3 * n * n], 3 * n * n // x.size + 1)[: 3 * n * n].reshape(3, n, n) / n + 3 * xp.eye(
+        n, dtype=x.dtype
+    )
+
+
+def eliminations(xp: Any, a: Any) -> Any:
+    shuffled = a[:, ::-1]
+    return xp.linalg.cholesky(a), xp.linalg.solve(shuffled, a[..., :2]), xp.linalg.det(shuffled / 3)
+
+
+def orthogonal_factors(xp: Any, a: Any) -> Any:
+    """The vectors are checked by what they multiply to, as their signs are free."""
+    (values, vectors), (u, s, vh) = xp.linalg.eigh(a), xp.linalg.svd(a)
+    return *xp.linalg.qr(a), values, vectors * values[:, None] @ vectors.conj().mT, s, u * s[:, None] @ vh
+
+
+def general_eigenvalues(xp: Any, a: Any) -> Any:
+    values, vectors = xp.linalg.eig(a)
+    return (values**3).sum(1).real, (abs(a @ vectors / values[:, None]) ** 2).sum(1)
+
+
+def of_squares(function: Callable[[Any, Any], Any], *sizes: int) -> Case:
+    return lambda xp, x, i: tuple(result for n in sizes for result in function(xp, _squares(xp, x, n)))
+
+
+def _loop(xp: Any, x: Any, i: Any) -> Any:
+    def step(k: Any, rows: Any) -> Any:
+        return xp.tanh(rows[::-1] + x[k])
+
+    return ca.fori_loop(0, 5, step, x) if xp is ca else reduce(lambda rows, k: step(k, rows), range(5), x)
+
+
 CASES: dict[str, Case] = {
     "arithmetic": lambda xp, x, i: (x * x[0] + 1, x / 3, i * i // 7 % 5),
     "transposed operands": lambda xp, x, i: x[:, : len(x)] + x[:, : len(x)].T,
@@ -111,6 +146,13 @@ CASES: dict[str, Case] = {
         lambda xp, x, i: (xp.tanh(x[:9] @ (x.T / 64)) + x[:, 0], x[1:10] @ x.T, x[2:11] @ x.T, x @ x[0] + 1)
     ),
     "gradients": _gradient,
+    "loops": _loop,
+}
+# The sizes are those that are kept in registers, in local memory, and in blocks.
+FACTOR_CASES: dict[str, Case] = {
+    "eliminations": of_squares(eliminations, 3, 20, 300),
+    "orthogonal factors": of_squares(orthogonal_factors, 3, 20, 300),
+    "general eigenvalues": of_squares(general_eigenvalues, 20),
 }
 DOUBLE_CASES: dict[str, Case] = {
     "float64 maps and sums": lambda xp, x, i: xp.exp(x.astype(float)).sum(1),
@@ -139,7 +181,11 @@ def fault_in(case: Case, shape: tuple[int, int] = SHAPE) -> str | None:
 
 def check(description: str) -> bool:
     """Print a report on the default device, and return whether all is well."""
-    cases, faults, start = CASES | (DOUBLE_CASES if ca.default_device().has_float64 else {}), {}, time.perf_counter()
+    cases, faults, start = (
+        CASES | FACTOR_CASES | (DOUBLE_CASES if ca.default_device().has_float64 else {}),
+        {},
+        time.perf_counter(),
+    )
     with tqdm(cases.items(), "checking", leave=False) as progress:
         for name, case in progress:
             progress.set_postfix_str(name)

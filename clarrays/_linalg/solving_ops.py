@@ -30,6 +30,8 @@ class _Solver(Stacked):
 
     def broadcasting(self, a: CLArray, b: CLArray) -> Sequence[CLArray]:
         """For stacks that broadcast. Right sides that share one matrix become its columns, so it is factored once."""
+        if a.shape[:-2] == b.shape[:-2]:
+            return self(a, b)
         stack = broadcast_shapes(str(self), [a.shape[:-2], b.shape[:-2]])
         if math.prod(a.shape[:-2]) > 1 or math.prod(stack) == 1:
             return self(*(broadcast_view(x, stack + x.shape[-2:]) for x in (a, b)))

@@ -1,7 +1,8 @@
 ## Cholesky's factor `l` of the lower triangle of `a`, which has m rows and n ≤ WIDTH columns. If m > n it is a panel,
 ## and `parts` groups share it. Each factors the top square for itself, and the first stores it.
 ##
-## `failed` is set to `member + 1` if a pivot is not positive. A panel leaves it alone otherwise.
+## `failed` is set to `member + 1` if a pivot is not positive. A panel leaves it alone otherwise, and needs `l` to
+## start as zeros.
 <%namespace name="factor" file="/factor/common.mako"/>
 ${factor.prelude()}
 #define WIDTH ${width}
@@ -41,8 +42,10 @@ ${factor.kernel("cholesky_panel" if is_panel else "small_cholesky")}
         }
     }
 % else:
-    // A work-item keeps a row in registers. Each step passes one column round, in two buffers by turns.
+    // A work-item keeps a row in registers. Each step passes one column round, in two buffers by turns, and with it
+    // the next diagonal element.
     __local T columns_of_teams[GROUP / TEAM][2][WIDTH] __attribute__((aligned(16)));
+    __local R roots_of_teams[GROUP / TEAM][WIDTH];
     % if not is_panel:
     ${factor.shared("T", "tile", "WIDTH * (WIDTH + 1)")}
     % endif
@@ -58,25 +61,29 @@ ${factor.kernel("cholesky_panel" if is_panel else "small_cholesky")}
     barrier(CLK_LOCAL_MEM_FENCE);
     UNROLL for (int j = 0; j < WIDTH; j++) row[j] = tile[lane * (WIDTH + 1) + j];
     % endif
+    __local T (*const columns)[WIDTH] = columns_of_teams[get_local_id(0) / TEAM];
+    __local R *const roots = roots_of_teams[get_local_id(0) / TEAM];
+    if (lane == 0) roots[0] = sqrt(real_of(row[0]));
+    barrier(CLK_LOCAL_MEM_FENCE);
     bool has_failed = false;
     % for k in range(width):
-    {
-        __local T *const column = columns_of_teams[get_local_id(0) / TEAM][${k % 2}];
-        if (lane < WIDTH) column[lane] = conjugate(row[${k}]);
-        barrier(CLK_LOCAL_MEM_FENCE);
-        const R pivot = real_of(column[${k}]), inverse_root = rsqrt(pivot);
-        has_failed |= !(pivot > 0);
-        const T ratio = row[${k}] / pivot;
-        UNROLL for (int j = ${k + 1}; j < WIDTH; j++) row[j] = minus_product(row[j], ratio, column[j]);
-        row[${k}] = lane < ${k} ? of_real(0) : lane == ${k} ? of_real(sqrt(pivot)) : row[${k}] * inverse_root;
-    }
+    has_failed |= !(roots[${k}] > 0);
+    row[${k}] = lane == ${k} ? of_real(roots[${k}]) : row[${k}] / roots[${k}];
+        % if k + 1 < width:
+    if (lane < WIDTH) columns[${k % 2}][lane] = conjugate(row[${k}]);
+    if (lane == ${k + 1}) roots[${k + 1}] = sqrt(real_of(minus_product(row[${k + 1}], row[${k}], conjugate(row[${k}]))));
+    barrier(CLK_LOCAL_MEM_FENCE);
+    UNROLL for (int j = ${k + 1}; j < WIDTH; j++) row[j] = minus_product(row[j], row[${k}], columns[${k % 2}][j]);
+        % endif
     % endfor
     % if is_panel:
-    if (own < m && (lane >= WIDTH || part == 0)) UNROLL for (int j = 0; j < WIDTH; j++) if (j < n) AT(l, own, j) = row[j];
+    if (own < m && (lane >= WIDTH || part == 0))
+        UNROLL for (int j = 0; j < WIDTH; j++) if (j < n && j <= own) AT(l, own, j) = row[j];
     % else:
     UNROLL for (int j = 0; j < WIDTH; j++) tile[lane * (WIDTH + 1) + j] = row[j];
     barrier(CLK_LOCAL_MEM_FENCE);
-    if (is_live && lane < n) for (int i = 0; i < n; i++) AT(l, i, lane) = tile[i * (WIDTH + 1) + lane];
+    if (is_live && lane < n)
+        for (int i = 0; i < n; i++) AT(l, i, lane) = i < lane ? of_real(0) : tile[i * (WIDTH + 1) + lane];
     % endif
 % endif
     if (is_live && part == 0 && lane == 0${" && has_failed" * is_panel}) *failed = has_failed ? member + 1 : 0;

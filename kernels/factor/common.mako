@@ -96,11 +96,14 @@ ${common.kernel(form.group)} ${name}(
 
 ## Declares `lane`, the work-item's place in its team, and moves the operands to the team's matrix, `member`. Where
 ## `teams` share a matrix, `part` says which this is. A spare team repeats the last one's work, but is not `is_live`.
-<%def name="begin(teams='1')">
+## One that is a single work-item ends here, unless the group still needs it.
+<%def name="begin(teams='1', keeps_spares=False)">
     const int lane = get_local_id(0) % TEAM;
     const index_t team_number = get_global_id(0) / TEAM, team_count = sizes.count * (${teams});
     const bool is_live = team_number < team_count;
-    if (${"!is_live" if form.team in (1, form.group) else "!team_count"}) return;
+% if form.team == 1 and not keeps_spares:
+    if (!is_live) return;
+% endif
     const index_t member = min(team_number, team_count - 1) / (${teams}), part = team_number % (${teams});
 % for array, _, _ in arrays:
     ${array} += ${array}_offset + member * sizes.${array}.member;

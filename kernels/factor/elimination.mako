@@ -22,14 +22,12 @@ static inline Candidate better(Candidate x, Candidate y)
 
 ## A team turns the first `steps` columns of `W`, which is m × `columns`, into L and U. Any further columns are treated
 ## as part of U. The caller's body is run at each step `k`, with `pivot_row` and `pivot`.
-## With `most_steps`, dot products are unrolled to that length, so that all their loads are in flight together.
-<%def name="eliminate(columns, most_steps=None)">
-<% earlier = f"UNROLL for (int p = 0; p < {most_steps}; p++) if (p < k)" if most_steps else "FOR_ALL(p, 0, k)" %>
+<%def name="eliminate(columns)">
     FOR_ALL(k, 0, steps) {
         Candidate best = {-1, k};
         FOR_MINE(i, k, m) {
             T value = W(i, k);
-            ${earlier} value = minus_product(value, W(i, p), W(p, k));
+            FOR_ALL(p, 0, k) value = minus_product(value, W(i, p), W(p, k));
             W(i, k) = value;
             const Candidate own = {rough_size(value), i};
             best = better(best, own);
@@ -54,7 +52,7 @@ static inline Candidate better(Candidate x, Candidate y)
         const T pivot = W(k, k);
         FOR_MINE(j, k + 1, ${columns}) {
             T value = W(k, j);
-            ${earlier} value = minus_product(value, W(k, p), W(p, j));
+            FOR_ALL(p, 0, k) value = minus_product(value, W(k, p), W(p, j));
             W(k, j) = value;
         }
         if (!is_zero(pivot)) FOR_MINE(i, k + 1, m) W(i, k) = over(W(i, k), pivot);

@@ -39,8 +39,8 @@ static inline Reflector reflector(T alpha, R tail)
             W(k, k) = of_real(h.beta);
             taus[k] = h.tau;
         }
+        SYNC();
     }
-    SYNC();
 </%def>
 
 ## Then it replaces those by the first `columns` columns of Q.

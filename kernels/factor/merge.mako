@@ -29,6 +29,9 @@ ${factor.prelude()}
 
 ${factor.kernel(f"merge_{stage}")}
 {
+% if stage == "roots":
+    ${factor.shared("R", "totals", "TEAM")}
+% endif
     ${factor.begin("1" if stage == "deflate" else "sizes.n")}
     ${factor.declare_sizes()}
     const R rho = 2 * fabs(*coupling);
@@ -67,29 +70,28 @@ ${factor.kernel(f"merge_{stage}")}
     if (previous >= 0) ROLE(previous) = count, POLE(count) = previous_value, WEIGHT(count) = previous_z, count++;
     *kept = count;
 % elif stage == "roots":
-    const int count = *kept;
-    if (part >= count) return;
+    // A team shares a root's sums. One without a root must still keep pace with its group.
+    const int count = part < *kept ? *kept : 0;
     <%def name="evaluate(distance)">
         R sum = 0;
-        _Pragma("unroll 4") for (int k = 0; k < count; k++)
-            sum += WEIGHT(k) * WEIGHT(k) / ((POLE(k) - nearest) - ${distance});
+        FOR_MINE(k, 0, count) sum += WEIGHT(k) * WEIGHT(k) / ((POLE(k) - nearest) - ${distance});
+        ${factor.over_team("sum", "totals")}
         const bool is_past_root = 1 + rho * sum > 0;
     </%def>
-    R nearest = POLE(part), reach = 2 * rho, side = 1;
-    if (part + 1 < count) {
-        reach = (POLE(part + 1) - nearest) / 2;
-        ${evaluate("reach")}
-        if (!is_past_root) nearest = POLE(part + 1), side = -1;
-    }
+    const bool is_between = part + 1 < count;
+    R nearest = count ? POLE(part) : 0, side = 1;
+    const R reach = is_between ? (POLE(part + 1) - nearest) / 2 : 2 * rho;
+    ${evaluate("reach")}
+    if (is_between && !is_past_root) nearest = POLE(part + 1), side = -1;
     // Bisecting the bits of the distance finds every digit in a fixed number of steps, however small it is.
-    ${bits} near = as_${bits}((R)SMALLEST), far = as_${bits}(reach);
-    while (far - near > 1) {
-        const ${bits} middle = near + (far - near) / 2;
+    ${bits} near = as_${bits}((R)NEGLIGIBLE_SQUARE), far = as_${bits}(reach);
+    for (int step = 1; step < ${8 * type.dtype.itemsize}; step++) {
+        const ${bits} middle = far - (far - near) / 2;
         ${evaluate(f"side * as_{type.value}(middle)")}
         if (is_past_root == (side > 0)) far = middle;
         else near = middle;
     }
-    NEAREST(part) = nearest, DISTANCE(part) = side * as_${type.value}(far);
+    if (is_live && count && lane == 0) NEAREST(part) = nearest, DISTANCE(part) = side * as_${type.value}(far);
 % elif stage == "weights":
     const int count = *kept;
     if (part >= count) return;

@@ -13,7 +13,7 @@ ${householder.define()}
 // A GPU's work-item has one column and a slice of the rows. A CPU's has all of them.
 #define SLICES ${1 if serial else form.group // width}
 #define OWN ${width if serial else 1}
-#define FOR_OWN for (int own = 0, j = lane % WIDTH; own < OWN; own++, j++)
+#define FOR_OWN ${"for (int own = 0, j = 0; own < OWN; own++, j++)" * serial}
 #define ROWS_AT_ONCE ${1 if serial else 8}
 
 ## Adds up each column's `dots` over the slices.
@@ -34,15 +34,18 @@ ${factor.kernel("qr_panel")}
     ${factor.begin("sizes.parts")}
     ${factor.declare_sizes()}
     const int slice = lane / WIDTH, stride = parts * SLICES;
+% if not serial:
+    const int own = 0, j = lane % WIDTH;
+% endif
     for (int k = first; k < end; k++) {
         const int now = k & 1, next = now ^ 1;
         Reflector h = {of_real(0), of_real(0), 0};
         T dots[OWN], weight[OWN];
         FOR_OWN dots[own] = weight[own] = of_real(0);
         T next_weight = of_real(0);
-        if (k >= 0) {
-            for (int other = slice; other < parts; other += SLICES) FOR_OWN dots[own] += AT(sums, now * parts + other, j);
-        }
+        // All work-items take as many turns here. PoCL 3 miscompiles the kernel if they do not.
+        for (int other = 0; other < parts; other += SLICES)
+            FOR_OWN if (k >= 0 && other + slice < parts) dots[own] += AT(sums, now * parts + other + slice, j);
         ${over_slices()}
         if (slice == 0) FOR_OWN weights[j] = dots[own];
         SYNC();
@@ -67,14 +70,13 @@ ${factor.kernel("qr_panel")}
             }
             UNROLL for (int at = 0; at < ROWS_AT_ONCE; at++) {
                 const int i = base + at * stride;
-                if (i >= m) break;
                 const T element = times(reflected[at], h.scale), after = minus_product(following[at], element, next_weight);
                 FOR_OWN {
                     const T value = minus_product(values[at][own], element, weight[own]);
-                    if (k >= 0 && j > k + 1 && j < n) AT(a, i, j) = value;
+                    if (i < m && k >= 0 && j > k + 1 && j < n) AT(a, i, j) = value;
                     if (i > k + 1) dots[own] = plus_product(dots[own], conjugate(after), value);
                 }
-                if (lane % WIDTH == 0) {
+                if (i < m && lane % WIDTH == 0) {
                     AT(current, next, i) = after;
                     if (k >= 0) AT(v, i, k) = element;
                 }

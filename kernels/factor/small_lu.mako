@@ -10,17 +10,62 @@ ${elimination.define()}
 ${elimination.define_product()}
 // An odd length keeps the elements of a column in different banks of local memory.
 #define W(i, j) work[(i) * ((n + right) | 1) + (j)]
+#define CHUNK ${128 // type.dtype.itemsize}
+
+## Loads an operand into the columns of `W` from `first` on, or stores it from there. Where each work-item has a matrix
+## in registers, the elements pass through local memory in chunks, so that neighbours touch neighbouring ones.
+<%def name="move(name, rows, columns, first, stores=False)">
+<% size = dict(form.fixed).get(rows, 0) * dict(form.fixed).get(columns, 0) %>
+% if size * type.dtype.itemsize <= 64:
+    <%factor:for_elements rows="${rows}" columns="${columns}">
+    % if stores:
+        if (is_live) AT(${name}, i, j) = W(i, ${first} + j);
+    % else:
+        W(i, ${first} + j) = AT(${name}, i, j);
+    % endif
+    </%factor:for_elements>
+% else:
+    % for start in range(0, size, 128 // type.dtype.itemsize):
+    {
+        const int own = get_local_id(0), place = own % CHUNK, element = min(${start} + place, ${size - 1});
+        const index_t at = element / ${columns} * sizes.${name}.row + element % ${columns} * sizes.${name}.column;
+<%
+    held = f"W(({start} + e) / {columns}, {first} + ({start} + e) % {columns})"
+    each_held = f"UNROLL for (int e = 0; e < CHUNK; e++) if ({start} + e < {size})"
+    each_other = "UNROLL for (int turn = 0, other = own / CHUNK; turn < CHUNK; turn++, other += GROUP / CHUNK)"
+    in_memory = f"{name}[(min(team_number - own + other, team_count - 1) - member) * sizes.{name}.member + at]"
+%>
+        % if stores:
+        ${each_held} passing[own][e] = ${held};
+        barrier(CLK_LOCAL_MEM_FENCE);
+        ${each_other}
+            if (team_number - own + other < team_count && ${start} + place < ${size})
+                ${in_memory} = passing[other][place];
+        % else:
+        ${each_other}
+            passing[other][place] = ${in_memory};
+        barrier(CLK_LOCAL_MEM_FENCE);
+        ${each_held} ${held} = passing[own][e];
+        % endif
+        barrier(CLK_LOCAL_MEM_FENCE);
+    }
+    % endfor
+% endif
+</%def>
 
 ${factor.kernel(f"small_lu_{goal}")}
 {
     ${factor.shared("T", "work", form.capacity)}
     ${elimination.declare()}
-    ${factor.begin()}
+% if form.is_unrolled:
+    __local T passing[GROUP][CHUNK + 1];
+% endif
+    ${factor.begin(keeps_spares=True)}
     ${factor.declare_sizes()}
     const int steps = m < n ? m : n;
-    <%factor:for_elements rows="m" columns="n">W(i, j) = AT(a, i, j);</%factor:for_elements>
+    ${move("a", "m", "n", "0")}
 % if goal == "solution":
-    <%factor:for_elements rows="m" columns="right">W(i, n + j) = AT(b, i, j);</%factor:for_elements>
+    ${move("b", "m", "right", "n")}
 % endif
     SYNC();
     bool is_singular = false;
@@ -35,7 +80,7 @@ ${factor.kernel(f"small_lu_{goal}")}
 % endif
     </%elimination:eliminate>
 % if goal == "factors":
-    <%factor:for_elements rows="m" columns="n">if (is_live) AT(lu, i, j) = W(i, j);</%factor:for_elements>
+    ${move("lu", "m", "n", "0", stores=True)}
 % elif goal == "solution":
     FOR_MINE(j, n, n + right) FOR_ALL_DOWN(i, 0, n) {
         T value = W(i, j);
@@ -43,7 +88,7 @@ ${factor.kernel(f"small_lu_{goal}")}
         W(i, j) = over(value, W(i, i));
     }
     SYNC();
-    <%factor:for_elements rows="n" columns="right">if (is_live) AT(x, i, j) = W(i, n + j);</%factor:for_elements>
+    ${move("x", "n", "right", "n", stores=True)}
     if (is_live && lane == 0) *failed = is_singular ? member + 1 : 0;
 % else:
     if (!is_live || lane) return;

@@ -1,24 +1,47 @@
-## Solves a x = b for a lower triangle `a` of n ≤ `width` rows. A work-item takes a column, and `b` may be `x`.
+## Solves a x = b for a lower triangle `a` of n ≤ WIDTH rows, or with `in_place` for b = x. A team keeps the triangle,
+## and each of its work-items takes a column. `parts` teams share the `columns`.
 ## `diagonal` is "stored", "unit", or "inverted", for which the operand `inverses` has the reciprocals.
 <%namespace name="factor" file="/factor/common.mako"/>
 ${factor.prelude()}
-#define FOR_ROWS(i, end) ${"for (int i = 0; i < min(end, n); i++)" if serial else "UNROLL for (int i = 0; i < end; i++) if (i < n)"}
+#define WIDTH ${width}
+% if serial:
+#define FOR_ROWS(i, end) for (int i = 0; i < min(end, n); i++)
+#define TRIANGLE(i, j) AT(a, i, j)
+#define COLUMNS 16  // side by side, as a vector
+% else:
+#define FOR_ROWS(i, end) UNROLL for (int i = 0; i < end; i++)
+#define TRIANGLE(i, j) triangle[(i) * WIDTH + (j)]
+#define COLUMNS 1
+% endif
+#define FOR_COLUMNS for (int own = 0, j = first; own < COLUMNS; own++, j++)
+<% divisor = {"stored": "AT(a, i, i)", "inverted": "ITEM(inverses, i)", "unit": "of_real(1)"}[diagonal] %>
 
 ${factor.kernel("substitution")}
 {
-    ${factor.begin("sizes.columns")}
-    ${factor.declare_sizes()}
-    T solved[${width}];
-    FOR_ROWS(i, ${width}) solved[i] = AT(${"x" if in_place else "b"}, i, part);
-    FOR_ROWS(i, ${width}) {
-        T value = solved[i];
-        FOR_ROWS(p, i) value = minus_product(value, AT(a, i, p), solved[p]);
-% if diagonal == "stored":
-        value = over(value, AT(a, i, i));
-% elif diagonal == "inverted":
-        value = times(value, ITEM(inverses, i));
+% if not serial:
+    ${factor.shared("T", "triangle", "WIDTH * WIDTH")}
 % endif
-        solved[i] = value;
+    ${factor.begin("sizes.parts")}
+    ${factor.declare_sizes()}
+    const int first = (part * TEAM + lane) * COLUMNS;
+    T solved[WIDTH][COLUMNS];
+    FOR_ROWS(i, WIDTH) FOR_COLUMNS
+        solved[i][own] = is_live && i < n && j < columns ? AT(${"x" if in_place else "b"}, i, j) : of_real(0);
+% if not serial:
+    // Beyond n it is an identity, so that every loop can have the full width.
+    FOR_ROWS(i, WIDTH) TRIANGLE(i, lane) = i < n && lane < i ? AT(a, i, lane) : of_real(0);
+    {
+        const int i = lane;
+        triangle[i * (WIDTH + 1)] = i < n ? ${divisor} : of_real(1);
     }
-    FOR_ROWS(i, ${width}) AT(x, i, part) = solved[i];
+    SYNC();
+% endif
+    FOR_ROWS(i, WIDTH) {
+        FOR_ROWS(p, i) FOR_COLUMNS solved[i][own] = minus_product(solved[i][own], TRIANGLE(i, p), solved[p][own]);
+% if diagonal != "unit":
+        const T scale = ${divisor if serial else "TRIANGLE(i, i)"};
+        FOR_COLUMNS solved[i][own] = ${"over" if diagonal == "stored" else "times"}(solved[i][own], scale);
+% endif
+    }
+    FOR_ROWS(i, WIDTH) FOR_COLUMNS if (is_live && i < n && j < columns) AT(x, i, j) = solved[i][own];
 }

@@ -108,7 +108,7 @@ def _merged(d: CLArray, halves: CLArray, coupling: CLArray) -> tuple[CLArray, CL
         launch("merge", f"merge_{name}", form, {"coupling": coupling} | reads, writes, {"n": n}, teams, stage=name)
 
     stage("deflate", whole_group(device), 1, {"d": d, "last_row": halves[::2, -1], "first_row": halves[1::2, 0]}, state)
-    stage("roots", each, n, {}, state)
+    stage("roots", device._capabilities.choose(cpu=each, gpu=Form(16, 64)), n, {}, state)
     stage("weights", each, n, {}, state)
     stage("vectors", each, n, state, {"eigenvalues": values, "transform": transform})
     return values, transform

@@ -13,7 +13,7 @@ from clarrays._runtime.capabilities import GROUP_SIZE
 
 # One group factors a panel, so panels are narrow. The rest of the matrix is updated once for each block of them.
 _PANEL, _BLOCK = 16, 128
-_LARGE_GROUP = 512
+_LARGE_GROUP, _ROWS_AT_ONCE = 512, 2
 _REGISTERS = 160
 
 
@@ -93,7 +93,16 @@ def _factor_panel(panel: CLArray, pivots: CLArray, first: int) -> None:
     sizes = [_LARGE_GROUP] if min(m, device.max_group_size) >= _LARGE_GROUP else []
     forms = [whole_group(device, size) for size in (*sizes, GROUP_SIZE)]
     writes = {"lu": panel, "pivots": pivots}
-    launch("lu_panel", "lu_panel", forms, {}, writes, {"m": m, "steps": steps, "first": first}, width=_PANEL)
+    launch(
+        "lu_panel",
+        "lu_panel",
+        forms,
+        {},
+        writes,
+        {"m": m, "steps": steps, "first": first},
+        width=_PANEL,
+        rows_at_once=_ROWS_AT_ONCE,
+    )
 
 
 def exchange_rows(x: CLArray, pivots: CLArray, steps: range, leaving: range = range(0)) -> None:

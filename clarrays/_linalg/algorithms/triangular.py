@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from clarrays._codegen.walk import round_up
+from typing import Any
+
+from clarrays._codegen.walk import ceil_div, next_power_of_two, round_up
 from clarrays._core.array import CLArray
 from clarrays._linalg.matrix_parts import new
 from clarrays._primitives.factor.calls import launch, subtract_product
-from clarrays._primitives.factor.forms import single_items
+from clarrays._primitives.factor.forms import Form, single_items
 
 LEAF = 32
 
@@ -45,15 +47,12 @@ def substitute(
     """Solve for `x` in place, or from `b`. `inverses` takes the place of the diagonal, and has its reciprocals."""
     n, way = a.shape[-1], slice(None, None, 1 if lower else -1)  # an upper triangle is a lower one, read backwards
     reads = {"a": a[:, way, way]} | {key: v[:, way] for key, v in [("b", b), ("inverses", inverses)] if v is not None}
-    launch(
-        "substitution",
-        "substitution",
-        single_items(a.device),
-        reads,
-        {"x": x[:, way]},
-        {"n": n, "columns": x.shape[-1]},
-        teams=x.shape[-1],
-        width=8 if n <= 8 and not a.device._capabilities.is_serial else LEAF,
-        in_place=b is None,
-        diagonal="unit" if unit else "stored" if inverses is None else "inverted",
-    )
+    width = min(max(next_power_of_two(n), 8), LEAF)
+    if a.device._capabilities.is_serial:
+        form, width, parts = single_items(a.device), LEAF, ceil_div(x.shape[-1], 16)
+    else:
+        form, parts = Form(width, max(width, 32)), ceil_div(x.shape[-1], width)
+    sizes = {"n": n, "columns": x.shape[-1], "parts": parts}
+    diagonal = "unit" if unit else "stored" if inverses is None else "inverted"
+    options: dict[str, Any] = {"width": width, "in_place": b is None, "diagonal": diagonal}
+    launch("substitution", "substitution", form, reads, {"x": x[:, way]}, sizes, parts, **options)

@@ -40,7 +40,7 @@ def launch(
 ) -> None:
     """Run `teams` teams on each matrix, by the first of the `forms` that works. See `kernels/factor/common.mako`.
 
-    The first array gives the dtype and the number of matrices.
+    The first array gives the dtype and the number of matrices. A kernel with several forms must idle on sizes of zero.
     """
     operands = {key: _as_matrices(layout_of(x)) for key, x in {**reads, **writes}.items()}
     first = next(iter({**reads, **writes}.values()))
@@ -61,7 +61,8 @@ def launch(
             **parameters,
         )
         items = round_up(count * teams * form.team, form.group)
-        return Launch(built.kernel(name), items, form.group, (struct,)).tried_out()
+        made = Launch(built.kernel(name), items, form.group, (struct,))
+        return made if isinstance(forms, Form) else made.tried_out()
 
     def launches_on(*arguments: ArrayArgument) -> list[Launch]:
         *optional, plainest = (partial(of_form, form) for form in ([forms] if isinstance(forms, Form) else forms))
