@@ -190,6 +190,10 @@ def stops() -> Iterator[tuple[str, Stop]]:
     for factor in (check.eliminations, check.orthogonal_factors, check.general_eigenvalues):
         yield f"small {factor.__name__}", _case(check.of_squares(factor, 3, 7, 13))
     yield "eliminations by blocks", _case(check.of_squares(lambda xp, a: check.eliminations(xp, a[:1]), 70))
+    yield (
+        "a solve of two blocks",
+        _case(lambda xp, x, i: xp.linalg.solve(x[::-1, :70] / 70 + xp.eye(70)[::-1] * 1j, x[:, :2]), (70, 70)),
+    )
     yield "orthogonal_factors by blocks", _case(check.of_squares(partial(_in_blocks, check.orthogonal_factors), 13))
     yield "a long inner axis", _case(lambda xp, x, i: (x @ x.T, xp.matmul(x, x.T, out=x[:, :9].copy())), (9, 2100))
     yield "tiny matrices", _case(lambda xp, x, i: x.reshape(-1, 3, 3) @ x.reshape(-1, 3, 3))

@@ -1,4 +1,5 @@
 ## One group factors a panel `lu` of m rows and `steps` ≤ WIDTH columns, in place. Its top is row `first` of its matrix.
+## It also exchanges the rows of the `before` columns to its left, and finds U's rows for all `columns` from its own on.
 ##
 ## It follows Crout's order, as `elimination.mako` does, but waits for global memory only twice in a step. U is kept in
 ## local memory, and a column is divided by its pivot in the next step's pass over the rows.
@@ -8,13 +9,13 @@ ${factor.prelude()}
 ${elimination.define()}
 #define WIDTH ${width}
 #define ROWS_AT_ONCE ${rows_at_once}
-#define U(i, j) upper[(i) * WIDTH + (j)]
+#define MOST_COLUMNS ${most_columns}
+#define U(i, j) upper[(i) * MOST_COLUMNS + (j)]
 
 ${factor.kernel("lu_panel")}
 {
     ${elimination.declare()}
-    ${factor.shared("T", "upper", "WIDTH * WIDTH")}
-    ${factor.shared("T", "chosen", "WIDTH")}
+    ${factor.shared("T", "upper", "WIDTH * MOST_COLUMNS")}
     ${factor.begin()}
     ${factor.declare_sizes()}
     T divisor = of_real(1);
@@ -45,19 +46,20 @@ ${factor.kernel("lu_panel")}
             }
         }
         ${factor.over_team("best", "candidates", "better({}, {})")}
-        FOR_MINE(j, 0, steps) {
-            const T displaced = AT(lu, k, j);
-            chosen[j] = AT(lu, best.row, j);
+        FOR_MINE(j, -before, columns) {
+            const T displaced = AT(lu, k, j), raised = AT(lu, best.row, j);
             AT(lu, best.row, j) = displaced;
+            if (j <= k) AT(lu, k, j) = raised;
+            if (j >= 0) U(k, j) = raised;
         }
         SYNC();
-        FOR_MINE(j, 0, steps) {
-            T value = chosen[j];
-            for (int p = 0; p < (j > k ? k : 0); p++) value = minus_product(value, chosen[p], U(p, j));
+        FOR_MINE(j, k + 1, columns) {
+            T value = U(k, j);
+            for (int p = 0; p < k; p++) value = minus_product(value, U(k, p), U(p, j));
             AT(lu, k, j) = U(k, j) = value;
         }
         if (lane == 0) ITEM(pivots, k) = first + best.row;
-        divisor = is_zero(chosen[k]) ? of_real(1) : chosen[k];
+        divisor = is_zero(U(k, k)) ? of_real(1) : U(k, k);
         SYNC();
     }
     FOR_MINE(i, steps, m) AT(lu, i, steps - 1) = over(AT(lu, i, steps - 1), divisor);

@@ -5,6 +5,10 @@
 ${factor.prelude()}
 ${jacobi.define()}
 #define W(i, j) work[(i) * (n | 1) + (j)]
+// The team is a grid, with a pair to each of its rows.
+#define ACROSS ${min(form.team, form.longest)}
+#define FOR_MY_PAIRS ${"UNROLL " * form.is_unrolled}for (int pair = FIRST_PAIR + lane / ACROSS; pair < PAIRS; pair += TEAM / ACROSS)
+#define FOR_ACROSS(i, end) ${"UNROLL " * form.is_unrolled}for (int i = lane % ACROSS; i < (end); i += ACROSS)
 #define VECTORS(i, j) W(n + (i), j)
 
 ${factor.kernel("small_eigh")}
@@ -31,17 +35,17 @@ ${factor.kernel("small_eigh")}
                 has_turned |= matters;
             }
             SYNC();
-            FOR_ALL(pair, FIRST_PAIR, PAIRS) {
+            FOR_MY_PAIRS {
                 const int p = FIRST_OF(pair), q = SECOND_OF(pair);
                 const Rotation turn = turns[pair];
                 if (!is_zero(turn.sine))
-                    FOR_MINE(i, 0, ${"2 * n" if has_vectors else "n"}) ROTATE(W(i, p), W(i, q), turn.cosine, turn.sine)
+                    FOR_ACROSS(i, ${"2 * n" if has_vectors else "n"}) ROTATE(W(i, p), W(i, q), turn.cosine, turn.sine)
             }
             SYNC();
-            FOR_ALL(pair, FIRST_PAIR, PAIRS) {
+            FOR_MY_PAIRS {
                 const int p = FIRST_OF(pair), q = SECOND_OF(pair);
                 const Rotation turn = turns[pair];
-                if (!is_zero(turn.sine)) FOR_MINE(j, 0, n) {
+                if (!is_zero(turn.sine)) FOR_ACROSS(j, n) {
                     ROTATE(W(p, j), W(q, j), turn.cosine, conjugate(turn.sine))
                     if (j == p) W(q, j) = of_real(0);
                     if (j == q) W(p, j) = of_real(0);

@@ -8,6 +8,9 @@ ${factor.prelude()}
 ${jacobi.define()}
 ${householder.define()}
 #define W(i, j) work[(i) * (n | 1) + (j)]
+// The work-items that share a pair of columns. A team of several has enough for all the pairs of a round.
+#define SHARE ${max(2 * form.team // form.longest, 1) if form.team > 1 else 1}
+#define FOR_MY_ROWS(i, end) ${"UNROLL " * form.is_unrolled}for (int i = lane % SHARE; i < (end); i += SHARE)
 #define RIGHT(i, j) W(m + (i), j)
 
 ${factor.kernel("small_svd")}
@@ -15,6 +18,8 @@ ${factor.kernel("small_svd")}
     ${factor.shared("T", "work", form.capacity)}
     ${factor.shared("T", "taus", form.longest)}
     ${factor.shared("int", "order", form.longest)}
+    ${factor.shared("R", "seconds", "TEAM")}
+    ${factor.shared("T", "couplings", "TEAM")}
     ${jacobi.declare()}
     ${factor.begin()}
     ${factor.declare_sizes()}
@@ -24,21 +29,36 @@ ${factor.kernel("small_svd")}
 % endif
     ${jacobi.scale_down("m")}
     <%jacobi:sweeps>
-            FOR_MINE(pair, FIRST_PAIR, PAIRS) {
-                const int p = FIRST_OF(pair), q = SECOND_OF(pair);
+% if form.team == 1:
+            FOR_ALL(pair, FIRST_PAIR, PAIRS) {
+% else:
+            {
+                const int pair = FIRST_PAIR + lane / SHARE;
+% endif
+                const int p = FIRST_OF(pair), q = SECOND_OF(pair), rows = pair < PAIRS ? m : 0;
                 R first = 0, second = 0;
                 T coupling = of_real(0);
-                FOR_ALL(i, 0, m) {
+                FOR_MY_ROWS(i, rows) {
                     first += squared_size(W(i, p));
                     second += squared_size(W(i, q));
                     coupling = plus_product(coupling, conjugate(W(i, p)), W(i, q));
                 }
+% if form.team > 1:
+                totals[lane] = first, seconds[lane] = second, couplings[lane] = coupling;
+                SYNC();
+                first = second = 0, coupling = of_real(0);
+                UNROLL for (int other = 0; other < SHARE; other++) {
+                    const int at = lane / SHARE * SHARE + other;
+                    first += totals[at], second += seconds[at], coupling += couplings[at];
+                }
+% endif
                 // A column that is rounding's noise would shrink for ever, without becoming orthogonal.
                 const bool is_noise = fmin(first, second) < EPSILON * EPSILON * EPSILON * EPSILON;
-                if (is_noise || size_of(coupling) <= EPSILON * sqrt(m * first) * sqrt(second) / 2) continue;
-                const Rotation turn = rotation(first, second, coupling);
-                FOR_ALL(i, 0, ${"m + n" if has_vectors else "m"}) ROTATE(W(i, p), W(i, q), turn.cosine, turn.sine)
-                has_turned = 1;
+                if (!is_noise && size_of(coupling) > EPSILON * sqrt(m * first) * sqrt(second) / 2) {
+                    const Rotation turn = rotation(first, second, coupling);
+                    FOR_MY_ROWS(i, ${"m + n" if has_vectors else "m"}) ROTATE(W(i, p), W(i, q), turn.cosine, turn.sine)
+                    has_turned = 1;
+                }
             }
             SYNC();
     </%jacobi:sweeps>

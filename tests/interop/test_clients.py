@@ -13,7 +13,7 @@ import xarray as xr
 from dask.sizeof import sizeof
 from distributed import Client, LocalCluster
 from helpers import assert_same, sample
-from sklearn import linear_model, metrics, preprocessing
+from sklearn import decomposition, discriminant_analysis, linear_model, metrics, mixture, preprocessing
 
 import clarrays as ca
 
@@ -151,3 +151,36 @@ def test_dask_on_a_cluster_of_two_processes(host):
         assert all(client.has_what().values())
     for ours, theirs in zip(found, _dask_work(host.view(_Rechunkable)), strict=True):
         assert_same(ours, theirs, ulps=256, scale=1)
+
+
+@pytest.mark.parametrize("solver", ["full", "covariance_eigh", "randomized"])
+def test_sklearn_pca(solver, host, dispatch):
+    model = decomposition.PCA(3, svd_solver=solver, power_iteration_normalizer="QR", random_state=0)
+    x = ca.asarray(host)
+    with on_the_device():
+        found = model.fit_transform(x)
+    assert_same(found, model.fit_transform(host), ulps=10_000, scale=1)
+
+
+def test_sklearn_ridge_and_discriminant_analysis(host, rng, dispatch):
+    targets = host[:, :3] + rng.normal(size=(ROWS, 3))
+
+    def predictions(x, y, labels):
+        analysis = discriminant_analysis.LinearDiscriminantAnalysis().fit(x, labels)
+        return linear_model.Ridge(solver="svd").fit(x, y).predict(x), analysis.predict_proba(x)
+
+    hosts = host, targets, targets.argmax(1)
+    arrays = list(map(ca.asarray, hosts))
+    with on_the_device():
+        found = predictions(*arrays)
+    for ours, theirs in zip(found, predictions(*hosts), strict=True):
+        assert_same(ours, theirs, ulps=1000, scale=1)
+
+
+def test_sklearn_gaussian_mixture(host, dispatch):
+    host[::2] += 3
+    model = mixture.GaussianMixture(2, init_params="random_from_data", random_state=0)
+    x = ca.asarray(host)
+    with on_the_device():
+        found = model.fit(x).score_samples(x)
+    assert_same(found, model.fit(host).score_samples(host), ulps=10_000, scale=1)

@@ -40,3 +40,9 @@ def test_the_sampler_matches_quadrature():
     draws, (means, spreads) = example["sample"](data, chains=61, rounds=3, seed=0).get(), example["quadrature"](data)
     np.testing.assert_allclose((draws.mean(axis=0) - means) / spreads, 0, atol=0.1)
     np.testing.assert_allclose(draws.std(axis=0), spreads, rtol=0.1)
+
+
+def test_the_gaussian_process_reaches_the_likelihood_of_scikit_learn():
+    example = runpy.run_path(str(EXAMPLES / "gaussian_process.py"))
+    data = example["load"](120)
+    assert example["fit"](*data)[1] == pytest.approx(example["reference"](*data), abs=0.05)

@@ -12,9 +12,9 @@ from clarrays._linalg.matrix_parts import adjoint, new, new_zeros
 from clarrays._primitives.factor.calls import launch, subtract_product
 from clarrays._primitives.factor.forms import Form, whole_group
 from clarrays._primitives.map.filling import copied_as
-from clarrays._runtime.capabilities import GROUP_SIZE
 
 _BLOCK = 512  # wide enough for a product at full speed. Within it, the panels are updated from their own block only
+_GROUP = 128  # of a panel. A small one passes its barriers sooner
 
 
 def cholesky(a: CLArray) -> tuple[CLArray, CLArray]:
@@ -28,7 +28,7 @@ def cholesky(a: CLArray) -> tuple[CLArray, CLArray]:
         _factor_panel(a, factor, failed, form, width, parts=1, is_panel=False)
         return factor, failed
     work = copied_as(a, contiguous(a.dtype, a.shape, (0, 2, 1)))
-    factor, failed, form = new_zeros(a, n, n, by_columns=True), new_zeros(a, dtype=INT64), whole_group(device)
+    factor, failed = new_zeros(a, n, n, by_columns=True), new_zeros(a, dtype=INT64)
 
     def update(first: int, start: int, end: int) -> None:
         if first < start:
@@ -39,9 +39,11 @@ def cholesky(a: CLArray) -> tuple[CLArray, CLArray]:
         update(0, block, block + _BLOCK)
         for start in range(block, min(block + _BLOCK, n), widest):
             update(block, start, start + widest)
-            panel, below = np.s_[:, start:, start : start + widest], n - start - widest
-            parts = max(ceil_div(below, GROUP_SIZE - widest), 1)
-            _factor_panel(work[panel], factor[panel], failed, form, widest, parts, is_panel=True)
+            panel, rows = np.s_[:, start:, start : start + widest], n - start
+            width = 16 if rows <= 16 else widest
+            group = min(max(next_power_of_two(rows), 2 * width), _GROUP)
+            parts = max(ceil_div(rows - width, group - width), 1)
+            _factor_panel(work[panel], factor[panel], failed, whole_group(device, group), width, parts, is_panel=True)
     return factor, failed
 
 

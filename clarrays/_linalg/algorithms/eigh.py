@@ -27,14 +27,14 @@ from clarrays._primitives.map.op import where
 
 _LARGEST_SMALL, _LARGEST_LEAF = 40, 16  # rotations take several times the arithmetic of the other way
 _REGISTERS = 64
-_ROWS_PER_GROUP, _LONGEST_ALONE = 8, 96
+_ROWS_PER_GROUP, _LONGEST_ALONE = 8, 48
 _PADDING = 4  # above every eigenvalue of a tridiagonal matrix whose entries are below 1
 
 
 def eigh(a: CLArray, has_vectors: bool) -> list[CLArray]:
     """The ascending eigenvalues of the lower triangles, and any eigenvectors. NaN if an entry is not finite."""
     n = a.shape[-1]
-    form = small_form(a.device, a.dtype, n * (1 + has_vectors), n, _REGISTERS, n=n)
+    form = small_form(a.device, a.dtype, n * (1 + has_vectors), n, _REGISTERS, spreads=True, n=n)
     if form and n <= _LARGEST_SMALL:
         results = {"eigenvalues": new(a, n, dtype=real_part(a.dtype))}
         results |= {"eigenvectors": new(a, n, n)} if has_vectors else {}

@@ -12,8 +12,9 @@ from clarrays._primitives.factor.forms import single_items, small_form, whole_gr
 from clarrays._runtime.capabilities import GROUP_SIZE
 
 # One group factors a panel, so panels are narrow. The rest of the matrix is updated once for each block of them.
-_PANEL, _BLOCK = 16, 128
-_LARGE_GROUP, _ROWS_AT_ONCE = 512, 2
+_PANEL, _TALL_PANEL, _TALL, _BLOCK = 16, 8, 1024, 128
+_LARGE_GROUP, _ROWS_AT_ONCE = 512, 4
+_UPPER_BYTES = 16 * 1024  # of local memory, for a panel's rows of U
 _REGISTERS = 160
 
 
@@ -22,7 +23,7 @@ def _small(goal: str, reads: dict[str, CLArray], writes: dict[str, CLArray]) -> 
     a = reads["a"]
     (_, m, n), right = a.shape, reads["b"].shape[-1] if "b" in reads else 0
     sizes = {"m": m, "n": n, "right": right}
-    if form := small_form(a.device, a.dtype, m, n + right, _REGISTERS, **sizes):
+    if form := small_form(a.device, a.dtype, m, n + right, _REGISTERS, False, **sizes):
         launch("small_lu", f"small_lu_{goal}", form, reads, writes, sizes, goal=goal)
     return form is not None
 
@@ -68,41 +69,36 @@ def _blocked(a: CLArray, b: CLArray | None = None) -> tuple[CLArray, CLArray]:
     if b is not None:
         work[..., n:] = b
 
-    def update(start: int, end: int, stop: int) -> None:
-        """Eliminate the columns from `start` to `end` from those up to `stop`."""
-        if end < stop:
-            done = slice(start, end)
-            solve_in_place(work[:, done, done], work[:, done, end:stop], lower=True, unit=True)
-            subtract_product(work[:, end:, end:stop], work[:, end:, done], work[:, done, end:stop])
-
-    for block in range(0, steps, _BLOCK):
-        block_end = min(block + _BLOCK, steps)
-        stop = columns if columns - block <= 2 * _BLOCK else block_end  # a narrow rest is not worth its own launches
-        for start in range(block, block_end, _PANEL):
-            end = min(start + _PANEL, block_end)
-            _factor_panel(work[:, start:, start:end], pivots[:, start:end], start)
-            exchange_rows(work, pivots, range(start, end), leaving=range(start, end))
-            update(start, end, stop)
+    block_width = min(_BLOCK, _most_columns(a, _PANEL))
+    for block in range(0, steps, block_width):
+        end, width = min(block + block_width, steps), _TALL_PANEL if m - block > _TALL else _PANEL
+        stop = columns if columns - block <= _most_columns(a, width) else end  # a narrow rest goes with the block
+        for start in range(block, end, width):
+            own = slice(start, min(start + width, end))
+            _factor_panel(work[:, start:, start:stop], pivots[:, own], start, start - block, width)
+            subtract_product(
+                work[:, own.stop :, own.stop : stop], work[:, own.stop :, own], work[:, own, own.stop : stop]
+            )
+        exchange_rows(work, pivots, range(block, end), leaving=range(block, stop))
         if stop < columns:
-            update(block, block_end, columns)
+            done = slice(block, end)
+            solve_in_place(work[:, done, done], work[:, done, end:], lower=True, unit=True)
+            subtract_product(work[:, end:, end:], work[:, end:, done], work[:, done, end:])
     return work, pivots
 
 
-def _factor_panel(panel: CLArray, pivots: CLArray, first: int) -> None:
-    (_, m, steps), device = panel.shape, panel.device
-    sizes = [_LARGE_GROUP] if min(m, device.max_group_size) >= _LARGE_GROUP else []
-    forms = [whole_group(device, size) for size in (*sizes, GROUP_SIZE)]
-    writes = {"lu": panel, "pivots": pivots}
-    launch(
-        "lu_panel",
-        "lu_panel",
-        forms,
-        {},
-        writes,
-        {"m": m, "steps": steps, "first": first},
-        width=_PANEL,
-        rows_at_once=_ROWS_AT_ONCE,
-    )
+def _most_columns(a: CLArray, width: int) -> int:
+    return _UPPER_BYTES // (width * a.itemsize)
+
+
+def _factor_panel(panel: CLArray, pivots: CLArray, first: int, before: int, width: int) -> None:
+    (_, m, columns), device = panel.shape, panel.device
+    large = [_LARGE_GROUP] if min(m, device.max_group_size) >= _LARGE_GROUP else []
+    forms = [whole_group(device, size) for size in (*large, GROUP_SIZE if m > 128 else 64)]
+    sizes = {"m": m, "steps": pivots.shape[-1], "columns": columns, "before": before, "first": first}
+    rows_at_once = _ROWS_AT_ONCE if width == _TALL_PANEL and not device._capabilities.is_serial else 1
+    options = {"width": width, "most_columns": _most_columns(panel, width), "rows_at_once": rows_at_once}
+    launch("lu_panel", "lu_panel", forms, {}, {"lu": panel, "pivots": pivots}, sizes, 1, **options)
 
 
 def exchange_rows(x: CLArray, pivots: CLArray, steps: range, leaving: range = range(0)) -> None:

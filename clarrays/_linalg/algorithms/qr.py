@@ -35,7 +35,7 @@ def qr(a: CLArray, mode: str) -> list[CLArray]:
     steps = min(m, n)
     q_columns, r_rows = {"reduced": (steps, steps), "complete": (m, m), "r": (0, steps), "raw": (0, m)}[mode]
     sizes = {"m": m, "n": n, "q_columns": q_columns, "r_rows": r_rows}
-    if form := small_form(a.device, a.dtype, m, max(n, q_columns), _REGISTERS, **sizes):
+    if form := small_form(a.device, a.dtype, m, max(n, q_columns), _REGISTERS, False, **sizes):
         results = {"q": new(a, m, q_columns)} if q_columns else {}
         results |= {"r": new(a, r_rows, n)} | ({"tau": new(a, steps)} if mode == "raw" else {})
         launch("small_qr", "small_qr", form, {"a": a}, results, sizes, is_raw=mode == "raw", has_q=bool(q_columns))

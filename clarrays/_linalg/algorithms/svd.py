@@ -30,7 +30,7 @@ _REGISTERS = 48
 def svd(a: CLArray, has_vectors: bool) -> list[CLArray]:
     """The descending singular values, the `failure_numbers` of the matrices that are not finite, and any U and V*."""
     _, m, n = a.shape
-    form = small_form(a.device, a.dtype, m + n * has_vectors, n, _REGISTERS, m=m, n=n)
+    form = small_form(a.device, a.dtype, m + n * has_vectors, n, _REGISTERS, spreads=True, m=m, n=n)
     if form and n <= _LARGEST_SMALL and m <= _MOST_SMALL_ROWS:
         results = {"singular_values": new(a, n, dtype=real_part(a.dtype)), "failed": new(a, dtype=INT64)}
         results |= {"u": new(a, m, n), "vh": new(a, n, n)} if has_vectors else {}

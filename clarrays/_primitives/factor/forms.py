@@ -37,10 +37,13 @@ def whole_group(device: Device, size: int = GROUP_SIZE) -> Form:
     return Form(team, team)
 
 
-def small_form(device: Device, dtype: DType, rows: int, columns: int, registers: int, **sizes: int) -> Form | None:
+def small_form(
+    device: Device, dtype: DType, rows: int, columns: int, registers: int, spreads: bool = False, **sizes: int
+) -> Form | None:
     """For a kernel that keeps `rows` × `columns` elements for each matrix. None if they are too many.
 
     If they take no more than `registers` words, a GPU gets a kernel for just these `sizes`, with a work-item to each.
+    A team has a work-item for each column, or several if it `spreads`, and those need some local memory each.
     """
     elements = rows * (columns | 1)
     if columns > 2 * _LONGEST_SIDE or min(rows, columns) > _LONGEST_SIDE:
@@ -50,13 +53,13 @@ def small_form(device: Device, dtype: DType, rows: int, columns: int, registers:
         return Form(1, 1, capacity, 2 * _LONGEST_SIDE) if elements <= capacity else None
     if rows * columns * dtype.itemsize <= 4 * registers:
         return Form(1, single_items(device).group, elements, columns, tuple(sizes.items()))
-    most = _LOCAL_BYTES // dtype.itemsize
+    most = (_LOCAL_BYTES - spreads * 2 * GROUP_SIZE * dtype.itemsize) // dtype.itemsize
     if elements > most:
         return None
     # Few capacities mean few programs. Those between the powers of two keep more teams on a compute unit.
     capacity = max(next_power_of_two(elements), _SMALLEST_CAPACITY)
     capacity = min(capacity * 3 // 4 if elements <= capacity * 3 // 4 else capacity, most)
     longest = max(next_power_of_two(columns), _SMALLEST_TEAM)
-    team = min(longest, _LONGEST_SIDE)
-    teams = min(max(most // (2 * (capacity + 4 * longest)), 1), GROUP_SIZE // 2 // team)
+    team = min(longest * longest // 8 if spreads else min(longest, _LONGEST_SIDE), GROUP_SIZE)
+    teams = min(max(most // (2 * (capacity + 4 * team)), 1), max(GROUP_SIZE // 2 // team, 1))
     return Form(team, team * teams, capacity, longest)
