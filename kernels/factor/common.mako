@@ -140,19 +140,21 @@ ${common.kernel(form.group)} ${name}(
 ## Replaces `value` by its `combine` over the team. Needs the shared array `totals`, of TEAM elements.
 <%def name="over_team(value, totals, combine='{} + {}')">
 % if form.team > 1:
-<% parts = min(form.team, 16) %>
+<%
+    parts = min(form.team, 16)
+
+    def in_pairs(places):
+        """A balanced tree, whose steps overlap where those of a chain would wait for each other."""
+        half = len(places) // 2
+        return f"({combine.format(in_pairs(places[:half]), in_pairs(places[half:]))})" if half else f"{totals}[{places[0]}]"
+%>
     ${totals}[lane] = ${value};
     SYNC();
     % if form.team > parts:
-    if (lane < ${parts}) {
-        UNROLL for (int other = ${parts}; other < TEAM; other += ${parts})
-            ${value} = ${combine.format(value, f"{totals}[lane + other]")};
-        ${totals}[lane] = ${value};
-    }
+    if (lane < ${parts}) ${totals}[lane] = ${in_pairs([f"lane + {other}" for other in range(0, form.team, parts)])};
     SYNC();
     % endif
-    ${value} = ${totals}[0];
-    UNROLL for (int other = 1; other < ${parts}; other++) ${value} = ${combine.format(value, f"{totals}[other]")};
+    ${value} = ${in_pairs(range(parts))};
     SYNC();
 % endif
 </%def>

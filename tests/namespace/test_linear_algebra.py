@@ -104,9 +104,3 @@ def test_errors_are_numpys(call, error):
     for xp in (np, ca):
         with pytest.raises(error):
             call(xp, xp.ones((2, 3)))
-
-
-def test_what_needs_a_factorisation_says_so():
-    for call in (lambda: ca.linalg.norm(ca.eye(2), 2), lambda: ca.linalg.matrix_power(ca.eye(2), -1)):
-        with pytest.raises(NotImplementedError, match="not have yet"):
-            call()

@@ -169,7 +169,6 @@ def test_a_missing_name_says_so():
     for module, name in [
         (ca, "fft"),
         (ca, "polyfit"),
-        (ca.linalg, "svd"),
         (ca.random, "poisson"),
         (ca.ones(1), "ctypes"),
         (ca.add, "reduceat"),

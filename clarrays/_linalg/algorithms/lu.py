@@ -13,7 +13,7 @@ from clarrays._runtime.capabilities import GROUP_SIZE
 
 # One group factors a panel, so panels are narrow. The rest of the matrix is updated once for each block of them.
 _PANEL, _TALL_PANEL, _TALL, _BLOCK = 16, 8, 1024, 128
-_LARGE_GROUP, _ROWS_AT_ONCE = 512, 4
+_LARGE_GROUP, _ROWS_AT_ONCE = 512, 2
 _UPPER_BYTES = 16 * 1024  # of local memory, for a panel's rows of U
 _REGISTERS = 160
 
