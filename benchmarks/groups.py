@@ -7,6 +7,7 @@ from collections.abc import Callable
 from benchmarks import (
     cases_core,
     cases_eager,
+    cases_fft,
     cases_indexing,
     cases_jit,
     cases_linalg,
@@ -26,6 +27,7 @@ GROUPS: dict[str, Callable[[], list[Case]]] = {
     "indexing": lambda: cases_indexing.CASES,
     "matmul": cases_matmul.cases,
     "linalg": cases_linalg.cases,
+    "fft": cases_fft.cases,
     "sparse": cases_sparse.cases,
     "analysis": cases_sparse.analysis_cases,
     "crossover": cases_sparse.crossover_cases,

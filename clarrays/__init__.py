@@ -214,6 +214,7 @@ from clarrays._numpy.stacking import (
     vstack,
 )
 from clarrays._numpy.statistics import average, corrcoef, cov, mean, ptp, std, var
+from clarrays._numpy.tapers import bartlett, blackman, hamming, hanning, kaiser
 from clarrays._numpy.tiling import repeat, repeat_adjoint, tile
 from clarrays._numpy.ufuncs.arithmetic import (
     absolute,
@@ -323,7 +324,7 @@ from clarrays._transforms.control_flow.functions import checkpoint, cond, fori_l
 from clarrays._transforms.custom_rules.decorator import custom_vjp
 from clarrays._transforms.jit.jitted import jit
 
-from clarrays import interop, lib, linalg, random, sparse, special, tree  # isort: skip
+from clarrays import fft, interop, lib, linalg, random, sparse, special, tree  # isort: skip
 
 __version__ = "0.1.0"
 __array_api_version__ = _array_api.API_VERSIONS[-1]
@@ -359,35 +360,35 @@ __all__ = [
     "arcsin", "arcsinh", "arctan", "arctan2", "arctanh", "argmax", "argmin", "argpartition", "argsort", "argwhere",
     "around", "array", "array_equal", "array_equiv", "array_split", "asanyarray", "asarray", "ascontiguousarray",
     "asfortranarray", "asin", "asinh", "astype", "atan", "atan2", "atanh", "atleast_1d", "atleast_2d", "atleast_3d",
-    "average", "bincount", "bitwise_and", "bitwise_count", "bitwise_invert", "bitwise_left_shift", "bitwise_not",
-    "bitwise_or", "bitwise_right_shift", "bitwise_xor", "bool", "bool_", "broadcast_arrays", "broadcast_shapes",
-    "broadcast_to", "byte", "can_cast", "cbrt", "cdouble", "ceil", "checkpoint", "choose", "clip", "column_stack",
-    "complex64", "complex128", "complexfloating", "compress", "concat", "concatenate", "cond", "conj", "conjugate",
-    "convolve", "copy", "copysign", "copyto", "corrcoef", "correlate", "cos", "cosh", "count_nonzero", "cov", "cross",
-    "csingle", "cumprod", "cumsum", "cumulative_prod", "cumulative_sum", "custom_vjp", "default_device", "deg2rad",
-    "degrees", "delete", "deterministic", "devices", "diag", "diagonal", "diff", "digitize", "divide", "divmod", "dot",
-    "double", "dstack", "dtype", "dtypes", "e", "einsum", "elementwise", "empty", "empty_like", "equal", "errstate",
-    "euler_gamma", "exceptions", "exp", "exp2", "expand_dims", "expm1", "eye", "fabs", "fill_diagonal", "finfo", "fix",
-    "flatnonzero", "flip", "fliplr", "flipud", "float16", "float32", "float64", "float_power", "floating", "floor",
-    "floor_divide", "fmax", "fmin", "fmod", "fori_loop", "free_cached_memory", "frexp", "from_dlpack", "full",
-    "full_like", "gcd", "generic", "get_printoptions", "grad", "gradient", "greater", "greater_equal", "half",
-    "heaviside", "hessian", "histogram", "histogram_bin_edges", "hsplit", "hstack", "hypot", "identity", "iinfo",
-    "imag", "index_exp", "indices", "inexact", "inf", "inner", "int8", "int16", "int32", "int64", "int_", "intc",
-    "integer", "interop", "interp", "intersect1d", "intp", "invert", "isclose", "iscomplex", "iscomplexobj", "isdtype",
-    "isfinite", "isin", "isinf", "isnan", "isneginf", "isposinf", "isreal", "isrealobj", "isscalar", "issubdtype",
-    "iterable", "ix_", "jacfwd", "jacrev", "jit", "jvp", "kron", "lcm", "ldexp", "left_shift", "less", "less_equal",
-    "lexsort", "lib", "linalg", "linspace", "load", "loadtxt", "log", "log1p", "log2", "log10", "logaddexp",
-    "logaddexp2", "logical_and", "logical_not", "logical_or", "logical_xor", "logspace", "long", "longlong", "matmul",
-    "matrix_transpose", "max", "maximum", "may_share_memory", "mean", "median", "memory_info", "meshgrid", "min",
-    "minimum", "mod", "modf", "moveaxis", "multiply", "nan", "nan_to_num", "nanargmax", "nanargmin", "nancumprod",
-    "nancumsum", "nanmax", "nanmean", "nanmedian", "nanmin", "nanpercentile", "nanprod", "nanquantile", "nanstd",
-    "nansum", "nanvar", "ndarray", "ndim", "ndindex", "negative", "newaxis", "nextafter", "nonzero", "not_equal",
-    "number", "ones", "ones_like", "outer", "pad", "partition", "percentile", "permute_dims", "pi", "positive", "pow",
-    "power", "printoptions", "prod", "profile", "promote_types", "ptp", "put", "put_along_axis", "quantile", "rad2deg",
-    "radians", "random", "ravel", "real", "reciprocal", "remainder", "repeat", "repeat_adjoint", "reshape",
-    "result_type", "right_shift", "rint", "roll", "rot90", "round", "s_", "save", "savetxt", "savez",
-    "savez_compressed", "scan", "searchsorted", "select", "set_printoptions", "setdiff1d", "seterr", "shape",
-    "shares_memory", "short", "sign", "signbit", "signedinteger", "sin", "sinc", "single", "sinh", "size",
+    "average", "bartlett", "bincount", "bitwise_and", "bitwise_count", "bitwise_invert", "bitwise_left_shift",
+    "bitwise_not", "bitwise_or", "bitwise_right_shift", "bitwise_xor", "blackman", "bool", "bool_", "broadcast_arrays",
+    "broadcast_shapes", "broadcast_to", "byte", "can_cast", "cbrt", "cdouble", "ceil", "checkpoint", "choose", "clip",
+    "column_stack", "complex64", "complex128", "complexfloating", "compress", "concat", "concatenate", "cond", "conj",
+    "conjugate", "convolve", "copy", "copysign", "copyto", "corrcoef", "correlate", "cos", "cosh", "count_nonzero",
+    "cov", "cross", "csingle", "cumprod", "cumsum", "cumulative_prod", "cumulative_sum", "custom_vjp", "default_device",
+    "deg2rad", "degrees", "delete", "deterministic", "devices", "diag", "diagonal", "diff", "digitize", "divide",
+    "divmod", "dot", "double", "dstack", "dtype", "dtypes", "e", "einsum", "elementwise", "empty", "empty_like",
+    "equal", "errstate", "euler_gamma", "exceptions", "exp", "exp2", "expand_dims", "expm1", "eye", "fabs", "fft",
+    "fill_diagonal", "finfo", "fix", "flatnonzero", "flip", "fliplr", "flipud", "float16", "float32", "float64",
+    "float_power", "floating", "floor", "floor_divide", "fmax", "fmin", "fmod", "fori_loop", "free_cached_memory",
+    "frexp", "from_dlpack", "full", "full_like", "gcd", "generic", "get_printoptions", "grad", "gradient", "greater",
+    "greater_equal", "half", "hamming", "hanning", "heaviside", "hessian", "histogram", "histogram_bin_edges", "hsplit",
+    "hstack", "hypot", "identity", "iinfo", "imag", "index_exp", "indices", "inexact", "inf", "inner", "int8", "int16",
+    "int32", "int64", "int_", "intc", "integer", "interop", "interp", "intersect1d", "intp", "invert", "isclose",
+    "iscomplex", "iscomplexobj", "isdtype", "isfinite", "isin", "isinf", "isnan", "isneginf", "isposinf", "isreal",
+    "isrealobj", "isscalar", "issubdtype", "iterable", "ix_", "jacfwd", "jacrev", "jit", "jvp", "kaiser", "kron", "lcm",
+    "ldexp", "left_shift", "less", "less_equal", "lexsort", "lib", "linalg", "linspace", "load", "loadtxt", "log",
+    "log1p", "log2", "log10", "logaddexp", "logaddexp2", "logical_and", "logical_not", "logical_or", "logical_xor",
+    "logspace", "long", "longlong", "matmul", "matrix_transpose", "max", "maximum", "may_share_memory", "mean",
+    "median", "memory_info", "meshgrid", "min", "minimum", "mod", "modf", "moveaxis", "multiply", "nan", "nan_to_num",
+    "nanargmax", "nanargmin", "nancumprod", "nancumsum", "nanmax", "nanmean", "nanmedian", "nanmin", "nanpercentile",
+    "nanprod", "nanquantile", "nanstd", "nansum", "nanvar", "ndarray", "ndim", "ndindex", "negative", "newaxis",
+    "nextafter", "nonzero", "not_equal", "number", "ones", "ones_like", "outer", "pad", "partition", "percentile",
+    "permute_dims", "pi", "positive", "pow", "power", "printoptions", "prod", "profile", "promote_types", "ptp", "put",
+    "put_along_axis", "quantile", "rad2deg", "radians", "random", "ravel", "real", "reciprocal", "remainder", "repeat",
+    "repeat_adjoint", "reshape", "result_type", "right_shift", "rint", "roll", "rot90", "round", "s_", "save",
+    "savetxt", "savez", "savez_compressed", "scan", "searchsorted", "select", "set_printoptions", "setdiff1d", "seterr",
+    "shape", "shares_memory", "short", "sign", "signbit", "signedinteger", "sin", "sinc", "single", "sinh", "size",
     "sliding_window_view", "sort", "spacing", "sparse", "special", "split", "sqrt", "square", "squeeze", "stack", "std",
     "stop_gradient", "subtract", "sum", "swapaxes", "synchronize", "take", "take_along_axis", "tan", "tanh",
     "tensordot", "tile", "trace", "transpose", "trapezoid", "tree", "tri", "tril", "tril_indices", "triu",

@@ -48,7 +48,7 @@ ENTRY_POINTS = (
     "sort_rows search_sorted matmul_tiled matmul_dots spmm_vector spmm_rows spmm_blocks spmm_padded spmm_join sddmm "
     "fused_exp_sum_divide check_range small_cholesky cholesky_panel small_lu_solution small_lu_determinant lu_panel "
     "exchange_rows substitution determinant_of_factors small_qr qr_panel small_eigh tridiagonalise merge_deflate "
-    "merge_roots merge_weights merge_vectors small_svd schur eigenvectors"
+    "merge_roots merge_weights merge_vectors small_svd schur eigenvectors fft fused_fft"
 )
 Stop = Callable[[], str | None]  # returns what is wrong with its results
 
@@ -139,6 +139,10 @@ def _checked_write(xp: Any, x: Any, i: Any) -> Any:
     return x
 
 
+def _there_and_back(dtype: str, xp: Any, x: Any, i: Any) -> Any:
+    return xp.fft.irfft(xp.fft.rfft(x)) if dtype == x.dtype else xp.fft.ifft(xp.fft.fft(x.astype(dtype)).T, axis=0)
+
+
 def _in_blocks(function: Callable[[Any, Any], Any], xp: Any, a: Any) -> Any:
     """As far larger matrices go: by panels that several groups share."""
     _plan.cache_clear()
@@ -158,6 +162,7 @@ _FUSED = {
     "two steps of a stencil": (_diffused, SHAPE),
     "a write after a check": (_checked_write, SHAPE),
     "maps after large tiles": (lambda xp, x, i: (x @ x.T + x[:, 0], x[:, :5] @ x[:, :5].T * 2), (260, 20)),
+    "maps around transforms": (lambda xp, x, i: xp.fft.irfft(xp.fft.rfft(x * 2) * x[0, :51], 100) + x, (5, 100)),
     "maps after a long inner axis": (lambda xp, x, i: x @ x.T + 1, (9, 2100)),
 }
 
@@ -195,6 +200,9 @@ def stops() -> Iterator[tuple[str, Stop]]:
         _case(lambda xp, x, i: xp.linalg.solve(x[::-1, :70] / 70 + xp.eye(70)[::-1] * 1j, x[:, :2]), (70, 70)),
     )
     yield "orthogonal_factors by blocks", _case(check.of_squares(partial(_in_blocks, check.orthogonal_factors), 13))
+    yield "Fourier transforms", _case(check.fourier_transforms, (21, 40))
+    for n, dtype in [(7168, "complex64"), (2 * 3593, "float32"), (17 * 31, "complex128"), (3584, "complex128")]:
+        yield f"transforms of {n}, {dtype}", _case(partial(_there_and_back, dtype), (2, n))
     yield "a long inner axis", _case(lambda xp, x, i: (x @ x.T, xp.matmul(x, x.T, out=x[:, :9].copy())), (9, 2100))
     yield "tiny matrices", _case(lambda xp, x, i: x.reshape(-1, 3, 3) @ x.reshape(-1, 3, 3))
     for name, vendor in [("any", 0), ("NVIDIA", NVIDIA)]:  # NVIDIA's own tilings are portable code too

@@ -6,7 +6,7 @@ import math
 import platform
 import time
 from collections.abc import Callable
-from functools import reduce
+from functools import partial, reduce
 from importlib.metadata import version
 from typing import Any
 
@@ -111,6 +111,12 @@ def _loop(xp: Any, x: Any, i: Any) -> Any:
     return ca.fori_loop(0, 5, step, x) if xp is ca else reduce(lambda rows, k: step(k, rows), range(5), x)
 
 
+def fourier_transforms(xp: Any, x: Any, i: Any) -> Any:
+    """Along and across memory, by Bluestein's method, and in several passes."""
+    fft = partial(xp.fft.fft, norm="ortho")
+    return fft(x * 1j, 120), fft(x, axis=0), xp.fft.irfft(xp.fft.rfft(x, 2 * 67)), fft(x.ravel(), 8100)
+
+
 CASES: dict[str, Case] = {
     "arithmetic": lambda xp, x, i: (x * x[0] + 1, x / 3, i * i // 7 % 5),
     "transposed operands": lambda xp, x, i: x[:, : len(x)] + x[:, : len(x)].T,
@@ -148,11 +154,12 @@ CASES: dict[str, Case] = {
     "gradients": _gradient,
     "loops": _loop,
 }
-# The sizes are those that are kept in registers, in local memory, and in blocks.
-FACTOR_CASES: dict[str, Case] = {
+# These build many kernels. The matrices have sizes that are kept in registers, in local memory, and in blocks.
+LONG_CASES: dict[str, Case] = {
     "eliminations": of_squares(eliminations, 3, 20, 300),
     "orthogonal factors": of_squares(orthogonal_factors, 3, 20, 300),
     "general eigenvalues": of_squares(general_eigenvalues, 20),
+    "Fourier transforms": fourier_transforms,
 }
 DOUBLE_CASES: dict[str, Case] = {
     "float64 maps and sums": lambda xp, x, i: xp.exp(x.astype(float)).sum(1),
@@ -182,7 +189,7 @@ def fault_in(case: Case, shape: tuple[int, int] = SHAPE) -> str | None:
 def check(description: str) -> bool:
     """Print a report on the default device, and return whether all is well."""
     cases, faults, start = (
-        CASES | FACTOR_CASES | (DOUBLE_CASES if ca.default_device().has_float64 else {}),
+        CASES | LONG_CASES | (DOUBLE_CASES if ca.default_device().has_float64 else {}),
         {},
         time.perf_counter(),
     )

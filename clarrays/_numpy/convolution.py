@@ -1,13 +1,21 @@
-"""`convolve` and `correlate`, as the product of a signal's sliding windows with the shorter vector, the taps."""
+"""`convolve` and `correlate`, as the product of a signal's sliding windows with the shorter vector, the taps.
+
+With many taps they are products of spectra instead.
+"""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
+from clarrays._codegen.walk import next_power_of_two, round_up
 from clarrays._core.array import CLArray
+from clarrays._core.bind import bind
 from clarrays._core.dtypes import computed_as, is_complex, is_inexact
+from clarrays._core.examples import for_all_examples
+from clarrays._core.views import has_values
 from clarrays._numpy.creation import empty
 from clarrays._numpy.data_types import result_type
 from clarrays._numpy.grids import sliding_window_view
@@ -17,14 +25,21 @@ from clarrays._numpy.padding import pad
 from clarrays._numpy.searching import where
 from clarrays._numpy.ufuncs.arithmetic import sign
 from clarrays._numpy.ufuncs.logic import isfinite, isnan
+from clarrays._primitives.fft.op import Fft
+from clarrays._transforms.control_flow.functions import cond
 from clarrays._transforms.custom_rules.decorator import custom_vjp
+
+# Spectra pay from so many taps, and so many products in all.
+_LEAST_TAPS, _LEAST_TERMS, _LEAST_CPU_TERMS = 256, 1 << 26, 1 << 22
+_SHORTEST_BLOCK = 4096
 
 
 def convolve(a: Any, v: Any, mode: str = "full") -> CLArray:
     """The discrete convolution of two vectors.
 
     `mode` is "full" for all of it, "same" for the length of the longer vector, or "valid" for the part where the two
-    overlap completely.
+    overlap completely. Long vectors of floats go through Fourier transforms, whose rounding errors are relative to
+    the largest results nearby.
     """
     a, v = _vectors("convolve", [x if x.ndim else x[None] for x in as_arrays([a, v])], mode)
     return _convolved(a, v, mode)
@@ -61,6 +76,37 @@ def _convolved(a: CLArray, v: CLArray, mode: str) -> CLArray:
 def _stretch(a: CLArray, v: CLArray, start: int, stop: int) -> CLArray:
     """Elements `start` to `stop` of the full convolution. The range must include the "valid" part."""
     signal, taps = sorted((a, v), key=len, reverse=True)
+    direct = partial(_direct, signal, taps, start, stop)
+    least_terms = signal.device._capabilities.choose(cpu=_LEAST_CPU_TERMS, gpu=_LEAST_TERMS)
+    if (
+        not is_inexact(signal.dtype)
+        or len(taps) < _LEAST_TAPS
+        or len(taps) * (stop - start) < least_terms
+        or stop - start < _LEAST_TAPS
+    ):
+        return direct()
+    # A transform spreads one NaN or overflow over a whole block, so then the terms are added up after all.
+    result = _by_spectra(signal, taps, start, stop)
+    is_finite = for_all_examples(isfinite(result)).all()
+    if has_values(is_finite):
+        return result if is_finite else direct()
+    return cond(is_finite, lambda: result, direct)
+
+
+def _by_spectra(signal: CLArray, taps: CLArray, start: int, stop: int) -> CLArray:
+    """By overlapping blocks, whose few lengths need few kernels. The start of each wraps round, and is dropped."""
+    reach, count, dtype = len(taps) - 1, stop - start, computed_as(signal.dtype)
+    length = min(max(next_power_of_two(4 * reach), _SHORTEST_BLOCK), next_power_of_two(count + reach))
+    step = length - reach
+    padded = pad(signal.astype(dtype, copy=False), (reach - start, start + round_up(count, step) - len(signal)))
+    there, back = ("complex", "complex") if is_complex(dtype) else ("from_real", "to_real")
+    blocks = bind(Fft(there, length, 1, False, 1), (sliding_window_view(padded, length)[::step],))  # type: ignore[arg-type]
+    response = bind(Fft(there, length, 0, False, 1 / length), (taps.astype(dtype, copy=False),))  # type: ignore[arg-type]
+    wrapped = bind(Fft(back, length, 1, True, 1), (blocks * response,))  # type: ignore[arg-type]
+    return wrapped[:, reach:].reshape(-1)[:count].astype(signal.dtype)
+
+
+def _direct(signal: CLArray, taps: CLArray, start: int, stop: int) -> CLArray:
     reach = len(taps) - 1
     before, after = reach - start, stop - len(signal)
     if not (is_inexact(signal.dtype) and before + after):

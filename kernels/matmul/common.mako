@@ -9,6 +9,7 @@
 <%namespace name="common" file="/codegen/common.mako"/>
 <%namespace name="walk" file="/codegen/walk.mako"/>
 <%namespace name="code" file="/codegen/expression.mako"/>
+<%namespace name="around" file="/codegen/fused.mako"/>
 <%namespace name="atomics" file="/codegen/atomics.mako"/>
 
 <%def name="define_functions(product, wide)">
@@ -18,39 +19,7 @@ ${code.define_functions(product.functions)}
 ${atomics.define(product.total, product.add.c_name, product.atomic)}
 % endif
 % if product.finishes:
-<%
-    inputs = "".join(f", {input.declaration}" for input in product.fused.inputs.inputs)
-    outs = "".join(f", __global {type.stored} *out{which}" for which, type in enumerate(product.fused.outs))
-%>
-// What the fused code makes of one element of the product, which lies at `position` in it.
-typedef struct {
-    % for type in product.fused.outs:
-    ${type.value} out${loop.index};
-    % endfor
-} Finished;
-
-static inline Finished finished(index_t position, ${product.total.value} total${inputs})
-{
-    Finished results;
-    % for statement in product.fused.finishing:
-    ${statement}
-    % endfor
-    return results;
-}
-
-% for place in product.fused.places:
-static inline index_t place_in_out${loop.index}(index_t position)
-{
-    return ${place};
-}
-% endfor
-
-static inline void store_finished(index_t position, Finished results${outs})
-{
-    % for which, type in enumerate(product.fused.outs):
-    ${type.store(f"out{which}", f"place_in_out{which}(position)", f"results.out{which}")};
-    % endfor
-}
+${around.define_finishing(product.fused, product.total)}
 % endif
 </%def>
 
@@ -98,7 +67,7 @@ finished(${position}, ${total}${product.fused.c_arguments})\
 </%def>
 
 <%def name="store_finished(product, position, results)">\
-store_finished(${position}, ${results}${"".join(f", out{which}" for which in range(len(product.fused.outs)))})\
+${around.store(product.fused, position, results)}\
 </%def>
 
 ## Stores one element, `index` places after the one that `<out>_at` points to. `out` must point there too.
@@ -113,20 +82,14 @@ ${product.store("out", index, total)}\
 ## The kernel's parameters for any fused code, each followed by a comma.
 <%def name="fused_parameters(product)">
 % if product.fused:
-    ${code.parameters(product.fused.inputs)}
-    % for type in product.fused.outs:
-    ${common.array_parameter(f"out{loop.index}", type, writes=True)},
-    % endfor
+    ${around.parameters(product.fused)}
 % endif
 </%def>
 
 ## Comes before `a` or `b` is moved. A computed factor has no memory, and its pointer only counts from `<name>_origin`.
 <%def name="prepare_fused(product)">
 % if product.fused:
-    ${code.apply_offsets(product.fused.inputs)}
-    % for which in range(len(product.fused.outs)):
-    out${which} += out${which}_offset;
-    % endfor
+    ${around.apply_offsets(product.fused)}
     % for name, factor in [("a", product.a), ("b", product.b)]:
         % if factor and factor.computed:
     __global const ${factor.stored.stored} *const ${name}_origin = ${name};

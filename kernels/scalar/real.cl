@@ -68,3 +68,14 @@ T half_nextafter(T x, T y)
     bits += (y > x) == (x > 0) ? 1 : -1;
     return vload_half(0, (const half *)&bits);
 }
+
+// The modified Bessel function of order 0, by its series, whose terms are all positive. It overflows before 1000 do.
+T real_i0(T x)
+{
+    T sum = 1, term = 1;
+    for (int k = 1; k < 1000 && term > sum * R_EPSILON / 4; k++) {
+        term *= (x / (2 * k)) * (x / (2 * k));
+        sum += term;
+    }
+    return sum;
+}

@@ -4,6 +4,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from helpers import DATA
+from PIL import Image
 
 import clarrays as ca
 
@@ -46,3 +47,14 @@ def test_the_gaussian_process_reaches_the_likelihood_of_scikit_learn():
     example = runpy.run_path(str(EXAMPLES / "gaussian_process.py"))
     data = example["load"](120)
     assert example["fit"](*data)[1] == pytest.approx(example["reference"](*data), abs=0.05)
+
+
+def test_turbulence_decays_exactly_and_conserves_enstrophy(tmp_path):
+    example = runpy.run_path(str(EXAMPLES / "turbulence.py"))
+    assert example["taylor_green_error"](48) < 2e-5
+    start = example["random_vortices"](48, 0)
+    end = example["evolve"](start, 0.0, 0.01, 100)
+    assert float(abs(end - start).mean()) > 1
+    assert float((end**2).mean()) == pytest.approx(float((start**2).mean()), rel=1e-4)
+    example["save_picture"](end, tmp_path / "flow.png")
+    assert Image.open(tmp_path / "flow.png").size == (48, 48)

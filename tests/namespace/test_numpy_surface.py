@@ -167,7 +167,6 @@ def test_a_large_array_prints_as_in_numpy_and_fetches_little(rng):
 
 def test_a_missing_name_says_so():
     for module, name in [
-        (ca, "fft"),
         (ca, "polyfit"),
         (ca.random, "poisson"),
         (ca.ones(1), "ctypes"),

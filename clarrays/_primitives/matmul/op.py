@@ -9,6 +9,7 @@ from functools import partial
 from typing import Any
 
 from clarrays._codegen.atomics import can_be_atomic
+from clarrays._codegen.fused import Fused
 from clarrays._core.array import CLArray
 from clarrays._core.bind import bind
 from clarrays._core.dtypes import DType
@@ -29,7 +30,6 @@ from clarrays._primitives.matmul.forms import (
     tiled_launch,
 )
 from clarrays._primitives.matmul.problem import Problem
-from clarrays._primitives.matmul.source import Fused
 from clarrays._runtime.device import Device
 from clarrays._runtime.launches import ArrayArgument, Launch, Scratch
 

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from clarrays._codegen.fused import Fused
 from clarrays._codegen.walk import Axes, any_is_wide, ceil_div
 from clarrays._core.dtypes import DType, computed_as
 from clarrays._core.layout import Layout, contiguous
-from clarrays._primitives.matmul.source import Fused
 
 
 class Side(NamedTuple):

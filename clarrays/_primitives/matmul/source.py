@@ -7,7 +7,8 @@ from functools import reduce
 from typing import NamedTuple
 
 from clarrays._codegen.c_types import CType
-from clarrays._codegen.expression import ROUND_TO_HALF, Expression, Function, Functions, Procedure, conversion
+from clarrays._codegen.expression import ROUND_TO_HALF, Function, Functions, conversion
+from clarrays._codegen.fused import Fused
 from clarrays._codegen.scalar import ADD, ScalarOp, promoted
 from clarrays._core.dtypes import FLOAT16, DType, computed_as
 
@@ -31,22 +32,6 @@ def casts(source: DType, target: DType) -> tuple[Function, ...]:
 
 def _applied(functions: Sequence[Function], value: str) -> str:
     return reduce(lambda inner, function: f"{function.c_name}({inner})", functions, value)
-
-
-class Fused(NamedTuple):
-    """Code that `jit` has fused into a product. All of it takes the same further parameters of the kernel."""
-
-    inputs: Expression  # only for those parameters
-    outs: tuple[CType, ...]
-    factors: tuple[Procedure | None, Procedure | None]  # each gives a factor's element from its offset
-    # With `outs`: from an element's offset in the product and its `total`, the statements that set `results`.
-    finishing: tuple[str, ...]
-    places: tuple[str, ...]  # and for each out, where its result goes
-    calls: tuple[Function | Procedure, ...]
-
-    @property
-    def c_arguments(self) -> str:
-        return "".join(f", {value.name}" for value in self.inputs.inputs)
 
 
 class Factor(NamedTuple):

@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 
 from clarrays._codegen.expression import Expression, ExpressionBuilder
 from clarrays._core.dtypes import INT64, DType
+from clarrays._primitives.fft.op import Fft
 from clarrays._primitives.indexing.indexed import Indexed
 from clarrays._primitives.indexing.op import GATHER
 from clarrays._primitives.map.op import Map, MapPlan
@@ -44,6 +45,7 @@ class Table(NamedTuple):
 
 OLD = object()  # a patch's operand that is the very element which it replaces
 
+# A Fourier transform counts as a product with one factor: its own kernels compute the maps around it.
 Kind: TypeAlias = Literal["map", "reduction", "patch", "product"]
 
 
@@ -127,7 +129,10 @@ def formula_of(node: Node) -> Formula | None:
         return Formula("reduction", node, out, size, plan.expression, operands, Access.in_order(size), reduced.size)
     if node.op is GATHER:
         return _gather_formula(node, out)
-    if isinstance(node.op, Matmul) and not node.writes_in_place and not warp_tilings(plan.device, node.op.dtype):
+    is_product = (
+        isinstance(node.op, Matmul) and not node.writes_in_place and not warp_tilings(plan.device, node.op.dtype)
+    )
+    if is_product or isinstance(node.op, Fft):
         factors = [
             Read(x.version, Access.in_order(x.version.layout.size), x.layout.dtype, FactorScope(which))
             for which, x in enumerate(node.views)

@@ -12,6 +12,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from clarrays._primitives.fft.op import Fft
 from clarrays._runtime.device import Device
 from clarrays._transforms.jit.access import Access
 from clarrays._transforms.jit.costs import SMALL, Costs, is_tiny, spans_rows
@@ -261,5 +262,7 @@ def _may_go_inside(formula: Formula, group: Group, read: Read, costs: Costs) -> 
     if scope is None or group.product is None:
         return True
     cone, product = costs.cones.get(formula.out.version), group.members[group.product].formula
+    if isinstance(product.node.op, Fft):  # which loads each element once
+        return not formula.row
     is_narrow = product.out.layout.shape[-1 - scope.which] <= _NARROW
     return cone is not None and cone.cost <= _CHEAP_FACTOR and cone.loads <= 2 and formula.kind == "map" and is_narrow

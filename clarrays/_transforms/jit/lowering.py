@@ -5,20 +5,22 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from clarrays._codegen.c_types import CType
 from clarrays._codegen.expression import Expression, ExpressionBuilder, InputKind, Procedure, Value
+from clarrays._codegen.fused import Fused
 from clarrays._codegen.scalar import ADD
 from clarrays._codegen.walk import Axes
 from clarrays._core.dtypes import INT64, DType
 from clarrays._core.layout import contiguous
 from clarrays._core.plan import Plan
+from clarrays._primitives.fft.op import Fft
 from clarrays._primitives.map.launch import choose_launch
 from clarrays._primitives.matmul.op import Matmul, product_launches
-from clarrays._primitives.matmul.source import Fused
 from clarrays._primitives.reduce.op import Reduce, ReducePlan, Spaces
 from clarrays._primitives.reduce.rows import row_launch
 from clarrays._runtime.launches import ArrayArgument, Launch, flattened
@@ -196,18 +198,23 @@ class _AroundProduct(_Kernel):
         assert product is not None
         formula, factors, _ = group.members[product]
         op, views = formula.node.op, formula.node.views
-        assert isinstance(op, Matmul)
         codes = [self._factor(read) if read in group.members else None for read in factors]
         finishes = group.stored != [product]
         finishing, places = self._finishing(product) if finishes else (ElementCode(group, self), [])
         inputs, count = self._build.finish(), len(self._passed)
         self._passed += [view for view, code in zip(views, codes, strict=True) if code is None]
         parameters = "".join(f", {x.declaration}" for x in inputs.inputs)
-        a, b = (code and code._replace(c_parameters=code.c_parameters + parameters) for code in codes)
+        loads = tuple(code and code._replace(c_parameters=code.c_parameters + parameters) for code in codes)
         outs = tuple(CType(read.dtype) for read in group.stored) if finishes else ()
-        calls = *finishing.calls, *filter(None, (a, b))
-        fused = Fused(inputs, outs, (a, b), tuple(finishing.statements), tuple(places), calls)
-        op = replace(op, alignments=(1 if a else op.alignments[0], 1 if b else op.alignments[1]))
+        calls = *finishing.calls, *filter(None, loads)
+        fused = Fused(inputs, outs, loads, tuple(finishing.statements), tuple(places), calls)
+        launches: Callable[..., Iterable[Launch]]
+        if isinstance(op, Matmul):
+            first, second = (1 if code else own for code, own in zip(codes, op.alignments, strict=True))
+            launches = partial(product_launches, group.device, replace(op, alignments=(first, second)))
+        else:
+            assert isinstance(op, Fft)
+            launches = partial(op.launches, group.device)
 
         def launches_on(*operands: Any) -> Iterable[Launch]:
             rest = iter(operands[count:])
@@ -215,9 +222,7 @@ class _AroundProduct(_Kernel):
                 ArrayArgument(None, view.offset) if code else next(rest)
                 for view, code in zip(views, codes, strict=True)
             ]
-            return product_launches(
-                group.device,
-                op,
+            return launches(
                 [*(view.layout for view in views), formula.out.layout],
                 [*arrays, ArrayArgument(None) if finishes else next(rest)],
                 fused=fused,

@@ -1,0 +1,59 @@
+## The code that `jit` fuses around a product or a transform. `fused` is a `Fused`.
+<%namespace name="common" file="/codegen/common.mako"/>
+<%namespace name="code" file="/codegen/expression.mako"/>
+
+## For a `fused` that has outs. `total` is the type of what it is given.
+<%def name="define_finishing(fused, total)">
+<%
+    inputs = "".join(f", {input.declaration}" for input in fused.inputs.inputs)
+    outs = "".join(f", __global {type.stored} *out{which}" for which, type in enumerate(fused.outs))
+%>
+// What the fused code makes of one element of the kernel's own result, which lies at `position` in it.
+typedef struct {
+    % for type in fused.outs:
+    ${type.value} out${loop.index};
+    % endfor
+} Finished;
+
+static inline Finished finished(index_t position, ${total.value} total${inputs})
+{
+    Finished results;
+    % for statement in fused.finishing:
+    ${statement}
+    % endfor
+    return results;
+}
+
+% for place in fused.places:
+static inline index_t place_in_out${loop.index}(index_t position)
+{
+    return ${place};
+}
+% endfor
+
+static inline void store_finished(index_t position, Finished results${outs})
+{
+    % for which, type in enumerate(fused.outs):
+    ${type.store(f"out{which}", f"place_in_out{which}(position)", f"results.out{which}")};
+    % endfor
+}
+</%def>
+
+## The kernel's further parameters, each followed by a comma.
+<%def name="parameters(fused)">
+    ${code.parameters(fused.inputs)}
+% for type in fused.outs:
+    ${common.array_parameter(f"out{loop.index}", type, writes=True)},
+% endfor
+</%def>
+
+<%def name="apply_offsets(fused)">
+    ${code.apply_offsets(fused.inputs)}
+% for which in range(len(fused.outs)):
+    out${which} += out${which}_offset;
+% endfor
+</%def>
+
+<%def name="store(fused, position, results)">\
+store_finished(${position}, ${results}${"".join(f", out{which}" for which in range(len(fused.outs)))})\
+</%def>
