@@ -21,7 +21,8 @@ ${factor.kernel("cholesky_panel" if is_panel else "small_cholesky")}
             T column[WIDTH];
             for (int i = 0; i < WIDTH; i++) column[i] = ${block}[k][i];
             for (int p = 0; p < k; p++)
-                for (int i = 0; i < WIDTH; i++) column[i] = minus_product(column[i], ${block}[p][i], conjugate(top[p][k]));
+                for (int i = 0; i < WIDTH; i++)
+                    column[i] = minus_product(column[i], ${block}[p][i], conjugate(top[p][k]));
     </%def>
     for (int j = 0; j < n; j++) for (int i = 0; i < WIDTH; i++) top[j][i] = of_real(0);
     for (int i = 0; i < n; i++) for (int j = 0; j <= i; j++) top[j][i] = AT(a, i, j);
@@ -71,7 +72,8 @@ ${factor.kernel("cholesky_panel" if is_panel else "small_cholesky")}
     row[${k}] = lane == ${k} ? of_real(roots[${k}]) : row[${k}] / roots[${k}];
         % if k + 1 < width:
     if (lane < WIDTH) columns[${k % 2}][lane] = conjugate(row[${k}]);
-    if (lane == ${k + 1}) roots[${k + 1}] = sqrt(real_of(minus_product(row[${k + 1}], row[${k}], conjugate(row[${k}]))));
+    if (lane == ${k + 1})
+        roots[${k + 1}] = sqrt(real_of(minus_product(row[${k + 1}], row[${k}], conjugate(row[${k}]))));
     barrier(CLK_LOCAL_MEM_FENCE);
     UNROLL for (int j = ${k + 1}; j < WIDTH; j++) row[j] = minus_product(row[j], row[${k}], columns[${k % 2}][j]);
         % endif

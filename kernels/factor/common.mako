@@ -146,7 +146,9 @@ ${common.kernel(form.group)} ${name}(
     def in_pairs(places):
         """A balanced tree, whose steps overlap where those of a chain would wait for each other."""
         half = len(places) // 2
-        return f"({combine.format(in_pairs(places[:half]), in_pairs(places[half:]))})" if half else f"{totals}[{places[0]}]"
+        if not half:
+            return f"{totals}[{places[0]}]"
+        return f"({combine.format(in_pairs(places[:half]), in_pairs(places[half:]))})"
 %>
     ${totals}[lane] = ${value};
     SYNC();

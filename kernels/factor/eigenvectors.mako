@@ -1,6 +1,6 @@
 ## Finishes what `schur.mako` left, in complex numbers. It rotates each block of 2 × 2 in `h` into a triangle, and
 ## writes the `eigenvalues` and, with `has_vectors`, the triangle's own eigenvectors `x`.
-## With `was_real`, each eigenvalue is exactly real or one of an exact pair, of which the one above the axis comes first.
+## With `was_real`, each eigenvalue is exactly real or one of an exact pair, with the one above the axis first.
 <%namespace name="factor" file="/factor/common.mako"/>
 ${factor.prelude()}
 #define H(i, j) AT(h, i, j)
@@ -12,7 +12,12 @@ static inline T square_root(T x)
 }
 
 // Multiplies (x, y) by the unitary matrix whose first column is (upper, lower).
-#define TURN(x, y, upper, lower) { const T old = x; x = times(old, upper) + times(y, lower); y = times(y, conjugate(upper)) - times(old, conjugate(lower)); }
+#define TURN(x, y, upper, lower)                                          ${"\\"}
+    {                                                                     ${"\\"}
+        const T old = x;                                                  ${"\\"}
+        x = times(old, upper) + times(y, lower);                          ${"\\"}
+        y = times(y, conjugate(upper)) - times(old, conjugate(lower));    ${"\\"}
+    }
 
 ${factor.kernel("eigenvectors")}
 {

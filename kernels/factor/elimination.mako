@@ -87,6 +87,10 @@ static inline Product with_factor(Product product, T pivot, bool was_exchanged)
 <%def name="store_product()">
     const R size = size_of(product.fraction);
     *determinant = size == 0 ? of_real(0) : ldexp(product.fraction, product.exponent);
-    *sign_of = size == 0 ? of_real(0) : ${"product.fraction / size" if is_complex else "sign(product.fraction)"};
+% if is_complex:
+    *sign_of = size == 0 ? of_real(0) : product.fraction / size;
+% else:
+    *sign_of = isnan(size) ? NAN : size == 0 ? 0 : sign(product.fraction);
+% endif
     *logarithm = log(size) + product.exponent * M_LN2${"" if type.is_double else "_F"};
 </%def>

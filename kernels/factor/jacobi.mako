@@ -47,10 +47,14 @@ static inline Rotation rotation(R first, R second, T coupling)
 ## is not finite, which is replaced by zeros.
 <%def name="scale_down(rows)">
     R largest = 0;
-    <%factor:for_elements rows="${rows}" columns="n">largest = fmax(largest, largest_part(W(i, j)));</%factor:for_elements>
+    <%factor:for_elements rows="${rows}" columns="n">
+        largest = fmax(largest, largest_part(W(i, j)));
+    </%factor:for_elements>
     ${factor.over_team("largest", "totals", "fmax({}, {})")}
     const R scale = unit_scale(largest);
-    <%factor:for_elements rows="${rows}" columns="n">W(i, j) = isnan(scale) ? of_real(0) : W(i, j) * scale;</%factor:for_elements>
+    <%factor:for_elements rows="${rows}" columns="n">
+        W(i, j) = isnan(scale) ? of_real(0) : W(i, j) * scale;
+    </%factor:for_elements>
     SYNC();
 </%def>
 

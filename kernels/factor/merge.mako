@@ -18,7 +18,7 @@ ${factor.prelude()}
 #define ROLE(i) AT(integers, 1, i)  // the number of its pole, or one of these
 #define SMALL -1
 #define ROTATED -2
-// By pole. A root is kept as its distance from the nearer pole, as its differences from the poles need all their digits.
+// By pole. A root is kept as its distance from the nearer pole, as its gaps to the poles need all their digits.
 #define POLE(k) AT(reals, 4, k)
 #define WEIGHT(k) AT(reals, 5, k)
 #define NEAREST(k) AT(reals, 6, k)

@@ -15,6 +15,7 @@ ${householder.define()}
 #define OWN ${width if serial else 1}
 #define FOR_OWN ${"for (int own = 0, j = 0; own < OWN; own++, j++)" * serial}
 #define ROWS_AT_ONCE ${1 if serial else 8}
+#define ROWS_PER_SUM 256
 
 ## Adds up each column's `dots` over the slices.
 <%def name="over_slices()">
@@ -60,6 +61,11 @@ ${factor.kernel("qr_panel")}
             }
         }
         FOR_OWN dots[own] = of_real(0);
+% if serial:
+        T earlier[OWN];  // one running sum over all the rows of a tall matrix would lose several digits
+        FOR_OWN earlier[own] = of_real(0);
+        int rows_summed = 0;
+% endif
         for (int base = k + 1 + part * SLICES + slice; base < m; base += stride * ROWS_AT_ONCE) {
             T reflected[ROWS_AT_ONCE], following[ROWS_AT_ONCE], values[ROWS_AT_ONCE][OWN];
             UNROLL for (int at = 0; at < ROWS_AT_ONCE; at++) {
@@ -70,7 +76,8 @@ ${factor.kernel("qr_panel")}
             }
             UNROLL for (int at = 0; at < ROWS_AT_ONCE; at++) {
                 const int i = base + at * stride;
-                const T element = times(reflected[at], h.scale), after = minus_product(following[at], element, next_weight);
+                const T element = times(reflected[at], h.scale);
+                const T after = minus_product(following[at], element, next_weight);
                 FOR_OWN {
                     const T value = minus_product(values[at][own], element, weight[own]);
                     if (i < m && k >= 0 && j > k + 1 && j < n) AT(a, i, j) = value;
@@ -81,7 +88,13 @@ ${factor.kernel("qr_panel")}
                     if (k >= 0) AT(v, i, k) = element;
                 }
             }
+% if serial:
+            if (++rows_summed % ROWS_PER_SUM == 0) FOR_OWN earlier[own] += dots[own], dots[own] = of_real(0);
+% endif
         }
+% if serial:
+        FOR_OWN dots[own] += earlier[own];
+% endif
         ${over_slices()}
         if (slice == 0) FOR_OWN AT(sums, next * parts + part, j) = dots[own];
         SYNC();

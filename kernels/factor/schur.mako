@@ -109,7 +109,8 @@ ${factor.kernel("schur")}
             }
             const T corner = H(top, top), below = H(top + 1, top);
             const R size = rough_size(corner - d) + rough_size(c) + rough_size(below);
-            bulge[0] = times(corner - a, (corner - d) / size) - times(b, c / size) + times(H(top, top + 1), below / size);
+            bulge[0] = times(corner - a, (corner - d) / size) - times(b, c / size)
+                + times(H(top, top + 1), below / size);
             bulge[1] = times(below / size, (corner - a) + (H(top + 1, top + 1) - d));
             bulge[2] = times(below / size, H(top + 2, top + 1));
         }
@@ -118,9 +119,13 @@ ${factor.kernel("schur")}
         const int stop = top + 2 <= last ? last : top;
         for (int k = top; k < stop; k++) {
             const bool has_third = k + 2 <= last;
-            if (k > top) bulge[0] = H(k, k - 1), bulge[1] = H(k + 1, k - 1), bulge[2] = has_third ? H(k + 2, k - 1) : of_real(0);
+            if (k > top) {
+                bulge[0] = H(k, k - 1), bulge[1] = H(k + 1, k - 1);
+                bulge[2] = has_third ? H(k + 2, k - 1) : of_real(0);
+            }
             const R scale = unit_scale(rough_size(bulge[0]) + rough_size(bulge[1]) + rough_size(bulge[2]));
-            const Reflector step = reflector(bulge[0] * scale, squared_size(bulge[1] * scale) + squared_size(bulge[2] * scale));
+            const R tail = squared_size(bulge[1] * scale) + squared_size(bulge[2] * scale);
+            const Reflector step = reflector(bulge[0] * scale, tail);
             const T second = times(bulge[1] * scale, step.scale), third = times(bulge[2] * scale, step.scale);
             FOR_MINE(j, k, n) {
                 T sum = plus_product(H(k, j), conjugate(second), H(k + 1, j));

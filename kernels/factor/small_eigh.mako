@@ -7,7 +7,8 @@ ${jacobi.define()}
 #define W(i, j) work[(i) * (n | 1) + (j)]
 // The team is a grid, with a pair to each of its rows.
 #define ACROSS ${min(form.team, form.longest)}
-#define FOR_MY_PAIRS ${"UNROLL " * form.is_unrolled}for (int pair = FIRST_PAIR + lane / ACROSS; pair < PAIRS; pair += TEAM / ACROSS)
+#define FOR_MY_PAIRS ${"\\"}
+    ${"UNROLL " * form.is_unrolled}for (int pair = FIRST_PAIR + lane / ACROSS; pair < PAIRS; pair += TEAM / ACROSS)
 #define FOR_ACROSS(i, end) ${"UNROLL " * form.is_unrolled}for (int i = lane % ACROSS; i < (end); i += ACROSS)
 #define VECTORS(i, j) W(n + (i), j)
 

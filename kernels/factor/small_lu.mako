@@ -1,4 +1,4 @@
-## The LU factorisation of a small m × n matrix `a`, by a team that keeps it to itself. What it writes depends on `goal`:
+## The LU factorisation of a small m × n matrix `a`, by a team that keeps it to itself. By `goal`, it writes:
 ##
 ##   factors      `lu` and `pivots`
 ##   solution     `x` with a x = b, for `b` of `right` columns, and `failed`, which is `member + 1` if `a` is singular
