@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from clarrays._core.array import CLArray
 from clarrays._core.dtypes import DType, is_complex, real_part
-from clarrays._core.views import broadcast_view, has_values
+from clarrays._core.views import broadcast_view
 from clarrays._linalg.checks import as_matrices, require_success
 from clarrays._linalg.matrix_parts import adjoint, hermitian_from_lower
 from clarrays._linalg.spectral_ops import Eig, Eigh, Qr, Svd
@@ -106,30 +108,26 @@ def eigvalsh(a: Any, UPLO: str = "L") -> CLArray:
 def _general(name: str, a: Any, has_vectors: bool) -> list[CLArray]:
     (a,) = as_matrices(name, a, square=True)
     if not a.size:
-        return [_no_values(a, a.dtype), a.copy()]
+        dtype = np.result_type(a.dtype, 1j)
+        return [_no_values(a, dtype), a.astype(dtype)]
     values, failed, *vectors = Eig(has_vectors)(a)
     require_success(failed, name, "{} contains infs or NaNs, or its eigenvalues did not converge")
-    results = [values, *(_normalised(x, values, is_complex(a.dtype)) for x in vectors)]
-    if is_complex(a.dtype) or not has_values(values) or values.imag.any():
-        return results
-    return [x.real.copy() for x in results]
+    return [values, *(_normalised(x, values, is_complex(a.dtype)) for x in vectors)]
 
 
 def _normalised(vectors: CLArray, values: CLArray, was_complex: bool) -> CLArray:
     """As LAPACK's: of length one, and with the largest element real."""
-    largest = take_along_axis(vectors, abs(vectors).argmax(-2, keepdims=True), -2)
-    vectors = vectors / largest
-    vectors = vectors / sqrt((vectors.real**2 + vectors.imag**2).sum(-2, keepdims=True))
-    if was_complex:
-        return vectors
-    side = values.imag[..., None, :]
-    return where(side == 0, vectors.real, where(side > 0, vectors, roll(vectors, 1, -1).conj()))
+    vectors = vectors / take_along_axis(vectors, abs(vectors).argmax(-2, keepdims=True), -2)
+    if not was_complex:
+        side = values.imag[..., None, :]
+        vectors = where(side == 0, vectors.real, where(side > 0, vectors, roll(vectors, 1, -1).conj()))
+    return vectors / sqrt((vectors.real**2 + vectors.imag**2).sum(-2, keepdims=True))
 
 
 def eig(a: Any) -> EigResult:
     """The eigenvalues and eigenvectors of square matrices, whose order and signs may differ from NumPy's.
 
-    As in NumPy, they are real if `a` and all its eigenvalues are. Under `jit` and `vmap` they are always complex.
+    They are always complex, as in NumPy 2.5 and the array API standard.
     """
     return EigResult(*_general("eig", a, True))
 

@@ -7,6 +7,8 @@ from collections.abc import Collection, Sequence
 from functools import reduce
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from clarrays._core.array import CLArray
 from clarrays._core.dtypes import is_complex, real_part
 from clarrays._core.op import RESULT, Backward
@@ -18,6 +20,7 @@ from clarrays._linalg.solving_ops import inverted
 from clarrays._linalg.spectral_ops import Svd
 from clarrays._linalg.stacked import Stacked
 from clarrays._numpy.creation import eye
+from clarrays._numpy.ufuncs.logic import isinf
 from clarrays._primitives.map.filling import filled
 from clarrays._primitives.map.op import where
 from clarrays._transforms.control_flow.functions import cond
@@ -59,8 +62,10 @@ _DETERMINANT = _Determinant()
 
 
 def _cofactors(a: CLArray, determinant: CLArray) -> CLArray:
-    is_singular, identity = (determinant == 0)[..., None, None], eye(a.shape[-1], dtype=a.dtype, device=a.device)
-    regular = determinant[..., None, None] * inverted(where(is_singular, identity, a))[0].mT
+    """A determinant that has underflowed or overflowed counts as singular, as the cofactors may still be in range."""
+    determinant, identity = determinant[..., None, None], eye(a.shape[-1], dtype=a.dtype, device=a.device)
+    is_singular = (abs(determinant) < float(np.finfo(a.dtype).tiny)) | isinf(determinant)
+    regular = where(is_singular, 0, determinant) * inverted(where(is_singular, identity, a))[0].mT
 
     def with_singular() -> CLArray:
         values, _, u, vh = Svd(True)(where(is_singular, a, identity))

@@ -14,7 +14,7 @@ from clarrays._core.array import CLArray
 from clarrays._core.dtypes import real_part
 from clarrays._core.views import has_values
 from clarrays._linalg.checks import as_matrices
-from clarrays._linalg.matrix_parts import adjoint, unit_scale
+from clarrays._linalg.matrix_parts import adjoint, steps_above_diagonal, unit_scale
 from clarrays._linalg.solving_ops import SOLVE
 from clarrays._numpy.conversion import asarray
 from clarrays._numpy.creation import eye, zeros_like
@@ -35,28 +35,39 @@ def expm(A: Any) -> CLArray:
     """The exponential of each square matrix, as in `scipy.linalg`. One that is not finite gives NaN."""
     a = asarray(A)
     (a,) = as_matrices("expm", a.reshape(1, 1) if a.size == 1 and a.ndim < 2 else a, square=True)
-    result: CLArray = exp(a) if a.shape[-1] == 1 or not a.size else _exponential(a)
-    return result
+    if a.shape[-1] == 1 or not a.size:
+        return exp(a)
+    is_lower = _is_upper(a.mT)  # as an upper triangle, it keeps its zeros through the pivoting
+    result = _exponential(where(is_lower, a.mT, a))
+    return where(is_lower, result.mT, result)
+
+
+def _is_upper(a: CLArray) -> CLArray:
+    return ((a == 0) | (steps_above_diagonal(a) >= 0)).all((-2, -1), keepdims=True)
 
 
 @custom_vjp
 def _exponential(a: CLArray) -> CLArray:
     degree, reach = _DEGREES[real_part(a.dtype).itemsize]
     halvings = ceil(log2(maximum(_growth(stop_gradient(a)) / reach, 1)))
-    result = _pade(a * exp2(-halvings), degree)
-    halvings = where(isfinite(halvings), halvings, 0)
+    above = steps_above_diagonal(a)
+    is_known = isfinite(halvings) & _is_upper(a) & ((above <= 0) | _is_upper(a.mT))
+
+    def mended(power: CLArray, left: CLArray) -> CLArray:
+        """A triangle's diagonal is known at every step, and squaring would lose its small entries beside the large."""
+        return where(is_known, where(above == 0, exp(a * exp2(-maximum(left, 0))), 0), power)
 
     def square(state: tuple[CLArray, CLArray]) -> tuple[CLArray, CLArray]:
         power, left = state
-        return where(left > 0, power @ power, power), left - 1
+        return mended(where(left > 0, power @ power, power), left - 1), left - 1
 
     def goes_on(state: tuple[CLArray, CLArray]) -> CLArray:
         return (state[1] > 0).any()
 
-    state = result, halvings
+    state = mended(_pade(a * exp2(-halvings), degree), halvings), where(isfinite(halvings), halvings, 0)
     if not has_values(halvings):
         return while_loop(goes_on, square, state)[0]
-    for _ in range(int(halvings.max())):  # a traced body would build kernels for each size
+    for _ in range(int(state[1].max())):  # a traced body would build kernels for each size
         state = square(state)
     return state[0]
 
@@ -92,9 +103,9 @@ def _pade(a: CLArray, degree: int) -> CLArray:
 
 def _backward(a: CLArray, gradient: CLArray) -> tuple[CLArray]:
     """The derivative of a matrix function in a direction is a corner of its value on [[a, direction], [0, a]]."""
-    n, back, scale = a.shape[-1], adjoint(a), unit_scale(stop_gradient(gradient), (-2, -1))
-    rows = concatenate([back, gradient * scale], -1), concatenate([zeros_like(back), back], -1)
-    return (_exponential(concatenate(rows, -2))[..., :n, n:] / scale,)
+    n, scale = a.shape[-1], unit_scale(stop_gradient(gradient), (-2, -1))
+    rows = concatenate([a, adjoint(gradient) * scale], -1), concatenate([zeros_like(a), a], -1)
+    return (adjoint(_exponential(concatenate(rows, -2))[..., :n, n:]) / scale,)
 
 
 _exponential.defvjp(lambda a: (_exponential(a), a), _backward)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -15,69 +14,25 @@ from clarrays._core.layout import broadcast_shapes
 from clarrays._core.views import broadcast_view, has_values
 from clarrays._linalg.checks import as_matrices
 from clarrays._linalg.decompositions import svd, svdvals
-from clarrays._linalg.matrix_parts import adjoint, conjugate, hermitian_from_lower
+from clarrays._linalg.matrix_parts import conjugate, hermitian_from_lower
 from clarrays._linalg.norms import matrix_norm
+from clarrays._linalg.pseudo_inverse import Parts, pseudo_inverse, shortest_solution
 from clarrays._linalg.solving_ops import inverted
 from clarrays._numpy.conversion import asarray
 from clarrays._numpy.creation import zeros
 from clarrays._numpy.ufuncs.logic import isnan
 from clarrays._primitives.map.op import where
 from clarrays._transforms.autodiff.gradients import stop_gradient
-from clarrays._transforms.custom_rules.decorator import custom_vjp
 
 _UNSET: Any = object()
 
-# The gradients go round the singular vectors, which have none where two values are equal. So both functions take the
-# decomposition as a constant: U, the reciprocals of the values that count, and V*.
 
-
-@custom_vjp
-def _pseudo_inverse(a: CLArray, parts: Sequence[CLArray]) -> CLArray:
-    u, reciprocals, vh = parts
-    return (adjoint(vh) * reciprocals[..., None, :]) @ adjoint(u)
-
-
-@custom_vjp
-def _least_squares(a: CLArray, b: CLArray, parts: Sequence[CLArray]) -> CLArray:
-    u, reciprocals, vh = parts
-    return adjoint(vh) @ (reciprocals[..., None] * (adjoint(u) @ b))
-
-
-def _gradient_of_inverse(a: CLArray, inverse: CLArray, gradient: CLArray) -> CLArray:
-    """By Golub and Pereyra's formula, in an order that never makes a square of the longer side."""
-    if a.shape[-2] < a.shape[-1]:
-        return _gradient_of_inverse(a.mT, inverse.mT, gradient.mT).mT
-    back = adjoint(inverse)
-    left, right = adjoint(gradient) @ (inverse @ back), back @ (inverse @ adjoint(gradient))
-    return left - a @ (inverse @ left) + right - right @ (inverse @ a) - back @ (gradient @ back)
-
-
-def _forward_of_inverse(a: CLArray, parts: Sequence[CLArray]) -> tuple[CLArray, Any]:
-    inverse = _pseudo_inverse(a, parts)
-    return inverse, (a, inverse)
-
-
-def _forward_of_solution(a: CLArray, b: CLArray, parts: Sequence[CLArray]) -> tuple[CLArray, Any]:
-    return _least_squares(a, b, parts), (a, b, parts)
-
-
-def _backward_of_solution(residuals: Any, gradient: CLArray) -> tuple[CLArray, CLArray, None]:
-    a, b, parts = residuals
-    inverse = _pseudo_inverse(a, parts)
-    return _gradient_of_inverse(a, inverse, gradient @ adjoint(b)), adjoint(inverse) @ gradient, None
-
-
-_pseudo_inverse.defvjp(
-    _forward_of_inverse, lambda kept, gradient: (_gradient_of_inverse(kept[0], kept[1], gradient), None)
-)
-_least_squares.defvjp(_forward_of_solution, _backward_of_solution)
-
-
-def _decomposed(a: CLArray, cutoff: Any) -> tuple[list[CLArray], CLArray, CLArray]:
-    """Those parts, the singular values, and whether each is above `cutoff` times the largest."""
+def _decomposed(a: CLArray, cutoff: Any) -> tuple[Parts, CLArray, CLArray]:
+    """The constant parts, the singular values, and whether each is above `cutoff` times the largest."""
     u, values, vh = svd(a, full_matrices=False)
     counts = values > _for_each(cutoff, values) * values[..., :1]
-    return stop_gradient([u, where(counts, 1 / where(counts, values, 1), 0), vh]), values, counts
+    reciprocals = where(counts, 1 / where(counts, values, 1), 0)
+    return stop_gradient(Parts(u, reciprocals, where(counts, 0, values), vh)), values, counts
 
 
 def _for_each(tolerance: Any, values: CLArray) -> CLArray:
@@ -88,26 +43,33 @@ def _rounding(a: CLArray) -> float:
     return max(a.shape[-2:]) * float(np.finfo(a.dtype).eps)
 
 
+def _default_cutoff(a: CLArray, numpys: float) -> float:
+    """NumPy's suit the float64 that it computes in. In float32, the cutoff is just above the errors of `svd`."""
+    limits = np.finfo(a.dtype)
+    return numpys if limits.bits == 64 else 4 * math.sqrt(max(a.shape[-2:])) * float(limits.eps)
+
+
 def pinv(a: Any, rcond: Any = None, hermitian: bool = False, *, rtol: Any = _UNSET) -> CLArray:
     """The pseudo-inverse of each matrix. Singular values up to `rcond` times the largest count as zero.
 
-    That is 1e-15 by default. `rtol` is another name for it, with which None means ε times the longer side.
+    By default that is 1e-15, or in float32 4ε times the root of the longer side. `rtol` is another name for it, with
+    which None means ε times the longer side.
     """
     (a,) = as_matrices("pinv", a, square=hermitian)
     if rcond is not None and rtol is not _UNSET:
         raise ValueError("pinv: `rtol` and `rcond` can't be both set")
     if rcond is None:
-        rcond = 1e-15 if rtol is _UNSET else _rounding(a) if rtol is None else rtol
+        rcond = _default_cutoff(a, 1e-15) if rtol is _UNSET else _rounding(a) if rtol is None else rtol
     a = hermitian_from_lower(a) if hermitian else a
-    inverse: CLArray = _pseudo_inverse(a, _decomposed(a, rcond)[0])
+    inverse: CLArray = pseudo_inverse(a, _decomposed(a, rcond)[0])
     return inverse
 
 
 def lstsq(a: Any, b: Any, rcond: float | None = None) -> tuple[CLArray, CLArray, CLArray, CLArray]:
     """The shortest `x` that minimises `|a @ x - b|`, the squared residuals, the rank of `a`, and its singular values.
 
-    Those up to `rcond` times the largest count as zero: by default ε times the longer side. The residuals are empty
-    unless `a` is tall and, outside `jit` and `vmap`, of full rank. Unlike NumPy's, it takes stacks.
+    Those up to `rcond` times the largest count as zero: by default ε times the longer side, or in float32 as in `pinv`.
+    The residuals are empty unless `a` is tall and, outside `jit` and `vmap`, of full rank. It takes stacks too.
     """
     a, b = as_matrices("lstsq", a, b)
     columns = b[:, None] if b.ndim == 1 else b
@@ -115,9 +77,10 @@ def lstsq(a: Any, b: Any, rcond: float | None = None) -> tuple[CLArray, CLArray,
         raise LinAlgError(f"lstsq: Incompatible dimensions: a is {a.shape}, and b is {b.shape}")
     stack = broadcast_shapes("lstsq", [a.shape[:-2], columns.shape[:-2]])
     a, columns = (broadcast_view(x, stack + x.shape[-2:]) for x in (a, columns))
-    cutoff = _rounding(a) if rcond is None else rcond if 0 <= rcond < 1 else float(np.finfo(a.dtype).eps) / 2
+    rcond = _default_cutoff(a, _rounding(a)) if rcond is None else rcond
+    cutoff = rcond if 0 <= rcond < 1 else float(np.finfo(a.dtype).eps) / 2
     parts, values, counts = _decomposed(a, cutoff)
-    x, rank = _least_squares(a, columns, parts), counts.sum(-1, INT32)
+    x, rank = shortest_solution(a, columns, parts), counts.sum(-1, INT32)
     if a.shape[-2] > a.shape[-1] and (not has_values(rank) or (rank == a.shape[-1]).all()):
         errors = columns - a @ x
         residuals = (errors * conjugate(errors)).real.sum(-2)

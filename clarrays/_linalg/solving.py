@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
 from numpy.linalg import LinAlgError
 
 from clarrays._core.array import CLArray
@@ -14,8 +15,8 @@ from clarrays._core.host_reads import refuse_if
 from clarrays._core.layout import broadcast_shapes
 from clarrays._core.views import broadcast_view
 from clarrays._linalg.checks import as_matrices, require_finite, require_success
-from clarrays._linalg.matrix_parts import adjoint, diagonal_of, failure_numbers
-from clarrays._linalg.solving_ops import CHOLESKY, LU_FACTORS, SOLVE, ExchangeRows, inverted, substituted
+from clarrays._linalg.matrix_parts import adjoint
+from clarrays._linalg.solving_ops import CHOLESKY, LU_FACTORS, SOLVE, ZERO_PIVOTS, ExchangeRows, inverted, substituted
 from clarrays._numpy.conversion import asarray
 from clarrays._numpy.creation import zeros
 from clarrays._numpy.manipulation import moveaxis
@@ -94,9 +95,7 @@ def tensorinv(a: Any, ind: int = 2) -> CLArray:
 
 
 def _require_no_zero_pivot(name: str, a: CLArray) -> None:
-    has_zero = (diagonal_of(a) == 0).any(-1)
-    failed = failure_numbers(has_zero.reshape(-1)).reshape(has_zero.shape)
-    require_success(failed, name, "singular matrix: {} has a zero on its diagonal")
+    require_success(ZERO_PIVOTS(a)[0], name, "singular matrix: {} has a zero on its diagonal")
 
 
 def _transposed(name: str, a: CLArray, trans: Any) -> tuple[CLArray, bool]:
@@ -136,13 +135,15 @@ def solve_triangular(
 def cho_solve(c_and_lower: tuple[Any, bool], b: Any, overwrite_b: bool = False, check_finite: bool = True) -> CLArray:
     """As `solve`, given a factor from `cholesky` and whether it is the lower one. It follows `scipy.linalg`."""
     c, lower = c_and_lower
+    if np.any(lower) and not np.all(lower):  # SciPy's `cho_factor` gives one for each matrix of a stack
+        raise ValueError("cho_solve: the factors of a stack must be all lower or all upper")
     c, b = as_matrices("cho_solve", c, b, square=True)
 
     def solver(columns: CLArray) -> CLArray:
         if check_finite:
             require_finite("cho_solve", c, b)
         _require_no_zero_pivot("cho_solve", c)
-        first, second = (c, adjoint(c)) if lower else (adjoint(c), c)
+        first, second = (c, adjoint(c)) if np.all(lower) else (adjoint(c), c)
         return substituted(second, substituted(first, columns, lower=True), lower=False)
 
     return _solving("cho_solve", c, b, solver)

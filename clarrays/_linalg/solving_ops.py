@@ -14,6 +14,8 @@ from clarrays._core.views import broadcast_view, with_axes_moved
 from clarrays._linalg.algorithms import cholesky, lu, triangular
 from clarrays._linalg.matrix_parts import (
     adjoint,
+    diagonal_of,
+    failure_numbers,
     folded_to_lower,
     hermitian_from_lower,
     steps_above_diagonal,
@@ -117,6 +119,21 @@ def over_adjoint(b: CLArray, a: CLArray, *, lower: bool) -> CLArray:
 def inverted(a: CLArray) -> Sequence[CLArray]:
     """The inverses and their `failure_numbers`."""
     return SOLVE(a, broadcast_view(eye(a.shape[-1], dtype=a.dtype, device=a.device), a.shape))
+
+
+class _ZeroPivots(Stacked):
+    """The `failure_numbers` of the triangles with a zero on their diagonal, counted through any batch too."""
+
+    stops_gradient = True
+
+    def __str__(self) -> str:
+        return "solve_triangular"
+
+    def algorithm(self, *arrays: CLArray) -> Sequence[CLArray]:
+        return [failure_numbers((diagonal_of(arrays[0]) == 0).any(-1))]
+
+
+ZERO_PIVOTS = _ZeroPivots()
 
 
 class _Cholesky(Stacked):

@@ -5,9 +5,11 @@ The gradients hold for functions that do not depend on a vector's phase. The pub
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 
+from clarrays._codegen.scalar import promoted
 from clarrays._core.array import CLArray
 from clarrays._core.op import RESULT, Backward
 from clarrays._linalg.algorithms import eig, eigh, qr, svd
@@ -22,6 +24,7 @@ from clarrays._linalg.solving_ops import SOLVE, gradient_of_product, over_adjoin
 from clarrays._linalg.stacked import Stacked
 from clarrays._numpy.creation import eye, zeros_like
 from clarrays._numpy.joining import concatenate
+from clarrays._numpy.ufuncs.ufunc import helper
 from clarrays._primitives.map.op import where
 from clarrays._transforms.autodiff.gradients import vjp
 
@@ -32,12 +35,33 @@ def _or_zeros(call: Backward, which: int) -> CLArray:
 
 
 def _reciprocal_or_zero(x: CLArray) -> CLArray:
-    """Between equal eigenvalues the vectors are arbitrary, and are taken not to turn."""
     return where(x == 0, 0, 1 / where(x == 0, 1, x))
 
 
 def _over_gaps(x: CLArray, values: CLArray) -> CLArray:
     return x * _reciprocal_or_zero(values[..., None, :] - values[..., None])
+
+
+def _nan_at_ties(turns: CLArray, values: CLArray, for_values: CLArray | None) -> CLArray | int:
+    """Zeros, but NaN for two equal values if their vectors turn towards each other, or their gradients differ.
+
+    Those vectors have no derivative. A function of the vectors alone that has one ignores their turning. One of the
+    values too, such as `(v * f(w)) @ v.T`, needs the slope of `f` between them, which the gradients do not tell.
+    """
+    if for_values is None:
+        return 0
+    is_tied = (values[..., None, :] == values[..., None]) & (steps_above_diagonal(turns) != 0)
+    is_told_apart = is_tied & (for_values[..., None, :] != for_values[..., None])
+    return _nan_unless_zero(where(is_tied, turns, 0)) + where(is_told_apart, math.nan, zeros_like(turns))
+
+
+# It is its own derivative, so that in either mode a vector that is not used adds no NaN.
+_nan_unless_zero: Callable[..., CLArray] = helper(
+    "nan_unless_zero",
+    promoted,
+    {"f": "x == 0 ? 0 : NAN", "c": "all(x == 0) ? (T)0 : (T)NAN"},
+    lambda g: _nan_unless_zero(g),
+)
 
 
 @dataclass(frozen=True)
@@ -137,7 +161,8 @@ class Eigh(_Spectral):
         (values, vectors), (for_values, for_vectors, *_) = self.all_results(call), [*call.gradients, None]
         left = 0 if for_values is None else vectors * for_values[..., None, :]
         if for_vectors is not None:
-            left = left + vectors @ _over_gaps(adjoint(vectors) @ for_vectors, values)
+            turns = adjoint(vectors) @ for_vectors
+            left = left + vectors @ (_over_gaps(turns, values) + _nan_at_ties(turns, values, for_values))
         call.accumulate(0, folded_to_lower(left @ adjoint(vectors)))
 
 
@@ -154,7 +179,8 @@ class Eig(_Spectral):
         rows = adjoint(vectors)
         right = 0 if for_values is None else for_values[..., None] * rows
         if for_vectors is not None:
-            right = right + _over_gaps(rows @ for_vectors, values.conj()) @ rows
+            turns = rows @ for_vectors
+            right = right + (_over_gaps(turns, values.conj()) + _nan_at_ties(turns, values, for_values)) @ rows
         call.accumulate(0, SOLVE(rows, right)[0])  # type: ignore[arg-type]
 
 
@@ -176,7 +202,9 @@ class Svd(_Spectral):
             in_u, in_v = adjoint(u) @ for_u, vh @ adjoint(_or_zeros(call, 3))
             turn_u, turn_v = in_u - adjoint(in_u), in_v - adjoint(in_v)
             apart = (turn_u - turn_v) * _reciprocal_or_zero(values[..., None, :] + values[..., None])
-            left = left + u @ ((_over_gaps(turn_u + turn_v, values) + apart) / 2)
+            undefined = _nan_at_ties(in_u, values, for_values) + _nan_at_ties(adjoint(in_v), values, for_values)
+            left = left + u @ ((_over_gaps(turn_u + turn_v, values) + apart) / 2 + undefined)
             if u.shape[-2] > u.shape[-1]:
-                left = left + (for_u - u @ in_u) * _reciprocal_or_zero(values)[..., None, :]
+                outward, sizes = for_u - u @ in_u, values[..., None, :]
+                left = left + outward * _reciprocal_or_zero(sizes) + _nan_unless_zero(where(sizes == 0, outward, 0))
         call.accumulate(0, left @ vh)

@@ -131,6 +131,8 @@ def test_a_failure_names_its_place(n, stack, wrap):
             wrap(f)(a)
     with pytest.raises(LinAlgError, match="matrix 1 of the stack in example 2"):
         wrap(ca.vmap(linalg.cholesky))(a)
+    with pytest.raises(LinAlgError, match="matrix 1 of the stack in example 2"):
+        wrap(ca.vmap(linalg.solve_triangular))(a, a)
 
 
 @pytest.mark.parametrize("n", [3, 70])
@@ -143,6 +145,7 @@ def test_a_matrix_that_is_not_finite_spoils_only_itself(n, value, rng):
             f(a)
     for result in (*linalg.eigh(a), linalg.qr(a).R, linalg.expm(a / n), linalg.slogdet(a).logabsdet):
         assert [bool(ca.isfinite(x).all()) for x in result] == [True, False]
+    assert linalg.slogdet(a).sign[1] != 0
     with pytest.raises(ValueError, match="check_finite"):
         linalg.lu_factor(a)
 
@@ -152,7 +155,8 @@ def test_empty_matrices(shape):
     calls = [lambda xp, a, mode=mode: xp.linalg.qr(a, mode) for mode in ("reduced", "complete", "r", "raw")]
     names = ["svd", "svdvals", "pinv"]
     if shape[-1] == shape[-2]:
-        names += ["cholesky", "inv", "det", "slogdet", "eigh", "eigvalsh", "eig", "eigvals"]
+        names += ["cholesky", "inv", "det", "slogdet", "eigh", "eigvalsh"]
+        assert [x.dtype for x in linalg.eig(ca.zeros(shape, "float32"))] == ["complex64"] * 2
         calls.append(lambda xp, a: xp.linalg.solve(a, a))
     if len(shape) == 2:
         calls.append(lambda xp, a: xp.linalg.lstsq(a, xp.ones(len(a), "float32"))[::3])
@@ -174,6 +178,66 @@ def test_gradients_where_others_go_wrong():
     check_gradients(lambda xp, a: xp.linalg.pinv(a), np.eye(3, 4))
     slopes = ca.grad(lambda a: linalg.det(a).sum())
     assert_same(ca.jit(slopes)(singular), slopes(singular).get(), ulps=8, scale=1)
+
+
+@pytest.mark.parametrize("derivative", [ca.grad, ca.jacfwd])
+def test_equal_values_give_a_right_gradient_or_nan(derivative):
+    def of_eigenvalues(f, a):
+        values, vectors = linalg.eigh(a)
+        return (vectors * f(values)) @ vectors.T
+
+    def product(a):
+        u, values, vh = linalg.svd(a, full_matrices=False)
+        return (u * values) @ vh
+
+    a = np.diag(np.float32([1, 1, 5]))
+    for f in (
+        lambda a: of_eigenvalues(ca.sqrt, a)[0, 1],
+        lambda a: of_eigenvalues(ca.log, a)[0].sum(),
+        lambda a: product(a)[0, 1],
+    ):
+        assert ca.isnan(derivative(f)(a)[1, 0])
+    of_largest = derivative(lambda a: (found := linalg.eigh(a))[1][:, -1].sum() * found[1][2, 2] * found[0].sum())(a)
+    assert_same(of_largest, np.float32([[1, 0, 0], [0, 1, 0], [1.75, 1.75, 1]]), ulps=8, scale=1)
+
+
+def test_the_gradient_of_a_determinant_that_is_out_of_range():
+    a = np.float32([np.diag([1e30, 1e14]), np.diag([1e-30, 1e-14])])
+    assert_same(ca.grad(lambda a: linalg.det(a).sum())(a), a[:, ::-1, ::-1], ulps=8)
+
+
+@pytest.mark.parametrize("dtype", ["float64", pytest.param("complex128", marks=pytest.mark.slow)])
+def test_gradients_when_a_cutoff_drops_large_values(dtype, rng):
+    check_gradients(lambda xp, a: xp.linalg.pinv(a, 0.5), sample(rng, (2, *WIDE), dtype), order=2, tolerance=1e-5)
+    tied = np.eye(*TALL, dtype=dtype) * [2, 2, 0.5]
+    check_gradients(lambda xp, a, b: xp.linalg.lstsq(a, b, 0.5)[0], tied, sample(rng, (5, 2), dtype))
+
+
+def test_default_cutoffs_in_float32(rng):
+    low = np.float32(rng.integers(-5, 6, (6, 3)) @ rng.integers(-5, 6, (3, 5)))
+    assert_same(linalg.pinv(low), np.linalg.pinv(low), ulps=100, scale=1)
+    tall = sample(rng, (40_000, 3)) * np.float32([1, 1, 1e-3])
+    np.testing.assert_allclose(linalg.lstsq(tall, tall.sum(1))[0].get(), 1, rtol=1e-3)
+
+
+@pytest.mark.slow
+def test_rounding_does_not_hide_the_rank_of_a_tall_matrix(rng):
+    for columns, rank in [(10, 9), (40, 1)]:
+        a = np.float32(rng.integers(0, 6, (50_000, rank)) @ rng.integers(-2, 6, (rank, columns)))
+        values = linalg.svdvals(a).get()
+        assert values[rank] < 100 * np.finfo("float32").eps * values[0]
+
+
+def test_eigenvectors_are_complex_and_of_length_one():
+    values, vectors = linalg.eig(np.float32([[0, 1, 0, 0], [0, 1, 0, -1], [0, 0, 0, 1], [0, 1, 0, 0]]))
+    np.testing.assert_allclose(np.linalg.norm(vectors.get(), axis=0), 1, rtol=1e-6)
+    assert values.dtype == linalg.eigvals(ca.eye(2, dtype="float32")).dtype == "complex64"
+
+
+def test_a_stack_of_scipys_cholesky_factors():
+    a = np.float32([[[4, 2], [2, 2]], [[1, 0], [0, 4]]])
+    factors = np.linalg.cholesky(a), np.array([True, True])
+    assert_same(linalg.cho_solve(factors, a), np.float32([np.eye(2)] * 2), ulps=4, scale=1)
 
 
 def test_ranks_and_least_squares(rng):
@@ -202,7 +266,9 @@ def test_tensors_and_chains(rng):
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 def test_exponentials_of_every_size(dtype):
     a = np.array([[[0, 0], [0, 0]], [[1, 1e8], [0, -1]], [[-49, 24], [-64, 31]], [[0, 30], [-30, 0]]], dtype)
-    expected = scipy.linalg.expm(a.astype(float))
+    stiff = np.array([[[-1e20, 0], [0, 1]], [[1, 1e30], [0, 1]], [[-1e20, 0], [1e20, -1]]], dtype)
+    exact = np.e * np.array([[[0, 0], [0, 1]], [[1, 1e30], [0, 1]], [[0, 0], [np.e**-2] * 2]])
+    a, expected = np.concatenate([a, stiff]), np.concatenate([scipy.linalg.expm(a.astype(float)), exact])
     for f in (linalg.expm, ca.jit(linalg.expm)):
         errors = abs(f(ca.asarray(a)).get() - expected).max((1, 2)) / abs(expected).max((1, 2))
         assert errors.max() < 1000 * np.finfo(dtype).eps

@@ -27,6 +27,7 @@ _PANEL = LEAF
 _ROWS_PER_GROUP, _MOST_PARTS = 64, 256
 _LONGEST_ALONE = 256  # for so few rows, one group takes a step sooner than the host can launch it
 _REGISTERS = 64
+_RUN = 256
 
 
 def qr(a: CLArray, mode: str) -> list[CLArray]:
@@ -100,6 +101,20 @@ def multiply_by_q(v: CLArray, tau: CLArray, x: CLArray, *, is_identity: bool = F
 def _reflect(v: CLArray, tau: CLArray, x: CLArray, *, is_adjoint: bool) -> None:
     """Their product is I - V T V*, where T's inverse is the upper triangle of V* V with 1 / tau on its diagonal."""
     rows = adjoint(v)
-    weights = rows @ x
-    substitute(rows @ v, weights, lower=is_adjoint, inverses=tau)
+    weights = _long_product(rows, x)
+    substitute(_long_product(rows, v), weights, lower=is_adjoint, inverses=tau)
     subtract_product(x, v, weights)
+
+
+def _long_product(a: CLArray, b: CLArray) -> CLArray:
+    """`a @ b`, in runs on a CPU. One sum over thousands of like terms would hide a tall matrix's rank in its errors."""
+    (count, rows, length), runs = a.shape, a.shape[-1] // _RUN
+    if runs < 4 or not a.device._capabilities.is_serial:
+        return a @ b
+    end = runs * _RUN
+    left, right = (
+        a[..., :end].reshape(count, rows, runs, _RUN).swapaxes(1, 2),
+        b[:, :end].reshape(count, runs, _RUN, -1),
+    )
+    total = (left @ right).sum(1)
+    return total if end == length else total + a[..., end:] @ b[:, end:]

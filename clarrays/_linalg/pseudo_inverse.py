@@ -1,0 +1,96 @@
+"""The pseudo-inverse and its product with a matrix, from a singular value decomposition, with their gradients.
+
+The gradients go round the singular vectors, which have none where two values are equal. So the decomposition is a
+constant, and each rule is written in terms of the matrix and of functions that have such a rule themselves.
+"""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+from clarrays._core.array import CLArray
+from clarrays._linalg.matrix_parts import adjoint
+from clarrays._transforms.autodiff.gradients import stop_gradient
+from clarrays._transforms.custom_rules.decorator import custom_vjp
+
+
+class Parts(NamedTuple):
+    """A thin decomposition. Each singular value is in one of the two vectors, and has a zero in the other."""
+
+    u: CLArray
+    reciprocals: CLArray
+    dropped: CLArray
+    vh: CLArray
+
+
+@custom_vjp
+def pseudo_inverse(a: CLArray, parts: Parts) -> CLArray:
+    return (adjoint(parts.vh) * parts.reciprocals[..., None, :]) @ adjoint(parts.u)
+
+
+@custom_vjp
+def shortest_solution(a: CLArray, b: CLArray, parts: Parts) -> CLArray:
+    return adjoint(parts.vh) @ (parts.reciprocals[..., None] * (adjoint(parts.u) @ b))
+
+
+@custom_vjp
+def _series(first: CLArray, left: CLArray, right: CLArray, parts: Parts) -> CLArray:
+    """The sum of left^k first right^k, where those two are the squared reciprocals and dropped values in V's basis."""
+    vh, ratios = parts.vh, parts.reciprocals[..., None] * parts.dropped[..., None, :]
+    return adjoint(vh) @ (vh @ first @ adjoint(vh) / (1 - ratios**2)) @ vh
+
+
+def _gradient_of_inverse(a: CLArray, inverse: CLArray, gradient: CLArray, parts: Parts) -> CLArray:
+    """By Golub and Pereyra's formula, in an order that never makes a square of the longer side."""
+    if a.shape[-2] < a.shape[-1]:
+        return _gradient_of_inverse(a.mT, inverse.mT, gradient.mT, parts._replace(u=parts.vh.mT, vh=parts.u.mT)).mT
+    back = adjoint(inverse)
+    left, right = adjoint(gradient) @ (inverse @ back), back @ (inverse @ adjoint(gradient))
+    of_same_rank = left - a @ (inverse @ left) + right - right @ (inverse @ a) - back @ (gradient @ back)
+    return of_same_rank + _through_dropped(a, inverse, gradient, parts)
+
+
+def _through_dropped(a: CLArray, inverse: CLArray, gradient: CLArray, parts: Parts) -> CLArray:
+    """What that formula leaves out if the dropped values are not zero, as their vectors turn towards the others."""
+    rough = a - a @ (inverse @ a)  # it has the derivative of the dropped part, but its value is noisy
+    rest = (parts.u * parts.dropped[..., None, :]) @ parts.vh + (rough - stop_gradient(rough))
+    back, turn = adjoint(inverse), inverse @ adjoint(gradient)
+    squared = inverse @ back
+    total = _series(squared @ ((gradient + turn @ adjoint(rest)) @ rest), squared, adjoint(rest) @ rest, parts)
+    return back @ total + rest @ adjoint(total + turn) @ squared
+
+
+def _forward_of_inverse(a: CLArray, parts: Parts) -> tuple[CLArray, Any]:
+    inverse = pseudo_inverse(a, parts)
+    return inverse, (a, inverse, parts)
+
+
+def _backward_of_inverse(residuals: Any, gradient: CLArray) -> tuple[CLArray, None]:
+    a, inverse, parts = residuals
+    return _gradient_of_inverse(a, inverse, gradient, parts), None
+
+
+def _forward_of_solution(a: CLArray, b: CLArray, parts: Parts) -> tuple[CLArray, Any]:
+    return shortest_solution(a, b, parts), (a, b, parts)
+
+
+def _backward_of_solution(residuals: Any, gradient: CLArray) -> tuple[CLArray, CLArray, None]:
+    a, b, parts = residuals
+    inverse = pseudo_inverse(a, parts)
+    return _gradient_of_inverse(a, inverse, gradient @ adjoint(b), parts), adjoint(inverse) @ gradient, None
+
+
+def _forward_of_series(first: CLArray, left: CLArray, right: CLArray, parts: Parts) -> tuple[CLArray, Any]:
+    total = _series(first, left, right, parts)
+    return total, (total, left, right, parts)
+
+
+def _backward_of_series(residuals: Any, gradient: CLArray) -> tuple[CLArray, CLArray, CLArray, None]:
+    total, left, right, parts = residuals
+    for_first = _series(gradient, left, right, parts)
+    return for_first, for_first @ adjoint(total @ right), adjoint(left @ total) @ for_first, None
+
+
+pseudo_inverse.defvjp(_forward_of_inverse, _backward_of_inverse)
+shortest_solution.defvjp(_forward_of_solution, _backward_of_solution)
+_series.defvjp(_forward_of_series, _backward_of_series)
