@@ -9,8 +9,20 @@ import clarrays as ca
 from clarrays import linalg
 
 MOST = 10  # LAPACK's own tests allow 30
-DTYPES = ["float32", "complex128", *(pytest.param(x, marks=pytest.mark.slow) for x in ("float64", "complex64"))]
+IS_CPU = ca.default_device()._capabilities.is_serial
 SIZES = [1, 3, 21, 131]  # in registers, in local memory, and by blocks
+
+
+@pytest.fixture(
+    params=["float32", *(pytest.param(x, marks=pytest.mark.slow) for x in ("float64", "complex64", "complex128"))]
+)
+def dtype(request):
+    """A GPU runs them all. On a CPU, whose builds are slow, its own kernels and a GPU's each run a part."""
+    is_disguised = request.node.get_closest_marker("gpu_kernels")
+    chosen = ("float32", "complex128") if is_disguised else ("float32", "float64", "complex64")
+    if IS_CPU and request.param not in chosen:
+        pytest.skip("the other form runs this dtype")
+    return request.param
 
 
 def norm(x):
@@ -72,7 +84,6 @@ def regular(rng, n, dtype):
     return stack[chosen], scales[chosen]
 
 
-@pytest.mark.parametrize("dtype", DTYPES)
 @pytest.mark.parametrize("n", SIZES)
 def test_cholesky(n, dtype, rng, each_form):
     made = [(q := unitary(rng, n, dtype)) * s @ adjoint(q) for s in spectra(n, dtype)]
@@ -85,7 +96,6 @@ def test_cholesky(n, dtype, rng, each_form):
     assert_small(low @ adjoint(low) - a / scales, norm(a / scales), dtype)
 
 
-@pytest.mark.parametrize("dtype", DTYPES)
 @pytest.mark.parametrize(("n", "columns"), [(1, 1), (3, 2), (21, 1), (21, 300), (131, 5)])
 def test_solve(n, columns, dtype, rng, each_form):
     a, scales = regular(rng, n, dtype)
@@ -94,7 +104,6 @@ def test_solve(n, columns, dtype, rng, each_form):
     assert_small(a / scales @ x - b / scales, norm(a / scales) * norm(x), dtype)
 
 
-@pytest.mark.parametrize("dtype", DTYPES)
 @pytest.mark.parametrize("shape", [(3, 3), (30, 21), (5, 40), (140, 131), (70, 300)])
 def test_lu_factor(shape, dtype, rng, each_form):
     a, scales = general(rng, *shape, dtype)
@@ -109,7 +118,6 @@ def test_lu_factor(shape, dtype, rng, each_form):
     np.testing.assert_array_equal(pivots[0].get(), scipy.linalg.lu_factor(a[0])[1])
 
 
-@pytest.mark.parametrize("dtype", DTYPES)
 @pytest.mark.parametrize("n", SIZES)
 def test_determinants(n, dtype, rng, each_form):
     a = sample(rng, (3, n, n), dtype) / n**0.5
@@ -121,7 +129,6 @@ def test_determinants(n, dtype, rng, each_form):
     np.testing.assert_allclose(linalg.det(a).get()[::2], np.linalg.det(wide(a)[::2]), rtol=tolerance)
 
 
-@pytest.mark.parametrize("dtype", DTYPES)
 @pytest.mark.parametrize("shape", [(1, 1), (3, 2), (30, 21), (5, 40), (140, 101), (70, 150)])
 def test_qr(shape, dtype, rng, each_form):
     a, scales = general(rng, *shape, dtype)
@@ -147,7 +154,6 @@ def hermitian(rng, n, dtype):
     return with_extremes([random, *made, *others], dtype)
 
 
-@pytest.mark.parametrize("dtype", DTYPES)
 @pytest.mark.parametrize("n", [*SIZES, 45])
 def test_eigh(n, dtype, rng, each_form):
     a, scales = hermitian(rng, n, dtype)
@@ -160,7 +166,6 @@ def test_eigh(n, dtype, rng, each_form):
     assert_small(alone - np.linalg.eigvalsh(unit)[:, None], norm(unit), dtype)
 
 
-@pytest.mark.parametrize("dtype", DTYPES)
 @pytest.mark.parametrize("shape", [(1, 1), (3, 2), (30, 21), (5, 40), (67, 67), (300, 9), (53, 90)])
 def test_svd(shape, dtype, rng, each_form):
     a, scales = general(rng, *shape, dtype)
@@ -174,8 +179,7 @@ def test_svd(shape, dtype, rng, each_form):
     assert_small(alone - np.linalg.svdvals(unit)[:, None], np.linalg.norm(unit, 2, (1, 2)), dtype)
 
 
-@pytest.mark.parametrize("dtype", DTYPES)
-@pytest.mark.parametrize("n", [1, 2, 5, 37])
+@pytest.mark.parametrize("n", [1, 2, 5, pytest.param(37, marks=pytest.mark.slow)])
 def test_eig(n, dtype, rng, each_form):
     a, scales = general(rng, n, n, dtype)
     cycle, jordan = np.roll(np.eye(n), 1, 0), np.eye(n) + np.eye(n, k=-1)

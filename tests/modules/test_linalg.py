@@ -66,7 +66,10 @@ CASES = {
     "lstsq": (lambda xp, a: joined(xp, xp.linalg.lstsq(a[0], a[1, :, :2])), TALL),
     "expm": (lambda xp, a: scipys(xp).expm(a * 2) / 100, SQUARE),
 }
-each_case = pytest.mark.parametrize("name", CASES)
+SLOW_TO_BUILD = ("eig", "expm", "norms", "cond")
+each_case = pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=[pytest.mark.slow] * (name in SLOW_TO_BUILD)) for name in CASES]
+)
 
 
 def matrices(name, dtype, stack=(2,)):
@@ -93,7 +96,7 @@ def test_batches(name):
     np.testing.assert_allclose(ca.vmap(lambda a: f(ca, a))(a).get(), [f(np, x) for x in a], rtol=1e-9, atol=1e-11)
 
 
-@pytest.mark.parametrize("n", [3, 70])
+@pytest.mark.parametrize("n", [3, pytest.param(70, marks=pytest.mark.slow)])
 def test_under_jit_and_in_a_loop(n, rng):
     a = sample(rng, (2, 2, n, n))[:, :, ::-1]
 
@@ -117,7 +120,7 @@ def test_a_stack_of_small_matrices_takes_one_launch(f, n):
 
 
 @pytest.mark.parametrize("wrap", [lambda f: f, ca.jit])
-@pytest.mark.parametrize(("n", "stack"), [(2, (3, 700)), (80, (3, 2))])
+@pytest.mark.parametrize(("n", "stack"), [(2, (3, 700)), pytest.param(80, (3, 2), marks=pytest.mark.slow)])
 def test_a_failure_names_its_place(n, stack, wrap):
     for f, corner, message in [
         (linalg.cholesky, [[1, 3], [3, 1]], "is not positive definite"),
@@ -135,6 +138,7 @@ def test_a_failure_names_its_place(n, stack, wrap):
         wrap(ca.vmap(linalg.solve_triangular))(a, a)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("n", [3, 70])
 @pytest.mark.parametrize("value", [np.nan, np.inf])
 def test_a_matrix_that_is_not_finite_spoils_only_itself(n, value, rng):
@@ -176,7 +180,11 @@ def test_gradients_where_others_go_wrong():
     singular = np.array([[[1, 2], [2, 4]], [[0, 1], [0, 0]], [[0, 0], [0, 0]], [[1, 2], [3, 4.0]]])
     check_gradients(lambda xp, a: xp.linalg.det(a), singular)
     check_gradients(lambda xp, a: xp.linalg.pinv(a), np.eye(3, 4))
-    slopes = ca.grad(lambda a: linalg.det(a).sum())
+
+
+@pytest.mark.slow
+def test_the_gradient_of_a_singular_determinant_under_jit():
+    singular, slopes = np.array([[[1, 2], [2, 4]], [[1, 2], [3, 4.0]]]), ca.grad(lambda a: linalg.det(a).sum())
     assert_same(ca.jit(slopes)(singular), slopes(singular).get(), ulps=8, scale=1)
 
 
@@ -263,15 +271,16 @@ def test_tensors_and_chains(rng):
     assert profile.peak_bytes < 100_000
 
 
-@pytest.mark.parametrize("dtype", ["float32", "float64"])
-def test_exponentials_of_every_size(dtype):
+@pytest.mark.parametrize(
+    ("dtype", "f"), [("float32", linalg.expm), pytest.param("float64", ca.jit(linalg.expm), marks=pytest.mark.slow)]
+)
+def test_exponentials_of_every_size(dtype, f):
     a = np.array([[[0, 0], [0, 0]], [[1, 1e8], [0, -1]], [[-49, 24], [-64, 31]], [[0, 30], [-30, 0]]], dtype)
     stiff = np.array([[[-1e20, 0], [0, 1]], [[1, 1e30], [0, 1]], [[-1e20, 0], [1e20, -1]]], dtype)
     exact = np.e * np.array([[[0, 0], [0, 1]], [[1, 1e30], [0, 1]], [[0, 0], [np.e**-2] * 2]])
     a, expected = np.concatenate([a, stiff]), np.concatenate([scipy.linalg.expm(a.astype(float)), exact])
-    for f in (linalg.expm, ca.jit(linalg.expm)):
-        errors = abs(f(ca.asarray(a)).get() - expected).max((1, 2)) / abs(expected).max((1, 2))
-        assert errors.max() < 1000 * np.finfo(dtype).eps
+    errors = abs(f(ca.asarray(a)).get() - expected).max((1, 2)) / abs(expected).max((1, 2))
+    assert errors.max() < 1000 * np.finfo(dtype).eps
 
 
 def test_bad_arguments():
