@@ -15,6 +15,7 @@ from examples import turbulence
 
 def _signal(shape: tuple[int, ...], dtype: str) -> list[np.ndarray]:
     real, imaginary = randoms(shape, shape)
+    imaginary[..., [0, -1]] = 0  # libraries differ on what `irfft` does with these
     return [(real + 1j * imaginary if np.dtype(dtype).kind == "c" else real).astype(dtype, copy=False)]
 
 

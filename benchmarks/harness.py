@@ -207,16 +207,21 @@ class Comparison:
             self.timing.problems.append(f"{library} and {other} disagree, by {error:.2g}")
 
 
+def _parts(x: np.ndarray) -> np.ndarray:
+    """Complex numbers are compared by their real and imaginary parts."""
+    return x.ravel().view(x.real.dtype) if x.dtype.kind == "c" else x
+
+
 def _samples(outcome: Outcome) -> list[np.ndarray]:
-    return [x.flat[np.linspace(0, x.size - 1, _SAMPLE, dtype=int)].astype(float) for x in outcome.results]
+    return [x.flat[np.linspace(0, x.size - 1, _SAMPLE, dtype=int)].astype(float) for x in map(_parts, outcome.results)]
 
 
 def _error(result: np.ndarray, reference: np.ndarray) -> float:
     if np.array_equal(result, reference):
         return 0
-    if result.shape != reference.shape or reference.dtype.kind != "f" or not reference.any():
+    if result.shape != reference.shape or reference.dtype.kind not in "fc" or not reference.any():
         return math.inf
-    return _relative_error(result.ravel(), reference.ravel())
+    return _relative_error(_parts(result).ravel(), _parts(reference).ravel())
 
 
 def _relative_error(result: np.ndarray, reference: np.ndarray) -> float:

@@ -31,13 +31,14 @@ def page() -> str:
         _row("`ndarray`", ca.CLArray, dir(np.ndarray)),
         _row("`ufunc`", ca.add, dir(np.ufunc)),
         _row("`linalg`", ca.linalg, _functions(np.linalg)),
+        _row("`fft`", ca.fft, _functions(np.fft)),
         _row("`random.Generator`", ca.random.Generator, dir(np.random.Generator)),
     ]
     version = ".".join(np.__version__.split(".")[:2])
     lines = [
         "# Coverage of NumPy\n",
         f"`python tools/coverage.py` writes this page from the code and NumPy {version}. A function that is not there",
-        "yet raises an `AttributeError` that says so. There is no `fft`, `polynomial`, `ma` or `strings`.\n",
+        "yet raises an `AttributeError` that says so. There is no `polynomial`, `ma` or `strings`.\n",
         "| Part | There | Not there yet |\n|---|---|---|",
     ]
     return "\n".join([*lines, *rows, ""])

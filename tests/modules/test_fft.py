@@ -24,8 +24,8 @@ def assert_accurate(name, x, *arguments, **options):
 
 slow = pytest.mark.slow
 # One radix, several, every small prime, Bluestein's method in one pass, two passes, and Bluestein's in several.
-LENGTHS = [1, 2, 17, 360, 2 * 1009, 9000, 10_007]
-MORE_LENGTHS = [6, 64, 7 * 11 * 13, 29 * 31, 37, 1024, 4096, 2 * 5003]
+LENGTHS = [1, 17, 360, 2 * 1009, 9000]
+MORE_LENGTHS = [2, 10_007, 6, 64, 7 * 11 * 13, 29 * 31, 37, 1024, 4096, 2 * 5003]
 
 
 @pytest.mark.parametrize("n", [*LENGTHS, *(pytest.param(n, marks=slow) for n in MORE_LENGTHS)])
@@ -92,6 +92,15 @@ def test_values_that_others_get_wrong():
         half = np.zeros(n // 2 + 1, "complex64")
         half[0], half[-1] = n + 9j, 7j
         assert_same(ca.fft.irfft(half), np.ones(n, "float32"))
+
+
+def test_scipy_stays_on_the_device(rng):
+    x = sample(rng, (19, 360))
+    given = ca.asarray(x)
+    with ca.profile() as profile:
+        found = scipy.fft.fftshift(scipy.fft.irfft(scipy.fft.rfft(given)))
+    assert not any(transfer.direction == "to_host" for transfer in profile.transfers)
+    assert_same(found, np.fft.fftshift(x), ulps=16, scale=4)
 
 
 def test_refusals():
