@@ -38,7 +38,8 @@ def choose_tilings(device: Device, problem: Problem, may_split: bool) -> Iterato
         if min(m, n) > 1 or not is_read_along_rows:
             yield from (by_role["large"] for by_role in tiling_sets(device, problem.dtype))
     elif min(m, n) > 1 and max(m, n) > _TINY:
-        suits_warps = min(m, n) > 32 and problem.a.dtype == problem.b.dtype == problem.dtype
+        # The matrix units' kernel has no place for fused code.
+        suits_warps = min(m, n) > 32 and problem.a.dtype == problem.b.dtype == problem.dtype and not problem.fused
         if suits_warps and (for_warps := warp_tilings(device, problem.dtype)):
             yield _fastest(device, problem, may_split, for_warps)
         yield from (_fastest(device, problem, may_split, by_role) for by_role in tiling_sets(device, problem.dtype))
