@@ -264,6 +264,7 @@ def test_the_check_reports_a_wrong_result_and_an_error(monkeypatch, capsys):
     }
     monkeypatch.setattr(check, "CASES", cases)
     monkeypatch.setattr(check, "DOUBLE_CASES", {})
+    monkeypatch.setattr(check, "LONG_CASES", {})
     assert not check.check("a device")
     report = capsys.readouterr().out
     assert all(
