@@ -70,7 +70,8 @@ ${common.kernel(1)} ${name}(${io.parameters()})
         }
     }
 % endfor
-#define RESULT(index) (C)(copies[${len(stages) % 2}][index][0].lanes[lane], copies[${len(stages) % 2}][index][1].lanes[lane])
+#define LAST copies[${len(stages) % 2}]
+#define RESULT(index) (C)(LAST[index][0].lanes[lane], LAST[index][1].lanes[lane])
     const bool exists = true;
     <%self:for_elements is_along="${shape.writes_along}">
         const index_t e = written_at + index * sizes.written_step;
