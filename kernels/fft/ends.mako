@@ -79,7 +79,8 @@ static inline C untangled(C own, C mirrored, C turn)
 ## Declares the offsets of line `number`, `source_at` and the like, and whether it `exists`.
 <%def name="take_line(number)">
     const bool exists = ${number} < lines.pieces;
-    ${walk.take_element("lines", f"(exists ? {number} : lines.pieces - 1)", rank, ["source", "target", "read", "written", "turn"])}
+    const index_t line = exists ? ${number} : lines.pieces - 1;
+    ${walk.take_element("lines", "line", rank, ["source", "target", "read", "written", "turn"])}
 </%def>
 
 ## The source's element, or zero beyond its end.
