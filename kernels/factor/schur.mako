@@ -19,6 +19,17 @@ ${householder.define()}
                 if (has_third) ${matrix}(i, k + 2) -= times(sum, conjugate(third));
 </%def>
 
+## Exchanges two rows, and the same two columns.
+<%def name="exchange_places(first, second)">
+        FOR_MINE(j, 0, n) EXCHANGE(H(${first}, j), H(${second}, j))
+        SYNC();
+        FOR_MINE(i, 0, n) {
+            EXCHANGE(H(i, ${first}), H(i, ${second}))
+            EXCHANGE(Z(i, ${first}), Z(i, ${second}))
+        }
+        SYNC();
+</%def>
+
 ${factor.kernel("schur")}
 {
     ${factor.begin()}
@@ -35,13 +46,7 @@ ${factor.kernel("schur")}
         }
         SYNC();
         if (lone < 0) break;
-        FOR_MINE(j, 0, n) EXCHANGE(H(lone, j), H(end - 1, j))
-        SYNC();
-        FOR_MINE(i, 0, n) {
-            EXCHANGE(H(i, lone), H(i, end - 1))
-            EXCHANGE(Z(i, lone), Z(i, end - 1))
-        }
-        SYNC();
+        ${exchange_places("lone", "end - 1")}
     }
 
     // Balancing: powers of two give each row and its column like sizes, so that small eigenvalues keep their digits.
@@ -60,6 +65,15 @@ ${factor.kernel("schur")}
             }
             SYNC();
         }
+    }
+
+    // Far larger rows go first. The reflections would otherwise mix their rounding errors into the small ones.
+    for (int k = 0; k + 1 < end; k++) {
+        int largest = k;
+        for (int i = k + 1; i < end; i++) if (rough_size(H(i, i)) > rough_size(H(largest, largest))) largest = i;
+        if (rough_size(H(largest, largest)) <= 16 * rough_size(H(k, k))) largest = k;
+        SYNC();
+        ${exchange_places("k", "largest")}
     }
 
     // To Hessenberg's form.

@@ -180,19 +180,14 @@ def test_svd(shape, dtype, rng, each_form):
 
 
 @pytest.mark.parametrize("n", [1, 2, 5, pytest.param(37, marks=pytest.mark.slow)])
-def test_eig(n, dtype, rng, each_form, request):
-    if (n, dtype) == (5, "complex64"):
-        request.applymarker(pytest.mark.xfail(reason="graded rows have 17 times LAPACK's residual", strict=False))
+def test_eig(n, dtype, rng, each_form):
     a, scales = general(rng, n, n, dtype)
     cycle, jordan = np.roll(np.eye(n), 1, 0), np.eye(n) + np.eye(n, k=-1)
     a, scales = np.concatenate([a, [cycle, jordan]]).astype(dtype), np.concatenate([scales, np.ones((2, 1, 1))])
     values, vectors = map(wide, linalg.eig(a))
     unit, own = wide(a) / scales, values[:, None] / scales
     np.testing.assert_allclose(np.linalg.norm(vectors, axis=1), 1, rtol=10 * np.finfo(dtype).eps)
-    scale, (lapacks, their_vectors) = norm(unit) * norm(vectors), map(wide, scipy.linalg.eig(a[7]))
-    # Balancing costs graded rows some of their residual, in LAPACK too.
-    scale[7] += norm(unit[7] @ their_vectors - their_vectors * lapacks) / (n * np.finfo(dtype).eps)
-    assert_small(unit @ vectors - vectors * own, scale, dtype)
+    assert_small(unit @ vectors - vectors * own, norm(unit) * norm(vectors), dtype)
     assert (values[-1] == 1).all()
     gaps = abs(wide(linalg.eigvals(a))[0, :, None] - np.linalg.eigvals(unit[0]))
     assert max(gaps.min(0).max(), gaps.min(1).max()) < 300 * n * np.finfo(dtype).eps
