@@ -265,7 +265,9 @@ def main() -> None:
     templates = [
         f"{path.parent.name}/{path.name}"
         for path in KERNELS.glob("*/*.mako")
-        if path.parent.name != "nvidia" and "common.kernel(" in path.read_text() and "cpu" not in path.name
+        if path.parent.name != "nvidia"
+        and "common.kernel(" in path.read_text()
+        and not re.search("cpu|common", path.name)
     ]
     missed = (
         []
