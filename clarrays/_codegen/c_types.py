@@ -2,11 +2,23 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from clarrays._core.dtypes import BOOL, FLOAT16, FLOAT64, TRAITS, DType, computed_as, kind_of, real_part
+from clarrays._core.dtypes import (
+    BFLOAT16,
+    BOOL,
+    FLOAT16,
+    FLOAT64,
+    TRAITS,
+    DType,
+    computed_as,
+    is_16_bit_float,
+    kind_of,
+    real_part,
+)
 
 
 class CType(NamedTuple):
@@ -28,7 +40,7 @@ class CType(NamedTuple):
 
     @property
     def suffix(self) -> str:
-        return "bool" if self.dtype == BOOL else f"{kind_of(self.dtype)}{self.dtype.itemsize * 8}"
+        return {BOOL: "bool", BFLOAT16: "bf16"}.get(self.dtype) or f"{kind_of(self.dtype)}{self.dtype.itemsize * 8}"
 
     @property
     def is_double(self) -> bool:
@@ -45,18 +57,39 @@ class CType(NamedTuple):
         if self.dtype == FLOAT16:
             return f"vload_half(0, {pointer} + ({index}))"
         element = f"{_term(pointer)}[{index}]"
+        if self.dtype == BFLOAT16:
+            return f"from_bfloat16({element})"
         # In memory any byte but zero is true, as in NumPy. In registers true is 1.
         return f"(uchar)({element} != 0)" if self.dtype == BOOL else element
 
     def store(self, pointer: str, index: str, value: str) -> str:
         if self.dtype == FLOAT16:
             return f"vstore_half_rte({value}, 0, {pointer} + ({index}))"
-        return f"{_term(pointer)}[{index}] = {value}"
+        return f"{_term(pointer)}[{index}] = {f'to_bfloat16({value})' if self.dtype == BFLOAT16 else value}"
+
+    def load_vector(self, pointer: str, width: int) -> str:
+        """From a `pointer` that is aligned for the vector."""
+        if width == 1:
+            return self.load(pointer, "0")
+        if self.dtype == FLOAT16:
+            return f"vloada_half{width}(0, {pointer})"
+        stored = f"*(__global const {self.stored}{width} *)({pointer})"
+        return f"as_float{width}(convert_uint{width}({stored}) << 16)" if self.dtype == BFLOAT16 else stored
+
+    def store_vector(self, pointer: str, values: Sequence[str]) -> str:
+        """To a `pointer` that is aligned for the vector."""
+        if len(values) == 1:
+            return self.store(pointer, "0", values[0])
+        width, convert = len(values), "to_bfloat16" if self.dtype == BFLOAT16 else f"({self.value})"
+        elements = ", ".join(f"{convert}({value})" for value in values)
+        if self.dtype == FLOAT16:
+            return f"vstorea_half{width}_rte((float{width})({elements}), 0, {pointer})"
+        return f"*(__global {self.stored}{width} *)({pointer}) = ({self.stored}{width})({elements})"
 
     def pack(self, value: Any) -> bytes:
         """A host scalar as a kernel argument. NumPy refuses those that do not fit."""
         converted = self.dtype.type(value)
-        return bytes((np.float32(converted) if self.dtype == FLOAT16 else converted).data)
+        return bytes((np.float32(converted) if is_16_bit_float(self.dtype) else converted).data)
 
 
 def raw_type(dtype: DType) -> CType:

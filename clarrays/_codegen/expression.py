@@ -11,6 +11,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 from clarrays._codegen import library
 from clarrays._codegen.c_types import CType
 from clarrays._core.dtypes import (
+    BFLOAT16,
     BOOL,
     FLOAT16,
     FLOAT32,
@@ -242,8 +243,9 @@ class ExpressionBuilder:
         return self._step(function, *map(self._rounded, arguments))
 
     def _rounded(self, value: Value) -> Value:
-        """A float16 result is still a float. Storing it rounds it; any other use must round it first."""
-        return self._step(ROUND_TO_HALF, value) if value.kind == "step" and value.type.dtype == FLOAT16 else value
+        """A 16-bit float result is still a float. Storing it rounds it; any other use must round it first."""
+        rounding = ROUNDINGS.get(value.type.dtype) if value.kind == "step" else None
+        return self._step(rounding, value) if rounding else value
 
     def inline(self, expression: Expression, inputs: Sequence[Value]) -> Value:
         """Another expression's result, from these in place of its inputs."""
@@ -268,7 +270,7 @@ class ExpressionBuilder:
 
 
 def reading(stored: DType, dtype: DType, positions: Literal["array", "position"] | None = None) -> Expression:
-    """Reads an array as `dtype` (widened to float32 if that is float16), and optionally positions beside it."""
+    """Reads an array as `dtype` (widened to float32 if that is a 16-bit float), and optionally positions beside it."""
     build = ExpressionBuilder()
     value = build.cast(build.cast(build.input("array", stored), dtype), computed_as(dtype))
     if positions:
@@ -276,7 +278,11 @@ def reading(stored: DType, dtype: DType, positions: Literal["array", "position"]
     return build.finish(value)
 
 
-ROUND_TO_HALF = Function("rounded", "round_to_half(x)", (CType(FLOAT32),), CType(FLOAT16))
+# For each 16-bit float, the function that rounds a float32 to one of its values.
+ROUNDINGS = {
+    FLOAT16: Function("rounded", "round_to_half(x)", (CType(FLOAT32),), CType(FLOAT16)),
+    BFLOAT16: Function("rounded_to_bfloat16", "from_bfloat16(to_bfloat16(x))", (CType(FLOAT32),), CType(BFLOAT16)),
+}
 
 
 def conversion(source: DType, target: DType) -> Function:

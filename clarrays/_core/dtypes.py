@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
+import ml_dtypes
 import numpy as np
 from numpy.typing import DTypeLike
 
@@ -15,6 +16,7 @@ DType: TypeAlias = np.dtype[Any]
 
 BOOL, INT32, INT64, UINT64 = map(np.dtype, ("bool", "int32", "int64", "uint64"))
 FLOAT16, FLOAT32, FLOAT64 = map(np.dtype, ("float16", "float32", "float64"))
+BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
 COMPLEX64, COMPLEX128 = map(np.dtype, ("complex64", "complex128"))
 
 
@@ -24,7 +26,7 @@ class Traits(NamedTuple):
     dtype: DType
     kind: str  # NumPy's letter: "b", "i", "u", "f" or "c"
     c_name: str  # of an element in memory
-    computed_as: DType  # float16 is only stored, and arithmetic on it is done in float32
+    computed_as: DType  # 16-bit floats are only stored, and arithmetic on them is done in float32
     real_part: DType
 
 
@@ -45,6 +47,7 @@ TRAITS = {
         _traits("uint32", "u", "uint"),
         _traits("uint64", "u", "ulong"),
         _traits("float16", "f", "half", computed_as="float32"),
+        _traits("bfloat16", "f", "ushort", computed_as="float32"),
         _traits("float32", "f", "float"),
         _traits("float64", "f", "double"),
         _traits("complex64", "c", "float2", real_part="float32"),
@@ -92,6 +95,10 @@ def real_part(dtype: DType) -> DType:
 
 def computed_as(dtype: DType) -> DType:
     return TRAITS[dtype].computed_as if dtype in TRAITS else dtype
+
+
+def is_16_bit_float(dtype: DType) -> bool:
+    return computed_as(dtype) != dtype
 
 
 def kind_of(dtype: DType) -> str:

@@ -30,6 +30,14 @@ typedef long offset_t;
 // pointer + count. Done in bytes, NVIDIA's compiler adds it once rather than again in every later access.
 #define MOVED(type, pointer, count) ((__global type *)((__global char *)(pointer) + (long)(count) * (long)sizeof(type)))
 
+// bfloat16 is the upper half of a float, rounded to the nearest and on a tie to the even.
+static inline ushort to_bfloat16(float x)
+{
+    const uint bits = as_uint(x);
+    return x != x ? bits >> 16 | 0x40 : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+}
+#define from_bfloat16(bits) as_float((uint)(bits) << 16)
+
 // n / d for n >= 0, by the multiplier and shift that the host derived from d.
 static inline index_t quotient(index_t n, index_t multiplier, index_t shift)
 {

@@ -45,13 +45,13 @@ ${around.define_finishing(product.fused, product.total)}
 <%
     out, elements = f"out{which}", [f"{first} + {element}" for element in range(count)]
     places = [f"place_in_{out}(positions[{element}])" for element in elements]
-    vector = f"({type.vector(count)})({', '.join(f'{out}_results[{element}]' for element in elements)})"
+    results = [f"{out}_results[{element}]" for element in elements]
 %>
-    % if count > 1 and type.dtype.kind != "c" and type.stored != "half":
+    % if count > 1 and type.dtype.kind != "c":
             if (exists[${elements[-1]}]
                 && ${" && ".join(f"{place} == {places[0]} + {element}" for element, place in enumerate(places))}
                 && (${out}_offset + ${places[0]}) % ${count} == 0)
-                *(__global ${type.vector(count)} *)(${out} + ${places[0]}) = ${vector};
+                ${type.store_vector(f"{out} + {places[0]}", results)};
             else
     % endif
             {

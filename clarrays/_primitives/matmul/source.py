@@ -7,10 +7,10 @@ from functools import reduce
 from typing import NamedTuple
 
 from clarrays._codegen.c_types import CType
-from clarrays._codegen.expression import ROUND_TO_HALF, Function, Functions, conversion
+from clarrays._codegen.expression import ROUNDINGS, Function, Functions, conversion
 from clarrays._codegen.fused import Fused
 from clarrays._codegen.scalar import ADD, ScalarOp, promoted
-from clarrays._core.dtypes import FLOAT16, DType, computed_as
+from clarrays._core.dtypes import DType, computed_as
 
 _MULTIPLY_ADD = ScalarOp(
     "multiply_add",
@@ -45,7 +45,7 @@ class Factor(NamedTuple):
 
     @staticmethod
     def of(stored: DType, dtype: DType, runs_along_k: bool = False, width: int = 1) -> Factor:
-        rounding = (ROUND_TO_HALF,) if dtype == FLOAT16 != stored else ()
+        rounding = (ROUNDINGS[dtype],) if dtype in ROUNDINGS and dtype != stored else ()
         return Factor(CType(stored), casts(stored, dtype) + rounding, runs_along_k, width)
 
     def load(self, pointer: str, index: str) -> str:
@@ -53,9 +53,7 @@ class Factor(NamedTuple):
             return _applied(self.casts, self.computed.format(f"{pointer} + ({index})"))
         if self.width == 1:
             return _applied(self.casts, self.stored.load(pointer, index))
-        if self.stored.dtype == FLOAT16:
-            return f"vloada_half{self.width}(0, {pointer} + {index})"
-        return f"*(__global const {self.stored.vector(self.width)} *)({pointer} + {index})"
+        return self.stored.load_vector(f"{pointer} + {index}", self.width)
 
 
 class Product(NamedTuple):
@@ -88,7 +86,7 @@ class Product(NamedTuple):
     @property
     def out_casts(self) -> tuple[Function, ...]:
         converted = casts(self.dtype, self.out.dtype)
-        return (ROUND_TO_HALF, *converted) if converted and self.dtype == FLOAT16 else converted
+        return (ROUNDINGS[self.dtype], *converted) if converted and self.dtype in ROUNDINGS else converted
 
     @property
     def functions(self) -> Functions:
@@ -109,8 +107,4 @@ class Product(NamedTuple):
 
     def store_vector(self, pointer: str, values: Sequence[str]) -> str:
         """To a `pointer` that is aligned for the vector."""
-        type = self.out.vector(len(values))
-        vector = f"({type})({', '.join(f'({self.out.value}){_applied(self.out_casts, value)}' for value in values)})"
-        if self.out.dtype == FLOAT16:
-            return f"vstorea_half{len(values)}_rte({vector}, 0, {pointer})"
-        return f"*(__global {type} *)({pointer}) = {vector}"
+        return self.out.store_vector(pointer, [_applied(self.out_casts, value) for value in values])

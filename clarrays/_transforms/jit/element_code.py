@@ -13,8 +13,8 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple, Protocol
 
 from clarrays._codegen.c_types import CType
-from clarrays._codegen.expression import ROUND_TO_HALF, Expression, Function, Procedure, Value
-from clarrays._core.dtypes import FLOAT16, DType
+from clarrays._codegen.expression import ROUNDINGS, Expression, Function, Procedure, Value
+from clarrays._core.dtypes import DType
 from clarrays._transforms.jit.access import Access
 from clarrays._transforms.jit.formula import OLD, FactorScope, Read, Table
 from clarrays._transforms.jit.group import Group, Member
@@ -122,7 +122,7 @@ class ElementCode:
         return self.rounded(names[expression.result.name], expression.result.type)
 
     def rounded(self, code: str, type: CType) -> str:
-        return self.declare(type.value, self.call(ROUND_TO_HALF, code)) if type.dtype == FLOAT16 else code
+        return self.declare(type.value, self.call(ROUNDINGS[type.dtype], code)) if type.dtype in ROUNDINGS else code
 
     def _digits_of(self, read: Read, size: int) -> list[Digit]:
         """Where a read is in its version. Its scope's own digits serve if it only reorders them."""
