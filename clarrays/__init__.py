@@ -325,7 +325,7 @@ from clarrays._transforms.control_flow.functions import checkpoint, cond, fori_l
 from clarrays._transforms.custom_rules.decorator import custom_vjp
 from clarrays._transforms.jit.jitted import jit
 
-from clarrays import fft, interop, lib, linalg, random, sparse, special, tree  # isort: skip
+from clarrays import fft, interop, lib, linalg, nn, random, sparse, special, tree  # isort: skip
 
 __version__ = "0.1.0"
 __array_api_version__ = _array_api.API_VERSIONS[-1]
@@ -384,7 +384,7 @@ __all__ = [
     "maximum", "may_share_memory", "mean", "median", "memory_info", "meshgrid", "min", "minimum", "mod", "modf",
     "moveaxis", "multiply", "nan", "nan_to_num", "nanargmax", "nanargmin", "nancumprod", "nancumsum", "nanmax",
     "nanmean", "nanmedian", "nanmin", "nanpercentile", "nanprod", "nanquantile", "nanstd", "nansum", "nanvar",
-    "ndarray", "ndim", "ndindex", "negative", "newaxis", "nextafter", "nonzero", "not_equal", "number", "ones",
+    "ndarray", "ndim", "ndindex", "negative", "newaxis", "nextafter", "nn", "nonzero", "not_equal", "number", "ones",
     "ones_like", "outer", "pad", "partition", "percentile", "permute_dims", "pi", "positive", "pow", "power",
     "printoptions", "prod", "profile", "promote_types", "ptp", "put", "put_along_axis", "quantile", "rad2deg",
     "radians", "random", "ravel", "real", "reciprocal", "remainder", "repeat", "repeat_adjoint", "reshape",

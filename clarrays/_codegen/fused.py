@@ -2,10 +2,15 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
 
 from clarrays._codegen.c_types import CType
 from clarrays._codegen.expression import Expression, Function, Functions, Procedure
+from clarrays._core.layout import Layout
+from clarrays._core.op import Op
+from clarrays._runtime.device import Device
+from clarrays._runtime.launches import ArrayArgument, Launch
 
 
 class Fused(NamedTuple):
@@ -30,3 +35,32 @@ class Fused(NamedTuple):
     @property
     def types(self) -> list[CType]:
         return [*self.inputs.types, *self.outs, *self.functions.types]
+
+
+class Around(NamedTuple):
+    """Any fused code, and the further arguments that a kernel then takes."""
+
+    code: Fused | None = None
+    inputs: Sequence[Any] = ()
+    outs: Sequence[Any] = ()
+
+    @property
+    def zero_scalars(self) -> list[bytes]:
+        """For a trial launch."""
+        return self.code.inputs.zero_scalars if self.code else []
+
+
+PLAIN = Around()
+
+
+class Fusible(Op):
+    """An operation with one result, whose own kernels can compute the maps after it."""
+
+    def can_fuse(self, plan: Any) -> bool:
+        return True
+
+    def launches(
+        self, device: Device, layouts: Sequence[Layout], operands: Sequence[ArrayArgument], around: Around = PLAIN
+    ) -> Iterable[Launch]:
+        """`layouts` and `operands` are those of the inputs, and then of the result."""
+        raise NotImplementedError

@@ -73,6 +73,12 @@ class Axes(NamedTuple):
     shape: Shape
     strides: tuple[Shape, ...]
 
+    @staticmethod
+    def of(axes: Iterable[tuple[int, Sequence[int]]]) -> Axes:
+        """From each axis's size, with every operand's stride along it."""
+        sizes, strides = zip(*axes, strict=True)
+        return Axes(sizes, tuple(zip(*strides, strict=True)))
+
     @property
     def rank(self) -> int:
         return len(self.shape)

@@ -113,9 +113,14 @@ class Op:
         """Raise the error that running the plan would for a bad scalar. A traced call needs this, as it is not run."""
 
     @property
-    def differentiable_form(self) -> Callable[..., CLArray] | None:
-        """For an operation with no `backward`: a function that gives the same result by differentiable operations."""
+    def differentiable_form(self) -> Callable[..., CLArray | Sequence[CLArray]] | None:
+        """For an operation with no `backward`: a function that gives the same results by differentiable operations."""
         return None
+
+    def by_differentiable_form(self, inputs: Sequence[Any]) -> Sequence[CLArray]:
+        assert self.differentiable_form
+        results = self.differentiable_form(*inputs)
+        return [results] if isinstance(results, CLArray) else results
 
     def gradient_reads(self, wanted: Collection[int], count: int) -> Collection[int]:
         """The values that both rules need for the `wanted` inputs: input positions, `RESULT` or `OVERWRITTEN`."""

@@ -68,7 +68,7 @@ class Tape(Follower):
 
     def apply(self, op: Op, inputs: Sequence[Any], outs: Outs, below: Binder) -> Sequence[CLArray]:
         if op.differentiable_form:
-            return [op.differentiable_form(*inputs)]
+            return op.by_differentiable_form(inputs)
         if op.stops_gradient:
             return below(op, inputs, outs)
         plan, sources = plan_for(op, inputs, outs), tuple(map(self.region, inputs))

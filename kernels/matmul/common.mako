@@ -6,11 +6,14 @@
 ##            the part of an operand that a tile needs for TILE_K steps along k
 ##
 ## In the walk over the batch, the operand `k` has no memory: `k_at` is where a member's part of k starts.
+##
+## In a convolution, `a` is read through `a_window`, and `out` may be written through `out_window`.
 <%namespace name="common" file="/codegen/common.mako"/>
 <%namespace name="walk" file="/codegen/walk.mako"/>
 <%namespace name="code" file="/codegen/expression.mako"/>
 <%namespace name="around" file="/codegen/fused.mako"/>
 <%namespace name="atomics" file="/codegen/atomics.mako"/>
+<%namespace name="window" file="/matmul/window.mako"/>
 
 <%def name="define_functions(product, wide)">
 ${common.prelude(product.types, wide)}
@@ -20,6 +23,9 @@ ${atomics.define(product.total, product.add.c_name, product.atomic)}
 % endif
 % if product.finishes:
 ${around.define_finishing(product.fused, product.total)}
+% endif
+% if product.window_rank:
+${window.define(product.window_rank)}
 % endif
 </%def>
 
@@ -48,7 +54,7 @@ ${around.define_finishing(product.fused, product.total)}
     results = [f"{out}_results[{element}]" for element in elements]
 %>
     % if count > 1 and type.dtype.kind != "c":
-            if (exists[${elements[-1]}]
+            if (${" && ".join(f"exists[{element}]" for element in elements)}
                 && ${" && ".join(f"{place} == {places[0]} + {element}" for element, place in enumerate(places))}
                 && (${out}_offset + ${places[0]}) % ${count} == 0)
                 ${type.store_vector(f"{out} + {places[0]}", results)};
@@ -60,6 +66,34 @@ ${around.define_finishing(product.fused, product.total)}
     % endfor
             }
 % endfor
+</%def>
+
+## Stores the array `values`, at `positions` in the whole of `out`, where they `exists`. Each has `count` elements, and
+## runs of `width` are stored as vectors where they lie together. The position of a missing one must still be valid.
+## It needs `out_at`, to which `out` has been moved.
+<%def name="store_elements(product, count, width)">
+% if product.finishes:
+        ${declare_results(product, count)}
+        UNROLL for (uint e = 0; e < ${count}; e++) {
+            ${keep_finished(product, "positions[e]", "values[e]")}
+        }
+% endif
+        UNROLL for (int e = 0; e < ${count}; e += ${width}) {
+% if product.finishes:
+            ${store_finished_run(product, "e", width)}
+% else:
+    % if width > 1 and product.out.dtype.kind != "c":
+            bool is_vector = (out_offset + positions[e]) % ${width} == 0;
+            UNROLL for (int d = 0; d < ${width}; d++)
+                is_vector &= exists[e + d] && positions[e + d] == positions[e] + d;
+            if (is_vector)
+                ${product.store_vector("out + (positions[e] - out_at)", [f"values[e + {d}]" for d in range(width)])};
+            else
+    % endif
+                UNROLL for (int d = 0; d < ${width}; d++)
+                    if (exists[e + d]) ${product.store("out", "positions[e + d] - out_at", "values[e + d]")};
+% endif
+        }
 </%def>
 
 <%def name="finished(product, position, total)">\
@@ -123,6 +157,12 @@ typedef struct {
     ${common.array_parameter("b", product.b.stored)},
     ${common.array_parameter("out", product.out, writes=True)},
     ${fused_parameters(product)}
+% if product.window_rank:
+    const Window a_window,
+% endif
+% if product.has_out_window:
+    const Window out_window,
+% endif
     const Batch batch,
     const Sizes sizes\
 </%def>

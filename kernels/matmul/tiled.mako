@@ -40,6 +40,15 @@ UNROLL for (int part = 0; part < ${tile * tiling.tile_k // (operand.width * tili
     #define ${big}_K(part) (${fast if operand.runs_along_k else slow})
     #define ${big}_ROW(part) (${slow if operand.runs_along_k else fast})
     ${vector} ${name}_fetched[${parts}];
+% if name == "a" and product.window_rank:
+    Spot a_rows[${parts}];
+    ${for_parts(operand, tile)} {
+        const index_t row = min(a_first + (index_t)A_ROW(part), ${last_row});
+        a_rows[part] = ${"tap_in" if product.rows_are_taps else "place_in"}(a_window, row);
+    }
+    index_t next_k = k_at;
+    ${fetch_through_window("A_K(part) < first_depth && ", "first_depth")}
+% else:
     __global const ${operand.stored.stored} *${name}_next[${parts}];
     ${for_parts(operand, tile)} {
         const index_t row = min(${name}_first + (index_t)${big}_ROW(part), ${last_row});
@@ -48,14 +57,31 @@ UNROLL for (int part = 0; part < ${tile * tiling.tile_k // (operand.width * tili
             ${big}_K(part) < first_depth ? ${operand.load(f"{name}_next[part]", "0")} : (${vector})0;
         ${name}_next[part] += first_depth * sizes.${name}_k_stride;
     }
+% endif
 </%def>
 
 ## Reads this work-item's share of the next slab from global memory into `<name>_fetched`.
 <%def name="fetch(name, operand, tile)">
+% if name == "a" and product.window_rank:
+            ${fetch_through_window("", "TILE_K")}
+% else:
             ${for_parts(operand, tile)} {
                 ${name}_fetched[part] = ${operand.load(f"{name}_next[part]", "0")};
                 ${name}_next[part] += TILE_K * sizes.${name}_k_stride;
             }
+% endif
+</%def>
+
+## As `fetch`, for a slab that starts at `next_k`. The padding reads as zeros, as does a part that fails the `guard`.
+<%def name="fetch_through_window(guard, thickness)">
+            ${for_parts(product.a, tiling.tile_m)} {
+                const index_t k = next_k + (index_t)A_K(part);
+                const Spot along_k = ${"place_in" if product.rows_are_taps else "tap_in"}(a_window, k);
+                a_fetched[part] = ${guard}is_inside(a_window, a_rows[part], along_k)
+                    ? ${product.a.load("a", "(a_rows[part].offset + along_k.offset)")}
+                    : (${product.total.vector(product.a.width)})0;
+            }
+            next_k += ${thickness};
 </%def>
 
 ## Writes `<name>_fetched` to the local buffer number `buffer`.
@@ -139,7 +165,7 @@ ${common.kernel(tiling.group_size)} matmul_tiled(${matmul.parameters(product)})
 % endif
     }
 
-% if tiling.slices > 2 and tiling.item_m * tiling.item_n >= tiling.slices:
+% if tiling.slices > 2 and tiling.item_m * tiling.item_n >= tiling.slices and not product.has_out_window:
     ${share_out_block()}
 % else:
     ${store_block()}
@@ -202,7 +228,9 @@ ${common.kernel(tiling.group_size)} matmul_tiled(${matmul.parameters(product)})
     }
     if (slice > 0) return;
 % endif
-% if product.finishes:
+% if product.has_out_window:
+    ${store_through_window()}
+% elif product.finishes:
     ${finish_block()}
 % else:
     UNROLL for (int i = 0; i < ITEM_M; i++) UNROLL for (int j = 0; j < ITEM_N; j += WIDTH) {
@@ -211,6 +239,25 @@ ${common.kernel(tiling.group_size)} matmul_tiled(${matmul.parameters(product)})
         ${matmul.store_run(product, "row", "column", [f"totals[i][j + {element}]" for element in range(width)])}
     }
 % endif
+</%def>
+
+<%def name="store_through_window()">
+    UNROLL for (int i = 0; i < ITEM_M; i++) {
+        const index_t row = a_first + (item_row + i / WIDTH * ROW_SPACING) * WIDTH + i % WIDTH;
+        if (row >= sizes.m) return;
+        const Spot place = place_in(out_window, row);
+        ${product.total.value} values[ITEM_N];
+        index_t positions[ITEM_N];
+        bool exists[ITEM_N];
+        UNROLL for (int j = 0; j < ITEM_N; j++) {
+            const index_t column = b_first + (item_column + j / WIDTH * COLUMN_SPACING) * WIDTH + j % WIDTH;
+            const Spot tap = tap_in(out_window, column);
+            exists[j] = column < sizes.n && is_inside(out_window, place, tap);
+            positions[j] = out_at + (exists[j] ? place.offset + tap.offset : 0);
+            values[j] = totals[i][j];
+        }
+        ${matmul.store_elements(product, tiling.item_n, tiling.width(product.total.dtype))}
+    }
 </%def>
 
 ## Passes `totals` through the fused code, a few at a time, so that their loads overlap and yet fit in registers.

@@ -1,4 +1,4 @@
-## The matrix product on NVIDIA's matrix units: float16 summed in float32 (compute capability 8.0), and float64 (9.0).
+## The product on NVIDIA's matrix units: 16-bit floats summed in float32 (compute capability 8.0), and float64 (9.0).
 ##
 ## A group computes a tile of `out`, and each warp a block of ITEM_M × ITEM_N, in fragments of 16 × 8. Slabs of `a`
 ## and `b` are copied into a ring of local buffers, as they lie in memory, several steps ahead of their use.
@@ -169,7 +169,7 @@ ${common.kernel(tiling.group_size)} matmul_mma(${matmul.parameters(product)})
                     : "d"(left[0]), "d"(left[1]), "d"(right[0]));
 % else:
                 asm volatile(
-                    "mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 "
+                    "mma.sync.aligned.m16n8k16.row.col.f32.${product.a.stored.suffix}.${product.b.stored.suffix}.f32 "
                     "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
                     : ${", ".join(f'"+f"(totals[i][j][{part}])' for part in range(4))}
                     : "r"(left[0]), "r"(left[1]), "r"(left[2]), "r"(left[3]), "r"(right[0]), "r"(right[1]));
@@ -178,10 +178,27 @@ ${common.kernel(tiling.group_size)} matmul_mma(${matmul.parameters(product)})
         }
     }
 
+% if product.finishes:
+    if (a_first >= sizes.m) return;  // in a trial launch
+    UNROLL for (int i = 0; i < ITEM_M / 8; i++) {
+        const index_t row = a_first + warp_row + i * 8 + lane / 4;
+        ${product.total.value} values[ITEM_N / 4];
+        index_t positions[ITEM_N / 4];
+        bool exists[ITEM_N / 4];
+        UNROLL for (int e = 0; e < ITEM_N / 4; e++) {
+            const index_t column = b_first + warp_column + e / 2 * 8 + lane % 4 * 2 + e % 2;
+            exists[e] = row < sizes.m && column < sizes.n;
+            positions[e] = out_at + (exists[e] ? row * sizes.out_m_stride + column * sizes.out_n_stride : 0);
+            values[e] = totals[i / 2][e / 2][i % 2 * 2 + e % 2];
+        }
+        ${matmul.store_elements(product, tiling.item_n // 4, 2)}
+    }
+% else:
     UNROLL for (int i = 0; i < ITEM_M / 8; i++) UNROLL for (int j = 0; j < ITEM_N / 8; j++) {
         const index_t row = a_first + warp_row + i * 8 + lane / 4,
                       column = b_first + warp_column + j * 8 + lane % 4 * 2;
 <% pair = ["totals[i / 2][j][i % 2 * 2]", "totals[i / 2][j][i % 2 * 2 + 1]"] %>
         ${matmul.store_run(product, "row", "column", pair)}
     }
+% endif
 }

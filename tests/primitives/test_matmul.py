@@ -7,7 +7,7 @@ from hypothesis.extra import numpy as nps
 
 import clarrays as ca
 from clarrays._primitives.matmul.op import tiled_product
-from clarrays._primitives.matmul.tilings import default_tilings, warp_tilings
+from clarrays._primitives.matmul.tilings import default_tilings, warp_tiling_sets
 
 
 def whole(rng, shape, dtype="float32"):
@@ -42,21 +42,22 @@ def test_every_form(each_form, form, rng):
     compare(products, a, b)
 
 
-@pytest.mark.parametrize("dtype", ["float32", "float64", "float16"])
+@pytest.mark.parametrize("dtype", ["float32", "float64", "float16", "bfloat16"])
 def test_every_default_tiling(each_form, dtype, rng):
     device, dtype = ca.default_device(), np.dtype(dtype)
-    portable = default_tilings(device, dtype) if dtype != "float16" else {}
+    portable = default_tilings(device, dtype) if dtype.itemsize > 2 else {}
     host = whole(rng, (152, 152), dtype)
     x = ca.asarray(host)
     # Aligned and read along either axis, then misaligned.
     pairs = [lambda x: (x[:, :136], x[:136]), lambda x: (x[:136].T, x[:, :136].T), lambda x: (x[1:, 1:].T, x[1:, 3:])]
     # Rows of whole sectors, which matrix units tell apart.
     pairs.append(lambda x: (x[:, :144].copy(), x[8:, 8:].copy()))
-    for place, tiling in enumerate([*portable.values(), *warp_tilings(device, dtype).values()]):
+    for_warps = warp_tiling_sets(device, dtype)[0 if device._capabilities.ptx_level == 90 else -1 :]  # that surely fit
+    for place, tiling in enumerate([*portable.values(), *{x for each in for_warps for x in each.values()}]):
         assert tiling not in portable.values() or tiling.fits(device, dtype)
         for pair in pairs if device.kind == "gpu" else [pairs[place % 3]]:
-            assert_same(tiled_product(tiling, dtype, *pair(x)), np.matmul(*pair(host)))
-    assert_same(x @ x.T, host @ host.T)
+            assert_same(tiled_product(tiling, dtype, *pair(x)), np.matmul(*pair(host)).astype(dtype))
+    assert_same(x @ x.T, (host @ host.T).astype(dtype))
 
 
 @given(nps.mutually_broadcastable_shapes(signature=np.matmul.signature, min_side=0, max_side=3, max_dims=2), st.data())

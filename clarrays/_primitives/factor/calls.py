@@ -11,7 +11,7 @@ from functools import cache, partial
 from clarrays._codegen import walk
 from clarrays._codegen.c_types import CType
 from clarrays._codegen.expression import ExpressionBuilder
-from clarrays._codegen.fused import Fused
+from clarrays._codegen.fused import Around, Fused
 from clarrays._codegen.walk import any_is_wide, pack, round_up
 from clarrays._core.array import CLArray
 from clarrays._core.dtypes import DType, is_complex
@@ -22,7 +22,7 @@ from clarrays._core.stack import active_trace
 from clarrays._core.trace import Call
 from clarrays._core.views import alignment, layout_of
 from clarrays._primitives.factor.forms import Form
-from clarrays._primitives.matmul.op import Matmul, product_launches
+from clarrays._primitives.matmul.op import Matmul
 from clarrays._runtime.capabilities import GROUP_SIZE
 from clarrays._runtime.launches import ArrayArgument, Launch, flattened
 from clarrays._runtime.programs import first_working, program
@@ -92,8 +92,7 @@ def subtract_product(target: CLArray, a: CLArray, b: CLArray) -> None:
 
     def launches_on(left: ArrayArgument, right: ArrayArgument, out: ArrayArgument) -> Iterable[Launch]:
         operands = left, right, ArrayArgument(None)
-        fused = _subtraction(target.dtype)
-        return product_launches(device, op, layouts, operands, fused=fused, fused_inputs=out, fused_outs=out)
+        return op.launches(device, layouts, operands, Around(_subtraction(target.dtype), out, out))
 
     device = target.device
     _note([a, b], [target], launches_on)

@@ -9,12 +9,12 @@ from typing import Any, Literal
 
 import numpy as np
 
-from clarrays._codegen.fused import Fused
+from clarrays._codegen.fused import PLAIN, Around, Fused, Fusible
 from clarrays._core.array import CLArray
 from clarrays._core.bind import bind
 from clarrays._core.dtypes import DType, is_complex, real_part
 from clarrays._core.layout import Layout, contiguous
-from clarrays._core.op import Backward, Batched, Op
+from clarrays._core.op import Backward, Batched
 from clarrays._core.plan import Plan
 from clarrays._primitives.fft.lengths import convolution_length, prime_factors, split
 from clarrays._primitives.fft.passes import Ends, Pass, Side, Whole, longest_line, pass_launch
@@ -28,7 +28,7 @@ _LONGEST = 2**31  # Bluestein's chirp squares its indices in 64 bits
 
 
 @dataclass(frozen=True)
-class Fft(Op):
+class Fft(Fusible):
     """Its input is not empty. It is cut, or padded with zeros, to the length that the transform reads."""
 
     kind: Literal["complex", "from_real", "to_real"]  # the second gives half of a spectrum, and the third takes one
@@ -61,11 +61,9 @@ class Fft(Op):
         device: Device,
         layouts: Sequence[Layout],
         operands: Sequence[ArrayArgument],
-        fused: Fused | None = None,
-        fused_inputs: Sequence[Any] = (),
-        fused_outs: Sequence[Any] = (),
+        around: Around = PLAIN,
     ) -> Iterator[Launch]:
-        """`layouts` and `operands` are the input's and the result's. Fused code goes in the first and last pass."""
+        """Fused code goes in the first and last pass."""
         others = [axis for axis in range(len(layouts[0].shape)) if axis != self.axis]
         given, result = (layout.permuted([*others, self.axis]) for layout in layouts)
         is_halved = self.kind != "complex" and self.length % 2 == 0
@@ -89,8 +87,8 @@ class Fft(Op):
             elif is_first or not step.order:  # any other writes just the elements that it has read
                 between = contiguous(dtype, (*result.shape[:-1], padded), result.order)
                 written = Side(ArrayArgument(Scratch(between.nbytes)), between, padded)
-            own = _part_of(fused, is_first, is_last)
-            arguments = [*fused_inputs, *(fused_outs if own.outs else ())] if own else []
+            own = _part_of(around.code, is_first, is_last)
+            arguments = [*around.inputs, *(around.outs if own.outs else ())] if own else []
             yield pass_launch(whole, step, source, written, own, arguments)
             source = written
 

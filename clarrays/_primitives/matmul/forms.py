@@ -12,7 +12,17 @@ from clarrays._codegen.walk import ceil_div, division, group_size, log2, next_po
 from clarrays._core.dtypes import computed_as
 from clarrays._primitives.matmul.problem import Problem, Side
 from clarrays._primitives.matmul.source import Factor, Product
-from clarrays._primitives.matmul.tilings import SPEED_BY_ROLE, Tiling, WarpTiling, cpu_width, tiling_sets, warp_tilings
+from clarrays._primitives.matmul.tilings import (
+    FEW_COLUMNS,
+    SHORTEST_FOR_WARPS,
+    SPEED_BY_ROLE,
+    SPEED_BY_WARP_ROLE,
+    Tiling,
+    WarpTiling,
+    cpu_width,
+    tiling_sets,
+    warp_tiling_sets,
+)
 from clarrays._runtime.capabilities import CPU_VECTOR_WIDTH, GROUP_SIZE
 from clarrays._runtime.device import Device
 from clarrays._runtime.launches import Launch
@@ -35,13 +45,15 @@ def choose_tilings(device: Device, problem: Problem, may_split: bool) -> Iterato
     m, n = problem.a.rows, problem.b.rows
     if device._capabilities.is_serial:
         is_read_along_rows = (problem.a if n == 1 else problem.b).runs_along_k
-        if min(m, n) > 1 or not is_read_along_rows:
+        if min(m, n) > 1 or not is_read_along_rows or problem.windows:
             yield from (by_role["large"] for by_role in tiling_sets(device, problem.dtype))
-    elif min(m, n) > 1 and max(m, n) > _TINY:
-        # The matrix units' kernel has no place for fused code.
-        suits_warps = min(m, n) > 32 and problem.a.dtype == problem.b.dtype == problem.dtype and not problem.fused
-        if suits_warps and (for_warps := warp_tilings(device, problem.dtype)):
-            yield _fastest(device, problem, may_split, for_warps)
+    elif (min(m, n) > 1 and max(m, n) > _TINY) or problem.windows:
+        if problem.windows and n <= FEW_COLUMNS.tile_n and FEW_COLUMNS.fits(device, computed_as(problem.dtype)):
+            yield FEW_COLUMNS
+        # The matrix units' kernel copies its factors as they lie in memory.
+        are_stored = not problem.windows and not (problem.fused and any(problem.fused.factors))
+        if are_stored and min(m, n) > SHORTEST_FOR_WARPS and problem.a.dtype == problem.b.dtype == problem.dtype:
+            yield from (_fastest(device, problem, may_split, each) for each in warp_tiling_sets(device, problem.dtype))
         yield from (_fastest(device, problem, may_split, by_role) for by_role in tiling_sets(device, problem.dtype))
 
 
@@ -54,7 +66,8 @@ def _fastest(device: Device, problem: Problem, may_split: bool, by_role: Mapping
             rounds = round_up(int(rounds), 2)  # only two such groups fit at once, and a lone one takes as long
         occupancy = 1.0 if may_split else min(rounds * tiling.group_size / 256, 1.0)
         depth = round_up(problem.k, tiling.tile_k) + tiling.idle_depth
-        return rounds * tiling.tile_m * tiling.tile_n * depth / (SPEED_BY_ROLE[role] * occupancy)
+        speeds = SPEED_BY_ROLE if isinstance(tiling, Tiling) else SPEED_BY_WARP_ROLE
+        return rounds * tiling.tile_m * tiling.tile_n * depth / (speeds[role] * occupancy)
 
     options = [(role, tiling) for role, tiling in by_role.items()]
     options += [
@@ -96,9 +109,12 @@ def vector_widths(device: Device, problem: Problem, tiling: AnyTiling | None) ->
         fast, extent, slow = side.k_stride, problem.k, side.row_stride
         if not side.runs_along_k:
             fast, extent, slow = slow, side.rows, fast
-        is_whole = not any(number % wanted for number in (extent, slow, *problem.batch.strides[which]))
+        is_whole = (
+            side.window.holds_vectors(wanted) if side.window else fast == 1 and not (extent % wanted or slow % wanted)
+        )
+        is_aligned = not any(stride % wanted for stride in problem.batch.strides[which])
         is_enough = tile * tiling.tile_k >= wanted * tiling.group_size
-        return wanted if fast == 1 and side.dtype == problem.dtype and is_whole and is_enough else 1
+        return wanted if side.dtype == problem.dtype and is_whole and is_aligned and is_enough else 1
 
     return width(0, problem.a, tiling.tile_m), width(1, problem.b, tiling.tile_n)
 
@@ -114,6 +130,9 @@ def product_launch(device: Device, problem: Problem, choices: Iterable[AnyTiling
         for tiling in choices:
             yield from (partial(tiled_launch, device, problem, tiling, alignments, method) for method in methods)
 
+    if problem.windows:  # which only tiles can read
+        *faster, plainest = optional()
+        return first_working(faster, plainest)
     return first_working(optional(), partial(dots_launch, device, problem))
 
 
@@ -147,12 +166,12 @@ def tiled_launch(
     for tiles in (ceil_div(a.rows, tiling.tile_m), ceil_div(b.rows, tiling.tile_n)):
         sizes += [tiles, *division(tiles, wide)]
     group = 1 if serial else tiling.group_size
-    structs = problem.batch.walk(wide).struct, pack(sizes, wide)
+    structs = *(window.struct(wide) for window in problem.windows), problem.batch.walk(wide).struct, pack(sizes, wide)
     return Launch(kernel, _tiles(problem, tiling) * group, group, structs).tried_out(_zero_scalars(problem))
 
 
 def _product(problem: Problem, a: Factor, b: Factor | None, batch_rank: int, atomic: str | None) -> Product:
-    is_part = problem.k_per_part < problem.k  # which is not rounded to float16 before it is summed
+    is_part = problem.k_per_part < problem.k  # which is not rounded to 16 bits before it is summed
     dtype = computed_as(problem.dtype) if is_part else problem.dtype
     if fused := problem.fused:
         calls = [
@@ -160,7 +179,12 @@ def _product(problem: Problem, a: Factor, b: Factor | None, batch_rank: int, ato
             for name, procedure in zip("ab", fused.factors, strict=True)
         ]
         a, b = a._replace(computed=calls[0]), b and b._replace(computed=calls[1])
-    return Product(a, b, CType(problem.out_dtype), dtype, batch_rank, atomic=atomic, fused=fused)
+    product = Product(a, b, CType(problem.out_dtype), dtype, batch_rank, atomic=atomic, fused=fused)
+    if window := problem.a.window:
+        return product._replace(
+            window_rank=window.rank, rows_are_taps=problem.a.rows_are_taps, has_out_window=bool(problem.out_window)
+        )
+    return product
 
 
 def _zero_scalars(problem: Problem) -> list[bytes]:

@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any
 
 from clarrays._codegen.atomics import can_be_atomic
-from clarrays._codegen.fused import Fused
+from clarrays._codegen.fused import PLAIN, Around, Fusible
 from clarrays._core.array import CLArray
 from clarrays._core.bind import bind
 from clarrays._core.dtypes import DType
@@ -35,7 +35,7 @@ from clarrays._runtime.launches import ArrayArgument, Launch, Scratch
 
 
 @dataclass(frozen=True)
-class Matmul(Bilinear):
+class Matmul(Bilinear, Fusible):
     """Its inputs have at least two axes each, and matching, non-empty inner ones."""
 
     dtype: DType
@@ -51,7 +51,32 @@ class Matmul(Bilinear):
         (a, b), (out,) = inputs, outs
         shape = (*broadcast_shapes("matmul", [a.shape[:-2], b.shape[:-2]]), a.shape[-2], b.shape[-1])
         result = out or contiguous(self.dtype, shape)
-        return Plan(device, inputs, [result], partial(_launches, device, self, (a, b, result), out is not None))
+        launches = partial(self.launches, device, (a, b, result), is_users=out is not None)
+        return Plan(device, inputs, [result], lambda *operands: launches(operands))
+
+    def launches(
+        self,
+        device: Device,
+        layouts: Sequence[Layout],
+        operands: Sequence[ArrayArgument],
+        around: Around = PLAIN,
+        *,
+        is_users: bool = False,
+    ) -> Iterator[Launch]:
+        (a, b, out), result, alignments = operands, layouts[2], self.alignments
+        if around.code:  # a computed factor is not read in vectors
+            first, second = (1 if code else own for code, own in zip(around.code.factors, alignments, strict=True))
+            alignments = first, second
+        problem = Problem.of(self.dtype, *layouts)._replace(fused=around.code)
+        problem = problem.with_batch_as_rows().transposed().with_batch_as_rows().transposed()
+        # Kernels store along n, which should be the result's fastest axis.
+        if problem.a.rows > 1 and (problem.b.rows == 1 or abs(problem.a.out_stride) < abs(problem.b.out_stride)):
+            problem, a, b, alignments = problem.transposed(), b, a, alignments[::-1]
+        can_add = result.dtype == self.dtype and can_be_atomic(device, self.dtype, self.ordered)
+        users = result if is_users else None
+        return problem_launches(
+            device, problem, (a, b, out), alignments, around, forced=self.tiling, users=users, can_add=can_add
+        )
 
     def backward(self, call: Backward) -> None:
         gradient = call.gradient
@@ -84,49 +109,39 @@ def summed_product(left: CLArray, right: CLArray, shape: Shape) -> CLArray:
     return (left @ right).reshape(shape)
 
 
-def _launches(
-    device: Device, op: Matmul, layouts: Sequence[Layout], is_users: bool, *operands: ArrayArgument
-) -> Iterator[Launch]:
-    return product_launches(device, op, layouts, operands, is_users=is_users)
-
-
-def product_launches(
+def problem_launches(
     device: Device,
-    op: Matmul,
-    layouts: Sequence[Layout],
+    problem: Problem,
     operands: Sequence[ArrayArgument],
+    alignments: Sequence[int],
+    around: Around = PLAIN,
     *,
-    is_users: bool = False,
-    fused: Fused | None = None,
-    fused_inputs: Sequence[Any] = (),
-    fused_outs: Sequence[Any] = (),
+    forced: AnyTiling | None = None,
+    users: Layout | None = None,
+    can_add: bool = False,
 ) -> Iterator[Launch]:
-    """`layouts` and `operands` are those of the two factors and of the result."""
-    (a, b, out), result, alignments = operands, layouts[2], op.alignments
-    problem = Problem.of(op.dtype, *layouts)._replace(fused=fused)
-    problem = problem.with_batch_as_rows().transposed().with_batch_as_rows().transposed()
-    # Kernels store along n, which should be the result's fastest axis.
-    if problem.a.rows > 1 and (problem.b.rows == 1 or abs(problem.a.out_stride) < abs(problem.b.out_stride)):
-        problem, a, b, alignments = problem.transposed(), b, a, alignments[::-1]
-    # The parts of a long k meet in a temporary, but in a user's `out` only by atomics or not at all.
-    can_add = result.dtype == op.dtype and can_be_atomic(device, op.dtype, op.ordered)
-    may_split = has_long_k(device, problem) and (can_add or not is_users)
+    """`operands` are the two factors and the result, and `users` is the result's layout if it is a user's `out`.
+
+    The parts of a long k meet in a temporary, but in a user's `out` only by atomics, if it `can_add`, or not at all.
+    """
+    a, b, out = operands
+    may_split = has_long_k(device, problem) and (can_add or not users) and not problem.out_window
     tilings = partial(choose_tilings, device, problem, may_split)
-    depth = k_per_part(device, problem, op.tiling or next(tilings(), None)) if may_split else problem.k
+    depth = k_per_part(device, problem, forced or next(tilings(), None)) if may_split else problem.k
     target, total = out, None
-    if depth < problem.k and is_users:
+    if depth < problem.k and users:
         problem = problem.in_accumulating_parts(depth)
-        yield from clearing(device, result, out)
+        yield from clearing(device, users, out)
     elif depth < problem.k:
         problem, total = problem.in_separate_parts(depth)
         target = ArrayArgument(Scratch(problem.outputs * problem.out_dtype.itemsize))
-    if op.tiling:
-        launch = tiled_launch(device, problem, op.tiling, alignments, atomic_forms(device, problem)[0])
+    if forced:
+        launch = tiled_launch(device, problem, forced, alignments, atomic_forms(device, problem)[0])
     else:
         launch = product_launch(device, problem, tilings(), alignments)
-    yield launch.on(*a, *b, *target, *fused_inputs, *(() if total else fused_outs))
+    yield launch.on(*a, *b, *target, *around.inputs, *(() if total else around.outs))
     if total:
-        yield dots_launch(device, total, only_sums=True).on(*target, *out, *fused_inputs, *fused_outs)
+        yield dots_launch(device, total, only_sums=True).on(*target, *out, *around.inputs, *around.outs)
 
 
 def tiled_product(tiling: AnyTiling, dtype: DType, a: CLArray, b: CLArray, out: CLArray | None = None) -> CLArray:

@@ -8,6 +8,7 @@ from clarrays._codegen.fused import Fused
 from clarrays._codegen.walk import Axes, any_is_wide, ceil_div
 from clarrays._core.dtypes import DType, computed_as
 from clarrays._core.layout import Layout, contiguous
+from clarrays._primitives.matmul.window import Window
 
 
 class Side(NamedTuple):
@@ -18,9 +19,14 @@ class Side(NamedTuple):
     row_stride: int
     k_stride: int
     out_stride: int  # the result's, along those rows
+    # In place of the strides. Its rows are the window's places and k its taps, or with `rows_are_taps` the reverse.
+    window: Window | None = None
+    rows_are_taps: bool = False
 
     @property
     def runs_along_k(self) -> bool:
+        if self.window:
+            return self.window.has_adjacent_taps != self.rows_are_taps
         return self.rows == 1 or 0 < abs(self.k_stride) <= abs(self.row_stride)
 
 
@@ -35,6 +41,7 @@ class Problem(NamedTuple):
     wide: bool
     accumulates: bool = False  # the result is added atomically to what is there
     fused: Fused | None = None
+    out_window: Window | None = None  # the result's rows are its places, and the columns its taps
 
     @staticmethod
     def of(dtype: DType, a: Layout, b: Layout, result: Layout) -> Problem:
@@ -47,9 +54,26 @@ class Problem(NamedTuple):
         sides = Side(a.dtype, m, a_m, a_k, out_m), Side(b.dtype, n, b_n, b_k, out_n)
         return Problem(dtype, result.dtype, *sides, k, k, batch, wide)
 
+    @staticmethod
+    def sum_of(dtype: DType, parts: int, part_stride: int, elements: Axes, wide: bool) -> Problem:
+        """The sum of partial results, as `a`. `elements` has their strides within a part, and those of the result."""
+        single, (read, written), nothing = (
+            Side(computed_as(dtype), 1, 0, part_stride, 0),
+            elements.strides,
+            (0,) * elements.rank,
+        )
+        return Problem(
+            dtype, dtype, single, single, parts, parts, Axes(elements.shape, (read, nothing, written, nothing)), wide
+        )
+
     @property
     def outputs(self) -> int:
         return self.batch.size * self.a.rows * self.b.rows
+
+    @property
+    def windows(self) -> list[Window]:
+        """Only `a` is ever read through one."""
+        return [window for window in (self.a.window, self.out_window) if window]
 
     def transposed(self) -> Problem:
         """The same result as (b.T @ a.T).T, for which the operands change places."""
@@ -96,10 +120,8 @@ class Problem(NamedTuple):
             accumulates=False,
             fused=self.fused and self.fused._replace(outs=()),
         )
-        # To the sum, every result is a batch member of its own.
-        single = Side(total, 1, 0, dense[0], 0)
         results = (*self.batch.strides[2], self.a.out_stride, self.b.out_stride)
-        nothing = (0,) * len(results)
-        elements = Axes(shape[1:], ((*dense[1:], m_stride, n_stride), nothing, results, nothing))
+        elements = Axes(shape[1:], ((*dense[1:], m_stride, n_stride), results))
         fused = self.fused and self.fused._replace(factors=(None, None))
-        return products, self._replace(a=single, b=single, k=shape[0], k_per_part=shape[0], batch=elements, fused=fused)
+        summed = Problem.sum_of(self.dtype, shape[0], dense[0], elements, self.wide)
+        return products, summed._replace(out_dtype=self.out_dtype, fused=fused)

@@ -65,6 +65,9 @@ class Product(NamedTuple):
     width: int = 1  # of the vectors that `multiply_add` takes
     atomic: str | None = None  # results are added to `out`, by this method of `codegen/atomics.mako`
     fused: Fused | None = None
+    window_rank: int = 0  # above 0, `a` is read through a window with this many axes of space
+    rows_are_taps: bool = False  # of that window
+    has_out_window: bool = False
 
     @property
     def finishes(self) -> bool:

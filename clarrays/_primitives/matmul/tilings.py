@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
-from clarrays._core.dtypes import FLOAT16, FLOAT32, FLOAT64, DType, computed_as, is_complex, is_real_float
+from clarrays._core.dtypes import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, DType, computed_as, is_complex, is_real_float
 from clarrays._runtime import tuning_file
 from clarrays._runtime.capabilities import GROUP_SIZE, NVIDIA
 from clarrays._runtime.device import Device
@@ -128,10 +128,21 @@ _NVIDIA = {
     },
     8: {"large": Tiling(128, 128, 8, 8, 8), "medium": Tiling(64, 64, 8, 8, 4)},
 }
+# For a convolution with very few output channels, such as the gradient for a colour image.
+FEW_COLUMNS = Tiling(128, 4, 16, 4, 4, 2)
+
+SHORTEST_FOR_WARPS = 32  # a result with a side this short gains nothing from the matrix units
+SPEED_BY_WARP_ROLE = {"huge": 1.15, "large": 1.0, "medium": 0.85}
+_HALVES = {"large": WarpTiling(128, 128, 32, 64, 64, 3), "medium": WarpTiling(64, 64, 32, 32, 32, 4)}
+_DEEP_HALVES = _HALVES | {"large": WarpTiling(128, 128, 64, 64, 64, 3)}
+# NVIDIA's driver reports 48 KB of local memory, but builds a kernel with as much as the card has. So these sets, which
+# take 144, 96 and 48 KB, are tried in turn.
+_HALF_SETS = [_DEEP_HALVES | {"huge": WarpTiling(128, 256, 64, 64, 64, 3)}, _DEEP_HALVES, _HALVES]
 # With the compute capability that each needs.
 _MATRIX_UNITS = {
-    FLOAT16: (80, {"large": WarpTiling(128, 128, 32, 64, 64, 3), "medium": WarpTiling(64, 64, 32, 32, 32, 4)}),
-    FLOAT64: (90, {"large": WarpTiling(128, 128, 8, 64, 32, 3), "medium": WarpTiling(64, 64, 8, 32, 32, 4)}),
+    FLOAT16: (80, _HALF_SETS),
+    BFLOAT16: (80, _HALF_SETS),
+    FLOAT64: (90, [{"large": WarpTiling(128, 128, 8, 64, 32, 3), "medium": WarpTiling(64, 64, 8, 32, 32, 4)}]),
 }
 TUNED_DTYPES = FLOAT32, FLOAT64
 
@@ -160,10 +171,10 @@ def tiling_sets(device: Device, dtype: DType) -> Iterator[dict[str, Tiling]]:
         yield _GPU[max(total.itemsize, 4)]
 
 
-def warp_tilings(device: Device, dtype: DType) -> Mapping[str, WarpTiling]:
-    """Empty where there are no matrix units for `dtype`."""
-    capability, by_role = _MATRIX_UNITS.get(dtype, (0, {}))
-    return by_role if device._capabilities.ptx_level >= capability else {}
+def warp_tiling_sets(device: Device, dtype: DType) -> Sequence[Mapping[str, WarpTiling]]:
+    """As `tiling_sets`, for the matrix units. It is empty where there are none for `dtype`."""
+    capability, sets = _MATRIX_UNITS.get(dtype, (0, []))
+    return sets if device._capabilities.ptx_level >= capability else []
 
 
 @cache

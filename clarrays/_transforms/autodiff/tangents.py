@@ -61,7 +61,7 @@ class Tangents(Follower):
 
     def apply(self, op: Op, inputs: Sequence[Any], outs: Outs, below: Binder) -> Sequence[CLArray]:
         if op.differentiable_form:
-            return [op.differentiable_form(*inputs)]
+            return op.by_differentiable_form(inputs)
         plan = plan_for(op, inputs, outs)
         if op.stops_gradient or not any(is_inexact(result.dtype) for result in plan.results):
             return below(op, inputs, outs)

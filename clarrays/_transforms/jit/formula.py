@@ -6,13 +6,11 @@ from collections.abc import Iterator, Sequence
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from clarrays._codegen.expression import Expression, ExpressionBuilder
+from clarrays._codegen.fused import Fusible
 from clarrays._core.dtypes import INT64, DType
-from clarrays._primitives.fft.op import Fft
 from clarrays._primitives.indexing.indexed import Indexed
 from clarrays._primitives.indexing.op import GATHER
 from clarrays._primitives.map.op import Map, MapPlan
-from clarrays._primitives.matmul.op import Matmul
-from clarrays._primitives.matmul.tilings import warp_tilings
 from clarrays._primitives.reduce.op import ReducePlan
 from clarrays._transforms.jit.access import Access
 from clarrays._transforms.jit.nodes import Node, Patch, Version, View
@@ -45,7 +43,7 @@ class Table(NamedTuple):
 
 OLD = object()  # a patch's operand that is the very element which it replaces
 
-# A Fourier transform counts as a product with one factor: its own kernels compute the maps around it.
+# Any `Fusible` operation counts as a product, whose inputs are its factors: its own kernels compute the maps around it.
 Kind: TypeAlias = Literal["map", "reduction", "patch", "product"]
 
 
@@ -129,10 +127,7 @@ def formula_of(node: Node) -> Formula | None:
         return Formula("reduction", node, out, size, plan.expression, operands, Access.in_order(size), reduced.size)
     if node.op is GATHER:
         return _gather_formula(node, out)
-    is_product = (
-        isinstance(node.op, Matmul) and not node.writes_in_place and not warp_tilings(plan.device, node.op.dtype)
-    )
-    if is_product or isinstance(node.op, Fft):
+    if isinstance(node.op, Fusible) and not node.writes_in_place and node.op.can_fuse(plan):
         factors = [
             Read(x.version, Access.in_order(x.version.layout.size), x.layout.dtype, FactorScope(which))
             for which, x in enumerate(node.views)

@@ -13,6 +13,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from clarrays._primitives.fft.op import Fft
+from clarrays._primitives.matmul.op import Matmul
+from clarrays._primitives.matmul.tilings import SHORTEST_FOR_WARPS, warp_tiling_sets
 from clarrays._runtime.device import Device
 from clarrays._transforms.jit.access import Access
 from clarrays._transforms.jit.costs import SMALL, Costs, is_tiny, spans_rows
@@ -264,5 +266,8 @@ def _may_go_inside(formula: Formula, group: Group, read: Read, costs: Costs) -> 
     cone, product = costs.cones.get(formula.out.version), group.members[group.product].formula
     if isinstance(product.node.op, Fft):  # which loads each element once
         return not formula.row
-    is_narrow = product.out.layout.shape[-1 - scope.which] <= _NARROW
+    if not isinstance(product.node.op, Matmul):
+        return False
+    has_matrix_units = warp_tiling_sets(group.device, product.node.op.dtype)
+    is_narrow = product.out.layout.shape[-1 - scope.which] <= (SHORTEST_FOR_WARPS if has_matrix_units else _NARROW)
     return cone is not None and cone.cost <= _CHEAP_FACTOR and cone.loads <= 2 and formula.kind == "map" and is_narrow

@@ -4,23 +4,19 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from clarrays._codegen.c_types import CType
 from clarrays._codegen.expression import Expression, ExpressionBuilder, InputKind, Procedure, Value
-from clarrays._codegen.fused import Fused
+from clarrays._codegen.fused import Around, Fused, Fusible
 from clarrays._codegen.scalar import ADD
 from clarrays._codegen.walk import Axes
 from clarrays._core.dtypes import INT64, DType
 from clarrays._core.layout import contiguous
 from clarrays._core.plan import Plan
-from clarrays._primitives.fft.op import Fft
 from clarrays._primitives.map.launch import choose_launch
-from clarrays._primitives.matmul.op import Matmul, product_launches
 from clarrays._primitives.reduce.op import Reduce, ReducePlan, Spaces
 from clarrays._primitives.reduce.rows import row_launch
 from clarrays._runtime.launches import ArrayArgument, Launch, flattened
@@ -208,13 +204,7 @@ class _AroundProduct(_Kernel):
         outs = tuple(CType(read.dtype) for read in group.stored) if finishes else ()
         calls = *finishing.calls, *filter(None, loads)
         fused = Fused(inputs, outs, loads, tuple(finishing.statements), tuple(places), calls)
-        launches: Callable[..., Iterable[Launch]]
-        if isinstance(op, Matmul):
-            first, second = (1 if code else own for code, own in zip(codes, op.alignments, strict=True))
-            launches = partial(product_launches, group.device, replace(op, alignments=(first, second)))
-        else:
-            assert isinstance(op, Fft)
-            launches = partial(op.launches, group.device)
+        assert isinstance(op, Fusible)
 
         def launches_on(*operands: Any) -> Iterable[Launch]:
             rest = iter(operands[count:])
@@ -222,13 +212,9 @@ class _AroundProduct(_Kernel):
                 ArrayArgument(None, view.offset) if code else next(rest)
                 for view, code in zip(views, codes, strict=True)
             ]
-            return launches(
-                [*(view.layout for view in views), formula.out.layout],
-                [*arrays, ArrayArgument(None) if finishes else next(rest)],
-                fused=fused,
-                fused_inputs=inputs.arguments(operands[:count]),
-                fused_outs=flattened(rest),
-            )
+            arrays.append(ArrayArgument(None) if finishes else next(rest))
+            around = Around(fused, inputs.arguments(operands[:count]), flattened(rest))
+            return op.launches(group.device, [*(view.layout for view in views), formula.out.layout], arrays, around)
 
         return launches_on
 

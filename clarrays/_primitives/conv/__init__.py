@@ -1,0 +1,1 @@
+"""Convolutions and pooling, which read an array through a sliding window."""
