@@ -121,7 +121,7 @@ CASES: dict[str, Case] = {
     "arithmetic": lambda xp, x, i: (x * x[0] + 1, x / 3, i * i // 7 % 5),
     "transposed operands": lambda xp, x, i: x[:, : len(x)] + x[:, : len(x)].T,
     "transcendentals": lambda xp, x, i: (xp.exp(x), xp.sin(x), xp.log(abs(x)), abs(x) ** x),
-    "casts": lambda xp, x, i: (x.astype("float16") * 3, (x * 50).astype("int8"), x > 0),
+    "casts": lambda xp, x, i: (x.astype("float16") * 3, x.astype("bfloat16") * 3, (x * 50).astype("int8"), x > 0),
     "complex numbers": lambda xp, x, i: xp.exp(x * 1j) / (x + 1j),
     "sums": lambda xp, x, i: (abs(x).sum(), x.sum(0), x.sum(1)),
     "extremes": lambda xp, x, i: (x.max(0), x.argmin(), x.argmax(0), x.argmax(1)),

@@ -297,6 +297,10 @@ def conversion(source: DType, target: DType) -> Function:
         )
     elif target == FLOAT16 and CType(source).is_double:
         body = f"round_to_half({real})"  # by way of float it would be rounded twice
+    elif target == BFLOAT16 and CType(source).is_double:
+        body = f"double_to_odd({real})"
+    elif target == BFLOAT16 and is_integer(source) and source.itemsize > 2:
+        body = "integer_to_odd(x)"
     elif is_inexact(source) and is_integer(target):
         # Through a signed type wide enough that negative values wrap, as they do in NumPy.
         signed = "int" if target.itemsize < 4 or to.value == "int" else "long"

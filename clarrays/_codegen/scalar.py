@@ -10,7 +10,7 @@ import numpy as np
 
 from clarrays._codegen.c_types import CType
 from clarrays._codegen.expression import Function
-from clarrays._core.dtypes import FLOAT16, FLOAT64, DType, kind_of
+from clarrays._core.dtypes import BFLOAT16, FLOAT16, FLOAT64, DType, kind_of
 
 # A dtype, or `int`, `float` or `complex` for a Python scalar, which adapts to the arrays beside it.
 Operand: TypeAlias = DType | type
@@ -31,8 +31,8 @@ def flat() -> None:
 class ScalarOp:
     name: str
     dtypes: DTypeRule
-    # C in `x`, `y` and `z`, by the kinds it serves: NumPy's "b", "i", "u", "f" and "c", with "e" and "d" where
-    # float16 and float64 differ from "f", and "m" for a signed integer beside an unsigned one.
+    # C in `x`, `y` and `z`, by the kinds it serves: NumPy's "b", "i", "u", "f" and "c", with "e", "E" and "d"
+    # where float16, bfloat16 and float64 differ from "f", and "m" for a signed integer beside an unsigned one.
     code: Mapping[str, str]
     # One for each input; an input without one cannot be differentiated.
     gradients: Sequence[Gradient | None] = ()
@@ -47,7 +47,7 @@ class ScalarOp:
     def function(self, dtypes: Sequence[DType], width: int = 1) -> Function:
         """This operation for the inputs' and the result's `dtypes`."""
         *arguments, result = dtypes
-        kinds = {FLOAT16: "ef", FLOAT64: "df"}.get(arguments[0], kind_of(arguments[0]))
+        kinds = {FLOAT16: "ef", BFLOAT16: "Ef", FLOAT64: "df"}.get(arguments[0], kind_of(arguments[0]))
         if {kind_of(dtype) for dtype in arguments} == {"i", "u"}:
             kinds = "m" + kinds
         served = next((served for kind in kinds for served in self.code if kind in served), None)

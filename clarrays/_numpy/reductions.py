@@ -103,7 +103,7 @@ def _reduced_axes(x: CLArray, axis: ShapeLike | None) -> Shape:
 def _reduce(
     reduction: Reduction, x: CLArray, axis: ShapeLike | None, dtype: DType, keepdims: bool, where: Any
 ) -> CLArray:
-    """The reduction in `dtype`, but as float32 for float16."""
+    """The reduction in `dtype`, but as float32 for a 16-bit float."""
     if where is not True:
         mask = broadcast_to(as_mask(reduction.name, where, x.device), x.shape)
         x = select(mask, x.astype(dtype, copy=False), dtype.type(reduction.identity(dtype)))

@@ -8,6 +8,21 @@ float round_to_half(R x)
     return vload_half(0, (const half *)&bits);
 }
 
+// These two keep 12 significant bits, and set the last of them if any other was set. A float holds that exactly, and
+// it rounds to the same bfloat16 as x does. The nearest float may lie on a tie that x is only close to.
+float double_to_odd(R x)
+{
+    const ulong bits = as_ulong(x), lost = (1UL << 41) - 1;
+    return as_double((bits | ((bits & lost) + lost)) & ~lost);
+}
+
+float integer_to_odd(T x)
+{
+    const U size = x < 0 ? -(U)x : (U)x, lost = (U)-1 >> clz(size | 1) >> 12;
+    const float kept = (size | ((size & lost) + lost)) & ~lost;
+    return x < 0 ? -kept : kept;
+}
+
 T real_remainder(T x, T y)
 {
     const T rest = fmod(x, y);
@@ -67,6 +82,14 @@ T half_nextafter(T x, T y)
     vstore_half_rte(x, 0, (half *)&bits);
     bits += (y > x) == (x > 0) ? 1 : -1;
     return vload_half(0, (const half *)&bits);
+}
+
+T bfloat16_nextafter(T x, T y)
+{
+    if (isnan(x) || isnan(y)) return x + y;
+    if (x == y) return y;
+    if (x == 0) return copysign(from_bfloat16(1), y);
+    return from_bfloat16(to_bfloat16(x) + ((y > x) == (x > 0) ? 1 : -1));
 }
 
 // The modified Bessel function of order 0, by its series, whose terms are all positive. It overflows before 1000 do.

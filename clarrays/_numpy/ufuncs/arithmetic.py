@@ -88,11 +88,12 @@ ceil = Ufunc(np.ceil, {"biu": "x", "f": "ceil(x)"}, flat, vectorises=True)
 trunc = Ufunc(np.trunc, {"biu": "x", "f": "trunc(x)"}, flat, vectorises=True)
 
 copysign = Ufunc(np.copysign, {"f": "copysign(x, y)"}, lambda g, x, out: g * sign(x) * sign(out), flat)
-nextafter = Ufunc(np.nextafter, {"e": "half_nextafter(x, y)", "f": "nextafter(x, y)"})
+nextafter = Ufunc(np.nextafter, {"e": "half_nextafter(x, y)", "E": "bfloat16_nextafter(x, y)", "f": "nextafter(x, y)"})
 spacing = Ufunc(
     np.spacing,
     {
         "e": "isinf(x) ? NAN : half_nextafter(x, INFINITY) - x",  # NumPy measures upwards for float16 alone
+        "E": "bfloat16_nextafter(x, copysign(INFINITY, x)) - x",
         "f": "nextafter(x, x < 0 ? -(T)INFINITY : (T)INFINITY) - x",
     },
 )

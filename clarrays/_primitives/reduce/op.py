@@ -53,7 +53,7 @@ class Reduce(Op):
 
     reduction: Reduction
     axes: Shape
-    dtype: DType  # that the input is cast to; float16 is then combined, and returned, as float32
+    dtype: DType  # that the input is cast to; a 16-bit float is then combined, and returned, as float32
     keepdims: bool = False
     atomic: bool = False  # groups that share a result may add to it in any order
 
