@@ -42,9 +42,7 @@ from numpy import (
     intc,
     integer,
     intp,
-    isdtype,
     isscalar,
-    issubdtype,
     iterable,
     long,
     longlong,
@@ -124,7 +122,7 @@ from clarrays._numpy.creation import (
     zeros_like,
 )
 from clarrays._numpy.cumulative import cumprod, cumsum, cumulative_prod, cumulative_sum, diff
-from clarrays._numpy.data_types import can_cast, result_type
+from clarrays._numpy.data_types import can_cast, isdtype, issubdtype, result_type
 from clarrays._numpy.einsum import einsum
 from clarrays._numpy.elementwise import angle, clip, imag, real, round, sinc
 from clarrays._numpy.grids import (

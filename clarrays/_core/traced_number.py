@@ -13,11 +13,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from clarrays._core.dtypes import BFLOAT16
 from clarrays._core.refusals import ESCAPED
 from clarrays._core.stack import active_trace
 
-NUMBER_TYPES = frozenset([float, complex, *(np.dtype(code).type for code in "efdFD")])
-_SCALARS = (int, float, complex, np.number, np.bool_)
+NUMBER_TYPES = frozenset([float, complex, BFLOAT16.type, *(np.dtype(code).type for code in "efdFD")])
+# For `isinstance`. bfloat16 is not among NumPy's numbers.
+SCALAR_CLASSES = (int, float, complex, np.number, np.bool_, BFLOAT16.type)
 _ABOUT_TYPES = (np.result_type, np.ndim, np.shape, np.size, np.iscomplexobj, np.isrealobj)
 
 
@@ -117,7 +119,7 @@ def pinned(x: Any) -> Any:
 
 def _binary(function: Callable[[Any, Any], Any], *, reflected: bool = False) -> Callable[..., Any]:
     def method(self: TracedNumber, other: Any) -> Any:
-        if not isinstance(other, _SCALARS):
+        if not isinstance(other, SCALAR_CLASSES):
             return NotImplemented
         return computed(function, other, self) if reflected else computed(function, self, other)
 
@@ -165,7 +167,8 @@ class TracedNumber:
         return function(*replaced(arguments), **{name: replaced(x) for name, x in options.items()})
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
-        if method == "__call__" and not options and ufunc.nout == 1 and all(isinstance(x, _SCALARS) for x in inputs):
+        are_scalars = all(isinstance(x, SCALAR_CLASSES) for x in inputs)
+        if method == "__call__" and not options and ufunc.nout == 1 and are_scalars:
             return computed(ufunc, *inputs)
         if any(hasattr(type(x), "_storage") for x in inputs):
             return NotImplemented  # the device array takes this number as it is
@@ -197,6 +200,4 @@ class TracedNumber:
 
 
 # What `bind` takes as a scalar.
-SCALAR_TYPES = frozenset(
-    [bool, int, float, complex, *(np.dtype(code).type for code in "?bhilqBHILQefdFD"), TracedNumber]
-)
+SCALAR_TYPES = NUMBER_TYPES | {bool, int, *(np.dtype(code).type for code in "?bhilqBHILQ"), TracedNumber}

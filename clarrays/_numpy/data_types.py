@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from clarrays._core.array import CLArray
-from clarrays._core.dtypes import DType, inferred, supported
+from clarrays._core.dtypes import BFLOAT16, FLOAT16, DType, inferred, supported
 from clarrays._numpy.arguments import device_of
 from clarrays._numpy.masked import Masked
 
@@ -23,3 +23,22 @@ def result_type(*operands: Any) -> DType:
 def can_cast(from_: Any, to: DTypeLike, casting: Any = "safe") -> bool:
     """Whether an array or a dtype can be cast to `to` under the rule `casting`."""
     return np.can_cast(from_.dtype if isinstance(from_, CLArray | Masked) else from_, to, casting)
+
+
+def _is_bfloat16(x: Any) -> bool:
+    return x is BFLOAT16.type or (isinstance(x, np.dtype | str) and x in (BFLOAT16, BFLOAT16.name))
+
+
+def issubdtype(arg1: Any, arg2: Any) -> bool:
+    """Whether the dtype `arg1` is `arg2`, or lies below it among NumPy's types. Here bfloat16 is `floating`."""
+    return np.issubdtype(arg1, arg2) or (_is_bfloat16(arg1) and arg2 in (np.floating, np.inexact, np.number))
+
+
+def isdtype(dtype: Any, kind: Any) -> bool:
+    """Whether `dtype` is of a `kind`: a dtype, a name such as "real floating", or a tuple of those."""
+    kinds = kind if isinstance(kind, tuple) else (kind,)
+    others = tuple(each for each in kinds if not _is_bfloat16(each))
+    if not _is_bfloat16(dtype):
+        return np.isdtype(dtype, others)
+    # NumPy refuses bfloat16, which belongs to the same named kinds as float16.
+    return np.isdtype(FLOAT16, tuple(each for each in others if isinstance(each, str))) or len(others) < len(kinds)

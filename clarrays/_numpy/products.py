@@ -13,12 +13,12 @@ from numpy.typing import DTypeLike
 from clarrays._codegen.scalar import like
 from clarrays._core.array import CLArray
 from clarrays._core.bind import bind
-from clarrays._core.dtypes import DType, inferred, is_complex, requested
+from clarrays._core.dtypes import BFLOAT16, DType, inferred, is_complex, requested
 from clarrays._core.layout import Layout, Shape, as_integers, broadcast_shapes
 from clarrays._core.views import alignment, layout_of, storage_of, with_layout
 from clarrays._numpy.arguments import as_axes, as_output
 from clarrays._numpy.assignment import deliver
-from clarrays._numpy.conversion import asarray
+from clarrays._numpy.conversion import asarray, check_cast
 from clarrays._numpy.creation import zeros
 from clarrays._numpy.indexing.functions import diagonal
 from clarrays._numpy.manipulation import moveaxis, reshape
@@ -28,8 +28,6 @@ from clarrays._numpy.ufuncs.arithmetic import multiply
 from clarrays._primitives.matmul.op import Matmul
 from clarrays._runtime.device import Device
 from clarrays._runtime.settings import is_deterministic
-
-_DTYPES = like(np.matmul)
 
 # `matmul` for other kinds of matrix, keyed by a function that recognises such an operand. `_sparse` adds its own.
 other_products: dict[Callable[[Any], bool], Callable[..., CLArray]] = {}
@@ -45,6 +43,15 @@ class _Call(NamedTuple):
     shape: Shape
 
 
+def _product_dtype(a: DType, b: DType, out: DType | None, dtype: DType | None, casting: str) -> DType:
+    """As in NumPy, but bfloat16 stays. NumPy widens it only because ml_dtypes has no loop for `matmul`."""
+    if (np.result_type(a, b) if dtype is None else dtype) != BFLOAT16:
+        return like(np.matmul)([a, b], out, dtype, casting)[-1]
+    for source, target in [(a, BFLOAT16), (b, BFLOAT16), (BFLOAT16, BFLOAT16 if out is None else out)]:
+        check_cast("matmul", source, target, casting)
+    return BFLOAT16
+
+
 @lru_cache(maxsize=1024)
 def _checked(
     device: Device,
@@ -56,7 +63,7 @@ def _checked(
     ordered: bool,
     alignments: tuple[int, int],
 ) -> _Call:
-    found = inferred(_DTYPES([a.dtype, b.dtype], out.dtype if out else None, dtype, casting)[-1], device)
+    found = inferred(_product_dtype(a.dtype, b.dtype, out.dtype if out else None, dtype, casting), device)
     if not a.shape or not b.shape or a.shape[-1] != b.shape[-2:][0]:
         raise ValueError(f"matmul: shapes {a.shape} and {b.shape} do not fit (n?,k),(k,m?)->(n?,m?)")
     rows, columns = a.shape[-2:-1], b.shape[1:][-1:]

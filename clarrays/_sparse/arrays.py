@@ -10,8 +10,9 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from clarrays._core.array import CLArray
-from clarrays._core.dtypes import FLOAT16, DType
+from clarrays._core.dtypes import DType, is_16_bit_float
 from clarrays._core.layout import ShapeLike, strided
+from clarrays._core.traced_number import SCALAR_CLASSES
 from clarrays._core.views import is_same_view, layout_of, with_layout
 from clarrays._numpy.arguments import device_of
 from clarrays._numpy.conversion import asarray
@@ -58,8 +59,8 @@ class SparseArray:
         self._adopt(*conversion.reblocked(pattern, blocks.copy() if copy else blocks, block or pattern.block))
 
     def _adopt(self, pattern: Pattern, blocks: CLArray) -> Self:
-        if blocks.dtype == FLOAT16:
-            raise ValueError("sparse: values cannot be float16, as in SciPy; convert them to float32")
+        if is_16_bit_float(blocks.dtype):
+            raise ValueError(f"sparse: values cannot be {blocks.dtype}, as in SciPy; convert them to float32")
         self._pattern, self._blocks = pattern, blocks
         return self
 
@@ -229,7 +230,7 @@ class SparseArray:
 
 
 def _is_scalar(x: Any) -> bool:
-    return isinstance(x, int | float | complex | np.number) or (isinstance(x, CLArray | np.ndarray) and not x.ndim)
+    return isinstance(x, SCALAR_CLASSES) or (isinstance(x, CLArray | np.ndarray) and not x.ndim)
 
 
 def _read_only(x: CLArray) -> CLArray:

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from clarrays._core.array import CLArray, allocate
-from clarrays._core.dtypes import BOOL, INT64, DType, inferred, is_boolean, is_integer
+from clarrays._core.dtypes import BFLOAT16, BOOL, INT64, DType, inferred, is_boolean, is_integer
 from clarrays._core.layout import contiguous
 from clarrays._core.stack import open_transforms
 from clarrays._core.traced_number import value_of
@@ -227,7 +227,7 @@ def _as_operand(x: Any, device: Device) -> Any:
 def _as_flag(what: str, x: Any, device: Device, *, allows_numbers: bool) -> CLArray:
     if np.shape(x):
         raise TypeError(f"{what} must be a single value, not of shape {np.shape(x)}; use any, all or where")
-    if not isinstance(x, CLArray | bool | int | float | np.number | np.bool_ | np.ndarray):
+    if not isinstance(x, CLArray | bool | int | float | np.number | np.bool_ | BFLOAT16.type | np.ndarray):
         raise TypeError(f"{what} must be true or false, not {x!r}")
     if not allows_numbers and not is_boolean(np.result_type(x.dtype if isinstance(x, CLArray) else x)):
         raise TypeError(f"{what} must be a bool; compare it with something")
