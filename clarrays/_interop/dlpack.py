@@ -8,12 +8,14 @@ from typing import Any
 import numpy as np
 
 from clarrays._core.array import CLArray
+from clarrays._core.dtypes import BFLOAT16
 from clarrays._core.saved import share
 from clarrays._core.views import layout_of, offset_of, storage_of
 from clarrays._numpy.conversion import asarray
 from clarrays._runtime.selection import DeviceLike, devices, find_device
 
 _HOST, _OPENCL = (1, 0), 4
+_UNSIGNED, _BFLOAT = 1, 4  # type codes. NumPy knows only the first, so it handles bfloat16 as uint16
 _VERSIONED_HEADER_BYTES = 32  # before the tensor in a DLManagedTensorVersioned
 
 _capsule_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", ctypes.pythonapi))
@@ -26,7 +28,11 @@ class _Tensor(ctypes.Structure):
     _fields_ = (
         ("data", ctypes.c_void_p),
         ("device", ctypes.c_int32 * 2),
-        ("rank_dtype_shape_strides", ctypes.c_byte * 24),
+        ("rank", ctypes.c_int32),
+        ("type_code", ctypes.c_uint8),
+        ("bits", ctypes.c_uint8),
+        ("lanes", ctypes.c_uint16),
+        ("shape_and_strides", ctypes.c_void_p * 2),
         ("byte_offset", ctypes.c_uint64),
     )
 
@@ -35,6 +41,33 @@ class _Description(np.ndarray):
     """Keeps an array's memory alive for as long as a capsule needs it."""
 
     owner: CLArray
+
+
+def _tensor_in(capsule: Any) -> _Tensor:
+    name = _capsule_name(capsule)
+    return _Tensor.from_address(_capsule_address(capsule, name) + _VERSIONED_HEADER_BYTES * (b"versioned" in name))
+
+
+def _capsule_of(host: np.ndarray, max_version: Any) -> Any:
+    if host.dtype != BFLOAT16:
+        return host.__dlpack__(max_version=max_version)
+    capsule = host.view(np.uint16).__dlpack__(max_version=max_version)
+    _tensor_in(capsule).type_code = _BFLOAT
+    return capsule
+
+
+class _Source:
+    """Another library's array, whose capsule NumPy can read even if it holds bfloat16."""
+
+    def __init__(self, array: Any) -> None:
+        self._array, self.is_bfloat16 = array, False
+
+    def __dlpack__(self, **options: Any) -> Any:
+        capsule = self._array.__dlpack__(**options)
+        tensor = _tensor_in(capsule)
+        if (tensor.type_code, tensor.bits) == (_BFLOAT, 16):
+            tensor.type_code, self.is_bfloat16 = _UNSIGNED, True
+        return capsule
 
 
 def location_of(x: CLArray) -> tuple[int, int]:
@@ -58,9 +91,9 @@ def export(x: CLArray, stream: Any, max_version: Any, dl_device: Any, copy: bool
     if stream is not None:
         raise ValueError(f"__dlpack__: an OpenCL device has no streams, so stream must be None, not {stream!r}")
     if dl_device in (None, _HOST) and copy is not False:
-        return x.get().__dlpack__(max_version=max_version)
+        return _capsule_of(x.get(), max_version)
     if dl_device == _HOST and x.device.kind == "cpu":
-        return _in_host_memory(x).__dlpack__(max_version=max_version)
+        return _capsule_of(_in_host_memory(x), max_version)
     if dl_device not in (None, location_of(x)):
         raise BufferError(f"__dlpack__: cannot export to device {dl_device} with copy={copy}; the host takes a copy")
     x = x.copy() if copy else x
@@ -69,9 +102,8 @@ def export(x: CLArray, stream: Any, max_version: Any, dl_device: Any, copy: bool
     # NumPy makes the capsule, which is then pointed at the buffer.
     description = layout_of(x).phantom(writeable=layout_of(x).writeable).view(_Description)
     description.owner = x
-    capsule = description.__dlpack__(max_version=max_version)
-    name = _capsule_name(capsule)
-    tensor = _Tensor.from_address(_capsule_address(capsule, name) + _VERSIONED_HEADER_BYTES * (b"versioned" in name))
+    capsule = _capsule_of(description, max_version)
+    tensor = _tensor_in(capsule)
     tensor.data, tensor.byte_offset = storage_of(x).buffer.int_ptr if x.size else None, offset_of(x) * x.itemsize
     tensor.device[:] = location_of(x)
     return capsule
@@ -85,5 +117,7 @@ def from_dlpack(x: Any, /, *, device: DeviceLike | None = None, copy: bool | Non
     if copy is False and not (isinstance(x, CLArray) and (device is None or find_device(device) is x.device)):
         raise BufferError("from_dlpack: moving data to a device takes a copy; drop copy=False")
     if not isinstance(x, CLArray):
-        x = np.from_dlpack(x, device=None if tuple(x.__dlpack_device__()) == _HOST else "cpu")
+        source: Any = _Source(x)
+        host = np.from_dlpack(source, device=None if tuple(x.__dlpack_device__()) == _HOST else "cpu")
+        x = host.view(BFLOAT16) if source.is_bfloat16 else host
     return asarray(x, device=device, copy=copy)

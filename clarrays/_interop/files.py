@@ -7,11 +7,16 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from clarrays._core.array import CLArray
+from clarrays._core.dtypes import BFLOAT16
 from clarrays._numpy.arguments import on_host
 from clarrays._numpy.conversion import asarray
 from clarrays._runtime.selection import DeviceLike
+
+# NumPy's files have no name for bfloat16, and describe it as two raw bytes. No other dtype of ours is stored so.
+_STORED_BFLOAT16 = np.dtype("V2")
 
 
 def save(file: Any, arr: Any, allow_pickle: bool = False) -> None:
@@ -34,9 +39,13 @@ def savetxt(fname: Any, X: Any, *arguments: Any, **options: Any) -> None:
     np.savetxt(fname, on_host(X), *arguments, **options)
 
 
-def loadtxt(fname: Any, *arguments: Any, device: DeviceLike | None = None, **options: Any) -> Any:
+def loadtxt(
+    fname: Any, dtype: DTypeLike = float, *arguments: Any, device: DeviceLike | None = None, **options: Any
+) -> Any:
     """Read a text file into an array on `device`. It takes the arguments of `numpy.loadtxt`."""
-    loaded = np.loadtxt(fname, *arguments, **options)
+    if np.dtype(dtype) == BFLOAT16:  # which NumPy cannot parse
+        return asarray(np.loadtxt(fname, float, *arguments, **options), BFLOAT16, device=device)
+    loaded = np.loadtxt(fname, dtype, *arguments, **options)
     if isinstance(loaded, list):  # the unpacked fields of a structured dtype
         return [asarray(field, device=device) for field in loaded]
     return asarray(loaded, device=device)
@@ -106,4 +115,6 @@ def load(
 
 def _uploaded(loaded: Any, device: DeviceLike | None) -> Any:
     """Upload `loaded` if it is an array. A pickle, or an archive's member, may be something else."""
-    return asarray(loaded, device=device) if isinstance(loaded, np.ndarray) else loaded
+    if not isinstance(loaded, np.ndarray):
+        return loaded
+    return asarray(loaded.view(BFLOAT16) if loaded.dtype == _STORED_BFLOAT16 else loaded, device=device)
