@@ -46,7 +46,10 @@ class Adjoints:
             self._flat[variable] = _flattened(region, gradient)
 
     def own(self, region: Region, adjoint: CLArray) -> None:
-        """Use this array, which lies in memory as the region's whole storage does, as its adjoint."""
+        """Use this array, which lies in memory as the region's whole storage does, as its adjoint.
+
+        For a storage of 16-bit floats that is only read, it may be float32.
+        """
         self._flat[region.variable] = _flattened(region, adjoint)
         self._owned.add(region.variable)
 
@@ -74,14 +77,12 @@ class Adjoints:
 
     def _view(self, region: Region) -> CLArray:
         flat, layout = self._flat[region.variable], region.layout
-        if layout.dtype != flat.dtype:  # real or imaginary parts, of an adjoint that `writable` made dense
-            step, start = 1, 2 * offset_of(flat)
+        if is_complex(flat.dtype) and not is_complex(layout.dtype):  # parts of an adjoint that `writable` made dense
+            dtype, step, start = layout.dtype, 1, 2 * offset_of(flat)
         else:
-            step, start = layout_of(flat).strides[0], offset_of(flat)
+            dtype, step, start = flat.dtype, layout_of(flat).strides[0], offset_of(flat)
         strides = tuple(stride * step for stride in layout.strides)
-        return view_of(
-            storage_of(flat), strided(layout.dtype, layout.shape, strides, True), start + region.offset * step
-        )
+        return view_of(storage_of(flat), strided(dtype, layout.shape, strides, True), start + region.offset * step)
 
 
 def _covers(region: Region) -> bool:
