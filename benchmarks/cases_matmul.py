@@ -22,9 +22,10 @@ def _product(
         f"{np.dtype(dtype)} {spelt}, {f'{stack:,} of ' if stack else ''}{m} × {k} × {n}",
         partial(randoms, *(lead + shape for shape in shapes), dtype=dtype),
         lambda xp, a, b: (a.T if "a" in transposed else a) @ (b.T if "b" in transposed else b),
+        {"cupy": []} if dtype is ca.bfloat16 else {},
         target=target,
         flops=2 * m * k * n * max(stack, 1),
-        tolerance=1e-3 if dtype is np.float16 else 1e-5,
+        tolerance={np.float16: 1e-3, ca.bfloat16: 1e-2}.get(dtype, 1e-5),
     )
 
 
@@ -52,5 +53,5 @@ def cases() -> list[Case]:
         small,
         *vectors,
         _product(4000, 4000, 4000, 0.4 if is_portable() else 0.6, np.float64),
-        _product(4000, 4000, 4000, 0.4, np.float16),
+        *(_product(4000, 4000, 4000, 0.7, dtype) for dtype in (np.float16, ca.bfloat16)),
     ]

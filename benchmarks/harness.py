@@ -219,7 +219,7 @@ def _samples(outcome: Outcome) -> list[np.ndarray]:
 def _error(result: np.ndarray, reference: np.ndarray) -> float:
     if np.array_equal(result, reference):
         return 0
-    if result.shape != reference.shape or reference.dtype.kind not in "fc" or not reference.any():
+    if result.shape != reference.shape or reference.dtype.kind in "biu" or not reference.any():
         return math.inf
     return _relative_error(_parts(result).ravel(), _parts(reference).ravel())
 

@@ -53,12 +53,21 @@ def _torch() -> Library:
         parts = (torch.from_numpy(part).cuda() for part in (host.indptr, host.indices, host.data))
         return getattr(torch, f"sparse_{host.format}_tensor")(*parts, size=host.shape)
 
-    torch.backends.cuda.matmul.allow_tf32 = False
+    def to_device(host: np.ndarray) -> Any:
+        if host.dtype == ca.bfloat16:  # which PyTorch does not take from NumPy
+            return torch.from_numpy(host.view(np.int16)).cuda().view(torch.bfloat16)
+        return torch.from_numpy(host).cuda()
+
+    def to_host(x: Any) -> np.ndarray:
+        return x.view(torch.int16).cpu().numpy().view(ca.bfloat16) if x.dtype == torch.bfloat16 else x.cpu().numpy()
+
+    torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = False
+    torch.backends.cudnn.benchmark = True
     return Library(
         "torch",
         torch,
-        lambda host: torch.from_numpy(host).cuda(),
-        lambda x: x.cpu().numpy(),
+        to_device,
+        to_host,
         lambda _: torch.cuda.synchronize(),
         sparse_to_device=sparse,
     )

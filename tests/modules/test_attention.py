@@ -179,7 +179,7 @@ def test_memory_is_linear_in_the_length():
     before = ca.memory_info()
     ca.grad(lambda *x: nn.attention(*x, causal=True).sum(), (0, 1, 2))(q, q, q)
     after = ca.memory_info()
-    assert (after.used + after.cached) - (before.used + before.cached) < 32 * q.nbytes  # the scores would take 128
+    assert sum(after.values()) - sum(before.values()) < 32 * q.nbytes  # the scores would take 128
 
 
 @pytest.mark.parametrize("sizes", [((0,), 3, 4, 5, 6), ((2,), 0, 4, 5, 6), ((2,), 3, 0, 5, 6), ((2,), 3, 4, 5, 0)])

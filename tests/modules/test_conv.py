@@ -233,7 +233,7 @@ def test_no_unfolded_copy_is_made():
     before = ca.memory_info()
     ca.grad(lambda x, w: nn.conv(x, w, padding="same").sum(), (0, 1))(x, w)
     after = ca.memory_info()
-    assert (after.used + after.cached) - (before.used + before.cached) < 6 * x.nbytes
+    assert sum(after.values()) - sum(before.values()) < 6 * x.nbytes
 
 
 POOLS = [((3, 29, 31, 24), (3, 3), 2, 1), ((2, 1001, 3), (4,), 5, [(3, 0)]), ((2, 7, 9, 8, 5), (2, 3, 2), (2, 1, 2), 0)]

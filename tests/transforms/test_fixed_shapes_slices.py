@@ -162,3 +162,43 @@ def test_launches():
 
     assert launches(add) == 2
     assert launches(add_to_block) == 5  # three of them compute and check the start
+
+
+def test_a_clipped_index_is_not_checked():
+    @ca.jit
+    def read(x, i):
+        start = ca.clip(i, 0, 7)
+        return x[start : start + 3] + x[ca.clip(i + ca.arange(3), -10, 9)]
+
+    x, i = ca.arange(10), ca.asarray(8)
+    with ca.profile() as profile:
+        result = read(x, i)
+    assert not profile.transfers
+    assert result.tolist() == [7 + 8, 8 + 9, 9 + 9]
+
+
+def _then_written(i):
+    clipped = ca.clip(i, 0, 9)
+    clipped[0] = 10
+    return clipped
+
+
+def _clipped_in_part(i):
+    both = ca.concatenate([i, i])
+    ca.clip(both[:2], 0, 9, out=both[:2])
+    return both
+
+
+@pytest.mark.parametrize(
+    "limited",
+    [
+        lambda i: ca.clip(i, 0, 10),
+        lambda i: ca.maximum(i, 0),
+        lambda i: ca.clip(i, 0, 9) + 1,
+        _then_written,
+        _clipped_in_part,
+    ],
+)
+def test_an_index_that_is_not_clipped_enough_is_checked(limited):
+    with pytest.raises(IndexError):
+        ca.jit(lambda x, i: x[limited(i)])(ca.arange(10), ca.asarray([3, 50]))

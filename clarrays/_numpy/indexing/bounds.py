@@ -19,6 +19,7 @@ from clarrays._core.saved import watchers_of
 from clarrays._core.stack import open_transforms
 from clarrays._core.trace import Check
 from clarrays._core.views import layout_of, offset_of, storage_of
+from clarrays._numpy.indexing.clipped import is_clipped_to
 from clarrays._numpy.indexing.keys import on_device, wrapped
 from clarrays._primitives.reduce.op import Reduction, reduce_op
 from clarrays._runtime.device import Device
@@ -50,7 +51,7 @@ class BoundsChecks:
         """Start checking that `index` fits `axis`, of length `size`, and return it on the device."""
         if isinstance(index, np.ndarray):
             _raise_if_outside(index, axis, size)
-        elif index.size and not (open_transforms and defer(_check(index, axis, size))):
+        elif index.size and not (open_transforms and _is_left_to_a_transform(index, axis, size)):
             facts, view = watchers_of(index).facts, (layout_of(index), offset_of(index))
             known = facts.get("reach")
             if known is None or known.view != view or known.farthest is None or not -size <= known.farthest < size:
@@ -67,8 +68,9 @@ class BoundsChecks:
             wrapped(reach.farthest, axis, size)
 
 
-def _check(index: CLArray, axis: int, size: int) -> Check:
-    return Check(index, range(-size, size), partial(wrapped, axis=axis, size=size), partial(_start, axis, size))
+def _is_left_to_a_transform(index: CLArray, axis: int, size: int) -> bool:
+    check = Check(index, range(-size, size), partial(wrapped, axis=axis, size=size), partial(_start, axis, size))
+    return is_clipped_to(index, check.allowed) or defer(check)
 
 
 def _start(axis: int, size: int, index: CLArray) -> Callable[[], None]:

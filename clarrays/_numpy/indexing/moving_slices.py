@@ -19,6 +19,7 @@ from clarrays._core.views import arranged, is_same_view, layout_of, with_layout
 from clarrays._core.windows import Window, handle_for, window_of
 from clarrays._numpy.assignment import fitted
 from clarrays._numpy.indexing.bounds import checked
+from clarrays._numpy.indexing.clipped import is_clipped_to
 from clarrays._numpy.indexing.distances import fixed_distance
 from clarrays._numpy.indexing.keys import Key, MovingSlice
 from clarrays._numpy.provenance import is_new_check, provenance_of
@@ -131,7 +132,8 @@ def _run(item: MovingSlice, size: int) -> _Run:
     limit = min(np.iinfo(dtype).max + 1, np.iinfo(INT64).max) - max(distance, 0)
     if length:
         limit = min(limit, size - max((length - 1) * step, 0))
-    if is_new_check(start, allowed := range(max(-distance, 0), limit)):
+    allowed = range(max(-distance, 0), limit)
+    if not is_clipped_to(start, allowed) and is_new_check(start, allowed):
         refuse = partial(_refuse_if_outside, allowed, item.user_axis, size, distance)
         require(Check(start, allowed, refuse, partial(_start_checking, refuse)))
     return _Run(item.view_axis, start, length, step)
