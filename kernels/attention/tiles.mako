@@ -43,9 +43,13 @@ EACH for (uint part = 0; part < (${rows} * ${padded} / 4 + GROUP_SIZE - 1) / GRO
             if (four >= ${rows} * ${padded} / 4) break;
 % if transposed:
             // Two neighbours read 32 bytes of a row, and sixteen rows are then written to different banks.
-            const int row = four / 2 % ${rows}, column = (four / (2 * ${rows}) * 2 + four % 2) * 4;\
+            const int row = item / 2 % ${rows} + part * GROUP_SIZE / 2 % ${rows};
+            const int column = (item / (2 * ${rows}) + part * GROUP_SIZE / (2 * ${rows})) * 8 + four % 2 * 4;\
 % else:
-            const int row = four / (${padded} / 4), column = four % (${padded} / 4) * 4;\
+            // Where the parts lie whole rows apart, saying so saves a register for each.
+            const uint fours = ${padded} / 4, is_even = GROUP_SIZE % fours == 0;
+            const int row = is_even ? item / fours + part * GROUP_SIZE / fours : four / fours;
+            const int column = (is_even ? item : four) % fours * 4;\
 % endif
 </%def>
 
