@@ -27,6 +27,9 @@ from clarrays._codegen import walk
 from clarrays._core.bind import _plan
 from clarrays._core.views import layout_of, with_layout
 from clarrays._linalg.algorithms import eigh, qr
+from clarrays._primitives.attention import backward, forward
+from clarrays._primitives.attention.source import Source
+from clarrays._primitives.attention.tiles import Tiles, fitting
 from clarrays._primitives.factor import forms
 from clarrays._primitives.indexing import scatter_atomic
 from clarrays._primitives.matmul.op import tiled_product
@@ -48,7 +51,9 @@ ENTRY_POINTS = (
     "sort_rows search_sorted matmul_tiled matmul_dots spmm_vector spmm_rows spmm_blocks spmm_padded spmm_join sddmm "
     "fused_exp_sum_divide check_range small_cholesky cholesky_panel small_lu_solution small_lu_determinant lu_panel "
     "exchange_rows substitution determinant_of_factors small_qr qr_panel small_eigh tridiagonalise merge_deflate "
-    "merge_roots merge_weights merge_vectors small_svd schur eigenvectors fft fused_fft"
+    "merge_roots merge_weights merge_vectors small_svd schur eigenvectors fft fused_fft "
+    "window_products window_weights window_mean window_max window_argmax attention_tiled attention_rows "
+    "attention_backward"
 )
 Stop = Callable[[], str | None]  # returns what is wrong with its results
 
@@ -156,6 +161,34 @@ def _in_blocks(function: Callable[[Any, Any], Any], xp: Any, a: Any) -> Any:
     return results
 
 
+def _layers(xp: Any, x: Any, i: Any) -> Any:
+    """With two axes of space: the gradient of a maximum, and maps after a transposed convolution."""
+    images = x[:, :48].reshape(2, -1, 6, 4)
+    if xp is np:
+        largest = images.reshape(2, -1, 2, 3, 2, 4).max((2, 4), keepdims=True)
+        is_largest = (images.reshape(2, -1, 2, 3, 2, 4) == largest).reshape(images.shape)
+        spread = np.einsum("nhwi,abio->nhawbo", images.repeat(2, 3), x[:32, :3].reshape(2, 2, 8, 3))
+        return is_largest.astype(x.dtype), spread.reshape(2, -1, 12, 3) + 1
+    spread = ca.jit(lambda x, w: ca.nn.conv_transpose(x, w, 2) + 1)(images.repeat(2, 3), x[:32, :3].reshape(2, 2, 8, 3))
+    return ca.grad(lambda x: ca.nn.max_pool(x, 2).sum())(images), spread
+
+
+def _long_cache(queries: int, xp: Any, x: Any, i: Any) -> Any:
+    """The keys are cut into parts."""
+    q, is_seen = x[:queries], x[:, 0] > 0
+    if xp is ca:
+        return ca.nn.attention(q, x, x, is_seen, scale=1)
+    return check._softmax(np, np.where(is_seen, q @ x.T, -np.inf), i) @ x
+
+
+def _in_tiles(tiles: Tiles, is_backward: bool, stop: Stop) -> str | None:
+    _plan.cache_clear()
+    with patch.object(backward if is_backward else forward, "fitting", lambda *_, **__: [tiles]):
+        fault = stop()
+    _plan.cache_clear()
+    return fault
+
+
 _FUSED = {
     "a sum that stores its terms": (lambda xp, x, i: (x * x, (x * x).sum(), abs(x).sum(0)), (41, 1001)),
     "lanes that share a loop": (_forces, (150, 3)),
@@ -203,6 +236,15 @@ def stops() -> Iterator[tuple[str, Stop]]:
     yield "Fourier transforms", _case(check.fourier_transforms, (21, 40))
     for n, dtype in [(7168, "complex64"), (2 * 3593, "float32"), (17 * 31, "complex128"), (3584, "complex128")]:
         yield f"transforms of {n}, {dtype}", _case(partial(_there_and_back, dtype), (2, n))
+    yield "convolutions", _case(check.convolutions)
+    yield "convolutions, 64-bit indices", partial(_with_wide_indices, _case(check.convolutions, (24, 40)))
+    yield "layers", _case(_layers, (32, 48))
+    for is_backward in (False, True):
+        for tiles in fitting(ca.default_device(), np.dtype("float32"), Source(12, 12), is_backward):
+            name = f"attention's {'gradients' if is_backward else 'result'} in tiles of {tiles[:4]}"
+            yield name, partial(_in_tiles, tiles, is_backward, _case(check.attention, (70, 24)))
+    for queries in (1, 5):
+        yield f"{queries} queries and a long cache", _case(partial(_long_cache, queries), (1030, 5))
     yield "a long inner axis", _case(lambda xp, x, i: (x @ x.T, xp.matmul(x, x.T, out=x[:, :9].copy())), (9, 2100))
     yield "tiny matrices", _case(lambda xp, x, i: x.reshape(-1, 3, 3) @ x.reshape(-1, 3, 3))
     for name, vendor in [("any", 0), ("NVIDIA", NVIDIA)]:  # NVIDIA's own tilings are portable code too

@@ -117,6 +117,41 @@ def fourier_transforms(xp: Any, x: Any, i: Any) -> Any:
     return fft(x * 1j, 120), fft(x, axis=0), xp.fft.irfft(xp.fft.rfft(x, 2 * 67)), fft(x.ravel(), 8100)
 
 
+def _slid(x: Any, w: Any, groups: int) -> Any:
+    """A convolution with a stride of two and a padding of one, as products."""
+    windows = np.lib.stride_tricks.sliding_window_view(np.pad(x, [(0, 0), (1, 1), (0, 0)]), len(w), 1)[:, ::2]
+    grouped = windows.reshape(*windows.shape[:2], groups, -1, len(w)), w.reshape(*w.shape[:2], groups, -1)
+    return np.einsum("npgit,tigo->npgo", *grouped).reshape(*windows.shape[:2], -1)
+
+
+def convolutions(xp: Any, x: Any, i: Any) -> Any:
+    """By tiles and depthwise. Each gradient is checked by the sum that it must give with its own array."""
+    images, results = x[:, :36].reshape(3, -1, 12), []
+    for groups in (1, 12):
+        w = x.ravel()[: 3 * 12 * 24 // groups].reshape(3, -1, 24)
+        if xp is np:
+            y = _slid(images, w, groups)
+            results += [y, *[(y * y).sum()] * 2]
+        else:
+            y, pullback = ca.vjp(partial(ca.nn.conv, stride=2, padding=1, groups=groups), images, w)
+            results += [y, *((own * gradient).sum() for own, gradient in zip((images, w), pullback(y), strict=True))]
+    pairs = images[:, : images.shape[1] // 2 * 2].reshape(3, -1, 2, 12)
+    return *results, *(
+        (pairs.max(2), pairs.mean(2)) if xp is np else (ca.nn.max_pool(images, 2), ca.nn.avg_pool(images, 2))
+    )
+
+
+def attention(xp: Any, x: Any, i: Any, width: int = 12) -> Any:
+    """Causal with its gradients, and one query against all the keys."""
+    q, k, v, g = (x[:, start : start + width] for start in (0, 4, 8, 12))
+    if xp is ca:
+        result, pullback = ca.vjp(partial(ca.nn.attention, causal=True), q, k, v)
+        return result, *pullback(g), ca.nn.attention(q[-1:], k, v)
+    weights = _softmax(np, np.where(np.tri(len(x)), q @ k.T / width**0.5, -np.inf), i)
+    slopes = weights * (g @ v.T - (weights * (g @ v.T)).sum(1, keepdims=True)) / width**0.5
+    return weights @ v, slopes @ k, slopes.T @ q, weights.T @ g, weights[-1:] @ v
+
+
 CASES: dict[str, Case] = {
     "arithmetic": lambda xp, x, i: (x * x[0] + 1, x / 3, i * i // 7 % 5),
     "transposed operands": lambda xp, x, i: x[:, : len(x)] + x[:, : len(x)].T,
@@ -160,6 +195,8 @@ LONG_CASES: dict[str, Case] = {
     "orthogonal factors": of_squares(orthogonal_factors, 3, 20, 300),
     "general eigenvalues": of_squares(general_eigenvalues, 20),
     "Fourier transforms": fourier_transforms,
+    "convolutions": convolutions,
+    "attention": attention,
 }
 DOUBLE_CASES: dict[str, Case] = {
     "float64 maps and sums": lambda xp, x, i: xp.exp(x.astype(float)).sum(1),

@@ -14,7 +14,7 @@ EXAMPLES = Path(__file__).parents[2] / "examples"
 def test_digits_learns_with_the_data_on_the_device():
     train = runpy.run_path(str(EXAMPLES / "digits.py"))["train"]
     with ca.profile() as p:
-        assert train(epochs=20, seed=0) >= 0.95
+        assert train(epochs=10, seed=0) >= 0.97
     assert max(t.nbytes for t in p.transfers if t.direction == "to_host") <= 16  # a loss, or an index check's flag
 
 

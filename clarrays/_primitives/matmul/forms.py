@@ -38,6 +38,7 @@ _TINY = 8  # matrices no larger than this leave most of any tile idle
 # A k is long if it is this long, and this many times a side of the result: parts are then small beside the operands.
 _LONG_K, _LONG_K_RATIO, _LONG_CPU_K = 2048, 8, 2**16
 _SHORTEST_PART, _GROUPS_PER_COMPUTE_UNIT = 256, 2
+_REGISTERS, _SPARE_REGISTERS = 2**16, 96  # of a compute unit, and those of a work-item beside its totals
 
 
 def choose_tilings(device: Device, problem: Problem, may_split: bool) -> Iterator[AnyTiling]:
@@ -60,13 +61,16 @@ def choose_tilings(device: Device, problem: Problem, may_split: bool) -> Iterato
 def _fastest(device: Device, problem: Problem, may_split: bool, by_role: Mapping[str, AnyTiling]) -> AnyTiling:
     def time(role: str, tiling: AnyTiling) -> float:
         """For the busiest compute unit. Too few work-items on one cannot hide their waits."""
-        tiles = _tiles(problem, tiling)
+        tiles, speeds = _tiles(problem, tiling), SPEED_BY_ROLE if isinstance(tiling, Tiling) else SPEED_BY_WARP_ROLE
+        if may_split and problem.windows:  # its results often fill much of the device, so the last round counts
+            depth, at_once = k_per_part(device, problem, tiling), _groups_at_once(problem, tiling)
+            groups = round_up(ceil_div(tiles * ceil_div(problem.k, depth), device.compute_units), at_once)
+            return groups * tiling.tile_m * tiling.tile_n * (depth + tiling.idle_depth) / speeds[role]
         rounds = tiles / device.compute_units if may_split else ceil_div(tiles, device.compute_units)
         if tiling.item_m * tiling.item_n >= 128 and isinstance(tiling, Tiling) and rounds > 1 and not may_split:
             rounds = round_up(int(rounds), 2)  # only two such groups fit at once, and a lone one takes as long
         occupancy = 1.0 if may_split else min(rounds * tiling.group_size / 256, 1.0)
         depth = round_up(problem.k, tiling.tile_k) + tiling.idle_depth
-        speeds = SPEED_BY_ROLE if isinstance(tiling, Tiling) else SPEED_BY_WARP_ROLE
         return rounds * tiling.tile_m * tiling.tile_n * depth / (speeds[role] * occupancy)
 
     options = [(role, tiling) for role, tiling in by_role.items()]
@@ -80,6 +84,14 @@ def _tiles(problem: Problem, tiling: AnyTiling) -> int:
     return problem.batch.size * ceil_div(problem.a.rows, tiling.tile_m) * ceil_div(problem.b.rows, tiling.tile_n)
 
 
+def _groups_at_once(problem: Problem, tiling: AnyTiling) -> int:
+    """On a compute unit. Reading through a window waits longer, so it takes as many as the registers hold."""
+    if not problem.windows:
+        return _GROUPS_PER_COMPUTE_UNIT
+    registers = tiling.item_m * tiling.item_n * max(problem.dtype.itemsize, 4) // 4 + _SPARE_REGISTERS
+    return min(max(_REGISTERS // (registers * tiling.group_size), 1), 4)
+
+
 def has_long_k(device: Device, problem: Problem) -> bool:
     side = min(problem.a.rows, problem.b.rows)
     return problem.k >= max(device._capabilities.choose(cpu=_LONG_CPU_K, gpu=_LONG_K), _LONG_K_RATIO * side)
@@ -88,7 +100,8 @@ def has_long_k(device: Device, problem: Problem) -> bool:
 def k_per_part(device: Device, problem: Problem, tiling: AnyTiling | None) -> int:
     """How to cut a long k so that the parts fill the device: all of it where the results already do."""
     if tiling:
-        parts, shortest = _GROUPS_PER_COMPUTE_UNIT * device.compute_units // _tiles(problem, tiling), _SHORTEST_PART
+        parts = _groups_at_once(problem, tiling) * device.compute_units // _tiles(problem, tiling)
+        shortest = _SHORTEST_PART
     elif device._capabilities.is_serial:
         parts, shortest = 1024 * device.compute_units // problem.outputs, _LONG_CPU_K // 8
     else:
