@@ -5,11 +5,13 @@ Each takes a library's namespace, the cache, the weights, a token and its positi
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from benchmarks.harness import Form
 from examples import gpt2
 
 _WIDTHS = {"attn.c_attn": (1, 3), "attn.c_proj": (1, 1), "mlp.c_fc": (1, 4), "mlp.c_proj": (4, 1)}
@@ -55,8 +57,12 @@ class Network(NamedTuple):
         model = gpt2.Model(dict(zip(self.shapes, weights, strict=True)), self.layers, self.heads)
         return cache, model.logits(cache, token, position.reshape(()))
 
-    def theirs(self, xp: Any, cache: list[Any], weights: list[Any], token: Any, position: Any) -> Any:
-        return peers_token(xp, self.heads, cache, dict(zip(self.shapes, weights, strict=True)), token, position)
+    @property
+    def theirs(self) -> Form:
+        names, heads = list(self.shapes), self.heads
+        return lambda xp, cache, weights, *rest: peers_token(
+            xp, heads, cache, dict(zip(names, weights, strict=True)), *rest
+        )
 
 
 def peers_token(xp: Any, heads: int, cache: list[Any], weights: Mapping[str, Any], token: Any, position: Any) -> Any:
@@ -84,7 +90,7 @@ def peers_token(xp: Any, heads: int, cache: list[Any], weights: Mapping[str, Any
         updated.append(stored)
         # As products and sums, which both compilers fuse. A library's attention kernel is made for many queries.
         scores = (cast(stored[:, 0], xp.float32) * mixed[:, 0]).sum(-1) * mixed.shape[-1] ** -0.5
-        scores = xp.where(is_seen[:, None], scores, -np.inf)
+        scores = xp.where(is_seen[:, None], scores, -math.inf)
         terms = xp.exp(scores - xp.amax(scores, 0))
         attended = (terms[..., None] * stored[:, 1]).sum(0) / terms.sum(0)[:, None]
         x = x + dense(f"h.{layer}.attn.c_proj", attended.reshape(1, -1))
