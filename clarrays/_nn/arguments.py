@@ -32,13 +32,13 @@ def per_axis(name: str, what: str, given: Any, rank: int, least: int = 1) -> Sha
 
 
 def paddings(name: str, given: Any, same: Shape) -> list[Shape]:
-    """Before and after each axis. `same` has the totals that "same" stands for."""
+    """Before and after each axis. `same` has the totals that "same" stands for. "valid" keeps only negative ones."""
     if isinstance(given, str):
         if given.lower() not in ("same", "valid"):
             raise ValueError(
                 f'{name}: padding must be "same", "valid", a number, or a number or pair for each axis, not {given!r}'
             )
-        return [(total // 2, total - total // 2) if given.lower() == "same" else (0, 0) for total in same]
+        return [(total // 2, total - total // 2) if given.lower() == "same" else (0, min(total, 0)) for total in same]
     each = list(given) if np.iterable(given) else [given]
     if len(each) not in (1, len(same)):
         raise ValueError(

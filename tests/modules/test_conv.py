@@ -154,6 +154,7 @@ def test_same_padding(size, taps, stride, pads, rng):
     expected = reference_transpose(x, w, stride, [(cut // 2, cut - cut // 2)], output_padding=max(stride - taps, 0))
     assert expected.shape[1] == size * stride
     assert_same(nn.conv_transpose(x, w, stride, "same"), expected)
+    assert nn.conv_transpose(x, w, stride, "valid").shape[1] == size * stride + cut
 
 
 def test_an_unused_last_input_gets_no_gradient():
