@@ -78,6 +78,8 @@ def load(folder: Path, dtype: Any) -> Model:
     from safetensors.numpy import load_file
 
     config = json.loads((folder / "config.json").read_bytes())
+    if config.get("model_type") != "gpt2":
+        raise ValueError(f"the model's type is {config.get('model_type')}, not gpt2")
     weights = {
         name.removeprefix("transformer."): ca.asarray(array).astype(dtype, copy=False)
         for name, array in load_file(folder / "model.safetensors").items()
@@ -97,7 +99,7 @@ def generate(model: Model, prompt: list[int], count: int, temperature: float = 0
         logits = model.logits(cache, tokens, position)
         position[...] += len(tokens)
         if temperature:  # with Gumbel's noise, the largest is a draw from the softmax
-            logits = logits / temperature - ca.log(-ca.log(rng.random(len(logits), ca.float32)))
+            logits = logits - temperature * ca.log(-ca.log(rng.random(len(logits), ca.float32)))
         return logits.argmax(keepdims=True)
 
     tokens = ca.asarray(np.array(prompt, np.int64))
@@ -107,6 +109,7 @@ def generate(model: Model, prompt: list[int], count: int, temperature: float = 0
 
 
 def main() -> None:
+    from safetensors import SafetensorError
     from tokenizers import Tokenizer
 
     parser = argparse.ArgumentParser(description=__doc__)
@@ -119,8 +122,10 @@ def main() -> None:
     parser.add_argument("--temperature", type=float, default=0.7, help="0 always takes the likeliest token")
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
-    if not arguments.temperature >= 0:
-        parser.error("--temperature must be 0 or more")
+    if not 0 <= arguments.temperature < 1e30 or arguments.seed < 0:
+        parser.error("--temperature and --seed must be finite, and 0 or more")
+    if any("\ud800" <= character <= "\udfff" for character in arguments.prompt):  # how Python keeps stray bytes
+        parser.error("the prompt is not valid UTF-8")
     try:
         folder = find(arguments.model)
         if missing := [name for name in FILES if not (folder / name).is_file()]:
@@ -136,8 +141,10 @@ def main() -> None:
             times.append(time.perf_counter())
             print(text.step(token) or "", end="", flush=True)
         print()
-    except (OSError, ValueError) as error:
-        sys.exit(f"\n{error}")
+    except KeyError as error:
+        sys.exit(f"\n{arguments.model} lacks {error}")
+    except (OSError, ValueError, SafetensorError) as error:
+        sys.exit(f"\n{arguments.model}: {error}")
     if len(times) > 2:
         print(f"{(len(times) - 2) / (times[-1] - times[1]):.0f} tokens a second", file=sys.stderr)
 

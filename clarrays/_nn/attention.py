@@ -29,6 +29,8 @@ def attention(q: Any, k: Any, v: Any, mask: Any = None, causal: bool = False, sc
     is added to the scores. With `causal`, query `i` sees only the keys up to `i`. A query that sees no key gives zeros.
     `scale` is one over the square root of the width by default.
     """
+    if isinstance(mask, Real):
+        raise TypeError(f"attention: the mask must be an array, not {mask!r}; give causal= and scale= by name")
     q, k, v, *masks = as_arrays([q, k, v] if mask is None else [q, k, v, mask])
     dtype = result_type(q, k, v)
     if is_complex(dtype):
@@ -38,7 +40,7 @@ def attention(q: Any, k: Any, v: Any, mask: Any = None, causal: bool = False, sc
     _check_shapes(q, k, v)
     total, (queries, width), keys = computed_as(dtype), q.shape[-2:], k.shape[-2]
     arrays = _in_groups([q, k, v, *(_as_mask(x, total, queries, keys) for x in masks)])
-    shape = *_stack(arrays), queries, v.shape[-1]
+    shape = *_stack(arrays, [q, k, v, *masks]), queries, v.shape[-1]
 
     if scale is None:
         scale = 1 / math.sqrt(width or 1)
@@ -91,11 +93,11 @@ def _in_groups(arrays: list[CLArray]) -> list[CLArray]:
     ]
 
 
-def _stack(arrays: list[CLArray]) -> tuple[int, ...]:
+def _stack(arrays: list[CLArray], given: list[CLArray]) -> tuple[int, ...]:
     try:
         return stack_of([x.shape for x in arrays])
     except ValueError:
-        shapes = ", ".join(str(x.shape) for x in arrays)
+        shapes = ", ".join(str(x.shape) for x in given)
         raise ValueError(
             f"attention: the leading axes of {shapes} must broadcast, or the heads of k and v must divide those of q"
         ) from None

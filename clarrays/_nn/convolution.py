@@ -57,6 +57,8 @@ def conv_transpose(
 
 
 def _checked(name: str, x: Any, w: Any, groups: int) -> tuple[CLArray, CLArray, int]:
+    if not hasattr(groups, "__index__"):
+        raise TypeError(f"{name}: groups must be an integer, not {groups!r}")
     (x, w), groups = as_arrays([x, w]), operator.index(groups)
     if w.ndim != len(space_of(name, x)) + 2 or 0 in w.shape[:-2]:
         raise ValueError(

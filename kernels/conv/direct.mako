@@ -51,6 +51,8 @@ ${common.kernel(group_size)} window_${combines}(
 % if "max" in combines:
     index_t winners[LANES][WIDTH];
     FOR_LANES FOR_CHANNELS winners[lane][channel] = -1;
+% elif combines == "mean":
+    ${term.value} excess[LANES][WIDTH] = {{0}};  // what rounding has added to each total: Kahan's compensation
 % endif
 
 % for axis in axes:
@@ -103,7 +105,9 @@ ${common.kernel(group_size)} window_${combines}(
 % if product.b:
                     totals[lane][channel] = ${product.multiply_add.c_name}(x, weights[channel], total);
 % else:
-                    totals[lane][channel] = total + x;
+                    const ${term.value} corrected = x - excess[lane][channel], sum = total + corrected;
+                    excess[lane][channel] = isfinite(sum) ? (sum - total) - corrected : 0;
+                    totals[lane][channel] = sum;
 % endif
                 }
 </%def>

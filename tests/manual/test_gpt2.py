@@ -51,6 +51,12 @@ def test_16_bit_weights(tiny_weights, dtype):
     assert np.linalg.norm(found - expected) < 4 * float(ca.finfo(dtype).eps) * np.linalg.norm(expected)
 
 
+@pytest.mark.slow
+def test_a_tiny_temperature_takes_the_likeliest(tiny_weights):
+    model = on_device(tiny_weights)
+    assert list(gpt2.generate(model, [5, 77], 4, 1e-40)) == list(gpt2.generate(model, [5, 77], 4))
+
+
 @pytest.mark.parametrize("length", [0, TINY.positions])
 def test_a_prompt_must_leave_room(tiny_weights, length):
     with pytest.raises(ValueError, match="1 to 23 tokens"):

@@ -85,6 +85,15 @@ def test_every_tile(each_form, is_backward, monkeypatch, rng):
     _plan.cache_clear()
 
 
+@pytest.mark.slow
+def test_the_smallest_tile_with_wide_values(monkeypatch, rng):
+    """Only on the device's own kernels: PoCL 3.0's optimiser miscompiles a GPU's at these widths."""
+    q, k, v, g = inputs(rng, (), 5, 2, 8, 100)
+    smallest = tiles.fitting(ca.default_device(), q.dtype, Source(8, 100), True, surely=True)[-1:]
+    monkeypatch.setattr(backward, "fitting", lambda *_, **__: smallest)
+    check(q, k, v, g)
+
+
 @pytest.mark.parametrize("queries", [1, 70])
 @pytest.mark.parametrize("kind", ["boolean", slow("added")])
 def test_masks_and_rows_that_see_nothing(each_form, kind, queries, rng):
@@ -198,6 +207,8 @@ def test_empty_arrays(sizes, rng):
         (lambda x: nn.attention(x, x[:2], x[:2], x[:2, :, :5] > 0), "mask has 2 heads"),
         (lambda x: nn.attention(x, x, x, x > 0), "does not broadcast"),
         (lambda x: nn.attention(x, x, x, ca.ones((5, 5), int)), "must be boolean"),
+        (lambda x: nn.attention(x, x, x, True), "by name"),
+        (lambda x: nn.attention(ca.stack([x] * 3), *[ca.stack([x[:2]] * 2)] * 2), r"\(3, 6, 5, 8\), \(2, 2, 5, 8\)"),
         (lambda x: nn.attention(x, x, x * 1j), "real arrays"),
         (lambda x: nn.attention(x, x, x, scale=[1, 2]), "scale must be"),
     ],

@@ -157,6 +157,13 @@ def test_same_padding(size, taps, stride, pads, rng):
     assert nn.conv_transpose(x, w, stride, "valid").shape[1] == size * stride + cut
 
 
+@pytest.mark.slow
+def test_the_mean_of_a_large_window_is_accurate(each_form, rng):
+    x = rng.uniform(0.1, 0.11, (1, 700, 601, 2)).astype("float32")
+    x[0, 5, 5, 1] = np.inf
+    np.testing.assert_allclose(nn.avg_pool(x, (700, 601)).get(), x.mean((1, 2), float, keepdims=True), rtol=3e-7)
+
+
 def test_an_unused_last_input_gets_no_gradient():
     x, w = ca.ones((1, 7, 3), "float32"), ca.ones((2, 1, 3), "float32")
     dx, dw = ca.grad(lambda x, w: nn.conv(x, w, stride=2, groups=3).sum(), (0, 1))(x, w)
@@ -282,6 +289,7 @@ def test_empty_arrays(batch, inputs, outputs):
         (lambda x, w: nn.conv(x, w[0]), "w must be"),
         (lambda x, w: nn.conv(x.transpose(0, 3, 1, 2), w), "channels come last"),
         (lambda x, w: nn.conv(x, w, groups=4), "divide the 6 output"),
+        (lambda x, w: nn.conv(x, w, groups=1.0), "groups must be an integer"),
         (lambda x, w: nn.conv(x, w, stride=0), "stride must be"),
         (lambda x, w: nn.conv(x, w, stride=1.5), "stride must be an integer"),
         (lambda x, w: nn.conv(x, w, dilation=(1, 2, 3)), "dilation must be"),

@@ -32,7 +32,8 @@ def backward_launches(
 
     def time(tiles: Tiles) -> float:
         extra = max(tiles.queries, tiles.keys) * problem.is_causal
-        return round_up(problem.queries + extra, tiles.queries) * round_up(problem.keys, tiles.keys) / tiles.speed
+        scores = round_up(problem.queries + extra, tiles.queries) * round_up(problem.keys, tiles.keys)
+        return scores / tiles.speed(problem.source)
 
     by_tiles = partial(_launches, device, problem, stats, delta, gradients)
     choices = sorted(fitting(device, problem.total, problem.source, is_backward=True), key=time)

@@ -62,7 +62,7 @@ def _time(device: Device, problem: Problem, tiles: Tiles) -> float:
     groups = math.prod(problem.stack) * ceil_div(problem.queries, tiles.queries)
     rounds = groups / device.compute_units if problem.keys > _SHORT else ceil_div(groups, device.compute_units)
     keys = min(problem.keys, problem.queries) + tiles.queries if problem.is_causal else problem.keys
-    return rounds * tiles.queries * round_up(keys, tiles.keys) / tiles.speed
+    return rounds * tiles.queries * round_up(keys, tiles.keys) / tiles.speed(problem.source)
 
 
 def _launches(device: Device, problem: Problem, targets: _Targets, tiles: Tiles | None) -> list[Launch]:

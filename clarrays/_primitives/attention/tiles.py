@@ -9,6 +9,7 @@ from clarrays._primitives.attention.source import Source
 from clarrays._runtime.device import Device
 
 WIDEST = 256  # of a head that the kernels take
+_NARROW = 64
 _MOST_TOTALS = 128  # registers that a work-item may fill with them
 _CPU_STACK_BYTES = 2**18
 # NVIDIA's driver reports 48 KB, but builds a kernel with as much as the card has. This is the most that any has.
@@ -22,12 +23,15 @@ class Tiles(NamedTuple):
     keys: int
     down: int
     across: int
-    speed: float = 1.0  # on a full device, relative to the others
+    speeds: tuple[float, float] = (1, 1)  # on a full device, relative to the others: for narrow heads, and for wide
     unrolled: int = 2  # steps of a product's loop
 
     @property
     def group_size(self) -> int:
         return self.down * self.across
+
+    def speed(self, source: Source) -> float:
+        return self.speeds[max(source.qk_width, source.v_width) > _NARROW]
 
     def local_elements(self, source: Source, is_backward: bool) -> int:
         queries, keys, qk_width, v_width = self.queries, self.keys, source.qk_padded, source.v_padded
@@ -43,22 +47,22 @@ class Tiles(NamedTuple):
         return self.queries * (self.keys + source.v_padded) // self.group_size
 
 
-_SMALL = [Tiles(32, 32, 8, 8, 0.6), Tiles(16, 16, 8, 8, 0.25), Tiles(8, 8, 8, 8, 0.1)]
+_SMALL = [Tiles(32, 32, 8, 8, (0.6, 0.6)), Tiles(16, 16, 8, 8, (0.25, 0.25)), Tiles(8, 8, 8, 8, (0.1, 0.1))]
 FORWARD = [
     Tiles(128, 64, 16, 8),
-    Tiles(128, 64, 16, 16, 0.9),
-    Tiles(64, 64, 8, 16, 0.88),
-    Tiles(64, 32, 16, 8, 0.7),
+    Tiles(128, 64, 16, 16, (0.9, 0.9)),
+    Tiles(64, 64, 8, 16, (0.88, 0.88)),
+    Tiles(64, 32, 16, 8, (0.7, 0.7)),
     *_SMALL,
 ]
 BACKWARD = [
     Tiles(64, 64, 8, 16),
-    Tiles(64, 64, 16, 16, 0.75),
-    Tiles(32, 64, 8, 16, 0.7),
-    Tiles(32, 32, 8, 16, 0.45),
+    Tiles(64, 64, 16, 16, (0.75, 0.75)),
+    Tiles(32, 64, 8, 16, (0.7, 0.7)),
+    Tiles(32, 32, 8, 16, (0.45, 0.45)),
     *_SMALL,
 ]
-_CPU = [Tiles(64, 64, 1, 1), Tiles(32, 32, 1, 1, 0.8), Tiles(16, 16, 1, 1, 0.5)]
+_CPU = [Tiles(64, 64, 1, 1), Tiles(32, 32, 1, 1, (0.8, 0.8)), Tiles(16, 16, 1, 1, (0.5, 0.5))]
 
 
 def fitting(device: Device, total: DType, source: Source, is_backward: bool, *, surely: bool = False) -> list[Tiles]:

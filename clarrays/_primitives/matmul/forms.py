@@ -17,6 +17,7 @@ from clarrays._primitives.matmul.tilings import (
     SHORTEST_FOR_WARPS,
     SPEED_BY_ROLE,
     SPEED_BY_WARP_ROLE,
+    SPEED_BY_WINDOW_ROLE,
     Tiling,
     WarpTiling,
     cpu_width,
@@ -49,8 +50,8 @@ def choose_tilings(device: Device, problem: Problem, may_split: bool) -> Iterato
         if min(m, n) > 1 or not is_read_along_rows or problem.windows:
             yield from (by_role["large"] for by_role in tiling_sets(device, problem.dtype))
     elif (min(m, n) > 1 and max(m, n) > _TINY) or problem.windows:
-        if problem.windows and n <= FEW_COLUMNS.tile_n and FEW_COLUMNS.fits(device, computed_as(problem.dtype)):
-            yield FEW_COLUMNS
+        if problem.windows:
+            yield from (x for x in FEW_COLUMNS if n <= x.tile_n and x.fits(device, computed_as(problem.dtype)))
         # The matrix units' kernel copies its factors as they lie in memory.
         are_stored = not problem.windows and not (problem.fused and any(problem.fused.factors))
         if are_stored and min(m, n) > SHORTEST_FOR_WARPS and problem.a.dtype == problem.b.dtype == problem.dtype:
@@ -62,6 +63,7 @@ def _fastest(device: Device, problem: Problem, may_split: bool, by_role: Mapping
     def time(role: str, tiling: AnyTiling) -> float:
         """For the busiest compute unit. Too few work-items on one cannot hide their waits."""
         tiles, speeds = _tiles(problem, tiling), SPEED_BY_ROLE if isinstance(tiling, Tiling) else SPEED_BY_WARP_ROLE
+        speeds = SPEED_BY_WINDOW_ROLE if problem.windows else speeds
         if may_split and problem.windows:  # its results often fill much of the device, so the last round counts
             depth, at_once = k_per_part(device, problem, tiling), _groups_at_once(problem, tiling)
             groups = round_up(ceil_div(tiles * ceil_div(problem.k, depth), device.compute_units), at_once)

@@ -97,6 +97,7 @@ SPEED_BY_ROLE = {
     "tiny": 0.33,
     "stacked": 0.5,
 }
+SPEED_BY_WINDOW_ROLE = SPEED_BY_ROLE | {}  # where a factor is read through a window
 
 # By the bytes of an element. These fit 32 KB of local memory, and keep to few registers, for GPUs not yet measured.
 _GPU = {
@@ -128,8 +129,8 @@ _NVIDIA = {
     },
     8: {"large": Tiling(128, 128, 8, 8, 8), "medium": Tiling(64, 64, 8, 8, 4)},
 }
-# For a convolution with very few output channels, such as the gradient for a colour image.
-FEW_COLUMNS = Tiling(128, 4, 16, 4, 4, 2)
+# For a convolution with few output channels, such as the gradient for a colour image. The narrowest comes first.
+FEW_COLUMNS = Tiling(128, 4, 16, 4, 4, 2), Tiling(128, 16, 16, 8, 4)
 
 SHORTEST_FOR_WARPS = 32  # a result with a side this short gains nothing from the matrix units
 SPEED_BY_WARP_ROLE = {"huge": 1.15, "large": 1.0, "medium": 0.85}
