@@ -47,20 +47,32 @@ class Tiles(NamedTuple):
         return self.queries * (self.keys + source.v_padded) // self.group_size
 
 
-_SMALL = [Tiles(32, 32, 8, 8, (0.6, 0.6)), Tiles(16, 16, 8, 8, (0.25, 0.25)), Tiles(8, 8, 8, 8, (0.1, 0.1))]
+# The fastest on an H100 for each amount of local memory, with their speeds there for heads of 64 and 128. A tile that
+# cannot hold the wider has one speed twice. The last is for when nothing else fits, and its speed only ranks it last.
 FORWARD = [
-    Tiles(128, 64, 16, 8),
-    Tiles(128, 64, 16, 16, (0.9, 0.9)),
-    Tiles(64, 64, 8, 16, (0.88, 0.88)),
-    Tiles(64, 32, 16, 8, (0.7, 0.7)),
-    *_SMALL,
+    Tiles(128, 128, 16, 16, (0.92, 1.0), unrolled=4),
+    Tiles(128, 64, 16, 8, (1.0, 1.0), unrolled=4),
+    Tiles(64, 64, 8, 16, (0.9, 0.92), unrolled=4),
+    Tiles(64, 64, 16, 8, (0.95, 0.91), unrolled=4),
+    Tiles(64, 32, 8, 8, (0.86, 0.86)),
+    Tiles(64, 32, 16, 8, (0.85, 0.85)),
+    Tiles(32, 64, 8, 16, (0.78, 0.8)),
+    Tiles(32, 32, 8, 8, (0.81, 0.79)),
+    Tiles(32, 16, 8, 8, (0.71, 0.68)),
+    Tiles(16, 16, 8, 8, (0.55, 0.55)),
+    Tiles(8, 8, 8, 8, (0.05, 0.05)),
 ]
 BACKWARD = [
-    Tiles(64, 64, 8, 16),
-    Tiles(64, 64, 16, 16, (0.75, 0.75)),
-    Tiles(32, 64, 8, 16, (0.7, 0.7)),
-    Tiles(32, 32, 8, 16, (0.45, 0.45)),
-    *_SMALL,
+    Tiles(64, 128, 16, 16, (1.0, 1.0), unrolled=4),
+    Tiles(64, 64, 8, 16, (0.95, 0.95), unrolled=4),
+    Tiles(64, 64, 16, 16, (0.86, 1.0), unrolled=4),
+    Tiles(32, 64, 8, 16, (0.87, 0.87)),
+    Tiles(32, 32, 8, 8, (0.74, 0.74)),
+    Tiles(32, 32, 8, 16, (0.66, 0.74)),
+    Tiles(32, 16, 8, 8, (0.58, 0.5)),
+    Tiles(16, 32, 8, 8, (0.63, 0.63)),
+    Tiles(16, 16, 8, 8, (0.41, 0.46)),
+    Tiles(8, 8, 8, 8, (0.05, 0.05)),
 ]
 _CPU = [Tiles(64, 64, 1, 1), Tiles(32, 32, 1, 1, (0.8, 0.8)), Tiles(16, 16, 1, 1, (0.5, 0.5))]
 

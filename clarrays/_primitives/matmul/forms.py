@@ -17,7 +17,6 @@ from clarrays._primitives.matmul.tilings import (
     SHORTEST_FOR_WARPS,
     SPEED_BY_ROLE,
     SPEED_BY_WARP_ROLE,
-    SPEED_BY_WINDOW_ROLE,
     Tiling,
     WarpTiling,
     cpu_width,
@@ -63,7 +62,6 @@ def _fastest(device: Device, problem: Problem, may_split: bool, by_role: Mapping
     def time(role: str, tiling: AnyTiling) -> float:
         """For the busiest compute unit. Too few work-items on one cannot hide their waits."""
         tiles, speeds = _tiles(problem, tiling), SPEED_BY_ROLE if isinstance(tiling, Tiling) else SPEED_BY_WARP_ROLE
-        speeds = SPEED_BY_WINDOW_ROLE if problem.windows else speeds
         if may_split and problem.windows:  # its results often fill much of the device, so the last round counts
             depth, at_once = k_per_part(device, problem, tiling), _groups_at_once(problem, tiling)
             groups = round_up(ceil_div(tiles * ceil_div(problem.k, depth), device.compute_units), at_once)

@@ -97,7 +97,6 @@ SPEED_BY_ROLE = {
     "tiny": 0.33,
     "stacked": 0.5,
 }
-SPEED_BY_WINDOW_ROLE = SPEED_BY_ROLE | {}  # where a factor is read through a window
 
 # By the bytes of an element. These fit 32 KB of local memory, and keep to few registers, for GPUs not yet measured.
 _GPU = {
@@ -130,15 +129,15 @@ _NVIDIA = {
     8: {"large": Tiling(128, 128, 8, 8, 8), "medium": Tiling(64, 64, 8, 8, 4)},
 }
 # For a convolution with few output channels, such as the gradient for a colour image. The narrowest comes first.
-FEW_COLUMNS = Tiling(128, 4, 16, 4, 4, 2), Tiling(128, 16, 16, 8, 4)
+FEW_COLUMNS = Tiling(128, 4, 16, 4, 4, 2), Tiling(128, 16, 16, 8, 4, 2)
 
 SHORTEST_FOR_WARPS = 32  # a result with a side this short gains nothing from the matrix units
-SPEED_BY_WARP_ROLE = {"huge": 1.15, "large": 1.0, "medium": 0.85}
+SPEED_BY_WARP_ROLE = {"huge": 1.05, "large": 1.0, "medium": 0.85}
 _HALVES = {"large": WarpTiling(128, 128, 32, 64, 64, 3), "medium": WarpTiling(64, 64, 32, 32, 32, 4)}
-_DEEP_HALVES = _HALVES | {"large": WarpTiling(128, 128, 64, 64, 64, 3)}
+_LARGER_HALVES = {"huge": WarpTiling(128, 256, 32, 64, 64, 4), "large": WarpTiling(128, 128, 64, 64, 64, 3)}
 # NVIDIA's driver reports 48 KB of local memory, but builds a kernel with as much as the card has. So these sets, which
-# take 144, 96 and 48 KB, are tried in turn.
-_HALF_SETS = [_DEEP_HALVES | {"huge": WarpTiling(128, 256, 64, 64, 64, 3)}, _DEEP_HALVES, _HALVES]
+# take 96 and 48 KB, are tried in turn.
+_HALF_SETS = [_HALVES | _LARGER_HALVES, _HALVES]
 # With the compute capability that each needs.
 _MATRIX_UNITS = {
     FLOAT16: (80, _HALF_SETS),
