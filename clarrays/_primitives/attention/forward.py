@@ -108,7 +108,7 @@ def _by_rows(device: Device, problem: Problem, targets: _Targets, length: int) -
     axes = [(size, (*strides, 0, 0)) for size, strides in problem.stack_axes(out, stats)]
     axes.append((targets.parts, (*nothing, out[-2], stats[-2], 0, length)))
     axes.append((problem.queries, (*rows, out[-3], stats[-3], int(problem.is_causal), 0)))
-    width = max(source.qk_width, source.v_width)
+    width = source.larger_width
     team = max(next_power_of_two(ceil_div(width, _COLUMNS_PER_MEMBER)), min(next_power_of_two(ceil_div(width, 4)), 8))
     lanes = 4 if width * problem.total.itemsize <= 32 * team else 2
     group = min(

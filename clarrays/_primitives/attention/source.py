@@ -31,6 +31,10 @@ class Source(NamedTuple):
         return {name: factor for name in ("q", "k", "v", "mask", "g") if (factor := getattr(self, name))}
 
     @property
+    def larger_width(self) -> int:
+        return max(self.qk_width, self.v_width)
+
+    @property
     def qk_padded(self) -> int:
         return round_up(self.qk_width, _PADDED_TO)
 

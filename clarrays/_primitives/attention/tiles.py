@@ -9,7 +9,7 @@ from clarrays._primitives.attention.source import Source
 from clarrays._runtime.device import Device
 
 WIDEST = 256  # of a head that the kernels take
-_NARROW = 64
+_NARROW = 64  # the widest head that takes the first of a tile's speeds
 _MOST_TOTALS = 128  # registers that a work-item may fill with them
 _CPU_STACK_BYTES = 2**18
 # NVIDIA's driver reports 48 KB, but builds a kernel with as much as the card has. This is the most that any has.
@@ -31,7 +31,7 @@ class Tiles(NamedTuple):
         return self.down * self.across
 
     def speed(self, source: Source) -> float:
-        return self.speeds[max(source.qk_width, source.v_width) > _NARROW]
+        return self.speeds[source.larger_width > _NARROW]
 
     def local_elements(self, source: Source, is_backward: bool) -> int:
         queries, keys, qk_width, v_width = self.queries, self.keys, source.qk_padded, source.v_padded
@@ -79,7 +79,7 @@ _CPU = [Tiles(64, 64, 1, 1), Tiles(32, 32, 1, 1, (0.8, 0.8)), Tiles(16, 16, 1, 1
 
 def fitting(device: Device, total: DType, source: Source, is_backward: bool, *, surely: bool = False) -> list[Tiles]:
     """Those that may fit the device, or `surely` do."""
-    if max(source.qk_width, source.v_width) > WIDEST:
+    if source.larger_width > WIDEST:
         return []
     if device._capabilities.is_serial:  # the totals, and tiles on their way in, take about as much again
         return [x for x in _CPU if 2 * x.local_elements(source, is_backward) * total.itemsize <= _CPU_STACK_BYTES]
