@@ -1,0 +1,3 @@
+"""Solvers for sparse systems, modelled on `scipy.sparse.linalg`."""
+
+__all__: list[str] = []
