@@ -1,10 +1,17 @@
 // The complementary error function, and the logistic function with its inverse.
 
+// erfc(x) exp(x^2), between 0 and 28.
+T near_erfcx(T x)
+{
+    const T inverse = 1 / (x + 3);
+    return erfc_fit((x - 3) * inverse) * inverse;
+}
+
 // Some drivers round the square before they take its exponential, which costs their erfc 60 ulp.
 T real_erfc(T x)
 {
-    const T size = fabs(x) > 28 ? (T)28 : fabs(x), inverse = 1 / (size + 3);
-    const T tail = times_exp(erfc_fit((size - 3) * inverse) * inverse, pair_multiply(pair_of(size), pair_of(-size)));
+    const T size = fabs(x) > 28 ? (T)28 : fabs(x);
+    const T tail = times_exp(near_erfcx(size), pair_multiply(pair_of(size), pair_of(-size)));
     return x == 0 ? (T)1 : x < 0 ? 2 - tail : tail;
 }
 

@@ -12,7 +12,6 @@ from helpers import assert_same, check_gradients, sample
 
 import clarrays as ca
 from clarrays import special
-from clarrays._runtime.templates import KERNELS
 from tools import derive_coefficients
 from tools.special_accuracy import PRECISIONS, SUBJECTS, arguments, exact_polygamma, measure, ulp_errors
 
@@ -281,6 +280,7 @@ def test_without_float64(basic_device):
 
 
 @pytest.mark.slow
-def test_the_committed_coefficients_are_the_derived_ones():
-    committed = KERNELS / "scalar" / "float32" / "coefficients.cl"
-    assert committed.read_text(encoding="utf-8") == derive_coefficients.source("float32")
+@pytest.mark.parametrize("family", derive_coefficients.FAMILIES)
+def test_the_committed_coefficients_are_the_derived_ones(family):
+    committed = derive_coefficients.path(family, "float32").read_text(encoding="utf-8")
+    assert committed == derive_coefficients.source(family, "float32")

@@ -1,0 +1,1 @@
+"""What `tools/derive_coefficients.py` derives: one module for each file that it writes."""
