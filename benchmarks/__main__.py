@@ -62,41 +62,52 @@ def _arguments() -> argparse.Namespace:
     return arguments
 
 
-def _run(group: str, arguments: argparse.Namespace, earlier: list[Timing], timings: Groups, copy_rate: float) -> None:
-    """Adds the group to `timings`, and prints each row when its last job ends."""
-    cases, saved = GROUPS[group](), {timing.name: timing for timing in earlier}
+def _run(arguments: argparse.Namespace, earlier: Groups, copy_rate: float) -> Groups:
+    """Prints each row once it and those before it are complete."""
     pending = {
-        place: Comparison(case, saved.get(case.name))
-        for place, case in enumerate(cases)
+        (group, place): Comparison(case, next((row for row in earlier.get(group, []) if row.name == case.name), None))
+        for group in arguments.groups or GROUPS
+        for place, case in enumerate(runners.cases_of(group))
         if re.search(arguments.match, case.name)
     }
-    timings[group] = [comparison.timing for comparison in pending.values()]
+    timings: Groups = {}
+    for (group, _), comparison in pending.items():
+        timings.setdefault(group, []).append(comparison.timing)
     jobs = [
-        (place, name)
-        for place in pending
+        runners.Job(group, place, name)
+        for (group, place), comparison in pending.items()
         for name in ["clarrays", *arguments.peers]
-        if cases[place].forms_for(name) and name not in pending[place].timing.seconds
+        if runners.cases_of(group)[place].forms_for(name) and name not in comparison.timing.seconds
     ]
-    names = list(dict.fromkeys([name for _, name in jobs] + [name for each in timings[group] for name in each.seconds]))
-    titles = [group, *names, "speed", "target", "of copy rate", "launches", "first calls, s"]
-    print(f"\n| {' | '.join(titles)} |\n|{'---|' * len(titles)}", flush=True)
-
-    left = Counter(place for place, _ in jobs)
-    finished = runners.in_parallel(group, jobs, arguments.jobs) if arguments.jobs else runners.in_turn(cases, jobs)
-    with closing(finished):
-        for (place, name), outcomes in finished:
+    left = Counter((job.group, job.place) for job in jobs)
+    unprinted = {key: comparison.timing for key, comparison in pending.items()}
+    with closing(runners.in_parallel(jobs, arguments.jobs) if arguments.jobs else runners.in_turn(jobs)) as finished:
+        for (group, place, name), outcomes in finished:
             if isinstance(outcomes, str):
-                pending[place].timing.problems.append(f"{name} failed: {outcomes}")
+                pending[group, place].timing.problems.append(f"{name} failed: {outcomes}")
             else:
                 for outcome in outcomes:
-                    pending[place].add(name, outcome)
+                    pending[group, place].add(name, outcome)
             if arguments.save:  # each time, so that an interrupted run keeps what it has
                 save(timings, arguments.save)
-            left[place] -= 1
-            if not left[place]:
-                print(_row(pending.pop(place).timing, names, copy_rate), flush=True)
-    if mean := mean_speed(timings[group]):
-        print(f"\nGeometric mean: {mean:.2f}× the fastest peer.")
+            left[group, place] -= 1
+            if not left[group, place]:
+                del pending[group, place]  # with the results that it holds
+            while unprinted and not left[first := next(iter(unprinted))]:
+                timed = [job.library for job in jobs if job.group == first[0]]
+                _print_row(first[0], unprinted.pop(first), timings[first[0]], timed, copy_rate)
+    return timings
+
+
+def _print_row(group: str, timing: Timing, rows: list[Timing], timed: list[str], copy_rate: float) -> None:
+    """With the table's head before the first of its `rows`, and their mean after the last."""
+    names = list(dict.fromkeys(timed + [name for row in rows for name in row.seconds]))
+    if timing is rows[0]:
+        titles = [group, *names, "speed", "target", "of copy rate", "launches", "first calls, s"]
+        print(f"\n| {' | '.join(titles)} |\n|{'---|' * len(titles)}")
+    print(_row(timing, names, copy_rate), flush=True)
+    if timing is rows[-1] and (mean := mean_speed(rows)):
+        print(f"\nGeometric mean: {mean:.2f}× the fastest peer.", flush=True)
 
 
 def main() -> None:
@@ -106,9 +117,7 @@ def main() -> None:
     if arguments.jobs:  # unwinding ends the jobs' processes, which a signal to this one's group does not reach
         signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
     print(f"{ca.default_device().name}, which copies at {copy_rate / 1e9:,.0f} GB/s. Times are in ms.")
-    timings: Groups = {}
-    for group in arguments.groups or GROUPS:
-        _run(group, arguments, earlier.get(group, []), timings, copy_rate)
+    timings = _run(arguments, earlier, copy_rate)
     if problems := [f"{row.name}: {text}" for rows in timings.values() for row in rows for text in row.problems]:
         sys.exit("\n".join(problems))
 

@@ -20,7 +20,7 @@ def _case(
     needs_grad: bool = False,
     tolerance: float = 1e-4,
 ) -> Case:
-    forms = {"clarrays": jitted(form), "torch.compile": [form], "torch.graphs": [form], "cupy": [], "torch": []}
+    forms = {"clarrays": jitted(form), "torch.graphs": [form], "cupy": [], "torch": []}
     forms["numpy"] = [] if needs_grad else [form]
     return Case(name, inputs, form, forms, target=0.6, in_place=in_place, tolerance=tolerance, checks_all=True)
 

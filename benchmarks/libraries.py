@@ -23,13 +23,22 @@ class Library:
     wait: Callable[[Any], object]  # given the latest result
     compile: Callable[..., Callable[..., Any]] = lambda function, in_place: function
     sparse_to_device: Callable[[Any], Any] = lambda host: host  # from SciPy's
+    free_memory: Callable[[], object] = lambda: None  # what its pool holds unused
 
 
 def clarrays() -> Library:
     def sparse(host: Any) -> Any:
         return getattr(ca.sparse, f"{host.format}_array")(host)
 
-    return Library("clarrays", ca, ca.asarray, np.asarray, lambda _: ca.synchronize(), sparse_to_device=sparse)
+    return Library(
+        "clarrays",
+        ca,
+        ca.asarray,
+        np.asarray,
+        lambda _: ca.synchronize(),
+        sparse_to_device=sparse,
+        free_memory=ca.free_cached_memory,
+    )
 
 
 def _cupy() -> Library:
@@ -43,6 +52,7 @@ def _cupy() -> Library:
         cupy.asnumpy,
         lambda _: cupy.cuda.Device().synchronize(),
         sparse_to_device=lambda host: csr_matrix(host.tocsr()),  # it has no BSR
+        free_memory=cupy.get_default_memory_pool().free_all_blocks,
     )
 
 
@@ -70,6 +80,7 @@ def _torch() -> Library:
         to_host,
         lambda _: torch.cuda.synchronize(),
         sparse_to_device=sparse,
+        free_memory=torch.cuda.empty_cache,
     )
 
 
