@@ -5,7 +5,8 @@ import sys
 
 from clarrays import Device, __version__, default_device, devices
 from clarrays._cli.check import check
-from clarrays._cli.tune import tune
+from clarrays._cli.tuning import layers, products
+from clarrays._cli.tuning.search import tune
 from clarrays._runtime.vendors import missing_drivers
 
 
@@ -28,7 +29,7 @@ def _main() -> None:
     parser.add_argument("--version", action="version", version=f"clarrays {__version__}")
     commands = parser.add_subparsers(dest="command")
     commands.add_parser("check", help="compare every primitive with NumPy on the chosen device, and print a report")
-    tuning = commands.add_parser("tune", help="find and store the fastest matrix kernels for the chosen device")
+    tuning = commands.add_parser("tune", help="find and store the fastest tilings for the chosen device")
     tuning.add_argument(
         "--candidates", type=_positive, metavar="N", help="try at most N tilings for each kind of shape"
     )
@@ -43,7 +44,8 @@ def _main() -> None:
         sys.exit(not check(_report(devices().index(chosen), chosen, chosen=False)))
     if arguments.command == "tune":
         try:
-            return tune(chosen, arguments.candidates)
+            families = products.searches, layers.attention_searches, layers.convolution_searches
+            return tune(chosen, families, arguments.candidates)
         except OSError as error:
             sys.exit(f"cannot store the tuning: {error}; set CLARRAYS_CACHE_DIR to a folder that can be written")
         except KeyboardInterrupt:

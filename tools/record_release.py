@@ -177,10 +177,10 @@ def _tuning() -> dict[str, Any]:
     """A file from the writer that `tune` uses, and what its path was made from."""
     # The writer is private, and not in the same module in every release.
     modules = [vars(module) for module in list(sys.modules.values()) if is_ours(module)]
-    home = next(names for names in modules if "save_tuned" in names)
-    device, roles = ca.default_device(), dict.fromkeys(_ROLES, home["Tiling"](**_TILING))
+    home = next(names for names in modules if names["__name__"].endswith(".tuning_file"))
+    device, roles = ca.default_device(), dict.fromkeys(_ROLES, _TILING)
     with tempfile.TemporaryDirectory() as cache, patch.dict(os.environ, CLARRAYS_CACHE_DIR=cache):
-        home["save_tuned"](device, {"float32": roles, "float64": roles})
+        home["save"](device, {"matmul": {"float32": roles, "float64": roles}})
         (file,) = Path(cache).rglob("*.json")
         path, content = file.relative_to(cache).as_posix(), json.loads(file.read_bytes())
     return {"platform": device.platform, "device": device.name, "path": path, "content": content}

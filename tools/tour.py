@@ -248,7 +248,8 @@ def stops() -> Iterator[tuple[str, Stop]]:
     yield "a long inner axis", _case(lambda xp, x, i: (x @ x.T, xp.matmul(x, x.T, out=x[:, :9].copy())), (9, 2100))
     yield "tiny matrices", _case(lambda xp, x, i: x.reshape(-1, 3, 3) @ x.reshape(-1, 3, 3))
     for name, vendor in [("any", 0), ("NVIDIA", NVIDIA)]:  # NVIDIA's own tilings are portable code too
-        device = replace(ca.default_device(), _capabilities=replace(ca.default_device()._capabilities, vendor=vendor))
+        capabilities = replace(ca.default_device()._capabilities, tuned_for=vendor)
+        device = replace(ca.default_device(), _capabilities=capabilities)
         for kind in map(np.dtype, ("float32", "float64", "complex128")):
             for role, tiling in default_tilings(device, kind).items():
                 if tiling.fits(device, kind) and (

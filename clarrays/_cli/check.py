@@ -14,6 +14,7 @@ import numpy as np
 from tqdm import tqdm
 
 import clarrays as ca
+from clarrays._cli import references
 from clarrays._core.dtypes import is_inexact
 
 # Takes a namespace, a float32 matrix of values in (-2, 2), and for each of its columns, the index of some column.
@@ -117,20 +118,13 @@ def fourier_transforms(xp: Any, x: Any, i: Any) -> Any:
     return fft(x * 1j, 120), fft(x, axis=0), xp.fft.irfft(xp.fft.rfft(x, 2 * 67)), fft(x.ravel(), 8100)
 
 
-def _slid(x: Any, w: Any, groups: int) -> Any:
-    """A convolution with a stride of two and a padding of one, as products."""
-    windows = np.lib.stride_tricks.sliding_window_view(np.pad(x, [(0, 0), (1, 1), (0, 0)]), len(w), 1)[:, ::2]
-    grouped = windows.reshape(*windows.shape[:2], groups, -1, len(w)), w.reshape(*w.shape[:2], groups, -1)
-    return np.einsum("npgit,tigo->npgo", *grouped).reshape(*windows.shape[:2], -1)
-
-
 def convolutions(xp: Any, x: Any, i: Any) -> Any:
     """By tiles and depthwise. Each gradient is checked by the sum that it must give with its own array."""
     images, results = x[:, :36].reshape(3, -1, 12), []
     for groups in (1, 12):
         w = x.ravel()[: 3 * 12 * 24 // groups].reshape(3, -1, 24)
         if xp is np:
-            y = _slid(images, w, groups)
+            y = references.convolution(images, w, groups)
             results += [y, *[(y * y).sum()] * 2]
         else:
             y, pullback = ca.vjp(partial(ca.nn.conv, stride=2, padding=1, groups=groups), images, w)
@@ -147,9 +141,8 @@ def attention(xp: Any, x: Any, i: Any, width: int = 12) -> Any:
     if xp is ca:
         result, pullback = ca.vjp(partial(ca.nn.attention, causal=True), q, k, v)
         return result, *pullback(g), ca.nn.attention(q[-1:], k, v)
-    weights = _softmax(np, np.where(np.tri(len(x)), q @ k.T / width**0.5, -np.inf), i)
-    slopes = weights * (g @ v.T - (weights * (g @ v.T)).sum(1, keepdims=True)) / width**0.5
-    return weights @ v, slopes @ k, slopes.T @ q, weights.T @ g, weights[-1:] @ v
+    results = references.attention(q, k, v, g, np.tri(len(x), dtype=bool))
+    return *results, results[0][-1:]
 
 
 CASES: dict[str, Case] = {

@@ -31,6 +31,8 @@ class Capabilities:
     simd_width: int
     # The compute capability whose inline PTX may be used, such as 90. It is 0 on other devices, and when portable.
     ptx_level: int
+    # The vendor whose measured tilings it gets. It is 0 when portable, which gives those of any other card.
+    tuned_for: int
     most_argument_bytes: int
     has_own_memory: bool
     can_round_division: bool
@@ -62,6 +64,7 @@ def read_capabilities(handle: cl.Device) -> Capabilities:
         is_serial=has_vector_cores or handle.max_work_group_size < GROUP_SIZE,
         simd_width=_gpu_simd_width(handle, extensions) if is_gpu else handle.native_vector_width_float,
         ptx_level=_ptx_level(handle, extensions),
+        tuned_for=0 if is_portable() else handle.vendor_id,
         most_argument_bytes=handle.max_parameter_size,
         has_own_memory=not handle.host_unified_memory,
         can_round_division=bool(handle.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT),

@@ -24,7 +24,7 @@ def is_deterministic() -> bool:
 
 
 def is_portable() -> bool:
-    """Whether vendors' own instructions are turned off."""
+    """Whether vendors' own instructions and tilings are turned off."""
     return os.environ.get("CLARRAYS_PORTABLE", "0") not in ("", "0")
 
 

@@ -84,7 +84,7 @@ def test_tuned_then_nvidias_then_portable_tiles_then_dots(driver, monkeypatch):
     tuned = matmul_tilings.Tiling(16, 16, 8, 2, 2)
     monkeypatch.setattr(matmul_tilings, "_tuned", lambda device: {"float32": {"large": tuned, "tiny": tuned}})
     driver.fails_to_launch = lambda name, group: name == "matmul_tiled"
-    with driver.use(vendor=NVIDIA):
+    with driver.use(tuned_for=NVIDIA):
         a, b = whole_numbers(2000, 64), whole_numbers(64, 1000)
         assert names_of(product, a, b) == names_of(product, a[:1996], b) == ["matmul_dots"]
     assert len(set(driver.refusals)) == len(driver.refusals) >= 3

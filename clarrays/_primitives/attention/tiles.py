@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+import math
+from typing import Any, NamedTuple
 
 from clarrays._core.dtypes import DType
 from clarrays._primitives.attention.source import Source
+from clarrays._runtime import tuning_file
 from clarrays._runtime.device import Device
 
 WIDEST = 256  # of a head that the kernels take
 _NARROW = 64  # the widest head that takes the first of a tile's speeds
+TUNED_WIDTHS = {"narrow": _NARROW, "wide": 128}  # the heads that those speeds are measured on
 _MOST_TOTALS = 128  # registers that a work-item may fill with them
 _CPU_STACK_BYTES = 2**18
 # NVIDIA's driver reports 48 KB, but builds a kernel with as much as the card has. This is the most that any has.
@@ -29,6 +32,11 @@ class Tiles(NamedTuple):
     @property
     def group_size(self) -> int:
         return self.down * self.across
+
+    @property
+    def name(self) -> str:
+        """In a tuning file."""
+        return f"{self.queries}x{self.keys} by {self.down}x{self.across}"
 
     def speed(self, source: Source) -> float:
         return self.speeds[source.larger_width > _NARROW]
@@ -78,7 +86,22 @@ _CPU = [Tiles(64, 64, 1, 1), Tiles(32, 32, 1, 1, (0.8, 0.8)), Tiles(16, 16, 1, 1
 
 
 def fitting(device: Device, total: DType, source: Source, is_backward: bool, *, surely: bool = False) -> list[Tiles]:
-    """Those that may fit the device, or `surely` do."""
+    """Those that may fit the device, or `surely` do, with their speeds on it if it was tuned."""
+    tuned = (tuning_file.load(device, _parse) or {}).get("backward" if is_backward else "forward", ({}, {}))
+    return [
+        tiles._replace(speeds=(tuned[0].get(tiles.name, tiles.speeds[0]), tuned[1].get(tiles.name, tiles.speeds[1])))
+        for tiles in _fitting(device, total, source, is_backward, surely)
+    ]
+
+
+def _parse(device: Device, content: Any) -> dict[str, list[dict[str, float]]]:
+    found = {way: [own.get(kind, {}) for kind in TUNED_WIDTHS] for way, own in content.get("attention", {}).items()}
+    if not all(0 < speed < math.inf for kinds in found.values() for speeds in kinds for speed in speeds.values()):
+        raise ValueError("a speed of attention is not a positive number")
+    return found
+
+
+def _fitting(device: Device, total: DType, source: Source, is_backward: bool, surely: bool) -> list[Tiles]:
     if source.larger_width > WIDEST:
         return []
     if device._capabilities.is_serial:  # the totals, and tiles on their way in, take about as much again

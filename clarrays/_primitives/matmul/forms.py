@@ -13,13 +13,13 @@ from clarrays._core.dtypes import computed_as
 from clarrays._primitives.matmul.problem import Problem, Side
 from clarrays._primitives.matmul.source import Factor, Product
 from clarrays._primitives.matmul.tilings import (
-    FEW_COLUMNS,
     SHORTEST_FOR_WARPS,
     SPEED_BY_ROLE,
     SPEED_BY_WARP_ROLE,
     Tiling,
     WarpTiling,
     cpu_width,
+    few_column_tilings,
     tiling_sets,
     warp_tiling_sets,
 )
@@ -50,7 +50,7 @@ def choose_tilings(device: Device, problem: Problem, may_split: bool) -> Iterato
             yield from (by_role["large"] for by_role in tiling_sets(device, problem.dtype))
     elif (min(m, n) > 1 and max(m, n) > _TINY) or problem.windows:
         if problem.windows:
-            yield from (x for x in FEW_COLUMNS if n <= x.tile_n and x.fits(device, computed_as(problem.dtype)))
+            yield from (tiling for tiling in few_column_tilings(device, problem.dtype) if n <= tiling.tile_n)
         # The matrix units' kernel copies its factors as they lie in memory.
         are_stored = not problem.windows and not (problem.fused and any(problem.fused.factors))
         if are_stored and min(m, n) > SHORTEST_FOR_WARPS and problem.a.dtype == problem.b.dtype == problem.dtype:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from functools import cache
 from typing import Any, NamedTuple
 
 from clarrays._core.dtypes import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, DType, computed_as, is_complex, is_real_float
@@ -138,6 +137,12 @@ _LARGER_HALVES = {"huge": WarpTiling(128, 256, 32, 64, 64, 4), "large": WarpTili
 # NVIDIA's driver reports 48 KB of local memory, but builds a kernel with as much as the card has. So these sets, which
 # take 96 and 48 KB, are tried in turn.
 _HALF_SETS = [_HALVES | _LARGER_HALVES, _HALVES]
+# What tuning may put in their place.
+HALF_CANDIDATES = {
+    "huge": [WarpTiling(*tile, 32, 64, 64, stages) for tile in ((128, 256), (256, 128)) for stages in (3, 4)],
+    "large": [WarpTiling(128, 128, k, 64, n, stages) for k in (32, 64) for n in (64, 32) for stages in (3, 4)],
+    "medium": [WarpTiling(64, 64, k, 32, 32, stages) for k in (32, 64) for stages in (3, 4)],
+}
 # With the compute capability that each needs.
 _MATRIX_UNITS = {
     FLOAT16: (80, _HALF_SETS),
@@ -153,13 +158,13 @@ def default_tilings(device: Device, total: DType) -> dict[str, Tiling]:
         vectors = 2 if device._capabilities.simd_width >= 16 else 1
         return {"large": Tiling(96, 128, 128, 6, max(vectors * cpu_width(total), 4))}
     size = max(total.itemsize, 4)
-    is_nvidia = device._capabilities.vendor == NVIDIA and is_real_float(total)
+    is_nvidia = device._capabilities.tuned_for == NVIDIA and is_real_float(total)
     return _GPU[size] | (_NVIDIA[size] if is_nvidia else {})
 
 
 def tilings(device: Device, dtype: DType) -> dict[str, Tiling]:
     total = computed_as(dtype)
-    return default_tilings(device, total) | _tuned(device).get(total.name, {})
+    return default_tilings(device, total) | _tuned(device).by_dtype.get(total.name, {})
 
 
 def tiling_sets(device: Device, dtype: DType) -> Iterator[dict[str, Tiling]]:
@@ -171,27 +176,45 @@ def tiling_sets(device: Device, dtype: DType) -> Iterator[dict[str, Tiling]]:
         yield _GPU[max(total.itemsize, 4)]
 
 
-def warp_tiling_sets(device: Device, dtype: DType) -> Sequence[Mapping[str, WarpTiling]]:
-    """As `tiling_sets`, for the matrix units. It is empty where there are none for `dtype`."""
+def few_column_tilings(device: Device, dtype: DType) -> Iterator[Tiling]:
+    """The narrowest first."""
+    total, tuned = computed_as(dtype), _tuned(device).few_columns
+    chosen = (tuned.get(default.tile_n, default) if total == FLOAT32 else default for default in FEW_COLUMNS)
+    return (tiling for tiling in chosen if tiling.fits(device, total))
+
+
+def default_warp_tilings(device: Device, dtype: DType) -> Sequence[dict[str, WarpTiling]]:
     capability, sets = _MATRIX_UNITS.get(dtype, (0, []))
     return sets if device._capabilities.ptx_level >= capability else []
 
 
-@cache
-def _tuned(device: Device) -> dict[str, dict[str, Tiling]]:
-    def parse(content: Any) -> dict[str, dict[str, Tiling]]:
-        found: dict[str, dict[str, Tiling]] = {}
-        for total in TUNED_DTYPES:
-            for role, numbers in content["matmul"].get(total.name, {}).items():
-                tiling = found.setdefault(total.name, {})[role] = Tiling(**numbers)
-                if role not in SPEED_BY_ROLE or not tiling.fits(device, total):
-                    raise ValueError(f"{role!r}: {tiling} does not suit this device")
-        return found
-
-    return tuning_file.load(device, parse) or {}
+def warp_tiling_sets(device: Device, dtype: DType) -> Sequence[Mapping[str, WarpTiling]]:
+    """As `tiling_sets`, for the matrix units. It is empty where there are none for `dtype`."""
+    sets, tuned = default_warp_tilings(device, dtype), _tuned(device).halves
+    return [sets[-1] | tuned, *sets] if sets and tuned and dtype != FLOAT64 else sets
 
 
-def save_tuned(device: Device, winners: Mapping[str, Mapping[str, Tiling]]) -> None:
-    """Store tilings by dtype name and role, for later processes."""
-    content = {name: {role: tiling._asdict() for role, tiling in roles.items()} for name, roles in winners.items()}
-    tuning_file.save(device, {"matmul": content})
+class _Tuned(NamedTuple):
+    by_dtype: dict[str, dict[str, Tiling]]
+    few_columns: dict[int, Tiling]
+    halves: dict[str, WarpTiling]
+
+
+def _tuned(device: Device) -> _Tuned:
+    return tuning_file.load(device, _parse) or _Tuned({}, {}, {})
+
+
+def _parse(device: Device, content: Any) -> _Tuned:
+    found = _Tuned({}, {}, {})
+    for total in TUNED_DTYPES:
+        for role, numbers in content.get("matmul", {}).get(total.name, {}).items():
+            tiling = found.by_dtype.setdefault(total.name, {})[role] = Tiling(**numbers)
+            if role not in SPEED_BY_ROLE or not tiling.fits(device, total):
+                raise ValueError(f"{role!r}: {tiling} does not suit this device")
+    for columns, numbers in content.get("few_columns", {}).items():
+        tiling = found.few_columns[int(columns)] = Tiling(**numbers)
+        if tiling.tile_n != int(columns) or not tiling.fits(device, FLOAT32):
+            raise ValueError(f"{tiling} does not suit {columns} columns on this device")
+    for role, numbers in content.get("matrix_units", {}).items():
+        found.halves[role] = HALF_CANDIDATES[role][HALF_CANDIDATES[role].index(WarpTiling(**numbers))]
+    return found

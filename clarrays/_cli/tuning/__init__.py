@@ -1,0 +1,1 @@
+"""`python -m clarrays tune`: finds the fastest tilings on one device."""
