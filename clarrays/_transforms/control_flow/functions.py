@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 import operator
 from collections.abc import Callable, Sequence
 from functools import cache, partial, wraps
@@ -115,7 +116,24 @@ def while_loop(cond: Callable[[Any], Any], body: Callable[[Any], Any], init: Any
     return _while("while_loop", cond, body, init, _device_of(init))
 
 
-def _while(name: str, cond: Callable[[Any], Any], body: Callable[[Any], Any], init: Any, device: Device) -> Any:
+def settling_loop(
+    cond: Callable[[Any], Any], body: Callable[[Any], Any], init: Any, most_steps: float = math.inf
+) -> Any:
+    """A `while_loop` whose body changes nothing that matters once `cond` is false, as it is after `most_steps`.
+
+    It may take a few steps too many, and so keeps the device busy.
+    """
+    return _while("while_loop", cond, body, init, _device_of(init), most_steps)
+
+
+def _while(
+    name: str,
+    cond: Callable[[Any], Any],
+    body: Callable[[Any], Any],
+    init: Any,
+    device: Device,
+    most_steps: float | None = None,
+) -> Any:
     carry, flag = Carry(name, init, device, ()), allocate(device, contiguous(BOOL, ()))
     steps = filled(device, INT64, (), 0)  # counted only if something draws random numbers
     number = cache(lambda: steps)
@@ -133,7 +151,7 @@ def _while(name: str, cond: Callable[[Any], Any], body: Callable[[Any], Any], in
 
     draft = carry.traced(partial(drafted, step, [], device, lambda _: number()))
     test()
-    repeat_while(flag, draft)
+    repeat_while(flag, draft, most_steps)
     return carry.tree
 
 

@@ -96,21 +96,25 @@ class LoopRunner:
         return {slot: slots[storage] for slot, storage in enumerate(self._inputs) if storage in slots}
 
     def __call__(self, arrays: Sequence[CLArray]) -> None:
+        self.run_turns(self._length, arrays)
+
+    def run_turns(self, count: int, arrays: Sequence[CLArray]) -> None:
+        """A body with no rows and no results may be run any number of times."""
         walks = zip(arrays, self._walks(map(layout_of, arrays)), strict=True)
         places = [Place(storage_of(x).buffer, _start(x) + first, step) for x, (first, step) in walks]
         if isinstance(self._replay, RepeatedReplay):
-            self._repeat(self._replay, arrays, places)
+            self._repeat(self._replay, count, arrays, places)
             return
         storages = list(map(storage_of, arrays))
-        for turn in range(self._length):
+        for turn in range(count):
             self._replay.run(storages, [x.start + turn * x.step for x in places], ())
 
-    def _repeat(self, replay: RepeatedReplay, arrays: Sequence[CLArray], places: list[Place]) -> None:
+    def _repeat(self, replay: RepeatedReplay, count: int, arrays: Sequence[CLArray], places: list[Place]) -> None:
         exchanged = self._exchanged(replay)
         spares = {slot: allocate(arrays[slot].device, self._inputs[slot].layout) for slot in exchanged}
         places += [Place(storage_of(spare).buffer, 0, 0) for spare in spares.values()]
-        replay.repeat(self._length, places, exchanged)
-        for slot, spare in spares.items() if self._length % 2 else ():
+        replay.repeat(count, places, exchanged)
+        for slot, spare in spares.items() if count % 2 else ():
             plan_for(ASSIGN, [spare], [arrays[slot]]).run([spare, arrays[slot]])  # no transform may see this copy
 
     def unrolled(self, device: Device, inputs: Sequence[Layout], results: Sequence[Layout]) -> Plan | None:
