@@ -21,6 +21,30 @@ _SHORT_OPERAND = 2048  # with at most this many rows in x, a wider tile of it fi
 _STAGED_BLOCK, _STAGED_ROW, _STAGED_DENSITY = 64, 128, 0.15
 
 
+class Outline(NamedTuple):
+    """All that the launches of a product depend on in a pattern, other than its arrays."""
+
+    shape: tuple[int, int]
+    block: tuple[int, int]
+    blocks: int
+    is_wide: bool
+    mean_length: float
+    tasks: int
+    # The rest are 0 unless some rows are cut into segments.
+    segments: int = 0
+    long_rows: int = 0
+    long_tasks: int = 0
+    segment_length: int = 0
+
+    @staticmethod
+    def of(pattern: Pattern) -> Outline:
+        sizes = pattern.shape, pattern.block, pattern.blocks, pattern.is_wide, pattern.mean_length
+        if not (tasks := pattern.tasks):
+            return Outline(*sizes, pattern.rows)
+        counts = tasks.starts.size, tasks.segments, tasks.long_rows.size, tasks.long_tasks
+        return Outline(*sizes, *counts, pattern.segment_length)
+
+
 class Form(NamedTuple):
     name: str  # "vector", "rows", "blocks" or "padded"
     group_size: int
@@ -48,16 +72,17 @@ def _largest_divisor(number: int, most: int) -> int:
     return max(divisor for divisor in range(1, most + 1) if number % divisor == 0)
 
 
-def _staged_blocks(pattern: Pattern, dtype: DType) -> int:
+def _staged_blocks(pattern: Outline, dtype: DType) -> int:
     return min(_STAGED_BYTES // (pattern.block[0] * pattern.block[1] * dtype.itemsize), 128)
 
 
-def choose(device: Device, pattern: Pattern, x: Layout, is_aligned: bool, padded: bool, may_stage: bool) -> Choice:
+def choose(device: Device, pattern: Outline, x: Layout, is_aligned: bool, padded: bool, may_stage: bool) -> Choice:
     """The kernel form for a product. `padded` forces staging in local memory, if `may_stage` and a block fits there."""
     (rows, columns), dtype = pattern.block, x.dtype
     staged = _staged_blocks(pattern, dtype) if may_stage else 0
     if x.shape[1] == 1 and not (padded and staged):
-        length = ceil_div(int(min(pattern.mean_length, pattern.segment_length) * columns), _ENTRIES_PER_ITEM)
+        entries = min(pattern.mean_length, pattern.segment_length or pattern.mean_length) * columns
+        length = ceil_div(int(entries), _ENTRIES_PER_ITEM)
         enough = next_power_of_two(_ITEMS_PER_COMPUTE_UNIT * device.compute_units // (2 * pattern.shape[0]))
         team = min(next_power_of_two(length), max(enough, 32), device._capabilities.largest_team)
         return Choice(Form("vector", group_size(device)), 1, team)

@@ -23,7 +23,7 @@ from clarrays._core.layout import Layout
 from clarrays._core.views import storage_of
 from clarrays._primitives.map.filling import clearing
 from clarrays._primitives.matmul.source import Factor, Product
-from clarrays._primitives.sparse.forms import Choice, choose
+from clarrays._primitives.sparse.forms import Choice, Outline, choose
 from clarrays._primitives.sparse.pattern import Pattern
 from clarrays._runtime.device import Device
 from clarrays._runtime.launches import ArrayArgument, Launch, Scratch, flattened
@@ -41,6 +41,13 @@ def _buffers(pattern: Pattern, wide: bool, *arrays: CLArray) -> list[Buffer]:
     return [storage_of(pattern.for_kernel(array, wide)).buffer for array in arrays]
 
 
+def spmm_indices(pattern: Pattern, x: Layout, result: Layout) -> list[CLArray]:
+    """The pattern's arrays that a product's kernels read. Each is all of its storage."""
+    tasks, wide = pattern.tasks, pattern.is_wide or any_is_wide(x, result)
+    rows = [*tasks[:3], tasks.segment_pointer, tasks.long_rows] if tasks else [pattern.indptr]
+    return [pattern.for_kernel(array, wide) for array in (pattern.indices, *rows)]
+
+
 def spmm_launches(
     device: Device,
     pattern: Pattern,
@@ -50,6 +57,21 @@ def spmm_launches(
     padded: bool,
     *operands: ArrayArgument,
 ) -> Iterable[Launch]:
+    indices = [ArrayArgument(storage_of(array).buffer) for array in spmm_indices(pattern, x, result)]
+    data, dense, out = operands
+    return outlined_launches(device, Outline.of(pattern), x, result, is_aligned, padded, data, dense, *indices, out)
+
+
+def outlined_launches(
+    device: Device,
+    pattern: Outline,
+    x: Layout,
+    result: Layout,
+    is_aligned: bool,
+    padded: bool,
+    *operands: ArrayArgument,
+) -> Iterable[Launch]:
+    """The operands are the values, `x`, the `spmm_indices` and the result."""
     if not pattern.blocks:
         return clearing(device, result, operands[-1])
     best, plain = (choose(device, pattern, x, is_aligned, padded, may_stage) for may_stage in (True, False))
@@ -58,9 +80,9 @@ def spmm_launches(
 
 
 def _spmm_in_form(
-    device: Device, pattern: Pattern, x: Layout, result: Layout, operands: Sequence[ArrayArgument], choice: Choice
+    device: Device, pattern: Outline, x: Layout, result: Layout, operands: Sequence[ArrayArgument], choice: Choice
 ) -> list[Launch]:
-    wide, tasks = pattern.is_wide or any_is_wide(x, result), pattern.tasks
+    wide, is_balanced = pattern.is_wide or any_is_wide(x, result), bool(pattern.segments)
     (form, width, team), columns = choice, x.shape[1]
     built = program(
         device,
@@ -71,26 +93,25 @@ def _spmm_in_form(
         wide=wide,
         group_size=group_size(device),
     )
-    count = tasks.starts.size if tasks else pattern.rows
-    teams, long_groups = count * (pattern.block[0] // form.item_rows), 0
-    if tasks and form.name == "vector" and team < _LONG_TEAM:
-        long_groups = tasks.long_tasks * pattern.block[0] * _LONG_TEAM // form.group_size
+    teams, long_groups = pattern.tasks * (pattern.block[0] // form.item_rows), 0
+    if form.name == "vector" and team < _LONG_TEAM:
+        long_groups = pattern.long_tasks * pattern.block[0] * _LONG_TEAM // form.group_size
     long_teams = long_groups * form.group_size // _LONG_TEAM
     groups = long_groups + ceil_div((teams - long_teams) * team, form.group_size)
     tiles, row_size = ceil_div(columns, team * form.vectors * width), pattern.block[0] * columns
     join_team = min(_LONG_TEAM, device._capabilities.largest_team) if row_size < _LONG_TEAM else 1
-    fields = [count, pattern.blocks, columns, *x.strides, *result.strides, log2(team), groups]
-    struct = pack([*fields, *division(groups, wide), long_teams, long_groups, log2(join_team), bool(tasks)], wide)
+    fields = [pattern.tasks, pattern.blocks, columns, *x.strides, *result.strides, log2(team), groups]
+    struct = pack([*fields, *division(groups, wide), long_teams, long_groups, log2(join_team), is_balanced], wide)
 
-    kernel, (*inputs, out) = built.kernel(f"spmm_{form.name}"), operands
+    kernel, inputs, out = built.kernel(f"spmm_{form.name}"), operands[:2], operands[-1]
+    indices, *rows = (array.buffer for array in operands[2:-1])
     product = Launch(kernel, groups * tiles * form.group_size, form.group_size, (struct,)).tried_out()
-    rows = _buffers(pattern, wide, *(tasks[:3] if tasks else [pattern.indptr] * 3), pattern.indices)
-    partials = Scratch(tasks.segments * row_size * x.dtype.itemsize) if tasks else None
-    launches = [product.on(*rows, *flattened(inputs), partials, *out)]
-    if tasks:  # the segments of each long row are added up
-        segments, long_rows = _buffers(pattern, wide, tasks.segment_pointer, tasks.long_rows), tasks.long_rows.size
-        sizes = launch_shape(device, long_rows * row_size * join_team)
-        launches.append(Launch(built.kernel("spmm_join"), *sizes, (*segments, partials, *out, long_rows, struct)))
+    partials = Scratch(pattern.segments * row_size * x.dtype.itemsize) if is_balanced else None
+    launches = [product.on(*(rows[:3] if is_balanced else rows * 3), indices, *flattened(inputs), partials, *out)]
+    if is_balanced:  # the segments of each long row are added up
+        sizes = launch_shape(device, pattern.long_rows * row_size * join_team)
+        arguments = *rows[3:], partials, *out, pattern.long_rows, struct
+        launches.append(Launch(built.kernel("spmm_join"), *sizes, arguments))
     return launches
 
 

@@ -12,11 +12,12 @@ from clarrays._core.array import CLArray
 from clarrays._core.bind import bind
 from clarrays._core.dtypes import is_complex
 from clarrays._core.layout import Layout, contiguous
-from clarrays._core.op import Backward, Batched
+from clarrays._core.op import Backward, Batched, Op
 from clarrays._core.plan import Plan
 from clarrays._core.views import broadcast_view, layout_of, offset_of
 from clarrays._primitives.matmul.bilinear import Bilinear
-from clarrays._primitives.sparse.launches import sddmm_launches, spmm_launches
+from clarrays._primitives.sparse.forms import Outline
+from clarrays._primitives.sparse.launches import outlined_launches, sddmm_launches, spmm_indices, spmm_launches
 from clarrays._primitives.sparse.pattern import Pattern
 from clarrays._runtime.device import Device
 
@@ -107,6 +108,30 @@ class _Spmm(_SparseOp):
             return [product.reshape(call.size, rows, columns)]
         side_by_side = x.swapaxes(0, 1).reshape(x.shape[1], len(x) * columns)
         return [spmm(self.pattern, data[0], side_by_side).reshape(rows, len(x), columns).swapaxes(0, 1)]
+
+
+@dataclass(frozen=True)
+class _OutlinedSpmm(Op):
+    """It takes the pattern's arrays as further inputs, so one trace serves all patterns with the same outline."""
+
+    outline: Outline
+    is_aligned: bool
+    padded: bool
+
+    def plan(self, device: Device, inputs: Sequence[Any], outs: Sequence[Layout | None]) -> Plan:
+        x, options = inputs[1], (self.is_aligned, self.padded)
+        result = outs[0] or contiguous(x.dtype, (self.outline.shape[0], x.shape[1]))
+        return Plan(device, inputs, [result], partial(outlined_launches, device, self.outline, x, result, *options))
+
+
+def without_pattern(op: Any, operands: Sequence[Layout]) -> tuple[Any, list[CLArray]]:
+    """For a sparse × dense product: an operation that holds no pattern and has no rules, and its further inputs.
+
+    `operands` are the layouts of the inputs and the result. Any other operation is returned as it is.
+    """
+    if not isinstance(op, _Spmm):
+        return op, []
+    return _OutlinedSpmm(Outline.of(op.pattern), *op.options), spmm_indices(op.pattern, *operands[1:])
 
 
 def _joined(x: CLArray, count: int) -> CLArray:
