@@ -1,3 +1,12 @@
-"""Solvers for sparse systems, modelled on `scipy.sparse.linalg`."""
+"""Iterative solvers for sparse and matrix-free systems, modelled on `scipy.sparse.linalg`."""
 
-__all__: list[str] = []
+from clarrays._core.namespaces import missing_names as _missing_names
+from clarrays._core.namespaces import publish as _publish
+from clarrays._sparse.linalg.matrices import aslinearoperator
+from clarrays._sparse.linalg.operators import LinearOperator
+from clarrays._sparse.linalg.solvers import bicgstab, cg, gmres
+
+__all__ = ["LinearOperator", "aslinearoperator", "bicgstab", "cg", "gmres"]
+
+__getattr__ = _missing_names(__name__, "scipy.sparse.linalg")
+_publish(__name__, follows="scipy.sparse.linalg")

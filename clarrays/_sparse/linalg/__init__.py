@@ -1,0 +1,1 @@
+"""Linear operators and iterative solvers."""

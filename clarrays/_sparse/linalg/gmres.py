@@ -1,0 +1,176 @@
+"""Restarted GMRES, with the preconditioner on the left. One step is a whole cycle of Arnoldi's process."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from clarrays._core.array import CLArray
+from clarrays._core.bind import bind
+from clarrays._numpy.creation import arange, full_like, ones_like, zeros, zeros_like
+from clarrays._numpy.padding import pad
+from clarrays._numpy.searching import where
+from clarrays._numpy.ufuncs.logic import isnan, maximum, minimum
+from clarrays._numpy.ufuncs.transcendental import hypot
+from clarrays._primitives.indexing.op import Scatter
+from clarrays._sparse.linalg.operators import conjugated
+from clarrays._sparse.linalg.system import System, norm
+from clarrays._transforms.control_flow.functions import scan, settling_loop, while_loop
+
+# A trace has fixed shapes, so each step works on all rows of the basis. A long one is therefore used in stages.
+_NARROWEST_STAGE, _STAGE_GROWTH = 16, 4
+
+
+class _State(NamedTuple):
+    x: CLArray
+    residual: CLArray
+    residual_norm: CLArray
+    target: CLArray  # for the preconditioned residual, which is all that a cycle can see
+    most_reduction: CLArray  # the largest share of that residual which the next target may be
+    estimates: CLArray  # the norm of that residual after each step of the last cycle, and then -1
+    count: CLArray
+    info: CLArray
+    goes_on: CLArray
+
+
+class _Arnoldi(NamedTuple):
+    """The Hessenberg matrix is kept as its QR factors. Rotations are multiplied out, so that none waits for another."""
+
+    vector: CLArray  # the next row of the basis
+    columns: CLArray  # of R, as rows
+    rotations: CLArray  # the finished rows of Q's adjoint
+    last_rotation: CLArray  # its last row, whose first element is the residual's share of what it was
+    estimates: CLArray
+    estimate: CLArray
+    count: CLArray
+    is_exhausted: CLArray  # the basis spans a space that the operator maps into itself
+    goes_on: CLArray
+
+    def widened(self, more: int) -> _Arnoldi:
+        grown = {name: pad(getattr(self, name), (0, more)) for name in ("columns", "rotations", "last_rotation")}
+        return self._replace(**grown)
+
+
+@dataclass(frozen=True)
+class Gmres:
+    restart: int
+    callback_type: str | None  # with "legacy", `maxiter` counts Arnoldi's steps and not the cycles
+
+    def start(self, system: System, x: CLArray, residual: CLArray) -> _State:
+        size, count = norm(residual), zeros_like(system.maxiter)
+        target = norm(system.preconditioned(system.b)) * minimum(system.tolerance / system.b_norm, 1)
+        estimates = zeros(self.restart, size.dtype, device=x.device)
+        return _State(x, residual, size, target, ones_like(size), estimates, count, count, ~system.is_solved(size))
+
+    def run(self, system: System, state: _State) -> Any:
+        return while_loop(lambda state: state.goes_on, partial(self.step, system), state)
+
+    def step(self, system: System, state: _State) -> _State:
+        is_legacy = self.callback_type == "legacy"
+        most_steps = system.maxiter - state.count if is_legacy else self.restart
+        correction, cycle = self._cycle(system, state, most_steps)
+        x = state.x + correction
+        residual = system.b - system.A(x)
+        size, count = norm(residual), state.count + (cycle.count if is_legacy else 1)
+        is_solved = size <= system.tolerance
+        # An exhausted basis holds the best solution, but for rounding, which a further cycle may still mend.
+        is_stuck = cycle.is_exhausted & (size > state.residual_norm / 2)
+        goes_on = ~(is_solved | is_stuck | isnan(size)) & (count < system.maxiter)
+        # SciPy's control: ask more of the next cycle if this one met its target and the true residual is still large.
+        most_reduction = where(
+            cycle.estimate <= state.target,
+            maximum(state.most_reduction / 4, np.finfo(x.dtype).eps),
+            minimum(state.most_reduction * 1.5, 1),
+        )
+        target = cycle.estimate * minimum(most_reduction, system.tolerance / size)
+        info = where(is_solved, 0, system.maxiter)
+        return _State(x, residual, size, target, most_reduction, cycle.estimates, count, info, goes_on)
+
+    def _cycle(self, system: System, state: _State, most_steps: Any) -> tuple[CLArray, _Arnoldi]:
+        """The best correction to `x` within the Krylov space of the residual."""
+        first = system.preconditioned(state.residual)
+        size, new = norm(first), partial(zeros, dtype=first.dtype, device=first.device)
+        basis, widths = new((self.restart + 1, len(first))), [self.restart]
+        while widths[0] >= _NARROWEST_STAGE * _STAGE_GROWTH:
+            widths.insert(0, widths[0] // _STAGE_GROWTH)
+        width, yes = widths[0], ones_like(state.goes_on)
+        factors = new((width, width)), new((width, width + 1)), new(width + 1) + _is_at(0, width + 1, first)
+        cycle = _Arnoldi(
+            first * (1 / size), *factors, full_like(state.estimates, -1), size, zeros_like(state.count), ~yes, yes
+        )
+        for width in widths:
+            step = partial(_extended, system, basis[: width + 1], state.target, most_steps)
+            if more := width - len(cycle.columns):
+                cycle = cycle.widened(more)
+            is_live = partial(_is_live, width=width)
+            cycle = settling_loop(is_live, step, cycle, more or width)
+        return _substituted(cycle.columns, size * cycle.rotations[:, 0]) @ basis[:-1], cycle
+
+    def report(self, system: System, before: _State, after: _State, callback: Callable[[Any], object]) -> None:
+        if self.callback_type == "x":
+            callback(after.x * system.scale)
+            return
+        for share in (after.estimates / system.b_norm).get():
+            if not share < 0:
+                callback(share)
+
+
+def _is_live(cycle: _Arnoldi, width: int) -> CLArray:
+    return cycle.goes_on & (cycle.count < width)
+
+
+def _is_at(place: Any, length: int, beside: CLArray) -> CLArray:
+    return arange(length, device=beside.device) == place
+
+
+def _extended(system: System, basis: CLArray, target: CLArray, most_steps: Any, cycle: _Arnoldi) -> _Arnoldi:
+    """One step of Arnoldi's process. The rows of `basis` that it has not reached are zero, and so drop out."""
+    width, count = len(basis) - 1, cycle.count
+    is_live = _is_live(cycle, width)
+    bind(Scatter(), (cycle.vector, count[None]), basis.T)
+    vector = system.preconditioned(system.A(cycle.vector))
+    full_norm, column = norm(vector), zeros_like(cycle.last_rotation)
+    for _ in range(2):  # classical Gram-Schmidt, twice, is as accurate as the modified one, in far fewer launches
+        shares = conjugated(basis @ conjugated(vector))
+        vector, column = vector - shares @ basis, column + shares
+    below = norm(vector)
+    is_exhausted = below <= np.finfo(vector.dtype).eps * full_norm
+    vector, below = where(is_exhausted, 0, vector * (1 / below)), where(is_exhausted, 0, below)
+
+    above = (cycle.last_rotation * column).sum()
+    diagonal = hypot(abs(above), below)
+    cosine, sine = where(diagonal == 0, 1, above / diagonal), where(diagonal == 0, 0, below / diagonal)
+    is_next, is_own = _is_at(count + 1, width + 1, basis), _is_at(count, width, basis)
+    rotation = where(is_next, sine, conjugated(cosine) * cycle.last_rotation)
+    last_rotation = where(is_next, cosine, -sine * cycle.last_rotation)
+    estimate = cycle.estimate * sine
+    rotated = where(is_own, diagonal, (cycle.rotations * column).sum(1))
+    stepped = _Arnoldi(
+        vector,
+        where(is_own[:, None], rotated, cycle.columns),
+        where(is_own[:, None], rotation, cycle.rotations),
+        last_rotation,
+        where(_is_at(count, len(cycle.estimates), basis), estimate, cycle.estimates),
+        estimate,
+        count + 1,
+        is_exhausted,
+        (estimate > target) & (count + 1 < most_steps),
+    )
+    return _Arnoldi(*(where(is_live, new, old) for new, old in zip(stepped, cycle, strict=True)))
+
+
+def _substituted(columns: CLArray, right: CLArray) -> CLArray:
+    """The solution of a triangular system. An unknown whose diagonal element is zero is taken as zero."""
+    places = arange(len(right), device=right.device)
+
+    def step(solution: CLArray, row: tuple[CLArray, ...]) -> tuple[CLArray, None]:
+        place, factors, diagonal, value = row
+        unknown = where(diagonal == 0, 0, (value - (factors * solution).sum()) / diagonal)
+        return where(places == place, unknown, solution), None
+
+    solution: CLArray = scan(step, zeros_like(right), (places, columns.T, columns.diagonal(), right), reverse=True)[0]
+    return solution
