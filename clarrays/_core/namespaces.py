@@ -7,6 +7,8 @@ from collections.abc import Callable
 from types import MethodType, ModuleType
 from typing import NoReturn, TypeVar
 
+from clarrays._core.left_out import why_left_out
+
 Kind = TypeVar("Kind", bound=type)
 
 
@@ -30,6 +32,8 @@ def missing_names(ours: str, theirs: str) -> Callable[[str], NoReturn]:
     """A `__getattr__` for the module `ours`, whose error says so when the module `theirs` has the missing name."""
 
     def refuse(name: str) -> NoReturn:
+        if reason := why_left_out(theirs, name):
+            raise AttributeError(f"{ours}.{name} is left out on purpose: {reason}")
         if not name.startswith("_") and name in getattr(sys.modules.get(theirs), "__all__", ()):
             raise AttributeError(f"{ours}.{name} is not there yet, though {theirs} has it; use that on x.get()")
         raise AttributeError(f"module {ours!r} has no attribute {name!r}")
@@ -51,7 +55,9 @@ def with_missing_names(theirs: type) -> Callable[[Kind], Kind]:
     def decorate(ours: Kind) -> Kind:
         for name in dir(theirs):
             if not name.startswith("_") and not hasattr(ours, name):
-                setattr(ours, name, _Missing(f"{ours.__name__}.{name} is not there yet, though NumPy has it"))
+                reason = why_left_out(theirs.__name__, name)
+                state = f"left out on purpose: {reason}" if reason else "not there yet, though NumPy has it"
+                setattr(ours, name, _Missing(f"{ours.__name__}.{name} is {state}"))
         return ours
 
     return decorate
