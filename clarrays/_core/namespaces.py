@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from types import MethodType, ModuleType
 from typing import NoReturn, TypeVar
 
@@ -49,14 +49,17 @@ class _Missing:
         raise AttributeError(self._message)
 
 
-def with_missing_names(theirs: type) -> Callable[[Kind], Kind]:
-    """A class decorator with the effect of `missing_names`. A `__getattr__` would slow down every other attribute."""
+def with_missing_names(theirs: type | Iterable[str], library: str = "NumPy") -> Callable[[Kind], Kind]:
+    """A class decorator with the effect of `missing_names`. A `__getattr__` would slow down every other attribute.
+
+    `theirs` is the class that ours follows, or the names of its members.
+    """
 
     def decorate(ours: Kind) -> Kind:
-        for name in dir(theirs):
+        for name in dir(theirs) if isinstance(theirs, type) else theirs:
             if not name.startswith("_") and not hasattr(ours, name):
                 reason = why_left_out(theirs.__name__, name)
-                state = f"left out on purpose: {reason}" if reason else "not there yet, though NumPy has it"
+                state = f"left out on purpose: {reason}" if reason else "not there yet, though {library} has it"
                 setattr(ours, name, _Missing(f"{ours.__name__}.{name} is {state}"))
         return ours
 
