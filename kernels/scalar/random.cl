@@ -50,3 +50,56 @@ ulong bounded_random(ulong2 bits, ulong largest)
     const ulong count = largest + 1, middle = bits.x * count;
     return count ? mul_hi(bits.x, count) + (middle + mul_hi(bits.y, count) < middle) : bits.x;
 }
+
+// One element's supply of bits. Its position takes 48 bits of the counter, and the other 16 number its blocks: 8 for
+// the attempt of a rejection loop, and 8 for the part of a draw that is made from several variables.
+typedef struct {
+    ulong position, draw, key;
+} Stream;
+
+Stream stream_part(Stream stream, ulong part)
+{
+    return (Stream){stream.position + (part << 56), stream.draw, stream.key};
+}
+
+ulong2 attempt_bits(Stream stream, ulong attempt)
+{
+    return philox(stream.position + (attempt << 48), stream.draw, stream.key);
+}
+
+// Every method accepts more than a fifth of its proposals, so no valid parameters come to the end of these.
+int most_attempts(void)
+{
+    return 256;
+}
+
+// In (0, 1], with all its digits near 0. Of the inverted bits it is 1 minus that.
+T open_unit_random(ulong bits)
+{
+    return (T)(bits | 1) * 5.42101086242752217e-20;
+}
+
+// A normal value from the first 64 and the last 16 bits, which leaves the high 48 of `bits.y` for another variable.
+T normal_beside_random(ulong2 bits)
+{
+    return normal_random((ulong2)(bits.x, bits.x << 48 | (bits.y & 0xffff) << 32));
+}
+
+// log x - (x - 1) for a positive x, and log x itself. Near 1 they take their digits from `step`, which is x - 1.
+typedef struct {
+    T excess, value;
+} Logarithm;
+
+Logarithm logarithm_near_one(T x, T step)
+{
+    T exponent;
+    const T fraction = fraction_of(x, &exponent), f = exponent == 0 ? step : fraction;
+    const T curve = f * f * log1p_fit(f), line = fma(exponent, log_of_two().high, f);
+    return (Logarithm){line - step + curve, line + curve};
+}
+
+// Unlike `exponential_random`, it has all its digits near 0 too, and is never 0.
+T positive_exponential_random(ulong bits)
+{
+    return -logarithm_near_one(open_unit_random(bits), -open_unit_random(~bits)).value;
+}

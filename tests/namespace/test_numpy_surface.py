@@ -168,7 +168,7 @@ def test_a_large_array_prints_as_in_numpy_and_fetches_little(rng):
 def test_a_missing_name_says_so():
     for module, name in [
         (ca, "polyfit"),
-        (ca.random, "poisson"),
+        (ca.random, "get_state"),
         (ca.ones(1), "ctypes"),
         (ca.add, "reduceat"),
     ]:

@@ -1,0 +1,176 @@
+"""A generator's state, and how a draw is made from it. Element i of draw d comes from Philox's bits for (i, d)."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Sequence
+from threading import Lock
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from clarrays._core.array import CLArray
+from clarrays._core.bind import bind
+from clarrays._core.dtypes import FLOAT32, FLOAT64, INT64, UINT64, DType, kind_of, requested_or_default
+from clarrays._core.layout import Shape, ShapeLike, as_shape
+from clarrays._core.op import Op
+from clarrays._core.stack import innermost_scope, next_depth
+from clarrays._core.traced_number import SCALAR_TYPES, computed, current_call, per_call
+from clarrays._numpy.arguments import as_output, device_of
+from clarrays._numpy.conversion import asarray
+from clarrays._numpy.creation import empty
+from clarrays._numpy.manipulation import broadcast_shapes
+from clarrays._numpy.operands import on_its_side
+from clarrays._numpy.ufuncs.ufunc import helper
+from clarrays._random.distribution import Distribution, draw_op
+from clarrays._random.domains import Domain
+from clarrays._runtime.device import Device
+from clarrays._runtime.selection import DeviceLike, find_device
+
+_drawing = Lock()
+
+# The key for one step of a loop or one example of a batch. Philox gives unrelated numbers for adjacent keys.
+_branch_key = helper("branch_key", lambda *_: [UINT64] * 3, {"u": "scrambled(x) + y"})
+
+
+class Source:
+    """What the parts of `Generator` share."""
+
+    def __init__(self, seed: Any = None, *, device: DeviceLike | None = None) -> None:
+        seed = seed.tolist() if isinstance(seed, CLArray) else seed
+        self._restart(_key_of(seed if isinstance(seed, np.random.SeedSequence) else np.random.SeedSequence(seed)))
+        self._device = None if device is None else find_device(device)
+        # A generator that is seeded inside a jitted function is made anew in each call, so it must give the same
+        # numbers each time.
+        self._made_in = None if seed is None else current_call()
+        self._made_at = -1 if seed is None else next_depth()  # likewise in each step of a loop, and in each example
+
+    def _restart(self, key: int, draws: int = 0, children: int = 0) -> None:
+        self._key, self._draws, self._children = np.uint64(key), draws, children
+
+    @property
+    def _differs_by_call(self) -> bool:
+        return current_call() not in (None, self._made_in)
+
+    def __getstate__(self) -> dict[str, int]:
+        if self._differs_by_call:
+            raise TypeError(
+                "jit: a random generator's state differs in each call, so it cannot be copied; do so outside"
+            )
+        return {"key": int(self._key), "draws": self._draws, "children": self._children}
+
+    def __setstate__(self, state: dict[str, int]) -> None:
+        self._restart(state["key"], state["draws"], state.get("children", 0))
+        self._device, self._made_in, self._made_at = None, None, -1
+
+    def spawn(self, n_children: int) -> list[Self]:
+        """A list of new generators on the same device, independent of this one and of all its other children."""
+        if operator.index(n_children) < 0:
+            raise ValueError(f"spawn: n_children must not be negative, but is {n_children}")
+        children = [object.__new__(type(self)) for _ in range(n_children)]
+        for child in children:
+            vars(child).update(vars(self))
+
+        def seed_children() -> None:
+            with _drawing:
+                first, self._children = self._children, self._children + len(children)
+            for number, child in enumerate(children, first):
+                child._restart(_key_of(np.random.SeedSequence(int(self._key), spawn_key=(number,))))
+
+        if self._differs_by_call:
+            per_call(seed_children)
+        else:
+            seed_children()
+        return children
+
+    def _next_draw(self) -> np.uint64:
+        with _drawing:
+            self._draws += 1
+            return np.uint64(self._draws - 1)
+
+    def _fill(self, op: Op, out: CLArray, *parameters: Any) -> CLArray:
+        key: Any
+        if self._differs_by_call:
+            draw, key = (per_call(read, self._key) for read in (self._next_draw, lambda: self._key))
+        else:
+            draw, key = self._next_draw(), self._key
+        scope = innermost_scope()
+        for repetition in scope.repetitions if scope else ():
+            if repetition.depth > self._made_at:
+                key = _branch_key(key, repetition.number())
+        return bind(op, (draw, key, *parameters), out)
+
+    def _place(self, *parameters: Any) -> Device:
+        return device_of(parameters) or find_device(self._device)
+
+    def _sample(
+        self,
+        distribution: Distribution,
+        size: ShapeLike | None,
+        *given: Any,
+        dtype: DTypeLike | None = None,
+        out: Any = None,
+    ) -> CLArray:
+        """One launch. Parameters that are on the host are checked there, and the others by the kernel."""
+        name, out = distribution.name, as_output(distribution.name, out)
+        device, parameters = self._place(out, *given), _checked(distribution, given)
+        found = INT64 if distribution.is_discrete else _float_dtype(name, dtype, out, device)
+        if out is not None and size is not None and as_shape(size) != out.shape:
+            raise ValueError(f"{name}: size {size} does not match an output of shape {out.shape}")
+        shape = shape_for(name, size if out is None else out.shape, parameters)
+        operands = [asarray(x, device=device) if isinstance(x, np.ndarray) else x for x in parameters]
+        return self._fill(draw_op(distribution), empty(shape, found, device=device) if out is None else out, *operands)
+
+
+def _key_of(sequence: np.random.SeedSequence) -> int:
+    return int(sequence.generate_state(1, np.uint64)[0])
+
+
+def _float_dtype(name: str, dtype: DTypeLike | None, out: CLArray | None, device: Device) -> DType:
+    found = requested_or_default(dtype, float if out is None else out.dtype, device)
+    if found not in (FLOAT32, FLOAT64) or (out is not None and out.dtype != found):
+        raise TypeError(f"{name}: the dtype must be float32 or float64, and that of any output, not {found}")
+    return found
+
+
+def shape_for(name: str, size: ShapeLike | None, parameters: Sequence[Any]) -> Shape:
+    shapes = [x.shape for x in parameters if isinstance(x, CLArray | np.ndarray)]
+    if size is None:
+        return broadcast_shapes(*shapes)
+    if shapes and broadcast_shapes(size, *shapes) != as_shape(size):
+        raise ValueError(f"{name}: parameters of shapes {shapes} do not broadcast to size {size}")
+    return as_shape(size)
+
+
+def _checked(distribution: Distribution, given: Sequence[Any]) -> list[Any]:
+    # As in NumPy, NaN is refused only where the result cannot hold it.
+    parameters = [
+        as_parameter(distribution.name, name, x, domain, admits_nan=not distribution.is_discrete)
+        for (name, domain), x in zip(distribution.parameters.items(), given, strict=True)
+    ]
+    relation = distribution.relation
+    if relation and not device_of(parameters) and np.any(relation.is_broken(*parameters)):
+        raise ValueError(f"{distribution.name}: the parameters must satisfy {relation.condition}, but are {given}")
+    return parameters
+
+
+def as_parameter(operation: str, name: str, x: Any, domain: Domain, *, admits_nan: bool = False) -> Any:
+    """A device array as it is. Host data is checked, and becomes a Python number, or int64 or float64 in NumPy."""
+    if type(x) not in SCALAR_TYPES:
+        x = on_its_side(x)
+        x = x.item() if isinstance(x, np.ndarray) and not x.ndim else x
+    is_array = isinstance(x, CLArray | np.ndarray)
+    dtype = x.dtype if is_array else np.dtype(x.__class__)
+    if kind_of(dtype) not in ("biu" if domain.is_count and is_array else "biuf"):
+        raise TypeError(f"{operation}: {name} must hold {'integers' if domain.is_count else 'reals'}, not {dtype}")
+    if isinstance(x, CLArray):
+        return x
+    if is_array:
+        x = x.astype(INT64 if domain.is_count else FLOAT64, copy=False)
+    else:
+        x = int(np.int64(int(x))) if domain.is_count else computed(float, x)
+    is_outside = domain.excludes(x, admits_nan=admits_nan)
+    if np.any(is_outside) if is_array else is_outside:
+        raise ValueError(f"{operation}: {name} must be {domain}, not {x[is_outside][0] if is_array else x}")
+    return x
