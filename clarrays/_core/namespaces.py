@@ -58,8 +58,8 @@ def with_missing_names(theirs: type | Iterable[str], library: str = "NumPy") -> 
     def decorate(ours: Kind) -> Kind:
         for name in dir(theirs) if isinstance(theirs, type) else theirs:
             if not name.startswith("_") and not hasattr(ours, name):
-                reason = why_left_out(theirs.__name__, name)
-                state = f"left out on purpose: {reason}" if reason else "not there yet, though {library} has it"
+                reason = why_left_out(getattr(theirs, "__name__", library), name)
+                state = f"left out on purpose: {reason}" if reason else f"not there yet, though {library} has it"
                 setattr(ours, name, _Missing(f"{ours.__name__}.{name} is {state}"))
         return ours
 
