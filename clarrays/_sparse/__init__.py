@@ -1,1 +1,1 @@
-"""Sparse arrays: their classes, construction and products."""
+"""Sparse arrays: their classes, construction, algebra and solvers."""

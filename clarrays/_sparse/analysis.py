@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 from clarrays._codegen import walk
 from clarrays._core.array import CLArray
@@ -18,18 +18,18 @@ from clarrays._primitives.indexing.op import accumulate
 from clarrays._primitives.reduce.op import SUM
 from clarrays._primitives.sort.op import stable_order
 from clarrays._primitives.sparse.pattern import Pattern, Tasks
+from clarrays._sparse.positions import Positions
 
 _LONG_TASK = 24
 
 
-class AnalysedPattern(Pattern):
-    @staticmethod
-    def of_sorted(rows: CLArray, indices: CLArray, shape: tuple[int, int], block: tuple[int, int]) -> Pattern:
-        """A pattern from each block's row and column. The rows must be in ascending order."""
+class AnalysedPattern(Pattern, Positions):
+    @classmethod
+    def of_sorted(cls, rows: CLArray, indices: CLArray, shape: tuple[int, int], block: tuple[int, int]) -> Self:
         dtype = INT64 if max(*shape, rows.size) >= 2**31 else indices.dtype
         counts = zeros(shape[0] // block[0] + 1, walk.index_dtype(dtype == INT64), device=rows.device)
         accumulate(SUM, counts[None, 1:], [rows], 1)
-        return AnalysedPattern(counts.cumsum(dtype=dtype), indices.astype(dtype), shape, block, int(counts.max()))
+        return cls(counts.cumsum(dtype=dtype), indices.astype(dtype), shape, block, int(counts.max()))
 
     @cached_property
     @untraced
@@ -38,7 +38,7 @@ class AnalysedPattern(Pattern):
 
     @cached_property
     @untraced
-    def transposed(self) -> tuple[Pattern, CLArray]:
+    def transposed(self) -> tuple[AnalysedPattern, CLArray]:
         order = stable_order(self.indices, self.shape[1] // self.block[1])
         flipped = (self.shape[1], self.shape[0]), (self.block[1], self.block[0])
         return AnalysedPattern.of_sorted(self.indices[order], self.block_rows[order], *flipped), order

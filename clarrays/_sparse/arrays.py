@@ -1,102 +1,71 @@
-"""`csr_array` and `bsr_array`."""
+"""What the sparse arrays of every format offer."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from functools import cached_property
-from typing import Any, ClassVar, NoReturn, Self
+from typing import Any, NoReturn, Self
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from clarrays._core.array import CLArray
-from clarrays._core.dtypes import DType, is_16_bit_float
-from clarrays._core.layout import ShapeLike, strided
-from clarrays._core.traced_number import SCALAR_CLASSES
-from clarrays._core.views import is_same_view, layout_of, with_layout
+from clarrays._core.array import CLArray, differs_by_example
+from clarrays._core.layout import ShapeLike
+from clarrays._core.stack import active_trace
+from clarrays._core.views import is_same_view, storage_of
 from clarrays._numpy.arguments import device_of
 from clarrays._numpy.conversion import asarray
 from clarrays._numpy.products import matmul
-from clarrays._primitives.sparse.pattern import Pattern
-from clarrays._runtime.device import Device
 from clarrays._runtime.selection import DeviceLike, find_device
 from clarrays._sparse import construction, conversion
+from clarrays._sparse.arithmetic import Arithmetic, is_scalar
+from clarrays._sparse.base import SparseBase, classes
+from clarrays._sparse.reductions import Reductions
+from clarrays._sparse.selection import subscripted
 from clarrays._sparse.validation import as_pair
 
 
-class SparseArray:
-    """What the two formats share: a fixed pattern, and values that may change."""
-
-    format: ClassVar[str]
-    ndim = 2
-    __array_ufunc__ = None  # so that `host @ self` and `np.float32(2) * self` come here
-
-    _pattern: Pattern
-    _stack: CLArray | None = None  # in place of `_blocks`, once a transform has given the values other axes
-
-    @cached_property
-    def _blocks(self) -> CLArray:
-        """(blocks, rows, columns). Only a stack lacks this attribute, so only a stack gets here."""
-        assert self._stack is not None
-        raise ValueError(
-            f"sparse: this array's values have shape {self._stack.shape}, which does not fit its pattern. A stack "
-            "of sparse arrays can only be mapped over or scanned, or read with clarrays.tree.leaves; "
-            "give a single sparse array None in vmap's in_axes"
-        )
+class SparseArray(Arithmetic, Reductions):
+    def __init__(
+        self,
+        arg1: Any,
+        shape: ShapeLike | None = None,
+        dtype: DTypeLike | None = None,
+        copy: bool = False,
+        *,
+        device: DeviceLike | None = None,
+    ) -> None:
+        self._build(arg1, shape, None, dtype, copy, device)
 
     def _build(self, given: Any, shape: Any, block: Any, dtype: Any, copy: bool, device: DeviceLike | None) -> None:
         shape = None if shape is None else as_pair("shape", shape)
         block = None if block is None else as_pair("block size", block, 1)
+        source: SparseBase
         if isinstance(given, SparseArray) and (device is None or find_device(device) is given.device):
-            pattern, blocks = given._pattern, asarray(given._blocks, dtype)
+            source = given._with_blocks(asarray(given._blocks, dtype))
         else:
             own = device_of(given if isinstance(given, tuple) else [given])
-            source = given.get() if isinstance(given, SparseArray) else given
             target = find_device(own if device is None else device)
-            pattern, blocks = construction.build(source, shape, block, dtype, target, self.format == "bsr")
-        if shape not in (None, pattern.shape):
-            raise ValueError(f"sparse: the matrix has shape {pattern.shape}, not {shape}")
-        self._adopt(*conversion.reblocked(pattern, blocks.copy() if copy else blocks, block or pattern.block))
+            given = given.get() if isinstance(given, SparseArray) else given
+            source = construction.build(given, self.format, shape, block, dtype, target)
+        if shape not in (None, source.shape):
+            raise ValueError(f"sparse: the matrix has shape {source.shape}, not {shape}")
+        result = source._as(self.format, block)
+        # Whether a conversion of coordinates moves the values depends on their order, so it never shares them.
+        if copy or (source.format == "coo") != (self.format == "coo"):
+            result = result._apart_from(source)
+        self._adopt(result._pattern, result._blocks)
 
-    def _adopt(self, pattern: Pattern, blocks: CLArray) -> Self:
-        if is_16_bit_float(blocks.dtype):
-            raise ValueError(f"sparse: values cannot be {blocks.dtype}, as in SciPy; convert them to float32")
-        self._pattern, self._blocks = pattern, blocks
-        return self
+    def _parts(self) -> tuple[Any, ...]:
+        """The tuple from which the class, and SciPy's, makes this matrix, on the host."""
+        raise NotImplementedError
 
-    @classmethod
-    def _of(cls, pattern: Pattern, blocks: CLArray) -> Self:
-        return cls.__new__(cls)._adopt(pattern, blocks)
-
-    def _with_leaf(self, function: Callable[[Any], Any]) -> Self:
-        """Lets gradients see this as a container of its `data`."""
-        result, pattern = type(self).__new__(type(self)), self._pattern
-        result._pattern, leaf = pattern, function(self._blocks if self._stack is None else self._stack)
-        if isinstance(leaf, CLArray) and leaf.shape != (pattern.blocks, *pattern.block):
-            result._stack = leaf
-        else:
-            result._blocks = leaf
-        return result
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        """The numbers of rows and columns."""
-        return self._pattern.shape
-
-    @property
-    def dtype(self) -> DType:
-        """The type of the stored values."""
-        return self._blocks.dtype
-
-    @property
-    def device(self) -> Device:
-        """The device that holds the matrix."""
-        return self._pattern.device
+    # The stored values
 
     @property
     def nnz(self) -> int:
         """The number of stored values, including any stored zeros."""
         return self._blocks.size
+
+    size = nnz
 
     @property
     def data(self) -> CLArray:
@@ -106,101 +75,138 @@ class SparseArray:
     @data.setter
     def data(self, values: Any) -> None:
         values = asarray(values, device=self.device)
-        if is_same_view(values, self.data):  # as at the end of `data *= 2`
-            return
+        if not is_same_view(values, self.data):  # it is at the end of `data *= 2`
+            self._blocks = self.with_data(values)._blocks
+
+    def with_data(self, data: Any) -> Self:
+        """A matrix of this format and pattern with other stored values, which are not copied. SciPy has none."""
+        values = asarray(data, device=self.device)
         if values.shape != self.data.shape:
             raise ValueError(f"sparse: data must have shape {self.data.shape}, not {values.shape}")
-        self._adopt(self._pattern, values.reshape(self._blocks.shape))
+        return self._with_blocks(values.reshape(self._blocks.shape))
 
     @property
-    def indices(self) -> CLArray:
-        """The column of each entry or block. It is read-only, as products rely on its analysis."""
-        return _read_only(self._pattern.indices)
+    def has_canonical_format(self) -> bool:
+        """Whether the entries are sorted and have no duplicates."""
+        return bool(self._pattern.is_canonical)
+
+    def sum_duplicates(self) -> None:
+        """Sort the entries and add up those at one position, in place. Zeros stay."""
+        if self._pattern.is_canonical:
+            return
+        if (trace := active_trace()) and not trace.owns(storage_of(self._blocks)):
+            raise TypeError(
+                "sum_duplicates: under jit, loops and branches, a sparse array from outside cannot get a new pattern; "
+                "call it beforehand, or on a copy()"
+            )
+        canonical = self._canonical()
+        self._adopt(canonical._pattern, canonical._blocks)
+
+    def _require_values(self, name: str) -> None:
+        if active_trace() or differs_by_example(self._blocks):
+            raise TypeError(
+                f"{name}: the size of its result depends on the stored values, which jit, vmap and loops do not know; "
+                "call it outside them"
+            )
+
+    def eliminate_zeros(self) -> None:
+        """Remove the stored zeros, in place. A block goes only if all its values are zero."""
+        self._require_values("eliminate_zeros")
+        pruned = self._without_zeros()
+        self._adopt(pruned._pattern, pruned._blocks)
+
+    def nonzero(self) -> tuple[CLArray, CLArray]:
+        """The rows and the columns of the stored values that are not zero."""
+        self._require_values("nonzero")
+        kept = (self._as("csr") if self.format == "csc" else self)._as("coo")._without_zeros()
+        return kept.row.copy(), kept.col.copy()
+
+    # Conversions
 
     @property
-    def indptr(self) -> CLArray:
-        """Where each row starts in `indices`. It is read-only."""
-        return _read_only(self._pattern.indptr)
+    def T(self) -> Any:
+        """The transpose. That of CSC is CSR, and shares the values as that of COO does. CSR and BSR copy them."""
+        if self.format == "csr":
+            return self._of(*conversion.transposed(self._pattern, self._blocks))
+        return self._transposed()
 
-    @property
-    def T(self) -> Self:
-        """The transpose, in the same format, with a copy of the values."""
-        flipped, order = self._pattern.transposed
-        return self._of(flipped, self._blocks.mT[order])
-
-    def transpose(self) -> Self:
-        """The transpose. Unlike in SciPy, it always has the same format and a copy of the values."""
-        return self.T
+    def transpose(self, axes: Any = None, copy: bool = False) -> Any:
+        """The transpose, as `T`. Unlike in SciPy, that of CSR is CSR, with a copy of the values."""
+        if axes is not None and tuple(axes) != (1, 0):
+            raise ValueError(f"transpose: a sparse array's axes can only be (1, 0), not {axes!r}")
+        return self.T._apart_from(self) if copy else self.T
 
     def get(self) -> Any:
         """A copy on the host, as SciPy's array of the same format."""
         import scipy.sparse
 
-        parts = self.data.get(), self.indices.get(), self.indptr.get()
-        return getattr(scipy.sparse, f"{self.format}_array")(parts, shape=self.shape)
+        return getattr(scipy.sparse, f"{self.format}_array")(self._parts(), shape=self.shape)
 
-    def toarray(self) -> CLArray:
-        """The dense matrix, on the device."""
-        return conversion.to_dense(self._pattern, self._blocks)
+    def todense(self) -> CLArray:
+        """The same as `toarray`."""
+        return self.toarray()
 
-    def tocsr(self) -> csr_array:
-        """This matrix as a `csr_array`: itself if it is one already."""
-        return self if isinstance(self, csr_array) else csr_array(self)
+    def asformat(self, format: str | None, copy: bool = False) -> Any:
+        """This matrix as "csr", "csc", "coo" or "bsr". If it is one already, or for None, itself unless `copy`."""
+        if format in (None, self.format):
+            return self.copy() if copy else self
+        if format not in classes:
+            raise ValueError(f"sparse: the format must be 'csr', 'csc', 'coo' or 'bsr', not {format!r}")
+        return classes[format](self, copy=copy)
 
-    def tobsr(self, blocksize: ShapeLike | None = None) -> bsr_array:
+    def tocsr(self, copy: bool = False) -> Any:
+        """This matrix as a `csr_array`: itself if it is one already. The duplicates of a `coo_array` are summed."""
+        return self.asformat("csr", copy)
+
+    def tocsc(self, copy: bool = False) -> Any:
+        """This matrix as a `csc_array`: itself if it is one already. The duplicates of a `coo_array` are summed."""
+        return self.asformat("csc", copy)
+
+    def tocoo(self, copy: bool = False) -> Any:
+        """This matrix as a `coo_array`, with its values in the same order: itself if it is one already."""
+        return self.asformat("coo", copy)
+
+    def tobsr(self, blocksize: ShapeLike | None = None, copy: bool = False) -> Any:
         """This matrix as a `bsr_array` with blocks of `blocksize`.
 
-        By default it keeps its blocks, which for CSR are (1, 1). SciPy guesses a size instead.
+        By default it keeps its blocks, which for the other formats are (1, 1). SciPy guesses a size instead.
         """
-        return bsr_array(self, blocksize=blocksize)
+        blocked: Any = classes["bsr"]
+        return blocked(self, blocksize=blocksize, copy=copy)
 
     def astype(self, dtype: DTypeLike, casting: str = "unsafe", copy: bool = True) -> Self:
         """This matrix with its values converted to `dtype`. With `copy=False`, they are copied only if need be."""
-        return self._of(self._pattern, self._blocks.astype(dtype, casting=casting, copy=copy))
+        return self._with_blocks(self._blocks.astype(dtype, casting=casting, copy=copy))
 
     def copy(self) -> Self:
         """A matrix with a copy of the values. The indices never change, so they are shared."""
-        return self._of(self._pattern, self._blocks.copy())
+        return self._with_blocks(self._blocks.copy())
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (tuple(part.get() for part in (self.data, self.indices, self.indptr)), self.shape)
+        return type(self), (self._parts(), self.shape)
 
     def __copy__(self) -> Self:
-        return self._of(self._pattern, self._blocks)
+        return self._with_blocks(self._blocks)
 
     def __deepcopy__(self, memo: object) -> Self:
         return self.copy()  # the pattern never changes, so it is shared
 
-    def __mul__(self, scalar: Any) -> Self:
-        return self._of(self._pattern, self._blocks * scalar) if _is_scalar(scalar) else NotImplemented
+    # Products and subscripts
 
-    __rmul__ = __mul__
+    def dot(self, other: Any) -> Any:
+        """`self @ other`, or `self * other` for a scalar."""
+        return self * other if is_scalar(other) else matmul(self, other)
 
-    def __truediv__(self, scalar: Any) -> Self:
-        return self._of(self._pattern, self._blocks / scalar) if _is_scalar(scalar) else NotImplemented
+    def __matmul__(self, other: Any) -> Any:
+        return NotImplemented if hasattr(other, "matvec") else matmul(self, other)  # a linear operator composes
 
-    def __imul__(self, scalar: Any) -> Self:
-        if not _is_scalar(scalar):
-            return NotImplemented
-        self._blocks *= scalar
-        return self
+    def __rmatmul__(self, other: Any) -> Any:
+        return matmul(other, self)
 
-    def __itruediv__(self, scalar: Any) -> Self:
-        if not _is_scalar(scalar):
-            return NotImplemented
-        self._blocks /= scalar
-        return self
+    def __getitem__(self, key: Any) -> Any:
+        return subscripted(self, key)
 
-    def _refuse_comparison(self, other: object) -> NoReturn:
-        raise TypeError(
-            f"a {self.format}_array cannot be compared yet; compare toarray() on the device, or get() with SciPy"
-        )
-
-    def __eq__(self, other: object) -> bool:
-        return False if other is None else self._refuse_comparison(other)
-
-    __lt__ = __le__ = __gt__ = __ge__ = _refuse_comparison
-    __hash__ = object.__hash__
+    __iter__ = None  # rows would be one-dimensional sparse arrays
 
     def __bool__(self) -> bool:
         if self.shape != (1, 1):
@@ -212,76 +218,9 @@ class SparseArray:
     def __len__(self) -> NoReturn:
         raise TypeError("the length of a sparse array is ambiguous; use nnz or shape[0]")
 
-    def __neg__(self) -> Self:
-        return self._of(self._pattern, -self._blocks)
-
-    def __matmul__(self, other: Any) -> CLArray:
-        return matmul(self, other)
-
-    def __rmatmul__(self, other: Any) -> CLArray:
-        return matmul(other, self)
-
     def __array__(self, *arguments: Any, **options: Any) -> np.ndarray:
         raise TypeError(f"a {self.format}_array is never made dense implicitly; call toarray() or get()")
 
     def __repr__(self) -> str:
         blocks = f" in blocks of {self._pattern.block}" if self.format == "bsr" else ""
         return f"<{self.format}_array of {self.dtype}, shape {self.shape}, with {self.nnz} stored values{blocks}>"
-
-
-def _is_scalar(x: Any) -> bool:
-    return isinstance(x, SCALAR_CLASSES) or (isinstance(x, CLArray | np.ndarray) and not x.ndim)
-
-
-def _read_only(x: CLArray) -> CLArray:
-    return with_layout(x, strided(x.dtype, x.shape, layout_of(x).strides, False))
-
-
-class csr_array(SparseArray):
-    """A matrix of compressed sparse rows on a device, as `scipy.sparse.csr_array`.
-
-    It is made from a SciPy sparse matrix, a dense matrix, a shape, `(data, indices, indptr)` or
-    `(data, (rows, columns))`. A `data` that is already on the device is shared, unless `copy` is true.
-    """
-
-    __module__ = "clarrays.sparse"
-    format = "csr"
-
-    def __init__(
-        self,
-        arg1: Any,
-        shape: ShapeLike | None = None,
-        dtype: DTypeLike | None = None,
-        copy: bool = False,
-        *,
-        device: DeviceLike | None = None,
-    ) -> None:
-        self._build(arg1, shape, (1, 1), dtype, copy, device)
-
-
-class bsr_array(SparseArray):
-    """A matrix of dense blocks in compressed sparse rows on a device, as `scipy.sparse.bsr_array`.
-
-    It takes `csr_array`'s arguments, with `data` shaped (blocks, rows, columns). `blocksize` defaults to that of
-    the argument, or to (1, 1).
-    """
-
-    __module__ = "clarrays.sparse"
-    format = "bsr"
-
-    def __init__(
-        self,
-        arg1: Any,
-        shape: ShapeLike | None = None,
-        dtype: DTypeLike | None = None,
-        copy: bool = False,
-        blocksize: ShapeLike | None = None,
-        *,
-        device: DeviceLike | None = None,
-    ) -> None:
-        self._build(arg1, shape, blocksize, dtype, copy, device)
-
-    @property
-    def blocksize(self) -> tuple[int, int]:
-        """The numbers of rows and columns in one block."""
-        return self._pattern.block

@@ -8,7 +8,8 @@ import numpy as np
 
 from clarrays._core.array import CLArray
 from clarrays._numpy.conversion import asarray
-from clarrays._sparse.arrays import SparseArray, csr_array
+from clarrays._sparse.arrays import SparseArray
+from clarrays._sparse.formats import csr_array
 from clarrays._sparse.linalg.operators import LinearOperator, conjugated
 
 

@@ -1,0 +1,160 @@
+"""What every sparse array is made of, and how one format becomes another."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+from clarrays._core.array import CLArray, differs_by_example, is_differentiated
+from clarrays._core.dtypes import DType, is_16_bit_float
+from clarrays._core.stack import active_trace
+from clarrays._core.views import storage_of
+from clarrays._numpy.conversion import asarray
+from clarrays._runtime.device import Device
+from clarrays._sparse import conversion
+from clarrays._sparse.conversion import Matrix
+from clarrays._sparse.entries import Pair, summed, taken
+
+if TYPE_CHECKING:
+    from clarrays._sparse.arrays import SparseArray
+
+classes: dict[str, type[SparseArray]] = {}  # by format. `formats.py` fills it in
+
+
+def issparse(x: Any) -> bool:
+    """Whether `x` is a sparse array, of clarrays or of SciPy."""
+    return hasattr(type(x), "tocsr")
+
+
+class SparseBase:
+    """A fixed pattern, and values that may change. A `csc_array` holds the compressed rows of its transpose."""
+
+    format: ClassVar[str]
+    ndim = 2
+
+    _pattern: Any  # `Coordinates` for a `coo_array`, and otherwise an `AnalysedPattern`
+    _stack: CLArray | None = None  # in place of `_blocks`, once a transform has given the values other axes
+
+    @cached_property
+    def _blocks(self) -> CLArray:
+        """(blocks, rows, columns). Only a stack lacks this attribute, so only a stack gets here."""
+        assert self._stack is not None
+        raise ValueError(
+            f"sparse: this array's values have shape {self._stack.shape}, which does not fit its pattern. A stack "
+            "of sparse arrays can only be mapped over or scanned, or read with clarrays.tree.leaves; "
+            "give a single sparse array None in vmap's in_axes"
+        )
+
+    def _adopt(self, pattern: Any, blocks: CLArray) -> Self:
+        if is_16_bit_float(blocks.dtype):
+            raise ValueError(f"sparse: values cannot be {blocks.dtype}, as in SciPy; convert them to float32")
+        self._pattern, self._blocks = pattern, blocks
+        return self
+
+    @classmethod
+    def _of(cls, pattern: Any, blocks: CLArray) -> Self:
+        return cls.__new__(cls)._adopt(pattern, blocks)
+
+    def _with_blocks(self, blocks: CLArray) -> Self:
+        return self._of(self._pattern, blocks)
+
+    def _with_leaf(self, function: Callable[[Any], Any]) -> Self:
+        """Lets gradients see this as a container of its `data`."""
+        result, pattern = type(self).__new__(type(self)), self._pattern
+        result._pattern, leaf = pattern, function(self._blocks if self._stack is None else self._stack)
+        if isinstance(leaf, CLArray) and leaf.shape != (pattern.blocks, *pattern.block):
+            result._stack = leaf
+        else:
+            result._blocks = leaf
+        return result
+
+    @property
+    def shape(self) -> Pair:
+        """The numbers of rows and columns."""
+        shape: Pair = self._pattern.shape
+        return (shape[1], shape[0]) if self.format == "csc" else shape
+
+    @property
+    def dtype(self) -> DType:
+        """The type of the stored values."""
+        return self._blocks.dtype
+
+    @property
+    def device(self) -> Device:
+        """The device that holds the matrix."""
+        device: Device = self._pattern.device
+        return device
+
+    def toarray(self) -> CLArray:
+        """The dense matrix, on the device."""
+        dense = conversion.to_dense(self._pattern, self._blocks)
+        return dense.T if self.format == "csc" else dense
+
+    # Other operands
+
+    def _beside(self, name: str, other: Any) -> Any:
+        """A sparse or dense operand as an array of ours. One that is on a device already must be on this one."""
+        if not isinstance(other, SparseBase | CLArray):
+            if issparse(other):
+                return classes.get(other.format, classes["csr"])(other, device=self.device)
+            return asarray(other, device=self.device)
+        if other.device is not self.device:
+            raise ValueError(f"{name}: the arrays are on two devices, {self.device} and {other.device}")
+        return other
+
+    # The same matrix, stored differently. These may share its values.
+
+    def _canonical(self) -> Self:
+        if self._pattern.is_canonical:
+            return self
+        pattern, places = self._pattern.merged
+        return self._of(pattern, summed(self._blocks, places, pattern.blocks))
+
+    def _without_duplicates(self) -> Self:
+        return self._canonical() if self._pattern.has_duplicates else self
+
+    def _without_zeros(self) -> Self:
+        return self._of(*conversion.without_zeros(self._pattern, self._blocks))
+
+    def _tidied(self) -> Self:
+        """Without zeros, as SciPy leaves a result, unless they cannot be seen or their gradients would be lost."""
+        is_followed = active_trace() or differs_by_example(self._blocks) or is_differentiated(self._blocks)
+        return self if is_followed else self._without_zeros()
+
+    def _transposed(self) -> SparseBase:
+        """The transpose, in the format that needs no reordering if there is one."""
+        if self.format == "coo":
+            return self._of(self._pattern.swapped, self._blocks)
+        if self.format == "bsr":
+            return self._of(*conversion.transposed(self._pattern, self._blocks))
+        return classes["csr" if self.format == "csc" else "csc"]._of(self._pattern, self._blocks)
+
+    def _compressed(self) -> Matrix:
+        """The stored entries as the compressed rows that a product needs. For CSC they are the transpose's."""
+        if self.format != "coo":
+            return self._pattern, self._blocks
+        pattern, order = self._pattern.by_rows
+        return pattern, self._blocks if order is None else taken(self._blocks, order)
+
+    def _as_rows(self, block: Pair = (1, 1)) -> Matrix:
+        matrix = (self._canonical() if self.format == "coo" else self)._compressed()
+        return conversion.reblocked(*(conversion.transposed(*matrix) if self.format == "csc" else matrix), block)
+
+    def _as(self, format: str, block: Pair | None = None) -> Any:
+        if format == "coo" and self.format == "coo":
+            return self._with_blocks(self._blocks)
+        if format == "coo":
+            return classes["coo"]._of(*conversion.to_coordinates(self._pattern, self._blocks, self.format == "csc"))
+        block = (block or self._pattern.block) if format == "bsr" else (1, 1)
+        return classes[format]._of(*(self._transposed() if format == "csc" else self)._as_rows(block))
+
+    def _apart_from(self, other: SparseBase) -> Self:
+        """With values that no write to `other` changes."""
+        is_shared = storage_of(self._blocks) is storage_of(other._blocks)
+        return self._with_blocks(self._blocks.copy()) if is_shared else self
+
+    def _entry_coordinates(self) -> tuple[CLArray, CLArray]:
+        """The row and the column of each stored value. They broadcast to the shape of `_blocks`."""
+        rows, columns = conversion.entry_coordinates(self._pattern)
+        return (columns, rows) if self.format == "csc" else (rows, columns)
