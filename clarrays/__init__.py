@@ -9,6 +9,8 @@ from ml_dtypes import bfloat16
 from numpy import (
     False_,
     True_,
+    base_repr,
+    binary_repr,
     bool,
     bool_,
     byte,
@@ -30,6 +32,7 @@ from numpy import (
     floating,
     generic,
     get_printoptions,
+    geterr,
     half,
     index_exp,
     inexact,
@@ -91,13 +94,29 @@ from clarrays._interop.array_api import (
     size,
 )
 from clarrays._interop.dlpack import from_dlpack
-from clarrays._interop.files import load, loadtxt, save, savetxt, savez, savez_compressed
+from clarrays._interop.files import (
+    frombuffer,
+    fromfile,
+    fromiter,
+    fromstring,
+    genfromtxt,
+    load,
+    loadtxt,
+    save,
+    savetxt,
+    savez,
+    savez_compressed,
+)
 from clarrays._linalg.matrices import cross_along as cross
+from clarrays._linalg.polynomials import poly, polyfit, roots
+from clarrays._numpy.applying import apply_along_axis, apply_over_axes, fromfunction, piecewise
 from clarrays._numpy.assignment import copyto
+from clarrays._numpy.bits import packbits, unpackbits
 from clarrays._numpy.comparing import (
     allclose,
     array_equal,
     array_equiv,
+    asarray_chkfinite,
     isclose,
     iscomplex,
     isneginf,
@@ -106,7 +125,16 @@ from clarrays._numpy.comparing import (
     nan_to_num,
     shares_memory,
 )
-from clarrays._numpy.conversion import array, asarray, ascontiguousarray, asfortranarray, astype, copy
+from clarrays._numpy.conversion import (
+    array,
+    asarray,
+    ascontiguousarray,
+    asfortranarray,
+    astype,
+    copy,
+    isfortran,
+    require,
+)
 from clarrays._numpy.convolution import convolve, correlate
 from clarrays._numpy.creation import (
     arange,
@@ -122,21 +150,31 @@ from clarrays._numpy.creation import (
     zeros_like,
 )
 from clarrays._numpy.cumulative import cumprod, cumsum, cumulative_prod, cumulative_sum, diff
-from clarrays._numpy.data_types import can_cast, isdtype, issubdtype, result_type
-from clarrays._numpy.einsum import einsum
-from clarrays._numpy.elementwise import angle, clip, imag, real, round, sinc
+from clarrays._numpy.data_types import can_cast, common_type, isdtype, issubdtype, min_scalar_type, result_type
+from clarrays._numpy.editing import extract, insert, place, putmask, resize, trim_zeros
+from clarrays._numpy.einsum import einsum, einsum_path
+from clarrays._numpy.elementwise import angle, clip, imag, real, real_if_close, round, sinc
 from clarrays._numpy.grids import (
     diag,
+    diag_indices,
+    diag_indices_from,
+    diagflat,
     fill_diagonal,
     indices,
+    mask_indices,
+    ravel_multi_index,
     sliding_window_view,
     tri,
     tril,
     tril_indices,
+    tril_indices_from,
     triu,
     triu_indices,
+    triu_indices_from,
     unravel_index,
 )
+from clarrays._numpy.histograms import histogram, histogram2d, histogram_bin_edges, histogramdd
+from clarrays._numpy.index_tricks import c_, mgrid, ogrid, r_
 from clarrays._numpy.indexing.accumulation import bincount
 from clarrays._numpy.indexing.functions import (
     choose,
@@ -158,6 +196,7 @@ from clarrays._numpy.manipulation import (
     moveaxis,
     ravel,
     reshape,
+    rollaxis,
     squeeze,
     swapaxes,
     transpose,
@@ -176,17 +215,26 @@ from clarrays._numpy.nan_reductions import (
     nanvar,
 )
 from clarrays._numpy.ndarray import ndarray
-from clarrays._numpy.numerical import gradient, histogram, histogram_bin_edges, interp, trapezoid
+from clarrays._numpy.numerical import ediff1d, gradient, interp, trapezoid, unwrap
 from clarrays._numpy.padding import pad
-from clarrays._numpy.products import dot, inner, kron, matmul, outer, tensordot, trace, vdot, vecdot
+from clarrays._numpy.polynomials import polyadd, polyder, polydiv, polyint, polymul, polysub, polyval, vander
+from clarrays._numpy.printing import (
+    array2string,
+    array_repr,
+    array_str,
+    format_float_positional,
+    format_float_scientific,
+)
+from clarrays._numpy.products import dot, inner, kron, matmul, matvec, outer, tensordot, trace, vdot, vecdot, vecmat
 from clarrays._numpy.quantiles import median, nanmedian, nanpercentile, nanquantile, percentile, quantile
-from clarrays._numpy.ranges import linspace, logspace, meshgrid
+from clarrays._numpy.ranges import geomspace, linspace, logspace, meshgrid
 from clarrays._numpy.reductions import all, any, argmax, argmin, count_nonzero, max, min, prod, sum
 from clarrays._numpy.searching import argwhere, flatnonzero, nonzero, select, where
 from clarrays._numpy.sets import (
     intersect1d,
     isin,
     setdiff1d,
+    setxor1d,
     union1d,
     unique,
     unique_all,
@@ -194,14 +242,25 @@ from clarrays._numpy.sets import (
     unique_inverse,
     unique_values,
 )
-from clarrays._numpy.sorting import argpartition, argsort, digitize, lexsort, partition, searchsorted, sort
+from clarrays._numpy.sorting import (
+    argpartition,
+    argsort,
+    digitize,
+    lexsort,
+    partition,
+    searchsorted,
+    sort,
+    sort_complex,
+)
 from clarrays._numpy.stacking import (
     append,
     atleast_1d,
     atleast_2d,
     atleast_3d,
+    block,
     column_stack,
     delete,
+    dsplit,
     dstack,
     fliplr,
     flipud,
@@ -341,6 +400,7 @@ conj = conjugate
 degrees = rad2deg
 mod = remainder
 radians = deg2rad
+row_stack = vstack
 true_divide = divide
 
 # The array API standard's.
@@ -355,47 +415,55 @@ _protocols.register_with_dask()
 # fmt: off
 __all__ = [
     "CLArray", "Device", "False_", "True_", "__array_api_version__", "__array_namespace_info__", "abs", "absolute",
-    "acos", "acosh", "add", "all", "allclose", "amax", "amin", "angle", "any", "append", "arange", "arccos", "arccosh",
-    "arcsin", "arcsinh", "arctan", "arctan2", "arctanh", "argmax", "argmin", "argpartition", "argsort", "argwhere",
-    "around", "array", "array_equal", "array_equiv", "array_split", "asanyarray", "asarray", "ascontiguousarray",
+    "acos", "acosh", "add", "all", "allclose", "amax", "amin", "angle", "any", "append", "apply_along_axis",
+    "apply_over_axes", "arange", "arccos", "arccosh", "arcsin", "arcsinh", "arctan", "arctan2", "arctanh", "argmax",
+    "argmin", "argpartition", "argsort", "argwhere", "around", "array", "array2string", "array_equal", "array_equiv",
+    "array_repr", "array_split", "array_str", "asanyarray", "asarray", "asarray_chkfinite", "ascontiguousarray",
     "asfortranarray", "asin", "asinh", "astype", "atan", "atan2", "atanh", "atleast_1d", "atleast_2d", "atleast_3d",
-    "average", "bartlett", "bfloat16", "bincount", "bitwise_and", "bitwise_count", "bitwise_invert",
-    "bitwise_left_shift", "bitwise_not", "bitwise_or", "bitwise_right_shift", "bitwise_xor", "blackman", "bool",
-    "bool_", "broadcast_arrays", "broadcast_shapes", "broadcast_to", "byte", "can_cast", "cbrt", "cdouble", "ceil",
-    "checkpoint", "choose", "clip", "column_stack", "complex64", "complex128", "complexfloating", "compress", "concat",
-    "concatenate", "cond", "conj", "conjugate", "convolve", "copy", "copysign", "copyto", "corrcoef", "correlate",
-    "cos", "cosh", "count_nonzero", "cov", "cross", "csingle", "cumprod", "cumsum", "cumulative_prod", "cumulative_sum",
-    "custom_vjp", "default_device", "deg2rad", "degrees", "delete", "deterministic", "devices", "diag", "diagonal",
-    "diff", "digitize", "divide", "divmod", "dot", "double", "dstack", "dtype", "dtypes", "e", "einsum", "elementwise",
-    "empty", "empty_like", "equal", "errstate", "euler_gamma", "exceptions", "exp", "exp2", "expand_dims", "expm1",
-    "eye", "fabs", "fft", "fill_diagonal", "finfo", "fix", "flatnonzero", "flip", "fliplr", "flipud", "float16",
-    "float32", "float64", "float_power", "floating", "floor", "floor_divide", "fmax", "fmin", "fmod", "fori_loop",
-    "free_cached_memory", "frexp", "from_dlpack", "full", "full_like", "gcd", "generic", "get_printoptions", "grad",
-    "gradient", "greater", "greater_equal", "half", "hamming", "hanning", "heaviside", "hessian", "histogram",
-    "histogram_bin_edges", "hsplit", "hstack", "hypot", "identity", "iinfo", "imag", "index_exp", "indices", "inexact",
-    "inf", "inner", "int8", "int16", "int32", "int64", "int_", "intc", "integer", "interop", "interp", "intersect1d",
-    "intp", "invert", "isclose", "iscomplex", "iscomplexobj", "isdtype", "isfinite", "isin", "isinf", "isnan",
-    "isneginf", "isposinf", "isreal", "isrealobj", "isscalar", "issubdtype", "iterable", "ix_", "jacfwd", "jacrev",
-    "jit", "jvp", "kaiser", "kron", "lcm", "ldexp", "left_shift", "less", "less_equal", "lexsort", "lib", "linalg",
-    "linspace", "load", "loadtxt", "log", "log1p", "log2", "log10", "logaddexp", "logaddexp2", "logical_and",
-    "logical_not", "logical_or", "logical_xor", "logspace", "long", "longlong", "matmul", "matrix_transpose", "max",
-    "maximum", "may_share_memory", "mean", "median", "memory_info", "meshgrid", "min", "minimum", "mod", "modf",
-    "moveaxis", "multiply", "nan", "nan_to_num", "nanargmax", "nanargmin", "nancumprod", "nancumsum", "nanmax",
-    "nanmean", "nanmedian", "nanmin", "nanpercentile", "nanprod", "nanquantile", "nanstd", "nansum", "nanvar",
-    "ndarray", "ndim", "ndindex", "negative", "newaxis", "nextafter", "nn", "nonzero", "not_equal", "number", "ones",
-    "ones_like", "outer", "pad", "partition", "percentile", "permute_dims", "pi", "positive", "pow", "power",
-    "printoptions", "prod", "profile", "promote_types", "ptp", "put", "put_along_axis", "quantile", "rad2deg",
-    "radians", "random", "ravel", "real", "reciprocal", "remainder", "repeat", "repeat_adjoint", "reshape",
-    "result_type", "right_shift", "rint", "roll", "rot90", "round", "s_", "save", "savetxt", "savez",
-    "savez_compressed", "scan", "searchsorted", "select", "set_printoptions", "setdiff1d", "seterr", "shape",
-    "shares_memory", "short", "sign", "signbit", "signedinteger", "sin", "sinc", "single", "sinh", "size",
-    "sliding_window_view", "sort", "spacing", "sparse", "special", "split", "sqrt", "square", "squeeze", "stack", "std",
+    "average", "bartlett", "base_repr", "bfloat16", "binary_repr", "bincount", "bitwise_and", "bitwise_count",
+    "bitwise_invert", "bitwise_left_shift", "bitwise_not", "bitwise_or", "bitwise_right_shift", "bitwise_xor",
+    "blackman", "block", "bool", "bool_", "broadcast_arrays", "broadcast_shapes", "broadcast_to", "byte", "c_",
+    "can_cast", "cbrt", "cdouble", "ceil", "checkpoint", "choose", "clip", "column_stack", "common_type", "complex64",
+    "complex128", "complexfloating", "compress", "concat", "concatenate", "cond", "conj", "conjugate", "convolve",
+    "copy", "copysign", "copyto", "corrcoef", "correlate", "cos", "cosh", "count_nonzero", "cov", "cross", "csingle",
+    "cumprod", "cumsum", "cumulative_prod", "cumulative_sum", "custom_vjp", "default_device", "deg2rad", "degrees",
+    "delete", "deterministic", "devices", "diag", "diag_indices", "diag_indices_from", "diagflat", "diagonal", "diff",
+    "digitize", "divide", "divmod", "dot", "double", "dsplit", "dstack", "dtype", "dtypes", "e", "ediff1d", "einsum",
+    "einsum_path", "elementwise", "empty", "empty_like", "equal", "errstate", "euler_gamma", "exceptions", "exp",
+    "exp2", "expand_dims", "expm1", "extract", "eye", "fabs", "fft", "fill_diagonal", "finfo", "fix", "flatnonzero",
+    "flip", "fliplr", "flipud", "float16", "float32", "float64", "float_power", "floating", "floor", "floor_divide",
+    "fmax", "fmin", "fmod", "fori_loop", "format_float_positional", "format_float_scientific", "free_cached_memory",
+    "frexp", "from_dlpack", "frombuffer", "fromfile", "fromfunction", "fromiter", "fromstring", "full", "full_like",
+    "gcd", "generic", "genfromtxt", "geomspace", "get_printoptions", "geterr", "grad", "gradient", "greater",
+    "greater_equal", "half", "hamming", "hanning", "heaviside", "hessian", "histogram", "histogram2d",
+    "histogram_bin_edges", "histogramdd", "hsplit", "hstack", "hypot", "identity", "iinfo", "imag", "index_exp",
+    "indices", "inexact", "inf", "inner", "insert", "int8", "int16", "int32", "int64", "int_", "intc", "integer",
+    "interop", "interp", "intersect1d", "intp", "invert", "isclose", "iscomplex", "iscomplexobj", "isdtype", "isfinite",
+    "isfortran", "isin", "isinf", "isnan", "isneginf", "isposinf", "isreal", "isrealobj", "isscalar", "issubdtype",
+    "iterable", "ix_", "jacfwd", "jacrev", "jit", "jvp", "kaiser", "kron", "lcm", "ldexp", "left_shift", "less",
+    "less_equal", "lexsort", "lib", "linalg", "linspace", "load", "loadtxt", "log", "log1p", "log2", "log10",
+    "logaddexp", "logaddexp2", "logical_and", "logical_not", "logical_or", "logical_xor", "logspace", "long",
+    "longlong", "mask_indices", "matmul", "matrix_transpose", "matvec", "max", "maximum", "may_share_memory", "mean",
+    "median", "memory_info", "meshgrid", "mgrid", "min", "min_scalar_type", "minimum", "mod", "modf", "moveaxis",
+    "multiply", "nan", "nan_to_num", "nanargmax", "nanargmin", "nancumprod", "nancumsum", "nanmax", "nanmean",
+    "nanmedian", "nanmin", "nanpercentile", "nanprod", "nanquantile", "nanstd", "nansum", "nanvar", "ndarray", "ndim",
+    "ndindex", "negative", "newaxis", "nextafter", "nn", "nonzero", "not_equal", "number", "ogrid", "ones", "ones_like",
+    "outer", "packbits", "pad", "partition", "percentile", "permute_dims", "pi", "piecewise", "place", "poly",
+    "polyadd", "polyder", "polydiv", "polyfit", "polyint", "polymul", "polysub", "polyval", "positive", "pow", "power",
+    "printoptions", "prod", "profile", "promote_types", "ptp", "put", "put_along_axis", "putmask", "quantile", "r_",
+    "rad2deg", "radians", "random", "ravel", "ravel_multi_index", "real", "real_if_close", "reciprocal", "remainder",
+    "repeat", "repeat_adjoint", "require", "reshape", "resize", "result_type", "right_shift", "rint", "roll",
+    "rollaxis", "roots", "rot90", "round", "row_stack", "s_", "save", "savetxt", "savez", "savez_compressed", "scan",
+    "searchsorted", "select", "set_printoptions", "setdiff1d", "seterr", "setxor1d", "shape", "shares_memory", "short",
+    "sign", "signbit", "signedinteger", "sin", "sinc", "single", "sinh", "size", "sliding_window_view", "sort",
+    "sort_complex", "spacing", "sparse", "special", "split", "sqrt", "square", "squeeze", "stack", "std",
     "stop_gradient", "subtract", "sum", "swapaxes", "synchronize", "take", "take_along_axis", "tan", "tanh",
-    "tensordot", "tile", "trace", "transpose", "trapezoid", "tree", "tri", "tril", "tril_indices", "triu",
-    "triu_indices", "true_divide", "trunc", "ubyte", "uint", "uint8", "uint16", "uint32", "uint64", "uintc", "uintp",
-    "ulong", "ulonglong", "union1d", "unique", "unique_all", "unique_counts", "unique_inverse", "unique_values",
-    "unravel_index", "unsignedinteger", "unstack", "use_device", "ushort", "value_and_grad", "var", "vdot", "vecdot",
-    "vjp", "vmap", "vsplit", "vstack", "where", "while_loop", "zeros", "zeros_like",
+    "tensordot", "tile", "trace", "transpose", "trapezoid", "tree", "tri", "tril", "tril_indices", "tril_indices_from",
+    "trim_zeros", "triu", "triu_indices", "triu_indices_from", "true_divide", "trunc", "ubyte", "uint", "uint8",
+    "uint16", "uint32", "uint64", "uintc", "uintp", "ulong", "ulonglong", "union1d", "unique", "unique_all",
+    "unique_counts", "unique_inverse", "unique_values", "unpackbits", "unravel_index", "unsignedinteger", "unstack",
+    "unwrap", "use_device", "ushort", "value_and_grad", "vander", "var", "vdot", "vecdot", "vecmat", "vjp", "vmap",
+    "vsplit", "vstack", "where", "while_loop", "zeros", "zeros_like",
 ]
 
 

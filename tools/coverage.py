@@ -1,4 +1,4 @@
-"""Writes `docs/coverage.md`: which of NumPy's functions and methods there are."""
+"""Writes `docs/coverage.md`: which of NumPy's names there are, and which of SciPy's."""
 
 from __future__ import annotations
 
@@ -9,39 +9,54 @@ from typing import Any
 import numpy as np
 
 import clarrays as ca
+from clarrays._core.left_out import LEFT_OUT, why_left_out
 
 PAGE = Path(__file__).parent.parent / "docs" / "coverage.md"
 
 
-def _row(title: str, ours: Any, names: Iterable[str]) -> str:
-    public = sorted(name for name in names if not name.startswith("_"))
-    cells = (", ".join(f"`{name}`" for name in public if hasattr(ours, name) == wanted) for wanted in (True, False))
-    return f"| {title} | {' | '.join(cells)} |"
+def _listed(names: Iterable[str]) -> str:
+    return ", ".join(f"`{name}`" for name in sorted(names))
 
 
-def _functions(module: Any) -> list[str]:
-    return [name for name in module.__all__ if callable(x := getattr(module, name)) and not isinstance(x, type)]
+def _row(title: str, ours: Any, owner: str, names: Iterable[str]) -> str:
+    public = {name for name in names if not name.startswith("_") and not why_left_out(owner, name)}
+    there = {name for name in public if hasattr(ours, name)}
+    return f"| {title} | {_listed(there)} | {_listed(public - there)} |"
+
+
+def _functions(module: Any) -> set[str]:
+    return {name for name in module.__all__ if callable(x := getattr(module, name)) and not isinstance(x, type)}
 
 
 def page() -> str:
-    ufuncs = {name for name in _functions(np) if isinstance(getattr(np, name), np.ufunc)}
-    rows = [
-        _row("Ufuncs", ca, ufuncs),
-        _row("Functions", ca, set(_functions(np)) - ufuncs),
-        _row("`ndarray`", ca.CLArray, dir(np.ndarray)),
-        _row("`ufunc`", ca.add, dir(np.ufunc)),
-        _row("`linalg`", ca.linalg, _functions(np.linalg)),
-        _row("`fft`", ca.fft, _functions(np.fft)),
-        _row("`random.Generator`", ca.random.Generator, dir(np.random.Generator)),
-    ]
+    functions = _functions(np)
+    ufuncs = {name for name in functions if isinstance(getattr(np, name), np.ufunc)}
     version = ".".join(np.__version__.split(".")[:2])
     lines = [
         "# Coverage of NumPy\n",
-        f"`python tools/coverage.py` writes this page from the code and NumPy {version}. A function that is not there",
-        "yet raises an `AttributeError` that says so. There is no `polynomial`, `ma` or `strings`.\n",
+        f"`python tools/coverage.py` writes this page from the code and NumPy {version}. Using a missing name raises an",
+        "`AttributeError` that says whether it is not there yet, or [left out on purpose](#left-out-on-purpose).\n",
         "| Part | There | Not there yet |\n|---|---|---|",
+        _row("Ufuncs", ca, "numpy", ufuncs),
+        _row("Functions", ca, "numpy", functions - ufuncs),
+        _row("Types, constants and modules", ca, "numpy", set(np.__all__) - functions),
+        _row("`ndarray`", ca.CLArray, "ndarray", dir(np.ndarray)),
+        _row("`ufunc`", ca.add, "ufunc", dir(np.ufunc)),
+        _row("`linalg`", ca.linalg, "numpy.linalg", _functions(np.linalg)),
+        _row("`fft`", ca.fft, "numpy.fft", _functions(np.fft)),
+        _row("`random.Generator`", ca.random.Generator, "Generator", dir(np.random.Generator)),
+        "\n## Left out on purpose\n",
+        "| Why | Names |\n|---|---|",
+        *(f"| {reason[0].upper()}{reason[1:]} | {_listed(names.split())} |" for reason, names in LEFT_OUT.items()),
+        "\n## Of SciPy\n",
+        "These modules follow SciPy's of the same name, and have only a part of each.\n",
+        "| Module | There |\n|---|---|",
+        *(
+            f"| `{module.__name__.removeprefix('clarrays.')}` | {_listed(module.__all__)} |"
+            for module in (ca.sparse, ca.sparse.linalg, ca.special)
+        ),
     ]
-    return "\n".join([*lines, *rows, ""])
+    return "\n".join([*lines, ""])
 
 
 if __name__ == "__main__":

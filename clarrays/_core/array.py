@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 import pickle
+from pathlib import Path
 from types import GenericAlias
 from typing import TYPE_CHECKING, Any, final
 
@@ -11,7 +12,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from clarrays._core.dtypes import DType, is_integer
-from clarrays._core.layout import Layout, Shape, contiguous, memory_order
+from clarrays._core.layout import Layout, Shape, ShapeLike, as_integers, contiguous, memory_order, reshaped
 from clarrays._core.namespaces import with_missing_names
 from clarrays._core.refusals import refuse_read_in_batch, require_no_trace
 from clarrays._core.stack import innermost_scope, open_transforms
@@ -23,6 +24,12 @@ if TYPE_CHECKING:
     from clarrays._methods.array import ArrayMethods as _Methods
 else:
     _Methods = object
+
+
+class Reshapes:
+    """`latest` changes whenever a shape is assigned, which tells `jit` to look at the arrays that it has captured."""
+
+    latest = object()
 
 
 @final
@@ -46,8 +53,20 @@ class CLArray(_Methods):
 
     @property
     def shape(self) -> Shape:
-        """The length of each axis."""
+        """The length of each axis. It can be set to a shape that needs no copy, but not under `jit` or `vmap`."""
         return self._layout.shape
+
+    @shape.setter
+    def shape(self, shape: ShapeLike) -> None:
+        # A trace or a batch holds on to this very object, and would see its past change.
+        if (scope := innermost_scope()) and (scope.trace or scope.batches):
+            raise TypeError("shape cannot be assigned under jit, vmap, loops or branches; write `x = x.reshape(...)`")
+        sizes, view = reshaped(self._layout, as_integers(shape))
+        if view is None:
+            raise AttributeError(
+                f"shape {sizes} cannot be assigned, as strides {self.strides} need a copy; use reshape"
+            )
+        self._layout, Reshapes.latest = view, object()
 
     @property
     def dtype(self) -> DType:
@@ -129,6 +148,11 @@ class CLArray(_Methods):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return CLArray, (self.get(),)
+
+    def dump(self, file: Any) -> None:
+        """Write the array, pickled, to a path or an open file."""
+        pickled = self.dumps()
+        (file.write if hasattr(file, "write") else Path(file).write_bytes)(pickled)
 
     def dumps(self) -> bytes:
         """The array pickled, as bytes."""

@@ -18,9 +18,9 @@ LEFT_OUT = {
     "an array's memory is on the device, and keeps its size": """
         ctypeslib memmap ndarray.ctypes ndarray.data ndarray.resize
     """,
-    "it concerns NumPy's own build, loops or error handlers": """
-        core f2py get_include getbufsize geterrcall info setbufsize seterrcall show_config show_runtime test
-        ufunc.ntypes ufunc.types
+    "it concerns NumPy's own build, type codes or error handlers": """
+        ScalarType core f2py get_include getbufsize geterrcall info mintypecode sctypeDict setbufsize seterrcall
+        show_config show_runtime test typecodes typename ufunc.ntypes ufunc.types
     """,
 }
 _REASONS = {name: reason for reason, names in LEFT_OUT.items() for name in names.split()}

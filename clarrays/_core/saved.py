@@ -21,7 +21,8 @@ class Saved:
 
     def __init__(self, array: CLArray) -> None:
         watchers = watchers_of(array)
-        self.array = snapshot(array) if watchers.is_shared else array
+        # A view of its own, as the shape of `array` can be assigned.
+        self.array = snapshot(array) if watchers.is_shared else with_layout(array, array._layout)
         if not watchers.is_shared:
             watchers.add(self)
 

@@ -1,9 +1,9 @@
-"""NumPy's `.npy`, `.npz` and text files."""
+"""NumPy's `.npy`, `.npz` and text files, and other sources on the host."""
 
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -43,12 +43,64 @@ def loadtxt(
     fname: Any, dtype: DTypeLike = float, *arguments: Any, device: DeviceLike | None = None, **options: Any
 ) -> Any:
     """Read a text file into an array on `device`. It takes the arguments of `numpy.loadtxt`."""
-    if np.dtype(dtype) == BFLOAT16:  # which NumPy cannot parse
-        return asarray(np.loadtxt(fname, float, *arguments, **options), BFLOAT16, device=device)
-    loaded = np.loadtxt(fname, dtype, *arguments, **options)
+    return _parsed(np.loadtxt, fname, dtype, arguments, options, device)
+
+
+def genfromtxt(
+    fname: Any, dtype: DTypeLike | None = float, *arguments: Any, device: DeviceLike | None = None, **options: Any
+) -> Any:
+    """Read a text file with missing values into an array on `device`. It takes the arguments of `numpy.genfromtxt`."""
+    return _parsed(np.genfromtxt, fname, dtype, arguments, options, device)
+
+
+def fromstring(
+    string: str | bytes, dtype: DTypeLike = float, count: int = -1, *, sep: str, device: DeviceLike | None = None
+) -> CLArray:
+    """A vector on `device` of the numbers in a text, with `sep` between them."""
+    return _parsed(np.fromstring, string, dtype, [count], {"sep": sep}, device)
+
+
+def _parsed(
+    parse: Callable[..., Any], text: Any, dtype: Any, arguments: Any, options: Any, device: DeviceLike | None
+) -> Any:
+    if dtype is not None and np.dtype(dtype) == BFLOAT16:  # which NumPy cannot parse
+        return asarray(parse(text, float, *arguments, **options), BFLOAT16, device=device)
+    loaded = parse(text, dtype, *arguments, **options)
     if isinstance(loaded, list):  # the unpacked fields of a structured dtype
         return [asarray(field, device=device) for field in loaded]
-    return asarray(loaded, device=device)
+    return _read_as(loaded, dtype, device)
+
+
+def _read_as(host: np.ndarray, dtype: Any, device: DeviceLike | None) -> CLArray:
+    """Python's `float` and `complex` are read in double precision, and then become the device's default."""
+    return asarray(host, dtype if dtype is float or dtype is complex else None, device=device)
+
+
+def fromfile(
+    file: Any,
+    dtype: DTypeLike = float,
+    count: int = -1,
+    sep: str = "",
+    offset: int = 0,
+    *,
+    device: DeviceLike | None = None,
+) -> CLArray:
+    """A vector on `device` from a file of raw bytes, or of text if there is a separator `sep`."""
+    if sep:
+        return _parsed(np.fromfile, file, dtype, [count, sep, offset], {}, device)
+    return _read_as(np.fromfile(file, dtype, count, sep, offset), dtype, device)
+
+
+def frombuffer(
+    buffer: Any, dtype: DTypeLike = float, count: int = -1, offset: int = 0, *, device: DeviceLike | None = None
+) -> CLArray:
+    """A vector on `device` from the bytes of a buffer on the host. Unlike in NumPy, it is a copy."""
+    return _read_as(np.frombuffer(buffer, dtype, count, offset), dtype, device)
+
+
+def fromiter(iter: Iterable[Any], dtype: DTypeLike, count: int = -1, *, device: DeviceLike | None = None) -> CLArray:
+    """A vector on `device` of the numbers that an iterable gives."""
+    return _read_as(np.fromiter(iter, dtype, count), dtype, device)
 
 
 class Archive(Mapping[str, CLArray]):

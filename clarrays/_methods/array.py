@@ -15,7 +15,7 @@ from clarrays._core.views import become, has_values, is_same_view, storage_of
 from clarrays._interop import array_api, dlpack, protocols
 from clarrays._methods.operators import binary, forwarded, in_three_ways, of_host_copy, reflected, unary
 from clarrays._numpy import conversion, elementwise, reductions
-from clarrays._numpy.attributes import Flags, Flat, reinterpreted, text_of
+from clarrays._numpy.attributes import Flags, Flat, reinterpreted
 from clarrays._numpy.conversion import asarray, astype
 from clarrays._numpy.cumulative import cumprod, cumsum
 from clarrays._numpy.elementwise import clip, imag, real
@@ -23,6 +23,7 @@ from clarrays._numpy.indexing import subscripts
 from clarrays._numpy.indexing.functions import choose, compress, diagonal, put, take
 from clarrays._numpy.indexing.subscripts import OuterIndexer
 from clarrays._numpy.manipulation import matrix_transpose, ravel, reshape, squeeze, swapaxes, transpose
+from clarrays._numpy.printing import text_of
 from clarrays._numpy.products import dot, matmul, trace
 from clarrays._numpy.reductions import argmax, argmin, prod
 from clarrays._numpy.searching import nonzero

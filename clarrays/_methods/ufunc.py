@@ -1,4 +1,4 @@
-"""The methods `at`, `reduce`, `accumulate` and `outer` of ufuncs."""
+"""The methods `at`, `reduce`, `reduceat`, `accumulate` and `outer` of ufuncs."""
 
 from __future__ import annotations
 
@@ -11,9 +11,9 @@ from numpy.lib.array_utils import normalize_axis_index
 from numpy.typing import DTypeLike
 
 from clarrays._core.array import CLArray
-from clarrays._core.dtypes import inferred, is_boolean
+from clarrays._core.dtypes import inferred, is_boolean, kind_of
 from clarrays._numpy import reductions
-from clarrays._numpy.arguments import as_axes
+from clarrays._numpy.arguments import as_axes, device_of, unwrapped
 from clarrays._numpy.assignment import deliver
 from clarrays._numpy.conversion import asarray
 from clarrays._numpy.creation import full
@@ -23,6 +23,7 @@ from clarrays._numpy.joining import concatenate
 from clarrays._numpy.manipulation import broadcast_to, expand_dims, moveaxis
 from clarrays._numpy.operands import as_arrays, as_mask
 from clarrays._numpy.searching import where as select
+from clarrays._numpy.segments import reduce_at
 from clarrays._numpy.ufuncs.ufunc import Ufunc
 
 # The ufuncs whose `reduce` or `accumulate` has a kernel of its own.
@@ -69,6 +70,16 @@ class UfuncMethods:
         axis.
         """
         return _reduce(self, array, axis, dtype, out, keepdims, initial, where)
+
+    def reduceat(
+        self: Any, array: Any, indices: Any, axis: int = 0, dtype: DTypeLike | None = None, out: Any = None
+    ) -> CLArray:
+        """`reduce` over each slice `indices[i] : indices[i + 1]` along `axis`. The last one runs to the end.
+
+        An empty slice gives the element at `indices[i]`. A ufunc whose terms cannot be reordered, such as `subtract`,
+        has one work-item step through each slice, and has no gradient.
+        """
+        return _reduceat(self, array, indices, axis, dtype, out)
 
     def accumulate(self: Any, array: Any, axis: int = 0, dtype: DTypeLike | None = None, out: Any = None) -> CLArray:
         """The running results of this ufunc along `axis`, so that `add.accumulate` is a cumulative sum."""
@@ -130,6 +141,18 @@ def _reduce(
         total = combined if where is True else select(mask[step, ...], combined, total)
     assert total is not None
     return deliver(name, expand_dims(total, axes) if keepdims else total, out)
+
+
+def _reduceat(ufunc: Ufunc, array: Any, indices: Any, axis: int, dtype: Any, out: Any) -> CLArray:
+    name, own = f"{ufunc.__name__}.reduceat", _builtin_name(ufunc)
+    x = asarray(array, device=device_of([array, indices]))
+    x = _terms(ufunc, "reduceat", x, reductions.accumulator(x, dtype, unwrapped(out)) if own in _SCANS else dtype)
+    loop = ufunc._scalar.dtypes([x.dtype] * 2, None, None, "same_kind")
+    if any(inferred(each, x.device) != x.dtype for each in loop):
+        raise TypeError(f"{name}: it does not combine two values of {x.dtype} into a third")
+    if own == "power" and kind_of(x.dtype) == "i":
+        raise TypeError(f"{name}: signed integers could have negative exponents; pass a float or unsigned dtype")
+    return deliver(name, reduce_at(ufunc, x, indices, axis, own in _REORDERABLE), out)
 
 
 def _accumulate(ufunc: Ufunc, array: Any, axis: int, dtype: Any, out: Any) -> CLArray:

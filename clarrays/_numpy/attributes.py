@@ -1,14 +1,13 @@
-"""The implementation of `CLArray.flags`, `flat`, `view` and printing."""
+"""The implementation of `CLArray.flags`, `flat` and `view`."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 from typing import Any
 
-import numpy as np
 from numpy.typing import DTypeLike
 
-from clarrays._core.array import CLArray, require_no_gradient, to_host, view_of
+from clarrays._core.array import CLArray, require_no_gradient, view_of
 from clarrays._core.dtypes import requested
 from clarrays._core.layout import strided
 from clarrays._core.views import become, layout_of, offset_of, storage_of, with_layout
@@ -94,20 +93,3 @@ def reinterpreted(x: CLArray, dtype: DTypeLike) -> CLArray:
         raise ValueError(f"view: these elements are not aligned as {target} must be; view a copy of them")
     strides = tuple(step // target.itemsize for step in seen.strides)
     return view_of(storage_of(x), strided(target, seen.shape, strides, layout_of(x).writeable), offset)
-
-
-def text_of(x: CLArray, *, is_repr: bool) -> str:
-    """The array as NumPy would print it. Only the elements that are shown are fetched."""
-    options = np.get_printoptions()
-    edge, is_cut = options["edgeitems"], x.size > options["threshold"]
-    shown = x
-    if is_cut:  # one extra element in the middle makes NumPy print "..." for that axis
-        ends = [[*range(edge + 1), *range(size - edge, size)] if size > 2 * edge else slice(None) for size in x.shape]
-        shown = x.oindex[tuple(ends)]
-    host = to_host(shown)
-    with np.printoptions(threshold=0 if is_cut else options["threshold"]):
-        if not is_repr:
-            return str(host)
-        text = np.array2string(host, separator=", ", prefix="CLArray(")
-    shape = f", shape={x.shape}" if is_cut or (not x.size and x.ndim != 1) else ""
-    return f"CLArray({text}{shape}, dtype={x.dtype})"

@@ -5,9 +5,11 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from clarrays._core.array import CLArray
 from clarrays._core.dtypes import is_complex, is_inexact
+from clarrays._core.host_reads import refuse_if
 from clarrays._core.layout import overlap
 from clarrays._core.views import layout_of, offset_of, storage_of
 from clarrays._numpy.assignment import deliver
@@ -106,3 +108,10 @@ def nan_to_num(x: Any, copy: bool = True, nan: Any = 0.0, posinf: Any = None, ne
         for part in (x.real, x.imag) if is_complex(x.dtype) else (x,):
             part[...] = where(isnan(part), nan, where(isposinf(part), high, where(isneginf(part), low, part)))
     return x
+
+
+def asarray_chkfinite(a: Any, dtype: DTypeLike | None = None, order: str | None = None) -> CLArray:
+    """`asarray`, but an infinity or a NaN is a `ValueError`."""
+    a = asarray(a, dtype, order)
+    refuse_if(~isfinite(a).all(), "asarray_chkfinite: the array must not contain infs or NaNs")
+    return a

@@ -144,3 +144,25 @@ def ascontiguousarray(a: Any, dtype: DTypeLike | None = None) -> CLArray:
 def asfortranarray(a: Any, dtype: DTypeLike | None = None) -> CLArray:
     """`a` in Fortran order with at least one axis, copied only if it has to be."""
     return array(a, dtype, copy=None, order="F", ndmin=1)
+
+
+_REQUIREMENTS = {
+    **dict.fromkeys(["C", "C_CONTIGUOUS", "CONTIGUOUS"], "C"),
+    **dict.fromkeys(["F", "F_CONTIGUOUS", "FORTRAN"], "F"),
+    **{spelt: name[0] for name in ("ALIGNED", "WRITEABLE", "OWNDATA", "ENSUREARRAY") for spelt in (name, name[0])},
+}
+
+
+def require(a: Any, dtype: DTypeLike | None = None, requirements: Any = None) -> CLArray:
+    """`a` with these flags, copied only if it has to be: "C" or "F", "W" and "O". "A" and "E" always hold."""
+    flags = {_REQUIREMENTS[flag.upper()] for flag in requirements or ()}
+    if flags >= {"C", "F"}:
+        raise ValueError("require: ask for 'C' or 'F' order, not both")
+    order = "C" if "C" in flags else "F" if "F" in flags else "A"
+    a = asarray(a, dtype, order)
+    return copy(a, order) if ("W" in flags and not a.flags.writeable) or ("O" in flags and not a.flags.owndata) else a
+
+
+def isfortran(a: Any) -> bool:
+    """Whether the array is contiguous in Fortran order, and not in C order."""
+    return bool(a.flags.f_contiguous and not a.flags.c_contiguous)

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from clarrays._core.array import CLArray
-from clarrays._core.dtypes import BFLOAT16, FLOAT16, DType, inferred, supported
-from clarrays._numpy.arguments import device_of
+from clarrays._core.dtypes import BFLOAT16, FLOAT16, FLOAT32, DType, inferred, supported
+from clarrays._numpy.arguments import device_of, on_host
 from clarrays._numpy.masked import Masked
 
 
@@ -23,6 +23,18 @@ def result_type(*operands: Any) -> DType:
 def can_cast(from_: Any, to: DTypeLike, casting: Any = "safe") -> bool:
     """Whether an array or a dtype can be cast to `to` under the rule `casting`."""
     return np.can_cast(from_.dtype if isinstance(from_, CLArray | Masked) else from_, to, casting)
+
+
+def common_type(*arrays: Any) -> type:
+    """The float or complex scalar type that holds all these arrays. Integers count as the default float."""
+    stand_ins = (np.empty(0, FLOAT32 if x.dtype == BFLOAT16 else x.dtype) for x in arrays)
+    found, device = np.common_type(*stand_ins), device_of(arrays)
+    return inferred(found, device).type if device else found
+
+
+def min_scalar_type(a: Any, /) -> DType:
+    """The smallest dtype that holds a number or the value of a 0-d array. For any other array, its own dtype."""
+    return a.dtype if isinstance(a, CLArray) and a.ndim else np.min_scalar_type(on_host(a))
 
 
 def _is_bfloat16(x: Any) -> bool:

@@ -81,6 +81,12 @@ def einsum(
     return deliver("einsum", terms[0].summed_except(output).arranged(output), out, casting)
 
 
+def einsum_path(*operands: Any, optimize: Any = "greedy") -> tuple[list[Any], str]:
+    """NumPy's order of contractions for `einsum(..., optimize=path)`, and a report on it. It reads only shapes."""
+    subscripts, given = _subscripts_and_operands(operands)
+    return np.einsum_path(subscripts, *(np.broadcast_to(0, np.shape(x)) for x in given), optimize=optimize)
+
+
 def _subscripts_and_operands(arguments: Sequence[Any]) -> tuple[str, Sequence[Any]]:
     if len(arguments) < 2:
         raise ValueError("einsum: needs subscripts and at least one operand")

@@ -52,6 +52,13 @@ def imag(val: Any) -> CLArray:
     )
 
 
+def real_if_close(a: Any, tol: float = 100) -> CLArray:
+    """The real part if every imaginary part is below `tol`, and else `a`. A `tol` above 1 is in units of epsilon."""
+    if not is_complex((a := asarray(a)).dtype):
+        return a
+    return real(a) if (abs(imag(a)) < (tol * np.finfo(a.dtype).eps if tol > 1 else tol)).all() else a
+
+
 def angle(z: Any, deg: bool = False) -> CLArray:
     """The argument of a complex number, in radians or degrees."""
     z = z if type(z) is Masked else asarray(z)

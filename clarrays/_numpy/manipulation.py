@@ -72,6 +72,14 @@ def moveaxis(a: Any, source: ShapeLike, destination: ShapeLike) -> CLArray:
     return with_axes_moved(a, moved, places)
 
 
+def rollaxis(a: Any, axis: int, start: int = 0) -> CLArray:
+    """A view of `a` with `axis` moved to just before the axis `start`."""
+    a = asarray(a)
+    axis = normalize_axis_index(axis, a.ndim)
+    start = start if start == a.ndim else normalize_axis_index(start, a.ndim, "start")
+    return with_axes_moved(a, [axis], [start - (axis < start)])
+
+
 def expand_dims(a: Any, axis: ShapeLike = 0) -> CLArray:
     """A view of `a` with new axes of length one at the result's positions `axis`."""
     a = asarray(a)

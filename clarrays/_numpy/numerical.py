@@ -1,100 +1,28 @@
-"""Histograms, and the interpolation, integration and differences of samples."""
+"""The interpolation, integration and differences of samples."""
 
 from __future__ import annotations
 
 import math
-import operator
 from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from clarrays._core.array import CLArray, is_differentiated
-from clarrays._core.dtypes import INT64, inferred, is_boolean, is_inexact
-from clarrays._core.host_reads import refuse_if
+from clarrays._core.array import CLArray
+from clarrays._core.dtypes import is_inexact, is_integer
 from clarrays._core.layout import ShapeLike
-from clarrays._core.trees import leaves
-from clarrays._core.views import has_values
-from clarrays._numpy.arguments import as_axes, on_host
+from clarrays._numpy.arguments import as_axes
 from clarrays._numpy.conversion import asarray
-from clarrays._numpy.creation import zeros
 from clarrays._numpy.cumulative import diff
 from clarrays._numpy.data_types import result_type
 from clarrays._numpy.elementwise import clip
 from clarrays._numpy.joining import along, concatenate
 from clarrays._numpy.manipulation import moveaxis, reshape
 from clarrays._numpy.operands import as_arrays
-from clarrays._numpy.ranges import linspace
 from clarrays._numpy.searching import where
 from clarrays._numpy.sorting import argsort, searchsorted
 from clarrays._numpy.ufuncs.logic import isfinite, isnan
 from clarrays._numpy.ufuncs.slopes import divide_or_zero
-from clarrays._primitives.indexing.op import accumulate
-from clarrays._primitives.reduce.op import SUM
-
-
-def _range_on_host(low: Any, high: Any) -> tuple[Any, Any]:
-    """A histogram's range, checked, and widened if it is a single point."""
-    low, high = (x.get()[()] if isinstance(x, CLArray) else x for x in (low, high))
-    if not (math.isfinite(low) and math.isfinite(high) and low <= high):
-        raise ValueError(f"histogram: the range must be finite and in order, not [{low}, {high}]")
-    return (low - 0.5, high + 0.5) if low == high else (low, high)
-
-
-def _range_on_device(low: Any, high: Any) -> tuple[Any, Any]:
-    """The same, for ends that cannot be read, or whose gradient a read would lose."""
-    is_point = low == high
-    refuse_if(~(isfinite(low) & isfinite(high) & (low <= high)), "histogram: the range must be finite and in order")
-    return where(is_point, low - 0.5, low), where(is_point, high + 0.5, high)
-
-
-def histogram_bin_edges(a: Any, bins: Any = 10, range: Any = None, weights: Any = None) -> CLArray:
-    """The bin edges that `histogram` would use. `bins` is a number of equal bins, or the edges themselves.
-
-    NumPy's rules such as `bins="auto"` are not supported.
-    """
-    a = asarray(a)
-    if isinstance(bins, str):
-        raise TypeError(f"histogram: rules such as {bins!r} are not there yet; give a number of bins, or their edges")
-    if np.ndim(bins):
-        edges = asarray(bins, device=a.device)
-        refuse_if(
-            edges.ndim != 1 or (edges[1:] < edges[:-1]).any(), "histogram: the bins must be a vector that never falls"
-        )
-        return edges
-    if (count := operator.index(bins)) < 1:
-        raise ValueError(f"histogram: the number of bins must be positive, not {count}")
-    ends = range if range is not None else asarray([a.min(), a.max()]) if a.size else (0, 1)
-    if all(has_values(x) and not is_differentiated(x) for x in leaves(ends) if isinstance(x, CLArray)):
-        low, high = _range_on_host(*on_host(ends))
-    else:
-        low, high = _range_on_device(*ends)
-    dtype = result_type(low, high, a.dtype)
-    edges = linspace(
-        low, high, count + 1, dtype=inferred(dtype if is_inexact(dtype) else float, a.device), device=a.device
-    )
-    return edges
-
-
-def histogram(
-    a: Any, bins: Any = 10, range: Any = None, density: bool | None = None, weights: Any = None
-) -> tuple[CLArray, CLArray]:
-    """A pair: the number of values (or the sum of their weights) in each bin, and the edges of the bins.
-
-    `bins` is a number of equal bins, or the edges. The last bin includes its right edge. NumPy's rules such as
-    `bins="auto"` are not supported.
-    """
-    a, *weighted = as_arrays([a] if weights is None else [a, weights])
-    if any(x.shape != a.shape for x in weighted):
-        raise ValueError(f"histogram: weights of shape {weighted[0].shape} do not match shape {a.shape}")
-    a = reshape(a.astype("uint8") if is_boolean(a.dtype) else a, -1)
-    edges = histogram_bin_edges(a, bins, range)
-    # An extra bin at each end collects the values outside the range.
-    padded = zeros(edges.size + 1, weighted[0].dtype if weighted else INT64, device=a.device)
-    places = searchsorted(edges[:-1], a, "right") + ~(a <= edges[-1, ...])
-    accumulate(SUM, padded[None], [places], reshape(weighted[0], -1) if weighted else 1)
-    counts = padded[1:-1]
-    return counts / diff(edges).astype(float) / counts.sum() if density else counts, edges
 
 
 def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period: float | None = None) -> CLArray:
@@ -166,3 +94,24 @@ def gradient(f: Any, *varargs: Any, axis: ShapeLike | None = None) -> Any:
         joined = concatenate([slopes[..., :1], inner, slopes[..., -1:]], -1, dtype=f.dtype)
         results.append(moveaxis(joined, -1, place))
     return results[0] if len(results) == 1 else tuple(results)
+
+
+def ediff1d(ary: Any, to_end: Any = None, to_begin: Any = None) -> CLArray:
+    """The differences of neighbours in the flattened array, with `to_begin` before them and `to_end` after."""
+    flat = reshape(ary, -1)
+    parts = [x for x in (to_begin, flat[1:] - flat[:-1], to_end) if x is not None]
+    return parts[0] if len(parts) == 1 else concatenate(parts, None, dtype=flat.dtype)
+
+
+def unwrap(p: Any, discont: Any = None, axis: int = -1, *, period: Any = 2 * math.pi) -> CLArray:
+    """`p` with whole periods added, so that no step along `axis` is larger than `discont` and half of `period`."""
+    p = asarray(p)
+    steps, dtype = diff(p, axis=axis), result_type(p, period)
+    half = period // 2 if is_integer(dtype) else period / 2
+    wrapped = (steps + half) % period - half
+    # A step of exactly half a period keeps its direction.
+    wrapped = where((wrapped == -half) & (steps > 0) & (2 * half == period), half, wrapped)
+    jumps = where(abs(steps) < (period / 2 if discont is None else discont), 0, wrapped - steps)
+    result = p.astype(dtype)
+    result[along(normalize_axis_index(axis, p.ndim), slice(1, None))] += jumps.cumsum(axis)
+    return result

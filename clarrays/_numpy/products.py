@@ -137,6 +137,33 @@ def vecdot(
     return result[..., 0, 0] if out is None else out
 
 
+def matvec(
+    a: Any, b: Any, /, out: Any = None, *, casting: str = "same_kind", dtype: DTypeLike | None = None
+) -> CLArray:
+    """Each matrix of `a` times a vector along the last axis of `b`. The other axes broadcast.
+
+    NumPy's `axes`, `order` and `signature` are not supported.
+    """
+    (a, b), out = as_arrays([a, b]), as_output("matvec", out)
+    if a.ndim < 2 or a.shape[-1:] != b.shape[-1:]:
+        raise ValueError(f"matvec: shapes {a.shape} and {b.shape} do not fit (m,n),(n)->(m)")
+    result = matmul(a, b[..., None], None if out is None else out[..., None], casting=casting, dtype=dtype)
+    return result[..., 0] if out is None else out
+
+
+def vecmat(
+    a: Any, b: Any, /, out: Any = None, *, casting: str = "same_kind", dtype: DTypeLike | None = None
+) -> CLArray:
+    """Each vector along the last axis of `a`, conjugated, times a matrix of `b`. The other axes broadcast.
+
+    NumPy's `axes`, `order` and `signature` are not supported.
+    """
+    (a, b), out = as_arrays([a, b]), as_output("vecmat", out)
+    if b.ndim < 2 or a.shape[-1:] != b.shape[-2:-1]:
+        raise ValueError(f"vecmat: shapes {a.shape} and {b.shape} do not fit (n),(n,m)->(m)")
+    return matvec(b.mT, a.conj() if is_complex(a.dtype) else a, out, casting=casting, dtype=dtype)
+
+
 def tensordot(a: Any, b: Any, axes: Any = 2) -> CLArray:
     """The sum of products over the last `axes` axes of `a` and the first of `b`, or over two lists of axes."""
     a, b = as_arrays([a, b])

@@ -11,14 +11,16 @@ from numpy.typing import DTypeLike
 
 from clarrays._core.array import CLArray
 from clarrays._core.dtypes import FLOAT64, inferred, is_inexact, is_integer
+from clarrays._core.host_reads import refuse_if
 from clarrays._numpy.arguments import device_of
 from clarrays._numpy.conversion import asarray, astype
 from clarrays._numpy.creation import arange
 from clarrays._numpy.data_types import result_type
 from clarrays._numpy.manipulation import broadcast_arrays, expand_dims, moveaxis, reshape
 from clarrays._numpy.operands import as_arrays
-from clarrays._numpy.ufuncs.arithmetic import floor
+from clarrays._numpy.ufuncs.arithmetic import floor, sign
 from clarrays._numpy.ufuncs.powers import power
+from clarrays._numpy.ufuncs.transcendental import log10
 from clarrays._runtime.selection import DeviceLike, find_device
 
 
@@ -84,3 +86,21 @@ def logspace(
         base = expand_dims(base, axis)
     values = power(base, linspace(start, stop, num, endpoint, axis=axis))
     return values if dtype is None else values.astype(dtype, copy=False)
+
+
+def geomspace(
+    start: Any, stop: Any, num: int = 50, endpoint: bool = True, dtype: DTypeLike | None = None, axis: int = 0
+) -> CLArray:
+    """`num` values from `start` to `stop`, each the same multiple of the one before."""
+    start, stop = (x if np.isscalar(x) else asarray(x, device=device_of([start, stop])) for x in (start, stop))
+    refuse_if(np.any((start == 0) | (stop == 0)), "geomspace: a geometric sequence cannot start or stop at zero")
+    start, stop = as_arrays([start, stop])
+    working = result_type(start, stop, 0.0, float if dtype is None else dtype)
+    start, stop = start.astype(working), stop.astype(working)
+    # Turned so that it starts at a positive number, the sequence never meets the logarithm's cut.
+    direction = sign(start)
+    values = logspace(log10(start / direction), log10(stop / direction), num, endpoint) * direction
+    values[:1] = start
+    if endpoint and num > 1:
+        values[-1] = stop
+    return moveaxis(values, 0, axis).astype(working if dtype is None else dtype, copy=False)

@@ -143,3 +143,10 @@ def setdiff1d(ar1: Any, ar2: Any, assume_unique: bool = False) -> CLArray:
     """The values of `ar1` that are not in `ar2`: sorted and distinct, unless `assume_unique`."""
     values: CLArray = reshape(ar1, -1) if assume_unique else unique(ar1)
     return values[isin(values, ar2, invert=True)]
+
+
+def setxor1d(ar1: Any, ar2: Any, assume_unique: bool = False) -> CLArray:
+    """The sorted distinct values that are in exactly one of the arrays."""
+    both = concatenate([x if assume_unique else unique(x) for x in as_arrays([ar1, ar2])], None)
+    values, counts = unique_counts(both)
+    return values[counts == 1]

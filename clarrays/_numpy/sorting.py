@@ -68,6 +68,14 @@ def sort(
     return moveaxis(bind(Sort(False, bool(descending), _by_order), (_in_c_order(lines),)), -1, axis)
 
 
+def sort_complex(a: Any) -> CLArray:
+    """`a` as complex numbers, sorted along its last axis by their real parts and then their imaginary parts."""
+    ordered = sort(a)
+    if is_complex(ordered.dtype):
+        return ordered
+    return ordered.astype(np.complex64 if is_integer(ordered.dtype) and ordered.itemsize <= 2 else complex)
+
+
 def _by_order(lines: CLArray, descending: bool) -> CLArray:
     return along_lines(lines, _order(lines, descending))
 

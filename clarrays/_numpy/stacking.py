@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
+import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from clarrays._core.array import CLArray
 from clarrays._core.dtypes import BOOL
-from clarrays._numpy.arguments import as_axes
-from clarrays._numpy.conversion import asarray
+from clarrays._numpy.arguments import as_axes, device_of
+from clarrays._numpy.conversion import array, asarray
 from clarrays._numpy.creation import ones
 from clarrays._numpy.indexing.functions import compress
 from clarrays._numpy.joining import concatenate, flip, split
@@ -85,6 +86,39 @@ def vsplit(ary: Any, indices_or_sections: Any) -> list[CLArray]:
     if (ary := asarray(ary)).ndim < 2:
         raise ValueError(f"vsplit: needs at least 2 axes, not {ary.ndim}")
     return split(ary, indices_or_sections, 0)
+
+
+def dsplit(ary: Any, indices_or_sections: Any) -> list[CLArray]:
+    """Views of `ary` cut along its third axis, at the given indices or into equal sections."""
+    if (ary := asarray(ary)).ndim < 3:
+        raise ValueError(f"dsplit: needs at least 3 axes, not {ary.ndim}")
+    return split(ary, indices_or_sections, 2)
+
+
+def block(arrays: Any) -> CLArray:
+    """One array from nested lists of blocks. The innermost lists are joined along the last axis, and so on outwards."""
+    (depth, rank), device = _nesting(arrays), device_of([arrays])
+
+    def joined(item: Any, levels: int) -> CLArray:
+        if levels:
+            return concatenate([joined(part, levels - 1) for part in item], -levels)
+        return array(item, copy=None if depth else True, ndmin=max(depth, rank), device=device)
+
+    return joined(arrays, depth)
+
+
+def _nesting(item: Any) -> tuple[int, int]:
+    """How deep the lists go, and the most axes that a block has."""
+    if isinstance(item, tuple):
+        raise TypeError("block: only lists can arrange blocks, not tuples")
+    if not isinstance(item, list):
+        return 0, np.ndim(item)
+    if not item:
+        raise ValueError("block: a list of blocks must not be empty")
+    depths, ranks = zip(*map(_nesting, item), strict=True)
+    if len(set(depths)) > 1:
+        raise ValueError(f"block: all blocks must be nested equally deep, but one list has items of depths {depths}")
+    return depths[0] + 1, max(ranks)
 
 
 def append(arr: Any, values: Any, axis: int | None = None) -> CLArray:

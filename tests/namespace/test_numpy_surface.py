@@ -8,6 +8,7 @@ import pytest
 from helpers import assert_same, check_gradients, compare, sample
 
 import clarrays as ca
+from clarrays._core.left_out import LEFT_OUT
 from tools import coverage
 
 # Of a namespace, a (6, 7) matrix, and that matrix with some NaNs.
@@ -166,12 +167,10 @@ def test_a_large_array_prints_as_in_numpy_and_fetches_little(rng):
 
 
 def test_a_missing_name_says_so():
-    for module, name in [
-        (ca, "polyfit"),
-        (ca.random, "get_state"),
-        (ca.ones(1), "ctypes"),
-        (ca.add, "reduceat"),
-    ]:
+    for owner, name in [(ca, "matrix"), (ca, "datetime64"), (ca.ones(1), "ctypes"), (ca.add, "types")]:
+        with pytest.raises(AttributeError, match=f"{name} is left out on purpose: "):
+            getattr(owner, name)
+    for module, name in [(ca, "polynomial"), (ca.random, "get_state")]:
         with pytest.raises(AttributeError, match=f"{name} is not there yet"):
             getattr(module, name)
     with pytest.raises(AttributeError, match="has no attribute"):
@@ -190,6 +189,9 @@ def test_the_table_of_coverage_lists_what_there_is():
     def present(page):
         return [line.split("|")[2] for line in page.splitlines() if line.startswith("| ")]
 
+    for name in " ".join(LEFT_OUT.values()).split():
+        owner, _, own = name.rpartition(".")
+        assert not hasattr({"": ca, "ndarray": ca.CLArray, "ufunc": ca.add}[owner], own), name
     # What is missing depends on NumPy's version.
     assert present(coverage.PAGE.read_text(encoding="utf-8")) == present(coverage.page())
 

@@ -13,7 +13,7 @@ from numpy.typing import DTypeLike
 from clarrays._codegen.scalar import DTypeRule, Gradient, ScalarOp, like
 from clarrays._core.array import CLArray
 from clarrays._core.bind import bind, bind_all
-from clarrays._core.dtypes import supported
+from clarrays._core.dtypes import DType, inferred, supported
 from clarrays._core.layout import as_order
 from clarrays._core.namespaces import with_missing_names
 from clarrays._core.stack import open_transforms
@@ -22,6 +22,7 @@ from clarrays._numpy.arguments import DIRECT_TYPES, as_output, device_of, unwrap
 from clarrays._numpy.masked import Masked, call_ufunc
 from clarrays._numpy.operands import as_mask, as_operands
 from clarrays._primitives.map.op import map_op
+from clarrays._runtime.selection import default_device
 
 # The methods that need the reductions are attached by `clarrays/_methods/ufunc.py`. Type checkers see a base class.
 if TYPE_CHECKING:
@@ -37,6 +38,7 @@ class Ufunc(_Methods):
     nin: int = 1
     nout = 1
     identity: Any = None
+    signature = None  # it has no core axes
 
     def __init__(
         self,
@@ -74,6 +76,30 @@ class Ufunc(_Methods):
         ufunc._scalars += (second._scalar,)
         ufunc.nout = 2
         return ufunc
+
+    @property
+    def nargs(self) -> int:
+        """The number of inputs and results."""
+        return self.nin + self.nout
+
+    def resolve_dtypes(self, dtypes: tuple[Any, ...], *, casting: str | None = None) -> tuple[DType, ...]:
+        """The dtypes that a call computes in, given those of its inputs, and of each `out` or None.
+
+        `int`, `float` and `complex` stand for Python's scalars. NumPy's `signature` and `reduction` are not supported.
+        """
+        if not isinstance(dtypes, tuple) or len(dtypes) != self.nargs or any(x is None for x in dtypes[: self.nin]):
+            raise TypeError(
+                f"{self.__name__}.resolve_dtypes: needs a tuple of {self.nin} dtypes, "
+                f"and then a dtype or None for each of {self.nout} results, not {dtypes}"
+            )
+        given: list[Any] = [
+            x if any(x is kept for kept in (None, int, float, complex)) else supported(x) for x in dtypes
+        ]
+        loops = [
+            scalar.dtypes(given[: self.nin], out, None, casting or "same_kind")
+            for scalar, out in zip(self._scalars, given[self.nin :], strict=True)
+        ]
+        return tuple(inferred(x, default_device()) for x in (*loops[0][:-1], *(loop[-1] for loop in loops)))
 
     def __repr__(self) -> str:
         return f"<clarrays ufunc {self.__name__!r}>"

@@ -78,6 +78,7 @@ class TracedFunction:
         outside.take_in(trace.hosts)
         self._changes = Changes(outside, trace)
         self._guards = Guards([] if self._changes.cause else outside.expected(), arguments.by_value)
+        self._shapes = outside.shapes
         self._own_hosts = {id(x) for x in returned if isinstance(x, np.ndarray) and x not in outside}
         inputs = [*(storage_of(x) for x in self._parameters), *trace.captured.values()]
         self._slots = {storage: slot for slot, storage in enumerate(inputs)}
@@ -108,6 +109,8 @@ class TracedFunction:
         if guard := self._guards.first_broken(arguments.by_value):
             advice = "pass it as an argument, or keep it in a device array and write into that"
             return Outdated(f"`{guard.label}` keeps changing; {advice}", guard.may_return)
+        if self._shapes.have_changed():
+            return Outdated("an array that it uses keeps being given a new shape; pass it as an argument")
         return None if all(ref() for ref in self._captured) else Outdated("an array that it uses keeps being replaced")
 
     def undo_changes(self) -> None:

@@ -42,6 +42,7 @@ from clarrays._transforms.jit.captures.places import (
     is_a,
     own_attributes,
 )
+from clarrays._transforms.jit.captures.shapes import Shapes
 
 # Nothing inside these needs watching.
 INERT = PLAIN | {CLArray, TracedNumber, slice, range, type(...), np.ufunc}
@@ -56,6 +57,7 @@ class Outside:
     """The outside objects: the function, its arguments, classes, modules, and whatever was read from those."""
 
     def __init__(self) -> None:
+        self.shapes = Shapes()
         self._objects: dict[int, Any] = {}
         self._places: dict[Any, Place] = {}
         self._cells: defaultdict[str, dict[int, Any]] = defaultdict(dict)  # by the name of their variable
@@ -77,6 +79,8 @@ class Outside:
 
     def add(self, x: Any, label: str) -> Any:
         """Count `x` as outside, with the parts of it that cannot be replaced. Returns it."""
+        if type(x) is CLArray:
+            self.shapes.note(x)
         if type(x) in INERT or x is ABSENT or id(x) in self._objects:
             return x
         self._objects[id(x)] = x
@@ -212,7 +216,7 @@ class Outside:
             self._loose += [(owner, label) for owner in owners if has_watched_attributes(owner)]
             if is_a(x, CONTAINERS):
                 self.read(contents := self._place(Contents, x, None, label))
-                return [self.add(item, label) for item in contents.first if type(item) not in INERT]
+                return [self.add(item, label) for item in contents.first if type(item) not in PLAIN]
         return ()
 
     def read_anywhere(self, name: str) -> None:

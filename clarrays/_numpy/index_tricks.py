@@ -1,0 +1,121 @@
+"""`mgrid`, `ogrid`, `r_` and `c_`, which build arrays from subscripts."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from clarrays._core.array import CLArray
+from clarrays._core.dtypes import INT64, inferred
+from clarrays._core.traced_number import SCALAR_TYPES
+from clarrays._numpy.arguments import device_of
+from clarrays._numpy.conversion import array
+from clarrays._numpy.creation import arange, empty
+from clarrays._numpy.data_types import result_type
+from clarrays._numpy.joining import concatenate, stack
+from clarrays._numpy.manipulation import moveaxis
+from clarrays._numpy.ranges import linspace, meshgrid
+from clarrays._runtime.device import Device
+from clarrays._runtime.selection import find_device
+
+
+def _bounds(name: str, span: Any) -> tuple[Any, Any, Any]:
+    if not isinstance(span, slice) or span.stop is None:
+        raise TypeError(f"{name}: needs slices with a stop, such as 0:5 or 0:1:11j, not {span!r}")
+    return 0 if span.start is None else span.start, span.stop, 1 if span.step is None else span.step
+
+
+def _device_among(items: tuple[Any, ...]) -> Device:
+    return find_device(device_of([(x.start, x.stop, x.step) if isinstance(x, slice) else x for x in items]))
+
+
+def _is_count(step: Any) -> bool:
+    return isinstance(step, complex | np.complexfloating)
+
+
+def _points(start: Any, stop: Any, step: Any, device: Device) -> CLArray:
+    """An imaginary step is a number of points, which then include `stop`."""
+    if _is_count(step):
+        points: CLArray = linspace(start, stop, int(abs(step)), device=device)
+        return points
+    return arange(start, stop, step, device=device)
+
+
+@dataclass(frozen=True)
+class _Grid:
+    """`mgrid[0:4, 0:1:11j]` stacks the coordinates of a grid, and `ogrid` gives a tuple of them that broadcast.
+
+    An imaginary step is a number of points, which then include the stop.
+    """
+
+    _name: str
+
+    def __getitem__(self, key: Any) -> Any:
+        if not isinstance(key, tuple | list):
+            return _points(*_bounds(self._name, key), _device_among((key,)))
+        device, spans = _device_among(tuple(key)), [_bounds(self._name, span) for span in key]
+        numbers = (abs(x) if _is_count(x) else x for span in spans for x in span)
+        dtype, vectors = inferred(result_type(0, *numbers), device), []
+        for start, stop, step in spans:
+            if _is_count(step):
+                vectors.append(_points(start, stop, step, device).astype(dtype, copy=False))
+            else:
+                vectors.append(arange(math.ceil((stop - start) / step), dtype=dtype, device=device) * step + start)
+        grids = meshgrid(*vectors, copy=False, sparse=self._name == "ogrid", indexing="ij")
+        return grids if self._name == "ogrid" else stack(grids) if grids else empty(0, INT64, device=device)
+
+
+@dataclass(frozen=True)
+class _Joiner:
+    """`r_[1:4, 0, x]` joins ranges, numbers and arrays along the first axis, and `c_` as columns along the last.
+
+    A first item such as "0,2,-1" gives the axis, the least number of axes, and where an item's own axes then go.
+    """
+
+    _name: str
+    _options: tuple[int, int, int]
+
+    def _with_directive(self, directive: str) -> tuple[int, ...]:
+        try:
+            given = tuple(map(int, directive.split(",")))
+        except ValueError:
+            given = ()
+        if not 1 <= len(given) <= 3:
+            raise ValueError(
+                f"{self._name}: a directive is up to three integers, such as '0,2', not {directive!r}; "
+                "'r' and 'c' would make a matrix, which clarrays leaves out"
+            )
+        return given + self._options[len(given) :]
+
+    def __getitem__(self, key: Any) -> CLArray:
+        items = key if isinstance(key, tuple) else (key,)
+        has_directive = bool(items) and isinstance(items[0], str)
+        axis, rank, place = self._with_directive(items[0]) if has_directive else self._options
+        items, device = items[has_directive:], _device_among(items)
+        if not items or any(isinstance(item, str) for item in items):
+            raise ValueError(f"{self._name}: needs something to join, and takes a string only as its first item")
+        parts = [
+            _points(*_bounds(self._name, x), device)
+            if isinstance(x, slice)
+            else x
+            if type(x) in SCALAR_TYPES  # Python's numbers adapt to the arrays beside them
+            else array(x, copy=None, device=device)
+            for x in items
+        ]
+        dtype = inferred(result_type(*parts), device)
+        return concatenate([self._raised(array(x, dtype, copy=None, device=device), rank, place) for x in parts], axis)
+
+    def _raised(self, x: CLArray, rank: int, place: int) -> CLArray:
+        """`x` with at least `rank` axes. Its own begin at `place`, or end there if that is negative."""
+        added, raised = rank - x.ndim, array(x, copy=None, ndmin=rank)
+        if added <= 0 or not x.ndim:
+            return raised
+        first = min(place, added) if place >= 0 else max(place + added + 1, 0)
+        return moveaxis(raised, range(added, rank), range(first, first + x.ndim))
+
+
+mgrid, ogrid = _Grid("mgrid"), _Grid("ogrid")
+r_, c_ = _Joiner("r_", (0, 1, -1)), _Joiner("c_", (-1, 2, 0))
