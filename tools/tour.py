@@ -285,6 +285,7 @@ def _start_worker(folder: str) -> None:
     memory = ca.default_device()._queue.memory
     memory._pool = memory._exact_pool  # the usual pool rounds sizes up, which would hide small overruns
     packing.LARGEST_PACKED_BYTES = 0  # and so would temporaries that share a buffer
+    programs._is_optional.set(True)  # as under `jit`, where even an operation's plainest form gets a trial launch
 
 
 def main() -> None:

@@ -118,9 +118,7 @@ ${common.kernel(group_size)} radix_move(
     __global const index_t *counts,
     const Pass pass)
 {
-% if votes:
     if (!pass.length) return;  // a trial launch
-% endif
     ${take_chunk()}
     #define IN_ROW(digit) counts[(digit) * pass.chunks + pass.chunks - 1]
     #define IN_EARLIER_CHUNKS(digit) (chunk > 0 ? counts[(digit) * pass.chunks + chunk - 1] : 0)
