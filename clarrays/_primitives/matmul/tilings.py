@@ -97,18 +97,21 @@ SPEED_BY_ROLE = {
     "stacked": 0.5,
 }
 
-# By the bytes of an element. These fit 32 KB of local memory, and keep to few registers, for GPUs not yet measured.
+# By the bytes of an element. These fit 32 KB of local memory, and spill no registers when compiled for AMD and Intel.
+# Reading ahead halves the registers on AMD, whose compiler otherwise reads a whole slab before it multiplies.
 _GPU = {
     4: {
-        "large": Tiling(128, 64, 8, 8, 4),
-        "medium": Tiling(64, 64, 16, 4, 4),
-        "small": Tiling(32, 32, 32, 4, 4, 4),
+        "large": Tiling(128, 64, 8, 8, 8, reads_ahead=True),
+        "medium": Tiling(128, 64, 8, 8, 4, reads_ahead=True),
+        "square": Tiling(64, 64, 8, 8, 4, reads_ahead=True),
+        "small": Tiling(64, 32, 32, 8, 4, 4, reads_ahead=True),
+        "little": Tiling(32, 32, 32, 4, 4, 4, reads_ahead=True),
         "narrow": Tiling(32, 16, 64, 4, 4, 8),
         "tiny": Tiling(16, 16, 64, 4, 2, 8),
         "stacked": Tiling(32, 32, 8, 4, 4),
     },
     8: {
-        "large": Tiling(64, 64, 8, 4, 4),
+        "large": Tiling(64, 64, 8, 4, 4, reads_ahead=True),
         "small": Tiling(32, 32, 16, 4, 4, 4),
         "narrow": Tiling(32, 16, 16, 4, 2, 4),
         "stacked": Tiling(32, 32, 8, 4, 4),
