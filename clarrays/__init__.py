@@ -111,6 +111,7 @@ from clarrays._linalg.matrices import cross_along as cross
 from clarrays._linalg.polynomials import poly, polyfit, roots
 from clarrays._numpy.applying import apply_along_axis, apply_over_axes, fromfunction, piecewise
 from clarrays._numpy.assignment import copyto
+from clarrays._numpy.bessel import i0
 from clarrays._numpy.bits import packbits, unpackbits
 from clarrays._numpy.comparing import (
     allclose,
@@ -436,7 +437,7 @@ __all__ = [
     "frexp", "from_dlpack", "frombuffer", "fromfile", "fromfunction", "fromiter", "fromstring", "full", "full_like",
     "gcd", "generic", "genfromtxt", "geomspace", "get_printoptions", "geterr", "grad", "gradient", "greater",
     "greater_equal", "half", "hamming", "hanning", "heaviside", "hessian", "histogram", "histogram2d",
-    "histogram_bin_edges", "histogramdd", "hsplit", "hstack", "hypot", "identity", "iinfo", "imag", "index_exp",
+    "histogram_bin_edges", "histogramdd", "hsplit", "hstack", "hypot", "i0", "identity", "iinfo", "imag", "index_exp",
     "indices", "inexact", "inf", "inner", "insert", "int8", "int16", "int32", "int64", "int_", "intc", "integer",
     "interop", "interp", "intersect1d", "intp", "invert", "isclose", "iscomplex", "iscomplexobj", "isdtype", "isfinite",
     "isfortran", "isin", "isinf", "isnan", "isneginf", "isposinf", "isreal", "isrealobj", "isscalar", "issubdtype",

@@ -1,10 +1,11 @@
-"""The gamma and beta functions, `erf`, `softmax` and related ones, modelled on `scipy.special`.
+"""The gamma, beta, error and Bessel functions, `softmax` and related ones, modelled on `scipy.special`.
 
 Unlike SciPy's, they take only real arguments, and `gammaln(-inf)` is +inf.
 """
 
 from clarrays._core.namespaces import missing_names
 from clarrays._core.namespaces import publish as _publish
+from clarrays._special.bessel import i0, i0e, i1, i1e, j0, j1
 from clarrays._special.gamma import (
     beta,
     betaln,
@@ -18,7 +19,9 @@ from clarrays._special.gamma import (
     rgamma,
     trigamma,
 )
-from clarrays._special.probability import entr, erf, erfc, expit, logit, ndtr, xlogy
+from clarrays._special.incomplete import betainc, gammainc, gammaincc
+from clarrays._special.normal import erfcx, log_ndtr, ndtr, ndtri
+from clarrays._special.probability import entr, erf, erfc, erfcinv, erfinv, expit, logit, xlog1py, xlogy
 from clarrays._special.softmax import log_softmax, logsumexp, softmax
 
 lbeta = betaln
@@ -27,28 +30,43 @@ psi = digamma
 
 __all__ = [
     "beta",
+    "betainc",
     "betaln",
     "digamma",
     "entr",
     "erf",
     "erfc",
+    "erfcinv",
+    "erfcx",
+    "erfinv",
     "expit",
     "gamma",
+    "gammainc",
+    "gammaincc",
     "gammaln",
     "gammasgn",
+    "i0",
+    "i0e",
+    "i1",
+    "i1e",
+    "j0",
+    "j1",
     "lbeta",
     "lgamma",
+    "log_ndtr",
     "log_softmax",
     "loggamma",
     "logit",
     "logsumexp",
     "multigammaln",
     "ndtr",
+    "ndtri",
     "polygamma",
     "psi",
     "rgamma",
     "softmax",
     "trigamma",
+    "xlog1py",
     "xlogy",
 ]
 __getattr__ = missing_names(__name__, "scipy.special")

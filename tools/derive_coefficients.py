@@ -10,10 +10,10 @@ from pathlib import Path
 
 import mpmath as mp
 
-from tools.coefficients import gamma, incomplete
+from tools.coefficients import bessel, gamma, incomplete, normal
 
 SCALAR = Path(__file__).parent.parent / "kernels" / "scalar"
-FAMILIES = {"gamma": gamma, "incomplete": incomplete}
+FAMILIES = {"gamma": gamma, "incomplete": incomplete, "normal": normal, "bessel": bessel}
 
 
 def source(family: str, precision: str) -> str:

@@ -1,4 +1,7 @@
-"""Measures the error of the gamma family against mpmath, beside SciPy's, as a Markdown table and a plot."""
+"""Measures the special functions' errors against mpmath, beside SciPy's, as Markdown tables and a plot.
+
+Run it as `python -m tools.special_accuracy`.
+"""
 
 from __future__ import annotations
 
@@ -13,6 +16,7 @@ import numpy as np
 import scipy.special
 
 import clarrays as ca
+from tools.special_samples import SAMPLED, Sampled
 
 PRECISIONS = ("float32", "float64")
 DIGAMMA_ROOT = 1.4616321449683622
@@ -70,16 +74,16 @@ def arguments(precision: str, side: int, count: int, seed: int = 0) -> np.ndarra
     return x[(x > 0) | (x != np.floor(x))]
 
 
-def ulp_errors(found: np.ndarray, exact: list[Any], precision: str, floor: float = 0) -> np.ndarray:
-    """In units of the last place of each exact value, or of `floor`. Zero where both overflow alike."""
+def ulp_errors(found: np.ndarray, exact: list[Any], precision: str, floor: Any = 0) -> np.ndarray:
+    """In units of the last place of each exact value, or of its `floor`. Zero where both overflow alike."""
     limits, errors = np.finfo(precision), []
-    for value, truth in zip(found.tolist(), exact, strict=True):
+    for value, truth, least in zip(found.tolist(), exact, np.broadcast_to(floor, len(exact)).tolist(), strict=True):
         if abs(truth) > float(limits.max) and value == np.inf * float(mp.sign(truth)):
             errors.append(0.0)
-        elif abs(truth) < float(limits.tiny) and abs(value) <= limits.tiny and not floor:
+        elif abs(truth) < float(limits.tiny) and abs(value) <= limits.tiny and not least:
             errors.append(0.0)  # a device may flush denormals
         else:
-            unit = mp.ldexp(1, mp.frexp(max(abs(truth), floor))[1] - 1 - limits.nmant)
+            unit = mp.ldexp(1, mp.frexp(max(abs(truth), least))[1] - 1 - limits.nmant)
             errors.append(float(abs(value - truth) / unit) if np.isfinite(value) else np.inf)
     return np.array(errors)
 
@@ -93,6 +97,16 @@ def measure(subject: Subject, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         # Its polygamma takes time in proportion to a negative x.
         theirs = subject.call(scipy.special, np.where(x < -1e4, np.nan, x)).astype(x.dtype)
         return ours, np.where(x < -1e4, 0, ulp_errors(theirs, exact, x.dtype.name, floor))
+
+
+def measure_sampled(subject: Sampled, precision: str, count: int, seed: int = 0) -> tuple[np.ndarray, np.ndarray]:
+    """Our errors and SciPy's."""
+    with mp.workdps(40), np.errstate(all="ignore"):
+        arrays = subject.arguments(np.random.default_rng(seed), np.finfo(precision), count)
+        exact = [subject.exact(*map(mp.mpf, values)) for values in zip(*(x.tolist() for x in arrays), strict=True)]
+        ours, theirs = getattr(ca.special, subject.name)(*arrays).get(), getattr(scipy.special, subject.name)(*arrays)
+        floor = subject.floor(*arrays)
+        return ulp_errors(ours, exact, precision, floor), ulp_errors(theirs, exact, precision, floor)
 
 
 def _plot(path: Path, panels: dict[tuple[str, str], list[tuple[np.ndarray, ...]]]) -> None:
@@ -114,26 +128,46 @@ def _plot(path: Path, panels: dict[tuple[str, str], list[tuple[np.ndarray, ...]]
     figure.savefig(path, dpi=80)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--count", type=int, default=2500, help="arguments in each of four ranges, for each sign")
-    parser.add_argument("--plot", type=Path, help="where to save the plot; needs matplotlib")
-    options = parser.parse_args()
+def _cell(ours: np.ndarray, theirs: np.ndarray) -> str:
+    return f"{ours.max():.1f} ({theirs.max():.2g})"
+
+
+def _gamma_table(count: int, plot: Path | None) -> None:
     columns = [(precision, side) for precision in PRECISIONS for side in (1, -1)]
-    print(f"{ca.default_device().name}; SciPy {scipy.__version__} in brackets\n")
     print("| Function |", " | ".join(f"{name}, x {'>' if side > 0 else '<'} 0" for name, side in columns), "|")
     print("|---" * 5 + "|")
     panels: dict[tuple[str, str], list[tuple[np.ndarray, ...]]] = {}
     for subject in SUBJECTS:
         cells = []
         for precision, side in columns:
-            x = arguments(precision, side, options.count)
+            x = arguments(precision, side, count)
             ours, theirs = measure(subject, x)
             panels.setdefault((subject.name, precision), []).append((x, ours, theirs))
-            cells.append(f"{ours.max():.1f} ({theirs.max():.2g})")
+            cells.append(_cell(ours, theirs))
         print(f"| `{subject.name}` |", " | ".join(cells), "|", flush=True)
-    if options.plot:
-        _plot(options.plot, panels)
+    if plot:
+        _plot(plot, panels)
+
+
+def _statistics_table(count: int) -> None:
+    print("| Function |", " | ".join(PRECISIONS), "|\n|---|---|---|")
+    for subject in SAMPLED:
+        cells = [_cell(*measure_sampled(subject, precision, count // subject.cost)) for precision in PRECISIONS]
+        print(f"| `{subject.name}` |", " | ".join(cells), "|", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--count", type=int, default=2500, help="arguments in each of a function's ranges")
+    parser.add_argument("--only", choices=["gamma", "statistics"], help="one of the two tables")
+    parser.add_argument("--plot", type=Path, help="where to save the gamma family's plot; needs matplotlib")
+    options = parser.parse_args()
+    print(f"{ca.default_device().name}; SciPy {scipy.__version__} in brackets\n")
+    if options.only != "statistics":
+        _gamma_table(options.count, options.plot)
+        print()
+    if options.only != "gamma":
+        _statistics_table(options.count)
 
 
 if __name__ == "__main__":

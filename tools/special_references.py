@@ -53,6 +53,29 @@ def gamma_draw_slope(a: Any, x: Any) -> Any:
         return gamma_shape_slope(a, x) / mp.exp((a - 1) * mp.log(x) - x - mp.loggamma(a))
 
 
+def erfcx(x: Any) -> Any:
+    if abs(x) > 1000:
+        series = mp.fsum(mp.rf(0.5, k) / (-x * x) ** k for k in range(12))
+        return series / (x * mp.sqrt(mp.pi)) if x > 0 else mp.mpf("1e999")
+    return mp.erfc(x) * mp.exp(x * x)
+
+
+def log_ndtr(x: Any) -> Any:
+    if x > 0:
+        return mp.log1p(-mp.ncdf(-min(x, 1000)))
+    return mp.log(erfcx(-x / mp.sqrt(2)) / 2) - x * x / 2
+
+
+def erfcinv(x: Any) -> Any:
+    if x > 0.01:
+        return mp.erfinv(1 - x)
+    return mp.findroot(lambda z: mp.log(mp.erfc(z) / x), mp.sqrt(-mp.log(x)))
+
+
+def scaled_besseli(n: int, x: Any) -> Any:
+    return mp.besseli(n, abs(x)) * mp.exp(-abs(x)) * mp.sign(x) ** n
+
+
 def _beta_fraction(a: Any, b: Any, x: Any) -> Any:
     """The continued fraction of I_x(a, b) that follows from Gauss's, by Lentz's method."""
     value, above, below = mp.mpf(1), mp.mpf(1), mp.mpf(0)

@@ -6,14 +6,11 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from clarrays._codegen.scalar import promoted
 from clarrays._core.array import CLArray
+from clarrays._numpy.bessel import scaled_i0
 from clarrays._numpy.conversion import asarray
 from clarrays._numpy.creation import arange, ones
-from clarrays._numpy.ufuncs.transcendental import cos, sqrt
-from clarrays._numpy.ufuncs.ufunc import helper
-
-_bessel = helper("bessel_i0", promoted, {"f": "real_i0(x)"}, None)  # type: ignore[arg-type]
+from clarrays._numpy.ufuncs.transcendental import cos, exp, sqrt
 
 
 def _window(length: Any, shape: Callable[[CLArray], CLArray]) -> CLArray:
@@ -46,4 +43,10 @@ def blackman(M: int) -> CLArray:
 
 def kaiser(M: int, beta: float) -> CLArray:
     """Kaiser's window of `M` points. A larger `beta` makes it narrower."""
-    return _window(M, lambda x: _bessel(beta * sqrt((1 - x) * (1 + x))) / _bessel(asarray(beta, x.dtype)))
+
+    def shape(x: CLArray) -> CLArray:
+        # i0 itself would overflow float32 from beta = 92 on.
+        size, height = abs(asarray(beta, x.dtype)), sqrt((1 - x) * (1 + x))
+        return scaled_i0(size * height) / scaled_i0(size) * exp(-size * x * x / (1 + height))
+
+    return _window(M, shape)

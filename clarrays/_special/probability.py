@@ -7,7 +7,7 @@ import math
 from clarrays._core.array import CLArray
 from clarrays._numpy.searching import where
 from clarrays._numpy.ufuncs.slopes import logit_slope
-from clarrays._numpy.ufuncs.transcendental import exp, log, tanh_slope
+from clarrays._numpy.ufuncs.transcendental import exp, log, log1p, tanh_slope
 from clarrays._special.records import special
 
 
@@ -17,6 +17,10 @@ def _bell(x: CLArray) -> CLArray:
 
 erf = special("erf", "The error function.", "erf(x)", lambda g, x: g * _bell(x))
 erfc = special("erfc", "1 - erf(x), without the cancellation.", "real_erfc(x)", lambda g, x: -g * _bell(x))
+erfinv = special("erfinv", "The inverse of `erf`.", "inverse_error(x, 1 - fabs(x))", lambda g, out: g / _bell(out))
+erfcinv = special(
+    "erfcinv", "The inverse of `erfc`.", "-inverse_error(x - 1, fmin(x, 2 - x))", lambda g, out: -g / _bell(out)
+)
 expit = special("expit", "1 / (1 + exp(-x)).", "real_expit(x)", lambda g, x: g * (tanh_slope(x / 2) / 4))
 logit = special("logit", "log(p / (1 - p)).", "real_logit(x)", lambda g, x: g * logit_slope(x))
 xlogy = special(
@@ -26,15 +30,16 @@ xlogy = special(
     lambda g, y: g * log(y),
     lambda g, x, y: g * (x / where((x == 0) & (y == 0), 1, y)),
 )
+xlog1py = special(
+    "xlog1py",
+    "x log1p(y), which is zero where x is, unless y is NaN.",
+    "x == 0 && y == y ? (T)0 : x * log1p(y)",
+    lambda g, y: g * log1p(y),
+    lambda g, x, y: g * (x / where((x == 0) & (y == -1), 1, 1 + y)),
+)
 entr = special(
     "entr",
     "-x log(x), which is 0 at 0 and -inf below it.",
     "x < 0 ? -(T)INFINITY : x == 0 ? (T)0 : -x * log(x)",
     lambda g, x: -g * (log(x) + 1),
-)
-ndtr = special(
-    "ndtr",
-    "The standard normal distribution function.",
-    f"0.5 * real_erfc(x * {-math.sqrt(0.5)})",
-    lambda g, x: g * exp(-0.5 * x * x) / math.sqrt(2 * math.pi),
 )

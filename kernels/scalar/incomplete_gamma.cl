@@ -43,10 +43,15 @@ T gamma_peak(T a)
     return a < 4 ? over_small_factorial(a, exponent) : far;
 }
 
-// factor * gamma_weight
-T times_gamma_weight(T factor, T a, T x)
+I is_regular_gamma(T a, T x)
 {
-    return times_exp(factor * gamma_peak(a), pair_scaled(poisson_deviance(a, pair_of(x)), (T)-1));
+    return a > 0 && x > 0 && a < INFINITY && x < INFINITY;
+}
+
+// The result for other arguments. There is no limit where both are zero, or both infinite.
+T gamma_limit(T a, T x, T limit)
+{
+    return a >= 0 && x >= 0 && a != x ? limit : (T)NAN;
 }
 
 I has_gamma_expansion(T a, T x)
@@ -106,7 +111,7 @@ T small_upper_gamma(T a, T x)
 // Q if `upper`, and otherwise P.
 T incomplete_gamma(T a, T x, int upper)
 {
-    const I is_regular = a > 0 && x > 0 && a < INFINITY && x < INFINITY, is_lower = is_lower_gamma(a, x);
+    const I is_regular = is_regular_gamma(a, x), is_lower = is_lower_gamma(a, x);
     const I expands = has_gamma_expansion(a, x);
     const Pair deviance = poisson_deviance(a, pair_of(x));
     T unused;
@@ -121,15 +126,22 @@ T incomplete_gamma(T a, T x, int upper)
     T result = (upper ? !is_lower : is_lower) ? tail : 1 - tail;
     if (upper && SOME(a < 1 && x < 1)) result = a < 1 && x < 1 ? small_upper_gamma(a, x) : result;
 
-    const I is_defined = a >= 0 && x >= 0 && a != x;
-    const T limit = (upper ? x < a : x > a) ? (T)1 : (T)0;
-    return is_regular ? result : is_defined ? limit : (T)NAN;
+    return is_regular ? result : gamma_limit(a, x, (upper ? x < a : x > a) ? (T)1 : (T)0);
+}
+
+// dP/dx
+T gamma_density(T a, T x)
+{
+    const Pair exponent = pair_subtract(precise_log(a), pair_add(precise_log(x), poisson_deviance(a, pair_of(x))));
+    const T limit = x > 0 || a > 1 || a == 0 ? (T)0 : a == 1 ? (T)1 : (T)INFINITY;
+    return is_regular_gamma(a, x) ? times_exp(gamma_peak(a), exponent) : a >= 0 && x >= 0 ? limit : (T)NAN;
 }
 
 // log x - digamma(a)
 T log_less_digamma(T x, T a)
 {
-    const T difference = pair_rounded(pair_subtract(precise_log(x), precise_log(a))) - digamma_tail(1 / a);
+    const T f = (x - a) / a, apart = pair_rounded(pair_subtract(precise_log(x), precise_log(a)));
+    const T difference = (fabs(f) < 0.29 ? short_log1p(f) : apart) - digamma_tail(1 / a);
     if (!SOME(a < 4)) return difference;
     return a < 4 ? positive_log(x) - real_digamma(a) : difference;
 }
@@ -146,6 +158,14 @@ T gamma_shape_ratio(T a, T x)
     }
     if (SOME(expands)) ratio = expands ? gamma_shape_expansion(positive_log(x / a), 1 / a) : ratio;
     return ratio;
+}
+
+// dP/da
+T gamma_shape_slope(T a, T x)
+{
+    const Pair exponent = pair_scaled(poisson_deviance(a, pair_of(x)), (T)-1);
+    const T slope = -times_exp(gamma_shape_ratio(a, x) * gamma_peak(a), exponent);
+    return is_regular_gamma(a == 0 ? (T)1 : a, x) ? slope : gamma_limit(a, x, (T)0);
 }
 
 // -(dP/da) / (dP/dx): how a standard gamma draw x moves with its shape a, at a fixed quantile.

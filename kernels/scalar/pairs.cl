@@ -79,12 +79,18 @@ T fraction_of(T x, T *exponent)
     return as_T(bits - (whole << R_FRACTION_BITS) + smallest) - 1;
 }
 
+// log(1 + f), for such an f.
+T short_log1p(T f)
+{
+    return fma(f * f, log1p_fit(f), f);
+}
+
 // Within about 1 ulp, where OpenCL's may be 3 off.
 T positive_log(T x)
 {
     T exponent;
     const T f = fraction_of(x, &exponent);
-    return fma(exponent, log_of_two().high, fma(f * f, log1p_fit(f), f));
+    return fma(exponent, log_of_two().high, short_log1p(f));
 }
 
 // By log(1 + f) = 2 atanh(f / (2 + f)), whose second term is already small.

@@ -91,14 +91,3 @@ T bfloat16_nextafter(T x, T y)
     if (x == 0) return copysign(from_bfloat16(1), y);
     return from_bfloat16(to_bfloat16(x) + ((y > x) == (x > 0) ? 1 : -1));
 }
-
-// The modified Bessel function of order 0, by its series, whose terms are all positive. It overflows before 1000 do.
-T real_i0(T x)
-{
-    T sum = 1, term = 1;
-    for (int k = 1; k < 1000 && term > sum * R_EPSILON / 4; k++) {
-        term *= (x / (2 * k)) * (x / (2 * k));
-        sum += term;
-    }
-    return sum;
-}

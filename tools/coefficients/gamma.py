@@ -23,6 +23,10 @@ def _scaled_erfc(w: Any) -> Any:
     return mp.erfc(z) * mp.exp(z * z) * (z + 3)
 
 
+def stirling_series(z: Any) -> Any:
+    return z * (mp.loggamma(z) - (z - 0.5) * mp.log(z) + z - mp.log(2 * mp.pi) / 2)
+
+
 def _near(function: Callable[[Any], Any]) -> tuple[Callable[[Any], Any], tuple[Any, Any]]:
     """On [1, 4], in a variable that puts the pole at 0 and the singularity at infinity equally far away."""
     return lambda w: function(2 * (1 + w) / (1 - w)), (-mp.mpf(1) / 3, mp.mpf(1) / 3)
@@ -33,7 +37,7 @@ def _far(function: Callable[[Any], Any]) -> tuple[Callable[[Any], Any], tuple[An
 
 
 def fits() -> list[Fit]:
-    root, half_log_tau = _digamma_root(), mp.log(2 * mp.pi) / 2
+    root = _digamma_root()
     return [
         # Stirling's series multiplies a logarithm by as much as 171.
         Fit(
@@ -76,7 +80,7 @@ def fits() -> list[Fit]:
         Fit(
             "gammaln_far_fit",
             "z (gammaln(z) - (z - 1/2) log z + z - log sqrt(2 pi)), for x = 1 / z^2 and z >= 4",
-            *_far(lambda z: z * (mp.loggamma(z) - (z - 0.5) * mp.log(z) + z - half_log_tau)),
+            *_far(stirling_series),
             0.25,
         ),
         Fit(

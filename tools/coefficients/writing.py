@@ -38,7 +38,8 @@ def fitted(function: Callable[[Any], Any], interval: tuple[Any, Any], allowed: A
             lambda x: mp.polyval(finest, x, asc=True), interval, count, error=True, asc=True
         )
         if error < allowed:
-            return [value if abs(value) > 1e-28 else 0 for value in coefficients]  # what only the nudge left
+            reach = max(map(abs, interval))  # a term of 1e-28 is only what the nudge left
+            return [value if abs(value) * reach**k > 1e-28 else 0 for k, value in enumerate(coefficients)]
     raise ArithmeticError(f"no polynomial is close enough on {interval}")
 
 

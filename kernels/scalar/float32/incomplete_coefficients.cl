@@ -10,7 +10,7 @@ T atanh_rest_fit(T x)
     return sum;
 }
 
-// The smallest a that the next two serve
+// The smallest a, or nu, that the expansions below serve
 T large_gamma_shape(void)
 {
     return 16;
@@ -86,4 +86,71 @@ T gamma_shape_expansion(T t, T inverse)
     row = fma(row, t, (T)1.0e+00);
     sum = fma(sum, inverse, row);
     return sum;
+}
+
+// What erfc leaves of the lower tail, for u <= 1/2, skew = (a - b) / (a + b) and inverse = 1 / nu
+T beta_tail_expansion(T u, T skew, T inverse)
+{
+    const T square = skew * skew;
+    T sum = 0, even = 0, odd = 0, row;
+    row = (T)2.6557734e-09;
+    even = fma(even, 13 * inverse, row);
+    sum = fma(sum, u, even);
+    row = (T)-1.04797955e-07;
+    odd = fma(odd, 12 * inverse, row * skew);
+    sum = fma(sum, u, odd);
+    row = (T)3.7567733e-07;
+    even = fma(even, 11 * inverse, row);
+    sum = fma(sum, u, even);
+    row = (T)-1.278301e-06;
+    odd = fma(odd, 10 * inverse, row * skew);
+    sum = fma(sum, u, odd);
+    row = (T)-1.8019567e-06;
+    row = fma(row, square, (T)-3.359415e-07);
+    even = fma(even, 9 * inverse, row);
+    sum = fma(sum, u, even);
+    row = (T)1.4429319e-05;
+    row = fma(row, square, (T)2.472504e-05);
+    odd = fma(odd, 8 * inverse, row * skew);
+    sum = fma(sum, u, odd);
+    row = (T)5.3952062e-06;
+    row = fma(row, square, (T)-1.4328568e-04);
+    row = fma(row, square, (T)-4.0777388e-05);
+    even = fma(even, 7 * inverse, row);
+    sum = fma(sum, u, even);
+    row = (T)-1.10229275e-05;
+    row = fma(row, square, (T)6.613757e-05);
+    row = fma(row, square, (T)2.9761906e-04);
+    odd = fma(odd, 6 * inverse, row * skew);
+    sum = fma(sum, u, odd);
+    row = (T)7.233796e-05;
+    row = fma(row, square, (T)4.3402778e-04);
+    row = fma(row, square, (T)6.510417e-04);
+    even = fma(even, 5 * inverse, row);
+    sum = fma(sum, u, even);
+    row = (T)1.8518518e-03;
+    row = fma(row, square, (T)-1.6666668e-02);
+    odd = fma(odd, 4 * inverse, row * skew);
+    sum = fma(sum, u, odd);
+    row = (T)2.0833334e-02;
+    row = fma(row, square, (T)6.25e-02);
+    even = fma(even, 3 * inverse, row);
+    sum = fma(sum, u, even);
+    row = (T)-3.3333334e-01;
+    odd = fma(odd, 2 * inverse, row * skew);
+    sum = fma(sum, u, odd);
+    return sum;
+}
+
+// (stirling_tail(r) - stirling_tail(s)) / (r - s)
+T stirling_tail_slope(T r, T s)
+{
+    T sum = (T)-5.066983e-04, slope = 0;
+    slope = fma(slope, s * s, sum);
+    sum = fma(sum, r * r, (T)7.903749e-04);
+    slope = fma(slope, s * s, sum);
+    sum = fma(sum, r * r, (T)-2.7777378e-03);
+    slope = fma(slope, s * s, sum);
+    sum = fma(sum, r * r, (T)8.3333336e-02);
+    return fma(s * (r + s), slope, sum);
 }

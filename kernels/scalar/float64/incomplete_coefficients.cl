@@ -14,7 +14,7 @@ T atanh_rest_fit(T x)
     return sum;
 }
 
-// The smallest a that the next two serve
+// The smallest a, or nu, that the expansions below serve
 T large_gamma_shape(void)
 {
     return 32;
@@ -245,4 +245,166 @@ T gamma_shape_expansion(T t, T inverse)
     row = fma(row, t, (T)1.0e+00);
     sum = fma(sum, inverse, row);
     return sum;
+}
+
+// What erfc leaves of the lower tail, for u <= 1/2, skew = (a - b) / (a + b) and inverse = 1 / nu
+T beta_tail_expansion(T u, T skew, T inverse)
+{
+    const T square = skew * skew;
+    T sum = 0, even = 0, odd = 0, row;
+    row = (T)-3.854494940937394e-16;
+    odd = fma(odd, 26 * inverse, row * skew);
+    sum = fma(sum, u, odd);
+    row = (T)-7.874986556124698e-17;
+    even = fma(even, 25 * inverse, row);
+    sum = fma(sum, u, even);
+    row = (T)6.539319731103015e-15;
+    odd = fma(odd, 24 * inverse, row * skew);
+    sum = fma(sum, u, odd);
+    row = (T)-2.4392898124494276e-14;
+    even = fma(even, 23 * inverse, row);
+    sum = fma(sum, u, even);
+    row = (T)9.028472321328697e-14;
+    odd = fma(odd, 22 * inverse, row * skew);
+    sum = fma(sum, u, odd);
+    row = (T)2.3139795010573404e-14;
+    even = fma(even, 21 * inverse, row);
+    sum = fma(sum, u, even);
+    row = (T)-3.993489661765215e-12;
+    row = fma(row, square, (T)-8.343482293789368e-13);
+    row = fma(row, square, (T)-1.662817178236567e-13);
+    odd = fma(odd, 20 * inverse, row * skew);
+    sum = fma(sum, u, odd);
+    row = (T)9.703471971299769e-12;
+    row = fma(row, square, (T)1.0927154078061857e-11);
+    row = fma(row, square, (T)3.6365732775565556e-12);
+    row = fma(row, square, (T)8.808973599148019e-14);
+    even = fma(even, 19 * inverse, row);
+    sum = fma(sum, u, even);
+    row = (T)-5.6741641896389745e-12;
+    row = fma(row, square, (T)-2.7751032790820343e-11);
+    row = fma(row, square, (T)-2.2220412925600724e-11);
+    row = fma(row, square, (T)-2.6619536164194116e-12);
+    odd = fma(odd, 18 * inverse, row * skew);
+    sum = fma(sum, u, odd);
+    row = (T)-6.924645485761937e-12;
+    row = fma(row, square, (T)-1.1796701321770881e-11);
+    row = fma(row, square, (T)-6.492628920173705e-12);
+    row = fma(row, square, (T)-2.9495694192358883e-13);
+    even = fma(even, 17 * inverse, row);
+    sum = fma(sum, u, even);
+    row = (T)3.3563115191646394e-11;
+    row = fma(row, square, (T)3.5326712300037423e-10);
+    row = fma(row, square, (T)4.50561110857285e-10);
+    row = fma(row, square, (T)7.737783525866371e-11);
+    odd = fma(odd, 16 * inverse, row * skew);
+    sum = fma(sum, u, odd);
+    row = (T)-4.784302922883828e-10;
+    row = fma(row, square, (T)-2.397752984886785e-09);
+    row = fma(row, square, (T)-1.4380857929576693e-09);
+    row = fma(row, square, (T)-6.777711256567521e-11);
+    even = fma(even, 15 * inverse, row);
+    sum = fma(sum, u, even);
+    row = (T)-8.152329982017045e-12;
+    row = fma(row, square, (T)4.541031445581355e-11);
+    row = fma(row, square, (T)2.638689922364241e-09);
+    row = fma(row, square, (T)6.163111496301462e-09);
+    row = fma(row, square, (T)1.4227418713126654e-09);
+    odd = fma(odd, 14 * inverse, row * skew);
+    sum = fma(sum, u, odd);
+    row = (T)4.99610870003798e-10;
+    row = fma(row, square, (T)2.666037468638495e-09);
+    row = fma(row, square, (T)3.2307692489658164e-09);
+    row = fma(row, square, (T)3.1143341974406015e-10);
+    even = fma(even, 13 * inverse, row);
+    sum = fma(sum, u, even);
+    row = (T)8.625953484778358e-11;
+    row = fma(row, square, (T)-4.4425064786861767e-10);
+    row = fma(row, square, (T)9.662191375154339e-10);
+    row = fma(row, square, (T)-2.276369463869464e-08);
+    row = fma(row, square, (T)-1.1060264966514967e-07);
+    row = fma(row, square, (T)-4.390141108891109e-08);
+    odd = fma(odd, 12 * inverse, row * skew);
+    sum = fma(sum, u, odd);
+    row = (T)8.102257168899499e-10;
+    row = fma(row, square, (T)-4.130174031161265e-09);
+    row = fma(row, square, (T)7.786075382053435e-09);
+    row = fma(row, square, (T)2.513280631293075e-07);
+    row = fma(row, square, (T)5.235441327545558e-07);
+    row = fma(row, square, (T)5.0332811143663194e-08);
+    even = fma(even, 11 * inverse, row);
+    sum = fma(sum, u, even);
+    row = (T)3.621215255303047e-09;
+    row = fma(row, square, (T)-1.9484973188676894e-08);
+    row = fma(row, square, (T)1.878908128908129e-08);
+    row = fma(row, square, (T)-1.1523969857303192e-06);
+    row = fma(row, square, (T)-7.045905483405483e-07);
+    odd = fma(odd, 10 * inverse, row * skew);
+    sum = fma(sum, u, odd);
+    row = (T)-8.536908244843719e-09;
+    row = fma(row, square, (T)8.970481518224574e-10);
+    row = fma(row, square, (T)-3.5765309813161377e-07);
+    row = fma(row, square, (T)-1.4386858258928572e-06);
+    row = fma(row, square, (T)-3.814697265625e-07);
+    even = fma(even, 9 * inverse, row);
+    sum = fma(sum, u, even);
+    row = (T)-3.0619243582206544e-07;
+    row = fma(row, square, (T)9.185773074661964e-07);
+    row = fma(row, square, (T)1.3778659611992945e-05);
+    row = fma(row, square, (T)2.48015873015873e-05);
+    odd = fma(odd, 8 * inverse, row * skew);
+    sum = fma(sum, u, odd);
+    row = (T)-2.793049125514403e-06;
+    row = fma(row, square, (T)9.584780092592592e-06);
+    row = fma(row, square, (T)-1.4485677083333334e-04);
+    row = fma(row, square, (T)-4.0690104166666664e-05);
+    even = fma(even, 7 * inverse, row);
+    sum = fma(sum, u, even);
+    row = (T)-1.1022927689594357e-05;
+    row = fma(row, square, (T)6.613756613756614e-05);
+    row = fma(row, square, (T)2.9761904761904765e-04);
+    odd = fma(odd, 6 * inverse, row * skew);
+    sum = fma(sum, u, odd);
+    row = (T)7.233796296296296e-05;
+    row = fma(row, square, (T)4.3402777777777775e-04);
+    row = fma(row, square, (T)6.510416666666666e-04);
+    even = fma(even, 5 * inverse, row);
+    sum = fma(sum, u, even);
+    row = (T)1.851851851851852e-03;
+    row = fma(row, square, (T)-1.6666666666666666e-02);
+    odd = fma(odd, 4 * inverse, row * skew);
+    sum = fma(sum, u, odd);
+    row = (T)2.0833333333333332e-02;
+    row = fma(row, square, (T)6.25e-02);
+    even = fma(even, 3 * inverse, row);
+    sum = fma(sum, u, even);
+    row = (T)-3.333333333333333e-01;
+    odd = fma(odd, 2 * inverse, row * skew);
+    sum = fma(sum, u, odd);
+    return sum;
+}
+
+// (stirling_tail(r) - stirling_tail(s)) / (r - s)
+T stirling_tail_slope(T r, T s)
+{
+    T sum = (T)-1.7390223978422367e-01, slope = 0;
+    slope = fma(slope, s * s, sum);
+    sum = fma(sum, r * r, (T)8.600886915362022e-02);
+    slope = fma(slope, s * s, sum);
+    sum = fma(sum, r * r, (T)-2.431970081518216e-02);
+    slope = fma(slope, s * s, sum);
+    sum = fma(sum, r * r, (T)6.210992276421007e-03);
+    slope = fma(slope, s * s, sum);
+    sum = fma(sum, r * r, (T)-1.9125368108574897e-03);
+    slope = fma(slope, s * s, sum);
+    sum = fma(sum, r * r, (T)8.416721483780579e-04);
+    slope = fma(slope, s * s, sum);
+    sum = fma(sum, r * r, (T)-5.952373672607474e-04);
+    slope = fma(slope, s * s, sum);
+    sum = fma(sum, r * r, (T)7.936507901805894e-04);
+    slope = fma(slope, s * s, sum);
+    sum = fma(sum, r * r, (T)-2.777777777771288e-03);
+    slope = fma(slope, s * s, sum);
+    sum = fma(sum, r * r, (T)8.333333333333333e-02);
+    return fma(s * (r + s), slope, sum);
 }
