@@ -28,18 +28,19 @@ from clarrays._runtime.launches import ArrayArgument, ScalarOf
 
 
 class Function(NamedTuple):
-    """A C expression in `x`, `y`, `z` and `w`, in which `T` is the type of `x`."""
+    """A C expression in its parameters, in which `T` is the type of the first."""
 
     name: str
     body: str
     arguments: tuple[CType, ...]
     result: CType
     width: int = 1  # above 1 it takes vectors, as PoCL vectorises no call of a built-in by itself
-    is_typed_by_result: bool = False  # `T` is the result's type instead
+    typed_as: CType | None = None  # what `T` is instead
+    parameters: Sequence[str] = "xyzw"
 
     @property
     def generic(self) -> CType:
-        return self.result if self.is_typed_by_result else self.arguments[0]
+        return self.typed_as or self.arguments[0]
 
     @property
     def c_name(self) -> str:
@@ -53,7 +54,7 @@ class Function(NamedTuple):
     @property
     def c_parameters(self) -> str:
         types = (library.instantiate("T", argument, self.width) for argument in self.arguments)
-        return ", ".join(f"{type} {name}" for type, name in zip(types, "xyzw", strict=False))
+        return ", ".join(f"{type} {name}" for type, name in zip(types, self.parameters, strict=False))
 
     @property
     def c_body(self) -> str:

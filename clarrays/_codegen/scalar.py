@@ -54,7 +54,8 @@ class ScalarOp:
         if served is None:
             raise TypeError(f"{self.name} is not defined for {arguments[0]}")
         body, width = self.code[served], width if self.vectorises and "f" in served and "f" in kinds else 1
-        return Function(self.name, body, tuple(map(CType, arguments)), CType(result), width, self.is_typed_by_result)
+        typed_as = CType(result) if self.is_typed_by_result else None
+        return Function(self.name, body, tuple(map(CType, arguments)), CType(result), width, typed_as)
 
 
 def like(ufunc: np.ufunc, output: int = 0) -> DTypeRule:

@@ -4,8 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
 from clarrays._core.array import CLArray
 from clarrays._core.layout import ShapeLike
+from clarrays._core.traced_number import computed
 from clarrays._random.distribution import Relation, discrete
 from clarrays._random.domains import (
     ABOVE_ONE,
@@ -17,20 +20,36 @@ from clarrays._random.domains import (
     POSITIVE_PROBABILITY,
     PROBABILITY,
     PROBABILITY_BELOW_ONE,
+    REAL,
 )
 from clarrays._random.source import Source
+from clarrays._runtime.device import Device
 
 
-def as_pair(x: str) -> str:
-    """C that keeps the digits of a float64 in two float32."""
-    return f"(Pair){{(T)({x}), (T)({x} - (T)({x}))}}"
+def as_pair(x: str, residue: str = "0") -> str:
+    """C that keeps the digits of `x + residue` in two float32."""
+    return f"exact_sum((T)({x}), (T)({x} - (T)({x}) + {residue}))"
 
 
-_POISSON = discrete("poisson", f"poisson_random($stream, {as_pair('lam')})", {"lam": MEAN_COUNT}, is_single=True)
+def _lost_in_float32(x: float) -> float:
+    return float(x) - float(np.float32(x)) if 0 < x <= LARGEST_MEAN else 0.0
+
+
+def _residue(x: Any, device: Device) -> Any:
+    """What a scalar loses on its way to the device. For a vast count, that may be many standard deviations."""
+    return 0.0 if device.has_float64 or not isinstance(x, int | float | np.integer) else computed(_lost_in_float32, x)
+
+
+_POISSON = discrete(
+    "poisson",
+    f"poisson_random($stream, {as_pair('lam', 'residue')})",
+    {"lam": MEAN_COUNT, "residue": REAL},
+    is_single=True,
+)
 _BINOMIAL = discrete(
     "binomial",
-    f"binomial_random($stream, n, {as_pair('fmin(p, 1 - p)')}, 2 * p > 1)",
-    {"n": COUNT, "p": PROBABILITY},
+    f"binomial_random($stream, n, {as_pair('fmin(p, 1 - p)', '(2 * p > 1 ? -residue : residue)')}, 2 * p > 1)",
+    {"n": COUNT, "p": PROBABILITY, "residue": REAL},
     is_single=True,
 )
 HYPERGEOMETRIC = discrete(
@@ -56,11 +75,11 @@ _ZIPF = discrete("zipf", "zipf_random($stream, a)", {"a": ABOVE_ONE})
 class Discrete(Source):
     def poisson(self, lam: Any = 1.0, size: ShapeLike | None = None) -> CLArray:
         """Poisson random counts of mean `lam`."""
-        return self._sample(_POISSON, size, lam)
+        return self._sample(_POISSON, size, lam, _residue(lam, self._place()))
 
     def binomial(self, n: Any, p: Any, size: ShapeLike | None = None) -> CLArray:
         """The successes in `n` random trials, each of which succeeds with the probability `p`."""
-        return self._sample(_BINOMIAL, size, n, p)
+        return self._sample(_BINOMIAL, size, n, p, _residue(p, self._place(n)))
 
     def negative_binomial(self, n: Any, p: Any, size: ShapeLike | None = None) -> CLArray:
         """The failures before the `n`-th success of random trials, each of which succeeds with the probability `p`."""

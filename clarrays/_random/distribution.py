@@ -32,23 +32,6 @@ class Relation(NamedTuple):
     is_broken: Callable[..., Any]  # for host data
 
 
-class _Sampler(Function):
-    """C in `stream` and the parameters' names, in which `T` is the widest float among its types."""
-
-    names: Sequence[str]
-    is_single: bool
-
-    @property
-    def generic(self) -> CType:
-        is_double = not self.is_single and any(x.is_double for x in (*self.arguments, self.result))
-        return CType(FLOAT64 if is_double else FLOAT32)
-
-    @property
-    def c_parameters(self) -> str:
-        names = "position", "draw", "key", *self.names
-        return ", ".join(f"{type.value} {name}" for type, name in zip(self.arguments, names, strict=True))
-
-
 @dataclass(frozen=True, eq=False)
 class Distribution(ScalarOp):
     """Make these with `continuous` and `discrete`."""
@@ -67,9 +50,9 @@ class Distribution(ScalarOp):
         body = body.replace("$bits", "philox(position, draw, key)")
         if conditions:
             body = f"{' && '.join(conditions)} ? ({body}) : {-1 if self.is_discrete else 'NAN'}"
-        sampler = _Sampler(f"draw_{self.name}", body, tuple(arguments), result)
-        sampler.names, sampler.is_single = tuple(self.parameters), self.is_single
-        return sampler
+        real = CType(FLOAT64 if FLOAT64 in dtypes and not self.is_single else FLOAT32)
+        names = "position", "draw", "key", *self.parameters
+        return Function(f"draw_{self.name}", body, tuple(arguments), result, typed_as=real, parameters=names)
 
 
 def _loop(domains: Sequence[Domain], inputs: Sequence[Operand], out: Any, dtype: Any, casting: Any) -> Sequence[DType]:
@@ -78,7 +61,7 @@ def _loop(domains: Sequence[Domain], inputs: Sequence[Operand], out: Any, dtype:
 
 
 def continuous(name: str, code: str, parameters: Mapping[str, Domain], **options: Any) -> Distribution:
-    """`code` is C in the parameters' names, the element's `$stream`, and `$bits`, which is the first block of that."""
+    """`code` is C in the parameters' names, the element's `$stream`, and `$bits`, its first block. `T` is a float."""
     return Distribution(name, partial(_loop, list(parameters.values())), {"f": code}, parameters=parameters, **options)
 
 

@@ -151,13 +151,16 @@ def _checked(distribution: Distribution, given: Sequence[Any]) -> list[Any]:
     ]
     relation = distribution.relation
     if relation and not device_of(parameters) and np.any(relation.is_broken(*parameters)):
-        raise ValueError(f"{distribution.name}: the parameters must satisfy {relation.condition}, but are {given}")
+        condition = relation.condition.replace("&&", "and")
+        raise ValueError(f"{distribution.name}: the parameters must satisfy {condition}, but are {parameters}")
     return parameters
 
 
 def as_parameter(operation: str, name: str, x: Any, domain: Domain, *, admits_nan: bool = False) -> Any:
     """A device array as it is. Host data is checked, and becomes a Python number, or int64 or float64 in NumPy."""
-    if type(x) not in SCALAR_TYPES:
+    if domain.is_count and isinstance(x, list | tuple) and not device_of(x):
+        x = np.asarray(x, INT64)  # NumPy truncates floats in a list, but refuses an array of them
+    elif type(x) not in SCALAR_TYPES:
         x = on_its_side(x)
         x = x.item() if isinstance(x, np.ndarray) and not x.ndim else x
     is_array = isinstance(x, CLArray | np.ndarray)
