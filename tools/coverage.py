@@ -34,7 +34,7 @@ def page() -> str:
     version = ".".join(np.__version__.split(".")[:2])
     lines = [
         "# Coverage of NumPy\n",
-        f"`python tools/coverage.py` writes this page from the code and NumPy {version}. Using a missing name raises an",
+        f"`python tools/coverage.py` writes this page from the code and NumPy {version}. A missing name raises an",
         "`AttributeError` that says whether it is not there yet, or [left out on purpose](#left-out-on-purpose).\n",
         "| Part | There | Not there yet |\n|---|---|---|",
         _row("Ufuncs", ca, "numpy", ufuncs),

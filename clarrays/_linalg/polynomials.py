@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import operator
 import warnings
 from typing import Any
 
@@ -84,8 +83,8 @@ def _companion(p: CLArray) -> CLArray:
     sizes = where(isfinite(sizes), sizes, where(isfinite(sizes), sizes, 0).min())  # for roots at zero
     exponents = concatenate([powers[:1], rint(sizes[:-1].cumsum())])
     matrix = diag(exp2(diff(exponents)), -1).astype(p.dtype, copy=False)
-    half = exp2(rint(exponents / -2))  # in two steps, as the whole factor may overflow
-    matrix[0] = -(p[1:] * half) / p[0] * exp2(-exponents - rint(exponents / -2))
+    half = rint(exponents / 2)  # in two steps, as the whole factor may overflow
+    matrix[0] = -(p[1:] * exp2(-half)) / p[0] * exp2(half - exponents)
     return matrix
 
 
@@ -100,7 +99,7 @@ def polyfit(
     x, y, *weights = (
         each.astype(result_type(each, 0.0), copy=False) for each in as_arrays([x, y, w][: 2 + (w is not None)])
     )
-    if (count := operator.index(deg) + 1) < 1:
+    if (count := int(deg) + 1) < 1:
         raise ValueError(f"polyfit: the degree must not be negative, but is {deg}")
     if (
         x.ndim != 1

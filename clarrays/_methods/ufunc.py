@@ -11,7 +11,7 @@ from numpy.lib.array_utils import normalize_axis_index
 from numpy.typing import DTypeLike
 
 from clarrays._core.array import CLArray
-from clarrays._core.dtypes import inferred, is_boolean, kind_of
+from clarrays._core.dtypes import inferred, is_boolean
 from clarrays._numpy import reductions
 from clarrays._numpy.arguments import as_axes, device_of, unwrapped
 from clarrays._numpy.assignment import deliver
@@ -150,8 +150,6 @@ def _reduceat(ufunc: Ufunc, array: Any, indices: Any, axis: int, dtype: Any, out
     loop = ufunc._scalar.dtypes([x.dtype] * 2, None, None, "same_kind")
     if any(inferred(each, x.device) != x.dtype for each in loop):
         raise TypeError(f"{name}: it does not combine two values of {x.dtype} into a third")
-    if own == "power" and kind_of(x.dtype) == "i":
-        raise TypeError(f"{name}: signed integers could have negative exponents; pass a float or unsigned dtype")
     return deliver(name, reduce_at(ufunc, x, indices, axis, own in _REORDERABLE), out)
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -44,12 +45,13 @@ def apply_along_axis(func1d: Callable[..., Any], axis: int, arr: Any, *args: Any
     of_all: Callable[[CLArray], CLArray] = of_line
     for _ in stack:
         of_all = vmap(of_all)
-    if not stack:
-        results = of_line(lines).copy()
-    elif innermost_scope() or is_pure("apply_along_axis", partial(of_all, lines), [func1d, *args, *kwargs.values()]):
-        results = of_all(lines)
-    else:
-        results = _line_by_line(of_line, lines)
+    results = None
+    if not stack or innermost_scope():
+        results = of_all(lines) if stack else of_line(lines).copy()
+    elif is_pure("apply_along_axis", partial(of_all, lines), [func1d, *args, *kwargs.values()]):
+        with suppress(IndexError):  # `vmap` refuses a slice that NumPy would cut short
+            results = of_all(lines)
+    results = _line_by_line(of_line, lines) if results is None else results
     own = results.ndim - len(stack)
     return moveaxis(results, range(len(stack), results.ndim), range(axis, axis + own))
 
@@ -108,6 +110,6 @@ def piecewise(x: Any, condlist: Any, funclist: Any, *args: Any, **kw: Any) -> CL
     for mask, piece in zip(masks, funclist, strict=True):
         if not callable(piece):
             result[mask] = piece
-        elif type(chosen := values[mask]) is Masked or chosen.size:  # type: ignore[comparison-overlap]
+        elif type(chosen := values[mask]) is Masked or chosen.size:
             result[mask] = piece(chosen, *args, **kw)
     return reshape(result, x.shape)

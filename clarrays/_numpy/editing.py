@@ -71,9 +71,9 @@ def _insertion_places(obj: Any, length: int) -> Any:
         places = np.flatnonzero(places)
     elif places.size and not is_integer(places.dtype):
         raise TypeError(f"insert: the positions must be integers, not {places.dtype}")
-    places = places.astype(INT64, copy=False)
     is_outside = ((places < -length) | (places > length)).any()
     refuse_if(is_outside, f"insert: a position is out of bounds for an axis of length {length}", IndexError)
+    places = places.astype(INT64, copy=False)
     return np.where(places < 0, places + length, places)
 
 
@@ -111,7 +111,8 @@ def trim_zeros(filt: Any, trim: str = "fb", axis: ShapeLike | None = None) -> CL
 
 def extract(condition: Any, arr: Any) -> CLArray:
     """The elements of `arr` where `condition` is true, after both are flattened."""
-    return compress(*(reshape(x, -1) for x in as_arrays([condition, arr])))
+    condition, arr = as_arrays([condition, arr])
+    return compress(reshape(condition, -1), arr)
 
 
 def _mask_and_values(name: str, a: CLArray, mask: Any, values: Any) -> tuple[CLArray, CLArray]:
@@ -119,7 +120,7 @@ def _mask_and_values(name: str, a: CLArray, mask: Any, values: Any) -> tuple[CLA
     mask = truth_of(asarray(mask, device=a.device))
     if mask.size != a.size:
         raise ValueError(f"{name}: the mask has {mask.size} elements, but the array has {a.size}")
-    casting = "safe" if isinstance(values, CLArray | np.ndarray) else "unsafe"
+    casting = "safe" if isinstance(values, CLArray | np.ndarray) and values.ndim else "unsafe"
     values = asarray(as_assigned(name, values, a, casting), a.dtype, device=a.device)
     return reshape(mask, a.shape), reshape(values, -1)
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -44,14 +43,17 @@ def _points(start: Any, stop: Any, step: Any, device: Device) -> CLArray:
     return arange(start, stop, step, device=device)
 
 
-@dataclass(frozen=True)
-class _Grid:
-    """`mgrid[0:4, 0:1:11j]` stacks the coordinates of a grid, and `ogrid` gives a tuple of them that broadcast.
+class _Builder:
+    def __init__(self, name: str, summary: str) -> None:
+        self._name = name
+        self.__doc__ = f"{summary}\n\nAn imaginary step is a number of points, which then include the stop."
 
-    An imaginary step is a number of points, which then include the stop.
-    """
+    def __repr__(self) -> str:
+        return f"clarrays.{self._name}"
 
-    _name: str
+
+class _Grid(_Builder):
+    """Builds the coordinates of a grid from a slice for each axis."""
 
     def __getitem__(self, key: Any) -> Any:
         if not isinstance(key, tuple | list):
@@ -68,15 +70,13 @@ class _Grid:
         return grids if self._name == "ogrid" else stack(grids) if grids else empty(0, INT64, device=device)
 
 
-@dataclass(frozen=True)
-class _Joiner:
-    """`r_[1:4, 0, x]` joins ranges, numbers and arrays along the first axis, and `c_` as columns along the last.
+class _Joiner(_Builder):
+    """Joins ranges, numbers and arrays."""
 
-    A first item such as "0,2,-1" gives the axis, the least number of axes, and where an item's own axes then go.
-    """
-
-    _name: str
-    _options: tuple[int, int, int]
+    def __init__(self, name: str, options: tuple[int, int, int], summary: str) -> None:
+        directive = "A first item such as '0,2,-1' gives the axis, the least rank, and where an item's own axes go."
+        super().__init__(name, f"{summary}\n\n{directive}")
+        self._options = options
 
     def _with_directive(self, directive: str) -> tuple[int, ...]:
         try:
@@ -117,5 +117,7 @@ class _Joiner:
         return moveaxis(raised, range(added, rank), range(first, first + x.ndim))
 
 
-mgrid, ogrid = _Grid("mgrid"), _Grid("ogrid")
-r_, c_ = _Joiner("r_", (0, 1, -1)), _Joiner("c_", (-1, 2, 0))
+mgrid = _Grid("mgrid", "`mgrid[0:4, 0:1:11j]` is the coordinates of a grid, stacked along a first axis.")
+ogrid = _Grid("ogrid", "`ogrid[0:4, 0:1:11j]` is the coordinates of a grid, as a tuple of arrays that broadcast.")
+r_ = _Joiner("r_", (0, 1, -1), "`r_[1:4, 0, x]` joins ranges, numbers and arrays along their first axis.")
+c_ = _Joiner("c_", (-1, 2, 0), "`c_[1:4, x]` joins ranges and arrays along their last axis, with vectors as columns.")

@@ -16,8 +16,8 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from clarrays._core.array import CLArray
 from clarrays._core.bind import bind
-from clarrays._core.dtypes import INT32, INT64, computed_as, is_exact
-from clarrays._core.host_reads import require
+from clarrays._core.dtypes import INT32, INT64, computed_as, is_exact, kind_of
+from clarrays._core.host_reads import refuse_if, require
 from clarrays._core.trace import Check
 from clarrays._core.views import has_values
 from clarrays._numpy.conversion import asarray
@@ -27,6 +27,7 @@ from clarrays._numpy.manipulation import moveaxis
 from clarrays._numpy.operands import on_its_side
 from clarrays._numpy.searching import where
 from clarrays._numpy.ufuncs.arithmetic import add
+from clarrays._numpy.ufuncs.powers import power
 from clarrays._numpy.ufuncs.ufunc import Ufunc
 from clarrays._primitives.indexing.op import accumulate
 from clarrays._primitives.reduce.op import SUM
@@ -39,11 +40,16 @@ def reduce_at(ufunc: Ufunc, x: CLArray, indices: Any, axis: int, in_any_order: b
     name = f"{ufunc.__name__}.reduceat"
     if not x.ndim:
         raise TypeError(f"{name}: a 0-dimensional array has no segments; reshape it to one axis")
-    axis = normalize_axis_index(axis, x.ndim)
+    axis = normalize_axis_index(0 if axis is None and x.ndim == 1 else axis, x.ndim)
     given = _checked(name, indices, x.shape[axis])
     surely_rises = isinstance(given, np.ndarray) and bool((given[1:] >= given[:-1]).all())
     starts = asarray(given, INT64, device=x.device)[(None,) * (x.ndim - 1)]
-    return moveaxis(bind(_op(ufunc, in_any_order, surely_rises), (moveaxis(x, axis, -1), starts)), -1, axis)
+    lines = moveaxis(x, axis, -1)
+    if ufunc is power and kind_of(x.dtype) == "i":
+        is_negative = (lines < 0).astype(INT64)
+        exponents = bind(_op(add, True, surely_rises), (is_negative, starts)) - along_lines(is_negative, starts)
+        refuse_if(exponents.any(), f"{name}: integers to negative integer powers are not allowed; convert to float")
+    return moveaxis(bind(_op(ufunc, in_any_order, surely_rises), (lines, starts)), -1, axis)
 
 
 @lru_cache(maxsize=256)
@@ -61,7 +67,7 @@ def _checked(name: str, indices: Any, length: int) -> Any:
     if indices.ndim != 1:
         raise ValueError(f"{name}: the indices must be a vector, not of shape {indices.shape}")
     indices, refuse = indices.astype(INT64, copy=False), partial(_refuse_if_outside, name, length)
-    if isinstance(indices, np.ndarray):
+    if indices.size and isinstance(indices, np.ndarray):
         _start_check(refuse, indices)()
     elif indices.size:
         require(Check(indices, range(length), refuse, partial(_start_check, refuse)))
@@ -75,8 +81,8 @@ def _refuse_if_outside(name: str, length: int, index: int) -> None:
 
 def _start_check(refuse: Callable[[int], None], indices: Any) -> Callable[[], None]:
     # As an unsigned number, a negative index is beyond every length.
-    farthest = indices.view("uint64").max(initial=0)
-    return lambda: refuse(int(farthest.astype(INT64))) if indices.size else None
+    farthest = indices.view("uint64").max()
+    return lambda: refuse(int(farthest.view(INT64)))
 
 
 def _spread(g: CLArray, starts: CLArray, length: int) -> CLArray:

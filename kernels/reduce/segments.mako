@@ -60,7 +60,7 @@ ${common.kernel(group_size)} total_blocks(
     NODE((index_t)level + block_at) = values[0];
 }
 
-## Combines into `total` those of the values from `low` to `high` that fill no block, and leaves the range of the blocks.
+## Combines into `total` the values from `low` to `high` that fill no block, and leaves the range of the blocks.
 <%def name="take_ends(value)">
     {
         const index_t inner_low = min((low + BLOCK - 1) / BLOCK * BLOCK, high);

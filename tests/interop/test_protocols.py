@@ -39,7 +39,7 @@ def test_numpy_and_scipy_calls_stay_on_the_device(rng):
         assert_same(found, call(host), ulps=64, scale=1)
 
 
-@pytest.mark.parametrize("call", [np.unwrap, scipys("j0"), lambda x: np.add.reduceat(x, [0])])
+@pytest.mark.parametrize("call", [np.emath.sqrt, scipys("airy"), np.isnat])
 def test_what_is_not_there_never_runs_on_the_host(call):
     with pytest.raises(TypeError):
         call(ca.eye(3))

@@ -93,6 +93,7 @@ def test_bad_arguments():
         (TypeError, lambda: ca.ldexp.reduceat(ca.arange(3), [0])),
         (TypeError, lambda: ca.grad(lambda x: ca.subtract.reduceat(x, [0]).sum())(x)),
         (ValueError, lambda: ca.add.reduceat(x, [[0]])),
+        (ValueError, lambda: ca.power.reduceat([2, -1, -2], [0, 2])),
         (ValueError, lambda: ca.sin.reduceat(x, [0])),
     ]:
         with pytest.raises(error):
@@ -134,6 +135,16 @@ def test_under_transforms(rng):
     for row in (0, 1):
         assert_same(gradient(x[row], starts[row]), counts[row])
     assert_same(ca.jvp(lambda x: sums(x, starts[1]), (x[0],), (x[1],))[1], expected[1], ulps=8, scale=4)
+
+
+@pytest.mark.slow
+def test_several_in_one_jitted_function(rng, each_form):
+    def several(xp, x):
+        return [getattr(xp, name).reduceat(x, OVERLAPPING) for name in ("add", "maximum", "subtract")]
+
+    x = sample(rng, 300, "int64")
+    for ours, theirs in zip(ca.jit(lambda x: several(ca, x))(x), several(np, x), strict=True):
+        assert_same(ours, theirs)
 
 
 def test_wide_indices(rng, wide_indices):
