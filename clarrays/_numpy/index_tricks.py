@@ -45,11 +45,14 @@ def _points(start: Any, stop: Any, step: Any, device: Device) -> CLArray:
 
 class _Builder:
     def __init__(self, name: str, summary: str) -> None:
-        self._name = name
+        self.__name__ = name
         self.__doc__ = f"{summary}\n\nAn imaginary step is a number of points, which then include the stop."
 
+    def __reduce__(self) -> str:
+        return self.__name__
+
     def __repr__(self) -> str:
-        return f"clarrays.{self._name}"
+        return f"clarrays.{self.__name__}"
 
 
 class _Grid(_Builder):
@@ -57,8 +60,8 @@ class _Grid(_Builder):
 
     def __getitem__(self, key: Any) -> Any:
         if not isinstance(key, tuple | list):
-            return _points(*_bounds(self._name, key), _device_among((key,)))
-        device, spans = _device_among(tuple(key)), [_bounds(self._name, span) for span in key]
+            return _points(*_bounds(self.__name__, key), _device_among((key,)))
+        device, spans = _device_among(tuple(key)), [_bounds(self.__name__, span) for span in key]
         numbers = (abs(x) if _is_count(x) else x for span in spans for x in span)
         dtype, vectors = inferred(result_type(0, *numbers), device), []
         for start, stop, step in spans:
@@ -66,8 +69,8 @@ class _Grid(_Builder):
                 vectors.append(_points(start, stop, step, device).astype(dtype, copy=False))
             else:
                 vectors.append(arange(math.ceil((stop - start) / step), dtype=dtype, device=device) * step + start)
-        grids = meshgrid(*vectors, copy=False, sparse=self._name == "ogrid", indexing="ij")
-        return grids if self._name == "ogrid" else stack(grids) if grids else empty(0, INT64, device=device)
+        grids = meshgrid(*vectors, copy=False, sparse=self.__name__ == "ogrid", indexing="ij")
+        return grids if self.__name__ == "ogrid" else stack(grids) if grids else empty(0, INT64, device=device)
 
 
 class _Joiner(_Builder):
@@ -85,7 +88,7 @@ class _Joiner(_Builder):
             given = ()
         if not 1 <= len(given) <= 3:
             raise ValueError(
-                f"{self._name}: a directive is up to three integers, such as '0,2', not {directive!r}; "
+                f"{self.__name__}: a directive is up to three integers, such as '0,2', not {directive!r}; "
                 "'r' and 'c' would make a matrix, which clarrays leaves out"
             )
         return given + self._options[len(given) :]
@@ -96,9 +99,9 @@ class _Joiner(_Builder):
         axis, rank, place = self._with_directive(items[0]) if has_directive else self._options
         items, device = items[has_directive:], _device_among(items)
         if not items or any(isinstance(item, str) for item in items):
-            raise ValueError(f"{self._name}: needs something to join, and takes a string only as its first item")
+            raise ValueError(f"{self.__name__}: needs something to join, and takes a string only as its first item")
         parts = [
-            _points(*_bounds(self._name, x), device)
+            _points(*_bounds(self.__name__, x), device)
             if isinstance(x, slice)
             else x
             if type(x) in SCALAR_TYPES  # Python's numbers adapt to the arrays beside them
