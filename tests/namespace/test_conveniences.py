@@ -109,9 +109,10 @@ OTHERS = {
         *xp.histogram2d(x[0], x[1], [-2, 0, 1, 2]),
     ],
 }
+SLOW = ("complex", "steps", "integers", "selections", "geomspace")  # they build the most kernels
 
 
-@pytest.mark.parametrize("name", [*SMOOTH, *OTHERS])
+@pytest.mark.parametrize("name", [pytest.param(x, marks=[pytest.mark.slow] * (x in SLOW)) for x in SMOOTH | OTHERS])
 def test_as_in_numpy(name, rng):
     compare((SMOOTH | OTHERS)[name], sample(rng, (6, 7), "float64"), ulps=32, scale=1)
 

@@ -19,9 +19,10 @@ CALLS = {
         xp.polyfit(p, xp.sin(p), 1, cov="unscaled")[1],
     ],
 }
+FACTORISING = ("poly", "roots", "fits")
 
 
-@pytest.mark.parametrize("name", [pytest.param(x, marks=[pytest.mark.slow] * (x in ("poly", "roots"))) for x in CALLS])
+@pytest.mark.parametrize("name", [pytest.param(x, marks=[pytest.mark.slow] * (x in FACTORISING)) for x in CALLS])
 def test_as_in_numpy(name, rng):
     compare(CALLS[name], sample(rng, 9, "float64"), sample(rng, 4, "float64"), ulps=1024, scale=1)
 
@@ -72,6 +73,7 @@ def test_small_roots_survive_beside_large_ones():
         ca.roots(np.array([1, np.nan, 2]))
 
 
+@pytest.mark.slow
 def test_a_fit_reports_on_itself(rng):
     x, y = sample(rng, (2, 5001), "float64")
     *arrays, rcond = ca.polyfit(x, y, 2, full=True)
