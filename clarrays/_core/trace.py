@@ -75,6 +75,7 @@ class Trace(Scope):
         self.numbers: Numbers = parent.numbers if parent else Numbers()
         self.assumptions: list[Assumption] = parent.assumptions if parent else []
         self.constants: set[Storage] = parent.constants if parent else set()  # real storages that it uploaded itself
+        self.kept: list[object] = parent.kept if parent else []  # owners of captured arrays that nothing else may hold
         self.hosts: list[np.ndarray] = parent.hosts if parent else []  # NumPy arrays whose values it has taken in
 
     @property

@@ -9,7 +9,7 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 from numpy.typing import DTypeLike
 
-from clarrays._core.array import CLArray
+from clarrays._core.array import CLArray, is_differentiated
 from clarrays._core.dtypes import BOOL
 from clarrays._core.host_reads import refuse_if
 from clarrays._core.traced_number import SCALAR_CLASSES
@@ -205,7 +205,8 @@ class Arithmetic(SparseBase):
     def _sum_with(self, name: str, function: Binary, other: Any) -> Any:
         if is_scalar(other):
             message = f"{name}: any scalar but 0 would fill a sparse array; change its data, or use toarray()"
-            refuse_if(_as_flag(other != 0), message, NotImplementedError)
+            has_gradient = isinstance(other, CLArray) and is_differentiated(other)  # which every zero would share in
+            refuse_if(has_gradient or _as_flag(other != 0), message, NotImplementedError)
             return self._with_blocks(self._blocks.copy())
         if not _is_operand(other):
             return NotImplemented

@@ -7,7 +7,7 @@ from typing import Any, NoReturn, Self
 import numpy as np
 from numpy.typing import DTypeLike
 
-from clarrays._core.array import CLArray, differs_by_example
+from clarrays._core.array import CLArray
 from clarrays._core.layout import ShapeLike
 from clarrays._core.stack import active_trace
 from clarrays._core.views import is_same_view, storage_of
@@ -63,6 +63,11 @@ class SparseArray(Arithmetic, Reductions):
     @property
     def nnz(self) -> int:
         """The number of stored values, including any stored zeros."""
+        if self._is_untidy:
+            raise TypeError(
+                "nnz: under jit, vmap and loops this result keeps its zeros, so it would count them; "
+                "use count_nonzero(), or data.size for the number that is stored"
+            )
         return self._blocks.size
 
     size = nnz
@@ -103,7 +108,7 @@ class SparseArray(Arithmetic, Reductions):
         self._adopt(canonical._pattern, canonical._blocks)
 
     def _require_values(self, name: str) -> None:
-        if active_trace() or differs_by_example(self._blocks):
+        if self._has_unknown_values():
             raise TypeError(
                 f"{name}: the size of its result depends on the stored values, which jit, vmap and loops do not know; "
                 "call it outside them"
@@ -198,7 +203,7 @@ class SparseArray(Arithmetic, Reductions):
         return self * other if is_scalar(other) else matmul(self, other)
 
     def __matmul__(self, other: Any) -> Any:
-        return NotImplemented if hasattr(other, "matvec") else matmul(self, other)  # a linear operator composes
+        return NotImplemented if hasattr(other, "matvec") else matmul(self, other)  # a `LinearOperator` answers
 
     def __rmatmul__(self, other: Any) -> Any:
         return matmul(other, self)
@@ -223,4 +228,5 @@ class SparseArray(Arithmetic, Reductions):
 
     def __repr__(self) -> str:
         blocks = f" in blocks of {self._pattern.block}" if self.format == "bsr" else ""
-        return f"<{self.format}_array of {self.dtype}, shape {self.shape}, with {self.nnz} stored values{blocks}>"
+        stored = f"{self._blocks.size} stored values{blocks}"
+        return f"<{self.format}_array of {self.dtype}, shape {self.shape}, with {stored}>"

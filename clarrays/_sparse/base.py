@@ -24,7 +24,7 @@ classes: dict[str, type[SparseArray]] = {}  # by format. `formats.py` fills it i
 
 def issparse(x: Any) -> bool:
     """Whether `x` is a sparse array, of clarrays or of SciPy."""
-    return hasattr(type(x), "tocsr")
+    return hasattr(x, "tocsr") and not isinstance(x, type)
 
 
 class SparseBase:
@@ -35,6 +35,7 @@ class SparseBase:
 
     _pattern: Any  # `Coordinates` for a `coo_array`, and otherwise an `AnalysedPattern`
     _stack: CLArray | None = None  # in place of `_blocks`, once a transform has given the values other axes
+    _is_untidy = False  # it may store zeros that the same call outside `jit` or `vmap` would have dropped
 
     @cached_property
     def _blocks(self) -> CLArray:
@@ -119,8 +120,13 @@ class SparseBase:
 
     def _tidied(self) -> Self:
         """Without zeros, as SciPy leaves a result, unless they cannot be seen or their gradients would be lost."""
-        is_followed = active_trace() or differs_by_example(self._blocks) or is_differentiated(self._blocks)
-        return self if is_followed else self._without_zeros()
+        if self._has_unknown_values():
+            self._is_untidy = True
+            return self
+        return self if is_differentiated(self._blocks) else self._without_zeros()
+
+    def _has_unknown_values(self) -> bool:
+        return bool(active_trace()) or differs_by_example(self._blocks)
 
     def _transposed(self) -> SparseBase:
         """The transpose, in the format that needs no reordering if there is one."""

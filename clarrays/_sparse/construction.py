@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from clarrays._core.array import CLArray
-from clarrays._core.views import arranged
 from clarrays._numpy.conversion import asarray
 from clarrays._numpy.creation import zeros
 from clarrays._runtime.device import Device
@@ -48,13 +47,15 @@ def build(given: Any, format: str, shape: Pair | None, block: Pair | None, dtype
         if np.isscalar(given[0]):
             nothing, _ = derived(_no_coordinates, as_pair("shape", given), device)
             return classes["coo"]._of(nothing, zeros((0, 1, 1), dtype, device=device))
+        if len(given[1]) != 2:
+            raise ValueError(f"sparse: a matrix needs (rows, columns) as its coordinates, not {len(given[1])} arrays")
         values, (rows, columns) = moved(given[0], dtype), map(moved, given[1])
         if not values.shape == rows.shape == columns.shape:
             shapes = f"{values.shape}, {rows.shape} and {columns.shape}"
             raise ValueError(f"sparse: data, rows and columns have shapes {shapes}")
         coordinates = checked(checked_coordinates, [rows, columns], shape)
 
-        return classes["coo"]._of(coordinates, arranged(values, [0, None, None]))
+        return classes["coo"]._of(coordinates, values.reshape(values.size, 1, 1))
     dense = moved(given, dtype)
     if dense.ndim != 2:
         raise ValueError(f"sparse: needs a matrix, not shape {dense.shape}")
@@ -76,7 +77,7 @@ def from_compressed(
         raise ValueError(f"sparse: data of shape {data.shape} does not match indices of shape {indices.shape}")
     if not data.device is indices.device is indptr.device:
         raise ValueError(f"sparse: data, indices and indptr are on {data.device}, {indices.device} and {indptr.device}")
-    blocks = data if data.ndim == 3 else arranged(data, [0, None, None])
+    blocks = data if data.ndim == 3 else data.reshape(data.size, 1, 1)
     block, step = as_pair("block size", blocks.shape[1:], 1), -1 if by_columns else 1
     pattern = checked(checked_pattern, [indptr, indices], shape[::step], block, ("row", "column")[::step])
     return pattern, blocks if pattern.blocks == len(blocks) else blocks[: pattern.blocks]

@@ -20,7 +20,7 @@ from clarrays._numpy.ufuncs.logic import minimum
 from clarrays._sparse.analysis import AnalysedPattern
 from clarrays._sparse.coordinates import Coordinates
 from clarrays._sparse.entries import Groups, Pair, index_dtype, summed, taken
-from clarrays._sparse.positions import Positions, derived
+from clarrays._sparse.positions import Positions, derived, keep_for_trace
 from clarrays._sparse.validation import check_blocks
 
 Matrix: TypeAlias = tuple[AnalysedPattern, CLArray]
@@ -44,6 +44,7 @@ def _pattern_of(dense: CLArray, block: Pair) -> AnalysedPattern:
 
 def from_dense(dense: CLArray, block: Pair) -> Matrix:
     pattern = worked_out(partial(_pattern_of, block=block), dense)
+    keep_for_trace(pattern)
     return pattern, _as_blocks(dense, block)[pattern.block_rows, pattern.indices]
 
 

@@ -6,12 +6,14 @@ the place that each is added to. There may be far more terms than results, so th
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
 
 from clarrays._core.array import CLArray
 from clarrays._core.dtypes import INT64
+from clarrays._core.stack import active_trace
 from clarrays._numpy.creation import arange, zeros
 from clarrays._numpy.data_types import result_type
 from clarrays._numpy.joining import concatenate
@@ -22,7 +24,9 @@ from clarrays._sparse.base import SparseBase, classes
 from clarrays._sparse.conversion import Matrix, narrowed
 from clarrays._sparse.entries import Groups, expanded, index_dtype, summed, taken
 from clarrays._sparse.positions import derived
+from clarrays._transforms.autodiff.gradients import vjp
 from clarrays._transforms.control_flow.functions import checkpoint
+from clarrays._transforms.custom_rules.decorator import custom_vjp
 
 _CHUNK_VALUES = 2**22
 _KEPT_TERMS = 3  # for each result. The list of a chunk with more is made again when needed, unless it is the only one
@@ -93,6 +97,15 @@ def _chunk_values(left: AnalysedPattern, right: AnalysedPattern, chunk: _Chunk, 
     return summed(_block_products(taken(x, terms.left), taken(y, terms.right)), terms.places, chunk.results)
 
 
+def _recomputed(function: Callable[[CLArray, CLArray], CLArray]) -> Callable[[CLArray, CLArray], CLArray]:
+    """`function`, with a gradient that runs it again and so keeps no terms."""
+    if active_trace():
+        return checkpoint(function)
+    rule = custom_vjp(function)  # a checkpoint would build kernels for each chunk's sizes
+    rule.defvjp(lambda *factors: (function(*factors), factors), lambda factors, g: vjp(function, *factors)[1](g))
+    return rule
+
+
 def _product(left: AnalysedPattern, x: CLArray, right: AnalysedPattern, y: CLArray) -> Matrix:
     if left.is_diagonal:
         return right, _block_products(taken(x, right.block_rows), y)
@@ -102,8 +115,7 @@ def _product(left: AnalysedPattern, x: CLArray, right: AnalysedPattern, y: CLArr
     parts = []
     for chunk in chunks:
         values = partial(_chunk_values, left, right, chunk)
-        # A gradient would otherwise keep every term.
-        parts.append((values if chunk.listed else checkpoint(values))(x[chunk.blocks.start : chunk.blocks.stop], y))
+        parts.append((values if chunk.listed else _recomputed(values))(x[chunk.blocks.start : chunk.blocks.stop], y))
     if not parts:
         return pattern, zeros((0, *pattern.block), x.dtype, device=x.device)
     return pattern, parts[0] if len(parts) == 1 else concatenate(parts)

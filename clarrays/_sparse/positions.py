@@ -9,7 +9,7 @@ from functools import cached_property, partial
 from typing import Any, Self, TypeVar
 
 from clarrays._core.array import CLArray
-from clarrays._core.stack import run_in, untraced
+from clarrays._core.stack import active_trace, run_in, untraced
 from clarrays._runtime.device import Device
 from clarrays._sparse.entries import Groups, Pair
 
@@ -76,9 +76,17 @@ def derived(analyse: Callable[..., Analysis], *arguments: Hashable) -> Analysis:
     refer to any of them.
     """
     key = analyse, *((Source, id(x)) if isinstance(x, Source) else x for x in arguments)
-    if (known := _derived.get(key)) and (positions := known[0][0]()) is not None:
-        return positions, known[1]  # type: ignore[return-value]
-    answer = run_in(None, analyse, *arguments)
-    forget = partial(_derived.pop, key)  # the dead reference that it is called with serves as the default
-    _derived[key] = [weakref.ref(x, forget) for x in (answer[0], *arguments) if isinstance(x, Source)], answer[1]
+    known = _derived.get(key)
+    answer: Any = known and (known[0][0](), known[1])
+    if not answer or answer[0] is None:
+        answer = run_in(None, analyse, *arguments)
+        forget = partial(_derived.pop, key)  # the dead reference that it is called with serves as the default
+        _derived[key] = [weakref.ref(x, forget) for x in (answer[0], *arguments) if isinstance(x, Source)], answer[1]
+    keep_for_trace(answer)
     return answer
+
+
+def keep_for_trace(analysis: object) -> None:
+    """`jit` holds the arrays that it captures weakly, and would trace again once an intermediate pattern had gone."""
+    if trace := active_trace():
+        trace.kept.append(analysis)

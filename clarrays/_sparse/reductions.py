@@ -11,7 +11,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from numpy.typing import DTypeLike
 
 from clarrays._core.array import CLArray
-from clarrays._core.dtypes import INT64, is_exact, requested_or_default
+from clarrays._core.dtypes import INT64, UINT64, is_exact, requested_or_default
 from clarrays._core.views import broadcast_view
 from clarrays._numpy.assignment import deliver
 from clarrays._numpy.creation import ones, zeros
@@ -41,7 +41,7 @@ class Reductions(SparseBase):
 
     def sum(self, axis: Any = None, dtype: DTypeLike | None = None, out: Any = None) -> CLArray:
         """The sum of all elements, or the dense vector of the sums along `axis`."""
-        default = np.result_type(np.uint64 if self.dtype.kind == "u" else INT64) if is_exact(self.dtype) else self.dtype
+        default = {"b": INT64, "i": INT64, "u": UINT64}.get(self.dtype.kind, self.dtype)
         wanted = requested_or_default(dtype, default, self.device)
         total = self._total(axis, wanted if np.can_cast(default, wanted) or not is_exact(wanted) else default)
         return deliver("sum", total.astype(wanted, copy=False), out)
@@ -52,7 +52,7 @@ class Reductions(SparseBase):
         mean = self._total(axis, inexact) / float(math.prod(self.shape[each] for each in _axes(axis)))
         return deliver("mean", mean if dtype is None else mean.astype(dtype, copy=False), out)
 
-    def _extreme(self, name: str, axis: Any) -> CLArray:
+    def _extreme(self, name: str, axis: Any, out: Any) -> CLArray:
         if len(_axes(axis)) != 2:
             raise NotImplementedError(
                 f"{name}: a sparse array takes no axis yet, though SciPy's does; use that on get()"
@@ -61,16 +61,16 @@ class Reductions(SparseBase):
             raise ValueError(f"{name}: an array of shape {self.shape} has no elements")
         values = self._without_duplicates()._blocks
         options = {} if values.size == math.prod(self.shape) else {"initial": self.dtype.type(0)}
-        extreme: CLArray = getattr(values, name)(**options)
+        extreme: CLArray = getattr(values, name)(out=out, **options)
         return extreme
 
-    def max(self, axis: None = None) -> CLArray:
+    def max(self, axis: None = None, out: Any = None) -> CLArray:
         """The greatest element, zeros included. Unlike SciPy's, it cannot be taken along an axis."""
-        return self._extreme("max", axis)
+        return self._extreme("max", axis, out)
 
-    def min(self, axis: None = None) -> CLArray:
+    def min(self, axis: None = None, out: Any = None) -> CLArray:
         """The least element, zeros included. Unlike SciPy's, it cannot be taken along an axis."""
-        return self._extreme("min", axis)
+        return self._extreme("min", axis, out)
 
     def count_nonzero(self, axis: Any = None) -> CLArray:
         """The number of elements that are not zero, in all or along `axis`. `nnz` counts stored zeros too."""

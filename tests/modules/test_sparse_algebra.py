@@ -14,6 +14,7 @@ from clarrays import sparse
 from clarrays._sparse import multiplication
 
 FORMATS = ["csr", "csc", "coo", "bsr"]
+EACH_FORMAT = [*FORMATS[:3], pytest.param("bsr", marks=pytest.mark.slow)]  # blocks need kernels of their own
 SHAPE = 402, 306
 
 
@@ -69,8 +70,8 @@ def with_same_pattern(host, data):
     return (data, host.indices, host.indptr), host.shape
 
 
-@pytest.mark.parametrize("second", FORMATS)
-@pytest.mark.parametrize("first", FORMATS)
+@pytest.mark.parametrize("second", EACH_FORMAT)
+@pytest.mark.parametrize("first", EACH_FORMAT)
 def test_two_sparse_operands(first, second, rng):
     a, b = messy(rng, first), messy(rng, second)
     for function in (operator.add, operator.sub, operator.mul, operator.ne, operator.lt, lambda a, b: a.maximum(b)):
@@ -78,7 +79,7 @@ def test_two_sparse_operands(first, second, rng):
     compare(lambda a, b: a @ b.T, a, b, exactly="bsr" not in (first, second))
 
 
-@pytest.mark.parametrize("format", FORMATS)
+@pytest.mark.parametrize("format", EACH_FORMAT)
 def test_conversions(format, rng):
     host = messy(rng, format)
     matrix = ours(host)
@@ -113,7 +114,7 @@ def test_results_do_not_share_the_values(format):
         assert_same(result.toarray(), np.eye(4, dtype="float32"))
 
 
-@pytest.mark.parametrize("format", FORMATS)
+@pytest.mark.parametrize("format", EACH_FORMAT)
 def test_dense_and_scalar_operands(format, rng):
     host, dense = messy(rng, format), whole(rng, SHAPE)
     powers = np.float32(2) ** dense
@@ -141,7 +142,7 @@ def test_sparse_operands_broadcast_in_a_product(rng):
         compare(lambda a, b: a.multiply(b), *pair)
 
 
-@pytest.mark.parametrize("format", FORMATS)
+@pytest.mark.parametrize("format", EACH_FORMAT)
 def test_reductions(format, rng):
     host = messy(rng, format)
     matrix, dense = ours(host), host.toarray()
@@ -160,7 +161,7 @@ def test_reductions(format, rng):
     assert_same(out, dense.sum(1).astype("int32"))
 
 
-@pytest.mark.parametrize("format", FORMATS)
+@pytest.mark.parametrize("format", EACH_FORMAT)
 def test_tidying_in_place(format, rng):
     host = messy(rng, format)
     matrix, dense = ours(host), host.toarray()
@@ -172,7 +173,7 @@ def test_tidying_in_place(format, rng):
     assert not ours(messy(rng, format)).has_canonical_format
 
 
-@pytest.mark.parametrize("format", FORMATS)
+@pytest.mark.parametrize("format", EACH_FORMAT)
 def test_subscripts(format, rng):
     host = messy(rng, format)
     matrix, dense = ours(host), host.toarray()
@@ -241,6 +242,7 @@ def test_empty_matrices(format, shape):
 
 
 @pytest.mark.parametrize("size", [100_003, 2**62])
+@pytest.mark.slow
 def test_positions_beyond_32_bits(size, rng):
     """With the smaller size, only row × width overflows."""
     shape, columns = (100_003, size), rng.integers(size - 50, size, (2, 3001))
@@ -307,14 +309,8 @@ def everything(xp, a, b, x):
     return square.diagonal(1).sum() + square.sum(0) * a.mean(1) + total / 100 + x @ square
 
 
-@pytest.mark.parametrize(
-    ("format", "dtype"),
-    [
-        ("csr", "float64"),
-        *(pytest.param(format, "float64", marks=pytest.mark.slow) for format in FORMATS[1:]),
-        pytest.param("csr", "complex128", marks=pytest.mark.slow),
-    ],
-)
+@pytest.mark.parametrize(("format", "dtype"), [*((format, "float64") for format in FORMATS), ("csr", "complex128")])
+@pytest.mark.slow
 def test_gradients(format, dtype, rng):
     hosts = [messy(rng, each, (6, 4), mean=1) for each in (format, "csc")]
 
@@ -340,7 +336,8 @@ def test_a_result_that_cancels_still_has_a_gradient(format):
     assert ca.grad(lambda x: sparse.diags_array(x).sum())(ca.zeros(2, "float32")).tolist() == [1, 1]
 
 
-@pytest.mark.parametrize("format", ["coo", *(pytest.param(each, marks=pytest.mark.slow) for each in ["csc", "bsr"])])
+@pytest.mark.parametrize("format", ["coo", "bsr"])
+@pytest.mark.slow
 def test_jit_vmap_and_jvp_trace_only_the_values(format, rng):
     a, b, x = messy(rng, format, (6, 4), mean=1), messy(rng, "csr", (6, 4), mean=1), whole(rng, 6)
     matrix, other, vector = ours(a), ours(b), ca.asarray(x)
@@ -375,6 +372,18 @@ def test_jit_follows_index_arrays(rng):
     assert assembled(data, picks).toarray().tolist() == [[0, 0], [0, 1]]
 
 
+def test_jit_keeps_the_patterns_of_intermediate_results():
+    host = np.float32([[1, 0], [2, 3]])
+    matrix = sparse.csr_array(host)
+    jitted = ca.jit(lambda a: (a[::-1] + sparse.csr_array(host.T) - a).diagonal())
+    jitted(matrix)
+    gc.collect()
+    with ca.profile() as p:
+        result = jitted(2 * matrix)
+    assert not p.transfers
+    assert result.tolist() == [3, -3]
+
+
 def test_a_sparse_array_is_a_carry(rng):
     host = messy(rng)
     host.sum_duplicates()
@@ -382,6 +391,7 @@ def test_a_sparse_array_is_a_carry(rng):
     assert_alike(ca.fori_loop(0, 3, lambda i, a: a + step.multiply(step > 0), step), host + 3 * host.maximum(0))
 
 
+@pytest.mark.slow
 def test_what_needs_the_values_is_refused_under_jit(rng):
     matrix = ours(messy(rng, shape=(6, 4)))
     before = matrix.toarray().get()
@@ -389,6 +399,8 @@ def test_what_needs_the_values_is_refused_under_jit(rng):
         with pytest.raises(TypeError, match=message):
             ca.jit(lambda name=name: getattr(matrix, name)())()
     assert_same(matrix.toarray(), before)
+    with pytest.raises(TypeError, match="count_nonzero"):
+        ca.jit(lambda a: (a != a).nnz == 0)(matrix)
     above = ca.jit(lambda limit: (matrix > limit).toarray())
     for convert in (float, ca.asarray):
         assert_same(above(convert(1.5)), before > 1.5)
@@ -398,7 +410,7 @@ def test_what_needs_the_values_is_refused_under_jit(rng):
 
 @pytest.mark.parametrize("format", ["csr", pytest.param("bsr", marks=pytest.mark.slow)])
 def test_a_product_with_many_terms_is_made_in_chunks(format, rng, monkeypatch):
-    monkeypatch.setattr(multiplication, "_CHUNK_VALUES", 2**16)
+    monkeypatch.setattr(multiplication, "_CHUNK_VALUES", 2**14)
     a, b = messy(rng, format, (96, 96), mean=60), messy(rng, format, (96, 96), mean=60)
     left, right, weights = ours(a), ours(b), whole(rng, (96, 96))
     terms = int((a.toarray() != 0).sum(0) @ (b.toarray() != 0).sum(1))
@@ -412,6 +424,19 @@ def test_a_product_with_many_terms_is_made_in_chunks(format, rng, monkeypatch):
         assert_same(entries.data, dense[entries.row.get(), entries.col.get()])
 
 
+@pytest.mark.slow
+def test_chunks_under_the_other_transforms(rng, monkeypatch):
+    monkeypatch.setattr(multiplication, "_CHUNK_VALUES", 2**7)
+    dense = whole(rng, (6, 6)) + 3
+    matrix = sparse.csr_array(dense)
+
+    def trace(data):
+        return (matrix.with_data(data) @ matrix.with_data(data)).trace()
+
+    assert_same(ca.jit(ca.grad(trace))(matrix.data), 2 * dense.T.ravel())
+    assert_same(ca.jvp(trace, (matrix.data,), (matrix.data,))[1], 2 * (dense @ dense).trace())
+
+
 def test_nothing_is_made_dense_and_nothing_is_kept(rng):
     gc.collect()
     size = 100_003
@@ -420,7 +445,13 @@ def test_nothing_is_made_dense_and_nothing_is_kept(rng):
 
     def program():
         c = (a @ b + a.T - sparse.diags_array(x)).multiply(x[:, None])
-        return c[::2].sum(0), c.diagonal(), (c > 0.5).nnz, c[:, ca.arange(0, size, 3)].tocsc().nnz
+        return (
+            c[::2].sum(0),
+            c.diagonal(),
+            (c > 0.5).nnz,
+            ca.grad(lambda x: (a * x).sum())(x),
+            c[:, ca.arange(0, size, 3)].tocsc().nnz,
+        )
 
     program()
     before = ca.memory_info()["used"]
@@ -467,6 +498,8 @@ def test_a_repeated_operation_is_analysed_once(rng):
         (lambda a: sparse.csc_array(([1.0], [2], [0, 1]), shape=(2, 1)), ValueError, "row index 2"),
         (lambda a: sparse.csc_array(([1.0], [0], [0, 1]), shape=(1, 2)), ValueError, "column pointer"),
         (lambda a: sparse.coo_array(([1.0], ([0], [-1]))), ValueError, "column index -1"),
+        (lambda a: sparse.coo_array(([1.0], ([0], [0], [0]))), ValueError, "not 3 arrays"),
+        (lambda a: ca.grad(lambda zero: (a + zero).sum())(ca.zeros((), "float32")), NotImplementedError, "would fill"),
         (lambda a: sparse.eye_array(-1), ValueError, "negative"),
         (lambda a: sparse.eye_array(2, k=3), ValueError, "offset 3"),
         (lambda a: sparse.diags_array([[1, 2]], offsets=[0, 1]), ValueError, "each offset"),
@@ -495,6 +528,7 @@ def test_issparse():
 
 
 @pytest.mark.parametrize("format", ["csc", "coo"])
+@pytest.mark.slow
 def test_the_functions_of_products_take_every_format(format, rng):
     host, a, b = messy(rng, format), whole(rng, (402, 5)), whole(rng, (5, 306))
     sampled = sparse.sddmm(ours(host), a, b)

@@ -84,6 +84,7 @@ class TracedFunction:
         self._slots = {storage: slot for slot, storage in enumerate(inputs)}
         # Held weakly: once a captured array has been replaced and freed, the function is traced again.
         self._captured, self._constants = [weakref.ref(storage) for storage in trace.captured], trace.constants
+        self._kept = trace.kept
         self.first_captured = list(trace.captured)  # for the call that traced it, which then lets go
         written = {storage_of(x) for step in trace.steps if isinstance(step, Call) for x in step.overwritten}
         self.written = [slot for storage, slot in self._slots.items() if storage in written]
