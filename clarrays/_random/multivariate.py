@@ -69,7 +69,7 @@ class Multivariate(Continuous):
         alpha = as_parameter("dirichlet", "alpha", alpha, NOT_NEGATIVE, admits_nan=True)
         if np.ndim(alpha) != 1:
             raise ValueError(f"dirichlet: alpha must be a vector, not of shape {np.shape(alpha)}; use vmap for several")
-        alpha = asarray(alpha, device=device).astype(float, copy=False)
+        alpha = asarray(alpha, float, device=device)
         logarithms = self._sample(_LOG_GAMMA, (*_leading(size), alpha.size), alpha)
         if not alpha.size:
             return logarithms
@@ -88,7 +88,7 @@ class Multivariate(Continuous):
         slack = max(1e-12, 8 * _epsilon(pvals.dtype, device))
         if isinstance(p, np.ndarray) and np.any(p[..., :-1].sum(-1) > 1 + slack):
             raise ValueError("multinomial: pvals[..., :-1] must not sum to more than 1")
-        weights = _probability(asarray(p, device=device))
+        weights = _probability(asarray(p, float, device=device))
         shape = shape_for("multinomial", size, [n, weights[..., 0]])
         weights[..., -1] = _last_probability(weights[..., -1], weights[..., :-1].sum(-1), slack)
         return self._dealt(_SHARE, n, weights, shape)
@@ -162,7 +162,7 @@ class Multivariate(Continuous):
         if mean.ndim != 1 or given.shape != mean.shape * 2:
             raise ValueError(f"{name}: mean must be a vector, and cov a square matrix of its length, not {given.shape}")
         mean, cov = (
-            asarray(as_parameter(name, label, x, REAL, admits_nan=True), device=device).astype(float, copy=False)
+            asarray(as_parameter(name, label, x, REAL, admits_nan=True), float, device=device)
             for label, x in [("mean", mean), ("cov", given)]
         )
         if method == "cholesky":

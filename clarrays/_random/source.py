@@ -12,7 +12,7 @@ from numpy.typing import DTypeLike
 
 from clarrays._core.array import CLArray
 from clarrays._core.bind import bind
-from clarrays._core.dtypes import FLOAT32, FLOAT64, INT64, UINT64, DType, kind_of, requested_or_default
+from clarrays._core.dtypes import FLOAT32, FLOAT64, INT64, UINT64, DType, inferred, kind_of, requested_or_default
 from clarrays._core.layout import Shape, ShapeLike, as_shape
 from clarrays._core.op import Op
 from clarrays._core.stack import innermost_scope, next_depth
@@ -119,7 +119,9 @@ class Source:
         if out is not None and size is not None and as_shape(size) != out.shape:
             raise ValueError(f"{name}: size {size} does not match an output of shape {out.shape}")
         shape = shape_for(name, size if out is None else out.shape, parameters)
-        operands = [asarray(x, device=device) if isinstance(x, np.ndarray) else x for x in parameters]
+        operands = [
+            asarray(x, inferred(x.dtype, device), device=device) if isinstance(x, np.ndarray) else x for x in parameters
+        ]
         return self._fill(draw_op(distribution), empty(shape, found, device=device) if out is None else out, *operands)
 
 

@@ -58,7 +58,7 @@ class Tabulated:
         self.cdf = lambda x: np.interp(x, k, np.cumsum(masses) / masses.sum())
 
 
-# The oracle, and then parameters that float32 holds well enough. The first ones are ordinary.
+# The oracle, and then parameters. The first ones are ordinary.
 TINY, NEAR_ONE = 2.0**-30, 1 - 2.0**-22
 DISTRIBUTIONS = {
     "standard_cauchy": (stats.cauchy, [()]),
@@ -87,13 +87,13 @@ DISTRIBUTIONS = {
     "noncentral_f": (stats.ncf, [(3, 7, 2), (0.3, 0.4, 5), (100, 1e4, 1e4)]),
     "poisson": (
         normal_beyond(1e9, stats.poisson, lambda lam: (lam, lam)),
-        [(4,), (1e-9,), (0.01,), (15.9,), (16,), (33.3,), (1000.5,), (1e7,), (2.0**40,), (2.0**62,)],
+        [(4,), (1e-9,), (0.01,), (15.9,), (16,), (33.3,), (1000.5,), (1e7,), (1e12,), (9e18,)],
     ),
     "binomial": (
         normal_beyond(1e13, stats.binom, lambda n, p: (n * p, n * p * (1 - p))),
         [
-            *[(20, 0.3), (1, 0.5), (31, 0.5), (32, 0.5), (100, 0.8), (1000, 0.017), (10**6, 0.4), (10**12, 0.25)],
-            *[(10**12, 2.0**-38), (10**12, TINY), (10**7, NEAR_ONE), (10**12, NEAR_ONE), (2**63 - 1, 0.375)],
+            *[(20, 0.3), (1, 0.5), (31, 0.5), (32, 0.5), (100, 0.8), (1000, 0.017), (10**6, 0.4), (10**12, 0.3)],
+            *[(10**12, 3e-12), (10**12, TINY), (10**7, NEAR_ONE), (10**12, 1 - 1e-12), (2**63 - 1, 0.7)],
         ],
     ),
     "negative_binomial": (stats.nbinom, [(3, 0.4), (1e-3, 0.01), (0.5, TINY), (1e9, 0.5), (1e6, NEAR_ONE)]),
@@ -154,3 +154,146 @@ def test_against_scipy(name, each_precision):
         except AssertionError as error:
             error.add_note(f"for {parameters}")
             raise
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("name", "parameters"),
+    [("poisson", (3,)), ("poisson", (15,)), ("poisson", (17,)), ("binomial", (40, 0.25)), ("binomial", (90, 0.75))],
+)
+def test_every_count_has_its_probability_far_into_the_tails(name, parameters):
+    found = ca.bincount(getattr(default_rng(2), name)(*parameters, size=3_000_000), minlength=100).get()
+    expected = found.sum() * DISTRIBUTIONS[name][0](*parameters).pmf(np.arange(100))
+    assert (np.minimum(stats.poisson.cdf(found, expected), stats.poisson.sf(found - 1, expected)) > UNLIKELY / 10).all()
+
+
+@pytest.mark.parametrize("lam", [1e-9, 0.5, 15])
+def test_inversion_keeps_its_digits_for_the_rarest_counts(lam):
+    invert = ca.elementwise({"f": "inverted_count_random((ulong)(x * 18446744073709551616.0), (Masses){-y, y, 1, 0})"})
+    tails = np.geomspace(1e-18, 0.99, 500, dtype="float32")
+    counts = invert(ca.asarray(tails), np.float32(lam)).get()
+    assert (stats.poisson.sf(counts, lam) < 1.001 * tails).all()
+    assert (stats.poisson.sf(counts - 1, lam) > 0.999 * tails).all()
+
+
+@pytest.mark.parametrize(
+    ("name", "parameters"),
+    [("poisson", (1e17,)), ("binomial", (10**18, 0.5)), pytest.param("geometric", (1e-17,), marks=pytest.mark.slow)],
+)
+def test_the_last_digits_of_vast_counts_are_random(name, parameters, each_precision):
+    x = getattr(default_rng(3), name)(*parameters, size=COUNT).get()
+    assert stats.chisquare(np.bincount(x % 256)).pvalue > UNLIKELY
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("name", "parameters"),
+    [
+        *[("gamma", (0, 1)), ("gamma", (2, 0)), ("gamma", (np.inf, 1)), ("gamma", (np.nan, 1)), ("weibull", (0,))],
+        *[("poisson", (0,)), ("binomial", (0, 0.5)), ("binomial", (7, 0)), ("binomial", (2**62 + 1, 1))],
+        *[("negative_binomial", (3, 1)), ("geometric", (1,)), ("geometric", (1e-30,)), ("logseries", (0,))],
+        *[("hypergeometric", (0, 0, 0)), ("hypergeometric", (5, 0, 3)), ("hypergeometric", (5, 4, 9))],
+        *[("zipf", (np.inf,)), ("zipf", (2000,)), ("laplace", (3, 0)), ("wald", (2, np.inf)), ("pareto", (np.inf,))],
+    ],
+)
+def test_certain_outcomes_are_numpys(name, parameters, each_precision):
+    expected = getattr(np.random.default_rng(0), name)(*parameters, size=1000)
+    np.testing.assert_array_equal(getattr(default_rng(0), name)(*parameters, size=1000).get(), expected)
+
+
+@pytest.mark.slow
+def test_angles_wrap_round():
+    x = default_rng(4).vonmises(3 + 4 * np.pi, 2, COUNT).get()
+    assert abs(x).max() <= np.float32(np.pi)
+    assert_follows((x - 3 + np.pi) % (2 * np.pi) - np.pi, stats.vonmises(2).cdf)
+
+
+def numpys_error(name, parameters):
+    try:
+        getattr(np.random.default_rng(0), name)(*parameters)
+    except (ValueError, TypeError, OverflowError) as error:
+        return type(error)
+
+
+def with_one_replaced(parameters, values):
+    return [(*parameters[:i], x, *parameters[i + 1 :]) for i in range(len(parameters)) for x in values]
+
+
+@pytest.mark.parametrize("name", DISTRIBUTIONS)
+def test_bad_parameters_on_the_host_raise_numpys_errors(name):
+    rng, values = default_rng(0), [-1, 0, 1, 2.5, 10**10, 1e30, np.nan, np.inf, -np.inf, 1j, [2, -1], [1.5], [np.nan]]
+    for parameters in with_one_replaced(DISTRIBUTIONS[name][1][0], values):
+        if error := numpys_error(name, parameters):
+            with pytest.raises(error):
+                getattr(rng, name)(*parameters)
+    assert rng.__getstate__() == default_rng(0).__getstate__()
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        pytest.param(name, marks=[] if name in ("beta", "binomial") else [pytest.mark.slow])
+        for name, (_, cases) in DISTRIBUTIONS.items()
+        if cases[0]
+    ],
+)
+def test_parameters_on_the_device(name):
+    """Bad ones are marked, without a read, and their neighbours get what scalars would give."""
+    good = DISTRIBUTIONS[name][1][0]
+    whole = {"binomial": 1, "hypergeometric": 3}.get(name, 0)  # how many of the parameters are integers
+    rows = with_one_replaced(good, [-1, 0, 1, 2, 10**10, 1e30, np.nan, np.inf, -np.inf])
+    rows = [good] * 300 + [row for row in rows if all(isinstance(x, int) for x in row[:whole])]
+    columns = [ca.asarray(column, int if i < whole else float) for i, column in enumerate(zip(*rows, strict=True))]
+    with ca.profile() as profile:
+        x = getattr(default_rng(5), name)(*columns)
+    assert len(profile.kernels) == 1 and not profile.transfers
+    np.testing.assert_array_equal(x[:300].get(), getattr(default_rng(5), name)(*good, size=300).get())
+    for row, value in zip(rows[300:], x[300:].get(), strict=True):
+        is_marked = value == -1 if name in COUNTS else np.isnan(value)
+        if numpys_error(name, row) or np.isnan(row).any():
+            assert is_marked, row
+        elif np.isfinite(row).all():
+            assert not is_marked, row
+
+
+@pytest.mark.slow
+def test_the_kernels_form_changes_no_value():
+    parameters = np.geomspace(0.01, 1e4, 3003, dtype="float32")
+    own, other = (default_rng(7, device=x) for x in (None, disguised(is_serial=False, compute_units=4)))
+    for name in ("standard_gamma", "poisson"):
+        np.testing.assert_array_equal(*(getattr(rng, name)(parameters).get() for rng in (own, other)))
+
+
+def test_sizes_and_outputs():
+    rng = default_rng(6)
+    assert rng.poisson().shape == () and rng.poisson(2, (0, 3)).shape == (0, 3)
+    assert rng.binomial([[5], [7]], np.float32([0.1, 0.2, 0.3]), (4, 2, 3)).shape == (4, 2, 3)
+    out = ca.zeros((6, 2), "float32")
+    default_rng(6).standard_gamma(2, dtype="float32", out=out[:, 1])
+    assert ca.array_equal(out[:, 1], default_rng(6).standard_gamma(2, 6, "float32")) and not out[:, 0].any()
+    with pytest.raises(ValueError, match="do not broadcast to size"):
+        rng.gamma([[1], [2]], size=2)
+    with pytest.raises(TypeError, match="must hold integers"):
+        rng.binomial(ca.ones(2), 0.5)
+
+
+# The sum of the sizes of the first 50 values from seed 0. Programs rely on their streams, so these must never change.
+STREAMS = {
+    "standard_cauchy": 74.73946, "standard_exponential": 49.59106, "laplace": 96.1033, "logistic": 111.9544,
+    "gumbel": 99.48553, "lognormal": 142.7841, "rayleigh": 194.198, "pareto": 23.74204, "power": 37.26345,
+    "weibull": 46.18733, "triangular": 34.26469, "wald": 127.5547, "vonmises": 32.49664, "standard_gamma": 147.4846,
+    "gamma": 103.857, "beta": 22.95549, "chisquare": 183.86, "standard_t": 38.13738, "f": 86.0117,
+    "noncentral_chisquare": 324.4508, "noncentral_f": 141.9052, "poisson": 207, "binomial": 312,
+    "negative_binomial": 226, "geometric": 163, "hypergeometric": 201, "logseries": 74, "zipf": 130,
+}  # fmt: skip
+
+
+@pytest.mark.slow
+def test_the_streams_stay(each_precision):
+    found = {
+        name: abs(getattr(default_rng(0), name)(*cases[0], size=50).get()).sum()
+        for name, (_, cases) in DISTRIBUTIONS.items()
+    }
+    assert found == pytest.approx(STREAMS, rel=1e-5)
+    assert default_rng(0).poisson(1000.5, 50).get().sum() == 50303
+    assert default_rng(0).binomial(100, 0.8, 50).get().sum() == 3967

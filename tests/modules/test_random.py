@@ -4,6 +4,7 @@ import pickle
 
 import numpy as np
 import pytest
+from conftest import disguised
 from helpers import assert_same
 from scipy import stats
 
@@ -78,6 +79,47 @@ def test_permutation_and_choice():
     assert (pairs[:, 0] != pairs[:, 1]).all() and 1 not in pairs and 150 < (pairs[:, 0] == 2).sum() < 210
 
 
+def test_permuted():
+    rng, host = default_rng(6), np.arange(3000).reshape(1000, 3)
+    lines = rng.permuted(host, axis=1).get()
+    orders, counts = np.unique(lines % 3, axis=0, return_counts=True)
+    assert (np.sort(lines) == host).all() and len(orders) == 6 and stats.chisquare(counts).pvalue > 0.01
+    x = ca.asarray(host)
+    assert rng.permuted(x, axis=0, out=x) is x and (np.sort(x.get(), 0) == host).all() and (x.get() != host).any()
+    whole = rng.permuted(host).get()
+    assert (np.sort(whole, None) == host.ravel()).all() and (whole % 3 != host % 3).any()
+    with pytest.raises(TypeError, match="cast safely"):
+        rng.permuted(x, out=ca.zeros(x.shape, "int8"))
+
+
+def test_bytes_are_the_words_in_little_endian_order():
+    words = default_rng(7).integers(0, 2**64, 2, "uint64").get()
+    assert default_rng(7).bytes(13) == words.astype("<u8").tobytes()[:13] and default_rng(7).bytes(0) == b""
+
+
+def test_spawn():
+    rng = default_rng(8)
+    children = rng.spawn(2)
+    copy = pickle.loads(pickle.dumps(rng))
+    family = [rng, *children, *rng.spawn(1), *children[0].spawn(2)]
+    draws = np.array([each.random(COUNT).get() for each in family])
+    assert abs(np.corrcoef(draws) - np.eye(6)).max() < 0.02
+    assert_same(default_rng(8).random(COUNT), draws[0])
+    assert_same(copy.spawn(1)[0].random(COUNT), draws[3])
+
+
+def test_under_jit_each_call_spawns_anew():
+    def draw(rng):
+        first, second = rng.spawn(2)
+        return first.random(3) + first.random(3) - second.spawn(1)[0].random(3)
+
+    eager, traced, jitted = default_rng(9), default_rng(9), ca.jit(draw)
+    seeded_inside = ca.jit(lambda: draw(default_rng(9)))
+    for _ in range(3):
+        assert_same(jitted(traced), draw(eager).get())
+        assert_same(seeded_inside(), draw(default_rng(9)).get())
+
+
 def test_under_jit_each_call_draws_anew():
     def dropout(rng, x):
         return x * (rng.random(x.shape, "float32") < 0.5) + rng.random(x.shape, "float32")
@@ -110,11 +152,19 @@ def test_the_older_functions_share_a_generator():
             ca.random.randn(2, 3), rng.standard_normal((2, 3))
         )
         assert ca.array_equal(ca.random.randint(1e3, size=4), rng.integers(1000, size=4))
+        assert ca.array_equal(ca.random.poisson(20, 4), rng.poisson(20, 4))
     assert -100 <= float(rng.uniform(np.int8(-100), np.int8(100), 1000).min()) < -90
 
 
 def test_without_float64(basic_device):
     assert default_rng(0).normal(size=3).dtype == default_rng(0).random(3).dtype == "float32"
+
+
+@pytest.mark.slow
+def test_lists_of_floats_need_no_float64():
+    rng = default_rng(0, device=disguised(has_float64=False))
+    floats = rng.normal([0.5, 2]), rng.dirichlet([0.5, 2]), rng.multivariate_normal([0.5, 2], np.eye(2))
+    assert all(x.dtype == "float32" for x in floats) and rng.multinomial(4, [0.5, 0.5]).sum() == 4
 
 
 @pytest.mark.parametrize(
