@@ -1,4 +1,4 @@
-"""The gamma family, on arguments between 0.01 and 20."""
+"""Special functions, on arguments between 0.01 and 20, or on probabilities."""
 
 from __future__ import annotations
 
@@ -46,6 +46,16 @@ def _case(
     )
 
 
+def _gamma_arguments() -> list[np.ndarray]:
+    a = positive_randoms((9_000_000,))
+    return [a, a[::-1].copy()]
+
+
+def _case_on(name: str, inputs: Callable[[], list[np.ndarray]], call: Callable[..., Any], target: float) -> Case:
+    forms = special_forms(call)
+    return Case(name, inputs, forms["numpy"][0], forms, target)
+
+
 CASES = [
     _case("gammaln", 36, "float32", lambda special, x: special.gammaln(x), 1.1),
     _case("digamma", 36, "float32", lambda special, x: special.digamma(x), 2),
@@ -58,4 +68,9 @@ CASES = [
         1.3,
         cupy=lambda special, x: special.zeta(np.float32(2), x),
     ),
+    _case_on("gammainc, 9 M float32", _gamma_arguments, lambda special, a, x: special.gammainc(a, x), 1),
+    _case_on(
+        "ndtri, 36 M float32", lambda: [positive_randoms((36_000_000,)) / 20.02], lambda special, p: special.ndtri(p), 1
+    ),
+    _case("i0e", 36, "float32", lambda special, x: special.i0e(x), 1),
 ]

@@ -13,7 +13,7 @@ _ROOT_TWO = math.sqrt(2)
 
 @cache
 def _ratio(n: int) -> Ufunc:
-    """The n-th derivative of ndtr(x) exp(x^2 / 2) over the one before. In terms of these, no gradient cancels."""
+    """The n-th derivative of ndtr(x) exp(x^2 / 2) over the one before. Gradients in these do not cancel."""
     return special(
         f"mills_ratio_{n}",
         "A ratio of derivatives.",

@@ -84,19 +84,20 @@ T regular_incomplete_beta(T given_a, T given_b, T given_x, I is_wanted)
     const Pair above = pair_multiply(pair_of(given_a), given_y);
     const T shortfall = pair_rounded(pair_subtract(above, pair_multiply(pair_of(given_b), pair_of(given_x))));
     // The tails meet at the mean, with parameters below 1 counted as 1.
-    const I is_lower = shortfall + given_y.high * fmax(1 - given_a, 0) > given_x * fmax(1 - given_b, 0);
+    const I is_lower = shortfall + given_y.high * fmax(1 - given_a, (T)0) > given_x * fmax(1 - given_b, (T)0);
     const T a = is_lower ? given_a : given_b, x = is_lower ? given_x : given_y.high;
     const T b = is_lower ? given_b : given_a, y = is_lower ? given_y.high : given_x;
 
-    const T nu = beta_nu(a, b), peak = beta_peak(a, b), square = fmax(pair_rounded(deviance), 0);
+    const T nu = beta_nu(a, b), peak = beta_peak(a, b), square = fmax(pair_rounded(deviance), (T)0);
     const I expands = nu >= large_gamma_shape() && square < nu / 8;
     const T fraction = beta_fraction(a, b, x, y, is_lower ? shortfall : -shortfall, is_wanted && !expands);
     T multiple = peak * ((nu + b / (a + b)) / fraction);
     if (SOME(expands)) {
         const T correction = peak * beta_tail_expansion(sqrt(2 * square / nu), (a - b) / (a + b), 1 / nu);
-        multiple = expands ? fma((T)0.5, near_erfcx(sqrt(fmin(square, 784))), correction) : multiple;
+        multiple = expands ? fma((T)0.5, near_erfcx(sqrt(fmin(square, (T)784))), correction) : multiple;
     }
-    const T tail = fmin(times_exp(multiple, pair_scaled(deviance, (T)-1)), 1), result = is_lower ? tail : 1 - tail;
+    const T tail = fmin(times_exp(multiple, pair_scaled(deviance, (T)-1)), (T)1);
+    const T result = is_lower ? tail : 1 - tail;
     const I cancels = is_wanted && !is_lower && a < 1;
     if (!SOME(cancels)) return result;
     return cancels ? small_upper_beta(a, b, x, cancels) : result;

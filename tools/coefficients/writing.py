@@ -6,6 +6,7 @@ Each polynomial is mpmath's Chebyshev fit of the lowest degree whose error is fa
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import cache
 from typing import Any, NamedTuple
 
 import mpmath as mp
@@ -32,11 +33,11 @@ def tolerance(precision: str, weight: Any = 1) -> Any:
 def fitted(function: Callable[[Any], Any], interval: tuple[Any, Any], allowed: Any) -> list[Any]:
     """The coefficients, from the constant one up."""
     # The nudge keeps clear of the points where a quotient is 0 / 0. Lower degrees are fitted to this cheap stand-in.
-    finest = mp.chebyfit(lambda x: function(x + mp.mpf("1e-30")), interval, 32, asc=True)
+    # mpmath asks for each value again for every coefficient.
+    finest = mp.chebyfit(cache(lambda x: function(x + mp.mpf("1e-30"))), interval, 32, asc=True)
+    stand_in = cache(lambda x: mp.polyval(finest, x, asc=True))
     for count in range(1, 32):
-        coefficients, error = mp.chebyfit(
-            lambda x: mp.polyval(finest, x, asc=True), interval, count, error=True, asc=True
-        )
+        coefficients, error = mp.chebyfit(stand_in, interval, count, error=True, asc=True)
         if error < allowed:
             reach = max(map(abs, interval))  # a term of 1e-28 is only what the nudge left
             return [value if abs(value) * reach**k > 1e-28 else 0 for k, value in enumerate(coefficients)]

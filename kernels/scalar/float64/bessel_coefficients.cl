@@ -15,9 +15,9 @@ Pair j1_root(void)
 // i0(z), for x = z^2 <= 64
 T i0_near_fit(T x)
 {
-    T sum = (T)0.0e+00;
-    sum = fma(sum, x, (T)0.0e+00);
-    sum = fma(sum, x, (T)0.0e+00);
+    T sum = (T)8.487698345602824e-37;
+    sum = fma(sum, x, (T)4.601357767863732e-34);
+    sum = fma(sum, x, (T)5.0327117729737235e-31);
     sum = fma(sum, x, (T)3.829411247002327e-28);
     sum = fma(sum, x, (T)2.5987841051325663e-25);
     sum = fma(sum, x, (T)1.4962822964042478e-22);
@@ -144,9 +144,9 @@ T j0_sine_fit(T x)
 // i1(z) / z, for x = z^2 <= 64
 T i1_near_fit(T x)
 {
-    T sum = (T)0.0e+00;
-    sum = fma(sum, x, (T)0.0e+00);
-    sum = fma(sum, x, (T)0.0e+00);
+    T sum = (T)2.716505589516919e-35;
+    sum = fma(sum, x, (T)1.3808181584914298e-32);
+    sum = fma(sum, x, (T)1.408926251589232e-29);
     sum = fma(sum, x, (T)9.956969230500738e-27);
     sum = fma(sum, x, (T)6.2370206832638684e-24);
     sum = fma(sum, x, (T)3.2918259018287706e-21);
