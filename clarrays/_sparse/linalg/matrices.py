@@ -9,6 +9,7 @@ import numpy as np
 from clarrays._core.array import CLArray
 from clarrays._numpy.conversion import asarray
 from clarrays._sparse.arrays import SparseArray
+from clarrays._sparse.base import issparse
 from clarrays._sparse.formats import csr_array
 from clarrays._sparse.linalg.operators import LinearOperator, conjugated
 
@@ -38,8 +39,8 @@ def aslinearoperator(A: Any) -> LinearOperator:
             raise ValueError(f"aslinearoperator: an array may have two axes at most, not shape {A.shape}")
         dense = asarray(A)
         return MatrixLinearOperator(dense if dense.ndim == 2 else dense.reshape(1, dense.size))
-    if hasattr(A, "tocsr"):
-        return MatrixLinearOperator(A if isinstance(A, SparseArray) or hasattr(A, "_with_leaf") else csr_array(A))
+    if issparse(A):
+        return MatrixLinearOperator(A if isinstance(A, SparseArray) else csr_array(A))
     if hasattr(A, "shape") and hasattr(A, "matvec"):
         others = {name: getattr(A, name, None) for name in ("rmatvec", "rmatmat", "dtype")}
         return LinearOperator(A.shape, A.matvec, **others)  # type: ignore[call-arg]

@@ -14,12 +14,13 @@ from numpy.typing import DTypeLike
 from clarrays._core.array import CLArray
 from clarrays._core.dtypes import INT64, DType, is_complex
 from clarrays._core.layout import ShapeLike, contiguous
-from clarrays._core.traced_number import SCALAR_CLASSES
 from clarrays._numpy.conversion import asarray
 from clarrays._numpy.creation import zeros
 from clarrays._numpy.joining import stack
 from clarrays._runtime.device import Device
 from clarrays._runtime.selection import default_device
+from clarrays._sparse.arithmetic import is_scalar
+from clarrays._sparse.base import issparse
 from clarrays._sparse.validation import as_pair
 from clarrays._transforms.control_flow.drafts import drafted
 
@@ -115,7 +116,7 @@ class LinearOperator:
         """The product with a vector or a matrix, or the operator that is the product with a scalar or another one."""
         if isinstance(x, LinearOperator):
             return _product(self, x)
-        if _is_scalar(x):
+        if is_scalar(x):
             return _scaled(self, x)
         x = _dense(self, "dot", x)
         return self.matvec(x) if x.shape[1:] in ((), (1,)) else self.matmat(x)
@@ -139,7 +140,7 @@ class LinearOperator:
         return self.dot(x)
 
     def __rmul__(self, x: Any) -> Any:
-        return _scaled(self, x) if _is_scalar(x) else self.T.dot(_dense(self, "dot", x).T).T
+        return _scaled(self, x) if is_scalar(x) else self.T.dot(_dense(self, "dot", x).T).T
 
     def __matmul__(self, x: Any) -> Any:
         return self * _no_scalar(x)
@@ -148,7 +149,7 @@ class LinearOperator:
         return self.__rmul__(_no_scalar(x))
 
     def __truediv__(self, x: Any) -> LinearOperator:
-        if not _is_scalar(x):
+        if not is_scalar(x):
             raise ValueError(f"a LinearOperator can be divided only by a scalar, not by a {type(x).__name__}")
         return _scaled(self, 1.0 / x)
 
@@ -168,7 +169,7 @@ class LinearOperator:
         return self + -other if isinstance(other, LinearOperator) else NotImplemented
 
     def __pow__(self, power: Any) -> LinearOperator:
-        if not _is_scalar(power):
+        if not is_scalar(power):
             return NotImplemented
         if self.shape[0] != self.shape[1] or not isinstance(power, int | np.integer) or power < 0:
             raise ValueError(f"a power needs a square operator and an integer from 0, not {self!r} and {power!r}")
@@ -232,7 +233,7 @@ def _by_columns(product: Product, X: CLArray, rows: int) -> CLArray:
 
 
 def _dense(matrix: LinearOperator, name: str, x: Any) -> CLArray:
-    if hasattr(x, "tocsr"):
+    if issparse(x):
         raise TypeError(f"{name}: a LinearOperator multiplies dense arrays; wrap a sparse one in aslinearoperator")
     return x if isinstance(x, CLArray) else asarray(x, device=matrix._own_device)
 
@@ -268,12 +269,8 @@ def _returned(name: str, y: Any, x: CLArray) -> CLArray:
     return y if isinstance(y, CLArray) else asarray(y, device=x.device)
 
 
-def _is_scalar(x: Any) -> bool:
-    return isinstance(x, SCALAR_CLASSES) or (isinstance(x, CLArray | np.ndarray) and not x.ndim)
-
-
 def _no_scalar(x: Any) -> Any:
-    if _is_scalar(x):
+    if is_scalar(x):
         raise ValueError("matmul: a LinearOperator and a scalar are multiplied by *, not @")
     return x
 

@@ -25,6 +25,7 @@ from clarrays._transforms.jit.jitted import jit
 
 DEFAULT_RTOL = 1e-5
 _MOST_COMPILED = 32
+_REMEDY = "raise maxiter or rtol, or use a preconditioner or another solver"
 
 
 class Solver(NamedTuple):
@@ -101,6 +102,3 @@ class _Rules(NamedTuple):
         found = A.gradients(x, -y, self.places) if self.places else {}
         found[len(leaves(self.structure[:2]))] = y
         return list(map(found.get, range(len(arrays))))
-
-
-_REMEDY = "raise maxiter or rtol, or use a preconditioner or another solver"

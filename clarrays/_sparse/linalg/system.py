@@ -69,9 +69,8 @@ def started(method: Method, problem: Problem) -> tuple[System, Any]:
         x, residual = zeros_like(b), b
     else:
         x, residual = (where(largest == 0, 0, y) for y in (x0, b - A(x0)))
-        largest = maximum(largest, abs(residual).max())
     limit = -np.finfo(b.dtype).minexp  # so that neither factor is subnormal
-    exponent = (frexp(largest)[1] - 1).clip(-limit, limit)
+    exponent = (frexp(maximum(largest, atol))[1] - 1).clip(-limit, limit)
     scale, inverse = ldexp(ones_like(largest), exponent), ldexp(ones_like(largest), -exponent)
     b = b * inverse
     b_norm = norm(b)
