@@ -32,7 +32,7 @@ class _State(NamedTuple):
     target: CLArray  # for the preconditioned residual, which is all that a cycle can see
     most_reduction: CLArray  # the largest share of that residual which the next target may be
     estimates: CLArray  # the norm of that residual after each step of the last cycle, and then -1
-    count: CLArray
+    turns: CLArray
     info: CLArray
     goes_on: CLArray
 
@@ -46,7 +46,7 @@ class _Arnoldi(NamedTuple):
     last_rotation: CLArray  # its last row, whose first element is the residual's share of what it was
     estimates: CLArray
     estimate: CLArray
-    count: CLArray
+    turns: CLArray
     is_exhausted: CLArray  # the basis spans a space that the operator maps into itself
     goes_on: CLArray
 
@@ -61,25 +61,25 @@ class Gmres:
     callback_type: str | None  # with "legacy", `maxiter` counts Arnoldi's steps and not the cycles
 
     def start(self, system: System, x: CLArray, residual: CLArray) -> _State:
-        size, count = norm(residual), zeros_like(system.maxiter)
+        size, turns = norm(residual), zeros_like(system.maxiter)
         target = norm(system.preconditioned(system.b)) * minimum(system.tolerance / system.b_norm, 1)
         estimates = zeros(self.restart, size.dtype, device=x.device)
-        return _State(x, residual, size, target, ones_like(size), estimates, count, count, ~system.is_solved(size))
+        return _State(x, residual, size, target, ones_like(size), estimates, turns, turns, ~system.is_solved(size))
 
     def run(self, system: System, state: _State) -> Any:
         return while_loop(lambda state: state.goes_on, partial(self.step, system), state)
 
     def step(self, system: System, state: _State) -> _State:
         is_legacy = self.callback_type == "legacy"
-        most_steps = system.maxiter - state.count if is_legacy else self.restart
+        most_steps = system.maxiter - state.turns if is_legacy else self.restart
         correction, cycle = self._cycle(system, state, most_steps)
         x = state.x + correction
         residual = system.b - system.A(x)
-        size, count = norm(residual), state.count + (cycle.count if is_legacy else 1)
+        size, turns = norm(residual), state.turns + (cycle.turns if is_legacy else 1)
         is_solved = size <= system.tolerance
         # An exhausted basis holds the best solution, but for rounding, which a further cycle may still mend.
         is_stuck = cycle.is_exhausted & (size > state.residual_norm / 2)
-        goes_on = ~(is_solved | is_stuck | isnan(size)) & (count < system.maxiter)
+        goes_on = ~(is_solved | is_stuck | isnan(size)) & (turns < system.maxiter)
         # SciPy's control: ask more of the next cycle if this one met its target and the true residual is still large.
         most_reduction = where(
             cycle.estimate <= state.target,
@@ -88,7 +88,7 @@ class Gmres:
         )
         target = cycle.estimate * minimum(most_reduction, system.tolerance / size)
         info = where(is_solved, 0, system.maxiter)
-        return _State(x, residual, size, target, most_reduction, cycle.estimates, count, info, goes_on)
+        return _State(x, residual, size, target, most_reduction, cycle.estimates, turns, info, goes_on)
 
     def _cycle(self, system: System, state: _State, most_steps: Any) -> tuple[CLArray, _Arnoldi]:
         """The best correction to `x` within the Krylov space of the residual."""
@@ -100,7 +100,7 @@ class Gmres:
         width, yes = widths[0], ones_like(state.goes_on)
         factors = new((width, width)), new((width, width + 1)), new(width + 1) + _is_at(0, width + 1, first)
         cycle = _Arnoldi(
-            first * (1 / size), *factors, full_like(state.estimates, -1), size, zeros_like(state.count), ~yes, yes
+            first * (1 / size), *factors, full_like(state.estimates, -1), size, zeros_like(state.turns), ~yes, yes
         )
         for width in widths:
             step = partial(_extended, system, basis[: width + 1], state.target, most_steps)
@@ -120,7 +120,7 @@ class Gmres:
 
 
 def _is_live(cycle: _Arnoldi, width: int) -> CLArray:
-    return cycle.goes_on & (cycle.count < width)
+    return cycle.goes_on & (cycle.turns < width)
 
 
 def _is_at(place: Any, length: int, beside: CLArray) -> CLArray:
@@ -129,9 +129,9 @@ def _is_at(place: Any, length: int, beside: CLArray) -> CLArray:
 
 def _extended(system: System, basis: CLArray, target: CLArray, most_steps: Any, cycle: _Arnoldi) -> _Arnoldi:
     """One step of Arnoldi's process. The rows of `basis` that it has not reached are zero, and so drop out."""
-    width, count = len(basis) - 1, cycle.count
+    width, turns = len(basis) - 1, cycle.turns
     is_live = _is_live(cycle, width)
-    bind(Scatter(), (cycle.vector, count[None]), basis.T)
+    bind(Scatter(), (cycle.vector, turns[None]), basis.T)
     vector = system.preconditioned(system.A(cycle.vector))
     full_norm, column = norm(vector), zeros_like(cycle.last_rotation)
     for _ in range(2):  # classical Gram-Schmidt, twice, is as accurate as the modified one, in far fewer launches
@@ -144,7 +144,7 @@ def _extended(system: System, basis: CLArray, target: CLArray, most_steps: Any, 
     above = (cycle.last_rotation * column).sum()
     diagonal = hypot(abs(above), below)
     cosine, sine = where(diagonal == 0, 1, above / diagonal), where(diagonal == 0, 0, below / diagonal)
-    is_next, is_own = _is_at(count + 1, width + 1, basis), _is_at(count, width, basis)
+    is_next, is_own = _is_at(turns + 1, width + 1, basis), _is_at(turns, width, basis)
     rotation = where(is_next, sine, conjugated(cosine) * cycle.last_rotation)
     last_rotation = where(is_next, cosine, -sine * cycle.last_rotation)
     estimate = cycle.estimate * sine
@@ -154,11 +154,11 @@ def _extended(system: System, basis: CLArray, target: CLArray, most_steps: Any, 
         where(is_own[:, None], rotated, cycle.columns),
         where(is_own[:, None], rotation, cycle.rotations),
         last_rotation,
-        where(_is_at(count, len(cycle.estimates), basis), estimate, cycle.estimates),
+        where(_is_at(turns, len(cycle.estimates), basis), estimate, cycle.estimates),
         estimate,
-        count + 1,
+        turns + 1,
         is_exhausted,
-        (estimate > target) & (count + 1 < most_steps),
+        (estimate > target) & (turns + 1 < most_steps),
     )
     return _Arnoldi(*(where(is_live, new, old) for new, old in zip(stepped, cycle, strict=True)))
 

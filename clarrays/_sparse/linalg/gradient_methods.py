@@ -28,7 +28,7 @@ class _Masked:
         return settling_loop(lambda state: state.goes_on, partial(self.step, system), state)
 
     def report(self, system: System, before: Any, after: Any, callback: Callable[[Any], object]) -> None:
-        if after.count > before.count:
+        if after.turns > before.turns:
             callback(after.x * system.scale)
 
 
@@ -37,7 +37,7 @@ class _CgState(NamedTuple):
     residual: CLArray
     direction: CLArray
     rho: CLArray
-    count: CLArray
+    turns: CLArray
     info: CLArray
     goes_on: CLArray
 
@@ -46,26 +46,26 @@ class _CgState(NamedTuple):
 class ConjugateGradients(_Masked):
     def start(self, system: System, x: CLArray, residual: CLArray) -> _CgState:
         z, rho, is_solved = self._measured(system, residual)
-        count = zeros_like(system.maxiter)
-        return _CgState(x, residual, z, rho, count, count, ~is_solved)
+        turns = zeros_like(system.maxiter)
+        return _CgState(x, residual, z, rho, turns, turns, ~is_solved)
 
     def _measured(self, system: System, residual: CLArray) -> tuple[CLArray, CLArray, CLArray]:
         z, square = system.preconditioned(residual), squared_norm(residual)
         return z, square if system.M is None else inner(residual, z), system.is_solved(sqrt(square))
 
     def step(self, system: System, state: _CgState) -> _CgState:
-        x, residual, direction, old_rho, count, info, is_live = state
+        x, residual, direction, old_rho, turns, info, is_live = state
         image = system.A(direction)
         alpha = old_rho / inner(direction, image)
         residual = where(is_live, residual - alpha * image, residual)
         z, rho, is_solved = self._measured(system, residual)
         x = where(is_live, x + alpha * direction, x)
         direction = where(is_live, z + rho / old_rho * direction, direction)
-        count = count + is_live
+        turns = turns + is_live
         # As in SciPy, the last iteration's residual is not looked at. After a NaN, the rest would change nothing.
-        fails = is_live & ((count == system.maxiter) | isnan(alpha))
+        fails = is_live & ((turns == system.maxiter) | isnan(alpha))
         info = where(fails, system.maxiter, info)
-        return _CgState(x, residual, direction, rho, count, info, is_live & ~fails & ~is_solved)
+        return _CgState(x, residual, direction, rho, turns, info, is_live & ~fails & ~is_solved)
 
 
 class _BicgstabState(NamedTuple):
@@ -74,7 +74,7 @@ class _BicgstabState(NamedTuple):
     shadow: CLArray  # the first residual
     direction: CLArray
     rho: CLArray
-    count: CLArray
+    turns: CLArray
     info: CLArray
     goes_on: CLArray
 
@@ -82,10 +82,10 @@ class _BicgstabState(NamedTuple):
 @dataclass(frozen=True)
 class Bicgstab(_Masked):
     def start(self, system: System, x: CLArray, residual: CLArray) -> _BicgstabState:
-        rho, count = inner(residual, residual), zeros_like(system.maxiter)
+        rho, turns = inner(residual, residual), zeros_like(system.maxiter)
         is_open, breaks = ~system.is_solved(norm(residual)), self._has_vanished(system, rho)
-        info = where(is_open & breaks, _RHO_BREAKDOWN, count)
-        return _BicgstabState(x, residual, residual, residual, rho, count, info, is_open & ~breaks)
+        info = where(is_open & breaks, _RHO_BREAKDOWN, turns)
+        return _BicgstabState(x, residual, residual, residual, rho, turns, info, is_open & ~breaks)
 
     def _has_vanished(self, system: System, rho: CLArray) -> CLArray:
         """SciPy's bound is absolute, and stops any system whose `b` is small. Here it shrinks with such a `b`."""
@@ -93,7 +93,7 @@ class Bicgstab(_Masked):
         return abs(rho) * scale * scale < np.finfo(rho.dtype).eps ** 2
 
     def step(self, system: System, state: _BicgstabState) -> _BicgstabState:
-        x, residual, shadow, direction, old_rho, count, info, is_live = state
+        x, residual, shadow, direction, old_rho, turns, info, is_live = state
         first = system.preconditioned(direction)
         first_image = system.A(first)
         projection = inner(shadow, first_image)
@@ -110,10 +110,10 @@ class Bicgstab(_Masked):
         x = where(takes_first, x + alpha * first, x)
         x = where(takes_second, x + omega * second, x)
 
-        count, goes_on = count + takes_second, takes_second
+        turns, goes_on = turns + takes_second, takes_second
         info = where(is_live & ~takes_first, _OMEGA_BREAKDOWN, info)
         for ends, code in (  # in the order of SciPy's tests
-            ((count == system.maxiter) | isnan(omega), system.maxiter),
+            ((turns == system.maxiter) | isnan(omega), system.maxiter),
             (is_solved, 0),
             (self._has_vanished(system, rho), _RHO_BREAKDOWN),
             (abs(omega) < np.finfo(omega.dtype).eps ** 2, _OMEGA_BREAKDOWN),
@@ -121,4 +121,4 @@ class Bicgstab(_Masked):
             info, goes_on = where(goes_on & ends, code, info), goes_on & ~ends
         beta = (rho / old_rho) * (alpha / omega)
         direction = where(takes_second, (direction - omega * first_image) * beta + residual, direction)
-        return _BicgstabState(x, residual, shadow, direction, rho, count, info, goes_on)
+        return _BicgstabState(x, residual, shadow, direction, rho, turns, info, goes_on)

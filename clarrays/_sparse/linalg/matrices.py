@@ -43,5 +43,5 @@ def aslinearoperator(A: Any) -> LinearOperator:
         return MatrixLinearOperator(A if isinstance(A, SparseArray) else csr_array(A))
     if hasattr(A, "shape") and hasattr(A, "matvec"):
         others = {name: getattr(A, name, None) for name in ("rmatvec", "rmatmat", "dtype")}
-        return LinearOperator(A.shape, A.matvec, **others)  # type: ignore[call-arg]
+        return LinearOperator(A.shape, A.matvec, **others)
     raise TypeError(f"aslinearoperator: needs an array, a sparse array or a LinearOperator, not a {type(A).__name__}")

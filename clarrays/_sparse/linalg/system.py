@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -48,7 +48,7 @@ class System(NamedTuple):
         return (residual_norm < self.tolerance) | (residual_norm == 0)
 
 
-class Method(Protocol):
+class Method(Hashable, Protocol):
     """A method's state is a named tuple of arrays, with `x`, SciPy's `info`, and the flag `goes_on`."""
 
     def start(self, system: System, x: CLArray, residual: CLArray) -> Any: ...
