@@ -42,7 +42,7 @@ def _buffers(pattern: Pattern, wide: bool, *arrays: CLArray) -> list[Buffer]:
 
 
 def spmm_indices(pattern: Pattern, x: Layout, result: Layout) -> list[CLArray]:
-    """The pattern's arrays that a product's kernels read. Each is all of its storage."""
+    """The pattern's arrays that a product's kernels read. Each begins its storage."""
     tasks, wide = pattern.tasks, pattern.is_wide or any_is_wide(x, result)
     rows = [*tasks[:3], tasks.segment_pointer, tasks.long_rows] if tasks else [pattern.indptr]
     return [pattern.for_kernel(array, wide) for array in (pattern.indices, *rows)]

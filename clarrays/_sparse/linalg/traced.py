@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from clarrays._core.array import CLArray
 from clarrays._core.dtypes import DType, is_complex
 from clarrays._core.layout import contiguous
-from clarrays._core.views import layout_of
+from clarrays._core.views import layout_of, whole_of
 from clarrays._numpy.creation import zeros
 from clarrays._primitives.sparse.op import without_pattern
 from clarrays._runtime.device import Device
@@ -80,7 +80,7 @@ class TracedProduct:
             op, indices = without_pattern(step.op, [x.layout for x in (*step.inputs, *step.results) if type(x) is Ref])
             refs = [Ref(slot, layout_of(x)) for slot, x in enumerate(indices, len(layouts))]
             layouts += [ref.layout for ref in refs]
-            outside |= {ref.slot: x for ref, x in zip(refs, indices, strict=True)}
+            outside |= {ref.slot: whole_of(x) for ref, x in zip(refs, indices, strict=True)}
             steps.append(step._replace(op=op, inputs=(*step.inputs, *refs)))
         draft = Draft(Body(self.body.device, tuple(layouts), 0, tuple(steps), self.body.results), [0], outside)
         (body,), reads, _ = closed(draft)
