@@ -29,13 +29,13 @@ _STANDARD_CAUCHY = continuous("standard_cauchy", "cauchy_random($bits.x)", {})
 
 def _located(name: str, standard: str, scales: Domain = NOT_NEGATIVE) -> Distribution:
     slopes = {"loc": lambda *_: 1.0, "scale": lambda again, *_: again(family, 0.0, 1.0)}
-    family = continuous(name, f"{standard} * scale + loc", {"loc": REAL, "scale": scales}, slopes=slopes)
+    family: Distribution = continuous(name, f"{standard} * scale + loc", {"loc": REAL, "scale": scales}, slopes=slopes)
     return family
 
 
 def _scaled(name: str, standard: str) -> Distribution:
     slopes = {"scale": lambda again, *_: again(family, 1.0)}
-    family = continuous(name, f"{standard} * scale", {"scale": NOT_NEGATIVE}, slopes=slopes)
+    family: Distribution = continuous(name, f"{standard} * scale", {"scale": NOT_NEGATIVE}, slopes=slopes)
     return family
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import operator
 from typing import Any, NamedTuple
 
@@ -31,8 +30,8 @@ class Domain(NamedTuple):
         return is_outside
 
 
-# As in NumPy: ten standard deviations below the largest int64.
-LARGEST_MEAN = int(2.0**63 - 10 * math.sqrt(2.0**63))
+# NumPy stops ten standard deviations below the largest int64. This is the next float32 down.
+LARGEST_MEAN = 2**63 - 2**39
 MOST_ITEMS = 10**9
 
 REAL = Domain(())
