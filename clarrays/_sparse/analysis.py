@@ -33,7 +33,7 @@ class AnalysedPattern(Pattern, Positions):
 
     @cached_property
     @untraced
-    def block_rows(self) -> CLArray:
+    def block_rows(self) -> CLArray:  # type: ignore[override]
         return repeat(arange(self.rows, dtype=self.indices.dtype, device=self.device), self.lengths)
 
     @cached_property

@@ -411,7 +411,7 @@ def test_what_needs_the_values_is_refused_under_jit(rng):
 @pytest.mark.parametrize("format", ["csr", pytest.param("bsr", marks=pytest.mark.slow)])
 def test_a_product_with_many_terms_is_made_in_chunks(format, rng, monkeypatch):
     monkeypatch.setattr(multiplication, "_CHUNK_VALUES", 2**14)
-    a, b = messy(rng, format, (96, 96), mean=60), messy(rng, format, (96, 96), mean=60)
+    a, b = messy(rng, format, (96, 96), mean=150), messy(rng, format, (96, 96), mean=150)
     left, right, weights = ours(a), ours(b), whole(rng, (96, 96))
     terms = int((a.toarray() != 0).sum(0) @ (b.toarray() != 0).sum(1))
     with ca.profile() as p:
