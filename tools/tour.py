@@ -53,7 +53,7 @@ ENTRY_POINTS = (
     "exchange_rows substitution determinant_of_factors small_qr qr_panel small_eigh tridiagonalise merge_deflate "
     "merge_roots merge_weights merge_vectors small_svd schur eigenvectors fft fused_fft "
     "window_products window_weights window_mean window_max window_argmax attention_tiled attention_rows "
-    "attention_backward"
+    "attention_backward total_blocks reduce_segments"
 )
 Stop = Callable[[], str | None]  # returns what is wrong with its results
 
@@ -77,6 +77,12 @@ def _in_two_passes(stop: Stop) -> str | None:
         fault = stop()
     _plan.cache_clear()
     return fault
+
+
+def _without_inlining(stop: Stop) -> str | None:
+    """Oclgrind cannot run a marker that LLVM may leave where it inlines a function that returns a struct."""
+    with patch.dict(os.environ, PYOPENCL_BUILD_OPTIONS="-fno-inline"):
+        return stop()
 
 
 def _replicated(xp: Any, x: Any, i: Any) -> Any:
@@ -189,6 +195,19 @@ def _in_tiles(tiles: Tiles, is_backward: bool, stop: Stop) -> str | None:
     return fault
 
 
+def _more_distributions() -> str | None:
+    """With the slopes that have C of their own."""
+    rng, a, special = ca.random.default_rng(0), ca.asarray([0.3, 2.5, 40, 300], "float32"), ca.special
+    plain = rng.standard_cauchy, rng.laplace, rng.logistic, rng.gumbel, partial(rng.logseries, 0.5)
+    results = [draw(size=3) for draw in plain]
+    results += [rng.triangular(0, a, 400), rng.wald(1, a), rng.vonmises(3, a), rng.beta(a, 0.5), rng.standard_t(a)]
+    results += [rng.noncentral_f(a, 4, 50), rng.dirichlet(a, 3), rng.multinomial(50, [0.2, 0.3, 0.5])]
+    sloped = rng.standard_gamma, lambda a: special.gammainc(a, a + 1), lambda a: special.betainc(2, 3, 1 / (a + 1))
+    for function in (*sloped, special.erfcx, special.i0e, special.i1e, special.j1):
+        results.append(ca.jvp(function, (a,), (ca.ones_like(a),))[1])
+    return None if all(ca.isfinite(x).all() for x in results) else "a value is not finite"
+
+
 _FUSED = {
     "a sum that stores its terms": (lambda xp, x, i: (x * x, (x * x).sum(), abs(x).sum(0)), (41, 1001)),
     "lanes that share a loop": (_forces, (150, 3)),
@@ -203,6 +222,8 @@ _FUSED = {
 def stops() -> Iterator[tuple[str, Stop]]:
     for name, case in (check.CASES | check.DOUBLE_CASES).items():
         yield name, _case(case)
+    for name, case in check.SCIENCE_CASES.items():
+        yield name, partial(_without_inlining, _case(case, (21, 70)))
     for name, case in check.CASES.items():
         yield f"{name}, 64-bit indices", partial(_with_wide_indices, _case(case, (21, 40)))
     for dtype in ("int8", "float16", "float64", "complex128"):
@@ -245,6 +266,8 @@ def stops() -> Iterator[tuple[str, Stop]]:
             yield name, partial(_in_tiles, tiles, is_backward, _case(check.attention, (70, 24)))
     for queries in (1, 5):
         yield f"{queries} queries and a long cache", _case(partial(_long_cache, queries), (1030, 5))
+    yield "more distributions", partial(_without_inlining, _more_distributions)
+    yield "segments in order", _case(lambda xp, x, i: xp.subtract.reduceat(x.astype("float16"), i[:9], 1))
     yield "a long inner axis", _case(lambda xp, x, i: (x @ x.T, xp.matmul(x, x.T, out=x[:, :9].copy())), (9, 2100))
     yield "tiny matrices", _case(lambda xp, x, i: x.reshape(-1, 3, 3) @ x.reshape(-1, 3, 3))
     for name, vendor in [("any", 0), ("NVIDIA", NVIDIA)]:  # NVIDIA's own tilings are portable code too
@@ -282,6 +305,7 @@ def _visit(place: int | None, sources: Path | None) -> tuple[str, str, set[str]]
 
 def _start_worker(folder: str) -> None:
     os.environ["OCLGRIND_LOG"] = f"{folder}/{os.getpid()}.log"
+    os.environ["CLARRAYS_CACHE_DIR"] = folder  # a stored binary may have had other options
     memory = ca.default_device()._queue.memory
     memory._pool = memory._exact_pool  # the usual pool rounds sizes up, which would hide small overruns
     packing.LARGEST_PACKED_BYTES = 0  # and so would temporaries that share a buffer

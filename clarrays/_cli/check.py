@@ -14,7 +14,7 @@ import numpy as np
 from tqdm import tqdm
 
 import clarrays as ca
-from clarrays._cli import references
+from clarrays._cli import references, science_cases
 from clarrays._core.dtypes import is_inexact
 
 # Takes a namespace, a float32 matrix of values in (-2, 2), and for each of its columns, the index of some column.
@@ -154,6 +154,7 @@ CASES: dict[str, Case] = {
     "sums": lambda xp, x, i: (abs(x).sum(), x.sum(0), x.sum(1)),
     "extremes": lambda xp, x, i: (x.max(0), x.argmin(), x.argmax(0), x.argmax(1)),
     "scans": lambda xp, x, i: (x.cumsum(0), (x > 0).cumsum()),
+    "segments": lambda xp, x, i: (xp.add.reduceat(x.ravel(), i * len(x)), xp.maximum.reduceat(x, i[:9], 1)),
     "repeat": lambda xp, x, i: (xp.tile(x, (2, 1)), xp.repeat(x, i % 3, 1)),
     "gather": lambda xp, x, i: (x[:, i], x.T[i]),
     "masks": lambda xp, x, i: (x[x > 0], *(x > 1).nonzero(), _written(x, lambda y: y.__setitem__(y > 0, -y[y > 0]))),
@@ -182,6 +183,13 @@ CASES: dict[str, Case] = {
     "gradients": _gradient,
     "loops": _loop,
 }
+SCIENCE_CASES: dict[str, Case] = {
+    "probabilities": science_cases.probabilities,
+    "Bessel functions": science_cases.bessel_functions,
+    "distributions": science_cases.distributions,
+    "sparse algebra": science_cases.sparse_algebra,
+    "solvers": science_cases.solvers,
+}
 # These build many kernels. The matrices have sizes that are kept in registers, in local memory, and in blocks.
 LONG_CASES: dict[str, Case] = {
     "eliminations": of_squares(eliminations, 3, 20, 300),
@@ -190,6 +198,7 @@ LONG_CASES: dict[str, Case] = {
     "Fourier transforms": fourier_transforms,
     "convolutions": convolutions,
     "attention": attention,
+    **SCIENCE_CASES,
 }
 DOUBLE_CASES: dict[str, Case] = {
     "float64 maps and sums": lambda xp, x, i: xp.exp(x.astype(float)).sum(1),
