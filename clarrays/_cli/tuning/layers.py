@@ -70,12 +70,12 @@ class _Attention(Search):
         return list(map(ca.asarray, hosts)), expected[1:] if self._is_backward else expected[:1]
 
     def seconds(self, candidate: Tiles) -> float | None:
-        (*inputs, gradient), expected = self._arrays
+        (q, k, v, gradient), expected = self._arrays
         speeds = {tiles.name: 1 if tiles == candidate else _NEVER for tiles in self._all}
         with _planned_with(self.put(speeds, {})):
             if self._is_backward:
-                return _seconds_if_right(partial(ca.vjp(ca.nn.attention, *inputs)[1], gradient), expected)
-            return _seconds_if_right(partial(ca.nn.attention, *inputs), expected)
+                return _seconds_if_right(partial(ca.vjp(ca.nn.attention, q, k, v)[1], gradient), expected)
+            return _seconds_if_right(partial(ca.nn.attention, q, k, v), expected)
 
     def entry(self, seconds: dict[Tiles, float]) -> dict[str, float]:
         """On the scale of the default speeds, which the tiles that were not tried keep."""
@@ -102,9 +102,9 @@ class _FewColumns(Search):
         return [ca.asarray(x), ca.asarray(w)], references.convolution(x[:1], w, groups=1)[0]
 
     def seconds(self, candidate: Tiling) -> float | None:
-        inputs, expected = self._arrays
+        (x, w), expected = self._arrays
         with _planned_with(self.put(candidate._asdict(), {})):
-            return _seconds_if_right(partial(ca.nn.conv, *inputs, stride=2, padding=1), (expected,))
+            return _seconds_if_right(partial(ca.nn.conv, x, w, stride=2, padding=1), (expected,))
 
 
 def attention_searches(device: Device) -> list[Search]:

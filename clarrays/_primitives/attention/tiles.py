@@ -87,9 +87,10 @@ _CPU = [Tiles(64, 64, 1, 1), Tiles(32, 32, 1, 1, (0.8, 0.8)), Tiles(16, 16, 1, 1
 
 def fitting(device: Device, total: DType, source: Source, is_backward: bool, *, surely: bool = False) -> list[Tiles]:
     """Those that may fit the device, or `surely` do, with their speeds on it if it was tuned."""
-    tuned = (tuning_file.load(device, _parse) or {}).get("backward" if is_backward else "forward", ({}, {}))
+    tuned = tuning_file.load(device, _parse) or {}
+    narrow, wide = tuned.get("backward" if is_backward else "forward", [{}, {}])
     return [
-        tiles._replace(speeds=(tuned[0].get(tiles.name, tiles.speeds[0]), tuned[1].get(tiles.name, tiles.speeds[1])))
+        tiles._replace(speeds=(narrow.get(tiles.name, tiles.speeds[0]), wide.get(tiles.name, tiles.speeds[1])))
         for tiles in _fitting(device, total, source, is_backward, surely)
     ]
 
