@@ -102,7 +102,7 @@ SPEED_BY_ROLE = {
 _GPU = {
     4: {
         "large": Tiling(128, 64, 8, 8, 8, reads_ahead=True),
-        "medium": Tiling(128, 64, 8, 8, 4, reads_ahead=True),
+        "medium": Tiling(128, 64, 8, 8, 8, 2, reads_ahead=True),
         "square": Tiling(64, 64, 8, 8, 4, reads_ahead=True),
         "small": Tiling(64, 32, 32, 8, 4, 4, reads_ahead=True),
         "little": Tiling(32, 32, 32, 4, 4, 4, reads_ahead=True),
