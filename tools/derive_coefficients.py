@@ -10,9 +10,9 @@ from pathlib import Path
 
 import mpmath as mp
 
+from clarrays._runtime.templates import KERNELS
 from tools.coefficients import bessel, gamma, incomplete, normal
 
-SCALAR = Path(__file__).parent.parent / "kernels" / "scalar"
 FAMILIES = {"gamma": gamma, "incomplete": incomplete, "normal": normal, "bessel": bessel}
 
 
@@ -22,7 +22,7 @@ def source(family: str, precision: str) -> str:
 
 
 def path(family: str, precision: str) -> Path:
-    return SCALAR / precision / f"{family}_coefficients.cl"
+    return KERNELS / "scalar" / precision / f"{family}_coefficients.cl"
 
 
 if __name__ == "__main__":

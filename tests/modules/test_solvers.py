@@ -157,7 +157,7 @@ def test_callback_gets_what_scipys_does(name, options, rng):
 def read(name):
     if not (DATA / name).exists():
         pytest.skip(f"needs {name}")
-    return scipy.sparse.csr_array(scipy.io.mmread(DATA / name), dtype=float)
+    return scipy.sparse.csr_array(scipy.io.mmread(DATA / name, spmatrix=False), dtype=float)
 
 
 @pytest.mark.slow

@@ -158,7 +158,7 @@ def test_a_function_that_reads_or_changes_things_is_called_for_each_line(rng):
             return total * 1
 
         functions = [lambda line: line[0] if line[0] > 0 else 0.0, counting, lambda line: line + own.random(), adding]
-        functions.append(lambda line: line[line.argmax() : line.argmax() + 3].sum())
+        functions.append(lambda line: line[line.argmax() : line.argmax() + 3].min())
         return [*(xp.apply_along_axis(function, 0, x) for function in functions), x]
 
     compare(calls, sample(rng, (3, 4), "float64"))

@@ -9,7 +9,7 @@ from conftest import claiming
 
 import clarrays as ca
 from clarrays._primitives.matmul import tilings as matmul_tilings
-from clarrays._runtime import programs
+from clarrays._runtime import programs, tuning_file
 from clarrays._runtime.capabilities import NVIDIA
 from clarrays._runtime.queue import Queue
 from clarrays._runtime.templates import render
@@ -80,13 +80,12 @@ def test_matrix_units_give_way_to_tiles_and_are_asked_for_once(driver):
     assert len(driver.refusals) == 1 and "matmul_mma" in driver.refusals[0]
 
 
-def test_tuned_then_nvidias_then_portable_tiles_then_dots(driver, monkeypatch):
-    tuned = matmul_tilings.Tiling(16, 16, 8, 2, 2)
-    monkeypatch.setattr(matmul_tilings, "_tuned", lambda device: {"float32": {"large": tuned, "tiny": tuned}})
+def test_tuned_then_nvidias_then_portable_tiles_then_dots(driver):
+    tuned = dict.fromkeys(("large", "tiny"), matmul_tilings.Tiling(16, 16, 8, 2, 2)._asdict())
     driver.fails_to_launch = lambda name, group: name == "matmul_tiled"
-    with driver.use(tuned_for=NVIDIA):
-        a, b = whole_numbers(2000, 64), whole_numbers(64, 1000)
-        assert names_of(product, a, b) == names_of(product, a[:1996], b) == ["matmul_dots"]
+    with driver.use(tuned_for=NVIDIA), tuning_file.assuming({"matmul": {"float32": tuned}}):
+        a, b = whole_numbers(1024, 512), whole_numbers(512, 512)
+        assert names_of(product, a, b) == names_of(product, a[:1020], b) == ["matmul_dots"]
     assert len(set(driver.refusals)) == len(driver.refusals) >= 3
 
 
