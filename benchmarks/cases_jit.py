@@ -27,6 +27,10 @@ def _chain(xp: Any, a: Any, b: Any) -> Any:
     return 0.5 * a * (1 + xp.tanh(inner)) * b + a - b
 
 
+def _torch_softmax(torch: Any, x: Any) -> Any:
+    return x.softmax(1)
+
+
 def _softmax(xp: Any, x: Any) -> Any:
     terms = xp.exp(x - xp.amax(x, axis=1, keepdims=True))
     return terms / terms.sum(axis=1, keepdims=True)
@@ -112,7 +116,7 @@ def cases() -> list[Case]:
             "softmax, rows of 1000",
             partial(randoms, ROWS),
             _softmax,
-            {"clarrays": jitted(_softmax), "torch": [lambda torch, x: x.softmax(1)], "torch.compile": [_softmax]},
+            {"clarrays": jitted(_softmax), "torch": [_torch_softmax], "torch.compile": [_softmax]},
             target=0.9,
         ),
         Case(
@@ -128,6 +132,12 @@ def cases() -> list[Case]:
             },
             target=1.3,
             rival="jax",
+        ),
+        Case(
+            "softmax, 30 × 50",
+            partial(randoms, (30, 50)),
+            _softmax,
+            {"clarrays": jitted(_softmax), "torch": [_torch_softmax]},
         ),
     ]
     if "CLARRAYS_TEST_DATA" in os.environ:
