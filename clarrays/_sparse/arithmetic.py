@@ -10,13 +10,14 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from clarrays._core.array import CLArray, is_differentiated
-from clarrays._core.dtypes import BOOL
+from clarrays._core.dtypes import BOOL, is_exact
 from clarrays._core.host_reads import refuse_if
 from clarrays._core.traced_number import SCALAR_CLASSES
 from clarrays._core.views import broadcast_view
 from clarrays._numpy.conversion import asarray
 from clarrays._numpy.creation import zeros
 from clarrays._numpy.joining import concatenate
+from clarrays._numpy.searching import where
 from clarrays._numpy.ufuncs import logic
 from clarrays._primitives.indexing.op import gather
 from clarrays._sparse.analysis import AnalysedPattern
@@ -101,10 +102,15 @@ def _stretched(matrix: Any, shape: Pair) -> SparseBase:
 def _scaled(name: str, function: Binary, matrix: SparseBase, dense: CLArray) -> SparseBase:
     """`function` of each stored value and the element of `dense` at its position."""
     shape = _common_shape(name, matrix.shape, dense.shape)
+    if is_exact(matrix.dtype):  # duplicates of a narrow integer wrap around, and those of a boolean count once
+        matrix = matrix._without_duplicates()
     matrix = _stretched(matrix, shape)
     if not matrix._blocks.size:
         return matrix._with_blocks(function(matrix._blocks, zeros((), dense.dtype, device=dense.device)))
     factors = gather(broadcast_view(dense, (1, 1, 1, *shape)), matrix._entry_coordinates())
+    if matrix._is_untidy:  # a zero that only a transform kept must not become NaN, as in an empty row over its sum
+        spoils = (factors == 0) if function is operator.truediv else logic.isinf(factors)
+        factors = where((matrix._blocks == 0) & (spoils | logic.isnan(factors)), True, factors)
     return matrix._with_blocks(function(matrix._blocks, factors))
 
 
@@ -154,7 +160,11 @@ class Arithmetic(SparseBase):
             raise NotImplementedError(f"power: a sparse array's exponent must be a scalar, not a {type(n).__name__}")
         refuse_if(_as_flag(n == 0), "power: an exponent of 0 would fill a sparse array; use ones", NotImplementedError)
         matrix = self._without_duplicates()
-        return matrix._with_blocks(asarray(matrix._blocks, dtype) ** n)
+        values = asarray(matrix._blocks, dtype)
+        if not matrix._is_untidy:
+            return matrix._with_blocks(values**n)
+        is_spared = (values == 0) & (n.real < 1)  # a kept zero would become infinite, or its gradient would
+        return matrix._with_blocks(where(is_spared, False, where(is_spared, True, values) ** n))
 
     def __pow__(self, n: Any) -> Self:
         return self.power(n)

@@ -52,7 +52,7 @@ class SparseArray(Arithmetic, Reductions):
         # Whether a conversion of coordinates moves the values depends on their order, so it never shares them.
         if copy or (source.format == "coo") != (self.format == "coo"):
             result = result._apart_from(source)
-        self._adopt(result._pattern, result._blocks)
+        self._adopt(result._pattern, result._blocks)._made_from(result)
 
     def _parts(self) -> tuple[Any, ...]:
         """The tuple from which the class, and SciPy's, makes this matrix, on the host."""
@@ -63,7 +63,7 @@ class SparseArray(Arithmetic, Reductions):
     @property
     def nnz(self) -> int:
         """The number of stored values, including any stored zeros."""
-        if self._is_untidy:
+        if self._is_untidy and self._has_unknown_values():
             raise TypeError(
                 "nnz: under jit, vmap and loops this result keeps its zeros, so it would count them; "
                 "use count_nonzero(), or data.size for the number that is stored"
@@ -132,7 +132,7 @@ class SparseArray(Arithmetic, Reductions):
     def T(self) -> Any:
         """The transpose. That of CSC is CSR, and shares the values as that of COO does. CSR and BSR copy them."""
         if self.format == "csr":
-            return self._of(*conversion.transposed(self._pattern, self._blocks))
+            return self._of(*conversion.transposed(self._pattern, self._blocks))._made_from(self)
         return self._transposed()
 
     def transpose(self, axes: Any = None, copy: bool = False) -> Any:
@@ -210,6 +210,12 @@ class SparseArray(Arithmetic, Reductions):
 
     def __getitem__(self, key: Any) -> Any:
         return subscripted(self, key)
+
+    def __setitem__(self, key: Any, value: Any) -> NoReturn:
+        raise TypeError(
+            "a sparse array's elements cannot be assigned, as its pattern is fixed; change its data, add another "
+            "sparse array, or make a new one from (data, (rows, columns))"
+        )
 
     __iter__ = None  # rows would be one-dimensional sparse arrays
 

@@ -35,7 +35,7 @@ class SparseBase:
 
     _pattern: Any  # `Coordinates` for a `coo_array`, and otherwise an `AnalysedPattern`
     _stack: CLArray | None = None  # in place of `_blocks`, once a transform has given the values other axes
-    _is_untidy = False  # it may store zeros that the same call outside `jit` or `vmap` would have dropped
+    _is_untidy = False  # it may store zeros that the same call outside any transform would have dropped
 
     @cached_property
     def _blocks(self) -> CLArray:
@@ -58,7 +58,12 @@ class SparseBase:
         return cls.__new__(cls)._adopt(pattern, blocks)
 
     def _with_blocks(self, blocks: CLArray) -> Self:
-        return self._of(self._pattern, blocks)
+        return self._of(self._pattern, blocks)._made_from(self)
+
+    def _made_from(self, *sources: SparseBase) -> Self:
+        """Marks a new array as untidy if it took its entries from one that is."""
+        self._is_untidy = any(source._is_untidy for source in sources)
+        return self
 
     def _with_leaf(self, function: Callable[[Any], Any]) -> Self:
         """Lets gradients see this as a container of its `data`."""
@@ -110,7 +115,7 @@ class SparseBase:
         if self._pattern.is_canonical:
             return self
         pattern, places = self._pattern.merged
-        return self._of(pattern, summed(self._blocks, places, pattern.blocks))
+        return self._of(pattern, summed(self._blocks, places, pattern.blocks))._made_from(self)
 
     def _without_duplicates(self) -> Self:
         return self._canonical() if self._pattern.has_duplicates else self
@@ -120,10 +125,8 @@ class SparseBase:
 
     def _tidied(self) -> Self:
         """Without zeros, as SciPy leaves a result, unless they cannot be seen or their gradients would be lost."""
-        if self._has_unknown_values():
-            self._is_untidy = True
-            return self
-        return self if is_differentiated(self._blocks) else self._without_zeros()
+        self._is_untidy = self._has_unknown_values() or is_differentiated(self._blocks)
+        return self if self._is_untidy else self._without_zeros()
 
     def _has_unknown_values(self) -> bool:
         return bool(active_trace()) or differs_by_example(self._blocks)
@@ -131,10 +134,10 @@ class SparseBase:
     def _transposed(self) -> SparseBase:
         """The transpose, in the format that needs no reordering if there is one."""
         if self.format == "coo":
-            return self._of(self._pattern.swapped, self._blocks)
+            return self._of(self._pattern.swapped, self._blocks)._made_from(self)
         if self.format == "bsr":
-            return self._of(*conversion.transposed(self._pattern, self._blocks))
-        return classes["csr" if self.format == "csc" else "csc"]._of(self._pattern, self._blocks)
+            return self._of(*conversion.transposed(self._pattern, self._blocks))._made_from(self)
+        return classes["csr" if self.format == "csc" else "csc"]._of(self._pattern, self._blocks)._made_from(self)
 
     def _compressed(self) -> Matrix:
         """The stored entries as the compressed rows that a product needs. For CSC they are the transpose's."""
@@ -151,9 +154,10 @@ class SparseBase:
         if format == "coo" and self.format == "coo":
             return self._with_blocks(self._blocks)
         if format == "coo":
-            return classes["coo"]._of(*conversion.to_coordinates(self._pattern, self._blocks, self.format == "csc"))
+            entries = conversion.to_coordinates(self._pattern, self._blocks, self.format == "csc")
+            return classes["coo"]._of(*entries)._made_from(self)
         block = (block or self._pattern.block) if format == "bsr" else (1, 1)
-        return classes[format]._of(*(self._transposed() if format == "csc" else self)._as_rows(block))
+        return classes[format]._of(*(self._transposed() if format == "csc" else self)._as_rows(block))._made_from(self)
 
     def _apart_from(self, other: SparseBase) -> Self:
         """With values that no write to `other` changes."""

@@ -126,4 +126,4 @@ def kron(A: Any, B: Any, format: str | None = None) -> Any:
     b = a._beside("kron", b)
     coordinates, _ = derived(_all_pairs, a._pattern, b._pattern)
     values = a._blocks[:, 0] * b.data
-    return coo_array._of(coordinates, values.reshape(values.size, 1, 1)).asformat(format)
+    return coo_array._of(coordinates, values.reshape(values.size, 1, 1))._made_from(a, b).asformat(format)

@@ -138,7 +138,7 @@ def pad_sparse_matrix(matrix: Any, multiple: int | None = None) -> SparseArray:
     if multiple < 1:
         raise ValueError(f"pad_sparse_matrix: the multiple must be at least 1, not {multiple}")
     matrix = matrix if matrix.format == "bsr" else matrix.tocsr()
-    return matrix._of(*conversion.padded(matrix._pattern, matrix._blocks, multiple))
+    return matrix._of(*conversion.padded(matrix._pattern, matrix._blocks, multiple))._made_from(matrix)
 
 
 def sddmm(pattern: Any, a: Any, b: Any) -> SparseArray:

@@ -87,7 +87,7 @@ def _selected(matrix: SparseBase, rows: Any, columns: Any) -> SparseBase:
     whole, values = matrix._as_rows()
     pattern, sources = derived(_submatrix, whole, *picks)
     result = classes["csr"]._of(pattern, values.copy() if sources is None else taken(values, sources))
-    return result._as("coo") if matrix.format == "coo" else result
+    return (result._as("coo") if matrix.format == "coo" else result)._made_from(matrix)
 
 
 def _as_range(index: slice, size: int) -> range:
@@ -131,6 +131,10 @@ def _as_index(matrix: SparseBase, index: Any) -> slice | CLArray:
 
 def subscripted(matrix: SparseBase, key: Any) -> Any:
     """`matrix[key]`: a sparse matrix, or dense elements if two integers or vectors name them one by one."""
+    if issparse(key) and key.dtype == BOOL:
+        if key.shape != matrix.shape:
+            raise IndexError(f"sparse: a mask of shape {key.shape} does not match a matrix of shape {matrix.shape}")
+        key = matrix._beside("indexing", key).tocsr()._canonical().nonzero()
     given = list(key) if isinstance(key, tuple) else [key]
     dots = [place for place, index in enumerate(given) if index is ...]
     if len(dots) > 1 or len(given) - len(dots) > 2:

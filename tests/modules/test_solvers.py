@@ -336,3 +336,10 @@ def test_refusals():
         with pytest.raises(error, match=message):
             call()
     assert not kept.any()
+
+
+def test_scipys_operators_are_refused_by_name():
+    identity = np.eye(2, dtype="float32")
+    for theirs in (reference.aslinearoperator(identity), reference.LinearOperator((2, 2), lambda v: v)):
+        with pytest.raises(TypeError, match=r"SciPy's \w+ computes on the host"):
+            ca.sparse.linalg.cg(identity, identity[0], M=theirs)

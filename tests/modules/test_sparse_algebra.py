@@ -554,3 +554,48 @@ def test_real_matrices(path, rng):
         assert abs(actual - expected).max() <= 16 * np.finfo(actual.dtype).eps * abs(expected).max()
     assert_same(matrix.diagonal(), host.diagonal())
     assert (matrix != matrix[::-1]).nnz == (host != host[::-1]).nnz
+
+
+def test_assignment_names_a_remedy():
+    a = sparse.eye_array(2, dtype="float32")
+    with pytest.raises(TypeError, match="change its data"):
+        a[0, 0] = 1
+
+
+@pytest.mark.parametrize("format", FORMATS[:3])
+def test_jit_refuses_nnz_of_whatever_is_made_from_kept_zeros(format):
+    @ca.jit
+    def refusals(a):
+        zero = a - a
+        for made in (zero, zero.T, 2 * zero, abs(zero), zero.tocoo(), zero.tocsc(), zero[:1], sparse.kron(a, zero)):
+            with pytest.raises(TypeError, match="keeps its zeros"):
+                _ = made.nnz
+        assert (2 * a).T.nnz == 2
+        return zero
+
+    assert refusals(sparse.eye_array(2, dtype="float32", format=format)).nnz == 2
+
+
+@pytest.mark.parametrize(
+    "function",
+    [lambda a: a / a.sum(1)[:, None], lambda a: a * (1 / a.sum(1))[:, None], lambda a: a**-1.0, lambda a: a**0.5],
+)
+def test_kept_zeros_do_not_become_nan(function):
+    def total(a):
+        return function(a * (a > 1)).sum()  # which empties the first row
+
+    a = sparse.csr_array(np.array([[0.5, 0.5], [2, 4]], "float32"))
+    assert_same(ca.jit(total)(a), total(a).get(), ulps=2)
+    assert_same(ca.value_and_grad(total)(a)[0], total(a).get(), ulps=2)
+
+
+def test_a_sparse_mask_selects_elements(rng):
+    a = messy(rng)
+    assert_same(ours(a)[ours(a) > 1], a.toarray()[a.toarray() > 1])
+    with pytest.raises(IndexError, match="does not match"):
+        ours(a)[ours(a)[:2] > 1]
+
+
+def test_an_edge_listed_twice_is_scaled_once():
+    edges = sparse.coo_array(([True, True], ([0, 0], [1, 1])))
+    assert (edges * np.float32([2, 3])).toarray().tolist() == [[0, 3]]

@@ -41,6 +41,11 @@ def aslinearoperator(A: Any) -> LinearOperator:
         return MatrixLinearOperator(dense if dense.ndim == 2 else dense.reshape(1, dense.size))
     if issparse(A):
         return MatrixLinearOperator(A if isinstance(A, SparseArray) else csr_array(A))
+    if type(A).__module__.startswith("scipy.sparse.linalg"):
+        raise TypeError(
+            f"aslinearoperator: SciPy's {type(A).__name__} computes on the host; pass the matrix itself, or a "
+            "clarrays.sparse.linalg.LinearOperator whose matvec works on device arrays"
+        )
     if hasattr(A, "shape") and hasattr(A, "matvec"):
         others = {name: getattr(A, name, None) for name in ("rmatvec", "rmatmat", "dtype")}
         return LinearOperator(A.shape, A.matvec, **others)
