@@ -100,6 +100,12 @@ def worked_out(
     return answer
 
 
+def note_departure(name: str) -> None:
+    """Tell any trace that the function `name` may give it another shape or dtype than it gives eager code."""
+    if trace := active_trace():
+        trace.departures.add(name)
+
+
 def note_host_input(host: np.ndarray) -> None:
     """Tell any trace that it depends on a NumPy array's values."""
     if trace := active_trace():

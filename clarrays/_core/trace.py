@@ -77,6 +77,8 @@ class Trace(Scope):
         self.constants: set[Storage] = parent.constants if parent else set()  # real storages that it uploaded itself
         self.kept: list[object] = parent.kept if parent else []  # owners of captured arrays that nothing else may hold
         self.hosts: list[np.ndarray] = parent.hosts if parent else []  # NumPy arrays whose values it has taken in
+        # The functions in it whose shape or dtype would have depended on values, had they been able to read those.
+        self.departures: set[str] = parent.departures if parent else set()
 
     @property
     def trace(self) -> Trace:

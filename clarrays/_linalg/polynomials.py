@@ -10,7 +10,7 @@ import numpy as np
 
 from clarrays._core.array import CLArray, is_differentiated
 from clarrays._core.dtypes import computed_as, inferred, is_complex, is_inexact
-from clarrays._core.host_reads import refuse_if
+from clarrays._core.host_reads import note_departure, refuse_if
 from clarrays._core.views import has_values
 from clarrays._linalg.decompositions import eigvals
 from clarrays._linalg.least_squares import lstsq
@@ -49,6 +49,8 @@ def poly(seq_of_zeros: Any) -> CLArray:
     p[0] = 1
     for count in range(1, len(p)):
         p[1 : count + 1] -= points[count - 1, ...] * p[:count]
+    if is_complex(given.dtype):
+        note_departure("poly")
     is_real = not is_complex(given.dtype) or (has_values(points) and (sort(points) == sort(points.conj())).all())
     p = p.real.copy() if is_real and is_complex(p.dtype) else p
     return p if points.size else p[0]
@@ -116,8 +118,9 @@ def polyfit(
     rcond = len(x) * float(np.finfo(computed_as(x.dtype)).eps) if rcond is None else rcond
     for weight in weights:
         basis, y = basis * weight[:, None], y * weight[per_row]
-    # Columns of one length make the problem far better conditioned.
-    scale = sqrt((basis * basis).sum(0))
+    # Columns of one length make the problem far better conditioned. Their squares could leave float32's range.
+    largest = abs(stop_gradient(basis)).max(0)
+    scale = largest * sqrt(((basis / largest) ** 2).sum(0))
     basis = basis / scale
     scaled, residuals, rank, values = lstsq(basis, _inexact(y), rcond)
     p = scaled / scale[per_row]
@@ -128,4 +131,4 @@ def polyfit(
     if not cov:
         return p
     variance = 1 if cov == "unscaled" else (abs(y - basis @ scaled) ** 2).sum(0) / (len(x) - count)
-    return p, (inv(basis.T @ basis) / (scale[:, None] * scale))[per_row] * variance
+    return p, (inv(basis.T @ basis) / scale[:, None] / scale)[per_row] * variance

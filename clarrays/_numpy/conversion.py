@@ -155,6 +155,8 @@ _REQUIREMENTS = {
 
 def require(a: Any, dtype: DTypeLike | None = None, requirements: Any = None) -> CLArray:
     """`a` with these flags, copied only if it has to be: "C" or "F", "W" and "O". "A" and "E" always hold."""
+    if unknown := [flag for flag in requirements or () if flag.upper() not in _REQUIREMENTS]:
+        raise KeyError(f"require: {unknown[0]!r} is no flag; give letters of 'CFWOAE', or a list of their names")
     flags = {_REQUIREMENTS[flag.upper()] for flag in requirements or ()}
     if flags >= {"C", "F"}:
         raise ValueError("require: ask for 'C' or 'F' order, not both")

@@ -107,6 +107,8 @@ def unwrap(p: Any, discont: Any = None, axis: int = -1, *, period: Any = 2 * mat
     """`p` with whole periods added, so that no step along `axis` is larger than `discont` and half of `period`."""
     p = asarray(p)
     steps, dtype = diff(p, axis=axis), result_type(p, period)
+    if dtype.kind == "u":
+        raise OverflowError(f"unwrap: {dtype} cannot hold a step downwards; convert to a signed integer")
     half = period // 2 if is_integer(dtype) else period / 2
     wrapped = (steps + half) % period - half
     # A step of exactly half a period keeps its direction.

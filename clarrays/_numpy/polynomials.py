@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import operator
+from functools import partial
 from typing import Any
 
 from clarrays._core.array import CLArray, is_differentiated
 from clarrays._core.dtypes import INT64
+from clarrays._core.host_reads import note_departure
 from clarrays._core.views import has_values
 from clarrays._numpy.conversion import array, asarray
 from clarrays._numpy.convolution import convolve
@@ -14,6 +16,7 @@ from clarrays._numpy.creation import arange, full_like, ones, zeros, zeros_like
 from clarrays._numpy.data_types import result_type
 from clarrays._numpy.joining import concatenate
 from clarrays._numpy.manipulation import broadcast_to
+from clarrays._numpy.masked import Masked, call_elementwise
 from clarrays._numpy.operands import as_arrays
 from clarrays._numpy.padding import pad
 
@@ -27,6 +30,7 @@ def as_polynomials(name: str, *given: Any) -> list[CLArray]:
 
 def without_leading_zeros(p: CLArray, tolerance: float = 0) -> CLArray:
     """One coefficient always stays. All do under a transform, where they cannot be read or have gradients."""
+    note_departure("without_leading_zeros")
     if len(p) < 2 or not has_values(p) or is_differentiated(p):
         return p
     counts = ~(abs(p) <= tolerance) if tolerance else p != 0
@@ -46,7 +50,11 @@ def vander(x: Any, N: int | None = None, increasing: bool = False) -> CLArray:
 
 def polyval(p: Any, x: Any) -> CLArray:
     """The polynomial `p` at each of `x`, by Horner's rule. `jit` fuses its steps, one for each coefficient."""
+    if type(x) is Masked:
+        return call_elementwise(partial(polyval, *as_polynomials("polyval", p)), x)
     p, x = as_arrays([p, x])
+    if not p.ndim:
+        raise TypeError("polyval: the coefficients must be a vector, not one number; put that in a list")
     value = zeros_like(x)
     for power in range(len(p)):
         value = value * x + p[power, ...]

@@ -12,7 +12,6 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_index
 
 from clarrays._core.array import CLArray
 from clarrays._core.bind import bind
@@ -20,6 +19,7 @@ from clarrays._core.dtypes import INT32, INT64, computed_as, is_exact, kind_of
 from clarrays._core.host_reads import refuse_if, require
 from clarrays._core.trace import Check
 from clarrays._core.views import has_values
+from clarrays._numpy.arguments import as_axes
 from clarrays._numpy.conversion import asarray
 from clarrays._numpy.creation import full_like, ones_like, zeros
 from clarrays._numpy.indexing.functions import along_lines
@@ -40,7 +40,9 @@ def reduce_at(ufunc: Ufunc, x: CLArray, indices: Any, axis: int, in_any_order: b
     name = f"{ufunc.__name__}.reduceat"
     if not x.ndim:
         raise TypeError(f"{name}: a 0-dimensional array has no segments; reshape it to one axis")
-    axis = normalize_axis_index(0 if axis is None and x.ndim == 1 else axis, x.ndim)
+    if len(axes := as_axes(axis, x.ndim)) != 1:
+        raise ValueError(f"{name}: segments lie along one axis, not {axis} of shape {x.shape}")
+    (axis,) = axes
     given = _checked(name, indices, x.shape[axis])
     surely_rises = isinstance(given, np.ndarray) and bool((given[1:] >= given[:-1]).all())
     starts = asarray(given, INT64, device=x.device)[(None,) * (x.ndim - 1)]

@@ -38,7 +38,7 @@ pareto = _shared.pareto
 permutation = _shared.permutation
 poisson = _shared.poisson
 power = _shared.power
-random = _shared.random
+random = random_sample = _shared.random
 rayleigh = _shared.rayleigh
 shuffle = _shared.shuffle
 standard_cauchy = _shared.standard_cauchy

@@ -160,7 +160,10 @@ class Multivariate(Continuous):
             raise ValueError(f"{name}: check_valid must be 'warn', 'raise' or 'ignore', not {check_valid!r}")
         mean, given = on_its_side(mean), on_its_side(cov)
         if mean.ndim != 1 or given.shape != mean.shape * 2:
-            raise ValueError(f"{name}: mean must be a vector, and cov a square matrix of its length, not {given.shape}")
+            raise ValueError(
+                f"{name}: mean must be a vector, and cov a square matrix of its length, "
+                f"not of shapes {mean.shape} and {given.shape}"
+            )
         mean, cov = (
             asarray(as_parameter(name, label, x, REAL, admits_nan=True), float, device=device)
             for label, x in [("mean", mean), ("cov", given)]

@@ -13,14 +13,13 @@ from numpy.typing import DTypeLike
 from clarrays._core.array import CLArray
 from clarrays._core.bind import bind
 from clarrays._core.dtypes import FLOAT32, FLOAT64, INT64, UINT64, DType, inferred, kind_of, requested_or_default
-from clarrays._core.layout import Shape, ShapeLike, as_shape
+from clarrays._core.layout import Shape, ShapeLike, as_shape, broadcast_shapes
 from clarrays._core.op import Op
 from clarrays._core.stack import innermost_scope, next_depth
 from clarrays._core.traced_number import SCALAR_TYPES, computed, current_call, per_call
 from clarrays._numpy.arguments import as_output, device_of
 from clarrays._numpy.conversion import asarray
 from clarrays._numpy.creation import empty
-from clarrays._numpy.manipulation import broadcast_shapes
 from clarrays._numpy.operands import on_its_side
 from clarrays._numpy.ufuncs.ufunc import helper
 from clarrays._random.distribution import Distribution, draw_op
@@ -139,8 +138,8 @@ def _float_dtype(name: str, dtype: DTypeLike | None, out: CLArray | None, device
 def shape_for(name: str, size: ShapeLike | None, parameters: Sequence[Any]) -> Shape:
     shapes = [x.shape for x in parameters if isinstance(x, CLArray | np.ndarray)]
     if size is None:
-        return broadcast_shapes(*shapes)
-    if shapes and broadcast_shapes(size, *shapes) != as_shape(size):
+        return broadcast_shapes(name, shapes)
+    if shapes and broadcast_shapes(name, [as_shape(size), *shapes]) != as_shape(size):
         raise ValueError(f"{name}: parameters of shapes {shapes} do not broadcast to size {size}")
     return as_shape(size)
 
@@ -168,13 +167,18 @@ def as_parameter(operation: str, name: str, x: Any, domain: Domain, *, admits_na
     is_array = isinstance(x, CLArray | np.ndarray)
     dtype = x.dtype if is_array else np.dtype(x.__class__)
     if kind_of(dtype) not in ("biu" if domain.is_count and is_array else "biuf"):
-        raise TypeError(f"{operation}: {name} must hold {'integers' if domain.is_count else 'reals'}, not {dtype}")
+        wanted, found = "integers" if domain.is_count else "reals", dtype if is_array else repr(x)
+        raise TypeError(f"{operation}: {name} must hold {wanted}, not {found}")
     if isinstance(x, CLArray):
         return x
     if is_array:
         x = x.astype(INT64 if domain.is_count else FLOAT64, copy=False)
+    elif not domain.is_count:
+        x = computed(float, x)
+    elif abs(x) < 2**63:
+        x = int(x)
     else:
-        x = int(np.int64(int(x))) if domain.is_count else computed(float, x)
+        raise (OverflowError if x == x else ValueError)(f"{operation}: {name} must fit in int64, but is {x}")
     is_outside = domain.excludes(x, admits_nan=admits_nan)
     if np.any(is_outside) if is_array else is_outside:
         raise ValueError(f"{operation}: {name} must be {domain}, not {x[is_outside][0] if is_array else x}")

@@ -153,7 +153,22 @@ def test_the_older_functions_share_a_generator():
         )
         assert ca.array_equal(ca.random.randint(1e3, size=4), rng.integers(1000, size=4))
         assert ca.array_equal(ca.random.poisson(20, 4), rng.poisson(20, 4))
+        assert ca.array_equal(ca.random.random_sample(5), rng.random(5))
     assert -100 <= float(rng.uniform(np.int8(-100), np.int8(100), 1000).min()) < -90
+
+
+@pytest.mark.parametrize(
+    ("error", "arguments"),
+    [
+        (ValueError, ([1, 2], [0.1, 0.2, 0.3])),
+        (ValueError, ([1, 2], 0.5, 3)),
+        (ValueError, (np.nan, 0.5)),
+        (OverflowError, (2**63, 0.5)),
+    ],
+)
+def test_an_error_names_the_distribution(error, arguments):
+    with pytest.raises(error, match=r"^binomial: "):
+        default_rng(0).binomial(*arguments)
 
 
 def test_without_float64(basic_device):

@@ -166,6 +166,19 @@ def test_a_function_that_reads_or_changes_things_is_called_for_each_line(rng):
         ca.apply_along_axis(lambda line, count: line * next(count), 0, ca.ones((2, 2)), itertools.count())
 
 
+def test_apply_along_axis_with_results_whose_length_depends_on_values():
+    def calls(xp, x):
+        functions = [lambda p: xp.polymul(p, p), lambda p: xp.polydiv(p, [1.0, 0, 0])[1], xp.roots]
+        return [xp.apply_along_axis(function, 1, x) for function in functions]
+
+    compare(calls, np.array([[0.0, 0, 2], [0, 0, 3]]))
+
+
+def test_piecewise_polynomials_under_jit():
+    pieces = ca.jit(lambda x: ca.piecewise(x, [x > 0], [lambda t: ca.polyval([1, 2, 3], t)]))
+    assert pieces(ca.asarray([-1.0, 1, 2])).tolist() == [0, 6, 11]
+
+
 def test_a_pure_function_is_called_for_all_lines_at_once():
     x = ca.ones((500, 3))
     with ca.profile() as p:
@@ -227,6 +240,10 @@ def test_questions_and_text(rng):
         (ValueError, lambda xp, x: xp.matvec(x, x)),
         (ValueError, lambda xp, x: xp.apply_along_axis(xp.sum, 1, x[:0, None])),
         (ValueError, lambda xp, x: xp.r_[x, "0"]),
+        (ValueError, lambda xp, x: xp.add.reduceat(x[None], [0], None)),
+        (OverflowError, lambda xp, x: xp.unwrap(x.astype("uint16"), period=100)),
+        (KeyError, lambda xp, x: xp.require(x, requirements="Z")),
+        (TypeError, lambda xp, x: xp.polyval(3, x)),
     ],
 )
 def test_errors_as_in_numpy(error, call):

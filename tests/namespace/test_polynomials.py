@@ -97,3 +97,11 @@ def test_bad_arguments():
     ]:
         with pytest.raises(error):
             call()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("unit", [1e-9, 1e9])
+def test_a_fit_in_float32_holds_at_any_scale(basic_device, unit):
+    t = np.linspace(-1, 1, 9, dtype="float32")
+    fitted = ca.polyfit(t * unit, np.polyval([1, 2, 3, 4], t).astype("float32"), 3)
+    np.testing.assert_allclose(fitted.get() * unit ** np.arange(3, -1, -1), [1, 2, 3, 4], rtol=1e-4)

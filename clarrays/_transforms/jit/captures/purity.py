@@ -13,16 +13,16 @@ from clarrays._transforms.jit.captures.outside import Outside
 
 
 def is_pure(name: str, call: Callable[[], Any], users: Iterable[Any]) -> bool:
-    """Whether `call` can be traced, and changes nothing outside itself. `users` are the objects that it is given.
+    """Whether `call` can be traced with the same results, and changes nothing outside itself.
 
-    Nothing runs on the device, and what it changes on the host is put back.
+    `users` are the objects that it is given. Nothing runs on the device, and its changes on the host are undone.
     """
     trace, outside = Trace(), Outside()
     for x in users:
         outside.add(x, getattr(x, "__name__", "an argument"))
     try:
         run_in(trace, observed, outside, call)
-        is_traceable = True
+        is_traceable = not trace.departures
     except Exception:  # if tracing is not the cause, the real call will raise it
         is_traceable = False
     changed = outside.changed_places()
