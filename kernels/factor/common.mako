@@ -96,7 +96,8 @@ ${common.kernel(form.group)} ${name}(
 
 ## Declares `lane`, the work-item's place in its team, and moves the operands to the team's matrix, `member`. Where
 ## `teams` share a matrix, `part` says which this is. A spare team repeats the last one's work, but is not `is_live`.
-## One that is a single work-item ends here, unless the group still needs it.
+## One that is a single work-item ends here, unless the group still needs it. Without that exit, PoCL 7.1 runs a
+## group of one twice.
 <%def name="begin(teams='1', keeps_spares=False)">
     const int lane = get_local_id(0) % TEAM;
     const index_t team_number = get_global_id(0) / TEAM, team_count = sizes.count * (${teams});

@@ -60,7 +60,7 @@ ${factor.kernel(f"small_lu_{goal}")}
 % if form.is_unrolled:
     __local T passing[GROUP][CHUNK + 1];
 % endif
-    ${factor.begin(keeps_spares=True)}
+    ${factor.begin(keeps_spares=form.is_unrolled)}
     ${factor.declare_sizes()}
     const int steps = m < n ? m : n;
     ${move("a", "m", "n", "0")}
