@@ -385,7 +385,7 @@ from clarrays._transforms.jit.jitted import jit
 
 from clarrays import fft, interop, lib, linalg, nn, random, sparse, special, tree  # isort: skip
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __array_api_version__ = _array_api.API_VERSIONS[-1]
 
 # NumPy's other spellings.

@@ -53,6 +53,8 @@ SPARSE = {
     "csr": ("csr", MATRIX, {}),
     "csr_complex": ("csr", MATRIX * np.complex64(1 - 2j), {}),
     "csr_empty": ("csr", MATRIX * 0, {}),
+    "csc": ("csc", MATRIX, {}),
+    "coo": ("coo", MATRIX, {}),
     "bsr": ("bsr", MATRIX, {"blocksize": (2, 3)}),
 }
 
