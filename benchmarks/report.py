@@ -1,39 +1,82 @@
-"""Turns the times that `python -m benchmarks --save` wrote into the tables and the chart of docs/performance.md."""
+"""Writes the figures of the manual, from the times that `python -m benchmarks --save` stored."""
 
 from __future__ import annotations
 
 import argparse
+import re
+import statistics
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from benchmarks.harness import Groups, Timing, load, mean_speed
 
-# The other groups compare unlike work, or time the bus, and so stay out of the means.
-_COMPUTING = ("core", "eager", "indexing", "matmul", "sparse", "special", "sorting", "jit", "programs")
+_DOCS = Path(__file__).parent.parent / "docs"
+_NOISY = 1.5  # times that differ this much between runs are given as a range
+
+_PROGRAMS = {
+    "programs": "Networks, stencils, n-body, k-means",
+    "transforms": "Loops, `vmap` and Hessians",
+    "solvers": "Iterative solvers",
+}
+_OPERATIONS = {
+    "core": "Maps, reductions and `repeat`",
+    "eager": "Small eager calls",
+    "jit": "Fused functions",
+    "indexing": "Indexing and `add.at`",
+    "sorting": "Sorting",
+    "matmul": "Matrix products",
+    "linalg": "Factorisations",
+    "fft": "Fourier transforms",
+    "nn": "Convolution, attention, GPT-2",
+    "sparse": "Sparse products",
+    "special": "Special functions",
+    "random": "Random numbers",
+}
+# These compare unlike work, or time the bus, and so stay out of the means.
+_OTHERS = {
+    "analysis": "A sparse matrix's first product",
+    "crossover": "Our sparse product against the peers' dense one",
+    "transfers": "Transfers",
+}
 _NAMES = {
+    "clarrays": "clarrays",
     "cupy": "CuPy",
     "torch": "PyTorch",
     "torch.compile": "`torch.compile`",
-    "torch.graphs": "With CUDA graphs",
+    "torch.graphs": "PyTorch's graphs",
     "jax": "JAX",
     "numpy": "NumPy",
+    "pyopencl": "pyopencl",
 }
+_HEAD = """\
+# Every benchmark
+
+`python -m benchmarks.report` writes this page. [Performance](performance.md) has the summary, the hardware and the
+method. Times are in ms. *Speed* is the fastest peer's time over ours. Where a *target* names a peer, the speed against
+that one follows. A time that differed by half or more between runs is given as a range."""
+
+
+def _same_case(timing: Timing, group: str, run: Groups) -> Timing | None:
+    return next((other for other in run.get(group, []) if other.name == timing.name), None)
 
 
 def _with_our_times(groups: Groups, other: Groups) -> Groups:
     """The peers' times of one run, beside ours from another."""
-    return {
-        group: [
-            replace(first, seconds=first.seconds | {"clarrays": second.seconds["clarrays"]})
-            for first, second in zip(groups[group], timings, strict=True)
-        ]
-        for group, timings in other.items()
-    }
+
+    def row(timing: Timing, twin: Timing | None) -> Timing:
+        ours = {name: each for name, each in twin.seconds.items() if name == "clarrays"} if twin else {}
+        return replace(timing, seconds={n: each for n, each in timing.seconds.items() if n != "clarrays"} | ours)
+
+    return {group: [row(each, _same_case(each, group, other)) for each in rows] for group, rows in groups.items()}
 
 
 def _times(speed: float | None) -> str:
     return f"{speed:.{2 if speed < 10 else 0}f}×" if speed else ""
+
+
+def _range(speeds: Sequence[float]) -> str:
+    return f"{_times(min(speeds))} to {_times(max(speeds))}"
 
 
 def _table(columns: dict[str, Sequence[str]]) -> str:
@@ -43,26 +86,29 @@ def _table(columns: dict[str, Sequence[str]]) -> str:
     return "\n".join([head, "|---" * len(filled) + "|", *rows])
 
 
-def _computing(groups: Groups) -> Groups:
-    chosen = {f"`{group}`": groups.get(group, []) for group in _COMPUTING}
-    return chosen | {"All": [timing for timings in chosen.values() for timing in timings]}
+def _speeds(timings: Iterable[Timing]) -> list[float]:
+    return [speed for timing in timings if (speed := timing.speed())]
 
 
 def _summary(groups: Groups, portable: Groups) -> str:
-    def means(timings: Iterable[list[Timing]], rival: str | None = None) -> list[str]:
-        return [_times(mean_speed(each, rival)) for each in timings]
-
-    usual, without = _computing(groups), _computing(portable).values()
-    speeds = [[speed for timing in timings if (speed := timing.speed())] for timings in usual.values()]
+    rows: dict[str, Iterable[str]] = {}
+    for total, titles in (("**Whole programs**", _PROGRAMS), ("**Single operations**", _OPERATIONS)):
+        present = [group for group in titles if _speeds(groups.get(group, []))]
+        rows |= {total: present} | {titles[group]: [group] for group in present} if present else {}
+    usual, without = ([[x for g in own for x in run.get(g, [])] for own in rows.values()] for run in (groups, portable))
     return _table(
         {
-            "Group": list(usual),
-            "Cases": [str(len(each)) for each in speeds],
-            "Speed": means(usual.values()),
-            "Range": [f"{_times(min(each))} to {_times(max(each))}" if each else "" for each in speeds],
-            "Against CuPy": means(usual.values(), "cupy"),
-            "Portable speed": means(without),
-            "Portable, against CuPy": means(without, "cupy"),
+            "Work": list(rows),
+            "Cases": [str(len(_speeds(each))) for each in usual],
+            "Speed": [_times(mean_speed(each)) for each in usual],
+            "Median": [_times(statistics.median(_speeds(each))) for each in usual],
+            "Range": [_range(_speeds(each)) for each in usual],
+            "Portable": [_times(mean_speed(each)) for each in without],
+            # Only where CuPy ran most of the cases.
+            "Against CuPy": [
+                _times(mean_speed(each, "cupy")) if 2 * sum("cupy" in x.seconds for x in each) > len(each) else ""
+                for each in usual
+            ],
         }
     )
 
@@ -75,17 +121,31 @@ def _target(timing: Timing) -> str:
     return f"{timing.target:g}×{against}{', missed' if reached < timing.target else ''}"
 
 
-def _details(timings: list[Timing], portable: list[Timing]) -> str:
-    def milliseconds(rows: list[Timing], library: str) -> list[str]:
-        return [f"{row.seconds[library] * 1e3:.4f}" if library in row.seconds else "" for row in rows]
+def _details(group: str, timings: list[Timing], portable: list[Timing], others: list[Groups]) -> str:
+    def seen(timing: Timing, library: str) -> list[float]:
+        """The time in the main run, or those in all the runs if they disagree."""
+        twins = filter(None, [timing, *(_same_case(timing, group, run) for run in others)])
+        times = [twin.seconds[library] for twin in twins if library in twin.seconds and library in timing.seconds]
+        return [min(times), max(times)] if times and max(times) >= _NOISY * min(times) else times[:1]
+
+    def milliseconds(times: Iterable[float]) -> str:
+        return " to ".join(f"{each * 1e3:.{4 if each < 1e-4 else 3 if each < 1e-2 else 1}f}" for each in times)
+
+    def speed(timing: Timing) -> str:
+        peers = [seen(timing, name) for name in timing.seconds if name != "clarrays"]
+        if not (ours := seen(timing, "clarrays")) or not peers:
+            return ""
+        low, high = min(map(min, peers)) / max(ours), min(map(max, peers)) / min(ours)
+        return _range([low, high]) if high >= _NOISY * low else _times(timing.speed())
 
     return _table(
         {
             "Work": [f"`{timing.name}`" for timing in timings],
-            **{title: milliseconds(timings, name) for name, title in ({"clarrays": "clarrays"} | _NAMES).items()},
-            "Speed": [_times(timing.speed()) for timing in timings],
+            **{title: [milliseconds(seen(row, name)) for row in timings] for name, title in _NAMES.items()},
+            "Speed": list(map(speed, timings)),
             "Target": list(map(_target, timings)),
-            "Portable": milliseconds(portable, "clarrays"),
+            "Portable speed": [_times(timing.speed()) for timing in portable],
+            "Launches": [str(timing.launches or "") for timing in timings],
         }
     )
 
@@ -93,35 +153,46 @@ def _details(timings: list[Timing], portable: list[Timing]) -> str:
 def _chart(path: Path, groups: Groups, portable: Groups) -> None:
     from matplotlib import pyplot
 
-    usual, without = _computing(groups)["All"], _computing(portable)["All"]
-    speeds = [timing.speed() or 1 for timing in usual]
-    figure, axes = pyplot.subplots(figsize=(10, 0.17 * len(usual) + 1), layout="constrained")
-    colours = ["tab:blue" if speed >= 1 else "tab:orange" for speed in speeds]
-    axes.barh([timing.name for timing in usual], [speed - 1 for speed in speeds], left=1, color=colours)
-    axes.plot([timing.speed() or 1 for timing in without], range(len(without)), "k|", label="with CLARRAYS_PORTABLE=1")
+    titles = {group: title.replace("`", "") for group, title in (_PROGRAMS | _OPERATIONS).items() if group in groups}
+    figure, axes = pyplot.subplots(figsize=(10, 0.36 * len(titles) + 1), layout="constrained")
+    for run, shift, label in ((groups, -0.15, "As installed"), (portable, 0.15, "Portable")):
+        dots = [(speed, row + shift) for row, group in enumerate(titles) for speed in _speeds(run.get(group, []))]
+        axes.scatter([x for x, _ in dots], [y for _, y in dots], s=16, alpha=0.6, linewidths=0, label=label)
     axes.axvline(1, color="black", linewidth=0.8)
     axes.set_xscale("log", base=2)
     axes.xaxis.set_major_formatter("{x:g}×")
-    axes.set(xlabel="Speed against the fastest peer", ylim=(len(usual), -1), axisbelow=True)
-    axes.tick_params(labelsize=8, labeltop=True)
+    axes.set_yticks(range(len(titles)), list(titles.values()))
+    axes.set(xlabel="Speed of each case against its fastest peer", ylim=(len(titles) - 0.4, -0.6), axisbelow=True)
     axes.grid(axis="x", alpha=0.4)
-    axes.legend(loc="upper left", fontsize=8)
+    axes.legend(loc="upper right")
     figure.savefig(path, dpi=90)
+
+
+def _replace_table(page: Path, name: str, table: str) -> None:
+    """The one that follows the comment `<!-- name -->`."""
+    text = re.sub(rf"(<!-- {name} -->\n\n)(\|.*\n)+", lambda old: f"{old[1]}{table}\n", page.read_text("utf-8"))
+    page.write_text(text, encoding="utf-8")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.report", description=__doc__)
-    parser.add_argument("times", type=Path)
-    parser.add_argument("--portable", type=Path, metavar="FILE", help="a run with CLARRAYS_PORTABLE=1")
-    parser.add_argument("--chart", type=Path, metavar="FILE", help="where to save the chart; needs matplotlib")
+    parser.add_argument("times", type=Path, help="a run on a GPU")
+    parser.add_argument("--portable", type=Path, required=True, metavar="FILE", help="one with CLARRAYS_PORTABLE=1")
+    parser.add_argument("--others", type=Path, nargs="*", default=[], metavar="FILE", help="more runs, for the ranges")
+    parser.add_argument("--cpu", type=Path, metavar="FILE", help="a run on a CPU")
     options = parser.parse_args()
-    groups = load(options.times)
-    portable = _with_our_times(groups, load(options.portable)) if options.portable else {}
-    print(_summary(groups, portable))
-    for group, timings in groups.items():
-        print(f"\n## {group}\n\n{_details(timings, portable.get(group, []))}")
-    if options.chart:
-        _chart(options.chart, groups, portable)
+    groups, others = load(options.times), list(map(load, options.others))
+    portable = _with_our_times(groups, load(options.portable))
+    sections = (
+        f"## {title}\n\nGroup `{group}`.\n\n{_details(group, groups[group], portable[group], others)}"
+        for group, title in (_PROGRAMS | _OPERATIONS | _OTHERS).items()
+        if group in groups
+    )
+    (_DOCS / "benchmarks.md").write_text("\n\n".join([_HEAD, *sections]) + "\n", encoding="utf-8")
+    _replace_table(_DOCS / "performance.md", "GPU summary", _summary(groups, portable))
+    if options.cpu:
+        _replace_table(_DOCS / "performance.md", "CPU summary", _summary(load(options.cpu), {}))
+    _chart(_DOCS / "performance.png", groups, portable)
 
 
 if __name__ == "__main__":
