@@ -1,6 +1,7 @@
 """What NumPy users type, beyond the primitives."""
 
 import inspect
+import re
 import warnings
 
 import numpy as np
@@ -186,14 +187,20 @@ def test_every_public_function_has_a_docstring():
 
 
 def test_the_table_of_coverage_lists_what_there_is():
-    def present(page):
-        return [line.split("|")[2] for line in page.splitlines() if line.startswith("| ")]
+    def rows(page):
+        """The names in each cell after the first."""
+        lines = (line.split("|")[2:-1] for line in page.splitlines() if line.startswith("| "))
+        return [[set(re.findall("`(.+?)`", cell)) for cell in cells] for cells in lines]
 
     for name in " ".join(LEFT_OUT.values()).split():
         owner, _, own = name.rpartition(".")
         assert not hasattr({"": ca, "ndarray": ca.CLArray, "ufunc": ca.add}[owner], own), name
-    # What is missing depends on NumPy's version.
-    assert present(coverage.PAGE.read_text(encoding="utf-8")) == present(coverage.page())
+    written, fresh = coverage.PAGE.read_text(encoding="utf-8"), coverage.page()
+    if written.partition("|")[0] == fresh.partition("|")[0]:  # the head names NumPy's version
+        assert written == fresh
+    for old, new in zip(rows(written), rows(fresh), strict=True):  # another version has a few other names
+        shared = set().union(*old) & set().union(*new)
+        assert old[0] & shared == new[0] & shared
 
 
 def test_array_api_inspection(basic_device):
