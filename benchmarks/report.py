@@ -17,7 +17,6 @@ _NOISY = 1.5  # times that differ this much between runs are given as a range
 _PROGRAMS = {
     "programs": "Networks, stencils, n-body, k-means",
     "transforms": "Loops, `vmap` and Hessians",
-    "solvers": "Iterative solvers",
 }
 _OPERATIONS = {
     "core": "Maps, reductions and `repeat`",
@@ -30,6 +29,7 @@ _OPERATIONS = {
     "fft": "Fourier transforms",
     "nn": "Convolution, attention, GPT-2",
     "sparse": "Sparse products",
+    "solvers": "Iterative solvers",
     "special": "Special functions",
     "random": "Random numbers",
 }
@@ -54,11 +54,28 @@ _HEAD = """\
 
 `python -m benchmarks.report` writes this page. [Performance](performance.md) has the summary, the hardware and the
 method. Times are in ms. *Speed* is the fastest peer's time over ours. Where a *target* names a peer, the speed against
-that one follows. A time that differed by half or more between runs is given as a range."""
+that one follows. A time is the median of the runs, or their range if the slowest took half as long again as the
+fastest."""
 
 
 def _same_case(timing: Timing, group: str, run: Groups) -> Timing | None:
     return next((other for other in run.get(group, []) if other.name == timing.name), None)
+
+
+def _all_times(group: str, timing: Timing, library: str, runs: Sequence[Groups]) -> set[float]:
+    """A time that one run took over from another counts once."""
+    twins = filter(None, (_same_case(timing, group, run) for run in runs))
+    return {twin.seconds[library] for twin in twins if library in twin.seconds}
+
+
+def _medians(runs: Sequence[Groups]) -> Groups:
+    """The first run's cases and libraries, with the median of their times in all the runs."""
+
+    def row(group: str, timing: Timing) -> Timing:
+        seconds = {name: statistics.median(_all_times(group, timing, name, runs)) for name in timing.seconds}
+        return replace(timing, seconds=seconds)
+
+    return {group: [row(group, timing) for timing in timings] for group, timings in runs[0].items()}
 
 
 def _with_our_times(groups: Groups, other: Groups) -> Groups:
@@ -121,12 +138,13 @@ def _target(timing: Timing) -> str:
     return f"{timing.target:g}×{against}{', missed' if reached < timing.target else ''}"
 
 
-def _details(group: str, timings: list[Timing], portable: list[Timing], others: list[Groups]) -> str:
+def _details(group: str, timings: list[Timing], portable: list[Timing], runs: list[Groups]) -> str:
     def seen(timing: Timing, library: str) -> list[float]:
-        """The time in the main run, or those in all the runs if they disagree."""
-        twins = filter(None, [timing, *(_same_case(timing, group, run) for run in others)])
-        times = [twin.seconds[library] for twin in twins if library in twin.seconds and library in timing.seconds]
-        return [min(times), max(times)] if times and max(times) >= _NOISY * min(times) else times[:1]
+        """The median time, or the extremes if the runs disagree."""
+        if library not in timing.seconds:
+            return []
+        times = _all_times(group, timing, library, runs)
+        return [min(times), max(times)] if max(times) >= _NOISY * min(times) else [timing.seconds[library]]
 
     def milliseconds(times: Iterable[float]) -> str:
         return " to ".join(f"{each * 1e3:.{4 if each < 1e-4 else 3 if each < 1e-2 else 1}f}" for each in times)
@@ -176,15 +194,15 @@ def _replace_table(page: Path, name: str, table: str) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.report", description=__doc__)
-    parser.add_argument("times", type=Path, help="a run on a GPU")
+    parser.add_argument("runs", type=Path, nargs="+", help="on one kind of GPU; the first has every case and peer")
     parser.add_argument("--portable", type=Path, required=True, metavar="FILE", help="one with CLARRAYS_PORTABLE=1")
-    parser.add_argument("--others", type=Path, nargs="*", default=[], metavar="FILE", help="more runs, for the ranges")
     parser.add_argument("--cpu", type=Path, metavar="FILE", help="a run on a CPU")
     options = parser.parse_args()
-    groups, others = load(options.times), list(map(load, options.others))
+    runs = list(map(load, options.runs))
+    groups = _medians(runs)
     portable = _with_our_times(groups, load(options.portable))
     sections = (
-        f"## {title}\n\nGroup `{group}`.\n\n{_details(group, groups[group], portable[group], others)}"
+        f"## {title}\n\nGroup `{group}`.\n\n{_details(group, groups[group], portable[group], runs)}"
         for group, title in (_PROGRAMS | _OPERATIONS | _OTHERS).items()
         if group in groups
     )
