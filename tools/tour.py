@@ -267,7 +267,7 @@ def stops() -> Iterator[tuple[str, Stop]]:
     for queries in (1, 5):
         yield f"{queries} queries and a long cache", _case(partial(_long_cache, queries), (1030, 5))
     yield "more distributions", partial(_without_inlining, _more_distributions)
-    yield "segments in order", _case(lambda xp, x, i: xp.subtract.reduceat(x.astype("float16"), i[:9], 1))
+    yield "segments in order", _case(lambda xp, x, i: xp.subtract.reduceat(x.round().astype("float16"), i[:9], 1))
     yield "a long inner axis", _case(lambda xp, x, i: (x @ x.T, xp.matmul(x, x.T, out=x[:, :9].copy())), (9, 2100))
     yield "tiny matrices", _case(lambda xp, x, i: x.reshape(-1, 3, 3) @ x.reshape(-1, 3, 3))
     for name, vendor in [("any", 0), ("NVIDIA", NVIDIA)]:  # NVIDIA's own tilings are portable code too
