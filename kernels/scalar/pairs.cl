@@ -127,5 +127,7 @@ T times_exp(T factor, Pair given)
     const Pair x = pair_where(fabs(estimate) > limit, clipped, exact_sum(given.high, given.low));
     const T whole = rint(x.high * 1.4426950408889634), halved = floor(whole * 0.5);
     const T rest = fma(-whole, log_of_two().high, x.high) + fma(-whole, log_of_two().low, x.low);
-    return fma(rest * exp_fit(rest), factor, factor) * power_of_two(halved) * power_of_two(whole - halved);
+    // Mesa's fma(-1, 0, 0) is -0, which would give a vanished tail the wrong sign.
+    const T product = copysign(fma(rest * exp_fit(rest), factor, factor), factor);
+    return product * power_of_two(halved) * power_of_two(whole - halved);
 }

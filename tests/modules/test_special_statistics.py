@@ -55,6 +55,14 @@ def test_edges_and_arguments_outside_the_domain(subject, precision):
         assert_same(ours(*arrays), theirs(*arrays), ulps=128)  # SciPy's gammaincc(0.5, 1) is 117 off
 
 
+@each_precision
+def test_tails_vanish_to_positive_zero(precision):
+    far = np.array([1e4, 1e30, np.finfo(precision).max, np.inf], precision)
+    for name, arguments in [("ndtr", [-far]), ("erfc", [far]), ("gammaincc", [np.full_like(far, 2), far])]:
+        found = getattr(special, name)(*arguments).get()
+        assert not found.any() and not np.signbit(found).any(), name
+
+
 @pytest.mark.slow
 @each_subject
 def test_scalar_kernels_agree_with_vector_ones(subject, own_device, each_form, rng):
