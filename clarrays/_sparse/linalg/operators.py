@@ -87,12 +87,10 @@ class LinearOperator:
         return self.H.matmat(X) if _overrides(self, "_adjoint") else _by_columns(self.rmatvec, X, self.shape[1])
 
     def _adjoint(self) -> LinearOperator:
-        return _derived([self], self.shape[::-1], lambda x, adjoint: _times(self, x, not adjoint))
+        return _derived([self], self.shape[::-1], partial(_adjoint_times, self))
 
     def _transpose(self) -> LinearOperator:
-        return _derived(
-            [self], self.shape[::-1], lambda x, adjoint: conjugated(_times(self, conjugated(x), not adjoint))
-        )
+        return _derived([self], self.shape[::-1], partial(_transpose_times, self))
 
     # Products
 
@@ -161,9 +159,7 @@ class LinearOperator:
             return NotImplemented
         if self.shape != other.shape:
             raise ValueError(f"cannot add {self!r} and {other!r}: shape mismatch")
-        return _derived(
-            [self, other], self.shape, lambda x, adjoint: _times(self, x, adjoint) + _times(other, x, adjoint)
-        )
+        return _derived([self, other], self.shape, partial(_sum_times, self, other))
 
     def __sub__(self, other: Any) -> LinearOperator:
         return self + -other if isinstance(other, LinearOperator) else NotImplemented
@@ -173,11 +169,7 @@ class LinearOperator:
             return NotImplemented
         if self.shape[0] != self.shape[1] or not isinstance(power, int | np.integer) or power < 0:
             raise ValueError(f"a power needs a square operator and an integer from 0, not {self!r} and {power!r}")
-
-        def times(x: CLArray, adjoint: bool) -> CLArray:
-            return reduce(partial(_times, self), [adjoint] * int(power), x.copy())
-
-        return _derived([self], self.shape, times)
+        return _derived([self], self.shape, partial(_power_times, self, int(power)))
 
     def __repr__(self) -> str:
         dtype = getattr(self, "dtype", None)
@@ -284,7 +276,10 @@ def dtype_of(matrix: LinearOperator) -> DType:
 
 
 def _derived(parts: list[Any], shape: ShapeLike, times: Callable[..., CLArray], *dtypes: Any) -> LinearOperator:
-    """`times(x, adjoint)` is the product with a vector or a matrix, of the operator or of its conjugate transpose."""
+    """`times(x, adjoint)` is the product with a vector or a matrix, of the operator or of its conjugate transpose.
+
+    It is not a closure, so that a deep copy of the operator multiplies by the copies of its parts.
+    """
     forward, backward = (partial(times, adjoint=adjoint) for adjoint in (False, True))
     made = _OfFunctions(shape, forward, backward, forward, np.result_type(*map(dtype_of, parts), *dtypes), backward)
     made._own_device = next(filter(None, (part._own_device for part in parts)), None)
@@ -294,16 +289,34 @@ def _derived(parts: list[Any], shape: ShapeLike, times: Callable[..., CLArray], 
 def _product(first: LinearOperator, second: LinearOperator) -> LinearOperator:
     if first.shape[1] != second.shape[0]:
         raise ValueError(f"cannot multiply {first!r} and {second!r}: shape mismatch")
-
-    def times(x: CLArray, adjoint: bool) -> CLArray:
-        inner, outer = (first, second) if adjoint else (second, first)
-        return _times(outer, _times(inner, x, adjoint), adjoint)
-
-    return _derived([first, second], (first.shape[0], second.shape[1]), times)
+    return _derived([first, second], (first.shape[0], second.shape[1]), partial(_product_times, first, second))
 
 
 def _scaled(matrix: LinearOperator, factor: Any) -> LinearOperator:
-    def times(x: CLArray, adjoint: bool) -> CLArray:
-        return (factor.conjugate() if adjoint else factor) * _times(matrix, x, adjoint)
-
+    times = partial(_scaled_times, matrix, factor)
     return _derived([matrix], matrix.shape, times, np.result_type(getattr(factor, "dtype", factor)))
+
+
+def _adjoint_times(matrix: LinearOperator, x: CLArray, adjoint: bool) -> CLArray:
+    return _times(matrix, x, not adjoint)
+
+
+def _transpose_times(matrix: LinearOperator, x: CLArray, adjoint: bool) -> CLArray:
+    return conjugated(_times(matrix, conjugated(x), not adjoint))
+
+
+def _sum_times(first: LinearOperator, second: LinearOperator, x: CLArray, adjoint: bool) -> CLArray:
+    return _times(first, x, adjoint) + _times(second, x, adjoint)
+
+
+def _product_times(first: LinearOperator, second: LinearOperator, x: CLArray, adjoint: bool) -> CLArray:
+    inner, outer = (first, second) if adjoint else (second, first)
+    return _times(outer, _times(inner, x, adjoint), adjoint)
+
+
+def _power_times(matrix: LinearOperator, power: int, x: CLArray, adjoint: bool) -> CLArray:
+    return reduce(partial(_times, matrix), [adjoint] * power, x.copy())
+
+
+def _scaled_times(matrix: LinearOperator, factor: Any, x: CLArray, adjoint: bool) -> CLArray:
+    return (factor.conjugate() if adjoint else factor) * _times(matrix, x, adjoint)

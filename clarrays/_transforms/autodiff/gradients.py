@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextvars import copy_context
-from functools import wraps
 from typing import Any
 
 import numpy as np
@@ -19,6 +18,7 @@ from clarrays._core.trees import leaves, leaves_matching, outline, require_decla
 from clarrays._core.unsized import Unsized
 from clarrays._primitives.map.filling import DETACH, filled
 from clarrays._transforms.autodiff.sweep import Sweep
+from clarrays._transforms.wrappers import Transformed
 
 
 class Recording:
@@ -130,7 +130,6 @@ def value_and_grad(
     """
     as_integers(argnums)  # refuses anything else at once
 
-    @wraps(function)
     def differentiated(*arguments: Any, **options: Any) -> tuple[Any, Any]:
         of_chosen, given = with_chosen("grad", function, argnums, arguments, options)
         recording = Recording("grad", of_chosen, given, has_aux)
@@ -143,7 +142,7 @@ def value_and_grad(
         gradients = recording.pull_back([filled(value.device, value.dtype, (), 1)], once=True)
         return recording.returned, gradients if np.ndim(argnums) else gradients[0]
 
-    return differentiated
+    return Transformed(differentiated, value_and_grad, function, argnums, has_aux)
 
 
 def grad(function: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: bool = False) -> Callable[..., Any]:
@@ -155,12 +154,11 @@ def grad(function: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux
     """
     both = value_and_grad(function, argnums, has_aux)
 
-    @wraps(function)
     def gradient(*arguments: Any, **options: Any) -> Any:
         value, gradients = both(*arguments, **options)
         return (gradients, value[1]) if has_aux else gradients
 
-    return gradient
+    return Transformed(gradient, grad, function, argnums, has_aux)
 
 
 def stop_gradient(x: Any) -> Any:

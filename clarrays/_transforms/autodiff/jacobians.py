@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Sequence
-from functools import partial, wraps
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -17,6 +17,7 @@ from clarrays._primitives.map.filling import counting
 from clarrays._transforms.autodiff.gradients import Recording, differentiable_copy, with_chosen
 from clarrays._transforms.autodiff.tangents import pushed_forward
 from clarrays._transforms.batching.vmap import mapped
+from clarrays._transforms.wrappers import Transformed
 
 
 def jacrev(f: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: bool = False) -> Callable[..., Any]:
@@ -27,7 +28,6 @@ def jacrev(f: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: boo
     aux)`, and the new function `(jacobian, aux)`.
     """
 
-    @wraps(f, updated=())
     def jacobian(*arguments: Any, **options: Any) -> Any:
         recording = Recording("jacrev", *with_chosen("jacrev", f, argnums, arguments, options), has_aux)
         results = _real_leaves(recording.result, "jacrev: the result must be real floats", "jacfwd")
@@ -39,7 +39,7 @@ def jacrev(f: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: boo
         found = with_leaves(recording.result, [x if np.ndim(argnums) else x[0] for x in blocks])
         return (found, recording.returned[1]) if has_aux else found
 
-    return jacobian
+    return Transformed(jacobian, jacrev, f, argnums, has_aux)
 
 
 def jacfwd(f: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: bool = False) -> Callable[..., Any]:
@@ -48,7 +48,6 @@ def jacfwd(f: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: boo
     Its arguments and its result are those of `jacrev`.
     """
 
-    @wraps(f, updated=())
     def jacobian(*arguments: Any, **options: Any) -> Any:
         of_chosen, given = with_chosen("jacfwd", f, argnums, arguments, options)
         primals = tree_map(partial(differentiable_copy, "jacfwd"), given)
@@ -66,7 +65,7 @@ def jacfwd(f: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: boo
         columns, aux = mapped(push, 0, (-1, None), draws_apart=False)(_unit_vectors(inputs))
         return (tree_map(blocks, columns), *aux) if has_aux else tree_map(blocks, columns)
 
-    return jacobian
+    return Transformed(jacobian, jacfwd, f, argnums, has_aux)
 
 
 def hessian(f: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: bool = False) -> Callable[..., Any]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import partial, wraps
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -23,6 +23,7 @@ from clarrays._core.views import layout_of, with_axes_moved, with_layout
 from clarrays._core.windows import window_of
 from clarrays._transforms.batching.arguments import MappedArguments
 from clarrays._transforms.batching.batch import Batch
+from clarrays._transforms.wrappers import Transformed
 
 
 def vmap(f: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Callable[..., Any]:
@@ -37,14 +38,13 @@ def vmap(f: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Callable
     A write to a mapped argument reaches the caller's array by the time that the call returns. Each slice draws its own
     random numbers.
     """
-    return mapped(f, in_axes, out_axes, draws_apart=True)
+    return Transformed(mapped(f, in_axes, out_axes, draws_apart=True), vmap, f, in_axes, out_axes)
 
 
 def mapped(f: Callable[..., Any], in_axes: Any, out_axes: Any, *, draws_apart: bool) -> Callable[..., Any]:
     if not callable(f):
         raise TypeError(f"vmap: needs a function, not {type(f).__name__}")
 
-    @wraps(f, updated=())
     def batched(*positional: Any, **options: Any) -> Any:
         stacks: list[CLArray] = []
 

@@ -6,7 +6,7 @@ import itertools
 import math
 import operator
 from collections.abc import Callable, Sequence
-from functools import cache, partial, wraps
+from functools import cache, partial
 from operator import itemgetter
 from typing import Any
 
@@ -37,6 +37,7 @@ from clarrays._transforms.control_flow.carry import Carry, is_weak
 from clarrays._transforms.control_flow.drafts import Draft, drafted
 from clarrays._transforms.control_flow.loop import looped, row_layout
 from clarrays._transforms.control_flow.repeat_while import repeat_while
+from clarrays._transforms.wrappers import Transformed
 
 _COUNTER = contiguous(INT64, ())
 
@@ -207,7 +208,6 @@ def checkpoint(f: Callable[..., Any]) -> Callable[..., Any]:
     if not callable(f):
         raise TypeError(f"checkpoint: needs a function, not {type(f).__name__}")
 
-    @wraps(f, updated=())
     def checkpointed(*arguments: Any, **options: Any) -> Any:
         if not open_transforms:
             return f(*arguments, **options)
@@ -223,7 +223,7 @@ def checkpoint(f: Callable[..., Any]) -> Callable[..., Any]:
         results = iter(checkpointed_call(drafted(run, [], default_device())))
         return tree_map(lambda x: next(results) if isinstance(x, CLArray) else x, returned[0])
 
-    return checkpointed
+    return Transformed(checkpointed, checkpoint, f)
 
 
 def _device_of(*trees: Any) -> Device:

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import update_wrapper
-from types import MethodType
 from typing import Any
 
 import numpy as np
@@ -24,18 +22,20 @@ from clarrays._core.trees import (
 )
 from clarrays._core.unsized import Unsized
 from clarrays._transforms.custom_rules.rules import Rules, called, needs_rules
+from clarrays._transforms.wrappers import Wrapper
 
 _ARRAY = object()  # holds an array's place in a tree
 
 
-class custom_vjp:
+class custom_vjp(Wrapper):
     """A decorator that lets you give a function your own gradient rule, by calling its `defvjp`.
 
     The function must not write to its arguments, and must take every differentiated array as a positional argument.
+    As a method, it passes `self` first, to the rules as well.
     """
 
     def __init__(self, function: Callable[..., Any]) -> None:
-        update_wrapper(self, function)
+        super().__init__(function)
         self._function = function
         self._name = getattr(function, "__name__", "the function")
         self._rules: tuple[Callable[..., Any], Callable[..., Any]] | None = None
@@ -49,9 +49,8 @@ class custom_vjp:
         """
         self._rules = forward, backward
 
-    def __get__(self, instance: object, owner: type | None = None) -> Any:
-        """As a method, it passes `self` first, to the rules as well."""
-        return self if instance is None else MethodType(self, instance)
+    def _recipe(self) -> tuple[Any, ...]:
+        return *super()._recipe(), {"_rules": self._rules}
 
     def __call__(self, *arguments: Any, **options: Any) -> Any:
         if trace := active_trace():
