@@ -16,7 +16,11 @@ from clarrays._runtime.selection import DeviceLike, devices, find_device
 
 _HOST, _OPENCL = (1, 0), 4
 _UNSIGNED, _BFLOAT = 1, 4  # type codes. NumPy knows only the first, so it handles bfloat16 as uint16
-_VERSIONED_HEADER_BYTES = 32  # before the tensor in a DLManagedTensorVersioned
+_FLAGS_AT, _TENSOR_AT = (
+    24,
+    32,
+)  # in a DLManagedTensorVersioned. The older struct begins with the tensor, and has no flags
+_IS_COPIED = 2
 
 _capsule_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", ctypes.pythonapi))
 _capsule_address = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
@@ -45,14 +49,15 @@ class _Description(np.ndarray):
 
 def _tensor_in(capsule: Any) -> _Tensor:
     name = _capsule_name(capsule)
-    return _Tensor.from_address(_capsule_address(capsule, name) + _VERSIONED_HEADER_BYTES * (b"versioned" in name))
+    return _Tensor.from_address(_capsule_address(capsule, name) + _TENSOR_AT * (b"versioned" in name))
 
 
-def _capsule_of(host: np.ndarray, max_version: Any) -> Any:
-    if host.dtype != BFLOAT16:
-        return host.__dlpack__(max_version=max_version)
-    capsule = host.view(np.uint16).__dlpack__(max_version=max_version)
-    _tensor_in(capsule).type_code = _BFLOAT
+def _capsule_of(host: np.ndarray, max_version: Any, *, is_copy: bool) -> Any:
+    capsule = (host.view(np.uint16) if host.dtype == BFLOAT16 else host).__dlpack__(max_version=max_version)
+    if host.dtype == BFLOAT16:
+        _tensor_in(capsule).type_code = _BFLOAT
+    if is_copy and b"versioned" in (name := _capsule_name(capsule)):
+        ctypes.c_uint64.from_address(_capsule_address(capsule, name) + _FLAGS_AT).value |= _IS_COPIED
     return capsule
 
 
@@ -87,13 +92,13 @@ def _in_host_memory(x: CLArray) -> np.ndarray:
 
 
 def export(x: CLArray, stream: Any, max_version: Any, dl_device: Any, copy: bool | None) -> Any:
-    """A DLPack capsule of `x`. It holds a copy on the host, as most libraries need, unless the buffer is asked for."""
+    """A DLPack capsule of `x`. As the standard says, it is on the device of `x` unless `dl_device` names the host."""
     if stream is not None:
         raise ValueError(f"__dlpack__: an OpenCL device has no streams, so stream must be None, not {stream!r}")
-    if dl_device in (None, _HOST) and copy is not False:
-        return _capsule_of(x.get(), max_version)
+    if dl_device == _HOST and copy is not False:
+        return _capsule_of(x.get(), max_version, is_copy=True)
     if dl_device == _HOST and x.device.kind == "cpu":
-        return _capsule_of(_in_host_memory(x), max_version)
+        return _capsule_of(_in_host_memory(x), max_version, is_copy=False)
     if dl_device not in (None, location_of(x)):
         raise BufferError(f"__dlpack__: cannot export to device {dl_device} with copy={copy}; the host takes a copy")
     x = x.copy() if copy else x
@@ -102,7 +107,7 @@ def export(x: CLArray, stream: Any, max_version: Any, dl_device: Any, copy: bool
     # NumPy makes the capsule, which is then pointed at the buffer.
     description = layout_of(x).phantom(writeable=layout_of(x).writeable).view(_Description)
     description.owner = x
-    capsule = _capsule_of(description, max_version)
+    capsule = _capsule_of(description, max_version, is_copy=bool(copy))
     tensor = _tensor_in(capsule)
     tensor.data, tensor.byte_offset = storage_of(x).buffer.int_ptr if x.size else None, offset_of(x) * x.itemsize
     tensor.device[:] = location_of(x)

@@ -14,13 +14,14 @@ from clarrays._core.array import CLArray
 from clarrays._core.namespaces import counterparts
 from clarrays._core.saved import watchers_of
 from clarrays._core.views import offset_of
-from clarrays._numpy.arguments import DIRECT_TYPES
+from clarrays._numpy.arguments import DIRECT_TYPES, PandasData
 from clarrays._numpy.masked import Masked
 
 
 def _are_known(types: Iterable[type], protocol: str) -> bool:
     """Whether we should handle these types. An array such as xarray's or Dask's may wrap ours, and handles the call."""
-    return all(kind in (np.ndarray, Masked) or kind in DIRECT_TYPES or not hasattr(kind, protocol) for kind in types)
+    others = (kind for kind in types if kind not in DIRECT_TYPES and kind not in (np.ndarray, Masked))
+    return all(not hasattr(kind, protocol) or issubclass(kind, PandasData) for kind in others)
 
 
 def call_ufunc(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], options: dict[str, Any]) -> Any:

@@ -15,6 +15,7 @@ from clarrays._core.views import become, has_values, is_same_view, storage_of
 from clarrays._interop import array_api, dlpack, protocols
 from clarrays._methods.operators import binary, forwarded, in_three_ways, of_host_copy, reflected, unary
 from clarrays._numpy import conversion, elementwise, reductions
+from clarrays._numpy.arguments import PANDAS_PRIORITY
 from clarrays._numpy.attributes import Flags, Flat, reinterpreted
 from clarrays._numpy.conversion import asarray, astype
 from clarrays._numpy.cumulative import cumprod, cumsum
@@ -307,7 +308,7 @@ class ArrayMethods:
 
     # Other libraries' protocols
 
-    __array_priority__ = 1.0
+    __array_priority__, __pandas_priority__ = 1.0, PANDAS_PRIORITY
 
     def __array_ufunc__(self: Any, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         return protocols.call_ufunc(ufunc, method, inputs, options)

@@ -49,7 +49,7 @@ class MaskedMethods(Unsized):
     __neg__, __pos__ = ArrayMethods.__neg__, ArrayMethods.__pos__
     __abs__, __invert__ = ArrayMethods.__abs__, ArrayMethods.__invert__
     __array_ufunc__, __array_function__ = ArrayMethods.__array_ufunc__, ArrayMethods.__array_function__
-    __array_namespace__ = ArrayMethods.__array_namespace__
+    __array_namespace__, __pandas_priority__ = ArrayMethods.__array_namespace__, ArrayMethods.__pandas_priority__
 
     __getitem__: Any = subscripted
     __setitem__: Any = write_subscripted

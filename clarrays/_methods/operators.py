@@ -12,13 +12,13 @@ from clarrays._core.array import CLArray
 from clarrays._core.bind import bind
 from clarrays._core.dtypes import is_integer
 from clarrays._core.traced_number import SCALAR_CLASSES
-from clarrays._numpy.arguments import DIRECT_TYPES
+from clarrays._numpy.arguments import DIRECT_TYPES, PandasData
 from clarrays._numpy.ufuncs.arithmetic import multiply
 
 Binary: TypeAlias = "Callable[[CLArray, Any], CLArray]"
 
 # Any other type gets the chance to handle the operator itself.
-HOST_OPERANDS = (*SCALAR_CLASSES, np.ndarray, list, tuple, range)
+HOST_OPERANDS = (*SCALAR_CLASSES, np.ndarray, list, tuple, range, PandasData)
 
 
 def _takes(function: Any, array: CLArray, other: Any) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from abc import ABC
 from collections.abc import Sequence
 from typing import Any
 
@@ -19,6 +20,17 @@ from clarrays._runtime.device import Device
 DIRECT_TYPES = SCALAR_TYPES | {CLArray}
 
 _NESTING = frozenset([CLArray, list, tuple])
+
+
+class PandasData(ABC):  # noqa: B024
+    """Matches pandas' Series, DataFrame, Index and arrays. They cannot wrap ours, so they count as host data."""
+
+    @classmethod
+    def __subclasshook__(cls, kind: type) -> bool:
+        return any(x.__module__.split(".")[0] == "pandas" and "__pandas_priority__" in vars(x) for x in kind.__mro__)
+
+
+PANDAS_PRIORITY = 5000  # above a DataFrame's, so that pandas leaves `series * x` to us
 
 
 def device_of(operands: Sequence[Any]) -> Device | None:

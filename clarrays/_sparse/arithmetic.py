@@ -14,6 +14,7 @@ from clarrays._core.dtypes import BOOL, is_exact
 from clarrays._core.host_reads import refuse_if
 from clarrays._core.traced_number import SCALAR_CLASSES
 from clarrays._core.views import broadcast_view
+from clarrays._numpy.arguments import PANDAS_PRIORITY, PandasData
 from clarrays._numpy.conversion import asarray
 from clarrays._numpy.creation import zeros
 from clarrays._numpy.joining import concatenate
@@ -36,7 +37,7 @@ def is_scalar(x: Any) -> bool:
 
 
 def _is_operand(x: Any) -> bool:
-    return isinstance(x, (*SCALAR_CLASSES, CLArray, np.ndarray, list, tuple)) or issparse(x)
+    return isinstance(x, (*SCALAR_CLASSES, CLArray, np.ndarray, list, tuple, PandasData)) or issparse(x)
 
 
 def _as_flag(truth: Any) -> CLArray | bool:
@@ -126,6 +127,7 @@ def _sparse_multiple(a: SparseBase, b: SparseBase) -> SparseBase:
 
 class Arithmetic(SparseBase):
     __array_ufunc__ = None  # so that `host @ self` and `np.float32(2) * self` come here
+    __pandas_priority__ = PANDAS_PRIORITY
 
     # Of the values alone
 

@@ -84,7 +84,7 @@ def test_copies_archives_and_refusals(tmp_path):
 
 def test_dlpack_can_export_the_buffer_itself():
     x = ca.arange(6, dtype="float32")[2::2]
-    capsule = x.__dlpack__(copy=False)
+    capsule = x.__dlpack__()
     words = (ctypes.c_int64 * 6).from_address(_capsule_address(capsule, b"dltensor"))
     stride = ctypes.c_int64.from_address(words[4]).value
     del x
@@ -92,6 +92,25 @@ def test_dlpack_can_export_the_buffer_itself():
     host = np.empty(3, "float32")
     cl.enqueue_copy(interop.queue(), host, cl.Buffer.from_int_ptr(words[0]), src_offset=words[5])
     assert words[1] & 0xFF == 4 and host[::stride].tolist() == [2, 4]
+
+
+@pytest.mark.parametrize("copy", [None, False, True])
+@pytest.mark.parametrize("to_host", [False, True])
+def test_a_capsule_says_where_it_is_and_whether_it_is_a_copy(to_host, copy):
+    x = ca.arange(6, dtype="float32")
+    if to_host and copy is False and x.device.kind != "cpu":
+        pytest.skip("only a CPU lends its memory")
+    capsule = x.__dlpack__(max_version=(1, 0), dl_device=(1, 0) if to_host else None, copy=copy)
+    flags, data, device = (ctypes.c_int64 * 6).from_address(_capsule_address(capsule, b"dltensor_versioned"))[3:]
+    assert (device & 0xFF, device >> 32) == ((1, 0) if to_host else x.__dlpack_device__())
+    is_copy = copy is not False if to_host else bool(copy)
+    assert flags == 2 * is_copy
+    assert to_host or (data == interop.to_pyopencl(x).base_data.int_ptr) != is_copy
+
+
+def test_numpy_must_ask_for_the_host():
+    with pytest.raises((BufferError, RuntimeError), match="device"):
+        np.from_dlpack(ca.arange(3))
 
 
 STORED = """

@@ -296,7 +296,7 @@ class Lender:
         self.x, self.max_version = x, max_version
 
     def __dlpack__(self, **options):
-        return self.x.__dlpack__(max_version=self.max_version)
+        return self.x.__dlpack__(max_version=self.max_version, dl_device=(1, 0))
 
     def __dlpack_device__(self):
         return 1, 0
