@@ -42,8 +42,11 @@ class Backward(Protocol):
     def accumulate_product(self, position: int, left: CLArray, right: CLArray) -> None:
         """`accumulate` for `left @ right`, which a loop can do for all its turns in one product."""
 
-    def adjoint(self, position: int) -> CLArray:
-        """A wanted input's gradient so far, to be added to in place."""
+    def adjoint(self, position: int, *, adds_once: bool = False) -> CLArray:
+        """A wanted input's gradient so far, to be added to in place.
+
+        For 16-bit floats it is float32, unless it is still zero and the rule `adds_once` to each element.
+        """
 
 
 class Forward(Protocol):

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from clarrays._core.array import CLArray
-from clarrays._core.dtypes import is_inexact
+from clarrays._core.dtypes import computed_as, is_16_bit_float, is_inexact, requested
 from clarrays._core.host_reads import refuse_if
 from clarrays._core.layout import ShapeLike
 from clarrays._numpy.assignment import deliver
@@ -136,4 +136,8 @@ def nanstd(
     a: Any, axis: ShapeLike | None = None, dtype: Any = None, out: Any = None, *arguments: Any, **options: Any
 ) -> CLArray:
     """The standard deviation of the values that are not NaN. It takes the arguments of `std`."""
+    a = asarray(a)
+    due = a.dtype if dtype is None else requested(dtype, a.device)
+    if is_16_bit_float(due):  # its square may not fit
+        return deliver("nanstd", nanstd(a, axis, computed_as(due), None, *arguments, **options).astype(due), out)
     return deliver("nanstd", root_of_squares(nanvar(a, axis, dtype, None, *arguments, **options)), out)

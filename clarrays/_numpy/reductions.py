@@ -51,12 +51,12 @@ def highest(dtype: DType) -> Any:
 
 def _extreme_gradient(g: CLArray, x: CLArray, out: CLArray, axes: Shape) -> CLArray:
     is_extreme = (x == out) | logic.isnan(x)
-    return select(is_extreme, g / sum(is_extreme, axes, g.dtype, keepdims=True), 0)  # ties share it
+    return select(is_extreme, g / sum(is_extreme, axes, computed_as(g.dtype), keepdims=True), 0)  # ties share it
 
 
 def _product_gradient(g: CLArray, x: CLArray, out: CLArray, axes: Shape) -> CLArray:
     last = tuple(range(-len(axes), 0))
-    moved = moveaxis(x, axes, last)
+    moved = moveaxis(x.astype(computed_as(x.dtype), copy=False), axes, last)
     rows = moved.reshape(*moved.shape[: x.ndim - len(axes)], math.prod(x.shape[axis] for axis in axes))
     others = moveaxis(_products_of_others(rows).reshape(moved.shape), last, axes)
     return g * (others.conj() if is_complex(x.dtype) else others)

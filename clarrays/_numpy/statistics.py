@@ -159,9 +159,10 @@ def average(
                 raise error(f"average: weights of shape {weights.shape} do not fit shape {a.shape} and axis {axis}")
             weights = arranged(weights, [axes.index(place) if place in axes else None for place in range(a.ndim)])
         dtype = result_type(a, weights, *([] if is_inexact(a.dtype) else [float]))
-        total = sum(weights, axis, dtype, keepdims=keepdims)  # type: ignore[assignment]
+        total = sum(weights, axis, computed_as(dtype), keepdims=keepdims)  # type: ignore[assignment]
         refuse_if(np.any(total == 0), "average: the weights sum to zero", ZeroDivisionError)
-        result = sum(a.astype(dtype, copy=False) * weights, axis, keepdims=keepdims) / total
+        weighted = sum(a.astype(computed_as(dtype), copy=False) * weights, axis, keepdims=keepdims)
+        result = (weighted / total).astype(dtype, copy=False)
     return (result, full_like(result, total)) if returned else result
 
 
@@ -178,21 +179,26 @@ def cov(
 
     NumPy's `fweights` and `aweights` are not supported.
     """
+    covariance, due = _covariance(m, y, rowvar, int(not bias) if ddof is None else ddof, dtype)
+    return covariance.astype(due, copy=False)
+
+
+def _covariance(m: Any, y: Any, rowvar: bool, lost: int, dtype: DTypeLike | None) -> tuple[CLArray, DType]:
+    """The matrix in the working precision, and the dtype to return it in."""
     parts = as_arrays([m] if y is None else [m, y])
     if any(part.ndim > 2 for part in parts):
         raise ValueError(f"cov: needs vectors or matrices, not shapes {[part.shape for part in parts]}")
     rows = [part.reshape(1, -1) if part.ndim < 2 else part if rowvar else part.T for part in parts]
     x = concatenate(rows, dtype=result_type(*parts, float) if dtype is None else dtype)
-    x = x - x.mean(1, keepdims=True)
-    lost = int(not bias) if ddof is None else ddof
-    return (x @ x.T.conj() / max(x.shape[1] - lost, 0)).squeeze()
+    deviations = x - x.mean(1, computed_as(x.dtype), keepdims=True)
+    return (deviations @ deviations.T.conj() / max(x.shape[1] - lost, 0)).squeeze(), x.dtype
 
 
 def corrcoef(x: Any, y: Any = None, rowvar: bool = True, *, dtype: DTypeLike | None = None) -> CLArray:
     """Pearson's correlation matrix of the rows of `x` and `y`, or of their columns if `rowvar` is false."""
-    c = cov(x, y, rowvar, dtype=dtype)
+    c, due = _covariance(x, y, rowvar, 1, dtype)
     if not c.ndim:
-        return c / c
+        return (c / c).astype(due, copy=False)
     deviations = sqrt(c.diagonal().real)
     c = c / deviations[:, None] / deviations
-    return c if is_complex(c.dtype) else c.clip(-1, 1)
+    return c if is_complex(c.dtype) else c.clip(-1, 1).astype(due, copy=False)

@@ -7,7 +7,7 @@ from typing import Any
 
 from clarrays._codegen.scalar import promoted
 from clarrays._core.array import CLArray
-from clarrays._core.dtypes import inferred, is_complex, is_inexact
+from clarrays._core.dtypes import DType, computed_as, inferred, is_complex, is_inexact
 from clarrays._core.layout import ShapeLike
 from clarrays._numpy.arguments import as_axes
 from clarrays._numpy.data_types import result_type
@@ -24,14 +24,16 @@ from clarrays._transforms.autodiff.gradients import stop_gradient
 _difference = helper("tied_difference", promoted, {"f": "x == y ? 0 : x - y"}, lambda g: g, lambda g: -g)
 
 
-def _as_real(name: str, *operands: Any) -> list[CLArray]:
+def _as_real(name: str, *operands: Any) -> tuple[DType, list[CLArray]]:
+    """The result's dtype, and the arrays to compute with. Their sums, and their gradients', would overflow float16."""
     arrays = as_arrays(operands)
     dtype = result_type(
         *(given if isinstance(given, int | float) else x for given, x in zip(operands, arrays, strict=True))
     )
     if is_complex(dtype):
         raise TypeError(f"{name} takes real arguments, not {dtype}")
-    return [x.astype(dtype if is_inexact(dtype) else inferred(float, x.device), copy=False) for x in arrays]
+    dtype = dtype if is_inexact(dtype) else inferred(float, arrays[0].device)
+    return dtype, [x.astype(computed_as(dtype), copy=False) for x in arrays]
 
 
 def _largest(x: CLArray, axis: ShapeLike | None) -> CLArray:
@@ -41,17 +43,17 @@ def _largest(x: CLArray, axis: ShapeLike | None) -> CLArray:
 
 def softmax(x: Any, axis: ShapeLike | None = None) -> CLArray:
     """`exp(x)` divided by its sum along `axis`, or over everything, computed without overflow."""
-    (x,) = _as_real("softmax", x)
+    dtype, (x,) = _as_real("softmax", x)
     terms = exp(x - _largest(x, axis))
-    return terms / terms.sum(axis, keepdims=True)
+    return (terms / terms.sum(axis, keepdims=True)).astype(dtype, copy=False)
 
 
 def log_softmax(x: Any, axis: ShapeLike | None = None) -> CLArray:
     """The logarithm of `softmax`, accurate also where that underflows."""
-    (x,) = _as_real("log_softmax", x)
+    dtype, (x,) = _as_real("log_softmax", x)
     largest = _largest(x, axis)
     shifted = x - where(isfinite(largest), largest, 0)
-    return shifted - log(exp(shifted).sum(axis, keepdims=True))
+    return (shifted - log(exp(shifted).sum(axis, keepdims=True))).astype(dtype, copy=False)
 
 
 def logsumexp(
@@ -62,7 +64,8 @@ def logsumexp(
     With `return_sign` it returns a pair: the logarithm of the sum's absolute value, and the sum's sign. Otherwise a
     negative sum gives NaN.
     """
-    a, *weights = broadcast_arrays(*_as_real("logsumexp", a, *([] if b is None else [b])))
+    dtype, arrays = _as_real("logsumexp", a, *([] if b is None else [b]))
+    a, *weights = broadcast_arrays(*arrays)
     a = a if a.ndim else a[None]
     # A term of weight zero must neither set the scale nor overflow, though its weight has a gradient.
     shift = _largest(where(weights[0] == 0, -math.inf, a) if weights else a, axis)
@@ -87,5 +90,5 @@ def logsumexp(
         results = [result, where(shift == -math.inf, 0, sign(total))]
     else:
         results = [where(total < 0, math.nan, result) if weights else result]
-    results = [x if keepdims else squeeze(x, as_axes(axis, a.ndim)) for x in results]
+    results = [(x if keepdims else squeeze(x, as_axes(axis, a.ndim))).astype(dtype, copy=False) for x in results]
     return tuple(results) if return_sign else results[0]

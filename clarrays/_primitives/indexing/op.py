@@ -103,7 +103,7 @@ class Scatter(Op):
         (values, *indices), gradient = call.inputs, call.gradient
         if self.gradients:
             shape = Indexed(layout_of(gradient), list(map(layout_of, indices))).shape
-            values = broadcast_view(CLArray(values, gradient.dtype, device=gradient.device), shape)
+            values = broadcast_view(CLArray(values, call.results[0].dtype, device=gradient.device), shape)
             gradient[...], selected = self.gradients(gradient, call.overwritten, call.results[0], values, indices)
         elif call.wants(0):
             selected = gather(gradient, without_losers(gradient, indices, self.unsettled))

@@ -11,6 +11,7 @@ from clarrays._codegen.c_types import raw_type
 from clarrays._codegen.walk import Axes, any_is_wide, group_size, launch_shape, streaming_lanes
 from clarrays._core.array import CLArray
 from clarrays._core.bind import bind
+from clarrays._core.dtypes import computed_as
 from clarrays._core.layout import Layout, contiguous
 from clarrays._core.op import Backward, Batched, Op
 from clarrays._core.plan import Plan
@@ -68,7 +69,7 @@ class RepeatEach(Op):
     def backward(self, call: Backward) -> None:
         ends, gradient = call.inputs[1], call.gradient
         sources = bind(RepeatEach(0, self.length), (counting(ends.device, ends.size), ends))
-        totals, axes = filled(ends.device, gradient.dtype, call.layout(0).shape, 0), range(gradient.ndim)
+        totals, axes = filled(ends.device, computed_as(gradient.dtype), call.layout(0).shape, 0), range(gradient.ndim)
         table = arranged(totals, [*(None if axis == self.axis else axis for axis in axes), self.axis])
         accumulate(SUM, table, [arranged(sources, [0 if axis == self.axis else None for axis in axes])], gradient)
         call.accumulate(0, totals)

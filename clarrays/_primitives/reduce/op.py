@@ -94,7 +94,7 @@ class Reduce(Op):
         x, tangent = (each.astype(self.dtype, copy=False) for each in (call.inputs[0], call.tangents[0]))
         out = call.results[0].reshape(_with_ones(x.shape, self.axes))
         terms = self.reduction.gradient(_conjugate(tangent), x, out, self.axes)
-        return [bind(reduce_op(SUM, self.axes, self.dtype, self.keepdims), (_conjugate(terms),))]
+        return [bind(reduce_op(SUM, self.axes, out.dtype, self.keepdims), (_conjugate(terms),))]
 
     def batched(self, call: Batched) -> Sequence[CLArray]:
         axes = tuple(axis + 1 for axis in self.axes)

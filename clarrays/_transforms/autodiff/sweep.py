@@ -8,6 +8,7 @@ from typing import Any, TypeGuard
 import numpy as np
 
 from clarrays._core.array import CLArray
+from clarrays._core.dtypes import computed_as
 from clarrays._core.layout import Layout
 from clarrays._core.saved import restored
 from clarrays._core.storage import Storage
@@ -56,14 +57,19 @@ class Sweep:
         region = entry.targets[which]
         if not self._has_gradient(region):
             return None
-        return self._adjoints.writable(region) if entry.op.updates(which) else self._adjoints.take(region)
+        return self._adjoints.writable(region) if entry.op.updates(which) else self._rounded(region)
+
+    def _rounded(self, region: Region) -> CLArray:
+        """Take a gradient that has all its terms, in the region's own dtype."""
+        gradient, dtype = self._adjoints.take(region), region.layout.dtype
+        return gradient if gradient.dtype == dtype else gradient.astype(dtype)
 
     def continue_from(self, region: Region, adjoint: CLArray) -> None:
         """Start a whole storage with the gradient that it has so far, which the sweep may then change in place."""
         self._adjoints.own(region, adjoint)
 
     def adjoint(self, region: Region) -> CLArray:
-        """As `gradient`, but it may share memory, or be a broadcast view."""
+        """As `gradient`, but it may share memory, be a broadcast view, or be float32 for 16-bit floats."""
         return self._adjoints.take(region) if region in self._adjoints else zeros_for(region)
 
     def _has_gradient(self, region: Region | None) -> TypeGuard[Region]:
@@ -73,7 +79,7 @@ class Sweep:
         """The finished gradient of a whole storage, as an array that shares memory with nothing."""
         if region not in self._adjoints:
             return zeros_for(region)
-        gradient = self._adjoints.take(region)
+        gradient = self._rounded(region)
         if storage_of(gradient) in self._held_by_user or not layout_of(gradient).is_dense:
             gradient = gradient.copy("K")
         self._held_by_user.add(storage_of(gradient))
@@ -128,9 +134,10 @@ class _Call:
         if not (self._postpones and self._postpones(self._source(position), left, right)):
             self.accumulate(position, summed_product(left, right, self.layout(position).shape))
 
-    def adjoint(self, position: int) -> CLArray:
-        region = self._source(position)
+    def adjoint(self, position: int, *, adds_once: bool = False) -> CLArray:
+        region, adjoints = self._source(position), self._adjoints
         if not overlaps_itself(region):
-            return self._adjoints.writable(region)
-        self.set_aside.append((region, zeros_for(region)))
-        return self.set_aside[-1][1]
+            return adjoints.writable(region) if adds_once and region not in adjoints else adjoints.summable(region)
+        total = filled(region.variable.device, computed_as(region.layout.dtype), region.layout.shape, 0)
+        self.set_aside.append((region, total))
+        return total

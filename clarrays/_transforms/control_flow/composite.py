@@ -55,6 +55,7 @@ class Composite(Op):
 
     keeps_plans = updates_out = True
     passes_leading = True  # whether its bodies have an argument for each leading operand
+    runs_once = True  # a call runs one body, once
     is_inlined = False  # once no transform can come, its body's steps take its place
 
     def __str__(self) -> str:

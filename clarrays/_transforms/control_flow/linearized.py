@@ -57,7 +57,7 @@ class Taped:
             sweep.add_cotangent(result, cotangent)
         arrays = iter(residuals)
         sweep.run(reversed(with_residuals(self._entries, [next(arrays) if x is None else x for x in self._numbers])))
-        gradients = [sweep.adjoint(region).copy("K") for region in self._parameters[:count] if region]
+        gradients = [sweep.adjoint(region).astype(region.layout.dtype) for region in self._parameters[:count] if region]
         assign_together([adjoint for _, adjoint in pairs], [sweep.adjoint(region) for region, _ in pairs])
         return gradients
 
@@ -168,7 +168,7 @@ class _Reversal(Op):
 
     def backward(self, call: Backward) -> None:
         leading, shared = range(self.op.leading), range(self.op.leading, self.count)
-        adjoints = [call.adjoint(place) if call.wants(place) else None for place in shared]
+        adjoints = [call.adjoint(place, adds_once=self.op.runs_once) if call.wants(place) else None for place in shared]
         gradients = self.rule(call.inputs, call.gradients[self.op.writes :], adjoints)
         for place, gradient in zip(filter(call.wants, leading), gradients, strict=True):
             call.accumulate(place, gradient)

@@ -9,7 +9,6 @@ from functools import cache, partial
 from typing import Any
 
 from clarrays._core.array import CLArray
-from clarrays._core.dtypes import computed_as
 from clarrays._core.layout import Layout, contiguous
 from clarrays._core.plan import Plan
 from clarrays._core.saved import Saved
@@ -18,7 +17,7 @@ from clarrays._core.tape import Tape
 from clarrays._core.views import layout_of
 from clarrays._runtime.device import Device
 from clarrays._transforms.batching.batch import Batch
-from clarrays._transforms.control_flow.composite import Composite, Operands, assign_together
+from clarrays._transforms.control_flow.composite import Composite, Operands
 from clarrays._transforms.control_flow.drafts import Draft, closed, drafted, refuse_draws
 from clarrays._transforms.control_flow.hoisting import with_checks_ahead, with_rows_ahead, without_invariants
 from clarrays._transforms.control_flow.lifting import Lifting, Parts
@@ -52,6 +51,8 @@ def looped(draft: Draft, stacks: Sequence[CLArray], length: int, reverse: bool) 
 class Loop(Composite):
     length: int
     reverse: bool
+
+    runs_once = False
 
     def result_layout(self, own: Layout) -> Layout:
         return contiguous(own.dtype, (self.length, *own.shape))
@@ -97,10 +98,7 @@ class Loop(Composite):
         def rule(kept: Sequence[CLArray], cotangents: Sequence[Any], adjoints: Sequence[Any]) -> Sequence[CLArray]:
             rows = [*kept[len(whole_slots) :], *(x for x in cotangents if x is not None)]
             room = 2 * sum(x.nbytes for x in rows) // max(self.length, 1)
-            # What is only read gets a term from each turn. Summed in bfloat16, those would stop counting at 256.
-            of_reads = adjoints[: len(adjoints) - self.writes]
-            totals = [None if x is None else x.astype(computed_as(x.dtype), copy=False) for x in of_reads]
-            adjoints, sums = [*totals, *adjoints[len(totals) :]], PostponedSums(totals, room)
+            sums = PostponedSums(adjoints[: len(adjoints) - self.writes], room)
 
             def step(*rows: CLArray) -> Sequence[CLArray]:
                 remaining = itertools.chain(kept[: len(whole_slots)], rows)
@@ -111,7 +109,6 @@ class Loop(Composite):
 
             results, count = loop(step, rows, self.length, not self.reverse, body.device), sum(followed.leading)
             sums.finish(results[count:])
-            assign_together([x for x in of_reads if x is not None], [x for x in totals if x is not None])
             return results[:count]
 
         leave_entry(tape, self, operands, followed, results[: len(body.results)], list(map(Saved, kept)), rule)
