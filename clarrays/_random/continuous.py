@@ -17,6 +17,7 @@ from clarrays._numpy.searching import where
 from clarrays._numpy.ufuncs.slopes import divide_or_zero
 from clarrays._random.distribution import Distribution, Relation, continuous
 from clarrays._random.domains import NOT_NEGATIVE, POSITIVE, REAL, Domain
+from clarrays._random.parameters import as_parameter
 from clarrays._random.source import Source
 
 _EXPONENTIAL = "positive_exponential_random($bits.x)"
@@ -132,12 +133,12 @@ class Continuous(Source):
             x if isinstance(x, float) else float(x) if isinstance(x, int) else asarray(x, float, device=device)
             for x in (low, high)
         )
-        refuse_if(np.any(high < low), "uniform: high must not be below low")
-        return self._sample(_UNIFORM, size, low, high - low)
+        width = high - low
+        refuse_if(np.logical_not(abs(width) < np.inf), "uniform: high - low must be finite", OverflowError)
+        return self._sample(_UNIFORM, size, low, as_parameter("uniform", "high - low", width, NOT_NEGATIVE, device))
 
     def normal(self, loc: Any = 0.0, scale: Any = 1.0, size: ShapeLike | None = None) -> CLArray:
         """Normal random values of mean `loc` and standard deviation `scale`, which may be arrays."""
-        refuse_if(np.any(np.less(scale, 0)), "normal: the scale must not be negative")
         if np.iscomplexobj(loc):  # the noise is real
             loc = on_its_side(loc)
             return self._sample(_NORMAL, size, loc.real, scale) + 1j * loc.imag
@@ -145,7 +146,6 @@ class Continuous(Source):
 
     def exponential(self, scale: Any = 1.0, size: ShapeLike | None = None) -> CLArray:
         """Exponential random values of mean `scale`, which may be an array."""
-        refuse_if(np.any(np.less(scale, 0)), "exponential: the scale must not be negative")
         return self._sample(_SCALED_EXPONENTIAL, size, scale)
 
     def laplace(self, loc: Any = 0.0, scale: Any = 1.0, size: ShapeLike | None = None) -> CLArray:

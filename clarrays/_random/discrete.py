@@ -64,7 +64,7 @@ _NEGATIVE_BINOMIAL = discrete(
     {"n": POSITIVE, "p": POSITIVE_PROBABILITY},
     relation=Relation(
         f"(1 - p) * (n + 10 * sqrt(n)) <= p * {LARGEST_MEAN}",
-        lambda n, p: (1 - p) * (n + 10 * n**0.5) > p * LARGEST_MEAN,
+        lambda n, p: np.logical_not((1 - p) * (n + 10 * n**0.5) <= p * LARGEST_MEAN),
     ),
 )
 _GEOMETRIC = discrete("geometric", "geometric_random($bits, -log1p(-p))", {"p": POSITIVE_PROBABILITY})

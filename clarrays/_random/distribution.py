@@ -29,7 +29,7 @@ class Relation(NamedTuple):
     """What the parameters must satisfy together."""
 
     condition: str  # in C, and in the error's message
-    is_broken: Callable[..., Any]  # for host data
+    is_broken: Callable[..., Any]  # as array code
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +48,7 @@ class Distribution(ScalarOp):
         conditions += [self.relation.condition] if self.relation else []
         body = self.code["f"].replace("$stream", "(Stream){position, draw, key}")
         body = body.replace("$bits", "philox(position, draw, key)")
-        if conditions:
+        if conditions:  # NaN comes here, and under `jit` so does a bad parameter, before the call is refused
             body = f"{' && '.join(conditions)} ? ({body}) : {-1 if self.is_discrete else 'NAN'}"
         real = CType(FLOAT64 if FLOAT64 in dtypes and not self.is_single else FLOAT32)
         names = "position", "draw", "key", *self.parameters

@@ -48,8 +48,7 @@ class Generator(GammaFamily, Discrete, Multivariate):
     """Draws random arrays on a device, with the methods of `numpy.random.Generator`.
 
     Make one with `default_rng`. Its numbers are not NumPy's for the same seed, and without a `size` it returns a 0-d
-    array, not a scalar. Parameters may be arrays. Most methods do not read a device array to check it: a bad element
-    gives NaN, or -1 for a count.
+    array, not a scalar. Parameters may be arrays, on the host or on the device.
     """
 
     __module__ = "clarrays.random"

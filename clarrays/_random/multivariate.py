@@ -10,7 +10,7 @@ import numpy as np
 
 from clarrays._codegen.scalar import flat, promoted
 from clarrays._core.array import CLArray
-from clarrays._core.dtypes import FLOAT64, INT64, DType, inferred, is_integer, is_real_float
+from clarrays._core.dtypes import INT64, DType, inferred, is_integer, is_real_float
 from clarrays._core.host_reads import refuse_if
 from clarrays._core.layout import Shape, ShapeLike, as_shape
 from clarrays._linalg.decompositions import eigh
@@ -18,17 +18,17 @@ from clarrays._linalg.solving import cholesky
 from clarrays._numpy.conversion import asarray
 from clarrays._numpy.creation import empty
 from clarrays._numpy.joining import concatenate
-from clarrays._numpy.operands import as_operands, on_its_side
-from clarrays._numpy.searching import where
+from clarrays._numpy.operands import on_its_side
 from clarrays._numpy.ufuncs.slopes import divide_or_zero
 from clarrays._numpy.ufuncs.transcendental import sqrt
 from clarrays._numpy.ufuncs.ufunc import helper
 from clarrays._random.continuous import Continuous
 from clarrays._random.discrete import HYPERGEOMETRIC, as_pair
 from clarrays._random.distribution import Distribution, continuous, discrete, draw_op
-from clarrays._random.domains import COUNT, ITEM_COUNT, MOST_ITEMS, NOT_NEGATIVE, PROBABILITY, REAL
+from clarrays._random.domains import COUNT, ITEM_COUNT, MOST_ITEMS, NOT_NEGATIVE, POSITIVE, PROBABILITY, REAL
 from clarrays._random.gamma import FIRST_SLOPE
-from clarrays._random.source import as_parameter, shape_for
+from clarrays._random.parameters import as_parameter
+from clarrays._random.source import shape_for
 from clarrays._runtime.device import Device
 from clarrays._transforms.custom_rules.decorator import custom_vjp
 
@@ -52,25 +52,21 @@ _SHARE = discrete(
     {"first": NOT_NEGATIVE, "second": NOT_NEGATIVE, "n": COUNT},
     is_single=True,
 )
-_probability = helper("probability", lambda *_: [FLOAT64] * 2, {"f": "x >= 0 && x <= 1 ? x : NAN"}, flat)
 # What the others' sum y leaves. Where the given x is that but for the rounding z, it has more digits, or is exactly 0.
-_last_probability = helper(
-    "last_probability", promoted, {"f": "!(fabs(1 - y - x) > z) ? x : 1 - y < -z ? NAN : fmax(1 - y, 0)"}, *[flat] * 3
-)
-# A count of -1 marks a row whose parameters are bad, and spreads to all of it.
-_total = helper("total_to_deal", lambda *_: [INT64, FLOAT64, INT64], {"i": "x >= 0 && y >= 0 ? x : -1"}, flat, flat)
-_remainder = helper("count_left", promoted, {"i": "y < 0 ? -1 : x - y"}, flat, flat)
+_last_probability = helper("last_probability", promoted, {"f": "fabs(1 - y - x) > z ? fmax(1 - y, 0) : x"}, *[flat] * 3)
 
 
 class Multivariate(Continuous):
     def dirichlet(self, alpha: Any, size: ShapeLike | None = None) -> CLArray:
         """Random vectors that sum to 1, with means proportional to the vector `alpha`."""
         device = self._place(alpha)
-        alpha = as_parameter("dirichlet", "alpha", alpha, NOT_NEGATIVE, admits_nan=True)
+        alpha = as_parameter("dirichlet", "alpha", alpha, NOT_NEGATIVE, device, admits_nan=True)
         if np.ndim(alpha) != 1:
             raise ValueError(f"dirichlet: alpha must be a vector, not of shape {np.shape(alpha)}; use vmap for several")
+        if isinstance(alpha, np.ndarray) and alpha.any():  # they must not all round to 0 on the device
+            as_parameter("dirichlet", "the largest alpha", alpha.max(), POSITIVE, device, admits_nan=True)
         alpha = asarray(alpha, float, device=device)
-        logarithms = self._sample(_LOG_GAMMA, (*_leading(size), alpha.size), alpha)
+        logarithms = self._fill(draw_op(_LOG_GAMMA), empty((*_leading(size), alpha.size), device=device), alpha)
         if not alpha.size:
             return logarithms
         weights = _gamma_over(logarithms, logarithms.max(-1, keepdims=True), alpha)
@@ -82,15 +78,17 @@ class Multivariate(Continuous):
         As in NumPy, the last category has the probability that the others leave.
         """
         device, pvals = self._place(n, pvals), on_its_side(pvals)
-        n, p = as_parameter("multinomial", "n", n, COUNT), as_parameter("multinomial", "pvals", pvals, PROBABILITY)
+        n = as_parameter("multinomial", "n", n, COUNT, device)
+        p = as_parameter("multinomial", "pvals", pvals, PROBABILITY, device)
         if not pvals.ndim or not pvals.shape[-1]:
             raise ValueError(f"multinomial: pvals must have a last axis that is not empty, not the shape {pvals.shape}")
         slack = max(1e-12, 8 * _epsilon(pvals.dtype, device))
-        if isinstance(p, np.ndarray) and np.any(p[..., :-1].sum(-1) > 1 + slack):
-            raise ValueError("multinomial: pvals[..., :-1] must not sum to more than 1")
-        weights = _probability(asarray(p, float, device=device))
+        weights = asarray(p, float, device=device, copy=True)
+        others = weights[..., :-1].sum(-1)
+        is_over = others > 1 + slack if isinstance(p, CLArray) else np.any(p[..., :-1].sum(-1) > 1 + slack)
+        refuse_if(is_over, "multinomial: pvals[..., :-1] must not sum to more than 1")
         shape = shape_for("multinomial", size, [n, weights[..., 0]])
-        weights[..., -1] = _last_probability(weights[..., -1], weights[..., :-1].sum(-1), slack)
+        weights[..., -1] = _last_probability(weights[..., -1], others, slack)
         return self._dealt(_SHARE, n, weights, shape)
 
     def multivariate_hypergeometric(
@@ -111,14 +109,11 @@ class Multivariate(Continuous):
             or (colors.size and not is_integer(colors.dtype))
         ):
             raise ValueError(f"{name}: colors must be a vector of integers, and nsample one integer")
-        colors = as_parameter(name, "colors", colors.astype(INT64, copy=False), ITEM_COUNT)
-        nsample = as_parameter(name, "nsample", given, COUNT)
+        colors = as_parameter(name, "colors", colors.astype(INT64, copy=False), ITEM_COUNT, device)
+        nsample = as_parameter(name, "nsample", given, COUNT, device)
         total = colors.sum()
-        is_valid = (colors >= 0).all() & (colors < MOST_ITEMS).all() & (total < MOST_ITEMS) & (total >= nsample)
-        if isinstance(is_valid, CLArray):
-            nsample = where(is_valid, nsample, -1)
-        elif not is_valid:
-            raise ValueError(f"{name}: colors must sum to at least nsample and to below {MOST_ITEMS}, not to {total}")
+        rule = f"{name}: colors must sum to at least nsample and to below {MOST_ITEMS}"
+        refuse_if((total < nsample) | (total >= MOST_ITEMS), rule)
         if not colors.size:
             return empty((*shape, 0), INT64, device=device)
         return self._dealt(HYPERGEOMETRIC, nsample, asarray(colors, device=device), shape)
@@ -131,11 +126,11 @@ class Multivariate(Continuous):
             upper, lower = weights[..., kept:], weights[..., : length - kept]
             rounds.append((upper, lower, counts[..., kept:length]))
             weights = concatenate([lower + upper, weights[..., kept - 1 : kept]], -1) if length % 2 else lower + upper
-        counts[..., 0] = _total(*as_operands([totals, weights[..., 0]]))
+        counts[..., 0] = totals
         for upper, lower, moved in reversed(rounds):
             joined = counts[..., : moved.shape[-1]]
             drawn = self._fill(draw_op(share), empty(moved.shape, INT64, device=moved.device), upper, lower, joined)
-            moved[...], joined[...] = drawn, _remainder(joined, drawn)
+            moved[...], joined[...] = drawn, joined - drawn
         return counts
 
     def multivariate_normal(
@@ -151,7 +146,7 @@ class Multivariate(Continuous):
         """Normal random vectors with this mean and covariance matrix.
 
         The methods "svd" and "eigh" both use the symmetric square root of `cov`. A `cov` on the device that is not
-        positive semidefinite gives NaN in place of the warning.
+        positive semidefinite is a `ValueError` in place of the warning.
         """
         name, device = "multivariate_normal", self._place(mean, cov)
         if method not in ("svd", "eigh", "cholesky"):
@@ -165,7 +160,7 @@ class Multivariate(Continuous):
                 f"not of shapes {mean.shape} and {given.shape}"
             )
         mean, cov = (
-            asarray(as_parameter(name, label, x, REAL, admits_nan=True), float, device=device)
+            asarray(as_parameter(name, label, x, REAL, device, admits_nan=True), float, device=device)
             for label, x in [("mean", mean), ("cov", given)]
         )
         if method == "cholesky":
@@ -173,7 +168,7 @@ class Multivariate(Continuous):
         else:
             factor = _symmetric_root((cov + cov.T) / 2)
             if check_valid != "ignore" and mean.size:
-                factor = factor + _verdict(given, factor, cov, check_valid, tol)
+                _check_covariance(given, factor, cov, check_valid, tol)
         return self.standard_normal(out=empty((*_leading(size), mean.size), device=device)) @ factor + mean
 
 
@@ -186,22 +181,19 @@ def _epsilon(dtype: DType, device: Device) -> float:
     return max(float(ml_dtypes.finfo(x).eps) for x in (dtype, inferred(float, device)) if is_real_float(x))
 
 
-def _verdict(given: Any, root: CLArray, cov: CLArray, check_valid: str, tol: float) -> Any:
-    """Refuses or warns of a matrix that is no covariance. Returns 0, or NaN for such a matrix on the device."""
+def _check_covariance(given: Any, root: CLArray, cov: CLArray, check_valid: str, tol: float) -> None:
+    """Refuses or warns of a matrix that is no covariance. A check on the device cannot warn, so it refuses."""
     message = "multivariate_normal: the covariance is not symmetric positive-semidefinite"
     relative = max(tol, 8 * len(cov) * _epsilon(given.dtype, cov.device))
     if isinstance(given, CLArray):
-        is_wrong = abs(root @ root - cov).max() > tol + relative * abs(cov).max()
+        is_wrong = ~(abs(root @ root - cov).max() <= tol + relative * abs(cov).max())
     else:
         host = given.astype(float)
         is_wrong = max(abs(host - host.T).max(), -np.linalg.eigvalsh(host)[0]) > tol + relative * abs(host).max()
-    if check_valid == "raise":
+    if check_valid == "raise" or isinstance(is_wrong, CLArray):
         refuse_if(is_wrong, message)
-    elif isinstance(is_wrong, CLArray):
-        return where(is_wrong, np.nan, 0)
     elif is_wrong:
         warnings.warn(message, RuntimeWarning, stacklevel=3)
-    return 0
 
 
 # Unlike the eigenvectors, this root is the same on every device, and has a gradient where eigenvalues are equal.

@@ -12,18 +12,17 @@ from numpy.typing import DTypeLike
 
 from clarrays._core.array import CLArray
 from clarrays._core.bind import bind
-from clarrays._core.dtypes import FLOAT32, FLOAT64, INT64, UINT64, DType, inferred, kind_of, requested_or_default
+from clarrays._core.dtypes import FLOAT32, FLOAT64, INT64, UINT64, DType, inferred, requested_or_default
 from clarrays._core.layout import Shape, ShapeLike, as_shape, broadcast_shapes
 from clarrays._core.op import Op
 from clarrays._core.stack import innermost_scope, next_depth
-from clarrays._core.traced_number import SCALAR_TYPES, computed, current_call, per_call
+from clarrays._core.traced_number import current_call, per_call
 from clarrays._numpy.arguments import as_output, device_of
 from clarrays._numpy.conversion import asarray
 from clarrays._numpy.creation import empty
-from clarrays._numpy.operands import on_its_side
 from clarrays._numpy.ufuncs.ufunc import helper
 from clarrays._random.distribution import Distribution, draw_op
-from clarrays._random.domains import Domain
+from clarrays._random.parameters import checked
 from clarrays._runtime.device import Device
 from clarrays._runtime.selection import DeviceLike, find_device
 
@@ -111,9 +110,10 @@ class Source:
         dtype: DTypeLike | None = None,
         out: Any = None,
     ) -> CLArray:
-        """One launch. Parameters that are on the host are checked there, and the others by the kernel."""
+        """One launch, after any that check parameters on the device."""
         name, out = distribution.name, as_output(distribution.name, out)
-        device, parameters = self._place(out, *given), _checked(distribution, given)
+        device = self._place(out, *given)
+        parameters = checked(distribution, given, device)
         found = INT64 if distribution.is_discrete else _float_dtype(name, dtype, out, device)
         if out is not None and size is not None and as_shape(size) != out.shape:
             raise ValueError(f"{name}: size {size} does not match an output of shape {out.shape}")
@@ -142,44 +142,3 @@ def shape_for(name: str, size: ShapeLike | None, parameters: Sequence[Any]) -> S
     if shapes and broadcast_shapes(name, [as_shape(size), *shapes]) != as_shape(size):
         raise ValueError(f"{name}: parameters of shapes {shapes} do not broadcast to size {size}")
     return as_shape(size)
-
-
-def _checked(distribution: Distribution, given: Sequence[Any]) -> list[Any]:
-    # As in NumPy, NaN is refused only where the result cannot hold it.
-    parameters = [
-        as_parameter(distribution.name, name, x, domain, admits_nan=not distribution.is_discrete)
-        for (name, domain), x in zip(distribution.parameters.items(), given, strict=True)
-    ]
-    relation = distribution.relation
-    if relation and not device_of(parameters) and np.any(relation.is_broken(*parameters)):
-        condition = relation.condition.replace("&&", "and")
-        raise ValueError(f"{distribution.name}: the parameters must satisfy {condition}, but are {parameters}")
-    return parameters
-
-
-def as_parameter(operation: str, name: str, x: Any, domain: Domain, *, admits_nan: bool = False) -> Any:
-    """A device array as it is. Host data is checked, and becomes a Python number, or int64 or float64 in NumPy."""
-    if domain.is_count and isinstance(x, list | tuple) and not device_of(x):
-        x = np.asarray(x, INT64)  # NumPy truncates floats in a list, but refuses an array of them
-    elif type(x) not in SCALAR_TYPES:
-        x = on_its_side(x)
-        x = x.item() if isinstance(x, np.ndarray) and not x.ndim else x
-    is_array = isinstance(x, CLArray | np.ndarray)
-    dtype = x.dtype if is_array else np.dtype(x.__class__)
-    if kind_of(dtype) not in ("biu" if domain.is_count and is_array else "biuf"):
-        wanted, found = "integers" if domain.is_count else "reals", dtype if is_array else repr(x)
-        raise TypeError(f"{operation}: {name} must hold {wanted}, not {found}")
-    if isinstance(x, CLArray):
-        return x
-    if is_array:
-        x = x.astype(INT64 if domain.is_count else FLOAT64, copy=False)
-    elif not domain.is_count:
-        x = computed(float, x)
-    elif abs(x) < 2**63:
-        x = int(x)
-    else:
-        raise (OverflowError if x == x else ValueError)(f"{operation}: {name} must fit in int64, but is {x}")
-    is_outside = domain.excludes(x, admits_nan=admits_nan)
-    if np.any(is_outside) if is_array else is_outside:
-        raise ValueError(f"{operation}: {name} must be {domain}, not {x[is_outside][0] if is_array else x}")
-    return x

@@ -238,22 +238,53 @@ def test_bad_parameters_on_the_host_raise_numpys_errors(name):
     ],
 )
 def test_parameters_on_the_device(name):
-    """Bad ones are marked, without a read, and their neighbours get what scalars would give."""
+    """They are refused where NumPy refuses them, and else give what scalars would give."""
     good = DISTRIBUTIONS[name][1][0]
     whole = {"binomial": 1, "hypergeometric": 3}.get(name, 0)  # how many of the parameters are integers
-    rows = with_one_replaced(good, [-1, 0, 1, 2, 10**10, 1e30, np.nan, np.inf, -np.inf])
-    rows = [good] * 300 + [row for row in rows if all(isinstance(x, int) for x in row[:whole])]
-    columns = [ca.asarray(column, int if i < whole else float) for i, column in enumerate(zip(*rows, strict=True))]
+
+    def columns(last):
+        rows = zip(*[good] * 3000, last, strict=True)
+        return [ca.asarray(column, int if i < whole else float) for i, column in enumerate(rows)]
+
+    for row in with_one_replaced(good, [-1, 0, 1, 2, 10**10, 1e30, np.nan, np.inf, -np.inf]):
+        rng = default_rng(5)
+        if not all(isinstance(x, int) for x in row[:whole]):
+            continue
+        if numpys_error(name, row):
+            with pytest.raises(ValueError, match=f"^{name}: "):
+                getattr(rng, name)(*columns(row))
+            assert rng.__getstate__() == default_rng(5).__getstate__()
+        else:
+            x = getattr(rng, name)(*columns(row)).get()
+            np.testing.assert_array_equal(x[:-1], getattr(default_rng(5), name)(*good, size=3000).get())
+            assert np.isinf(row).any() or np.isnan(x[-1]) == np.isnan(row).any(), row
+            assert name not in COUNTS or x[-1] >= 0, row
+
+
+def test_an_array_is_checked_again_only_after_a_write():
+    rng, p = default_rng(5), ca.full(3001, 0.5)
+    rng.binomial(10, p)
     with ca.profile() as profile:
-        x = getattr(default_rng(5), name)(*columns)
+        rng.binomial(10, p)
     assert len(profile.kernels) == 1 and not profile.transfers
-    np.testing.assert_array_equal(x[:300].get(), getattr(default_rng(5), name)(*good, size=300).get())
-    for row, value in zip(rows[300:], x[300:].get(), strict=True):
-        is_marked = value == -1 if name in COUNTS else np.isnan(value)
-        if numpys_error(name, row) or np.isnan(row).any():
-            assert is_marked, row
-        elif np.isfinite(row).all():
-            assert not is_marked, row
+    p[-1] = bad = 1 + (1e-9 if p.dtype == "float64" else 2**-23)
+    rng.binomial(10, p[:-1])
+    with pytest.raises(ValueError, match=f"binomial: p must be >= 0 and <= 1, not {bad}"):
+        rng.binomial(10, p)
+
+
+@pytest.mark.parametrize(
+    ("name", "parameters"),
+    [
+        *[("beta", (1e-50, 1)), ("beta", ([1, 1e-40], 1)), ("beta", (1e50, 1e60)), ("geometric", (1e-50,))],
+        *[("zipf", (1 + 1e-9,)), ("logseries", (1 - 1e-9,)), ("triangular", (1, 1, 1 + 1e-9))],
+        ("dirichlet", ([1e-50, 1e-50],)),
+    ],
+)
+def test_parameters_that_float32_takes_out_of_range(name, parameters, basic_device):
+    for draw in (getattr(default_rng(0), name), ca.jit(lambda *given: getattr(default_rng(0), name)(*given))):
+        with pytest.raises(ValueError, match="in float32"):
+            draw(*parameters)
 
 
 @pytest.mark.slow

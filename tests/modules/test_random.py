@@ -171,6 +171,15 @@ def test_an_error_names_the_distribution(error, arguments):
         default_rng(0).binomial(*arguments)
 
 
+@pytest.mark.parametrize("side", [float, ca.asarray])
+def test_the_range_of_uniform(side):
+    for high, error in (np.nan, OverflowError), (np.inf, OverflowError), (-1.0, ValueError):
+        with pytest.raises(error):
+            np.random.default_rng(0).uniform(0, high)
+        with pytest.raises(error, match="uniform: high - low"):
+            default_rng(0).uniform(0, side(high))
+
+
 def test_without_float64(basic_device):
     assert default_rng(0).normal(size=3).dtype == default_rng(0).random(3).dtype == "float32"
 

@@ -25,7 +25,7 @@ def test_dirichlet_at_the_edges():
     rng = default_rng(2)
     assert rng.dirichlet([0, 3, 0], 2).tolist() == [[0, 1, 0]] * 2 and rng.dirichlet([0, 0]).tolist() == [0, 0]
     assert rng.dirichlet([], (2, 3)).shape == (2, 3, 0)
-    assert all(ca.isnan(rng.dirichlet(ca.asarray([1, bad]), 9)).all() for bad in (-1.0, np.nan, np.inf))
+    assert all(ca.isnan(rng.dirichlet(ca.asarray([1, bad]), 9)).all() for bad in (np.nan, np.inf))
 
 
 @pytest.mark.usefixtures("each_precision")
@@ -45,8 +45,7 @@ def test_multinomial_at_the_edges():
     assert rng.multinomial(10**18, [0.1] * 10 + [0])[-1] == 0
     x = rng.multinomial([[3], [9]], [[1, 0], [0, 1], [1, 0]], (4, 2, 3))
     assert x.tolist() == [[[[n, 0], [0, n], [n, 0]] for n in (3, 9)]] * 4
-    rows = [[0, 0, 1], [0.7, 0.7, 0], [-0.1, 0.5, 0.6], [0.5, 0.5, np.nan], [0, 0, 1]]
-    assert rng.multinomial(ca.asarray([4, 4, 4, 4, -2]), ca.asarray(rows)).tolist() == [[0, 0, 4]] + [[-1] * 3] * 4
+    assert rng.multinomial(ca.asarray([4, 2]), ca.asarray([[0.0, 1], [1, 0]])).tolist() == [[0, 4], [2, 0]]
     many = rng.multinomial(10**8, ca.full(100_003, 1 / 100_003, "float32")).get()
     assert many.sum() == 10**8 and stats.chisquare(many).pvalue > 1e-4
 
@@ -62,8 +61,6 @@ def test_multivariate_hypergeometric():
             good = int(colors[chosen].sum())
             assert_follows(x[:, chosen].sum(-1), hypergeometric(good, int(colors.sum()) - good, taken).cdf)
     assert rng.multivariate_hypergeometric([], 0, 2).shape == (2, 0)
-    for colors in ([1, 2], [9, -1, 3], [3]):
-        assert (rng.multivariate_hypergeometric(ca.asarray(colors), 4) == -1).all()
 
 
 @pytest.mark.slow
@@ -79,12 +76,10 @@ def test_multivariate_normal(method):
 def test_covariances_at_the_edges():
     rng, singular, indefinite = default_rng(7), np.ones((3, 3), "float32"), np.diag([1.0, -1, 1])
     on_device = ca.zeros(3), ca.asarray(singular)
-    with ca.profile() as profile:
-        x = rng.multivariate_normal(*on_device, (4, 5))
-    assert x.shape == (4, 5, 3) and float(ca.ptp(x, -1).max()) < 0.01 and not profile.transfers
+    x = rng.multivariate_normal(*on_device, (4, 5))
+    assert x.shape == (4, 5, 3) and float(ca.ptp(x, -1).max()) < 0.01
     with pytest.warns(RuntimeWarning, match="positive-semidefinite"):
         assert ca.isfinite(rng.multivariate_normal([0, 0, 0], indefinite)).all()
-    assert ca.isnan(rng.multivariate_normal([0, 0, 0], ca.asarray(indefinite))).all()
     assert ca.isfinite(rng.multivariate_normal([0, 0, 0], ca.asarray(indefinite), check_valid="ignore")).all()
     for cov in (indefinite, ca.asarray(indefinite), ca.asarray(np.triu(singular))):
         with pytest.raises(ValueError, match="positive-semidefinite"):
@@ -117,6 +112,24 @@ def test_bad_arguments(draw):
     for rng in (np.random.default_rng(0), default_rng(0)):
         with pytest.raises(ValueError):
             draw(rng)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("name", "parameters"),
+    [
+        ("dirichlet", ([1.0, -1],)),
+        *[("multinomial", (4, p)) for p in ([0.7, 0.7, 0], [-0.1, 0.5, 0.6], [0.5, 0.5, np.nan])],
+        ("multinomial", ([4, -2], [0.0, 0, 1])),
+        *[("multivariate_hypergeometric", (colors, 4)) for colors in ([1, 2], [9, -1], [6 * 10**8] * 2)],
+        *[("multivariate_normal", ([0.0, 0], np.diag([1, bad]).tolist())) for bad in (-1.0, np.nan)],
+    ],
+)
+def test_bad_parameters_on_the_device(name, parameters):
+    rng = default_rng(0)
+    with pytest.raises(ValueError):
+        getattr(rng, name)(*map(ca.asarray, parameters))
+    assert rng.__getstate__() == default_rng(0).__getstate__()
 
 
 @pytest.mark.slow

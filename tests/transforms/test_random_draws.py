@@ -25,6 +25,31 @@ def test_jit_draws_what_eager_code_does():
         jitted(traced, x, -1.0)
 
 
+@pytest.mark.parametrize(
+    "transform",
+    [
+        ca.jit,
+        ca.vmap,
+        lambda f: ca.grad(lambda p: (f(p) * p).sum()),
+        lambda f: lambda p: ca.scan(lambda c, x: (c, f(x)), 0, p),
+    ],
+    ids=["jit", "vmap", "grad", "scan"],
+)
+def test_a_bad_parameter_on_the_device_is_refused(transform):
+    rng = default_rng(1)
+    draw, p = transform(lambda p: rng.binomial(10, p)), ca.full(300, 0.5, "float32")
+    draw(p)
+    p[-1] = 1.5
+    with pytest.raises(ValueError, match="binomial: p must be"):
+        draw(p)
+
+
+def test_an_idle_example_raises_nothing():
+    rng = default_rng(1)
+    draw = ca.vmap(lambda p: ca.cond(p <= 1, lambda: rng.binomial(10, p), lambda: ca.full((), 7)))
+    assert draw(ca.asarray([1, 1.5, 0], "float32")).tolist() == [10, 7, 0]
+
+
 def test_a_draw_fuses_and_takes_each_calls_parameter():
     rng = default_rng(2)
     jitted = ca.jit(lambda shape: 2 * rng.gamma(shape, size=COUNT) + 1)
