@@ -45,7 +45,6 @@ from numpy import (
     intc,
     integer,
     intp,
-    isscalar,
     iterable,
     long,
     longlong,
@@ -151,7 +150,15 @@ from clarrays._numpy.creation import (
     zeros_like,
 )
 from clarrays._numpy.cumulative import cumprod, cumsum, cumulative_prod, cumulative_sum, diff
-from clarrays._numpy.data_types import can_cast, common_type, isdtype, issubdtype, min_scalar_type, result_type
+from clarrays._numpy.data_types import (
+    can_cast,
+    common_type,
+    isdtype,
+    isscalar,
+    issubdtype,
+    min_scalar_type,
+    result_type,
+)
 from clarrays._numpy.editing import extract, insert, place, putmask, resize, trim_zeros
 from clarrays._numpy.einsum import einsum, einsum_path
 from clarrays._numpy.elementwise import angle, clip, imag, real, real_if_close, round, sinc

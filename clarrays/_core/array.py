@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from clarrays._core.dtypes import DType, is_integer
-from clarrays._core.layout import Layout, Shape, ShapeLike, as_integers, contiguous, memory_order, reshaped
+from clarrays._core.layout import Layout, Role, Shape, ShapeLike, as_integers, contiguous, memory_order, reshaped
 from clarrays._core.namespaces import with_missing_names
 from clarrays._core.refusals import refuse_read_in_batch, require_no_trace
 from clarrays._core.stack import innermost_scope, open_transforms
@@ -39,7 +39,7 @@ class CLArray(_Methods):
 
     `CLArray(obj)` converts data, as `clarrays.asarray` does, and `get()` copies it back to a NumPy array.
 
-    A reduction or `x[2]` gives a 0-d array where NumPy gives a scalar, so `+=` changes that result in place.
+    Where NumPy gives a scalar, as for a reduction or `x[2]`, the result is a 0-d array that `+=` does not write to.
     """
 
     __slots__ = ("__weakref__", "_layout", "_offset", "_storage")
@@ -66,7 +66,7 @@ class CLArray(_Methods):
             raise AttributeError(
                 f"shape {sizes} cannot be assigned, as strides {self.strides} need a copy; use reshape"
             )
-        self._layout, Reshapes.latest = view, object()
+        self._layout, Reshapes.latest = view.in_role(self._layout.role), object()
 
     @property
     def dtype(self) -> DType:
@@ -147,6 +147,8 @@ class CLArray(_Methods):
         return format(to_host(self), spec) if spec else str(self)
 
     def __reduce__(self) -> tuple[Any, ...]:
+        if self._layout.is_scalar:  # it is loaded as `array[()]`
+            return operator.getitem, (view_of(self._storage, self._layout.in_role(Role.ARRAY), self._offset), ())
         return CLArray, (self.get(),)
 
     def dump(self, file: Any) -> None:

@@ -8,7 +8,7 @@ from functools import lru_cache, partial
 from typing import Any
 
 from clarrays._core.array import CLArray, allocate
-from clarrays._core.layout import Layout, overlap
+from clarrays._core.layout import Layout, Role, overlap
 from clarrays._core.op import Op
 from clarrays._core.plan import Plan
 from clarrays._core.saved import announce_write, snapshot
@@ -119,7 +119,12 @@ def _two_devices(op: Op, first: Device | None, second: Device) -> ValueError:
 def _plan(op: Op, device: Device, outs: tuple[Layout | None, ...], *inputs: Any) -> Plan:
     if any(out and not out.writeable for out in outs):
         raise ValueError(f"{op}: the destination is a read-only view; write into a copy of it")
-    return op.plan(device, inputs, outs)
+    plan = op.plan(device, inputs, outs)
+    # As in NumPy, a new result without axes is a scalar. Settling that here costs a call nothing.
+    plan.results = [
+        x if out or x.is_scalar else x.in_role(Role.SCALAR) for x, out in zip(plan.results, outs, strict=True)
+    ]
+    return plan
 
 
 def _own_plan(op: Op, *signature: Any) -> Plan:

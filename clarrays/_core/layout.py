@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Iterable, Sequence
+from enum import Enum, auto
 from functools import lru_cache
 from typing import Any, SupportsIndex, TypeAlias
 
@@ -21,8 +22,16 @@ ShapeLike: TypeAlias = SupportsIndex | Iterable[SupportsIndex]
 MAX_RANK = 64
 
 
+class Role(Enum):
+    """What a 0-d array stands for. One with axes is always an `ARRAY`, and so is any new view."""
+
+    ARRAY = auto()
+    SCALAR = auto()  # one of NumPy's scalars: `+=` gives a new one, and an array that is made of it is a copy
+    NUMBER = auto()  # a Python number that a loop or a branch has put on the device: a scalar that promotes weakly
+
+
 class Layout:
-    """A dtype, a shape and strides counted in elements.
+    """A dtype, a shape, strides counted in elements, and a role.
 
     Layouts are made by `strided` and `contiguous`, which reuse them, and are compared by identity: that
     makes them the cheapest of dictionary keys.
@@ -32,9 +41,11 @@ class Layout:
         "dtype",
         "highest",
         "is_dense",
+        "is_scalar",
         "lowest",
         "nbytes",
         "order",
+        "role",
         "shape",
         "size",
         "strides",
@@ -42,8 +53,9 @@ class Layout:
         "writeable",
     )
 
-    def __init__(self, dtype: DType, shape: Shape, strides: Shape, writeable: bool) -> None:
+    def __init__(self, dtype: DType, shape: Shape, strides: Shape, writeable: bool, role: Role = Role.ARRAY) -> None:
         self.dtype, self.shape, self.strides, self.writeable = dtype, shape, strides, writeable
+        self.role, self.is_scalar = role, role is not Role.ARRAY
         self.size = math.prod(shape)
         self.nbytes = self.size * dtype.itemsize
         # The most elements that a kernel reads as one aligned vector.
@@ -66,6 +78,11 @@ class Layout:
     def fills(self, whole: Layout) -> bool:
         """Whether a view with this layout shows each element of a storage with the layout `whole` once."""
         return self.is_dense and self.size == whole.size and self.dtype == whole.dtype
+
+    @property
+    def promoted_as(self) -> Any:
+        """What NumPy's promotion is to be given for it: its dtype, or a Python zero if it stands for a number."""
+        return self.dtype.type(0).item() if self.role is Role.NUMBER else self.dtype
 
     @property
     def is_c_contiguous(self) -> bool:
@@ -94,7 +111,11 @@ class Layout:
         return strided(self.dtype, tuple(shape), tuple(strides), self.writeable)
 
     def as_read_only(self) -> Layout:
-        return strided(self.dtype, self.shape, self.strides, False)
+        return strided(self.dtype, self.shape, self.strides, False).in_role(self.role)
+
+    def in_role(self, role: Role) -> Layout:
+        """This layout in another role, unless it has axes."""
+        return self if self.shape or role is self.role else _without_axes(self.dtype, self.writeable, role)
 
     def without_double_writes(self) -> Layout:
         """This layout, made read-only if it may show an element twice, as parallel writes to that would race."""
@@ -131,6 +152,11 @@ _ANCHOR = np.empty(16, np.uint8)
 @lru_cache(maxsize=8192)
 def strided(dtype: DType, shape: Shape, strides: Shape, writeable: bool) -> Layout:
     return Layout(dtype, shape, strides, writeable)
+
+
+@lru_cache(maxsize=128)
+def _without_axes(dtype: DType, writeable: bool, role: Role) -> Layout:
+    return strided(dtype, (), (), writeable) if role is Role.ARRAY else Layout(dtype, (), (), writeable, role)
 
 
 @lru_cache(maxsize=4096)

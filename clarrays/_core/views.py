@@ -8,21 +8,45 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable, Sequence
 from operator import attrgetter
+from typing import Any
 
 from clarrays._core.array import CLArray, view_of
-from clarrays._core.layout import Layout, Shape
+from clarrays._core.layout import Layout, Role, Shape
 from clarrays._core.stack import active_trace
 from clarrays._core.storage import HollowStorage, Storage, TracedStorage
 
 storage_of: Callable[[CLArray], Storage] = attrgetter("_storage")
 layout_of: Callable[[CLArray], Layout] = attrgetter("_layout")
 offset_of: Callable[[CLArray], int] = attrgetter("_offset")  # of its first element in its storage, in elements
+role_of: Callable[[CLArray], Role] = attrgetter("_layout.role")
+promoted_as: Callable[[CLArray], Any] = attrgetter("_layout.promoted_as")
 parts_of: Callable[[CLArray], tuple[Storage, Layout, int]] = attrgetter("_storage", "_layout", "_offset")
 
 
 def with_layout(x: CLArray, layout: Layout, shift: int = 0) -> CLArray:
     """Another view of the same storage, whose first element lies `shift` elements after that of `x`."""
     return view_of(x._storage, layout, x._offset + shift)
+
+
+def is_scalar(x: Any) -> bool:
+    """Whether `x` is a device array that stands for a scalar or a Python number."""
+    return type(x) is CLArray and x._layout.is_scalar
+
+
+def in_role(x: CLArray, role: Role) -> CLArray:
+    """`x`, or if it is 0-d and has another role, a view of it."""
+    layout = x._layout
+    return x if layout.shape or layout.role is role else view_of(x._storage, layout.in_role(role), x._offset)
+
+
+def as_scalar(x: CLArray) -> CLArray:
+    """A result that NumPy gives as a scalar if it has no axes. It must not be a view of the user's array."""
+    return x if x._layout.shape or x._layout.is_scalar else in_role(x, Role.SCALAR)
+
+
+def as_ndarray(x: CLArray) -> CLArray:
+    """A result that NumPy gives as an array even if it has no axes. Views of it share the memory of `x`."""
+    return in_role(x, Role.ARRAY) if x._layout.is_scalar else x
 
 
 def become(x: CLArray, other: CLArray) -> None:

@@ -11,9 +11,9 @@ from numpy.typing import DTypeLike
 
 from clarrays._core.array import CLArray, view_of
 from clarrays._core.dtypes import is_complex
-from clarrays._core.views import become, has_values, is_same_view, storage_of
+from clarrays._core.views import as_ndarray, become, has_values, in_role, is_same_view, is_scalar, role_of, storage_of
 from clarrays._interop import array_api, dlpack, protocols
-from clarrays._methods.operators import binary, forwarded, in_three_ways, of_host_copy, reflected, unary
+from clarrays._methods.operators import binary, equality, forwarded, in_three_ways, of_host_copy, reflected, unary
 from clarrays._numpy import conversion, elementwise, reductions
 from clarrays._numpy.arguments import PANDAS_PRIORITY
 from clarrays._numpy.attributes import Flags, Flat, reinterpreted
@@ -54,11 +54,13 @@ from clarrays._numpy.ufuncs.logic import (
     left_shift,
     less,
     less_equal,
+    logical_and,
+    logical_or,
     not_equal,
     right_shift,
 )
 from clarrays._numpy.ufuncs.powers import power
-from clarrays._runtime.selection import DeviceLike
+from clarrays._runtime.selection import DeviceLike, find_device
 
 
 class ArrayMethods:
@@ -136,7 +138,7 @@ class ArrayMethods:
         index = index[0] if len(index) == 1 and isinstance(index[0], tuple) else index
         if not index and self.size != 1:
             raise ValueError(f"item: can only convert an array of size 1, not of shape {self.shape}")
-        element = self.take(index[0]) if len(index) == 1 else self[(*index, ...)]
+        element = self.take(index[0]) if len(index) == 1 else as_ndarray(self)[(*index, ...)]
         return element.get().item()
 
     tolist, tobytes, tofile = of_host_copy("tolist"), of_host_copy("tobytes"), of_host_copy("tofile")
@@ -158,7 +160,7 @@ class ArrayMethods:
         """A copy of this array on `device`, or the array itself if it is there already."""
         if stream is not None:
             raise ValueError(f"to_device: an OpenCL device has no streams, so stream must be None, not {stream!r}")
-        return asarray(self, device=device)
+        return self if find_device(device) is self.device else in_role(asarray(self, device=device), role_of(self))
 
     def astype(
         self: Any, dtype: DTypeLike, order: str = "K", casting: str = "unsafe", subok: bool = True, copy: bool = True
@@ -176,11 +178,12 @@ class ArrayMethods:
         swapped = self.flatten().view("uint8").reshape(-1, size)[:, ::-1].flatten().view(self.dtype).reshape(self.shape)
         if inplace:
             self[...] = swapped
-        return self if inplace else swapped
+        return self if inplace else in_role(swapped, role_of(self))
 
     def copy(self: Any, order: str = "C") -> CLArray:
         """A copy on the same device, in the memory order `order`."""
-        return conversion.copy(self, order)
+        copy = conversion.copy(self, order)
+        return in_role(copy, role_of(self)) if is_scalar(self) else copy
 
     def __copy__(self: Any) -> CLArray:
         return self.copy("K")
@@ -301,7 +304,8 @@ class ArrayMethods:
     __divmod__, __rdivmod__ = binary(arithmetic.divmod), reflected(arithmetic.divmod)
     __lt__, __le__ = binary(less), binary(less_equal)
     __gt__, __ge__ = binary(greater), binary(greater_equal)
-    __eq__, __ne__ = binary(equal), binary(not_equal)  # type: ignore[assignment]
+    __eq__: Any = equality(equal, "__eq__", lambda x: logical_and(x, False))
+    __ne__: Any = equality(not_equal, "__ne__", lambda x: logical_or(x, True))
     __neg__: Callable[[Any], CLArray] = unary(negative)
     __pos__ = unary(positive)
     __abs__, __invert__ = unary(absolute), unary(invert)

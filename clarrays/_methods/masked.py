@@ -69,7 +69,7 @@ class MaskedMethods(Unsized):
     __divmod__, __rdivmod__ = _operators(arithmetic.divmod)[:2]
     __lt__, __gt__ = _operators(logic.less)[:2]
     __le__, __ge__ = _operators(logic.less_equal)[:2]
-    __eq__, __ne__ = _operators(logic.equal)[0], _operators(logic.not_equal)[0]
+    __eq__, __ne__ = ArrayMethods.__eq__, ArrayMethods.__ne__
 
     __len__ = __iter__ = __contains__ = _refused("is asked for its length or its elements")
     __bool__ = __int__ = __float__ = __complex__ = __str__ = _refused("is read to the host")

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from inspect import getdoc
+from numbers import Number
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -12,6 +13,7 @@ from clarrays._core.array import CLArray
 from clarrays._core.bind import bind
 from clarrays._core.dtypes import is_integer
 from clarrays._core.traced_number import SCALAR_CLASSES
+from clarrays._core.views import layout_of
 from clarrays._numpy.arguments import DIRECT_TYPES, PandasData
 from clarrays._numpy.ufuncs.arithmetic import multiply
 
@@ -60,11 +62,28 @@ def binary(function: Any) -> Binary:
     return method
 
 
+def equality(function: Any, name: str, unlike: Callable[[CLArray], CLArray]) -> Binary:
+    """The method `name`, for `==` or `!=`. `unlike` answers for an object that equals no number, such as None.
+
+    If both operands declined, Python would compare their identities, and give one bool for the whole array.
+    """
+
+    def method(self: CLArray, other: Any) -> Any:
+        if type(other) is type(self) or type(other) is CLArray or _takes(function, self, other):
+            return function(self, other)
+        if (answer := getattr(type(other), name)(other, self)) is not NotImplemented:
+            return answer
+        is_data = isinstance(other, Number | Sequence) or hasattr(type(other), "__array__")
+        return function(self, other) if is_data and not isinstance(other, str | bytes) else unlike(self)
+
+    return method
+
+
 def in_three_ways(function: Any, is_plain: bool = True) -> tuple[Binary, Binary, Binary]:
-    """The methods for `x + y`, `y + x` and `x += y`."""
+    """The methods for `x + y`, `y + x` and `x += y`. A scalar declines the last, so Python does `x = x + y`."""
 
     def in_place(self: CLArray, other: Any) -> Any:
-        return function(self, other, out=self)
+        return NotImplemented if layout_of(self).is_scalar else function(self, other, out=self)
 
     if not is_plain:
         return binary(function), reflected(function), in_place
@@ -78,7 +97,9 @@ def in_three_ways(function: Any, is_plain: bool = True) -> tuple[Binary, Binary,
         return bind(op, (other, self)) if type(other) in DIRECT_TYPES else general_reflected(self, other)
 
     def into_self(self: CLArray, other: Any) -> Any:
-        return bind(op, (self, other), self) if type(other) in DIRECT_TYPES else in_place(self, other)
+        if type(other) in DIRECT_TYPES and not layout_of(self).is_scalar:
+            return bind(op, (self, other), self)
+        return in_place(self, other)
 
     return forward, backward, into_self
 

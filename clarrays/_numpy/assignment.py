@@ -11,7 +11,7 @@ from clarrays._core.array import CLArray
 from clarrays._core.bind import bind
 from clarrays._core.layout import Shape
 from clarrays._core.traced_number import SCALAR_TYPES, computed
-from clarrays._core.views import is_same_view, layout_of
+from clarrays._core.views import as_scalar, is_same_view, layout_of
 from clarrays._numpy.arguments import as_output, require_destination
 from clarrays._numpy.conversion import asarray, check_cast
 from clarrays._numpy.operands import as_mask
@@ -64,10 +64,10 @@ def copy_into(name: str, dst: CLArray, value: Any, where: Any = True) -> None:
 
 
 def deliver(name: str, result: CLArray, out: Any, casting: str = "unsafe") -> CLArray:
-    """`result`, or `out` after copying the result into it."""
+    """A new `result`, which is a scalar if it has no axes. Or `out`, after copying the result into it."""
     target = as_output(name, out)
     if target is None:
-        return result
+        return as_scalar(result)
     if target.shape != result.shape:
         raise ValueError(f"{name}: the result has shape {result.shape}, but the output has shape {target.shape}")
     copy_into(name, target, as_assigned(name, result, target, casting))

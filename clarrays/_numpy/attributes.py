@@ -10,7 +10,7 @@ from numpy.typing import DTypeLike
 from clarrays._core.array import CLArray, require_no_gradient, view_of
 from clarrays._core.dtypes import requested
 from clarrays._core.layout import strided
-from clarrays._core.views import become, layout_of, offset_of, storage_of, with_layout
+from clarrays._core.views import as_ndarray, as_scalar, become, layout_of, offset_of, storage_of, with_layout
 from clarrays._numpy.creation import arange
 from clarrays._numpy.manipulation import reshape
 
@@ -35,9 +35,8 @@ class Flags:
         layout = layout_of(self._array)
         if allowed and not layout.writeable and layout.may_repeat:
             raise ValueError("a view that shows an element twice cannot be made writeable; write into a copy")
-        become(
-            self._array, with_layout(self._array, strided(layout.dtype, layout.shape, layout.strides, bool(allowed)))
-        )
+        changed = strided(layout.dtype, layout.shape, layout.strides, bool(allowed))
+        become(self._array, with_layout(self._array, changed.in_role(layout.role)))
 
     def __getitem__(self, key: str) -> bool:
         name = {"C": "c_contiguous", "F": "f_contiguous", "W": "writeable"}.get(key, key.lower())
@@ -83,6 +82,8 @@ class Flat:
 
 def reinterpreted(x: CLArray, dtype: DTypeLike) -> CLArray:
     """The same bytes as another dtype, by NumPy's rules for the last axis."""
+    if layout_of(x).is_scalar:
+        return as_scalar(reinterpreted(as_ndarray(x), dtype))
     target = requested(dtype, x.device)
     if target == x.dtype:
         return x[...]

@@ -9,6 +9,7 @@ import numpy as np
 
 from clarrays._core.array import CLArray
 from clarrays._core.dtypes import is_complex, is_inexact
+from clarrays._core.views import as_ndarray
 from clarrays._numpy.conversion import asarray
 from clarrays._numpy.masked import Masked, call_elementwise
 from clarrays._numpy.ufuncs.slopes import internal
@@ -37,4 +38,4 @@ def i0(x: Any) -> CLArray:
     x = asarray(x)
     if is_complex(x.dtype):
         raise TypeError(f"i0 takes real arguments, not {x.dtype}")
-    return _i0(x if is_inexact(x.dtype) else x.astype(float))
+    return as_ndarray(_i0(x if is_inexact(x.dtype) else x.astype(float)))

@@ -107,7 +107,7 @@ def nan_to_num(x: Any, copy: bool = True, nan: Any = 0.0, posinf: Any = None, ne
         high, low = limits.max if posinf is None else posinf, limits.min if neginf is None else neginf
         for part in (x.real, x.imag) if is_complex(x.dtype) else (x,):
             part[...] = where(isnan(part), nan, where(isposinf(part), high, where(isneginf(part), low, part)))
-    return x
+    return x if x.ndim else x[()]
 
 
 def asarray_chkfinite(a: Any, dtype: DTypeLike | None = None, order: str | None = None) -> CLArray:

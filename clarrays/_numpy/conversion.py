@@ -13,7 +13,7 @@ from clarrays._core.bind import bind
 from clarrays._core.dtypes import DType, inferred, is_complex, kind_of, requested, requested_or_default
 from clarrays._core.layout import Shape, as_order, contiguous, require_rank
 from clarrays._core.traced_number import is_per_call
-from clarrays._core.views import layout_of
+from clarrays._core.views import as_ndarray, as_scalar, is_scalar, layout_of
 from clarrays._numpy.arguments import device_of, on_host, taken_in
 from clarrays._numpy.data_types import result_type
 from clarrays._numpy.masked import Masked, call_on_values
@@ -29,11 +29,16 @@ def asarray(
     device: DeviceLike | None = None,
     copy: bool | None = None,
 ) -> CLArray:
-    """`a` as an array on a device. A `CLArray` is copied only if it has to be, or if `copy` is true."""
+    """`a` as an array on a device. A `CLArray` is copied only if it has to be, or if `copy` is true.
+
+    As in NumPy, a scalar such as `x.sum()` gives a new 0-d array. With `copy=False` that shares its memory.
+    """
     if not isinstance(a, CLArray) or (device is not None and find_device(device) is not a.device):
         if copy is False:
             raise ValueError("asarray: moving data to a device takes a copy; drop copy=False")
         a, dtype, copy = _moved(on_host(a), dtype, device), None, None
+    elif layout_of(a).is_scalar:  # a write to the array must not reach it
+        a, copy = as_ndarray(a), copy is not False
     if dtype is None and order is None and not copy:
         return a
     order = as_order(order, "K")
@@ -45,6 +50,11 @@ def asarray(
             f"asarray: converting {a.dtype} to {converted.dtype} in order {order!r} takes a copy; drop copy=False"
         )
     return converted
+
+
+def as_input(a: Any) -> CLArray:
+    """As `asarray`, but a scalar stays as it is. For a function that returns no array that is a view of `a`."""
+    return a if type(a) is CLArray else asarray(a)
 
 
 def _moved(given: Any, dtype: DTypeLike | None, device: DeviceLike | None) -> CLArray:
@@ -61,7 +71,10 @@ def _moved(given: Any, dtype: DTypeLike | None, device: DeviceLike | None) -> CL
 
 def _assemble(items: Any, dtype: DTypeLike | None, device: DeviceLike) -> CLArray:
     """A sequence that holds device arrays, joined without a trip through the host."""
-    parts = [asarray(item, dtype, device=device) for item in items]
+    parts = [
+        item if dtype is None and is_scalar(item) and item.device is device else asarray(item, dtype, device=device)
+        for item in items
+    ]
     shapes = dict.fromkeys(part.shape for part in parts)
     if len(shapes) > 1:
         raise ValueError(f"asarray: the items have different shapes, {', '.join(map(str, shapes))}")
@@ -121,6 +134,8 @@ def astype(
     """`x` converted to `dtype`; with `copy=False`, `x` itself if nothing would change."""
     if type(x) is Masked:
         return call_on_values(astype, x, dtype, order=order, casting=casting, copy=copy, device=device)
+    if is_scalar(x):
+        return as_scalar(astype(as_ndarray(x), dtype, order=order, casting=casting, copy=copy, device=device))
     x = asarray(x, device=device)
     target, axes = requested(dtype, x.device), axis_order(x, order)
     if target != x.dtype:
@@ -132,7 +147,7 @@ def astype(
 
 def copy(a: Any, order: str = "K") -> CLArray:
     """A copy of `a` on the same device. By default it keeps the memory order of `a`."""
-    a = a if type(a) is Masked else asarray(a)
+    a = a if type(a) is Masked else as_ndarray(as_input(a))
     return astype(a, a.dtype, order=order)
 
 

@@ -9,13 +9,16 @@ from numpy.typing import DTypeLike
 
 from clarrays._core.array import CLArray
 from clarrays._core.dtypes import BFLOAT16, FLOAT16, FLOAT32, DType, inferred, supported
+from clarrays._core.views import is_scalar, promoted_as
 from clarrays._numpy.arguments import device_of, on_host
 from clarrays._numpy.masked import Masked
 
 
 def result_type(*operands: Any) -> DType:
     """The dtype that NumPy's promotion gives these arrays, dtypes and scalars."""
-    found = np.result_type(*(x.dtype if isinstance(x, CLArray | Masked) else x for x in operands))
+    found = np.result_type(
+        *(promoted_as(x) if type(x) is CLArray else x.dtype if type(x) is Masked else x for x in operands)
+    )
     device = device_of(operands)
     return inferred(found, device) if device else supported(found)
 
@@ -35,6 +38,11 @@ def common_type(*arrays: Any) -> type:
 def min_scalar_type(a: Any, /) -> DType:
     """The smallest dtype that holds a number or the value of a 0-d array. For any other array, its own dtype."""
     return a.dtype if isinstance(a, CLArray) and a.ndim else np.min_scalar_type(on_host(a))
+
+
+def isscalar(element: Any) -> bool:
+    """Whether `element` is a scalar, on the host or, as `x.sum()` is, on a device. A 0-d array is not."""
+    return is_scalar(element) or np.isscalar(element)
 
 
 def _is_bfloat16(x: Any) -> bool:

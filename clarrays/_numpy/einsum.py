@@ -16,7 +16,7 @@ from numpy.typing import DTypeLike
 from clarrays._core.array import CLArray
 from clarrays._core.dtypes import requested
 from clarrays._core.layout import Shape
-from clarrays._core.views import arranged, layout_of, with_layout
+from clarrays._core.views import arranged, layout_of, storage_of, with_layout
 from clarrays._numpy.assignment import deliver
 from clarrays._numpy.data_types import result_type
 from clarrays._numpy.manipulation import reshape
@@ -78,7 +78,9 @@ def einsum(
         terms += chosen
     if len(terms) != 1:
         raise ValueError(f"einsum: the path {optimize} leaves {len(terms)} operands")
-    return deliver("einsum", terms[0].summed_except(output).arranged(output), out, casting)
+    result = terms[0].summed_except(output).arranged(output)
+    is_element = not output and storage_of(result) in map(storage_of, arrays)  # a scalar is never a view
+    return deliver("einsum", result.copy() if is_element else result, out, casting)
 
 
 def einsum_path(*operands: Any, optimize: Any = "greedy") -> tuple[list[Any], str]:

@@ -12,10 +12,10 @@ from clarrays._codegen.scalar import flat, promoted
 from clarrays._core.array import CLArray, view_of
 from clarrays._core.dtypes import is_complex, is_inexact, is_integer, real_part
 from clarrays._core.layout import strided
-from clarrays._core.views import layout_of, offset_of, storage_of
+from clarrays._core.views import in_role, layout_of, offset_of, role_of, storage_of
 from clarrays._numpy.arguments import device_of
 from clarrays._numpy.assignment import deliver
-from clarrays._numpy.conversion import asarray
+from clarrays._numpy.conversion import as_input, asarray
 from clarrays._numpy.creation import zeros, zeros_like
 from clarrays._numpy.manipulation import broadcast_to
 from clarrays._numpy.masked import Masked, call_elementwise, call_on_values
@@ -29,14 +29,14 @@ from clarrays._numpy.ufuncs.ufunc import helper
 def _component(z: CLArray, which: int) -> CLArray:
     layout = layout_of(z)
     halves = strided(real_part(z.dtype), z.shape, tuple(2 * stride for stride in layout.strides), layout.writeable)
-    return view_of(storage_of(z), halves, 2 * offset_of(z) + which)
+    return view_of(storage_of(z), halves.in_role(layout.role), 2 * offset_of(z) + which)
 
 
 def real(val: Any) -> CLArray:
     """A view of the real part."""
     if type(val) is Masked:
         return call_on_values(real, val)
-    val = asarray(val)
+    val = as_input(val)
     return _component(val, 0) if is_complex(val.dtype) else val
 
 
@@ -44,12 +44,10 @@ def imag(val: Any) -> CLArray:
     """A view of the imaginary part: read-only zeros for a real array."""
     if type(val) is Masked:
         return call_on_values(imag, val)
-    val = asarray(val)
-    return (
-        _component(val, 1)
-        if is_complex(val.dtype)
-        else broadcast_to(zeros((), val.dtype, device=val.device), val.shape)
-    )
+    val = as_input(val)
+    if is_complex(val.dtype):
+        return _component(val, 1)
+    return in_role(broadcast_to(zeros((), val.dtype, device=val.device), val.shape), role_of(val))
 
 
 def real_if_close(a: Any, tol: float = 100) -> CLArray:
@@ -61,7 +59,7 @@ def real_if_close(a: Any, tol: float = 100) -> CLArray:
 
 def angle(z: Any, deg: bool = False) -> CLArray:
     """The argument of a complex number, in radians or degrees."""
-    z = z if type(z) is Masked else asarray(z)
+    z = z if type(z) is Masked else as_input(z)
     radians = arctan2(imag(z) if is_complex(z.dtype) else 0, real(z))
     return rad2deg(radians) if deg else radians
 
@@ -73,7 +71,7 @@ def clip(
     if (a_min is not None or a_max is not None) and (min is not None or max is not None):
         raise ValueError("clip: give `a_min` and `a_max`, or `min` and `max`, which mean the same")
     low, high = (a_min, a_max) if min is None and max is None else (min, max)
-    a = a if type(a) is Masked else asarray(a, device=device_of([a, low, high, out]))
+    a = a if isinstance(a, Masked | CLArray) else asarray(a, device=device_of([a, low, high, out]))
     if is_integer(a.dtype):  # a bound beyond the dtype's range has no effect
         limits = np.iinfo(a.dtype)
         low = None if type(low) is int and low <= limits.min else low
@@ -87,7 +85,7 @@ def round(a: Any, decimals: int = 0, out: Any = None) -> CLArray:
     """`a` rounded to `decimals` places. A value exactly halfway goes to the even neighbour."""
     if type(a) is Masked:
         return call_elementwise(round, a, decimals=decimals, out=out)
-    a, decimals = asarray(a), operator.index(decimals)
+    a, decimals = as_input(a), operator.index(decimals)
     scale = float(f"1e{abs(decimals)}")  # infinite where `**` would raise
     if is_complex(a.dtype):
         result = zeros_like(a)
@@ -121,5 +119,5 @@ def sinc(x: Any) -> CLArray:
     """The normalised sinc function, sin(pi x) / (pi x), which is 1 at 0."""
     if type(x) is Masked:
         return call_elementwise(sinc, x)
-    x = asarray(x)
+    x = as_input(x)
     return _sinc(x if is_inexact(x.dtype) else x.astype(float))

@@ -112,7 +112,7 @@ def flip(m: Any, axis: ShapeLike | None = None) -> CLArray:
     """A view of `m` reversed along `axis`, or along every axis."""
     m = asarray(m)
     flipped = as_axes(axis, m.ndim)
-    return m[(*(slice(None, None, -1 if place in flipped else 1) for place in range(m.ndim)), ...)]
+    return m[tuple(slice(None, None, -1 if place in flipped else 1) for place in range(m.ndim))]
 
 
 def _rolled_by_indices(a: CLArray, shifts: CLArray, axes: Shape) -> CLArray:

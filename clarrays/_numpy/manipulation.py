@@ -9,15 +9,18 @@ from numpy.lib.array_utils import normalize_axis_index
 from clarrays._core import layout as layouts
 from clarrays._core.array import CLArray
 from clarrays._core.layout import Shape, ShapeLike, as_integers, as_order, as_shape, reshaped
-from clarrays._core.views import arranged, broadcast_view, layout_of, with_axes_moved, with_layout
+from clarrays._core.views import arranged, broadcast_view, is_scalar, layout_of, with_axes_moved, with_layout
 from clarrays._numpy.arguments import as_axes
-from clarrays._numpy.conversion import asarray, axis_order
+from clarrays._numpy.conversion import as_input, asarray, axis_order
 from clarrays._numpy.operands import as_arrays
 
 
 def reshape(x: Any, shape: ShapeLike, order: str = "C", *, copy: bool | None = None) -> CLArray:
     """`x` with a new shape, in which one size may be -1: a view if possible, unless `copy` says otherwise."""
-    x, sizes = asarray(x), as_integers(shape)
+    sizes = as_integers(shape)
+    if not sizes and is_scalar(x):
+        return x.copy() if copy else x
+    x = asarray(x)
     if order != "C":
         order = as_order(order, "C", "CFA")
         if order == "F" or axis_order(x, order) != axis_order(x, "C"):
@@ -39,11 +42,11 @@ def ravel(a: Any, order: str = "C") -> CLArray:
 
 def transpose(a: Any, axes: ShapeLike | None = None) -> CLArray:
     """A view of `a` with its axes in the order `axes`, or reversed."""
-    a = asarray(a)
+    a = as_input(a)
     order = range(a.ndim)[::-1] if axes is None else as_axes(axes, a.ndim)
     if len(order) != a.ndim:
         raise ValueError(f"transpose: axes {axes} do not match an array of {a.ndim} axes")
-    return arranged(a, order)
+    return a if is_scalar(a) else arranged(a, order)
 
 
 def swapaxes(a: Any, axis1: int, axis2: int) -> CLArray:
@@ -90,11 +93,11 @@ def expand_dims(a: Any, axis: ShapeLike = 0) -> CLArray:
 
 def squeeze(a: Any, axis: ShapeLike | None = None) -> CLArray:
     """A view of `a` without the named axes of length one, or without all such."""
-    a = asarray(a)
+    a = as_input(a)
     named = as_axes(axis, a.ndim)
     if axis is not None and any(a.shape[place] != 1 for place in named):
         raise ValueError(f"squeeze: axis {axis} of shape {a.shape} does not have length one")
-    return arranged(a, [i for i, size in enumerate(a.shape) if size != 1 or i not in named])
+    return a if is_scalar(a) else arranged(a, [i for i, size in enumerate(a.shape) if size != 1 or i not in named])
 
 
 def broadcast_shapes(*shapes: ShapeLike) -> Shape:
@@ -104,7 +107,7 @@ def broadcast_shapes(*shapes: ShapeLike) -> Shape:
 
 def broadcast_to(array: Any, shape: ShapeLike) -> CLArray:
     """A read-only view of `array` with the given shape."""
-    array, sizes = asarray(array), as_shape(shape)
+    array, sizes = as_input(array), as_shape(shape)
     layouts.contiguous(array.dtype, sizes)  # refuses a size that overflows
     return broadcast_view(array, sizes)
 
@@ -113,4 +116,4 @@ def broadcast_arrays(*arrays: Any) -> tuple[CLArray, ...]:
     """The arrays broadcast to one shape. Those that had another shape become read-only views."""
     operands = as_arrays(arrays)
     shape = layouts.broadcast_shapes("broadcast_arrays", [x.shape for x in operands])
-    return tuple(x if x.shape == shape else broadcast_to(x, shape) for x in operands)
+    return tuple(asarray(x) if x.shape == shape else broadcast_to(x, shape) for x in operands)

@@ -11,6 +11,7 @@ from numpy.lib.array_utils import normalize_axis_index
 from clarrays._core.array import CLArray
 from clarrays._core.dtypes import is_inexact, is_integer
 from clarrays._core.layout import ShapeLike
+from clarrays._core.views import as_scalar
 from clarrays._numpy.arguments import as_axes
 from clarrays._numpy.conversion import asarray
 from clarrays._numpy.cumulative import diff
@@ -50,7 +51,7 @@ def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period
     inside = where(isnan(inside) | (x == x1), from_right, inside)
     is_spoilt = isnan(inside)
     inside = where(is_spoilt & ((x == x0) | (y0 == y1)), y0, where(is_spoilt & (x == x1), y1, inside))
-    return where(is_beyond, beyond, where(is_missing, math.nan, inside) if xp.size > 1 else inside)
+    return as_scalar(where(is_beyond, beyond, where(is_missing, math.nan, inside) if xp.size > 1 else inside))
 
 
 def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> CLArray:

@@ -15,7 +15,7 @@ from clarrays._core.array import CLArray
 from clarrays._core.bind import bind
 from clarrays._core.dtypes import BFLOAT16, DType, inferred, is_complex, requested
 from clarrays._core.layout import Layout, Shape, as_integers, broadcast_shapes
-from clarrays._core.views import alignment, layout_of, storage_of, with_layout
+from clarrays._core.views import alignment, as_ndarray, as_scalar, layout_of, storage_of, with_layout
 from clarrays._numpy.arguments import as_axes, as_output
 from clarrays._numpy.assignment import deliver
 from clarrays._numpy.conversion import asarray, check_cast
@@ -118,7 +118,7 @@ def matmul(
         bind(call.op, matrices, with_layout(out, call.out))
         return out
     result = bind(call.op, matrices)
-    return result if result.shape == call.shape else reshape(result, call.shape)
+    return result if result.shape == call.shape else as_scalar(reshape(result, call.shape))
 
 
 def vecdot(
@@ -132,9 +132,9 @@ def vecdot(
     if not a.ndim or not b.ndim:
         raise ValueError(f"vecdot: needs vectors, not shapes {a.shape} and {b.shape}")
     rows = moveaxis(a.conj() if is_complex(a.dtype) else a, axis, -1)[..., None, :]
-    target = None if out is None else out[..., None, None]
+    target = None if out is None else as_ndarray(out)[..., None, None]
     result = matmul(rows, moveaxis(b, axis, -1)[..., None], target, casting=casting, dtype=dtype)
-    return result[..., 0, 0] if out is None else out
+    return as_scalar(result[..., 0, 0]) if out is None else out
 
 
 def matvec(
@@ -192,7 +192,7 @@ def dot(a: Any, b: Any, out: Any = None) -> CLArray:
 def inner(a: Any, b: Any, /) -> CLArray:
     """The sum of products over the last axis of each, with no conjugation."""
     a, b = as_arrays([a, b])
-    return tensordot(a, b, (-1, -1)) if a.ndim and b.ndim else multiply(a, b)
+    return as_scalar(tensordot(a, b, (-1, -1))) if a.ndim and b.ndim else multiply(a, b)
 
 
 def outer(a: Any, b: Any, out: Any = None) -> CLArray:

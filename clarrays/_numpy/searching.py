@@ -7,8 +7,10 @@ from typing import Any, overload
 
 from clarrays._core.array import CLArray
 from clarrays._core.dtypes import BOOL, INT64
+from clarrays._core.layout import Role
+from clarrays._core.views import as_ndarray, role_of
 from clarrays._numpy.arguments import device_of
-from clarrays._numpy.conversion import asarray
+from clarrays._numpy.conversion import as_input, asarray
 from clarrays._numpy.creation import empty
 from clarrays._numpy.manipulation import reshape
 from clarrays._numpy.masked import Masked, call_elementwise
@@ -29,7 +31,8 @@ def where(condition: Any, x: Any = None, y: Any = None, /) -> Any:
         return nonzero(condition)
     if Masked in (type(condition), type(x), type(y)):
         return call_elementwise(where, condition, x, y)
-    return maps.where(*as_operands([condition, x, y]))
+    chosen = maps.where(*as_operands([condition, x, y]))
+    return as_ndarray(chosen) if role_of(chosen) is Role.SCALAR else chosen
 
 
 def select(condlist: Sequence[Any], choicelist: Sequence[Any], default: Any = 0) -> CLArray:
@@ -43,7 +46,7 @@ def select(condlist: Sequence[Any], choicelist: Sequence[Any], default: Any = 0)
 
 
 def truth_of(x: Any) -> CLArray:
-    return asarray(x).astype(BOOL, copy=False)
+    return as_input(x).astype(BOOL, copy=False)
 
 
 def nonzero(a: Any) -> tuple[CLArray, ...]:

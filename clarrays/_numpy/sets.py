@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from clarrays._core.array import CLArray
 from clarrays._core.dtypes import BOOL, INT64, is_inexact, kind_of
+from clarrays._core.views import as_ndarray
 from clarrays._numpy.conversion import asarray
 from clarrays._numpy.creation import empty, full, ones
 from clarrays._numpy.cumulative import diff
@@ -124,7 +125,7 @@ def isin(
     else:
         ordered = sort(table, None)
         found = take(ordered, searchsorted(ordered, values), mode="clip") == values
-    return ~found if invert else found
+    return as_ndarray(~found if invert else found)
 
 
 def union1d(ar1: Any, ar2: Any) -> CLArray:

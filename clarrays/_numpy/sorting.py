@@ -12,7 +12,7 @@ from clarrays._core.array import CLArray
 from clarrays._core.bind import bind
 from clarrays._core.dtypes import INT64, is_complex, is_integer
 from clarrays._core.host_reads import refuse_if
-from clarrays._core.views import has_values
+from clarrays._core.views import as_scalar, has_values
 from clarrays._numpy.conversion import asarray
 from clarrays._numpy.creation import empty, zeros
 from clarrays._numpy.data_types import result_type
@@ -136,7 +136,7 @@ def searchsorted(a: Any, v: Any, side: str = "left", sorter: Any = None) -> CLAr
     dtype = result_type(table, values)
     table, values = (x.astype(dtype, copy=False) for x in (table if sorter is None else take(table, sorter), values))
     if not table.size or not values.size:
-        return zeros(values.shape, INT64, device=table.device)
+        return as_scalar(zeros(values.shape, INT64, device=table.device))
     if not is_complex(dtype):
         return bind(Search(side == "right"), (table, _in_c_order(values)))
     # The search kernel takes only real numbers, so sort the values and the table together. The sort is stable, so the
@@ -145,7 +145,7 @@ def searchsorted(a: Any, v: Any, side: str = "left", sorter: Any = None) -> CLAr
     order = _order(concatenate([flat, table] if side == "left" else [table, flat]))
     places = empty(order.size, INT64, device=table.device)
     places[order] = ((order < start) | (order >= start + flat.size)).cumsum()
-    return places[start : start + flat.size].reshape(values.shape)
+    return as_scalar(places[start : start + flat.size].reshape(values.shape))
 
 
 def digitize(x: Any, bins: Any, right: bool = False) -> CLArray:
@@ -160,4 +160,4 @@ def digitize(x: Any, bins: Any, right: bool = False) -> CLArray:
     if is_known:
         return bins.size - searchsorted(bins[::-1], x, side)
     places = searchsorted(where(rises, bins, bins[::-1]), x, side)
-    return where(rises, places, bins.size - places)
+    return as_scalar(where(rises, places, bins.size - places))

@@ -71,9 +71,8 @@ def column_stack(tup: Iterable[Any]) -> CLArray:
 
 
 def unstack(x: Any, /, *, axis: int = 0) -> tuple[CLArray, ...]:
-    """Views of the slices along `axis`."""
-    moved = moveaxis(x, axis, 0)
-    return tuple(moved[place, ...] for place in range(len(moved)))
+    """Views of the slices along `axis`, or the elements of a vector."""
+    return tuple(moveaxis(x, axis, 0))
 
 
 def hsplit(ary: Any, indices_or_sections: Any) -> list[CLArray]:

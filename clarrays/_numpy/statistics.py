@@ -13,7 +13,7 @@ from clarrays._core.bind import bind
 from clarrays._core.dtypes import DType, computed_as, is_complex, is_inexact, real_part, requested_or_default
 from clarrays._core.host_reads import refuse_if
 from clarrays._core.layout import ShapeLike
-from clarrays._core.views import arranged, layout_of
+from clarrays._core.views import arranged, as_scalar, layout_of
 from clarrays._numpy.arguments import as_axes
 from clarrays._numpy.assignment import deliver
 from clarrays._numpy.conversion import asarray
@@ -163,7 +163,7 @@ def average(
         refuse_if(np.any(total == 0), "average: the weights sum to zero", ZeroDivisionError)
         weighted = sum(a.astype(computed_as(dtype), copy=False) * weights, axis, keepdims=keepdims)
         result = (weighted / total).astype(dtype, copy=False)
-    return (result, full_like(result, total)) if returned else result
+    return (result, as_scalar(full_like(result, total))) if returned else result
 
 
 def cov(

@@ -17,7 +17,7 @@ from clarrays._core.bind import bind
 from clarrays._core.dtypes import INT64, is_exact
 from clarrays._core.host_reads import worked_out
 from clarrays._core.layout import Shape, ShapeLike, as_integers, as_shape
-from clarrays._core.views import layout_of, read_only_view
+from clarrays._core.views import as_ndarray, layout_of, read_only_view
 from clarrays._numpy.arguments import device_of
 from clarrays._numpy.conversion import asarray
 from clarrays._numpy.creation import zeros
@@ -130,7 +130,7 @@ def _total(counts: CLArray, ends: CLArray | None = None) -> int:
 
 def tile(A: Any, reps: ShapeLike) -> CLArray:
     """The whole of `A`, repeated `reps` times along its last axes."""
-    return _repeated("tile", asarray(A), None, _counts("tile", reps))
+    return as_ndarray(_repeated("tile", asarray(A), None, _counts("tile", reps)))
 
 
 def repeat_adjoint(

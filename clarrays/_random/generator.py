@@ -16,6 +16,7 @@ from clarrays._core.dtypes import INT64, UINT64, is_boolean, is_exact, is_intege
 from clarrays._core.host_reads import refuse_if
 from clarrays._core.layout import Shape, ShapeLike, as_shape
 from clarrays._core.namespaces import with_missing_names
+from clarrays._core.views import as_ndarray, as_scalar
 from clarrays._numpy.arguments import as_output, require_destination
 from clarrays._numpy.assignment import deliver
 from clarrays._numpy.conversion import asarray
@@ -29,7 +30,7 @@ from clarrays._random.distribution import Distribution, draw_op
 from clarrays._random.domains import REAL
 from clarrays._random.gamma import GammaFamily
 from clarrays._random.multivariate import Multivariate
-from clarrays._random.source import shape_for
+from clarrays._random.source import new_sample, shape_for
 from clarrays._runtime.device import Device
 from clarrays._runtime.selection import DeviceLike
 
@@ -47,8 +48,8 @@ _ZERO = np.uint64(0)
 class Generator(GammaFamily, Discrete, Multivariate):
     """Draws random arrays on a device, with the methods of `numpy.random.Generator`.
 
-    Make one with `default_rng`. Its numbers are not NumPy's for the same seed, and without a `size` it returns a 0-d
-    array, not a scalar. Parameters may be arrays, on the host or on the device.
+    Make one with `default_rng`. Its numbers are not NumPy's for the same seed, and a single one stays on the device too.
+    Parameters may be arrays, on the host or on the device.
     """
 
     __module__ = "clarrays.random"
@@ -90,7 +91,7 @@ class Generator(GammaFamily, Discrete, Multivariate):
         start, end = (np.uint64(x % 2**64) if isinstance(x, int) else x.astype(UINT64) for x in (low, high))
         with np.errstate(over="ignore"):
             span = end - start - np.uint64(not endpoint)
-        return self._up_to(span, empty(shape, found, device=device), start)
+        return self._up_to(span, new_sample(shape, size, found, device), start)
 
     def _shuffled_range(self, count: int, device: Device) -> CLArray:
         return argsort(self._words(count, device))
@@ -140,7 +141,8 @@ class Generator(GammaFamily, Discrete, Multivariate):
             chosen = self._up_to(np.uint64(max(count - 1, 0)), empty(shape, INT64, device=device))
         else:
             chosen = self._shuffled_range(count, device)[:wanted].reshape(shape).copy()
-        return chosen if isinstance(a, int) else take(a, chosen, axis)
+        sample = chosen if isinstance(a, int) else take(a, chosen, axis)
+        return as_scalar(sample) if size is None else as_ndarray(sample)
 
     def _weighted(self, p: CLArray, shape: Shape, replace: bool) -> CLArray:
         if replace:  # integer weights have the same sums on every device

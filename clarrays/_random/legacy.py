@@ -70,12 +70,12 @@ def seed(seed: Any = None) -> None:
 
 def rand(*shape: int) -> CLArray:
     """An array of `shape` with uniform random floats in [0, 1)."""
-    return random(shape)
+    return random(shape or None)
 
 
 def randn(*shape: int) -> CLArray:
     """An array of `shape` with normal random values of mean 0 and variance 1."""
-    return standard_normal(shape)
+    return standard_normal(shape or None)
 
 
 def randint(low: Any, high: Any = None, size: ShapeLike | None = None, dtype: DTypeLike = int) -> CLArray:

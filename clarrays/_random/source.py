@@ -17,6 +17,7 @@ from clarrays._core.layout import Shape, ShapeLike, as_shape, broadcast_shapes
 from clarrays._core.op import Op
 from clarrays._core.stack import innermost_scope, next_depth
 from clarrays._core.traced_number import current_call, per_call
+from clarrays._core.views import as_scalar
 from clarrays._numpy.arguments import as_output, device_of
 from clarrays._numpy.conversion import asarray
 from clarrays._numpy.creation import empty
@@ -121,7 +122,9 @@ class Source:
         operands = [
             asarray(x, inferred(x.dtype, device), device=device) if isinstance(x, np.ndarray) else x for x in parameters
         ]
-        return self._fill(draw_op(distribution), empty(shape, found, device=device) if out is None else out, *operands)
+        return self._fill(
+            draw_op(distribution), new_sample(shape, size, found, device) if out is None else out, *operands
+        )
 
 
 def _key_of(sequence: np.random.SeedSequence) -> int:
@@ -133,6 +136,12 @@ def _float_dtype(name: str, dtype: DTypeLike | None, out: CLArray | None, device
     if found not in (FLOAT32, FLOAT64) or (out is not None and out.dtype != found):
         raise TypeError(f"{name}: the dtype must be float32 or float64, and that of any output, not {found}")
     return found
+
+
+def new_sample(shape: Shape, size: ShapeLike | None, dtype: DType, device: Device) -> CLArray:
+    """The array for a draw. As in NumPy, a single value is a scalar unless `size` is `()`."""
+    sample = empty(shape, dtype, device=device)
+    return as_scalar(sample) if size is None else sample
 
 
 def shape_for(name: str, size: ShapeLike | None, parameters: Sequence[Any]) -> Shape:

@@ -8,7 +8,7 @@ import numpy as np
 
 from clarrays._core.array import CLArray
 from clarrays._core.dtypes import BOOL, INT64, is_integer
-from clarrays._core.views import broadcast_view
+from clarrays._core.views import as_scalar, broadcast_view
 from clarrays._numpy.creation import arange, zeros
 from clarrays._numpy.searching import flatnonzero, where
 from clarrays._numpy.sorting import searchsorted
@@ -112,7 +112,7 @@ def _elements(matrix: SparseBase, rows: CLArray, columns: CLArray) -> CLArray:
         ahead = at + (1 << bit)
         at = where((ahead < ends) & (taken(pattern.indices, ahead) <= columns), ahead, at)
     is_stored = (at < ends) & (taken(pattern.indices, at) == columns)
-    return taken(canonical._blocks[:, 0, 0], where(is_stored, at, pattern.blocks)).reshape(shape)
+    return as_scalar(taken(canonical._blocks[:, 0, 0], where(is_stored, at, pattern.blocks)).reshape(shape))
 
 
 def _as_index(matrix: SparseBase, index: Any) -> slice | CLArray:

@@ -9,6 +9,7 @@ from clarrays._codegen.scalar import promoted
 from clarrays._core.array import CLArray
 from clarrays._core.dtypes import DType, computed_as, inferred, is_complex, is_inexact
 from clarrays._core.layout import ShapeLike
+from clarrays._core.views import as_scalar
 from clarrays._numpy.arguments import as_axes
 from clarrays._numpy.data_types import result_type
 from clarrays._numpy.manipulation import broadcast_arrays, squeeze
@@ -90,5 +91,6 @@ def logsumexp(
         results = [result, where(shift == -math.inf, 0, sign(total))]
     else:
         results = [where(total < 0, math.nan, result) if weights else result]
-    results = [(x if keepdims else squeeze(x, as_axes(axis, a.ndim))).astype(dtype, copy=False) for x in results]
+    results = [x if keepdims else squeeze(x, as_axes(axis, a.ndim)) for x in results]
+    results = [as_scalar(x.astype(dtype, copy=False)) for x in results]
     return tuple(results) if return_sign else results[0]

@@ -6,8 +6,9 @@ from typing import Any
 
 from clarrays._core.array import CLArray
 from clarrays._core.bind import bind
+from clarrays._core.layout import Role
 from clarrays._core.stack import open_transforms
-from clarrays._core.views import arranged, is_same_view, layout_of
+from clarrays._core.views import arranged, as_ndarray, as_scalar, is_same_view, layout_of
 from clarrays._numpy.assignment import as_assigned, copy_into, fitted
 from clarrays._numpy.indexing.bounds import BoundsChecks
 from clarrays._numpy.indexing.keys import Key, basic_view, on_device, read_key
@@ -24,7 +25,15 @@ from clarrays._primitives.map.filling import ASSIGN
 def read(x: CLArray, subscript: Any, *, outer: bool = False) -> CLArray:
     if (view := basic_view(x, subscript)) is not None:
         return view if view.ndim else bind(ASSIGN, (view,))
-    key = read_key(x, subscript)
+    key = read_key(x.copy() if layout_of(x).is_scalar else x, subscript)  # a write to a view must not reach a scalar
+    result = _selected(key, outer)
+    if type(result) is not CLArray or result.ndim:
+        return result
+    items = subscript if isinstance(subscript, tuple) else (subscript,)
+    return as_ndarray(result) if any(item is ... for item in items) else as_scalar(result)
+
+
+def _selected(key: Key, outer: bool) -> CLArray:
     if key.moving:
         if key.arrays and has_only_integers(key):
             return Box(key, takes_arrays=True).fetch()
@@ -47,7 +56,7 @@ def write(x: CLArray, subscript: Any, value: Any, *, outer: bool = False) -> Non
     if (
         view is not None
         and type(value) is CLArray
-        and layout_of(value) is layout_of(view)
+        and layout_of(value).in_role(Role.ARRAY) is layout_of(view)
         and layout_of(view).writeable
     ):
         if not is_same_view(value, view):  # as it is at the end of `x[key] += 1`

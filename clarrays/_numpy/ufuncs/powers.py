@@ -10,6 +10,7 @@ import numpy as np
 from clarrays._core.array import CLArray
 from clarrays._core.dtypes import is_inexact, is_real_float, kind_of
 from clarrays._core.host_reads import refuse_if
+from clarrays._core.views import promoted_as
 from clarrays._numpy.masked import Masked
 from clarrays._numpy.operands import on_its_side
 from clarrays._numpy.searching import where
@@ -63,7 +64,7 @@ class _Power(Ufunc):
 
 
 def _is_integer_power(base: Any, exponent: Any, dtype: Any) -> bool:
-    operands = (getattr(x, "dtype", x) for x in (base, exponent))
+    operands = (promoted_as(x) if type(x) is CLArray else getattr(x, "dtype", x) for x in (base, exponent))
     return kind_of(np.result_type(*operands) if dtype is None else np.dtype(dtype)) == "i"
 
 

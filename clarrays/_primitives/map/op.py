@@ -8,8 +8,6 @@ from dataclasses import dataclass, replace
 from functools import cache, lru_cache
 from typing import Any
 
-import numpy as np
-
 from clarrays._codegen.expression import Expression, ExpressionBuilder, Value
 from clarrays._codegen.scalar import COPY, Gradient, Operand, ScalarOp, flat, promoted
 from clarrays._codegen.walk import Axes
@@ -22,6 +20,7 @@ from clarrays._core.plan import Plan, Signature
 from clarrays._core.traced_number import computed
 from clarrays._core.views import broadcast_view, widened
 from clarrays._primitives.map.launch import choose_launch
+from clarrays._primitives.map.numbers import is_number, operand_for, with_role_from, without_wrapping
 from clarrays._runtime.device import Device
 from clarrays._runtime.launches import Launch, flattened
 from clarrays._runtime.programs import DriverError, build_log
@@ -55,7 +54,7 @@ class Map(Op):
 
     def plan(self, device: Device, inputs: Sequence[Signature], outs: Sequence[Layout | None]) -> MapPlan:
         own = inputs[: -1 - len(outs)] if self.masked else inputs
-        operands = [INT64] * self.counts + [_operand(signature) for signature in own]
+        operands = [INT64] * self.counts + [operand_for(signature) for signature in own]
         dtype = None if self.dtype is None else requested(self.dtype, device)
         loops = [
             [
@@ -77,6 +76,9 @@ class Map(Op):
             out or contiguous(loop[-1], shape, _axis_order(self.order, shape, strides))
             for out, loop in zip(outs, loops, strict=True)
         ]
+        if any(map(is_number, own)) and dtype is None and not self.counts:
+            results = [x if out else with_role_from(own, x, device) for x, out in zip(results, outs, strict=True)]
+            loops = [without_wrapping(scalar, own, loop) for scalar, loop in zip(self.scalars, loops, strict=True)]
         if self.counts:
             strides.insert(0, (0,) * self.batch_axes + contiguous(INT64, shape[self.batch_axes :]).strides)
         axes = Axes(shape, (*strides, *(result.strides for result in results))).taken(results[0].order).merged()
@@ -198,7 +200,11 @@ class Map(Op):
     def batched(self, call: Batched) -> Sequence[CLArray]:
         outs = call.targets()
         inputs = [widened(x, outs[0].ndim) if isinstance(x, CLArray) else x for x in call.inputs]
-        return bind_all(_with_batch_axis(self) if self.counts else self, inputs, outs)
+        op = _with_batch_axis(self) if self.counts else self
+        for place, dtype in enumerate(call.plan.loops[0][self.counts : -1]):
+            if is_number(call.plan.inputs[place]):  # with an axis, it would no longer adapt to the other operands
+                op, inputs[place] = _with_any_cast(op), inputs[place].astype(dtype, copy=False)
+        return bind_all(op, inputs, outs)
 
 
 @lru_cache(maxsize=1024)
@@ -217,6 +223,11 @@ def map_op(
 @lru_cache(maxsize=256)
 def _with_batch_axis(op: Map) -> Map:
     return replace(op, batch_axes=op.batch_axes + 1)
+
+
+@lru_cache(maxsize=256)
+def _with_any_cast(op: Map) -> Map:
+    return replace(op, casting="unsafe")
 
 
 def _selected(inputs: Sequence[Operand], out: DType | None, dtype: DType | None, casting: Any) -> Sequence[DType]:
@@ -268,12 +279,6 @@ _POSITIONS = {"x": 0, "y": 1, "z": 2, "out": RESULT}
 @cache
 def _parameters(rule: Gradient) -> tuple[str, ...]:
     return tuple(inspect.signature(rule).parameters)
-
-
-def _operand(signature: Signature) -> Operand:
-    if isinstance(signature, Layout):
-        return signature.dtype
-    return signature if signature in (int, float, complex) else np.dtype(signature)
 
 
 def _axis_order(order: str, shape: Shape, strides: Sequence[Shape]) -> Shape:

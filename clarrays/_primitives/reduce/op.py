@@ -19,6 +19,7 @@ from clarrays._core.dtypes import BOOL, INT64, DType, computed_as, is_complex, i
 from clarrays._core.layout import Layout, Shape, contiguous
 from clarrays._core.op import RESULT, Backward, Batched, Forward, Op
 from clarrays._core.plan import Plan, Signature
+from clarrays._core.views import as_ndarray
 from clarrays._primitives.reduce.teams import Style, plan_pass
 from clarrays._runtime.device import Device
 from clarrays._runtime.launches import ArrayArgument, Launch, Scratch, flattened
@@ -80,8 +81,8 @@ class Reduce(Op):
         kept = _with_ones(call.layout(0).shape, self.axes)
         x = out = None
         if self.reduction.reads_values:
-            x, out = call.inputs[0].astype(self.dtype, copy=False), call.results[0].reshape(kept)
-        call.accumulate(0, self.reduction.gradient(gradient.reshape(kept), x, out, self.axes))
+            x, out = call.inputs[0].astype(self.dtype, copy=False), as_ndarray(call.results[0]).reshape(kept)
+        call.accumulate(0, self.reduction.gradient(as_ndarray(gradient).reshape(kept), x, out, self.axes))
 
     def has_forward_rule(self, plan: Any) -> bool:
         return True
@@ -92,7 +93,7 @@ class Reduce(Op):
         assert self.reduction.gradient
         # The gradient rule weighs each term by the conjugate of its derivative.
         x, tangent = (each.astype(self.dtype, copy=False) for each in (call.inputs[0], call.tangents[0]))
-        out = call.results[0].reshape(_with_ones(x.shape, self.axes))
+        out = as_ndarray(call.results[0]).reshape(_with_ones(x.shape, self.axes))
         terms = self.reduction.gradient(_conjugate(tangent), x, out, self.axes)
         return [bind(reduce_op(SUM, self.axes, out.dtype, self.keepdims), (_conjugate(terms),))]
 

@@ -15,7 +15,7 @@ from clarrays._core.bind import bind
 from clarrays._core.dtypes import DType, computed_as, is_16_bit_float, is_complex
 from clarrays._core.layout import broadcast_shapes, strided
 from clarrays._core.tape import Region, Variable
-from clarrays._core.views import arranged, broadcast_view, layout_of, offset_of, storage_of, with_layout
+from clarrays._core.views import arranged, as_ndarray, broadcast_view, layout_of, offset_of, storage_of, with_layout
 from clarrays._primitives.indexing.op import accumulate
 from clarrays._primitives.map.filling import counting, filled
 from clarrays._primitives.map.op import map_op
@@ -158,7 +158,7 @@ def _unbroadcast(region: Region, gradient: CLArray) -> tuple[Region, CLArray]:
         if axes:  # for a broadcast view, which is what `repeat` copies, this is `repeat_adjoint`
             op = reduce_op(SUM, axes, gradient.dtype, atomic=bool(repeated) and not is_deterministic())
             gradient = bind(op, (gradient,))
-        gradient = gradient.reshape(distinct)
+        gradient = as_ndarray(gradient).reshape(distinct)
         region = region._replace(layout=layout.viewed(distinct, layout.strides))
     is_ready = gradient.dtype in (layout.dtype, computed_as(layout.dtype))
     return region, gradient if is_ready else gradient.astype(computed_as(layout.dtype))

@@ -11,11 +11,12 @@ import numpy as np
 from clarrays._core.array import CLArray
 from clarrays._core.bind import bind
 from clarrays._core.dtypes import is_inexact, is_real_float
-from clarrays._core.layout import as_integers
+from clarrays._core.layout import Role, as_integers
 from clarrays._core.stack import adopted
 from clarrays._core.tape import Tape, residuals_of, with_residuals
 from clarrays._core.trees import leaves, leaves_matching, outline, require_declared_arrays, tree_map, with_leaves
 from clarrays._core.unsized import Unsized
+from clarrays._core.views import in_role, role_of
 from clarrays._primitives.map.filling import DETACH, filled
 from clarrays._transforms.autodiff.sweep import Sweep
 from clarrays._transforms.wrappers import Transformed
@@ -55,7 +56,8 @@ class Recording:
         for region, cotangent in zip(self._results, cotangents, strict=True):
             sweep.add_cotangent(region, cotangent)
         copy_context().run(sweep.run, entries)  # so that Ctrl-C leaves none of its settings behind
-        gradients: tuple[Any, ...] = with_leaves(self._structure, map(sweep.gradient, self._arguments))
+        found = (in_role(sweep.gradient(region), region.layout.role) for region in self._arguments)
+        gradients: tuple[Any, ...] = with_leaves(self._structure, found)
         return gradients
 
 
@@ -66,7 +68,8 @@ def _popped(entries: list[Any]) -> Iterator[Any]:
 
 
 def differentiable_copy(name: str, x: Any) -> CLArray:
-    copy = CLArray(x, copy=True)
+    role = role_of(x) if isinstance(x, CLArray) else Role.ARRAY if isinstance(x, np.ndarray) else Role.SCALAR
+    copy = in_role(CLArray(x, copy=True), role)
     if not is_inexact(copy.dtype):
         raise TypeError(
             f"{name}: cannot differentiate with respect to an argument of dtype {copy.dtype}; "
@@ -169,4 +172,4 @@ def stop_gradient(x: Any) -> Any:
 def _detached(leaf: Any) -> Any:
     if isinstance(leaf, Unsized):
         return leaf._with(_detached(leaf._values))
-    return bind(DETACH, (leaf,)) if isinstance(leaf, CLArray) else leaf
+    return in_role(bind(DETACH, (leaf,)), role_of(leaf)) if isinstance(leaf, CLArray) else leaf

@@ -13,6 +13,7 @@ import numpy as np
 from clarrays._core.array import CLArray
 from clarrays._core.dtypes import is_complex, is_real_float
 from clarrays._core.trees import leaves, tree_map, with_leaves
+from clarrays._core.views import as_scalar
 from clarrays._primitives.map.filling import counting
 from clarrays._transforms.autodiff.gradients import Recording, differentiable_copy, with_chosen
 from clarrays._transforms.autodiff.tangents import pushed_forward
@@ -33,7 +34,7 @@ def jacrev(f: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: boo
         results = _real_leaves(recording.result, "jacrev: the result must be real floats", "jacfwd")
         rows = mapped(partial(recording.pull_back, once=True), 0, 0, draws_apart=False)(_unit_vectors(results))
         blocks = [
-            tree_map(lambda x, part=part, y=y: x[part].reshape(y.shape + x.shape[1:]), rows)  # type: ignore[misc]
+            tree_map(lambda x, part=part, y=y: as_scalar(x[part].reshape(y.shape + x.shape[1:])), rows)  # type: ignore[misc]
             for part, y in zip(_parts(results), results, strict=True)
         ]
         found = with_leaves(recording.result, [x if np.ndim(argnums) else x[0] for x in blocks])
@@ -59,7 +60,9 @@ def jacfwd(f: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: boo
 
         def blocks(columns: CLArray) -> Any:
             own = zip(_parts(inputs), inputs, strict=True)
-            found = with_leaves(primals, [columns[..., part].reshape(columns.shape[:-1] + x.shape) for part, x in own])
+            found = with_leaves(
+                primals, [as_scalar(columns[..., part].reshape(columns.shape[:-1] + x.shape)) for part, x in own]
+            )
             return found if np.ndim(argnums) else found[0]
 
         columns, aux = mapped(push, 0, (-1, None), draws_apart=False)(_unit_vectors(inputs))

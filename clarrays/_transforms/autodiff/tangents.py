@@ -127,7 +127,7 @@ def transposed(
 
 
 def _dense(layout: Layout) -> Layout:
-    return contiguous(layout.dtype, layout.shape, layout.order)
+    return contiguous(layout.dtype, layout.shape, layout.order).in_role(layout.role)
 
 
 @dataclass

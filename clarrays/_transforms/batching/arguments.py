@@ -11,14 +11,14 @@ from clarrays._core.layout import overlap
 from clarrays._core.saved import watchers_of
 from clarrays._core.stack import adopted, beneath
 from clarrays._core.storage import Storage
-from clarrays._core.views import layout_of, offset_of, parts_of, storage_of, with_layout
+from clarrays._core.views import as_scalar, layout_of, offset_of, parts_of, storage_of, with_layout
 from clarrays._core.windows import window_of
 from clarrays._primitives.map.filling import ASSIGN
 from clarrays._transforms.batching.batch import Batch
 
 
 class MappedArguments:
-    """`inside` has an example of each stack.
+    """`inside` has an example of each stack. That of a vector is a scalar, as `stack[i]` is.
 
     Each example has a storage of its own, so nothing inside could tell that two overlap. Therefore equal stacks share
     one example, and a stack that overlaps an earlier one is copied, as are windows and those with gaps.
@@ -35,7 +35,7 @@ class MappedArguments:
         window = window_of(stack)
         earlier = self._by_storage[storage_of(adopted(window.source) if window else stack)]
         is_apart = not window and not any(_overlap(stack, other) for other, _ in earlier)
-        x = self._batch.example_of(stack if is_apart else beneath(self._batch, stack.copy))
+        x = as_scalar(self._batch.example_of(stack if is_apart else beneath(self._batch, stack.copy)))
         x = x if layout_of(stack).writeable else with_layout(x, layout_of(x).as_read_only())
         watchers_of(x).facts["unwritten"] = True  # any write clears the facts
         earlier.append((stack, x))

@@ -17,7 +17,7 @@ from clarrays._core.op import OVERWRITTEN
 from clarrays._core.saved import Saved
 from clarrays._core.stack import beneath
 from clarrays._core.tape import Tape
-from clarrays._core.views import layout_of, widened, with_layout
+from clarrays._core.views import in_role, layout_of, widened, with_layout
 from clarrays._primitives.map.filling import DETACH, copied_as, filled
 from clarrays._primitives.map.op import where
 from clarrays._runtime.device import Device
@@ -53,7 +53,7 @@ def checkpointed_call(draft: Draft) -> list[CLArray]:
     results = restored_views(body, body.results, draft.outside, dict(zip(kept, stored, strict=True)))
     # The copy of a moving slice is read-only, so that a write to it is refused and not lost.
     return [
-        x if ref.layout.writeable else with_layout(x, layout_of(x).as_read_only())
+        in_role(x if ref.layout.writeable else with_layout(x, layout_of(x).as_read_only()), ref.layout.role)
         for x, ref in zip(results, body.results, strict=True)
     ]
 

@@ -22,7 +22,7 @@ from clarrays._core.saved import announce_write
 from clarrays._core.stack import Binder, Outs, Transform, adopted, beneath
 from clarrays._core.tape import Tape
 from clarrays._core.trace import Trace
-from clarrays._core.views import is_same_view, layout_of
+from clarrays._core.views import in_role, is_same_view, layout_of
 from clarrays._primitives.map.filling import ASSIGN, copied_as
 from clarrays._runtime.device import Device
 from clarrays._transforms.autodiff.tangents import Tangents
@@ -70,7 +70,8 @@ class Composite(Op):
     def on(self, operands: Operands) -> list[CLArray]:
         """Call it. Returns the new results."""
         outs = [*operands.writes, *[None] * len(self.bodies[0].results)]
-        return list(bind_all(self, [*operands.leading, *operands.reads], outs)[self.writes :])
+        results = bind_all(self, [*operands.leading, *operands.reads], outs)[self.writes :]
+        return [in_role(x, own.layout.role) for x, own in zip(results, self.bodies[0].results, strict=True)]
 
     def split(self, flat: Sequence[Any]) -> Operands:
         first_written = len(flat) - self.writes

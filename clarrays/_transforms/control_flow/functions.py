@@ -13,10 +13,9 @@ from typing import Any
 import numpy as np
 
 from clarrays._core.array import CLArray, allocate
-from clarrays._core.dtypes import BFLOAT16, BOOL, INT64, DType, inferred, is_boolean, is_integer
-from clarrays._core.layout import contiguous
+from clarrays._core.dtypes import BFLOAT16, BOOL, INT64, is_boolean, is_integer
+from clarrays._core.layout import Role, contiguous
 from clarrays._core.stack import open_transforms
-from clarrays._core.traced_number import value_of
 from clarrays._core.trees import (
     is_passed_whole,
     leaves,
@@ -28,18 +27,18 @@ from clarrays._core.trees import (
     with_leaves,
 )
 from clarrays._core.unsized import Unsized
-from clarrays._core.views import has_values, layout_of, with_layout
+from clarrays._core.views import has_values, in_role, layout_of, with_layout
 from clarrays._primitives.map.filling import copied_as, filled, ramp
 from clarrays._runtime.device import Device
 from clarrays._runtime.selection import default_device
 from clarrays._transforms.control_flow.branch import branch, checkpointed_call, run_draft
-from clarrays._transforms.control_flow.carry import Carry, is_weak
+from clarrays._transforms.control_flow.carry import Carry, as_value, common_layout, is_python_number, is_weak
 from clarrays._transforms.control_flow.drafts import Draft, drafted
 from clarrays._transforms.control_flow.loop import looped, row_layout
 from clarrays._transforms.control_flow.repeat_while import repeat_while
 from clarrays._transforms.wrappers import Transformed
 
-_COUNTER = contiguous(INT64, ())
+_COUNTER = contiguous(INT64, ()).in_role(Role.SCALAR)
 
 
 def scan(
@@ -61,7 +60,7 @@ def scan(
     device = _device_of(xs, init)
     stacks = [_as_array(x, device) for x in leaves(xs)]
     count = _length(stacks, paths(xs, "xs"), length)
-    carry, outlines = Carry("scan", init, device, stacks), []
+    carry, outlines = Carry("scan", init, device), []
 
     def step(_: CLArray, *rows: CLArray) -> list[CLArray]:
         returned = f(carry.tree, with_leaves(xs, rows))
@@ -97,7 +96,7 @@ def fori_loop(lower: Any, upper: Any, body: Callable[[Any, Any], Any], init: Any
 
         return _while("fori_loop", lambda _: i < end, advance, init, device)
     first = operator.index(lower)
-    count, carry = max(operator.index(upper) - first, 0), Carry("fori_loop", init, device, ())
+    count, carry = max(operator.index(upper) - first, 0), Carry("fori_loop", init, device)
 
     def step(i: CLArray) -> list[CLArray]:
         carry.replace(body(i.copy(), carry.tree))
@@ -135,7 +134,7 @@ def _while(
     device: Device,
     most_steps: float | None = None,
 ) -> Any:
-    carry, flag = Carry(name, init, device, ()), allocate(device, contiguous(BOOL, ()))
+    carry, flag = Carry(name, init, device), allocate(device, contiguous(BOOL, ()))
     steps = filled(device, INT64, (), 0)  # counted only if something draws random numbers
     number = cache(lambda: steps)
 
@@ -169,35 +168,22 @@ def cond(pred: Any, if_true: Callable[..., Any], if_false: Callable[..., Any], *
     def run(function: Callable[..., Any]) -> list[CLArray]:
         # Each branch gets containers of its own, as both are called and either may replace an item.
         result = function(*tree_map(partial(_as_operand, device=device), operands, is_passed_whole))
-        returned.append(tree_map(lambda x: x if is_weak(x) else _as_array(x, device), result))
+        returned.append(tree_map(partial(as_value, device=device), result))
         own = leaves_like(returned[0], returned[-1], "cond: the result of if_false")
-        return [x for x in own if not is_weak(x)]
+        return [x for x in own if not is_python_number(x)]
 
     drafts = [drafted(partial(run, function), [], device) for function in functions]
     columns = list(zip(*(leaves_like(returned[0], x, "") for x in returned), strict=True))
-    dtypes = list(map(_common_dtype, columns, paths(returned[0], "result"), itertools.repeat(device)))
+    layouts = list(map(common_layout, columns, paths(returned[0], "result"), itertools.repeat(device)))
 
-    def with_numbers(which: int) -> list[CLArray]:
+    def converted(which: int) -> list[CLArray]:
         arrays = iter(run_draft(drafts[which]))
-        return [
-            copied_as(pair[which], contiguous(dtype, ()), device) if is_weak(pair[which]) else next(arrays)
-            for pair, dtype in zip(columns, dtypes, strict=True)
-        ]
+        values = [pair[which] if is_python_number(pair[which]) else next(arrays) for pair in columns]
+        return [copied_as(x, layout, device) if is_weak(x) else x for x, layout in zip(values, layouts, strict=True)]
 
     if any(is_weak(x) for pair in columns for x in pair):
-        drafts = [drafted(partial(with_numbers, which), [], device) for which in (0, 1)]
-    return with_leaves(returned[0], branch(flag, *drafts))
-
-
-def _common_dtype(pair: Sequence[Any], path: str, device: Device) -> DType:
-    """A Python number takes the dtype of the other branch's array."""
-    dtype = inferred(np.result_type(*(value_of(x) if is_weak(x) else x.dtype for x in pair)), device)
-    if np.shape(pair[0]) != np.shape(pair[1]) or any(not is_weak(x) and x.dtype != dtype for x in pair):
-        first, second = (
-            f"{type(value_of(x)).__name__ if is_weak(x) else x.dtype} of shape {np.shape(x)}" for x in pair
-        )
-        raise TypeError(f"cond: {path} is {first} from if_true, but {second} from if_false; they must be the same")
-    return dtype
+        drafts = [drafted(partial(converted, which), [], device) for which in (0, 1)]
+    return with_leaves(returned[0], map(in_role, branch(flag, *drafts), (layout.role for layout in layouts)))
 
 
 def checkpoint(f: Callable[..., Any]) -> Callable[..., Any]:

@@ -9,7 +9,7 @@ from functools import cache, partial
 from typing import Any
 
 from clarrays._core.array import CLArray
-from clarrays._core.layout import Layout, contiguous
+from clarrays._core.layout import Layout, Role, contiguous
 from clarrays._core.plan import Plan
 from clarrays._core.saved import Saved
 from clarrays._core.stack import beneath, run_in
@@ -34,7 +34,7 @@ def loop(
 
 
 def row_layout(x: CLArray) -> Layout:
-    return contiguous(x.dtype, x.shape[1:])
+    return contiguous(x.dtype, x.shape[1:]).in_role(Role.SCALAR)
 
 
 def looped(draft: Draft, stacks: Sequence[CLArray], length: int, reverse: bool) -> list[CLArray]:

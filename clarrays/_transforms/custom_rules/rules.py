@@ -16,7 +16,7 @@ from clarrays._core.saved import Saved
 from clarrays._core.stack import active_trace, adopted, beneath, innermost_scope
 from clarrays._core.tape import Entry, Region, Tape
 from clarrays._core.trees import leaves, outline, with_leaves
-from clarrays._core.views import layout_of, storage_of
+from clarrays._core.views import layout_of, role_of, storage_of
 from clarrays._primitives.map.filling import filled
 from clarrays._runtime.selection import default_device
 from clarrays._transforms.autodiff.sweep import as_gradient, zeros_for
@@ -52,7 +52,7 @@ def called(rules: Rules, arrays: Sequence[CLArray]) -> Sequence[CLArray]:
     ):
         return _differentiated(rules, transform, arrays)
     # Tracing the function shows what it uses beside its arguments, which may differ by example too.
-    layouts = [contiguous(x.dtype, x.shape, layout_of(x).order) for x in arrays]
+    layouts = [contiguous(x.dtype, x.shape, layout_of(x).order).in_role(role_of(x)) for x in arrays]
     device = arrays[0].device if arrays else default_device()
     bodies, reads, writes = closed(drafted(lambda *own: rules.function(own), layouts, device))
     return _Custom(bodies, len(arrays), len(writes), rules).on(Operands(arrays, reads, writes))
