@@ -20,7 +20,7 @@
     for_keys = [("dk", qk_padded, "(QK_WIDTH + 3) / 4 * 4"), ("dv", v_padded, "(V_WIDTH + 3) / 4 * 4")]
 %>
 ${attention.declare(source, product, wide, tiles.group_size, operands)}
-${tile.declare(source, tiles)}
+${tile.declare(source, tiles, total)}
 
 typedef struct {
     index_t stripes, turn, q_step, k_step;  // the steps are from one tile of a stripe to the next
@@ -58,6 +58,11 @@ typedef struct {
             }
 </%def>
 
+## The start of an expression that is HIDDEN where the weight is, or where the `other` condition holds.
+<%def name="unless_hidden(other='')">\
+${f"IS_HIDDEN(scores[i][j]) {other}? HIDDEN : " if source.hides_keys else ""}\
+</%def>
+
 ${common.kernel(tiles.group_size)} attention_backward(
     ${attention.parameters(source)}
     ${common.array_parameter("stats", total)},
@@ -82,6 +87,9 @@ ${common.kernel(tiles.group_size)} attention_backward(
     ${tile.take_place()}
     q_tile_at += stripe_at + turn.turn - (stripe_at + turn.turn < turn.stripes ? 0 : turn.stripes);
     const index_t dq_width = (sizes.queries + 3) / 4 * 4;
+% if source.hides_keys:
+    if (item == 0) MET_NOT_FINITE = 0;
+% endif
 
     _Pragma("unroll 1") for (index_t k_first = k_tile_at * TILE_K; k_first < sizes.keys; k_first += turn.k_step) {
         ${tile.fetch("k", source.k, "QK", "TILE_K", "k_first", "sizes.keys", transposed=True)}
@@ -114,22 +122,29 @@ ${common.kernel(tiles.group_size)} attention_backward(
             ${tile.stage("g", "V", "TILE_Q")}
             SYNC;
 
-            ${tile.compute_scores(source, tiles, total)}
+            ${tile.compute_scores(source, tiles, total, inspects=source.hides_keys)}
             real shifts[QUERIES], slopes[QUERIES][KEYS];
             EACH for (int i = 0; i < QUERIES; i++) shifts[i] = row_shifts[ROW(QUERIES, i)];
-            ${tile.exponentiate()}
-            FOR_SCORES scores[i][j] *= row_inverses[ROW(QUERIES, i)], slopes[i][j] = 0;
+            ${tile.exponentiate(source, total)}
+            FOR_SCORES {
+                const real inverse = row_inverses[ROW(QUERIES, i)];
+                scores[i][j] = ${unless_hidden("|| inverse == 0 ")}scores[i][j] * inverse;
+                slopes[i][j] = 0;
+            }
             ${transpose("scores")}
             ${tile.multiply(tiles, total, "slopes", "g_tile", "v_tile", queries, v_padded, keys)}
-            FOR_SCORES slopes[i][j] = (slopes[i][j] - row_deltas[ROW(QUERIES, i)]) * scores[i][j] * scale;
+            ${tile.inspect("slopes") if source.hides_keys else ""}
+            FOR_SCORES
+                slopes[i][j] = ${unless_hidden()}(slopes[i][j] - row_deltas[ROW(QUERIES, i)]) * scores[i][j] * scale;
             SYNC;
-            ${tile.multiply(tiles, total, "dv_totals", "transposed", "g_tile", keys, queries, v_padded)}
+            ${tile.multiply_seen(source, tiles, total, "dv_totals", "transposed", "g_tile", keys, queries, v_padded)}
             SYNC;
             ${transpose("slopes")}
             ${transfer("dq", qk_padded, queries, 0, "q_first", "QK_WIDTH", "dq_width", begun="true")}
             SYNC;
-            ${tile.multiply(tiles, total, "dk_totals", "transposed", "q_tile", keys, queries, qk_padded)}
-            ${tile.multiply(tiles, total, "dq_totals", "k_tile", "transposed", qk_padded, keys, queries)}
+            ${tile.multiply_seen(source, tiles, total, "dk_totals", "transposed", "q_tile", keys, queries, qk_padded)}
+            ${tile.multiply_seen(
+                source, tiles, total, "dq_totals", "k_tile", "transposed", qk_padded, keys, queries, of_scores="b")}
             ${transfer("dq", qk_padded, queries, 0, "q_first", "QK_WIDTH", "dq_width")}
         }
 % for name, columns, width in for_keys:

@@ -15,7 +15,7 @@
     columns, run = source.v_padded // tiles.across, gcd(tiles.keys // tiles.across, 4)
 %>
 ${attention.declare(source, product, wide, tiles.group_size, operands)}
-${tile.declare(source, tiles)}
+${tile.declare(source, tiles, total)}
 #define COLUMNS ${columns}  // of a work-item's block of the result
 #define FOR_QUERIES EACH for (int i = 0; i < QUERIES; i++)
 
@@ -53,6 +53,9 @@ ${common.kernel(tiles.group_size)} attention_tiled(
         ${tile.fetch("q", source.q, "QK", "TILE_Q", "q_first", "sizes.queries")}
         ${tile.stage("q", "QK", "TILE_Q")}
     }
+% if source.hides_keys:
+    if (item == 0) MET_NOT_FINITE = 0;
+% endif
 
     real largest[QUERIES], sums[QUERIES], totals[QUERIES][COLUMNS];
     FOR_QUERIES largest[i] = -INFINITY, sums[i] = 0;
@@ -82,15 +85,25 @@ ${common.kernel(tiles.group_size)} attention_tiled(
             sums[i] *= shrink;
             EACH for (int j = 0; j < COLUMNS; j++) totals[i][j] *= shrink;
         }
-        ${tile.exponentiate()}
+        ${tile.exponentiate(source, total)}
         FOR_QUERIES EACH for (int j = 0; j < KEYS; j += ${run}) {
             sums[i] += ${" + ".join(f"scores[i][j + {e}]" for e in range(run))};
             SHARED real *target = weights + ROW(QUERIES, i) * (TILE_K + 4) + COLUMN(KEYS, j);
             ${tile.store_run(total, run, "SHARED", "target", "scores[i][j + {}]")};
         }
         ${tile.stage("v", "V", "TILE_K")}
+% if source.hides_keys:
+        if (${"true" if source.mask else "k_first + TILE_K > q_first + 1"}) {
+            real4 zeros = 0;  // or NaN
+            ${tile.for_fours("TILE_K", "V_PADDED", False)}
+                zeros = fma(v_fetched[part], (real4)0, zeros);
+            }
+            if (IS_NOT_FINITE(zeros.x + zeros.y + zeros.z + zeros.w)) MET_NOT_FINITE = 1;
+        }
+% endif
         SYNC;
-        ${tile.multiply(tiles, total, "totals", "weights", "v_tile", tiles.queries, tiles.keys, source.v_padded)}
+        ${tile.multiply_seen(
+            source, tiles, total, "totals", "weights", "v_tile", tiles.queries, tiles.keys, source.v_padded)}
     }
 
     FOR_QUERIES shares[ROW(QUERIES, i)][item_column] = sums[i];

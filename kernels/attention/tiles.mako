@@ -4,10 +4,13 @@
 ##          share of the rows and of the columns
 ##
 ## A tile's rows are padded with zeros to QK_PADDED or V_PADDED. Four more elements after each avoid bank conflicts.
+##
+## A hidden key's weight is zero, but zero times a NaN or an infinity is NaN. So that weight is HIDDEN, a negative zero,
+## and once a group has met such a number, its products take a slower loop that skips the hidden terms.
 <%namespace name="attention" file="/attention/common.mako"/>
 <%! from math import gcd %>
 
-<%def name="declare(source, tiles)">
+<%def name="declare(source, tiles, type)">
 #define TILE_Q ${tiles.queries}
 #define TILE_K ${tiles.keys}
 #define DOWN ${tiles.down}
@@ -24,6 +27,16 @@
 #define COLUMN(count, j) SPREAD(item_column, ACROSS, count, j)
 #define FOR_BLOCK(rows, columns) EACH for (int i = 0; i < (rows); i++) EACH for (int j = 0; j < (columns); j++)
 #define FOR_SCORES FOR_BLOCK(QUERIES, KEYS)
+
+% if type.is_double:
+#define HIDDEN as_double(1ul << 63)
+#define IS_HIDDEN(x) (as_ulong(x) == 1ul << 63)
+% else:
+#define HIDDEN as_float(1u << 31)
+#define IS_HIDDEN(x) (as_uint(x) == 1u << 31)
+% endif
+#define IS_NOT_FINITE(x) !(fabs(x) < INFINITY)
+#define MET_NOT_FINITE q_tile[QK_PADDED]  // the group's flag, in a place that no tile uses
 </%def>
 
 ## Declares `item`, `item_row` and `item_column`. Neighbours zigzag down patches, as they do in `matmul/tiled.mako`.
@@ -113,11 +126,39 @@ EACH for (uint part = 0; part < (${rows} * ${padded} / 4 + GROUP_SIZE - 1) / GRO
 % endif
 </%def>
 
+## As `multiply`, where the tile `a`, or else `b`, has a number for each score, and the HIDDEN ones count for nothing.
+<%def name="multiply_seen(source, tiles, type, totals, a, b, rows, depth, columns, of_scores='a')">
+<% down, across = rows // tiles.down, columns // tiles.across %>
+% if source.hides_keys:
+        if (MET_NOT_FINITE != 0) {
+            _Pragma("unroll 1") for (int step = 0; step < ${depth}; step++) FOR_BLOCK(${down}, ${across}) {
+                const real a = ${a}[ROW(${down}, i) * ${depth + 4} + step];
+                const real b = ${b}[step * ${columns + 4} + COLUMN(${across}, j)];
+                ${totals}[i][j] = IS_HIDDEN(${of_scores}) ? ${totals}[i][j] : fma(a, b, ${totals}[i][j]);
+            }
+        } else
+% endif
+        {
+            ${multiply(tiles, type, totals, a, b, rows, depth, columns)}
+        }
+</%def>
+
+## Sets the group's flag if this work-item's `block`, of queries × keys, has a number that is not finite.
+<%def name="inspect(block)">
+        {
+            int is_found = 0;
+            FOR_SCORES is_found |= IS_NOT_FINITE(${block}[i][j]);
+            if (is_found) MET_NOT_FINITE = 1;
+        }
+</%def>
+
 ## Declares `scores`, this work-item's block for the tile at `q_first` and `k_first`, from `q_tile` and `k_tile`.
-<%def name="compute_scores(source, tiles, type)">
+## If it `inspects` them, that finds any number in those two tiles that is not finite.
+<%def name="compute_scores(source, tiles, type, inspects=False)">
         real scores[QUERIES][KEYS];
         FOR_SCORES scores[i][j] = 0;
         ${multiply(tiles, type, "scores", "q_tile", "k_tile", tiles.queries, source.qk_padded, tiles.keys)}
+        ${inspect("scores") if inspects else ""}
         FOR_SCORES {
             scores[i][j] *= scale;
 % if source.mask:
@@ -136,12 +177,18 @@ EACH for (uint part = 0; part < (${rows} * ${padded} / 4 + GROUP_SIZE - 1) / GRO
 </%def>
 
 ## Replaces each score with exp(score - shifts[i]).
-<%def name="exponentiate()">
+<%def name="exponentiate(source, type)">
+<% weight = "own == -INFINITY ? HIDDEN : " * source.hides_keys + "EXP(own - shifts[i])" %>
 % if serial:
-        for (int i = 0; i < QUERIES; i++) for (int j = 0; j < KEYS / 16; j++)
-            vstore16(EXP(vload16(j, scores[i]) - shifts[i]), j, scores[i]);
+        for (int i = 0; i < QUERIES; i++) for (int j = 0; j < KEYS / 16; j++) {
+            const ${type.vector(16)} own = vload16(j, scores[i]);
+            vstore16(${weight}, j, scores[i]);
+        }
 % else:
-        FOR_SCORES scores[i][j] = EXP(scores[i][j] - shifts[i]);
+        FOR_SCORES {
+            const real own = scores[i][j];
+            scores[i][j] = ${weight};
+        }
 % endif
 </%def>
 

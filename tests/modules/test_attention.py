@@ -106,6 +106,80 @@ def test_masks_and_rows_that_see_nothing(each_form, kind, queries, rng):
     assert_close(nn.attention(q, k, v, mask[1, 0]), reference(q, k, v, mask[1, 0]))
 
 
+def spoilt(x, rows):
+    x = x.copy()
+    x[..., rows, :] = np.resize([np.nan, np.inf, -np.inf, 3e38, 3e38], x[..., rows, :].shape[:-1])[..., None]
+    return x
+
+
+HIDING = ["causal", "boolean", slow("added")]
+
+
+def hiding(kind, rng, queries, keys):
+    """Options that hide some keys from all queries, and those keys."""
+    if kind == "causal":
+        return {"causal": True}, np.arange(keys) >= queries
+    is_hidden = rng.random(keys) < 0.2
+    mask = (rng.random((3, queries, keys)) < 0.5) & ~is_hidden
+    return {"mask": mask if kind == "boolean" else np.where(mask, 1, -np.inf).astype("float32")}, is_hidden
+
+
+@pytest.mark.parametrize("kind", HIDING)
+@pytest.mark.parametrize("sizes", [(1, 1500, 32, 32), (70, 1500, 32, 32), slow((19, 23, 300, 5))])
+def test_hidden_keys_and_values_may_hold_anything(each_form, kind, sizes, rng):
+    q, k, v, g = inputs(rng, (3,), *sizes)
+    options, is_hidden = hiding(kind, rng, *sizes[:2])
+    function, expected = partial(nn.attention, **options), reference(q, k, v, **options)
+    for given in (spoilt(k, is_hidden), v), (k, spoilt(v, is_hidden)):
+        assert_close(function(q, *given), expected)
+        result, pullback = ca.vjp(function, q, *given)
+        assert_close(result, expected)
+        for ours, theirs in zip(pullback(g), reference_gradients(q, k, v, g, **options), strict=True):
+            assert_close(ours, theirs)
+
+
+@pytest.mark.parametrize("sizes", [(203, 331, 32, 32), slow((19, 23, 300, 5))])
+def test_only_the_queries_that_see_a_bad_number_get_it(each_form, sizes, rng):
+    q, k, v, g = inputs(rng, (3,), *sizes)
+    expected, dq = reference(q, k, v, causal=True), reference_gradients(q, k, v, g, causal=True)[0]
+    k[0, 9, 1], v[1, 9, 1], v[2, 9, 1:3] = np.nan, np.nan, (np.inf, -np.inf)
+    expected[0, 9:], expected[1, 9:, 1], expected[2, 9:, 1:3] = np.nan, np.nan, (np.inf, -np.inf)
+    result, pullback = ca.vjp(partial(nn.attention, causal=True), q, k, v)
+    np.testing.assert_allclose(result.get(), expected, atol=1e-5)
+    ours = pullback(g)
+    assert_close(ours[0][:, :9], dq[:, :9])
+    assert not ca.isfinite(ours[0][:, 9:]).any() and not ours[1][:, sizes[0] :].any()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", ["causal", "added"])
+def test_hidden_numbers_reach_no_other_derivative(kind, rng):
+    q, k, v, g = inputs(rng, (3,), 17, 29, 32, 32)
+    options, is_hidden = hiding(kind, rng, 17, 29)
+    masks = [options.pop("mask")] if kind == "added" else []
+    function = partial(nn.attention, **options)
+    gradients = ca.grad(lambda *x: (function(*x) * g).sum(), tuple(range(3 + len(masks))))
+    second = ca.grad(lambda *x: sum((each**2).sum() for each in gradients(*x)), (0, 1, 2))
+
+    def derivatives(*x):
+        ways = (*x[:3], *map(np.ones_like, masks))
+        return ca.jvp(function, x, ways)[1], *gradients(*x), *second(*x)
+
+    clean = derivatives(q, k, v, *masks)
+    for ours, theirs in zip(derivatives(q, spoilt(k, is_hidden), spoilt(v, is_hidden), *masks), clean, strict=True):
+        assert ca.isfinite(theirs).all()
+        assert_close(ours, theirs.get())
+
+
+def test_a_query_that_sees_nothing_may_hold_anything(each_form, rng):
+    q, k, v, g = inputs(rng, (3,), 70, 1500, 32, 32)
+    mask = rng.random((3, 70, 1500)) < 0.5
+    mask[:, 60:] = False
+    pullback = ca.vjp(partial(nn.attention, mask=mask), spoilt(q, slice(60, None)), k, v)[1]
+    for ours, theirs in zip(pullback(g), reference_gradients(q, k, v, g, mask=mask), strict=True):
+        assert_close(ours, theirs)
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float64"])
 def test_dtypes(each_form, dtype, rng):

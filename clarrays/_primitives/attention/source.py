@@ -31,6 +31,10 @@ class Source(NamedTuple):
         return {name: factor for name in ("q", "k", "v", "mask", "g") if (factor := getattr(self, name))}
 
     @property
+    def hides_keys(self) -> bool:
+        return self.is_causal or self.mask is not None
+
+    @property
     def larger_width(self) -> int:
         return max(self.qk_width, self.v_width)
 
