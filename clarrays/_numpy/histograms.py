@@ -24,8 +24,7 @@ from clarrays._numpy.ranges import linspace
 from clarrays._numpy.searching import where
 from clarrays._numpy.sorting import searchsorted
 from clarrays._numpy.ufuncs.logic import isfinite
-from clarrays._primitives.indexing.op import accumulate
-from clarrays._primitives.reduce.op import SUM
+from clarrays._primitives.indexing.precise_sums import add_precisely
 
 
 def _range_on_host(low: Any, high: Any) -> tuple[Any, Any]:
@@ -97,7 +96,7 @@ def histogram(
     edges = histogram_bin_edges(a, bins, range)
     # An extra bin at each end collects the values outside the range.
     padded = zeros(edges.size + 1, weighted[0].dtype if weighted else INT64, device=a.device)
-    accumulate(SUM, padded[None], [_places(a, edges)], reshape(weighted[0], -1) if weighted else 1)
+    add_precisely(padded[None], [_places(a, edges)], reshape(weighted[0], -1) if weighted else 1)
     counts = padded[1:-1]
     return counts / diff(edges).astype(float) / counts.sum() if density else counts, edges
 
@@ -130,7 +129,7 @@ def histogramdd(
     counts = zeros([len(each) - 1 for each in edges], INT64 if weights is None else float, device=sample.device)
     # An index past the end is skipped. Extra bins, as in `histogram`, would multiply the memory with every axis.
     inside = [where(place > 0, place - 1, size) for place, size in zip(places, counts.shape, strict=True)]
-    accumulate(SUM, counts[None], inside, 1 if weights is None else weights)
+    add_precisely(counts[None], inside, 1 if weights is None else weights)
     counts = counts.astype(float, copy=False)
     if density:
         total = counts.sum()

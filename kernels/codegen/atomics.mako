@@ -12,15 +12,16 @@
 % if method == "swap":
 ${by_swapping(type, combine)}
 % elif method == "nvidia":
-${nvidia.add(type)}
+${by_swapping(type, combine, "update_by_swapping")}
+${nvidia.add(type, "update_by_swapping")}
 % else:
 ${by_built_in(type, method)}
 % endif
 </%def>
 
-<%def name="by_swapping(type, combine)">
+<%def name="by_swapping(type, combine, name='update_atomically')">
 <% bits, atomic = ("ulong", "atom") if type.dtype.itemsize == 8 else ("uint", "atomic") %>
-static inline void update_atomically(__global ${type.stored} *target, ${type.value} value, ${type.value} identity)
+static inline void ${name}(__global ${type.stored} *target, ${type.value} value, ${type.value} identity)
 {
     volatile __global ${bits} *word = (volatile __global ${bits} *)target;
 % if serial:

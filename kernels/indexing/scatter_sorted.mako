@@ -2,14 +2,14 @@
 ##
 ## An update is one position of the index arrays, and covers a slice of the table. `<name>_keys` gives each a key for
 ## its target, by which they are then sorted. In `<name>_runs`, a work-item takes one element of the slice over a chunk
-## of the sorted updates, and totals each run of equal keys into the table. A run that began in an earlier chunk goes to
-## `carries` instead, so each pass has at most one writer for a target. `<name>_carries` treats those in the same way,
-## until none are left.
+## of the sorted updates, and totals each run of equal keys into the table. The parts of a run that spans chunks go to
+## `carries` instead, which has places for each chunk's first and last run. `<name>_carries` treats those in the same
+## way, until none are left. So a target is written, and rounded to the table's type, only once.
 ##
 ## Parameters: `wide`, `group_size`, and
 ##   name                     what the kernels' names start with
 ##   values                   an `Expression` that gives an update, as the type of the totals
-##   stored                   the table's type
+##   stored                   the table's type, which may be narrower
 ##   combine                  the function that accumulates
 ##   index_types              of the index arrays, one for each indexed axis
 ##   update_rank, slice_rank  of the walks over the updates and over one slice
@@ -23,7 +23,7 @@
     update_operands = ["source", *(f"index{axis}" for axis in range(len(index_types))), "table"]
     slice_operands = ["source", "table", "column"]
 %>
-${common.prelude(values.types, wide)}
+${common.prelude({stored, *values.types}, wide)}
 ${code.define_functions(values.functions + combine)}
 ${walk.lanes(1)}
 ${walk.declare("Updates", update_rank, update_operands)}
@@ -67,6 +67,7 @@ ${common.kernel(group_size)} ${kernel_name}(
     __global ${values.result.type.value} *carries,
     __global index_t *carried_keys,
     ${common.array_parameter("table", stored, writes=True)},
+    ${values.result.type.value} identity,
     offset_t count,
     const Slice slice,
     const Keys scale)
@@ -81,7 +82,14 @@ ${common.kernel(group_size)} ${kernel_name}(
 % endif
     index_t key = keys[first];
     bool carried = chunk > 0 && keys[first - 1] == key, starts_run = true;
-    if (column_at == 0) carried_keys[chunk] = carried ? key : scale.none;
+    const index_t last_key = keys[end - 1];
+    const bool goes_on = end < count && keys[end] == last_key;
+    if (column_at == 0) {
+        carried_keys[2 * chunk] = carried ? key : scale.none;
+        carried_keys[2 * chunk + 1] = goes_on ? last_key : scale.none;
+    }
+    carries += 2 * chunk * slice.pieces + column_at;
+    if (goes_on) carries[slice.pieces] = identity;  // which stays if the first run is the last too
     ${values.result.type.value} total;
     for (long update = first; update < end; update++) {
         const index_t next_key = update + 1 < end ? keys[update + 1] : -1;
@@ -100,10 +108,13 @@ ${common.kernel(group_size)} ${kernel_name}(
             total = starts_run ? amount : ${combine.c_name}(total, amount);
 % endif
             const index_t address = scale.lowest + key * scale.unit + table_at;
-            if (next_key != key && carried)
-                carries[chunk * slice.pieces + column_at] = total;
-            else if (next_key != key)
-                ${stored.store("table", "address", f"{combine.c_name}({stored.load('table', 'address')}, total)")};
+            if (next_key != key && (carried || (goes_on && key == last_key)))
+                carries[carried ? 0 : slice.pieces] = total;
+            else if (next_key != key) {
+                const ${stored.value} before = ${stored.load("table", "address")};
+                total = ${combine.c_name}(convert_${values.result.type.value}(before), total);
+                ${stored.store("table", "address", f"convert_{stored.value}(total)")};
+            }
         }
         starts_run = next_key != key;
         carried &= !starts_run;

@@ -207,3 +207,11 @@ T complex_arctanh(T z)
                            : atan2(2 * z.y, (1 - x) * (1 + x) - z.y * z.y);
     return (T)(copysign(real, z.x), angle / 2);
 }
+
+// For sums of reals in about twice the precision: `.x` is a total and `.y` its rounding error, if it is finite.
+T complex_add_as_pairs(T a, T b)
+{
+    const R high = a.x + b.x, from_b = high - a.x;
+    const R low = (a.x - (high - from_b)) + (b.x - from_b) + (a.y + b.y), rounded = high + low;
+    return isfinite(rounded) ? (T)(rounded, low - (rounded - high)) : (T)(high, 0);
+}

@@ -75,10 +75,10 @@ def test_a_gather_rounds_its_total_once():
     assert_same(gradient, F16.type([3, 0, 0, 0]))
 
 
-@pytest.mark.parametrize("use", [lambda w: w * 2, lambda w: w[1:] * 2, lambda w: w.reshape(-1, 100).sum(1)])
-def test_one_use_makes_nothing_in_float32(use):
+@pytest.mark.parametrize("name", ["whole", "slice", "gather", "row sums"])
+def test_one_use_makes_nothing_in_float32(name):
     w = ca.ones(100_000, BF16)
-    result, pullback = ca.vjp(use, w)
+    result, pullback = ca.vjp(USES.get(name, lambda w: w.reshape(-1, 100).sum(1)), w)
     with ca.profile() as profile:
         pullback(result)
     assert profile.peak_bytes < 2.5 * w.nbytes
@@ -114,7 +114,8 @@ STATISTICS = {
 
 
 @pytest.mark.parametrize(
-    "name", [name if name in ("average", "nanstd") else pytest.param(name, marks=pytest.mark.slow) for name in STATISTICS]
+    "name",
+    [name if name in ("average", "nanstd") else pytest.param(name, marks=pytest.mark.slow) for name in STATISTICS],
 )
 def test_statistics_whose_sums_exceed_float16(name, rng):
     host, function = rng.integers(200, 1000, 80_000).astype(F16), STATISTICS[name]

@@ -9,9 +9,11 @@ from typing import Any
 import numpy as np
 
 from clarrays._core.array import CLArray
-from clarrays._core.dtypes import FLOAT64, INT64, inferred, is_complex, is_exact, is_integer
+from clarrays._core.dtypes import FLOAT64, INT64, inferred, is_complex, is_exact, is_integer, real_part
+from clarrays._core.traced_number import is_per_call
 from clarrays._numpy.arguments import require_destination
 from clarrays._numpy.assignment import as_assigned, fitted
+from clarrays._numpy.conversion import asarray
 from clarrays._numpy.creation import ones_like, zeros, zeros_like
 from clarrays._numpy.indexing.bounds import BoundsChecks
 from clarrays._numpy.indexing.keys import read_key
@@ -23,7 +25,8 @@ from clarrays._numpy.reductions import MAX, MIN, PRODUCT, highest, lowest
 from clarrays._numpy.searching import where
 from clarrays._numpy.ufuncs.logic import isnan
 from clarrays._numpy.ufuncs.ufunc import Ufunc
-from clarrays._primitives.indexing.op import accumulate, gather
+from clarrays._primitives.indexing.op import accumulate, combined_in, gather
+from clarrays._primitives.indexing.precise_sums import add_precisely
 from clarrays._primitives.reduce.op import SUM, Reduction
 
 _REDUCTIONS = {"add": SUM, "subtract": SUM, "multiply": PRODUCT, "maximum": MAX, "minimum": MIN}
@@ -38,16 +41,17 @@ def apply_at(ufunc: Ufunc, x: Any, subscript: Any, values: Any) -> None:
     if values is None:
         raise ValueError(f"{name}: give the values to combine with the array")
     values = _as_updates(name, reduction, values, x)
+    dtype = combined_in(reduction, x.dtype, values, x.device)
     key = read_key(x, subscript)
     key = without_moving_slices(key) if key.moving else key
     if not key.arrays:
-        ufunc(key.view, values, out=key.view, dtype=x.dtype, casting="unsafe")
+        ufunc(key.view, values, out=key.view, dtype=dtype, casting="unsafe")
         return
     checks = BoundsChecks()
     selection = select_pointwise(key, checks)
     checks.finish()
     if ufunc.__name__ == "subtract":
-        values = -CLArray(values, x.dtype, device=x.device)
+        values = -CLArray(values, dtype, device=x.device)
     if isinstance(values, CLArray) and values.shape != (shape := selection.shape):
         values = broadcast_to(fitted(name, values, shape), shape)
     _combine(reduction, selection, values)
@@ -60,6 +64,8 @@ def _combine(reduction: Reduction, selection: Selection, values: Any) -> None:
 
 def _as_updates(name: str, reduction: Reduction, values: Any, x: CLArray) -> Any:
     """`values`, ready for `x`. Integers wrap to fit an integer array, but floats are refused: each step would round."""
+    if not is_exact(x.dtype) and reduction in (SUM, PRODUCT) and _would_be_rounded(values, x):
+        values = asarray(float(values) if type(values) is int else values, device=x.device)
     if not is_exact(x.dtype) or (not is_exact((given := on_its_side(values)).dtype) and given.size):
         return as_assigned(name, values, x, "same_kind")
     if reduction in (MAX, MIN) and not np.can_cast(given.dtype, x.dtype):
@@ -68,6 +74,14 @@ def _as_updates(name: str, reduction: Reduction, values: Any, x: CLArray) -> Any
     if not isinstance(given, CLArray):
         given = given.astype(x.dtype)[()]
     return as_assigned(name, given, x)
+
+
+def _would_be_rounded(values: Any, x: CLArray) -> bool:
+    """Whether `values` is a number that the dtype of `x` may not hold. As an array, it keeps its own."""
+    if not isinstance(values, int | float | complex | np.number):
+        return is_per_call(values)
+    with np.errstate(all="ignore"):
+        return any(float(real_part(x.dtype).type(part)) != float(part) for part in (values.real, values.imag))
 
 
 def _extremes(
@@ -116,5 +130,5 @@ def bincount(x: Any, /, weights: Any = None, minlength: int = 0) -> CLArray:
             raise ValueError(f"bincount: the values must not be negative, but one is {smallest}")
         length = max(length, int(x.max()) + 1)
     counts = zeros(length, inferred(FLOAT64, x.device) if weighted else INT64, device=x.device)
-    accumulate(SUM, counts[None], [x], as_assigned("bincount", weighted[0], counts, "same_kind") if weighted else 1)
+    add_precisely(counts[None], [x], as_assigned("bincount", weighted[0], counts, "same_kind") if weighted else 1)
     return counts

@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
+
+import numpy as np
 
 from clarrays._codegen.atomics import can_be_atomic
 from clarrays._codegen.expression import Expression, ExpressionBuilder
 from clarrays._codegen.walk import Axes
 from clarrays._core.array import CLArray
 from clarrays._core.bind import bind
-from clarrays._core.dtypes import DType, is_complex
-from clarrays._core.layout import Layout, contiguous
+from clarrays._core.dtypes import DType, computed_as, inferred, is_complex, is_inexact
+from clarrays._core.layout import Layout, Shape, contiguous
 from clarrays._core.op import OVERWRITTEN, RESULT, Backward, Batched, Op
 from clarrays._core.plan import Plan, Signature
 from clarrays._core.views import broadcast_view, layout_of, widened
@@ -22,9 +25,13 @@ from clarrays._primitives.indexing.last_occurrence import Coupled, without_loser
 from clarrays._primitives.indexing.scatter_atomic import atomic_launches
 from clarrays._primitives.indexing.scatter_sorted import sorted_launches
 from clarrays._primitives.indexing.streaming import assignment_launches, gather_launches
+from clarrays._primitives.map.filling import ASSIGN
 from clarrays._primitives.reduce.op import SUM, Reduction
 from clarrays._runtime.device import Device
 from clarrays._runtime.settings import is_deterministic
+
+# To sort an update costs more than to copy so many elements of a table.
+_COPIES_PER_SORTED = 8
 
 
 class _Gather(Op):
@@ -44,7 +51,8 @@ class _Gather(Op):
         return range(1, count)
 
     def backward(self, call: Backward) -> None:
-        accumulate(SUM, call.adjoint(0), call.inputs[1:], call.gradient)
+        # A scatter to 16-bit floats takes each total in float32, and adds it once.
+        accumulate(SUM, call.adjoint(0, adds_once=True), call.inputs[1:], call.gradient)
 
     def batched(self, call: Batched) -> Sequence[CLArray]:
         rank, (table, *indices) = 1 + len(call.plan.results[0].shape), call.inputs
@@ -86,10 +94,11 @@ class Scatter(Op):
         shape = indexed.shape
         value_strides = values.strides_within(shape) if isinstance(values, Layout) else (0,) * len(shape)
         axes = Axes(shape, (value_strides, *indexed.index_strides, indexed.table_strides))
-        expression, plan = _values_as(values, out.dtype), partial(Plan, device, inputs, outs)
+        total = combined_in(self.reduction, out.dtype, values, device)
+        expression, plan = _values_as(values, total), partial(Plan, device, inputs, outs)
         if not axes.size:
             return plan(lambda *operands: ())
-        if self.reduction and not can_be_atomic(device, out.dtype, self.ordered):
+        if self.reduction and not (total == out.dtype and can_be_atomic(device, total, self.ordered)):
             return plan(partial(sorted_launches, device, self.reduction, expression, indexed, axes))
         axes = Axes(shape, axes.strides[0 if expression.strided else 1 :]).merged()
         if self.reduction:
@@ -102,9 +111,10 @@ class Scatter(Op):
     def backward(self, call: Backward) -> None:
         (values, *indices), gradient = call.inputs, call.gradient
         if self.gradients:
-            shape = Indexed(layout_of(gradient), list(map(layout_of, indices))).shape
-            values = broadcast_view(CLArray(values, call.results[0].dtype, device=gradient.device), shape)
-            gradient[...], selected = self.gradients(gradient, call.overwritten, call.results[0], values, indices)
+            total = combined_in(self.reduction, call.results[0].dtype, values, gradient.device)
+            values = broadcast_view(CLArray(values, total, device=gradient.device), _selected_shape(gradient, indices))
+            before, after = (x.astype(total, copy=False) for x in (call.overwritten, call.results[0]))
+            gradient[...], selected = self.gradients(gradient, before, after, values, indices)
         elif call.wants(0):
             selected = gather(gradient, without_losers(gradient, indices, self.unsettled))
         if not self.reduction:
@@ -126,6 +136,14 @@ class Scatter(Op):
         return call.outs
 
 
+def combined_in(reduction: Reduction | None, table: DType, values: Any, device: Device) -> DType:
+    """The dtype that the values are cast to. As in NumPy, an array of them is not narrowed before its arithmetic."""
+    does_arithmetic = reduction is not None and reduction.combine.name in ("add", "multiply")
+    if not (does_arithmetic and is_inexact(table) and isinstance(values, CLArray | Layout)):
+        return table
+    return inferred(np.result_type(computed_as(table), values.dtype), device)
+
+
 def _values_as(values: Signature, dtype: DType) -> Expression:
     build = ExpressionBuilder()
     given = build.input("array", values.dtype) if isinstance(values, Layout) else build.input("scalar", dtype)
@@ -140,9 +158,23 @@ def accumulate(
     gradients: Callable[..., tuple[CLArray, CLArray]] | None = None,
 ) -> None:
     """Combine `value` into the table at every update, duplicates included."""
-    if is_complex(table.dtype) and reduction is SUM:  # each part is small enough for an atomic
-        value = value.astype(table.dtype, copy=False) if isinstance(value, CLArray) else table.dtype.type(value)
+    total, ordered = combined_in(reduction, table.dtype, value, table.device), is_deterministic()
+    if is_complex(total) and reduction is SUM:  # each part is small enough for an atomic
+        value = value.astype(total, copy=False) if isinstance(value, CLArray) else table.dtype.type(value)
         accumulate(reduction, table.real, indices, value.real)
         accumulate(reduction, table.imag, indices, value.imag)
-    else:
-        bind(Scatter(reduction, is_deterministic(), (), gradients), (value, *indices), table)
+        return
+    # Atomics cannot combine values that are wider than the table, but they can in a copy of it.
+    is_widened = (
+        total not in (table.dtype, computed_as(table.dtype))
+        and can_be_atomic(table.device, total, ordered)
+        and table.size <= _COPIES_PER_SORTED * math.prod(_selected_shape(table, indices))
+    )
+    target = table.astype(total) if is_widened else table
+    bind(Scatter(reduction, ordered, (), gradients), (value, *indices), target)
+    if is_widened:
+        bind(ASSIGN, (target,), table)
+
+
+def _selected_shape(table: CLArray, indices: Sequence[CLArray]) -> Shape:
+    return Indexed(layout_of(table), list(map(layout_of, indices))).shape

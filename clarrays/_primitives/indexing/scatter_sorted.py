@@ -26,6 +26,7 @@ def sorted_launches(
 ) -> Iterator[Launch]:
     """`axes` has the strides of the values, of each index array, and of the table."""
     table, count, wide = indexed.table, len(indexed.indices), axes.is_wide or indexed.is_wide
+    total = values.result.type.dtype
     value_strides, *index_strides, table_strides = axes.strides
     # Along these axes the indices are constant, so one update covers a whole slice of the table.
     sliced = [a for a in range(axes.rank) if table_strides[a] and not any(row[a] for row in index_strides)]
@@ -46,7 +47,7 @@ def sorted_launches(
         name=name,
         values=values,
         stored=CType(table.dtype),
-        combine=reduction.combine.function([table.dtype] * 3),
+        combine=reduction.combine.function([total] * 3),
         index_types=indexed.index_types,
         update_rank=updates.rank,
         slice_rank=slices.rank,
@@ -64,12 +65,13 @@ def sorted_launches(
 
     # Each work-item combines a chunk of the sorted updates. Targets that span chunks are finished by further launches.
     kernel, given, left = f"{name}_runs", [*values.arguments(operands[:1]), sources, keys], updates.size
-    carry_bytes = computed_as(table.dtype).itemsize * slices.size, index_dtype(wide).itemsize
+    carry_bytes = computed_as(total).itemsize * slices.size, index_dtype(wide).itemsize
+    identity = CType(total).pack(reduction.exact_identity(total))
     while True:
         chunks = ceil_div(left, _CHUNK)
-        carries = [Scratch(chunks * nbytes) for nbytes in carry_bytes]
-        arguments = *given, *carries, *operands[-1], left, slices.walk(wide).struct, scale
+        carries = [Scratch(2 * chunks * nbytes) for nbytes in carry_bytes]
+        arguments = *given, *carries, *operands[-1], identity, left, slices.walk(wide).struct, scale
         yield Launch(built.kernel(kernel), *launch_shape(device, chunks * slices.size), arguments)
         if chunks == 1:
             return
-        kernel, given, left = f"{name}_carries", carries, chunks
+        kernel, given, left = f"{name}_carries", carries, 2 * chunks
