@@ -1,21 +1,22 @@
 """`convolve` and `correlate`, as the product of a signal's sliding windows with the shorter vector, the taps.
 
-With many taps they are products of spectra instead.
+With many taps the same sums are arranged as products of matrices, which are faster.
 """
 
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Sequence
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
-from clarrays._codegen.walk import next_power_of_two, round_up
+from clarrays._codegen.walk import ceil_div, round_up
 from clarrays._core.array import CLArray
-from clarrays._core.bind import bind
 from clarrays._core.dtypes import computed_as, is_complex, is_inexact
 from clarrays._core.examples import for_all_examples
 from clarrays._core.views import has_values
+from clarrays._numpy.conversion import ascontiguousarray
 from clarrays._numpy.creation import empty
 from clarrays._numpy.data_types import result_type
 from clarrays._numpy.grids import sliding_window_view
@@ -25,21 +26,20 @@ from clarrays._numpy.padding import pad
 from clarrays._numpy.searching import where
 from clarrays._numpy.ufuncs.arithmetic import sign
 from clarrays._numpy.ufuncs.logic import isfinite, isnan
-from clarrays._primitives.fft.op import Fft
 from clarrays._transforms.control_flow.functions import cond
 from clarrays._transforms.custom_rules.decorator import custom_vjp
 
-# Spectra pay from so many taps, and so many products in all.
-_LEAST_TAPS, _LEAST_TERMS, _LEAST_CPU_TERMS = 256, 1 << 26, 1 << 22
-_SHORTEST_BLOCK = 4096
+# Matrices pay from so many taps, and so many products in all.
+_LEAST_TAPS, _LEAST_TERMS, _LEAST_CPU_TERMS = 128, 1 << 26, 1 << 22
+_COLUMNS = 64
+_SIGNALS_AT_ONCE = 8  # the partial sums take at most so many times the signal's memory
 
 
 def convolve(a: Any, v: Any, mode: str = "full") -> CLArray:
     """The discrete convolution of two vectors.
 
     `mode` is "full" for all of it, "same" for the length of the longer vector, or "valid" for the part where the two
-    overlap completely. Long vectors of floats go through Fourier transforms, whose rounding errors are relative to
-    the largest results nearby.
+    overlap completely. Each result is a direct sum of its own terms.
     """
     a, v = _vectors("convolve", [x if x.ndim else x[None] for x in as_arrays([a, v])], mode)
     return _convolved(a, v, mode)
@@ -76,7 +76,7 @@ def _convolved(a: CLArray, v: CLArray, mode: str) -> CLArray:
 def _stretch(a: CLArray, v: CLArray, start: int, stop: int) -> CLArray:
     """Elements `start` to `stop` of the full convolution. The range must include the "valid" part."""
     signal, taps = sorted((a, v), key=len, reverse=True)
-    direct = partial(_direct, signal, taps, start, stop)
+    by_dots = partial(_by_dots, signal, taps, start, stop)
     least_terms = signal.device._capabilities.choose(cpu=_LEAST_CPU_TERMS, gpu=_LEAST_TERMS)
     if (
         not is_inexact(signal.dtype)
@@ -84,29 +84,33 @@ def _stretch(a: CLArray, v: CLArray, start: int, stop: int) -> CLArray:
         or len(taps) * (stop - start) < least_terms
         or stop - start < _LEAST_TAPS
     ):
-        return direct()
-    # A transform spreads one NaN or overflow over a whole block, so then the terms are added up after all.
-    result = _by_spectra(signal, taps, start, stop)
+        return by_dots()
+    # The matrices' zeros would spread a NaN or an infinity to results that it is no term of.
+    result = _by_tiles(signal, taps, start, stop)
     is_finite = for_all_examples(isfinite(result)).all()
     if has_values(is_finite):
-        return result if is_finite else direct()
-    return cond(is_finite, lambda: result, direct)
+        return result if is_finite else by_dots()
+    return cond(is_finite, lambda: result, by_dots)
 
 
-def _by_spectra(signal: CLArray, taps: CLArray, start: int, stop: int) -> CLArray:
-    """By overlapping blocks, whose few lengths need few kernels. The start of each wraps round, and is dropped."""
+def _by_tiles(signal: CLArray, taps: CLArray, start: int, stop: int) -> CLArray:
+    """Each row of results is a window of the signal times a matrix, whose columns are the taps shifted among zeros."""
     reach, count, dtype = len(taps) - 1, stop - start, computed_as(signal.dtype)
-    length = min(max(next_power_of_two(4 * reach), _SHORTEST_BLOCK), next_power_of_two(count + reach))
-    step = length - reach
-    padded = pad(signal.astype(dtype, copy=False), (reach - start, start + round_up(count, step) - len(signal)))
-    there, back = ("complex", "complex") if is_complex(dtype) else ("from_real", "to_real")
-    blocks = bind(Fft(there, length, 1, False, 1), (sliding_window_view(padded, length)[::step],))  # type: ignore[arg-type]
-    response = bind(Fft(there, length, 0, False, 1 / length), (taps.astype(dtype, copy=False),))  # type: ignore[arg-type]
-    wrapped = bind(Fft(back, length, 1, True, 1), (blocks * response,))  # type: ignore[arg-type]
-    return wrapped[:, reach:].reshape(-1)[:count].astype(signal.dtype)
+    # A matrix product adds its terms one by one, which is inaccurate if they are many. So the taps are cut into parts.
+    parts = ceil_div(reach + _COLUMNS, max(math.isqrt(reach), _LEAST_TAPS))
+    depth, rows = round_up(ceil_div(reach + _COLUMNS, parts), 16), ceil_div(count, _COLUMNS)
+    span, before = parts * depth, reach - start
+    padded = pad(signal.astype(dtype, copy=False), (before, span + (rows - 1) * _COLUMNS - before - len(signal)))
+    shifted = pad(taps[::-1].astype(dtype, copy=False), (_COLUMNS - 1, span - len(taps)))
+    windows = sliding_window_view(padded, span)[::_COLUMNS].reshape(rows, parts, depth).swapaxes(0, 1)
+    matrices = sliding_window_view(shifted, _COLUMNS).reshape(parts, depth, _COLUMNS)
+    step = _SIGNALS_AT_ONCE * len(signal) // count
+    sums = ((windows[first : first + step] @ matrices[first : first + step]).sum(0) for first in range(0, parts, step))
+    total: CLArray = reduce(operator.iadd, sums)
+    return total[:, ::-1].astype(signal.dtype, "C").reshape(-1)[:count]
 
 
-def _direct(signal: CLArray, taps: CLArray, start: int, stop: int) -> CLArray:
+def _by_dots(signal: CLArray, taps: CLArray, start: int, stop: int) -> CLArray:
     reach = len(taps) - 1
     before, after = reach - start, stop - len(signal)
     if not (is_inexact(signal.dtype) and before + after):
@@ -134,7 +138,9 @@ _stretch.defvjp(lambda a, v, start, stop: (_stretch(a, v, start, stop), (a, v, s
 
 
 def _padded_product(signal: CLArray, taps: CLArray, before: int, after: int) -> CLArray:
-    return sliding_window_view(pad(signal, (before, after)) if before + after else signal, len(taps)) @ taps[::-1]
+    # A CPU adds contiguous vectors in many lanes, which is both faster and more accurate.
+    signal = pad(signal, (before, after)) if before + after else ascontiguousarray(signal)
+    return sliding_window_view(signal, len(taps)) @ ascontiguousarray(taps[::-1])
 
 
 def _border(signal: CLArray, taps: CLArray, count: int) -> CLArray:

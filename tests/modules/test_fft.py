@@ -6,6 +6,7 @@ import scipy.fft
 from helpers import assert_same, check_gradients, compare, sample
 
 import clarrays as ca
+from clarrays._fft.convolution import convolved_by_spectra
 from clarrays._primitives.fft import tables
 
 
@@ -177,27 +178,10 @@ def test_the_tables_of_old_lengths_are_dropped(monkeypatch):
     assert not any(each.nbytes for each in tables._by_length.values())
 
 
-@pytest.mark.parametrize("mode", ["full", "same", "valid"])
-def test_long_convolutions_take_spectra_and_keep_nans_in_place(mode, rng):
-    a, v = sample(rng, 40_001), sample(rng, 2000)
-    with ca.profile() as profile:
-        compare(lambda xp, a, v: xp.convolve(a, v, mode), a, v, ulps=32, scale=100)
-    assert any(kernel.name == "fft" for kernel in profile.kernels)
-    compare(lambda xp, a, v: xp.correlate(v * 1j, a, mode), a, v, ulps=32, scale=100)
-    compare(lambda xp, a, v: xp.convolve(a, v, mode), *((x * 1e8).astype("int64") for x in (a, v)))
-    a[[5000, 20_000]] = np.nan, np.inf
-    compare(lambda xp, a, v: xp.convolve(a, v, mode), a, v, ulps=32, scale=100)
-
-
-def test_convolutions_under_transforms(rng):
-    a, v = sample(rng, (2, 40_001)), sample(rng, 2000)
-    function = ca.jit(ca.vmap(ca.convolve, (0, None)))
-    for a[1, 7000] in (1, np.nan):
-        assert_same(function(ca.asarray(a), ca.asarray(v)), [np.convolve(row, v) for row in a], ulps=32, scale=100)
-    for taps in (100, 2000):
-        arrays = ca.ones(100_000, ca.float32), ca.ones(taps, ca.float32)
-        with ca.profile() as profile:
-            slopes = ca.grad(lambda a, v: ca.convolve(a, v).sum(), (0, 1))(*arrays)
-        assert profile.peak_bytes < 20 * arrays[0].nbytes
-        for found, count in zip(slopes, (taps, 100_000), strict=True):
-            assert_same(found, np.full(found.shape, count, "float32"), ulps=16)
+@pytest.mark.parametrize("dtype", ["float32", pytest.param("complex64", marks=pytest.mark.slow)])
+def test_convolution_by_spectra(dtype, rng):
+    a, v = sample(rng, 40_001, dtype), sample(rng, 2000, dtype)
+    full = np.convolve(a.astype(np.result_type(a, float)), v).astype(dtype)
+    for start, stop in (0, 42_000), (999, 41_000), (1999, 40_001):
+        found = convolved_by_spectra(ca.asarray(a), ca.asarray(v), start, stop)
+        assert_same(found, full[start:stop], ulps=32, scale=100)
