@@ -48,7 +48,7 @@ _ZERO = np.uint64(0)
 class Generator(GammaFamily, Discrete, Multivariate):
     """Draws random arrays on a device, with the methods of `numpy.random.Generator`.
 
-    Make one with `default_rng`. Its numbers are not NumPy's for the same seed, and a single one stays on the device too.
+    Make one with `default_rng`. Its numbers are not NumPy's for the same seed. A single one stays on the device too.
     Parameters may be arrays, on the host or on the device.
     """
 
