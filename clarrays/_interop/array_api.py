@@ -12,7 +12,7 @@ from clarrays._core.layout import MAX_RANK, Shape
 from clarrays._core.namespaces import counterparts
 from clarrays._core.views import layout_of
 from clarrays._numpy.arguments import device_of
-from clarrays._numpy.conversion import asarray
+from clarrays._numpy.conversion import as_input
 from clarrays._numpy.masked import Masked
 from clarrays._runtime.device import Device
 from clarrays._runtime.selection import DeviceLike, default_device, devices, find_device
@@ -68,7 +68,7 @@ def iinfo(dtype: Any, /) -> np.iinfo:
 
 def _described(a: Any) -> Any:
     """A stand-in for `a` with its shape and dtype, which NumPy can inspect without a transfer."""
-    return layout_of(asarray(a)).phantom() if device_of([a]) or type(a) is Masked else a
+    return layout_of(as_input(a)).phantom() if device_of([a]) or type(a) is Masked else a
 
 
 def shape(a: Any) -> Shape:

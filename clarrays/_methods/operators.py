@@ -80,15 +80,17 @@ def equality(function: Any, name: str, unlike: Callable[[CLArray], CLArray]) -> 
 
 
 def in_three_ways(function: Any, is_plain: bool = True) -> tuple[Binary, Binary, Binary]:
-    """The methods for `x + y`, `y + x` and `x += y`. A scalar declines the last, so Python does `x = x + y`."""
+    """The methods for `x + y`, `y + x` and `x += y`. For a scalar the last is the first."""
+
+    general, general_reflected = binary(function), reflected(function)
 
     def in_place(self: CLArray, other: Any) -> Any:
-        return NotImplemented if layout_of(self).is_scalar else function(self, other, out=self)
+        return general(self, other) if layout_of(self).is_scalar else function(self, other, out=self)
 
     if not is_plain:
-        return binary(function), reflected(function), in_place
+        return general, general_reflected, in_place
     # A ufunc with no argument handling of its own is skipped, as that call is much of a small operation's time.
-    op, general, general_reflected = function._plain, binary(function), reflected(function)
+    op = function._plain
 
     def forward(self: CLArray, other: Any) -> Any:
         return bind(op, (self, other)) if type(other) in DIRECT_TYPES else general(self, other)

@@ -15,7 +15,7 @@ from clarrays._core.traced_number import SCALAR_TYPES
 from clarrays._core.views import layout_of, with_layout
 from clarrays._numpy.arguments import device_of
 from clarrays._numpy.assignment import copyto
-from clarrays._numpy.conversion import asarray, astype, axis_order
+from clarrays._numpy.conversion import as_input, astype, axis_order
 from clarrays._numpy.operands import on_its_side
 from clarrays._primitives.map.filling import ramp
 from clarrays._runtime.selection import DeviceLike, find_device
@@ -75,7 +75,7 @@ def empty_like(
     device: DeviceLike | None = None,
 ) -> CLArray:
     """A new array with the shape, dtype, memory order and device of `x`, whose values are not set."""
-    model = asarray(x)
+    model = as_input(x)
     target = model.device if device is None else find_device(device)
     sizes = model.shape if shape is None else as_shape(shape)
     axes = axis_order(model, order)

@@ -11,13 +11,13 @@ from clarrays._core.array import CLArray
 from clarrays._core.dtypes import BOOL
 from clarrays._core.traced_number import SCALAR_TYPES
 from clarrays._numpy.arguments import DIRECT_TYPES, device_of, taken_in
-from clarrays._numpy.conversion import asarray
+from clarrays._numpy.conversion import as_input, asarray
 from clarrays._runtime.device import Device
 
 
 def on_its_side(x: Any) -> Any:
     """`x` as a `CLArray` if any of it is on a device, and else as a NumPy array."""
-    return asarray(x) if device_of([x]) else np.asarray(taken_in(x))
+    return as_input(x) if device_of([x]) else np.asarray(taken_in(x))
 
 
 def as_operands(operands: Sequence[Any], beside: Sequence[CLArray | None] = ()) -> list[Any]:

@@ -28,7 +28,7 @@ from clarrays._core.layout import Layout, Shape, ShapeLike
 from clarrays._core.views import layout_of
 from clarrays._numpy.arguments import as_axes
 from clarrays._numpy.assignment import deliver
-from clarrays._numpy.conversion import asarray, astype
+from clarrays._numpy.conversion import as_input, astype
 from clarrays._numpy.creation import empty, empty_like, ones_like
 from clarrays._numpy.manipulation import broadcast_to, moveaxis
 from clarrays._numpy.masked import Masked, call_reduction
@@ -146,7 +146,7 @@ def sum(
     """The sum over `axis`, or over everything, as accurate as a pairwise sum along every axis."""
     if type(a) is Masked:
         return call_reduction(sum, a, axis, out, keepdims, where, dtype=dtype, initial=initial)
-    a = asarray(a)
+    a = as_input(a)
     is_plain = dtype is out is initial is None and where is True
     if is_plain and (axis is None or type(axis) is int) and (plain := plain_sum(layout_of(a), axis, bool(keepdims))):
         return bind(plain[0], (a,))
@@ -166,7 +166,7 @@ def prod(
     """The product over `axis`, or over everything."""
     if type(a) is Masked:
         return call_reduction(prod, a, axis, out, keepdims, where, dtype=dtype, initial=initial)
-    a = asarray(a)
+    a = as_input(a)
     found = accumulator(a, dtype, out)
     return _finish("prod", arithmetic.multiply, _reduce(PRODUCT, a, axis, found, keepdims, where), found, initial, out)
 
@@ -185,7 +185,7 @@ def _extreme(
     initial: Any,
     where: Any,
 ) -> CLArray:
-    x = asarray(x)
+    x = as_input(x)
     if initial is None and (where is not True or not reduced_count(x, axis)):
         raise ValueError(f"{reduction.name}: an empty or masked axis has no extreme; pass `initial`")
     return _finish(
@@ -227,7 +227,7 @@ def any(
     """Whether some element over `axis` is true."""
     if type(a) is Masked:
         return call_reduction(any, a, axis, out, keepdims, where)
-    return deliver("any", _reduce(_ANY, asarray(a), axis, BOOL, keepdims, where), out)
+    return deliver("any", _reduce(_ANY, as_input(a), axis, BOOL, keepdims, where), out)
 
 
 def all(
@@ -236,7 +236,7 @@ def all(
     """Whether every element over `axis` is true."""
     if type(a) is Masked:
         return call_reduction(all, a, axis, out, keepdims, where)
-    return deliver("all", _reduce(_ALL, asarray(a), axis, BOOL, keepdims, where), out)
+    return deliver("all", _reduce(_ALL, as_input(a), axis, BOOL, keepdims, where), out)
 
 
 def count_nonzero(a: Any, axis: ShapeLike | None = None, *, keepdims: bool = False) -> CLArray:
@@ -245,7 +245,7 @@ def count_nonzero(a: Any, axis: ShapeLike | None = None, *, keepdims: bool = Fal
 
 
 def _locate(reduction: Reduction, x: Any, axis: int | None, out: Any, keepdims: bool) -> CLArray:
-    x, axis = asarray(x), None if axis is None else operator.index(axis)
+    x, axis = as_input(x), None if axis is None else operator.index(axis)
     if not reduced_count(x, axis):
         raise ValueError(f"{reduction.name}: an empty axis has no extreme, and the shape is {x.shape}")
     return deliver(reduction.name, _reduce(reduction, x, axis, x.dtype, keepdims, True), out, "same_kind")

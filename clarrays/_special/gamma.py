@@ -12,7 +12,7 @@ from clarrays._codegen.scalar import Operand, ScalarOp, flat
 from clarrays._core.array import CLArray
 from clarrays._core.dtypes import DType, inferred
 from clarrays._core.host_reads import refuse_if
-from clarrays._numpy.conversion import asarray
+from clarrays._numpy.conversion import as_input
 from clarrays._numpy.creation import arange, zeros_like
 from clarrays._numpy.searching import where
 from clarrays._numpy.ufuncs.arithmetic import rint
@@ -139,7 +139,7 @@ betaln = special(
 
 def multigammaln(a: Any, d: int) -> CLArray:
     """The logarithm of the multivariate gamma function of dimension `d`, for `a` above (d - 1) / 2."""
-    a = asarray(a)
+    a = as_input(a)
     if np.ndim(d) or not (0 <= d < math.inf and d == int(d)):
         raise ValueError(f"multigammaln: the dimension d must be a whole number of at least 0, not {d}")
     d = int(d)

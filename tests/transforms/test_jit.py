@@ -362,7 +362,7 @@ def test_nesting_and_higher_gradients():
     assert [float(form(x)) for form in forms] == [12, 12, 12]
     # A captured array that is being differentiated, and a write into an argument that is.
     assert float(ca.grad(lambda w: ca.jit(lambda x: x * w)(x))(3.0)) == 2
-    assert float(ca.grad(lambda w: [ca.jit(lambda w: w.__imul__(x))(w), w][1])(3.0)) == 2
+    assert float(ca.grad(lambda w: [ca.jit(lambda w: w.__imul__(x))(w), w][1])(ca.asarray(3.0))) == 2
     _, pullback = ca.vjp(ca.jit(lambda w: w * x), 3.0)
     x += 1
     assert float(pullback(1.0)[0]) == 2
