@@ -49,6 +49,11 @@ def as_ndarray(x: CLArray) -> CLArray:
     return in_role(x, Role.ARRAY) if x._layout.is_scalar else x
 
 
+def with_own_dtype(x: CLArray) -> CLArray:
+    """`x`, but if it stands for a Python number, as a scalar that does not adapt to other operands."""
+    return in_role(x, Role.SCALAR) if x._layout.role is Role.NUMBER else x
+
+
 def become(x: CLArray, other: CLArray) -> None:
     """Make the object `x` the same view of the same storage as `other`."""
     x._storage, x._layout, x._offset = other._storage, other._layout, other._offset

@@ -71,10 +71,7 @@ def _moved(given: Any, dtype: DTypeLike | None, device: DeviceLike | None) -> CL
 
 def _assemble(items: Any, dtype: DTypeLike | None, device: DeviceLike) -> CLArray:
     """A sequence that holds device arrays, joined without a trip through the host."""
-    parts = [
-        item if dtype is None and is_scalar(item) and item.device is device else asarray(item, dtype, device=device)
-        for item in items
-    ]
+    parts = [asarray(as_ndarray(item) if is_scalar(item) else item, dtype, device=device) for item in items]
     shapes = dict.fromkeys(part.shape for part in parts)
     if len(shapes) > 1:
         raise ValueError(f"asarray: the items have different shapes, {', '.join(map(str, shapes))}")

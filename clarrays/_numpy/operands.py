@@ -10,6 +10,7 @@ import numpy as np
 from clarrays._core.array import CLArray
 from clarrays._core.dtypes import BOOL
 from clarrays._core.traced_number import SCALAR_TYPES
+from clarrays._core.views import with_own_dtype
 from clarrays._numpy.arguments import DIRECT_TYPES, device_of, taken_in
 from clarrays._numpy.conversion import as_input, asarray
 from clarrays._runtime.device import Device
@@ -33,8 +34,9 @@ def _from_host(x: Any, device: Device | None) -> Any:
 
 
 def as_arrays(operands: Sequence[Any]) -> list[CLArray]:
+    """Device arrays, each with a dtype of its own: a Python number gets the default, also if it is on a device."""
     device = device_of(operands)
-    return [x if isinstance(x, CLArray) else asarray(x, device=device) for x in operands]
+    return [with_own_dtype(x) if isinstance(x, CLArray) else asarray(x, device=device) for x in operands]
 
 
 def as_mask(name: str, where: Any, device: Device | None) -> CLArray:

@@ -89,6 +89,8 @@ def test_an_integer_is_not_cut_down_to_the_array_beside_it():
     n, x = ca.cond(True, lambda: 300, lambda: 0), ca.asarray([100, 200], "uint8")
     assert_same(ca.minimum(x, n), np.uint8([100, 200]))
     assert_same(x % n, np.uint8([100, 200]))
+    assert_same(ca.asarray([n, x[0]]), [300, 100])
+    assert_same(ca.searchsorted(x, n), 2)
     assert_same(ca.vmap(lambda y: ca.minimum(y, n))(x), np.uint8([100, 200]))
 
 
