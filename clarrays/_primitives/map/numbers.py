@@ -39,10 +39,9 @@ def without_wrapping(scalar: ScalarOp, inputs: Sequence[Signature], loop: list[D
 
     On the host NumPy would refuse that number. Here only a result that does not fit can wrap.
     """
-    is_narrowed = any(
-        is_number(x) and is_exact(dtype) and x.dtype != dtype for x, dtype in zip(inputs, loop[:-1], strict=True)
-    )  # type: ignore[union-attr]
+    own = [x.dtype if isinstance(x, Layout) else operand_for(x) for x in inputs]
+    is_narrowed = any(is_number(x) and own[place] != loop[place] for place, x in enumerate(inputs))
     if not is_narrowed or not all(map(is_exact, loop)):
         return loop
-    wide = scalar.dtypes([x.dtype if isinstance(x, Layout) else operand_for(x) for x in inputs], None, None, "unsafe")
+    wide = scalar.dtypes(own, None, None, "unsafe")
     return list(wide) if all(map(is_exact, wide)) else loop
