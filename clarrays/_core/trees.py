@@ -41,7 +41,7 @@ def tree_map(function: Callable[[Any], Any], tree: Any, is_leaf: IsLeaf = None) 
     if isinstance(tree, list | tuple):
         branches = [tree_map(function, branch, is_leaf) for branch in tree]
         return type(tree)(*branches) if hasattr(tree, "_fields") else type(tree)(branches)
-    if hasattr(tree, "_with_leaf"):  # a sparse array, whose leaf is its values
+    if is_sparse(tree):  # its leaf is its values
         return tree._with_leaf(function)
     if is_record(tree):
         mapped = copy(tree)  # its `__init__` may check or convert values, and a frozen one refuses `setattr`
@@ -52,6 +52,22 @@ def tree_map(function: Callable[[Any], Any], tree: Any, is_leaf: IsLeaf = None) 
                 del mapped.__dict__[name]
         return mapped
     return None if tree is None else function(tree)
+
+
+def is_sparse(x: Any) -> bool:
+    return hasattr(x, "_with_leaf")
+
+
+def without_kept_zeros(tree: Any, what: str, is_leaf: IsLeaf = None) -> Any:
+    """For a tree whose leaves a user will see. A sparse result may hold zeros that eager code would have dropped."""
+
+    def is_own_leaf(x: Any) -> bool:
+        return bool(is_leaf and is_leaf(x))
+
+    def shown(x: Any) -> Any:
+        return x._shown(what) if is_sparse(x) and not is_own_leaf(x) else x
+
+    return tree_map(shown, tree, lambda x: is_sparse(x) or is_own_leaf(x))
 
 
 def _undeclared(record: Any) -> dict[str, Any]:
@@ -99,7 +115,7 @@ def branches_of(tree: Any) -> dict[Any, Any] | None:
         return dict(tree)
     if isinstance(tree, list | tuple):
         return dict(enumerate(tree))
-    if hasattr(tree, "_with_leaf"):
+    if is_sparse(tree):
         return {"data": leaves(tree)[0]}
     return fields_of(tree) if is_record(tree) else {} if tree is None else None
 
@@ -130,7 +146,7 @@ def _described(tree: Any) -> str:
         return f"a list or tuple of {len(tree)} items"
     if is_record(tree) and (static := static_fields_of(tree)):
         return f"a {type(tree).__name__} with {static}"
-    if hasattr(tree, "_with_leaf"):
+    if is_sparse(tree):
         return "a sparse array of one pattern"
     return "None" if tree is None else f"a {type(tree).__name__}" if is_record(tree) else "a single value"
 
@@ -143,7 +159,7 @@ def _are_alike(model: Any, tree: Any) -> bool:
         return isinstance(tree, list | tuple) and len(tree) == len(model)
     if is_record(model):
         return type(tree) is type(model) and static_fields_of(tree) == static_fields_of(model)
-    if hasattr(model, "_with_leaf"):
+    if is_sparse(model):
         return type(tree) is type(model) and tree._pattern is model._pattern
     return tree is None
 
@@ -171,9 +187,11 @@ def paired(
 def leaves_matching(model: Any, tree: Any, what: str) -> list[Any]:
     """What `tree` holds at each of `model`'s leaves. A None in `tree` gives None for every leaf under it."""
     found = []
-    for ours, theirs in paired(model, tree, what, lambda x, y: x is None or y is None or hasattr(x, "_with_leaf")):
-        is_sparse = hasattr(ours, "_with_leaf") and theirs is not None
-        found += leaves(theirs) if is_sparse else [theirs] * len(leaves(ours))
+    for ours, theirs in paired(model, tree, what, lambda x, y: x is None or y is None or is_sparse(x)):
+        if is_sparse(ours) and theirs is not None:
+            found += [ours._leaf_for(theirs)] if is_sparse(theirs) else leaves(theirs)
+        else:
+            found += [theirs] * len(leaves(ours))
     return found
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Callable
 from typing import Any, Self, TypeAlias
@@ -17,6 +18,7 @@ from clarrays._core.views import broadcast_view
 from clarrays._numpy.arguments import PANDAS_PRIORITY, PandasData
 from clarrays._numpy.conversion import asarray
 from clarrays._numpy.creation import zeros
+from clarrays._numpy.data_types import result_type
 from clarrays._numpy.joining import concatenate
 from clarrays._numpy.searching import where
 from clarrays._numpy.ufuncs import logic
@@ -24,6 +26,7 @@ from clarrays._primitives.indexing.op import gather
 from clarrays._sparse.analysis import AnalysedPattern
 from clarrays._sparse.base import SparseBase, classes, issparse
 from clarrays._sparse.entries import Groups, Pair, summed
+from clarrays._sparse.kept_zeros import harmless
 from clarrays._sparse.multiplication import sparse_product
 from clarrays._sparse.positions import derived
 
@@ -109,10 +112,17 @@ def _scaled(name: str, function: Binary, matrix: SparseBase, dense: CLArray) -> 
     if not matrix._blocks.size:
         return matrix._with_blocks(function(matrix._blocks, zeros((), dense.dtype, device=dense.device)))
     factors = gather(broadcast_view(dense, (1, 1, 1, *shape)), matrix._entry_coordinates())
-    if matrix._is_untidy:  # a zero that only a transform kept must not become NaN, as in an empty row over its sum
-        spoils = (factors == 0) if function is operator.truediv else logic.isinf(factors)
-        factors = where((matrix._blocks == 0) & (spoils | logic.isnan(factors)), True, factors)
-    return matrix._with_blocks(function(matrix._blocks, factors))
+    return _by_factors(function, matrix, factors)
+
+
+def _by_factors(function: Binary, matrix: Any, factors: Any) -> Any:
+    """`function`, which multiplies or divides, of the stored values and a scalar or one factor for each."""
+    divides = function in (operator.truediv, operator.itruediv)
+    is_special = matrix._kept and (isinstance(factors, CLArray) or not 0 < abs(factors) < math.inf)
+    if is_special:
+        factors = asarray(factors, result_type(matrix._blocks, factors), device=matrix.device)
+        factors = harmless(factors, matrix._blocks, divides=divides)
+    return matrix._with_blocks(function(matrix._blocks, factors), adds_zeros=is_special and not divides)
 
 
 def _sparse_multiple(a: SparseBase, b: SparseBase) -> SparseBase:
@@ -149,12 +159,12 @@ class Arithmetic(SparseBase):
     @property
     def real(self) -> Self:
         """The real parts, which share memory with the values."""
-        return self._with_blocks(self._blocks.real)
+        return self._with_blocks(self._blocks.real, adds_zeros=self.dtype.kind == "c")
 
     @property
     def imag(self) -> Self:
         """The imaginary parts, which share memory with complex values."""
-        return self._with_blocks(self._blocks.imag)
+        return self._with_blocks(self._blocks.imag, adds_zeros=True)
 
     def power(self, n: Any, dtype: DTypeLike | None = None) -> Self:
         """Each stored value to the power of the scalar `n`, after conversion to any `dtype`."""
@@ -162,10 +172,10 @@ class Arithmetic(SparseBase):
             raise NotImplementedError(f"power: a sparse array's exponent must be a scalar, not a {type(n).__name__}")
         refuse_if(_as_flag(n == 0), "power: an exponent of 0 would fill a sparse array; use ones", NotImplementedError)
         matrix = self._without_duplicates()
-        values = asarray(matrix._blocks, dtype)
-        if not matrix._is_untidy:
+        matrix = matrix._converted(values := asarray(matrix._blocks, dtype))
+        if not matrix._kept:
             return matrix._with_blocks(values**n)
-        is_spared = (values == 0) & (n.real < 1)  # a kept zero would become infinite, or its gradient would
+        is_spared = ~values.any((1, 2), keepdims=True) & (n.real < 1)  # else it, or its gradient, would be infinite
         return matrix._with_blocks(where(is_spared, False, where(is_spared, True, values) ** n))
 
     def __pow__(self, n: Any) -> Self:
@@ -179,7 +189,7 @@ class Arithmetic(SparseBase):
         With a scalar or a dense array it keeps the format and the pattern, where SciPy gives a `coo_array`.
         """
         if is_scalar(other):
-            return self._with_blocks(self._blocks * other)
+            return _by_factors(operator.mul, self, other)
         other = self._beside("multiply", other)
         return _sparse_multiple(self, other) if issparse(other) else _scaled("multiply", operator.mul, self, other)
 
@@ -190,7 +200,7 @@ class Arithmetic(SparseBase):
 
     def __truediv__(self, other: Any) -> Any:
         if is_scalar(other):
-            return self._with_blocks(self._blocks / other)
+            return _by_factors(operator.truediv, self, other)
         if issparse(other):
             raise TypeError(
                 "divide: a quotient of sparse arrays is NaN wherever both are zero; "
@@ -203,14 +213,12 @@ class Arithmetic(SparseBase):
     def __imul__(self, scalar: Any) -> Self:
         if not is_scalar(scalar):
             return NotImplemented
-        self._blocks *= scalar
-        return self
+        return self._made_from(_by_factors(operator.imul, self, scalar))
 
     def __itruediv__(self, scalar: Any) -> Self:
         if not is_scalar(scalar):
             return NotImplemented
-        self._blocks /= scalar
-        return self
+        return self._made_from(_by_factors(operator.itruediv, self, scalar))
 
     # Sums and differences
 

@@ -10,6 +10,7 @@ from numpy.typing import DTypeLike
 from clarrays._core.array import CLArray
 from clarrays._core.layout import ShapeLike
 from clarrays._core.stack import active_trace
+from clarrays._core.trees import leaves
 from clarrays._core.views import is_same_view, storage_of
 from clarrays._numpy.arguments import device_of
 from clarrays._numpy.conversion import asarray
@@ -19,7 +20,7 @@ from clarrays._sparse import construction, conversion
 from clarrays._sparse.arithmetic import Arithmetic, is_scalar
 from clarrays._sparse.base import SparseBase, classes
 from clarrays._sparse.reductions import Reductions
-from clarrays._sparse.selection import subscripted
+from clarrays._sparse.selection import elements, subscripted
 from clarrays._sparse.validation import as_pair
 
 
@@ -40,7 +41,7 @@ class SparseArray(Arithmetic, Reductions):
         block = None if block is None else as_pair("block size", block, 1)
         source: SparseBase
         if isinstance(given, SparseArray) and (device is None or find_device(device) is given.device):
-            source = given._with_blocks(asarray(given._blocks, dtype))
+            source = given._converted(asarray(given._blocks, dtype))
         else:
             own = device_of(given if isinstance(given, tuple) else [given])
             target = find_device(own if device is None else device)
@@ -63,32 +64,34 @@ class SparseArray(Arithmetic, Reductions):
     @property
     def nnz(self) -> int:
         """The number of stored values, including any stored zeros."""
-        if self._is_untidy and self._has_unknown_values():
-            raise TypeError(
-                "nnz: under jit, vmap and loops this result keeps its zeros, so it would count them; "
-                "use count_nonzero(), or data.size for the number that is stored"
-            )
-        return self._blocks.size
+        return self._shown("nnz")._blocks.size
 
     size = nnz
 
     @property
     def data(self) -> CLArray:
         """The stored values. A change to them, in place or by assignment, is seen by the next product."""
-        return self._blocks if self.format == "bsr" else self._blocks[:, 0, 0]
+        blocks = self._shown("data")._blocks
+        return blocks if self.format == "bsr" else blocks[:, 0, 0]
 
     @data.setter
     def data(self, values: Any) -> None:
         values = asarray(values, device=self.device)
         if not is_same_view(values, self.data):  # it is at the end of `data *= 2`
-            self._blocks = self.with_data(values)._blocks
+            other = self.with_data(values)
+            self._adopt(other._pattern, other._blocks)
 
     def with_data(self, data: Any) -> Self:
         """A matrix of this format and pattern with other stored values, which are not copied. SciPy has none."""
-        values = asarray(data, device=self.device)
-        if values.shape != self.data.shape:
-            raise ValueError(f"sparse: data must have shape {self.data.shape}, not {values.shape}")
-        return self._with_blocks(values.reshape(self._blocks.shape))
+        matrix, values = self._shown("with_data"), asarray(data, device=self.device)
+        if values.shape != matrix.data.shape:
+            raise ValueError(f"sparse: data must have shape {matrix.data.shape}, not {values.shape}")
+        return matrix._with_blocks(values.reshape(matrix._blocks.shape))
+
+    def _leaf_for(self, gradient: Any) -> Any:
+        """The values of this array's gradient, which may have been made from it once it had dropped its kept zeros."""
+        is_pruned = self._kept and gradient._pattern is not self._pattern and gradient.shape == self.shape
+        return elements(gradient, *self._entry_coordinates()) if is_pruned else leaves(gradient)[0]
 
     @property
     def has_canonical_format(self) -> bool:
@@ -105,7 +108,7 @@ class SparseArray(Arithmetic, Reductions):
                 "call it beforehand, or on a copy()"
             )
         canonical = self._canonical()
-        self._adopt(canonical._pattern, canonical._blocks)
+        self._adopt(canonical._pattern, canonical._blocks)._made_from(canonical)
 
     def _require_values(self, name: str) -> None:
         if self._has_unknown_values():
@@ -181,7 +184,7 @@ class SparseArray(Arithmetic, Reductions):
 
     def astype(self, dtype: DTypeLike, casting: str = "unsafe", copy: bool = True) -> Self:
         """This matrix with its values converted to `dtype`. With `copy=False`, they are copied only if need be."""
-        return self._with_blocks(self._blocks.astype(dtype, casting=casting, copy=copy))
+        return self._converted(self._blocks.astype(dtype, casting=casting, copy=copy))
 
     def copy(self) -> Self:
         """A matrix with a copy of the values. The indices never change, so they are shared."""
@@ -234,5 +237,5 @@ class SparseArray(Arithmetic, Reductions):
 
     def __repr__(self) -> str:
         blocks = f" in blocks of {self._pattern.block}" if self.format == "bsr" else ""
-        stored = f"{self._blocks.size} stored values{blocks}"
+        stored = f"{'at most ' * bool(self._kept)}{self._blocks.size} stored values{blocks}"
         return f"<{self.format}_array of {self.dtype}, shape {self.shape}, with {stored}>"

@@ -6,15 +6,19 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
+import numpy as np
+
 from clarrays._core.array import CLArray, differs_by_example, is_differentiated
 from clarrays._core.dtypes import DType, is_16_bit_float
-from clarrays._core.stack import active_trace
-from clarrays._core.views import storage_of
+from clarrays._core.host_reads import refuse_if
+from clarrays._core.stack import active_trace, open_transforms
+from clarrays._core.views import has_values, layout_of, storage_of, with_layout
 from clarrays._numpy.conversion import asarray
 from clarrays._runtime.device import Device
 from clarrays._sparse import conversion
 from clarrays._sparse.conversion import Matrix
 from clarrays._sparse.entries import Pair, summed, taken
+from clarrays._sparse.kept_zeros import Kept, refusal
 
 if TYPE_CHECKING:
     from clarrays._sparse.arrays import SparseArray
@@ -27,6 +31,10 @@ def issparse(x: Any) -> bool:
     return hasattr(x, "tocsr") and not isinstance(x, type)
 
 
+def read_only(x: CLArray) -> CLArray:
+    return with_layout(x, layout_of(x).as_read_only())
+
+
 class SparseBase:
     """A fixed pattern, and values that may change. A `csc_array` holds the compressed rows of its transpose."""
 
@@ -35,7 +43,7 @@ class SparseBase:
 
     _pattern: Any  # `Coordinates` for a `coo_array`, and otherwise an `AnalysedPattern`
     _stack: CLArray | None = None  # in place of `_blocks`, once a transform has given the values other axes
-    _is_untidy = False  # it may store zeros that the same call outside any transform would have dropped
+    _kept = Kept.NONE
 
     @cached_property
     def _blocks(self) -> CLArray:
@@ -50,29 +58,38 @@ class SparseBase:
     def _adopt(self, pattern: Any, blocks: CLArray) -> Self:
         if is_16_bit_float(blocks.dtype):
             raise ValueError(f"sparse: values cannot be {blocks.dtype}, as in SciPy; convert them to float32")
-        self._pattern, self._blocks = pattern, blocks
+        self._pattern, self._blocks, self._kept = pattern, blocks, Kept.NONE
         return self
 
     @classmethod
     def _of(cls, pattern: Any, blocks: CLArray) -> Self:
         return cls.__new__(cls)._adopt(pattern, blocks)
 
-    def _with_blocks(self, blocks: CLArray) -> Self:
-        return self._of(self._pattern, blocks)._made_from(self)
+    def _with_blocks(self, blocks: CLArray, *, adds_zeros: bool = False) -> Self:
+        return self._of(self._pattern, blocks)._made_from(self, adds_zeros=adds_zeros)
 
-    def _made_from(self, *sources: SparseBase) -> Self:
-        """Marks a new array as untidy if it took its entries from one that is."""
-        self._is_untidy = any(source._is_untidy for source in sources)
+    def _made_from(self, *sources: SparseBase, adds_zeros: bool = False) -> Self:
+        """A new array has the kept zeros of those that it took its entries from. `adds_zeros` if it may have others."""
+        kept = max([source._kept for source in sources])
+        self._kept = Kept.SOME if kept and adds_zeros else kept
         return self
+
+    def _converted(self, blocks: CLArray) -> Self:
+        """With the same values in another dtype."""
+        return self._with_blocks(blocks, adds_zeros=not np.can_cast(self.dtype, blocks.dtype, "same_kind"))
 
     def _with_leaf(self, function: Callable[[Any], Any]) -> Self:
         """Lets gradients see this as a container of its `data`."""
         result, pattern = type(self).__new__(type(self)), self._pattern
-        result._pattern, leaf = pattern, function(self._blocks if self._stack is None else self._stack)
+        own = self._blocks if self._stack is None else self._stack
+        result._pattern, result._kept, leaf = pattern, self._kept, function(own)
         if isinstance(leaf, CLArray) and leaf.shape != (pattern.blocks, *pattern.block):
             result._stack = leaf
-        else:
-            result._blocks = leaf
+            return result
+        result._blocks = leaf
+        is_array = self._kept and isinstance(own, CLArray) and isinstance(leaf, CLArray)
+        if is_array and not open_transforms and has_values(leaf) and not has_values(own):  # `jit` returns it
+            result._drop_kept_zeros()
         return result
 
     @property
@@ -125,8 +142,39 @@ class SparseBase:
 
     def _tidied(self) -> Self:
         """Without zeros, as SciPy leaves a result, unless they cannot be seen or their gradients would be lost."""
-        self._is_untidy = self._has_unknown_values() or is_differentiated(self._blocks)
-        return self if self._is_untidy else self._without_zeros()
+        self._kept = Kept.ALL
+        if not self._has_unknown_values():
+            self._drop_kept_zeros()
+        return self
+
+    def _drop_kept_zeros(self) -> None:
+        """In place, unless a gradient may flow through them, or it is not known which they are."""
+        if self._kept is Kept.ALL and not is_differentiated(self._blocks):
+            self._adopt(*conversion.without_zeros(self._pattern, self._blocks))
+        elif self._blocks.any((1, 2)).all():
+            self._kept = Kept.NONE
+
+    def _shown(self, name: str) -> Self:
+        """This array as eager code would store it, for `name` to look at its entries. It raises if that is unknown."""
+        if not self._kept or self._stack is not None or not isinstance(self._blocks, CLArray):
+            return self
+        if self._has_unknown_values():
+            refuse_if(~self._blocks.any((1, 2)), refusal(name, are_values_known=False), TypeError)
+            if (trace := active_trace()) and not trace.owns(storage_of(self._blocks)):
+                return self._as_stored()  # it outlives this check, which a branch may skip
+            self._kept = Kept.NONE
+            return self
+        self._drop_kept_zeros()
+        if self._kept is Kept.SOME:
+            raise TypeError(refusal(name, are_values_known=True))
+        if not self._kept:
+            return self
+        pattern, blocks = conversion.without_zeros(self._pattern, self._blocks)
+        return self._of(pattern, read_only(blocks))  # a write to this copy would be lost
+
+    def _as_stored(self) -> Self:
+        """With any kept zeros as entries like the others."""
+        return self._of(self._pattern, self._blocks) if self._kept and self._stack is None else self
 
     def _has_unknown_values(self) -> bool:
         return bool(active_trace()) or differs_by_example(self._blocks)
@@ -155,9 +203,10 @@ class SparseBase:
             return self._with_blocks(self._blocks)
         if format == "coo":
             entries = conversion.to_coordinates(self._pattern, self._blocks, self.format == "csc")
-            return classes["coo"]._of(*entries)._made_from(self)
+            return classes["coo"]._of(*entries)._made_from(self, adds_zeros=self._pattern.block != (1, 1))
         block = (block or self._pattern.block) if format == "bsr" else (1, 1)
-        return classes[format]._of(*(self._transposed() if format == "csc" else self)._as_rows(block))._made_from(self)
+        result = classes[format]._of(*(self._transposed() if format == "csc" else self)._as_rows(block))
+        return result._made_from(self, adds_zeros=self._pattern.block not in ((1, 1), block))
 
     def _apart_from(self, other: SparseBase) -> Self:
         """With values that no write to `other` changes."""

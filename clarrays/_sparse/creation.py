@@ -25,6 +25,7 @@ from clarrays._sparse.arrays import SparseArray
 from clarrays._sparse.coordinates import Coordinates
 from clarrays._sparse.entries import Pair, expanded, index_dtype, taken
 from clarrays._sparse.formats import coo_array, csr_array
+from clarrays._sparse.kept_zeros import harmless
 from clarrays._sparse.positions import derived
 from clarrays._sparse.validation import as_pair
 
@@ -125,5 +126,8 @@ def kron(A: Any, B: Any, format: str | None = None) -> Any:
     a, b = (x._as("coo") if isinstance(x, SparseArray) else coo_array(x, device=device) for x in (A, B))
     b = a._beside("kron", b)
     coordinates, _ = derived(_all_pairs, a._pattern, b._pattern)
-    values = a._blocks[:, 0] * b.data
-    return coo_array._of(coordinates, values.reshape(values.size, 1, 1))._made_from(a, b).asformat(format)
+    x, y = a._blocks[:, None], b._blocks
+    values = (harmless(x, y) if b._kept else x) * (harmless(y, x) if a._kept else y)
+    return (
+        coo_array._of(coordinates, values.reshape(values.size, 1, 1))._made_from(a, b, adds_zeros=True).asformat(format)
+    )

@@ -9,10 +9,9 @@ from numpy.typing import DTypeLike
 from clarrays._core.array import CLArray
 from clarrays._core.layout import ShapeLike
 from clarrays._core.namespaces import with_missing_names
-from clarrays._core.views import layout_of, with_layout
 from clarrays._runtime.selection import DeviceLike
 from clarrays._sparse.arrays import SparseArray
-from clarrays._sparse.base import classes
+from clarrays._sparse.base import classes, read_only
 
 # The members that SciPy's classes have and ours lack. They are listed, as SciPy need not be installed.
 _MISSING = (
@@ -23,20 +22,16 @@ _MISSING = (
 _MISSING_IF_COMPRESSED = "check_format", "has_sorted_indices", "prune", "sort_indices", "sorted_indices"
 
 
-def _read_only(x: CLArray) -> CLArray:
-    return with_layout(x, layout_of(x).as_read_only())
-
-
 class _Compressed(SparseArray):
     @property
     def indices(self) -> CLArray:
         """The column of each entry or block, or for CSC its row. It is read-only, as products rely on its analysis."""
-        return _read_only(self._pattern.indices)
+        return read_only(self._shown("indices")._pattern.indices)
 
     @property
     def indptr(self) -> CLArray:
         """Where each row, or for CSC each column, starts in `indices`. It is read-only."""
-        return _read_only(self._pattern.indptr)
+        return read_only(self._shown("indptr")._pattern.indptr)
 
     def _parts(self) -> tuple[Any, ...]:
         return self.data.get(), self.indices.get(), self.indptr.get()
@@ -112,12 +107,12 @@ class coo_array(SparseArray):
     @property
     def row(self) -> CLArray:
         """The row of each entry. It is read-only."""
-        return _read_only(self._pattern.block_rows)
+        return read_only(self._shown("row")._pattern.block_rows)
 
     @property
     def col(self) -> CLArray:
         """The column of each entry. It is read-only."""
-        return _read_only(self._pattern.indices)
+        return read_only(self._shown("col")._pattern.indices)
 
     @property
     def coords(self) -> tuple[CLArray, CLArray]:

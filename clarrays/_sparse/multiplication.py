@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from functools import partial
 from itertools import pairwise
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from clarrays._core.array import CLArray
 from clarrays._core.dtypes import INT64
@@ -23,10 +23,13 @@ from clarrays._sparse.analysis import AnalysedPattern
 from clarrays._sparse.base import SparseBase, classes
 from clarrays._sparse.conversion import Matrix, narrowed
 from clarrays._sparse.entries import Groups, expanded, index_dtype, summed, taken
+from clarrays._sparse.kept_zeros import harmless
 from clarrays._sparse.positions import derived
 from clarrays._transforms.autodiff.gradients import vjp
 from clarrays._transforms.control_flow.functions import checkpoint
 from clarrays._transforms.custom_rules.decorator import custom_vjp
+
+_Binary: TypeAlias = Callable[[CLArray, CLArray], CLArray]
 
 _CHUNK_VALUES = 2**22
 _KEPT_TERMS = 3  # for each result. The list of a chunk with more is made again when needed, unless it is the only one
@@ -88,16 +91,19 @@ def _analysed(left: AnalysedPattern, right: AnalysedPattern) -> tuple[AnalysedPa
     return AnalysedPattern.of_sorted(concatenate(all_rows), concatenate(all_columns), shape, block), chunks
 
 
-def _block_products(x: CLArray, y: CLArray) -> CLArray:
+def _block_products(have_kept_zeros: tuple[bool, bool], x: CLArray, y: CLArray) -> CLArray:
+    x, y = harmless(x, y) if have_kept_zeros[1] else x, harmless(y, x) if have_kept_zeros[0] else y
     return x * y if x.shape[2] == 1 else x @ y
 
 
-def _chunk_values(left: AnalysedPattern, right: AnalysedPattern, chunk: _Chunk, x: CLArray, y: CLArray) -> CLArray:
+def _chunk_values(
+    times: _Binary, left: AnalysedPattern, right: AnalysedPattern, chunk: _Chunk, x: CLArray, y: CLArray
+) -> CLArray:
     terms = chunk.listed or _listed(left, right, chunk)[0]
-    return summed(_block_products(taken(x, terms.left), taken(y, terms.right)), terms.places, chunk.results)
+    return summed(times(taken(x, terms.left), taken(y, terms.right)), terms.places, chunk.results)
 
 
-def _recomputed(function: Callable[[CLArray, CLArray], CLArray]) -> Callable[[CLArray, CLArray], CLArray]:
+def _recomputed(function: _Binary) -> _Binary:
     """`function`, with a gradient that runs it again and so keeps no terms."""
     if active_trace():
         return checkpoint(function)
@@ -106,15 +112,15 @@ def _recomputed(function: Callable[[CLArray, CLArray], CLArray]) -> Callable[[CL
     return rule
 
 
-def _product(left: AnalysedPattern, x: CLArray, right: AnalysedPattern, y: CLArray) -> Matrix:
+def _product(times: _Binary, left: AnalysedPattern, x: CLArray, right: AnalysedPattern, y: CLArray) -> Matrix:
     if left.is_diagonal:
-        return right, _block_products(taken(x, right.block_rows), y)
+        return right, times(taken(x, right.block_rows), y)
     if right.is_diagonal:
-        return left, _block_products(x, taken(y, left.indices))
+        return left, times(x, taken(y, left.indices))
     pattern, chunks = derived(_analysed, left, right)
     parts = []
     for chunk in chunks:
-        values = partial(_chunk_values, left, right, chunk)
+        values = partial(_chunk_values, times, left, right, chunk)
         parts.append((values if chunk.listed else _recomputed(values))(x[chunk.blocks.start : chunk.blocks.stop], y))
     if not parts:
         return pattern, zeros((0, *pattern.block), x.dtype, device=x.device)
@@ -139,6 +145,7 @@ def sparse_product(a: SparseBase, b: SparseBase) -> SparseBase:
         format, factors = "csr", (_factor(a, block), _factor(b, block))
     (left, x), (right, y) = factors
     dtype = result_type(x, y)
-    return (
-        classes[format]._of(*_product(left, x.astype(dtype, copy=False), right, y.astype(dtype, copy=False)))._tidied()
-    )
+    first, second = (b, a) if format == "csc" else (a, b)
+    times = partial(_block_products, (bool(first._kept), bool(second._kept)))
+    product = _product(times, left, x.astype(dtype, copy=False), right, y.astype(dtype, copy=False))
+    return classes[format]._of(*product)._tidied()

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import operator
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from clarrays._core.array import CLArray
-from clarrays._core.dtypes import computed_as, requested
+from clarrays._core.dtypes import computed_as, is_inexact, requested
 from clarrays._core.views import arranged
 from clarrays._numpy.arguments import as_output, device_of
 from clarrays._numpy.data_types import result_type
@@ -80,7 +81,8 @@ def matmul(a: Any, b: Any, /, out: Any = None, *, casting: str = "same_kind", dt
     if dtype is not None:
         data, x = (array.astype(requested(dtype, x.device), casting=casting, copy=False) for array in (data, x))
     data, x = _in_one_dtype(data, x)
-    product = primitives.spmm if on_left != (matrix.format == "csc") else primitives.spmm_transposed
+    multiply = primitives.spmm if on_left != (matrix.format == "csc") else primitives.spmm_transposed
+    product = partial(multiply, skips_zeros=True) if matrix._kept and is_inexact(x.dtype) else multiply
     columns = x if x.ndim == 2 else arranged(x, [0, None])
     if out is None:
         result = product(pattern, data, columns)
@@ -133,17 +135,17 @@ def pad_sparse_matrix(matrix: Any, multiple: int | None = None) -> SparseArray:
 
     The default is the device's SIMD width. The result suits `sparse_dense_padded`.
     """
-    matrix = _ours(matrix)
+    matrix = _ours(matrix)._shown("pad_sparse_matrix")
     multiple = matrix.device._capabilities.simd_width if multiple is None else operator.index(multiple)
     if multiple < 1:
         raise ValueError(f"pad_sparse_matrix: the multiple must be at least 1, not {multiple}")
     matrix = matrix if matrix.format == "bsr" else matrix.tocsr()
-    return matrix._of(*conversion.padded(matrix._pattern, matrix._blocks, multiple))._made_from(matrix)
+    return matrix._of(*conversion.padded(matrix._pattern, matrix._blocks, multiple))
 
 
 def sddmm(pattern: Any, a: Any, b: Any) -> SparseArray:
     """`a @ b` at the stored positions of the sparse array `pattern`, whose own values are ignored."""
-    matrix = _ours(pattern, device_of([a, b]))
+    matrix = _ours(pattern, device_of([a, b]))._shown("sddmm")
     a, b = _dense_beside("sddmm", matrix, a), _dense_beside("sddmm", matrix, b)
     if a.ndim != 2 or b.ndim != 2 or a.shape[1] != b.shape[0] or (a.shape[0], b.shape[1]) != matrix.shape:
         raise ValueError(

@@ -33,7 +33,7 @@ class Reductions(SparseBase):
             raise ValueError("sparse: a sum over no axes would be the dense matrix; use toarray()")
         # Duplicates of a narrow integer wrap around, and those of a boolean count once.
         matrix = self._without_duplicates() if is_exact(self.dtype) and self.dtype != dtype else self
-        matrix = matrix._with_blocks(matrix._blocks.astype(dtype, copy=False))
+        matrix = matrix._of(matrix._pattern, matrix._blocks.astype(dtype, copy=False))
         if len(axes) == 2:
             return matrix._blocks.sum(dtype=dtype)
         unit = broadcast_view(ones(1, dtype, device=self.device), (self.shape[axes[0]],))

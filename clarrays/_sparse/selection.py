@@ -87,7 +87,9 @@ def _selected(matrix: SparseBase, rows: Any, columns: Any) -> SparseBase:
     whole, values = matrix._as_rows()
     pattern, sources = derived(_submatrix, whole, *picks)
     result = classes["csr"]._of(pattern, values.copy() if sources is None else taken(values, sources))
-    return (result._as("coo") if matrix.format == "coo" else result)._made_from(matrix)
+    return (result._as("coo") if matrix.format == "coo" else result)._made_from(
+        matrix, adds_zeros=matrix._pattern.block != (1, 1)
+    )
 
 
 def _as_range(index: slice, size: int) -> range:
@@ -95,10 +97,10 @@ def _as_range(index: slice, size: int) -> range:
     return picks if len(picks) > 1 else range(picks.start, picks.start + len(picks))  # the step may be huge
 
 
-def _elements(matrix: SparseBase, rows: CLArray, columns: CLArray) -> CLArray:
+def elements(matrix: SparseBase, rows: CLArray, columns: CLArray) -> CLArray:
     """The element at each pair of a row and a column, by bisection within the row."""
     if matrix.format == "csc":
-        return _elements(matrix._transposed(), columns, rows)
+        return elements(matrix._transposed(), columns, rows)
     canonical = classes["csr"]._of(*matrix._as_rows())._canonical()
     pattern = canonical._pattern
     # Indexing an array of the matrix's shape checks both ranges, under any transform.
@@ -144,9 +146,7 @@ def subscripted(matrix: SparseBase, key: Any) -> Any:
     rows, columns = (_as_index(matrix, index) for index in given)
     if isinstance(rows, CLArray) and isinstance(columns, CLArray):
         if max(rows.ndim, columns.ndim) <= 1:
-            return _elements(
-                matrix, *(_without_mask(*pair) for pair in zip([rows, columns], matrix.shape, strict=True))
-            )
+            return elements(matrix, *(_without_mask(*pair) for pair in zip([rows, columns], matrix.shape, strict=True)))
         if rows.shape[1:] == (1,) and columns.ndim and columns.shape[:-1] in [(), (1,)]:  # as from `ix_`
             return _selected(matrix, rows, columns)
     elif all(isinstance(index, slice) or index.ndim == 1 for index in (rows, columns)):

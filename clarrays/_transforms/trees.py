@@ -63,6 +63,7 @@ def flatten(tree: Any, is_leaf: Callable[[Any], bool] | None = None) -> tuple[li
     None has no leaves. A container for which `is_leaf` is true counts as one.
     """
     trees.require_declared_arrays(tree, "tree", is_leaf)
+    tree = trees.without_kept_zeros(tree, "tree", is_leaf)
     found = trees.leaves(tree, is_leaf)
     numbered = trees.with_leaves(tree, range(len(found)), is_leaf)
     order = _sorted_leaves(numbered)

@@ -14,6 +14,7 @@
 ##   product     a `Product`, for the types, their arithmetic, and the width of the vectors that x is read in
 ##   block       the rows and columns of a block
 ##   form        a `Form`: its name, its group's size, and how much each work-item takes
+##   skips_zeros whether a stored zero adds nothing, even beside an infinity or a NaN
 ##   group_size  of `spmm_join`
 <%namespace name="common" file="/codegen/common.mako"/>
 <%namespace name="code" file="/codegen/expression.mako"/>
@@ -87,6 +88,15 @@ vload${product.width}(0, x_columns[v] + ${row} * sizes.x_row_stride)\
 % endif
 </%def>
 
+## What a stored `weight` is multiplied by, for this `value` of x.
+<%def name="factor_for(weight, value)">\
+% if skips_zeros:
+(${f"all({weight} == 0)" if product.total.dtype.kind == "c" else f"{weight} == 0"} ? 0 : ${value})\
+% else:
+${value}\
+% endif
+</%def>
+
 ## Adds one block's products to `totals`. `index` is its column, and its values are at `values`, in `space`.
 <%def name="add_block(index, values, space)">
 <%
@@ -101,8 +111,9 @@ vload${product.width}(0, x_columns[v] + ${row} * sizes.x_row_stride)\
                     const ${total.vector(run)} weights = *(${space} const ${total.vector(run)} *)
                         (${values} + (part * ITEM_ROWS + r) * BLOCK_COLUMNS + c);
 % for k in range(run):
+<% weight = total.element("weights", k, run) %>\
                     FOR_VECTORS totals[r][v] = ${product.multiply_add.c_name}(
-                        (${vector})(${total.element("weights", k, run)}), rows[${k}][v], totals[r][v]);
+                        (${vector})(${weight}), ${factor_for(weight, f"rows[{k}][v]")}, totals[r][v]);
 % endfor
                 }
             }
@@ -126,7 +137,7 @@ ${common.kernel(form.group_size)} spmm_vector(${parameters()})
     weight = f"data[{entry} / BLOCK_COLUMNS * BLOCK_SIZE + row * BLOCK_COLUMNS + {entry} % BLOCK_COLUMNS]"
     factor = f"x[(indices[{entry} / BLOCK_COLUMNS] * BLOCK_COLUMNS + {entry} % BLOCK_COLUMNS) * sizes.x_row_stride]"
 %>
-    ${dot.total(product, form.group_size, "(end - start) * BLOCK_COLUMNS", weight, factor)}
+    ${dot.total(product, form.group_size, "(end - start) * BLOCK_COLUMNS", weight, capture(factor_for, weight, factor))}
     if (member > 0 || task >= sizes.tasks) return;
     ${store("row", "0", "total")}
 }
@@ -193,8 +204,10 @@ ${common.kernel(form.group_size)} spmm_${form.name}(${parameters()})
         UNROLL for (int four = 0; four < FOURS; four++) {
         % for k in range(4):
             if ((uindex_t)(first + 4 * four + ${k} - start) < end - start)
-                FOR_VECTORS totals[0][v] =
-                    ${multiply_add}((${vector})(weights[four].s${k}), rows[4 * four + ${k}][v], totals[0][v]);
+                FOR_VECTORS totals[0][v] = ${multiply_add}(
+                    (${vector})(weights[four].s${k}),
+                    ${factor_for(f"weights[four].s{k}", f"rows[4 * four + {k}][v]")},
+                    totals[0][v]);
         % endfor
         }
     }

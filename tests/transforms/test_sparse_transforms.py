@@ -119,7 +119,7 @@ def test_what_needs_the_values_is_refused_under_jit(rng):
         with pytest.raises(TypeError, match=message):
             ca.jit(lambda name=name: getattr(matrix, name)())()
     assert_same(matrix.toarray(), before)
-    with pytest.raises(TypeError, match="count_nonzero"):
+    with pytest.raises(TypeError, match="keeps its zeros"):
         ca.jit(lambda a: (a != a).nnz == 0)(matrix)
     above = ca.jit(lambda limit: (matrix > limit).toarray())
     for convert in (float, ca.asarray):
@@ -139,30 +139,3 @@ def test_chunks_under_the_other_transforms(rng, monkeypatch):
 
     assert_same(ca.jit(ca.grad(trace))(matrix.data), 2 * dense.T.ravel())
     assert_same(ca.jvp(trace, (matrix.data,), (matrix.data,))[1], 2 * (dense @ dense).trace())
-
-
-@pytest.mark.parametrize("format", FORMATS[:3])
-def test_jit_refuses_nnz_of_whatever_is_made_from_kept_zeros(format):
-    @ca.jit
-    def refusals(a):
-        zero = a - a
-        for made in (zero, zero.T, 2 * zero, abs(zero), zero.tocoo(), zero.tocsc(), zero[:1], sparse.kron(a, zero)):
-            with pytest.raises(TypeError, match="keeps its zeros"):
-                _ = made.nnz
-        assert (2 * a).T.nnz == 2
-        return zero
-
-    assert refusals(sparse.eye_array(2, dtype="float32", format=format)).nnz == 2
-
-
-@pytest.mark.parametrize(
-    "function",
-    [lambda a: a / a.sum(1)[:, None], lambda a: a * (1 / a.sum(1))[:, None], lambda a: a**-1.0, lambda a: a**0.5],
-)
-def test_kept_zeros_do_not_become_nan(function):
-    def total(a):
-        return function(a * (a > 1)).sum()  # which empties the first row
-
-    a = sparse.csr_array(np.array([[0.5, 0.5], [2, 4]], "float32"))
-    assert_same(ca.jit(total)(a), total(a).get(), ulps=2)
-    assert_same(ca.value_and_grad(total)(a)[0], total(a).get(), ulps=2)

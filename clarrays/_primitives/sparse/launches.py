@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
+from typing import NamedTuple
 
 from clarrays._codegen.c_types import CType
 from clarrays._codegen.walk import (
@@ -33,6 +34,14 @@ from clarrays._runtime.programs import first_working, program
 _LONG_TEAM = 32
 
 
+class Options(NamedTuple):
+    """Of a sparse × dense product."""
+
+    is_aligned: bool  # where `x` starts
+    padded: bool
+    skips_zeros: bool
+
+
 def _product(dtype: DType, out: DType, width: int = 1) -> Product:
     return Product(Factor.of(dtype, dtype), None, CType(out), dtype, 0, width)
 
@@ -53,13 +62,12 @@ def spmm_launches(
     pattern: Pattern,
     x: Layout,
     result: Layout,
-    is_aligned: bool,
-    padded: bool,
+    options: Options,
     *operands: ArrayArgument,
 ) -> Iterable[Launch]:
     indices = [ArrayArgument(storage_of(array).buffer) for array in spmm_indices(pattern, x, result)]
     data, dense, out = operands
-    return outlined_launches(device, Outline.of(pattern), x, result, is_aligned, padded, data, dense, *indices, out)
+    return outlined_launches(device, Outline.of(pattern), x, result, options, data, dense, *indices, out)
 
 
 def outlined_launches(
@@ -67,20 +75,27 @@ def outlined_launches(
     pattern: Outline,
     x: Layout,
     result: Layout,
-    is_aligned: bool,
-    padded: bool,
+    options: Options,
     *operands: ArrayArgument,
 ) -> Iterable[Launch]:
     """The operands are the values, `x`, the `spmm_indices` and the result."""
     if not pattern.blocks:
         return clearing(device, result, operands[-1])
-    best, plain = (choose(device, pattern, x, is_aligned, padded, may_stage) for may_stage in (True, False))
-    form = partial(_spmm_in_form, device, pattern, x, result, operands)
+    best, plain = (
+        choose(device, pattern, x, options.is_aligned, options.padded, may_stage) for may_stage in (True, False)
+    )
+    form = partial(_spmm_in_form, device, pattern, x, result, options.skips_zeros, operands)
     return first_working([partial(form, best)] if best != plain else [], partial(form, plain))
 
 
 def _spmm_in_form(
-    device: Device, pattern: Outline, x: Layout, result: Layout, operands: Sequence[ArrayArgument], choice: Choice
+    device: Device,
+    pattern: Outline,
+    x: Layout,
+    result: Layout,
+    skips_zeros: bool,
+    operands: Sequence[ArrayArgument],
+    choice: Choice,
 ) -> list[Launch]:
     wide, is_balanced = pattern.is_wide or any_is_wide(x, result), bool(pattern.segments)
     (form, width, team), columns = choice, x.shape[1]
@@ -90,6 +105,7 @@ def _spmm_in_form(
         product=_product(x.dtype, result.dtype, width),
         block=pattern.block,
         form=form,
+        skips_zeros=skips_zeros,
         wide=wide,
         group_size=group_size(device),
     )

@@ -17,26 +17,39 @@ from clarrays._core.plan import Plan
 from clarrays._core.views import broadcast_view, layout_of, offset_of
 from clarrays._primitives.matmul.bilinear import Bilinear
 from clarrays._primitives.sparse.forms import Outline
-from clarrays._primitives.sparse.launches import outlined_launches, sddmm_launches, spmm_indices, spmm_launches
+from clarrays._primitives.sparse.launches import Options, outlined_launches, sddmm_launches, spmm_indices, spmm_launches
 from clarrays._primitives.sparse.pattern import Pattern
 from clarrays._runtime.device import Device
 
 _MOST_PLANS = 64  # for one pattern
 
 
-def spmm(pattern: Pattern, data: CLArray, x: CLArray, out: CLArray | None = None, *, padded: bool = False) -> CLArray:
-    """The matrix with these blocks, shaped (blocks, rows, columns), times the matrix `x` of the same dtype."""
+def spmm(
+    pattern: Pattern,
+    data: CLArray,
+    x: CLArray,
+    out: CLArray | None = None,
+    *,
+    padded: bool = False,
+    skips_zeros: bool = False,
+) -> CLArray:
+    """The matrix with these blocks, shaped (blocks, rows, columns), times the matrix `x` of the same dtype.
+
+    With `skips_zeros`, a stored zero adds nothing even where it meets an infinity or a NaN.
+    """
     if offset_of(data) % 4 or not layout_of(data).is_dense or layout_of(data).order != (0, 1, 2):
         data = data.copy()  # kernels read it in aligned vectors
     if _is_reread_across(pattern, x):
         x = x.copy()
-    return bind(_Spmm(pattern, offset_of(x) % 4 == 0, padded), (data, x), out)
+    return bind(_Spmm(pattern, Options(offset_of(x) % 4 == 0, padded, skips_zeros)), (data, x), out)
 
 
-def spmm_transposed(pattern: Pattern, data: CLArray, x: CLArray, out: CLArray | None = None) -> CLArray:
+def spmm_transposed(
+    pattern: Pattern, data: CLArray, x: CLArray, out: CLArray | None = None, *, skips_zeros: bool = False
+) -> CLArray:
     """As `spmm`, with the sparse matrix transposed."""
     flipped, order = pattern.transposed
-    return spmm(flipped, data.mT[order], x, out)
+    return spmm(flipped, data.mT[order], x, out, skips_zeros=skips_zeros)
 
 
 def sddmm(pattern: Pattern, a: CLArray, b: CLArray) -> CLArray:
@@ -79,17 +92,16 @@ class _SparseOp(Bilinear):
 
 @dataclass(unsafe_hash=True, slots=True)
 class _Spmm(_SparseOp):
-    is_aligned: bool
-    padded: bool
+    given: Options
 
     @property
     def options(self) -> Any:
-        return self.is_aligned, self.padded
+        return self.given
 
     def plan(self, device: Device, inputs: Sequence[Any], outs: Sequence[Layout | None]) -> Plan:
         x, pattern, options = inputs[1], weakref.proxy(self.pattern), self.options  # the pattern keeps this plan
         result = outs[0] or contiguous(x.dtype, (pattern.shape[0], x.shape[1]))
-        return Plan(device, inputs, [result], partial(spmm_launches, device, pattern, x, result, *options))
+        return Plan(device, inputs, [result], partial(spmm_launches, device, pattern, x, result, options))
 
     def backward(self, call: Backward) -> None:
         gradient = call.gradient
@@ -99,15 +111,16 @@ class _Spmm(_SparseOp):
         if call.wants(0):
             call.accumulate(0, sddmm(self.pattern, gradient, x.T))
         if call.wants(1):
-            call.accumulate(1, spmm_transposed(self.pattern, data, gradient))
+            call.accumulate(1, spmm_transposed(self.pattern, data, gradient, skips_zeros=self.given.skips_zeros))
 
     def batched(self, call: Batched) -> Sequence[CLArray]:
         (data, x), (rows, columns) = call.inputs, call.plan.results[0].shape
+        times = partial(spmm, skips_zeros=self.given.skips_zeros)
         if call.is_batched[0]:
-            product = spmm(self.pattern.repeated(call.size), _joined(data, call.size), _joined(x, call.size))
+            product = times(self.pattern.repeated(call.size), _joined(data, call.size), _joined(x, call.size))
             return [product.reshape(call.size, rows, columns)]
         side_by_side = x.swapaxes(0, 1).reshape(x.shape[1], len(x) * columns)
-        return [spmm(self.pattern, data[0], side_by_side).reshape(rows, len(x), columns).swapaxes(0, 1)]
+        return [times(self.pattern, data[0], side_by_side).reshape(rows, len(x), columns).swapaxes(0, 1)]
 
 
 @dataclass(frozen=True)
@@ -115,13 +128,12 @@ class _OutlinedSpmm(Op):
     """It takes the pattern's arrays as further inputs, so one trace serves all patterns with the same outline."""
 
     outline: Outline
-    is_aligned: bool
-    padded: bool
+    options: Options
 
     def plan(self, device: Device, inputs: Sequence[Any], outs: Sequence[Layout | None]) -> Plan:
-        x, options = inputs[1], (self.is_aligned, self.padded)
+        x = inputs[1]
         result = outs[0] or contiguous(x.dtype, (self.outline.shape[0], x.shape[1]))
-        return Plan(device, inputs, [result], partial(outlined_launches, device, self.outline, x, result, *options))
+        return Plan(device, inputs, [result], partial(outlined_launches, device, self.outline, x, result, self.options))
 
 
 def without_pattern(op: Any, operands: Sequence[Layout]) -> tuple[Any, list[CLArray]]:
@@ -131,7 +143,7 @@ def without_pattern(op: Any, operands: Sequence[Layout]) -> tuple[Any, list[CLAr
     """
     if not isinstance(op, _Spmm):
         return op, []
-    return _OutlinedSpmm(Outline.of(op.pattern), *op.options), spmm_indices(op.pattern, *operands[1:])
+    return _OutlinedSpmm(Outline.of(op.pattern), op.options), spmm_indices(op.pattern, *operands[1:])
 
 
 def _joined(x: CLArray, count: int) -> CLArray:

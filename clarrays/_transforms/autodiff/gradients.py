@@ -14,7 +14,15 @@ from clarrays._core.dtypes import is_inexact, is_real_float
 from clarrays._core.layout import Role, as_integers
 from clarrays._core.stack import adopted
 from clarrays._core.tape import Tape, residuals_of, with_residuals
-from clarrays._core.trees import leaves, leaves_matching, outline, require_declared_arrays, tree_map, with_leaves
+from clarrays._core.trees import (
+    leaves,
+    leaves_matching,
+    outline,
+    require_declared_arrays,
+    tree_map,
+    with_leaves,
+    without_kept_zeros,
+)
 from clarrays._core.unsized import Unsized
 from clarrays._core.views import in_role, role_of
 from clarrays._primitives.map.filling import DETACH, filled
@@ -28,7 +36,7 @@ class Recording:
     def __init__(self, name: str, function: Callable[..., Any], arguments: tuple[Any, ...], has_aux: bool) -> None:
         require_declared_arrays(arguments, name)
         # Copies have storages of their own, so arguments that alias each other or a constant stay apart.
-        copies = tree_map(lambda x: differentiable_copy(name, x), arguments)
+        copies = tree_map(lambda x: differentiable_copy(name, x), without_kept_zeros(arguments, name))
         self._structure = outline(copies)
         tape = Tape()
 

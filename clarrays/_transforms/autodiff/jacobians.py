@@ -12,7 +12,7 @@ import numpy as np
 
 from clarrays._core.array import CLArray
 from clarrays._core.dtypes import is_complex, is_real_float
-from clarrays._core.trees import leaves, tree_map, with_leaves
+from clarrays._core.trees import leaves, tree_map, with_leaves, without_kept_zeros
 from clarrays._core.views import as_scalar
 from clarrays._primitives.map.filling import counting
 from clarrays._transforms.autodiff.gradients import Recording, differentiable_copy, with_chosen
@@ -51,7 +51,7 @@ def jacfwd(f: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: boo
 
     def jacobian(*arguments: Any, **options: Any) -> Any:
         of_chosen, given = with_chosen("jacfwd", f, argnums, arguments, options)
-        primals = tree_map(partial(differentiable_copy, "jacfwd"), given)
+        primals = tree_map(partial(differentiable_copy, "jacfwd"), without_kept_zeros(given, "jacfwd"))
         inputs = _real_leaves(primals, "jacfwd: the arguments must be real floats", "jacrev")
 
         def push(directions: Sequence[CLArray]) -> Any:

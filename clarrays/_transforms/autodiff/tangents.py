@@ -19,7 +19,7 @@ from clarrays._core.saved import announce_write, restored
 from clarrays._core.stack import Binder, Outs, adopted, beneath
 from clarrays._core.storage import Mark, Storage
 from clarrays._core.tape import kept_for_rule
-from clarrays._core.trees import leaves, leaves_like, paths, require_declared_arrays, tree_map
+from clarrays._core.trees import is_sparse, leaves, leaves_like, paths, require_declared_arrays, tree_map
 from clarrays._core.views import broadcast_view, is_same_view, layout_of, offset_of, storage_of, whole_of
 from clarrays._primitives.map.filling import ASSIGN, conformed, copied_as, filled
 from clarrays._runtime.selection import use_device
@@ -176,7 +176,10 @@ def pushed_forward(name: str, f: Callable[..., Any], primals: Any, tangents: Any
             transform.attach(x, direction)
         returned = f(*copies)
         result = split_aux(name, returned, has_aux)
-        pushed = tree_map(lambda x: transform.or_zeros(adopted(x)), result)
+        stored = tree_map(
+            lambda x: x._as_stored() if is_sparse(x) else x, result, is_sparse
+        )  # a tangent drops no zeros
+        pushed = tree_map(lambda x: transform.or_zeros(adopted(x)), stored)
         return (result, pushed, returned[1]) if has_aux else (result, pushed)
 
     return transform.run(call)
