@@ -1,4 +1,5 @@
 import dataclasses
+import gc
 import hashlib
 import os
 from functools import cache
@@ -11,6 +12,7 @@ from hypothesis import HealthCheck, settings
 import clarrays as ca
 from clarrays._codegen import walk
 from clarrays._core.bind import _plan
+from clarrays._core.saved import shared_storages
 from clarrays._runtime import programs, selection
 from clarrays._runtime.templates import render
 
@@ -41,6 +43,13 @@ def _default_tuning(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("CLARRAYS_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
         yield
+
+
+@pytest.fixture(autouse=True)
+def _no_shared_memory_left():
+    """While an earlier test's garbage shares memory with pyopencl, `jit` would run each first call unfused."""
+    if shared_storages:
+        gc.collect()
 
 
 def pytest_addoption(parser):

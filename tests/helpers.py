@@ -15,6 +15,13 @@ INEXACT = ["float16", "float32", "float64", "complex64", "complex128"]
 DTYPES = ["bool", *INTEGERS, *INEXACT]
 
 
+class Tally(list):
+    """What was printed to it. That counts a function's runs without being a change which `jit` must repeat."""
+
+    def write(self, text):
+        self.extend([text] if text else [])
+
+
 def sample(rng, shape, dtype="float32"):
     """Random values: between -2 and 2, or over the whole range of an integer dtype."""
     dtype = np.dtype(dtype)

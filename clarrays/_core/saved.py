@@ -9,9 +9,12 @@ from weakref import WeakSet
 from clarrays._core.array import CLArray, differs_by_example, require_no_gradient
 from clarrays._core.layout import Layout, byte_range
 from clarrays._core.refusals import require_no_trace
+from clarrays._core.storage import Storage
 from clarrays._core.views import whole_of, with_layout, without_broadcast
 
 Bounds = tuple[tuple[int, int], ...]  # ranges of bytes
+
+shared_storages: WeakSet[Storage] = WeakSet()  # those that another library may use at any time
 
 
 class Saved:
@@ -110,6 +113,12 @@ def watchers_of(array: CLArray) -> Watchers:
     return storage.watchers
 
 
+def move_watchers(old: Storage) -> None:
+    """For when the views of `old` have become those of another storage."""
+    for saved in list(old.watchers._saved) if old.watchers else ():
+        watchers_of(saved.array).add(saved)
+
+
 def announce_write(target: CLArray) -> None:
     """To be called before a kernel writes to an array that may have been saved."""
     if target._storage.watchers is not None:
@@ -127,6 +136,7 @@ def share(name: str, array: CLArray) -> None:
     watchers = watchers_of(array)
     watchers.before_write(whole_of(array))
     watchers.is_shared = True
+    shared_storages.add(array._storage)
 
 
 def snapshot(x: CLArray) -> CLArray:

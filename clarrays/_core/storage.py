@@ -29,7 +29,7 @@ class Mark:
 class Storage:
     """A buffer on a device. `layout` is that of the array it was allocated for, which fills it exactly."""
 
-    __slots__ = ("__weakref__", "buffer", "device", "layout", "made_in", "marks", "watchers")
+    __slots__ = ("__weakref__", "buffer", "device", "layout", "made_in", "marks", "token", "watchers")
 
     def __init__(self, device: Device, buffer: Buffer, layout: Layout) -> None:
         self.device = device
@@ -66,7 +66,9 @@ OUT_OF_BATCH = (
 class TracedStorage(Storage):
     """A storage with no memory, used while tracing. Each later call puts a real one in its place."""
 
-    __slots__ = ("token",)
+    __slots__ = ()
+
+    token: object  # its trace's
 
     def __init__(self, token: object, device: Device, layout: Layout) -> None:
         self.token, self.device, self.layout = token, device, layout
@@ -75,6 +77,12 @@ class TracedStorage(Storage):
     @property
     def buffer(self) -> Any:
         raise TypeError(ESCAPED)
+
+    def become(self, real: Storage) -> None:
+        """Take over the memory of `real`, so that all views of this storage have values from now on."""
+        storage: Storage = self
+        storage.__class__ = Storage
+        storage.buffer, storage.made_in = real.buffer, ()
 
 
 def new_storage(device: Device, layout: Layout) -> Storage:

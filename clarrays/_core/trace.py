@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Sequence
+import weakref
+from collections.abc import Callable, Hashable, Sequence
+from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -44,6 +46,13 @@ class Check(NamedTuple):
     refuse: Callable[[int], object]  # raises the error for an element that is not
     start: Checker  # does the same check outside the trace, which suits an array that the caller passed
 
+    @property
+    def identity(self) -> Hashable:
+        """It is equal for two checks that do the same, whatever their arrays."""
+        refuse = self.refuse
+        parts = (refuse.func, refuse.args, *refuse.keywords.items()) if isinstance(refuse, partial) else refuse
+        return self.allowed, parts
+
 
 class Assumption(NamedTuple):
     """The trace holds as long as `function(*arrays)` is `answer`."""
@@ -64,6 +73,7 @@ class Trace(Scope):
         self.consulted: set[Storage] = set()  # those whose values a shape was worked out from
         self.token = object()  # its storages hold this, so that they do not keep the trace alive
         self.steps: list[Call | Check] = []
+        self.made: list[weakref.ref[TracedStorage]] = []
         self.has_custom_rules = False
         # Maps each outside storage that the function uses, other than its arguments, to its traced stand-in.
         self.captured: dict[Storage, TracedStorage] = {}
@@ -85,7 +95,9 @@ class Trace(Scope):
         return self
 
     def new_storage(self, device: Device, layout: Layout) -> TracedStorage:
-        return TracedStorage(self.token, device, layout)
+        storage = TracedStorage(self.token, device, layout)
+        self.made.append(weakref.ref(storage))
+        return storage
 
     def owns(self, storage: Storage) -> bool:
         return isinstance(storage, TracedStorage) and storage.token is self.token

@@ -38,6 +38,10 @@ class Numbers:
         self._formulas: list[_Formula] = []
         self._effects: list[Callable[[], Any]] = []
 
+    @property
+    def has_arguments(self) -> bool:
+        return self._count > 0
+
     def argument(self, value: Any) -> TracedNumber:
         self._count += 1
         return TracedNumber(self, self._count - 1, value)

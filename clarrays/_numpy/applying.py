@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -13,7 +14,9 @@ from numpy.typing import DTypeLike
 
 from clarrays._core.array import CLArray
 from clarrays._core.layout import ShapeLike, as_integers
-from clarrays._core.stack import innermost_scope
+from clarrays._core.stack import innermost_scope, run_in
+from clarrays._core.trace import Call, Trace
+from clarrays._core.views import storage_of
 from clarrays._numpy.arguments import device_of
 from clarrays._numpy.conversion import asarray
 from clarrays._numpy.creation import empty, zeros_like
@@ -23,7 +26,8 @@ from clarrays._numpy.masked import Masked
 from clarrays._numpy.searching import truth_of
 from clarrays._runtime.selection import DeviceLike
 from clarrays._transforms.batching.vmap import vmap
-from clarrays._transforms.jit.captures.purity import is_pure
+from clarrays._transforms.captures.observer import observed
+from clarrays._transforms.captures.outside import Outside
 
 
 def apply_along_axis(func1d: Callable[..., Any], axis: int, arr: Any, *args: Any, **kwargs: Any) -> CLArray:
@@ -39,32 +43,48 @@ def apply_along_axis(func1d: Callable[..., Any], axis: int, arr: Any, *args: Any
     if 0 in stack:
         raise ValueError(f"apply_along_axis: shape {arr.shape} has no line along axis {axis}, so the result is unknown")
 
-    def of_line(line: CLArray) -> CLArray:
-        return asarray(func1d(line, *args, **kwargs), device=arr.device)
-
+    of_line = partial(_of_line, func1d, args, kwargs)
     of_all: Callable[[CLArray], CLArray] = of_line
     for _ in stack:
         of_all = vmap(of_all)
-    results = None
     if not stack or innermost_scope():
         results = of_all(lines) if stack else of_line(lines).copy()
-    elif is_pure("apply_along_axis", partial(of_all, lines), [func1d, *args, *kwargs.values()]):
-        with suppress(IndexError):  # `vmap` refuses a slice that NumPy would cut short
-            results = of_all(lines)
-    results = _line_by_line(of_line, lines) if results is None else results
+    else:
+        results = _at_once_if_pure(of_line, of_all, lines)
     own = results.ndim - len(stack)
     return moveaxis(results, range(len(stack), results.ndim), range(axis, axis + own))
 
 
-def _line_by_line(of_line: Callable[[CLArray], CLArray], lines: CLArray) -> CLArray:
-    """The first result decides the shape and the dtype."""
-    first, *rest = np.ndindex(lines.shape[:-1])
-    result = of_line(lines[first])
+def _of_line(function: Callable[..., Any], args: Any, kwargs: Any, line: CLArray) -> CLArray:
+    return asarray(function(line, *args, **kwargs), device=line.device)
+
+
+def _at_once_if_pure(
+    of_line: Callable[[CLArray], CLArray], of_all: Callable[[CLArray], CLArray], lines: CLArray
+) -> CLArray:
+    """The call for the first line shows whether it is safe to try the function out. Its result decides the dtype."""
+    first, outside = (0,) * (lines.ndim - 1), Outside()
+    outside.lose(outside.add(of_line, "the function"), "the function")
+    result = observed(outside, partial(of_line, lines[first]))
+    if not outside.why_unrepeatable() and _only_computes(partial(of_all, lines)):
+        with suppress(IndexError):  # `vmap` refuses a slice that NumPy would cut short
+            return of_all(lines)
     results = empty(lines.shape[:-1] + result.shape, result.dtype, device=lines.device)
     results[first] = result
-    for index in rest:
+    for index in itertools.islice(np.ndindex(lines.shape[:-1]), 1, None):
         results[index] = of_line(lines[index])
     return results
+
+
+def _only_computes(call: Callable[[], Any]) -> bool:
+    """Whether `call` can be traced with the same results, and writes to no array from outside. Nothing is launched."""
+    trace = Trace()
+    try:
+        run_in(trace, call)
+    except Exception:  # if tracing is not the cause, the real call will raise it
+        return False
+    written = {storage_of(x) for step in trace.steps if isinstance(step, Call) for x in step.overwritten}
+    return not trace.departures and written.isdisjoint(trace.captured.values())
 
 
 def apply_over_axes(func: Callable[[CLArray, int], Any], a: Any, axes: ShapeLike) -> CLArray:

@@ -5,6 +5,7 @@ import sys
 
 import numpy as np
 import pytest
+from helpers import Tally
 
 import clarrays as ca
 from benchmarks.gpt2 import Network, peers_token
@@ -30,8 +31,8 @@ def on_device(weights, dtype="float32"):
 
 
 def test_it_traces_twice_and_reads_only_the_token(tiny_weights, monkeypatch):
-    traces, logits, prompt = [], gpt2.Model.logits, [5, 77, 3, 100, 0, 41]
-    monkeypatch.setattr(gpt2.Model, "logits", lambda *arguments: traces.append(1) or logits(*arguments))
+    traces, logits, prompt = Tally(), gpt2.Model.logits, [5, 77, 3, 100, 0, 41]
+    monkeypatch.setattr(gpt2.Model, "logits", lambda *arguments: print(file=traces) or logits(*arguments))
     stream = gpt2.generate(on_device(tiny_weights), prompt, 99)
     tokens = [next(stream), next(stream)]
     with ca.profile() as profile:

@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 import pytest
-from helpers import assert_same, check_gradients, sample
+from helpers import Tally, assert_same, check_gradients, sample
 
 import clarrays as ca
 from clarrays import nn
@@ -214,8 +214,8 @@ def test_huge_scores_and_nan(queries, rng):
 
 
 def test_a_scale_that_changes_traces_once(rng):
-    (q, k, v, _), traces = inputs(rng, (3,), 1, 90, 32, 32), []
-    function = ca.jit(lambda q, k, v, scale: traces.append(1) or nn.attention(q, k, v, scale=scale))
+    (q, k, v, _), traces = inputs(rng, (3,), 1, 90, 32, 32), Tally()
+    function = ca.jit(lambda q, k, v, scale: print(file=traces) or nn.attention(q, k, v, scale=scale))
     for scale in (0.1, 0.3):
         assert_close(function(*map(ca.asarray, (q, k, v)), scale), reference(q, k, v, scale=scale))
     assert len(traces) == 1

@@ -162,8 +162,8 @@ def test_a_function_that_reads_or_changes_things_is_called_for_each_line(rng):
         return [*(xp.apply_along_axis(function, 0, x) for function in functions), x]
 
     compare(calls, sample(rng, (3, 4), "float64"))
-    with pytest.raises(TypeError, match="iterator"):
-        ca.apply_along_axis(lambda line, count: line * next(count), 0, ca.ones((2, 2)), itertools.count())
+    counted = ca.apply_along_axis(lambda line, count: line * next(count), 0, ca.ones((2, 2)), itertools.count())
+    assert counted.tolist() == [[0, 1], [0, 1]]
 
 
 def test_apply_along_axis_with_results_whose_length_depends_on_values():

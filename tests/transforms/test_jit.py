@@ -14,7 +14,7 @@ from functools import partial
 import numpy as np
 import pytest
 import scipy.sparse
-from helpers import assert_same, sample
+from helpers import Tally, assert_same, sample
 from random_programs import SHAPE, random_program
 
 import clarrays as ca
@@ -22,10 +22,10 @@ import clarrays as ca
 
 def counted(function):
     """The function under `jit`, and a list that grows with each trace."""
-    traces = []
+    traces = Tally()
 
     def counting(*arguments, **options):
-        traces.append(None)
+        print(file=traces)
         return function(*arguments, **options)
 
     return ca.jit(counting), traces
@@ -341,7 +341,7 @@ def test_masks_and_counts_from_the_host_are_constants():
 
 def test_misuse_is_explained():
     leaked = []
-    ca.jit(lambda x: leaked.append(x + 1))(ca.ones(3))
+    ca.jit(lambda x: ca.fori_loop(0, 2, lambda i, x: leaked.append(x + 1) or x, x))(ca.ones(3))
     for use in (leaked[0].get, lambda: leaked[0] + 1, ca.jit(lambda: leaked[0] + 1)):
         with pytest.raises(TypeError, match="escaped"):
             use()

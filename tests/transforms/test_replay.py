@@ -102,5 +102,5 @@ def test_the_library_adds_nothing_to_what_a_call_watches(rng):
 
     jitted = ca.jit(step)
     jitted(ca.asarray(sample(rng, 9)), ca.arange(3))
-    ((traced,),) = jitted._traces._traces.values()
+    ((traced,),) = (known.traces for known in jitted._traces._signatures.values())
     assert len(traced._guards._guards) < 10

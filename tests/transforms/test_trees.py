@@ -6,6 +6,7 @@ import functools
 
 import numpy as np
 import pytest
+from helpers import Tally
 
 import clarrays as ca
 
@@ -53,23 +54,23 @@ def test_map_pairs_several_trees_by_key():
 
 
 def test_a_training_step_on_a_dataclass_is_traced_once():
-    calls = []
+    calls = Tally()
 
     @ca.jit
     def step(model):
-        calls.append(model.layer.name)
+        print(model.layer.name, end="", file=calls)
         gradient = ca.grad(lambda m: (m.layer.weights**2).sum() * m.scale)(model)
         return ca.tree.map(lambda x, slope: x - 0.25 * slope, model, gradient)
 
-    model = step(step(Model(Layer(ca.ones(2)), ca.ones(()))))
+    model = step(step(Model(Layer(ca.ones(2)), ca.ones(())[()])))
     assert (model.layer.weights.tolist(), float(model.scale)) == ([0.375, 0.375], 0.375)
     step(Model(Layer(ca.ones(2), "other"), ca.ones(())))
     assert calls == ["dense", "other"]
 
 
 def test_a_frozen_dataclass_of_arrays_is_taken_apart_even_if_it_can_be_hashed():
-    calls, x = [], Frozen(ca.ones(2))
-    double = ca.jit(lambda x: calls.append(1) or Frozen(x.values * 2))
+    calls, x = Tally(), Frozen(ca.ones(2))
+    double = ca.jit(lambda x: print(file=calls) or Frozen(x.values * 2))
     assert double(double(x)).values.tolist() == [4, 4]
     assert len(calls) == 1
 

@@ -23,6 +23,7 @@ from clarrays._core.views import layout_of, with_axes_moved, with_layout
 from clarrays._core.windows import window_of
 from clarrays._transforms.batching.arguments import MappedArguments
 from clarrays._transforms.batching.batch import Batch
+from clarrays._transforms.captures.bodies import stateless
 from clarrays._transforms.wrappers import Transformed
 
 
@@ -47,19 +48,26 @@ def mapped(f: Callable[..., Any], in_axes: Any, out_axes: Any, *, draws_apart: b
 
     def batched(*positional: Any, **options: Any) -> Any:
         stacks: list[CLArray] = []
+        whole: list[Any] = []
 
         def set_aside(x: Any, axis: int) -> int:
             stacks.append(_axis_first(x, axis))
             return len(stacks) - 1
 
-        arguments = _along(in_axes, positional, "to fit in_axes, the positional arguments", set_aside, lambda x: x)
+        def pass_whole(x: Any) -> Any:
+            whole.append(x)
+            return x
+
+        arguments = _along(in_axes, positional, "to fit in_axes, the positional arguments", set_aside, pass_whole)
+        # A Jacobian's batch stands for one run of the user's function.
+        function = stateless("vmap", f, whole) if draws_apart else f
         keywords = _along(0, options, "", set_aside, lambda x: x)
         batch = Batch(_size_of(stacks), stacks[0].device, draws_apart=draws_apart)
 
         def call() -> Any:
             own = MappedArguments(batch, stacks)
             given = _along(in_axes, arguments, "", lambda place, _: own.inside[place], lambda x: x)
-            returned = f(*given, **tree_map(own.inside.__getitem__, keywords))
+            returned = function(*given, **tree_map(own.inside.__getitem__, keywords))
             own.write_back()
             what = "to fit out_axes, the result"
             return _along(out_axes, returned, what, partial(_stacked, batch, own), partial(_shared, batch))

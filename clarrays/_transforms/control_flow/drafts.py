@@ -153,7 +153,11 @@ def _shared(body: Body) -> Body:
     if any(getattr(op, "holds_memory", False) for op in body.all_ops):
         return body
     steps = tuple(
-        (_identity(step.op), tuple(x if isinstance(x, Ref) else scalar_key(x) for x in step.inputs), *step[2:])
+        (
+            step.op.identity if step.is_check else step.op,
+            tuple(x if isinstance(x, Ref) else scalar_key(x) for x in step.inputs),
+            *step[2:],
+        )
         for step in body.steps
     )
     return _holder((body.device, body.layouts, body.parameters, steps, body.results)).setdefault("body", body)
@@ -162,10 +166,3 @@ def _shared(body: Body) -> Body:
 @lru_cache(maxsize=_MOST_SHARED_BODIES)
 def _holder(key: Hashable) -> dict[str, Body]:
     return {}
-
-
-def _identity(op: Any) -> Any:
-    if not isinstance(op, Check):
-        return op
-    refuse = op.refuse
-    return op.allowed, (refuse.func, refuse.args, *refuse.keywords.items()) if isinstance(refuse, partial) else refuse

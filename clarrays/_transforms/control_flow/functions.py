@@ -31,6 +31,7 @@ from clarrays._core.views import has_values, in_role, layout_of, with_layout
 from clarrays._primitives.map.filling import copied_as, filled, ramp
 from clarrays._runtime.device import Device
 from clarrays._runtime.selection import default_device
+from clarrays._transforms.captures.bodies import stateless
 from clarrays._transforms.control_flow.branch import branch, checkpointed_call, run_draft
 from clarrays._transforms.control_flow.carry import Carry, as_value, common_layout, is_python_number, is_weak
 from clarrays._transforms.control_flow.drafts import Draft, drafted
@@ -63,7 +64,7 @@ def scan(
     carry, outlines = Carry("scan", init, device), []
 
     def step(_: CLArray, *rows: CLArray) -> list[CLArray]:
-        returned = f(carry.tree, with_leaves(xs, rows))
+        returned = stateless("scan", f)(carry.tree, with_leaves(xs, rows))
         if not (isinstance(returned, tuple | list) and len(returned) == 2):
             raise TypeError("scan: the function must return a pair (carry, y); y may be None")
         outlines.append(outline(returned[1]))
@@ -85,7 +86,7 @@ def fori_loop(lower: Any, upper: Any, body: Callable[[Any, Any], Any], init: Any
     for bound in (lower, upper):
         if np.ndim(bound) or not is_integer(bound.dtype if hasattr(bound, "dtype") else np.result_type(type(bound))):
             raise TypeError(f"fori_loop: the bounds must be single integers, not {bound!r}")
-    device = _device_of(init, lower, upper)
+    device, body = _device_of(init, lower, upper), stateless("fori_loop", body)
     if any(isinstance(x, CLArray) and not has_values(x) for x in (lower, upper)):
         i, end = (copied_as(x, _COUNTER, device) for x in (lower, upper))
 
@@ -113,7 +114,7 @@ def while_loop(cond: Callable[[Any], Any], body: Callable[[Any], Any], init: Any
     Both functions are traced, and the carry is as in `scan`. Each step costs one small read from the device. It
     differentiates in forward mode only.
     """
-    return _while("while_loop", cond, body, init, _device_of(init))
+    return _while("while_loop", stateless("while_loop", cond), stateless("while_loop", body), init, _device_of(init))
 
 
 def settling_loop(
@@ -167,7 +168,8 @@ def cond(pred: Any, if_true: Callable[..., Any], if_false: Callable[..., Any], *
 
     def run(function: Callable[..., Any]) -> list[CLArray]:
         # Each branch gets containers of its own, as both are called and either may replace an item.
-        result = function(*tree_map(partial(_as_operand, device=device), operands, is_passed_whole))
+        checked = stateless("cond", function, leaves(operands, is_passed_whole), may_draw=True)
+        result = checked(*tree_map(partial(_as_operand, device=device), operands, is_passed_whole))
         returned.append(tree_map(partial(as_value, device=device), result))
         own = leaves_like(returned[0], returned[-1], "cond: the result of if_false")
         return [x for x in own if not is_python_number(x)]

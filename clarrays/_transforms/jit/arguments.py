@@ -18,7 +18,7 @@ from clarrays._core.trees import fields_of, is_passed_whole, is_record, static_f
 from clarrays._core.views import layout_of, offset_of, parts_of, storage_of, with_layout
 from clarrays._runtime.selection import default_device
 from clarrays._runtime.settings import is_deterministic
-from clarrays._transforms.jit.captures.places import PLAIN
+from clarrays._transforms.captures.kinds import PLAIN
 from clarrays._transforms.jit.nodes import misalignment
 
 
@@ -29,7 +29,7 @@ class Arguments:
     """
 
     def __init__(self, tree: Any, shared: Collection[Storage] = ()) -> None:
-        self.tree, self._shared = tree, shared
+        self.tree, self.shared = tree, shared
         self.arrays: list[CLArray] = []
         self.storages: list[Storage] = []
         self.starts: list[int] = []  # for each array, the byte of its storage that its stand-in begins at
@@ -48,7 +48,7 @@ class Arguments:
         kind = type(x)
         if kind is CLArray:
             storage, layout, offset = parts_of(x)
-            if self._shared and storage in self._shared:
+            if self.shared and storage in self.shared:
                 return layout, id(storage), offset
             self.arrays.append(x)
             self.storages.append(storage)
@@ -63,7 +63,7 @@ class Arguments:
         if kind is list or kind is tuple:
             described: list[Any] = [kind, None]
             for item in x:  # a network's weights are many, so the usual array is taken here, without a call
-                if type(item) is CLArray and not self._shared:
+                if type(item) is CLArray and not self.shared:
                     storage, layout, offset = parts_of(item)
                     if offset == -layout.lowest:
                         self.arrays.append(item)
@@ -127,6 +127,14 @@ class Arguments:
         """Whether `x` is a dataclass that the function gets as it is."""
         return is_record(x) and any(x is other for other in (*self.others, *self.by_value))
 
+    def on_device(self) -> Any:
+        """The tree with its own containers, and with the NumPy arrays uploaded."""
+        arrays = iter(self.arrays)
+        return tree_map(lambda x: next(arrays) if self.is_array(x) else x, self.tree, self.is_object)
+
+    def is_array(self, x: Any) -> bool:
+        return isinstance(x, np.ndarray) or (type(x) is CLArray and storage_of(x) not in self.shared)
+
     def stand_ins(self, trace: Trace) -> tuple[Any, list[CLArray]]:
         """The tree to call the function with, and the stand-in for each of `arrays`."""
         made: list[CLArray] = []
@@ -134,7 +142,7 @@ class Arguments:
         def stand_in(x: Any) -> Any:
             if type(x) in NUMBER_TYPES:
                 return trace.numbers.argument(x)
-            if not isinstance(x, CLArray | np.ndarray) or (type(x) is CLArray and storage_of(x) in self._shared):
+            if not self.is_array(x):
                 return x
             real, start = self.arrays[len(made)], self.starts[len(made)]
             offset = offset_of(real) - start // real.itemsize

@@ -1,69 +1,141 @@
-"""A function's traces, by signature."""
+"""A function's traces, by signature, and the choice between replaying one and running the function's Python."""
 
 from __future__ import annotations
 
 import weakref
 from collections import Counter
 from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from typing import Any, TypeAlias
 
+from clarrays._core.saved import shared_storages
+from clarrays._core.stack import open_transforms
+from clarrays._transforms.captures.guards import Guards
+from clarrays._transforms.captures.outside import Outside
 from clarrays._transforms.jit.arguments import Arguments
 from clarrays._transforms.jit.retracing import Retracing
+from clarrays._transforms.jit.single_use import SingleUseTraces
+from clarrays._transforms.jit.traced_call import TracedCall, called
 from clarrays._transforms.jit.traced_function import Binding, TracedFunction
 
 _MOST_SIGNATURES, _MOST_VARIANTS = 64, 8
+_MOST_VAIN_OBSERVATIONS = 8  # in a row, for one signature
+
+Replayer: TypeAlias = Callable[[TracedFunction, Arguments, Binding], Any]
+
+
+@dataclass
+class _Signature:
+    """What is known of the calls with one signature."""
+
+    owners: list[Any]  # weak references, whose callbacks drop it from its cache
+    traces: list[TracedFunction] = field(default_factory=list)
+    cause: str | None = None  # why the last call that was observed left no trace for later ones
+    same_path: Guards | None = None  # while they pass, observing again would find the same cause
+    vain_observations: int = 0
+
+    def is_worth_observing(self, arguments: Arguments) -> bool:
+        if not self.same_path:
+            return True
+        return self.vain_observations < _MOST_VAIN_OBSERVATIONS and bool(
+            self.same_path.first_broken(arguments.by_value)
+        )
+
+    def note_unrepeatable(self, cause: str, outside: Outside, arguments: Arguments) -> None:
+        if outside.was_hidden:
+            self.cause = cause
+            return
+        # A change in the first call may only fill a cache, so the second is observed too.
+        places = [x for x in outside.places if not (self.vain_observations and x.has_changed())]
+        self.cause, self.same_path = cause, Guards(places, arguments.by_value)
+        self.vain_observations += 1
 
 
 class TraceCache:
-    def __init__(self, function: Callable[..., Any]) -> None:
-        self._function = function
-        self._traces: dict[Hashable, list[TracedFunction]] = {}
+    """With `is_internal`, the function is ours, and no transform is to see its operations."""
+
+    def __init__(self, function: Callable[..., Any], *, is_internal: bool = False) -> None:
+        self._function, self._is_internal = function, is_internal
+        self._signatures: dict[Hashable, _Signature] = {}
+        self._single_use = SingleUseTraces()
         self._retracing = Retracing(function)
 
-    def prepare(self, tree: Any) -> tuple[TracedFunction, Arguments, Binding]:
-        """A trace that serves a call with this pair of positional and keyword arguments."""
-        arguments = Arguments(tree)
-        traced, binding = self._find(arguments)
+    def call(self, arguments: Arguments, replay: Replayer = TracedFunction.run) -> Any:
+        """The function's result. If a trace can stand for its Python, that is `replay`'s."""
+        known = self._signatures.get(arguments.signature)
+        kept, cause = [], None
+        for traced in known.traces if known else ():
+            outdated = traced.outdated_by(arguments)
+            if not outdated and (binding := traced.bound_to(arguments)):
+                self._retracing.calls_since_trace += 1
+                return self._replayed(traced, arguments, binding, replay)
+            cause = cause or (
+                outdated.cause if outdated else "it looks at the value of an argument that keeps changing"
+            )
+            if not outdated or outdated.may_pass:
+                kept.append(traced)
+        self._retracing.note_trace(arguments.signature, (known and known.cause) or cause)
+        known = self._latest(arguments, known)
+        known.traces = kept
+        # A trace hides operations from a gradient, and puts them off until after those of other libraries. Whether
+        # that matters is known only once the Python has run, and then it may be too late to run it again.
+        if (open_transforms or shared_storages) and not self._is_internal:
+            return self._eagerly(known, arguments)
+        if not known.is_worth_observing(arguments):
+            return self._single_use.run(TracedCall(self._function, arguments, None))
+        traced_or_not = self._traced(known, arguments)
+        if isinstance(traced_or_not, TracedCall):
+            return self._single_use.run(traced_or_not)
+        return self._replayed(traced_or_not[0], arguments, traced_or_not[1], replay)
+
+    def _replayed(self, traced: TracedFunction, arguments: Arguments, binding: Binding, replay: Replayer) -> Any:
         storages = binding.storages
         if traced.written and len(set(storages)) < len(storages):
             counts = Counter(storages)
             # It was traced as if its inputs were apart, which matters only if one that is not is written to.
             if shared := {storages[slot] for slot in traced.written if counts[storages[slot]] > 1}:
-                traced.undo_changes()
-                arguments = Arguments(tree, shared)
-                traced, binding = self._find(arguments)
-        return traced, arguments, binding
+                return self.call(Arguments(arguments.tree, shared.union(arguments.shared)), replay)
+        return replay(traced, arguments, binding)
 
-    def _find(self, arguments: Arguments) -> tuple[TracedFunction, Binding]:
-        kept, causes = [], []
-        for traced in self._traces.get(arguments.signature, ()):
-            outdated = traced.outdated_by(arguments)
-            if not outdated and (binding := traced.bound_to(arguments)):
-                self._retracing.calls_since_trace += 1
-                return traced, binding
-            causes.append(outdated.cause if outdated else "it looks at the value of an argument that keeps changing")
-            if not outdated or outdated.may_pass:
-                kept.append(traced)
-        self._retracing.note_trace(arguments.signature, causes[0] if causes else None)
-        traced = TracedFunction(self._function, arguments)
+    def _traced(self, known: _Signature, arguments: Arguments) -> tuple[TracedFunction, Binding] | TracedCall:
+        """A trace that is kept for later calls, or else one that serves only this one."""
+        outside = Outside()
+        call = TracedCall(self._function, arguments, outside)
+        if cause := call.why_unrepeatable(outside):
+            known.note_unrepeatable(cause, outside, arguments)
+            return call
+        traced = TracedFunction(call, outside)
         binding, traced.first_captured = traced.bound_to(arguments), []
         assert binding is not None
-        # A trace goes when an object that it was made for does, such as the `self` of a method.
-        forget = partial(_forget, weakref.ref(self), arguments.signature)
-        traced.owners = [weakref.ref(x, forget) for x in arguments.others]
-        self._traces.pop(arguments.signature, None)
-        self._traces[arguments.signature] = [traced, *kept][:_MOST_VARIANTS]
-        for oldest in list(self._traces)[:-_MOST_SIGNATURES]:
-            self._traces.pop(oldest, None)
+        known.traces = [traced, *known.traces][:_MOST_VARIANTS]
+        known.cause, known.same_path, known.vain_observations = None, None, 0
         return traced, binding
 
-    def call(self, *positional: Any) -> Any:
-        """Run the function's trace, unseen by any gradient."""
-        traced, arguments, binding = self.prepare((positional, {}))
-        return traced.run(arguments, binding)
+    def _eagerly(self, known: _Signature, arguments: Arguments) -> Any:
+        """Run the function as it is. If it proves safe to run again, also trace it for later calls."""
+        outside = Outside() if known.is_worth_observing(arguments) else None
+        result = called(self._function, arguments, arguments.on_device(), None, outside)
+        if not outside:
+            return result
+        if cause := outside.why_unrepeatable():
+            known.note_unrepeatable(cause, outside, arguments)
+        else:
+            self._traced(known, arguments)
+        return result
+
+    def _latest(self, arguments: Arguments, known: _Signature | None) -> _Signature:
+        """The entry for these arguments, moved to the end."""
+        # It goes when an object that it was made for does, such as the `self` of a method.
+        forget = partial(_forget, weakref.ref(self), arguments.signature)
+        known = known or _Signature([weakref.ref(x, forget) for x in arguments.others])
+        self._signatures.pop(arguments.signature, None)
+        self._signatures[arguments.signature] = known
+        for oldest in list(self._signatures)[:-_MOST_SIGNATURES]:
+            self._signatures.pop(oldest, None)
+        return known
 
 
 def _forget(cache: weakref.ref[TraceCache], signature: Hashable, owner: object) -> None:
     if alive := cache():
-        alive._traces.pop(signature, None)
+        alive._signatures.pop(signature, None)

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial, update_wrapper
-from types import MethodType
+from functools import partial
 from typing import Any
 
 from clarrays._core.array import CLArray, is_differentiated
@@ -15,64 +14,59 @@ from clarrays._core.stack import innermost_scope, open_transforms
 from clarrays._core.tape import Entry, Tape
 from clarrays._core.trees import holds_no_values, is_passed_whole, leaves, tree_map
 from clarrays._transforms.autodiff.gradients import Recording
+from clarrays._transforms.jit.arguments import Arguments
 from clarrays._transforms.jit.cache import TraceCache
+from clarrays._transforms.jit.traced_call import called
+from clarrays._transforms.jit.traced_function import Binding, TracedFunction
+from clarrays._transforms.wrappers import Wrapper
 
 
-class jit:
+class jit(Wrapper):
     """Decorates a function of arrays, to trace it once for each signature and replay it as few, fused kernels.
 
     The signature is the nesting of the arguments, the dtypes, shapes and strides of the arrays, and the values of
-    everything else but floats. Python code in the function runs only while it is traced, and cannot read arrays.
+    everything else but floats. The function cannot read arrays. Its Python is left out of later calls only if that is
+    known to make no difference, apart from printing and logging.
     """
 
     def __init__(self, function: Callable[..., Any]) -> None:
         if not callable(function):
             raise TypeError(f"jit: needs a function, not {type(function).__name__}")
-        update_wrapper(self, function, updated=())
+        super().__init__(function)
         self._function = function
         self._traces = TraceCache(function)
         forward = partial(_forward, function)
         forward.__wrapped__ = function  # type: ignore[attr-defined]
-        self._forward_traces = TraceCache(forward)
+        self._forward_traces = TraceCache(forward, is_internal=True)
 
-    def __get__(self, instance: object, owner: type | None = None) -> Any:
-        return self if instance is None else MethodType(self, instance)
-
-    def __reduce__(self) -> tuple[Any, ...] | str:
-        """Traces stay behind. A decorated function is found by its name, which now belongs to this."""
-        name = getattr(self._function, "__qualname__", "")
-        is_decorated = getattr(self._function, "__globals__", {}).get(name) is self
-        return name if is_decorated else (jit, (self._function,))
-
-    def __call__(self, *positional: Any, **options: Any) -> Any:
+    def __call__(self, /, *positional: Any, **options: Any) -> Any:
         if innermost_scope():  # the transform around this call must see each operation
             return self._function(*positional, **options)
-        tree = positional, options
-        traced, arguments, binding = self._traces.prepare(tree)
-        if not open_transforms or not any(storage.marks for storage in binding.storages):
+        arguments = Arguments((positional, options))
+        return self._traces.call(arguments, self._under_transforms if open_transforms else TracedFunction.run)
+
+    def _under_transforms(self, traced: TracedFunction, arguments: Arguments, binding: Binding) -> Any:
+        if not any(storage.marks for storage in binding.storages):
             return traced.run(arguments, binding)
         transform, *others = {mark.transform for storage in binding.storages for mark in storage.marks}
         is_simple = not others and not any(x.marks for x in binding.storages[len(arguments.arrays) :])
         if isinstance(transform, Tape) and is_simple and traced.can_be_one_tape_entry:
-            return self._recorded(transform, tree)
-        traced.undo_changes()
-        return self._function(*positional, **options)  # the transforms must see each operation
+            return self._recorded(transform, arguments.tree)
+        return called(self._function, arguments, arguments.on_device(), None, None)  # they must see each operation
 
     def _recorded(self, tape: Tape, tree: Any) -> Any:
         """One fused pass, which leaves on the tape what a fused pass backwards needs."""
         sources = [tape.region(x) for x in leaves(tree, is_passed_whole)]
-        result, dependent, residuals, pullback = self._forward_traces.call(
-            tuple(region is not None for region in sources), tree
+        followed = tuple(region is not None for region in sources)
+        result, dependent, residuals, op = self._forward_traces.call(Arguments(((followed, tree), {})))
+        tape.entries.append(
+            Entry(op, list(filter(None, sources)), tape.targets(dependent), list(map(saved, residuals)))
         )
-        entry = Entry(
-            _JittedCall(pullback), list(filter(None, sources)), tape.targets(dependent), list(map(saved, residuals))
-        )
-        tape.entries.append(entry)
         return result
 
 
 def _forward(function: Callable[..., Any], followed: Sequence[bool], tree: Any) -> tuple[Any, ...]:
-    """The result, its arrays that depend on the `followed` arguments, the residuals, and the pullback."""
+    """The result, its arrays that depend on the `followed` arguments, the residuals, and the tape's operation."""
 
     def of_followed(*copies: CLArray) -> tuple[list[CLArray], Any]:
         remaining, flags = iter(copies), iter(followed)
@@ -82,7 +76,7 @@ def _forward(function: Callable[..., Any], followed: Sequence[bool], tree: Any) 
 
     chosen = tuple(x for x, is_followed in zip(leaves(tree, is_passed_whole), followed, strict=True) if is_followed)
     recording = Recording("grad", of_followed, chosen, has_aux=True)
-    return recording.returned[1], recording.result, recording.residuals(), jit(recording.pull_back_with)
+    return recording.returned[1], recording.result, recording.residuals(), _JittedCall(jit(recording.pull_back_with))
 
 
 @dataclass(frozen=True, eq=False)

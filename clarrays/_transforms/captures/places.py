@@ -2,58 +2,48 @@
 
 from __future__ import annotations
 
-import array
+import gc
 import pickle
-import random
 import weakref
-from collections import deque
+from collections import OrderedDict
 from collections.abc import Callable
-from contextlib import suppress
 from itertools import chain
 from operator import call, is_
-from types import FunctionType, GetSetDescriptorType, MappingProxyType, MemberDescriptorType
-from typing import Any
+from types import FunctionType, SimpleNamespace
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from clarrays._core.dtypes import kind_of
 from clarrays._core.traced_number import NUMBER_TYPES
-from clarrays._transforms.jit.captures.libraries import is_opaque
+from clarrays._transforms.captures.kinds import CONTAINERS, EXACT, PLAIN, SLOTS, is_a
 
 ABSENT: Any = object()  # what a place holds when it is empty
 
-_EXACT = frozenset([type(None), bool, int, str, bytes, *(np.dtype(code).type for code in "?bhilqBHILQ")])
-PLAIN = _EXACT | NUMBER_TYPES  # values that have no parts and never change
-MAPPINGS = (dict, MappingProxyType)
-CONTAINERS = (*MAPPINGS, list, set, deque, bytearray, array.array)
-GENERATORS = (np.random.Generator, np.random.RandomState, np.random.BitGenerator, np.random.SeedSequence, random.Random)
-
 _PLAIN_LOOK_UP: Any = object.__getattribute__
+_MOST_PICKLED_BYTES = 1 << 20
 
 Test = Callable[[Any], bool]
-
-
-def is_a(x: Any, kinds: type | tuple[type, ...]) -> bool:
-    """Like `isinstance`, but it ignores `__class__`, which could run a user's code."""
-    return issubclass(type(x), kinds)
 
 
 def same_as(then: Any) -> Test:
     """A test of whether a value is still `then`. It holds only a weak reference to `then` where it can."""
     kind = type(then)
-    if kind in _EXACT:
+    if kind in EXACT or is_a(then, np.dtype):
         return lambda now: now is then or (type(now) is kind and now == then)
-    if kind in NUMBER_TYPES:  # `==` would confuse 0.0 with -0.0, and NaN with a change
+    if kind in NUMBER_TYPES or kind is range:  # `==` would confuse 0.0 with -0.0, and NaN with a change
         return lambda now: now is then or (type(now) is kind and repr(now) == repr(then))
     if kind is tuple:
         return _same_items(then)
     # A user's `==` may overlook a field, take 2 for 2.0, or fail on arrays.
-    if getattr(class_attribute(kind, "__dataclass_params__"), "frozen", False):
+    if is_frozen_record(then):
         is_it, has_its_fields = _same_object(then), _same_items(_fields(then))
         return lambda now: is_it(now) or (type(now) is kind and has_its_fields(_fields(now)))
-    if kind.__hash__ not in (None, object.__hash__) and not issubclass(kind, tuple) and is_opaque(kind.__module__):
-        return lambda now: now is then or (type(now) is kind and bool(now == then))
     return _same_object(then)
+
+
+def is_frozen_record(x: Any) -> bool:
+    return getattr(class_attribute(type(x), "__dataclass_params__"), "frozen", False)
 
 
 def _fields(record: Any) -> tuple[Any, ...]:
@@ -96,33 +86,37 @@ def class_attribute(kind: type, name: str) -> Any:
     return ABSENT
 
 
+class Site(NamedTuple):
+    """Where the function touched something."""
+
+    line: str  # the user's, as a message names it
+    is_in_library: bool  # the instruction itself belongs to an installed package, which that line called
+
+
 class Place:
     """The place `key` in `owner`, which messages call `label`. `first` is what it held before the function ran."""
 
-    def __init__(self, owner: Any, key: Any, label: str) -> None:
-        self.owner, self.key, self.label = owner, key, label
+    def __init__(self, owner: Any, key: Any, label: str, site: Site) -> None:
+        self.owner, self.key, self.label, self.site = owner, key, label, site
         self.first = self.read(owner, key)
         self.is_read = False  # the function may have used `first`
-        self.is_overwritten = False  # the function assigned to it before reading it
+        self.is_assigned = False
 
     @staticmethod
     def read(owner: Any, key: Any) -> Any:
-        raise NotImplementedError
-
-    def write(self, value: Any) -> None:
         raise NotImplementedError
 
     @property
     def now(self) -> Any:
         return self.read(self.owner, self.key)
 
-    def test_for(self, value: Any) -> Test:
-        """A function that takes the owner, and tells whether this place in it holds `value`."""
-        read, key, is_same = self.read, self.key, same_as(value)
+    def test(self) -> Test:
+        """A function that takes the owner, and tells whether this place in it still holds `first`."""
+        read, key, is_same = self.read, self.key, same_as(self.first)
         return lambda owner: is_same(read(owner, key))
 
     def has_changed(self) -> bool:
-        return not self.test_for(self.first)(self.owner)
+        return self.now is not self.first and not self.test()(self.owner)
 
 
 class Attribute(Place):
@@ -135,35 +129,23 @@ class Attribute(Place):
         found = own_attributes(owner).get(name, ABSENT)
         if found is ABSENT:
             found = class_attribute(type(owner), name)
-            if type(found) in (MemberDescriptorType, GetSetDescriptorType):  # a slot
+            if type(found) in SLOTS:
                 try:
                     return found.__get__(owner)
                 except Exception:  # it is empty, or the function is about to meet this error itself
                     return ABSENT
         return found
 
-    def write(self, value: Any) -> None:
-        base: Any = type if is_a(self.owner, type) else object
-        with suppress(AttributeError):
-            base.__delattr__(self.owner, self.key)
-        if self.now is not value and value is not ABSENT:  # else it came from the class
-            base.__setattr__(self.owner, self.key, value)
-
 
 class Item(Place):
-    """An item of a dict or a list. A global variable is an item of its module's dict."""
+    """An item of a dict, a list or a tuple. A global variable is an item of its module's dict."""
 
     @staticmethod
     def read(owner: Any, key: Any) -> Any:
         if is_a(owner, dict):
             return dict.get(owner, key, ABSENT)
-        return owner[key] if -len(owner) <= key < len(owner) else ABSENT
-
-    def write(self, value: Any) -> None:
-        if value is not ABSENT:
-            self.owner[self.key] = value
-        elif is_a(self.owner, dict):
-            self.owner.pop(self.key, None)
+        base: Any = list if is_a(owner, list) else tuple
+        return base.__getitem__(owner, key) if -base.__len__(owner) <= key < base.__len__(owner) else ABSENT
 
 
 class Cell(Place):
@@ -176,49 +158,68 @@ class Cell(Place):
         except ValueError:
             return ABSENT
 
-    def write(self, value: Any) -> None:
-        if value is ABSENT:
-            del self.owner.cell_contents
-        else:
-            self.owner.cell_contents = value
-
-
-class Setting(Place):
-    """The value of a `ContextVar`."""
-
-    @staticmethod
-    def read(owner: Any, key: None) -> Any:
-        return owner.get(ABSENT)
-
-    def write(self, value: Any) -> None:
-        """A trace runs in a context of its own, so there is nothing to undo."""
-
 
 class Length(Place):
     @staticmethod
     def read(owner: Any, key: None) -> int:
         return len(owner)
 
-    def write(self, value: int) -> None:
-        if is_a(self.owner, list):  # any other change is undone by the place that saw it
-            del self.owner[value:]
-
 
 class Contents(Place):
-    """Every item of a container, or every key and then every value."""
+    """Every item of a container, or every key and then every value. A subclass's own methods are not asked."""
 
     @staticmethod
     def read(owner: Any, key: None) -> tuple[Any, ...]:
-        return tuple(chain(owner.keys(), owner.values()) if is_a(owner, MAPPINGS) else owner)
+        kind = type(owner)
+        base: Any = kind if kind in CONTAINERS else next(x for x in (OrderedDict, *CONTAINERS) if issubclass(kind, x))
+        return tuple(chain(base.keys(owner), base.values(owner)) if issubclass(base, dict) else base.__iter__(owner))
 
-    def write(self, value: tuple[Any, ...]) -> None:
-        owner, half = self.owner, len(value) // 2
-        if is_a(owner, array.array):
-            owner[:] = array.array(owner.typecode, value)
-        elif not is_a(owner, MappingProxyType):
-            owner.clear()
-            items = dict(zip(value[:half], value[half:], strict=True)) if is_a(owner, dict) else value
-            (owner.update if is_a(owner, (dict, set)) else owner.extend)(items)
+
+class Definition(Place):
+    """A function's code, which a notebook's autoreload replaces, and its defaults."""
+
+    @staticmethod
+    def read(owner: Any, key: None) -> tuple[Any, ...]:
+        return owner.__code__, *(owner.__defaults__ or ()), *(owner.__kwdefaults__ or {}).values()
+
+
+class Memo(Place):
+    """The arguments and results that a `functools.cache` holds."""
+
+    @staticmethod
+    def read(owner: Any, key: None) -> tuple[Any, ...]:
+        parts = [x for x in gc.get_referents(owner) if x is not vars(owner) and not is_a(x, type)]
+        info = owner.cache_info()
+        if info.maxsize is None:
+            return tuple(x for part in parts for x in (part.values() if type(part) is dict else [part]))
+        # A bounded one keeps its entries in a list, whose order changes with each use, and a dict of that list's links.
+        return tuple(sorted((x for x in parts if not _is_dict_of_links(x, info.currsize)), key=id))
+
+
+def _is_dict_of_links(x: Any, count: int) -> bool:
+    return type(x) is dict and len(x) == count and all(type(link).__name__ == "_lru_list_elem" for link in x.values())
+
+
+class Names(Place):
+    """An object's class, and which attributes it has."""
+
+    @staticmethod
+    def read(owner: Any, key: None) -> tuple[Any, ...]:
+        return type(owner), *own_attributes(owner)
+
+
+class Members(Place):
+    """All that a class itself defines, which includes the special methods that Python calls unseen."""
+
+    @staticmethod
+    def read(owner: Any, key: None) -> tuple[Any, ...]:
+        members = vars(owner).copy()
+        members.pop("__slotnames__", None)  # the first copy of an instance adds it
+        return owner.__mro__, *members.values()
+
+    def test(self) -> Test:
+        read, then = self.read, self.first
+        return lambda owner: len(now := read(owner, None)) == len(then) and all(map(is_, now, then))
 
 
 class Elements(Place):
@@ -229,12 +230,8 @@ class Elements(Place):
         part = _selected(owner, key)
         return part.shape, part.dtype, part.tobytes()
 
-    def write(self, value: tuple[Any, ...]) -> None:
-        shape, dtype, content = value
-        np.asarray(self.owner)[self.key] = np.frombuffer(content, dtype).reshape(shape)
-
-    def test_for(self, value: tuple[Any, ...]) -> Test:
-        key, (shape, dtype, content) = self.key, value
+    def test(self) -> Test:
+        key, (shape, dtype, content) = self.key, self.first
 
         def test(owner: Any) -> bool:
             part = _selected(owner, key)
@@ -247,6 +244,9 @@ class Elements(Place):
 
         return test
 
+    def has_changed(self) -> bool:
+        return not self.test()(self.owner)
+
 
 def _selected(owner: Any, key: Any) -> np.ndarray:
     try:
@@ -255,23 +255,25 @@ def _selected(owner: Any, key: Any) -> np.ndarray:
         return np.empty(0)
 
 
-class RandomState(Place):
-    """The state of one of NumPy's or Python's random generators."""
+class Pickled(Place):
+    """The state of an object of an unknown kind, such as a random generator. None if it is large or has no pickle."""
 
     @staticmethod
-    def read(owner: Any, key: None) -> bytes:
-        if is_a(owner, random.Random):
-            return pickle.dumps(owner.getstate())
-        if is_a(owner, np.random.RandomState):
-            return pickle.dumps(owner.get_state(legacy=False))
-        bits = getattr(owner, "bit_generator", owner)
-        return pickle.dumps((bits.state, getattr(getattr(bits, "seed_seq", None), "n_children_spawned", 0)))
+    def read(owner: Any, key: None) -> bytearray | None:
+        content = bytearray()
 
-    def write(self, value: bytes) -> None:
-        owner, state = self.owner, pickle.loads(value)
-        if is_a(owner, random.Random):
-            owner.setstate(state)
-        elif is_a(owner, np.random.RandomState):
-            owner.set_state(state)
-        elif not is_a(owner, np.random.SeedSequence):
-            getattr(owner, "bit_generator", owner).state = state[0]
+        def write(part: Any) -> None:
+            if len(content) + memoryview(part).nbytes > _MOST_PICKLED_BYTES:
+                raise OverflowError
+            content.extend(pickle.PickleBuffer(part).raw())
+
+        pickler = pickle.Pickler(SimpleNamespace(write=write), pickle.HIGHEST_PROTOCOL)
+        pickler.fast = True  # so that it does not matter which equal parts are one object
+        try:
+            pickler.dump(owner)
+        except Exception:
+            return None
+        return content
+
+    def has_changed(self) -> bool:
+        return self.first is not None and self.now not in (None, self.first)

@@ -1,0 +1,113 @@
+"""Refuses a function whose Python is run once to stand for many runs, if a second run would differ from the first."""
+
+from __future__ import annotations
+
+import io
+import os
+from collections.abc import Callable, Iterable
+from functools import partial
+from types import CodeType, FunctionType, ModuleType
+from typing import Any
+
+import numpy as np
+
+from clarrays._transforms.captures.kinds import GENERATORS, is_a
+from clarrays._transforms.captures.observer import observed
+from clarrays._transforms.captures.outside import Outside, is_installed_file
+from clarrays._transforms.captures.places import ABSENT, Attribute, Cell, Contents, Item, Length, Memo, Pickled, Place
+from clarrays._transforms.captures.values import UNKNOWN, Value, Values
+
+
+def stateless(
+    name: str, function: Callable[..., Any], given: Iterable[Any] = (), *, may_draw: bool = False
+) -> Callable[..., Any]:
+    """`function`, raising a `TypeError` if it draws on the host or changes Python state that it reads.
+
+    `given` are the caller's own objects among its arguments. `name` is that of the transform.
+    """
+
+    def checked(*arguments: Any, **options: Any) -> Any:
+        outside = _BodyOutside()
+        objects = [Value(outside.add(x, "an argument"), "an argument") for x in given]
+        Values(outside).call(Value(outside.add(function, "the function"), "the function"), [UNKNOWN, UNKNOWN, *objects])
+        call = partial(function, *arguments, **options)
+        result = observed(outside, call) if outside.has_functions else call()  # else it is all our own code
+        if problem := outside.problem(may_draw):
+            raise TypeError(f"{name}: {problem}")
+        return result
+
+    return checked
+
+
+class _BodyOutside(Outside):
+    """A body is traced anew at each call, so it may read anything. Only what it changes matters."""
+
+    _entropy: str | None = None
+    _iterator: str | None = None
+
+    def give_up(self, deed: str) -> None:
+        pass
+
+    def go_unobserved(self) -> None:
+        """Take it to read all that its code, and the code which that leads to, has a name for."""
+        while waiting := [x for functions in self._functions.values() for x in functions]:
+            for function in waiting:
+                self.enter(function.__code__)
+                for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+                    self._read_and_lose_variable(Cell, cell, None, name)
+                for name in () if is_installed_file(function.__code__.co_filename) else function.__code__.co_names:
+                    self._read_and_lose_variable(Item, self.add(function.__globals__, name), name, name)
+                    self.read_anywhere(name)
+
+    def _read_and_lose_variable(self, kind: type[Place], owner: Any, key: Any, name: str) -> None:
+        if place := self.read(kind, owner, key, name):
+            self.lose(place.now, name)
+
+    def _must_know(self, code: CodeType) -> bool:
+        return not is_installed_file(code.co_filename)  # the search is too slow for each call of a large library
+
+    def meet_unknown(self, x: Any, label: str, attribute: str | None = None) -> None:
+        if x is os.urandom:
+            self._entropy = self._entropy or self.site().line
+        elif _is_advanced(x, attribute):
+            self._iterator = self._iterator or f"{self.site().line} advances `{label}`"
+        elif not callable(x) and not is_a(x, (np.ndarray, io.IOBase, ModuleType)):
+            self.read(Pickled, x, None, label)
+
+    def problem(self, may_draw: bool) -> str | None:
+        once = "but the function's Python runs only once, however often its arrays are computed"
+        deed, draw = self._iterator, self._entropy and f"{self._entropy} draws random numbers"
+        for place in self._state():
+            if is_a(place.owner, GENERATORS):
+                draw = f"{place.site.line} draws from `{place.label}`"
+            else:
+                deed = deed or f"{place.site.line} changes `{place.label}`, which the function also reads"
+        if draw and not may_draw:
+            return f"{draw} on the host, {once}; draw from clarrays.random, or draw all the numbers first and pass them"
+        return deed and f"{deed}, {once}; keep that state in a device array or in the carry, or use a Python loop"
+
+    def _state(self) -> Iterable[Place]:
+        """The places that it changed and read. A log that is only ever added to is not among them."""
+        read = {(type(place), id(place.owner)) for place in self.places if place.is_read}
+        for place in self.places:
+            overlapping = {Item: (Contents, Length), Length: (Contents, Item)}.get(type(place), ())
+            is_read = place.is_read or any((kind, id(place.owner)) in read for kind in overlapping)
+            if is_read and place.has_changed() and not _is_cache(place):
+                yield place
+
+
+def _is_advanced(x: Any, attribute: str | None) -> bool:
+    """Whether this use may take the next item of an iterator or a file."""
+    if is_a(x, io.IOBase):
+        return x.readable() and (attribute is None or attribute.startswith("read"))
+    return hasattr(type(x), "__next__") and type(type(x).__next__) is not FunctionType
+
+
+def _is_cache(place: Place) -> bool:
+    """Whether it only holds what a library has computed or imported at first use."""
+    if type(place) is Memo or (place.first is ABSENT and is_a(place.now, ModuleType)):
+        return True
+    if type(place) is Attribute and hasattr(type(place.first), "__get__") and not callable(place.first):
+        return True  # a cached property
+    is_filled = place.first is ABSENT or place.first is None or (type(place) is not Item and is_a(place.owner, dict))
+    return place.site.is_in_library and is_filled

@@ -1,0 +1,203 @@
+"""Runs a function under Python's tracing hook, and forwards events to any debugger or coverage tool that had it."""
+
+from __future__ import annotations
+
+import gc
+import sys
+from collections.abc import Callable
+from types import FrameType
+from typing import Any
+
+from clarrays._core.stack import Result
+from clarrays._core.trees import branches_of, fields_of, tree_map
+from clarrays._transforms.captures.bytecode import FrameReader
+from clarrays._transforms.captures.kinds import LOGGING_CODE, package
+from clarrays._transforms.captures.outside import Outside
+
+# These are not followed. What they read is lost when it is passed to them, or when they open it as a tree.
+_TRUSTED = frozenset(["clarrays", "numpy"])
+_TREE_MAP, _BRANCHES_OF, _FIELDS_OF = tree_map.__code__, branches_of.__code__, fields_of.__code__
+# When clarrays calls these, all that they call in turn is ignored.
+_SILENT = frozenset(
+    [
+        *("importlib", "_frozen_importlib", "_frozen_importlib_external", "logging", "warnings"),
+        *("mako", "ml_dtypes", "platformdirs", "pyopencl", "pytools"),
+    ]
+)
+_WEAK_REFERENCES = ("weakref", "_weakrefset")  # their callbacks run in whichever frame drops an object
+_DEBUGGERS = ("bdb", "pdb")
+
+_packages: dict[Any, str] = {}  # by the name of a module
+
+
+def observed(outside: Outside, call: Callable[[], Result]) -> Result:
+    """The result of `call`, with what it touched noted in `outside`."""
+    running = getattr(sys.gettrace(), "__self__", None)
+    observer = running if type(running) is _Observer else _Observer()
+    try:
+        observer.join(outside)
+        return call()
+    finally:
+        try:
+            observer.leave(outside)
+        finally:
+            observer.leave(outside)  # in case Ctrl-C cut the first short
+
+
+def _probe() -> None:
+    """Called to see whether the hook works. At a debugger's prompt it does not."""
+
+
+class _Observer:
+    """One thread's hook. It serves the function that set it, and the bodies that run inside that function."""
+
+    def __init__(self) -> None:
+        self._outsides: list[Outside] = []
+        self._theirs: Any = sys.gettrace()
+        self._hook: Any = self._on_call  # one object, to be recognised later
+        self._followed: dict[FrameType, _Followed] = {}
+        self._was_collecting, self._has_seen_probe = gc.isenabled(), False
+
+    def join(self, outside: Outside) -> None:
+        outside.root = sys._getframe(1)
+        self._outsides.append(outside)
+        gc.disable()  # the callbacks and finalisers that it runs would be taken for the function's own work
+        if sys.gettrace() is not self._hook:
+            # Python 3.12 reports instructions only if some frame has asked for them before the hook is set. That
+            # frame has ended: early 3.12 crashes in one that runs on without a hook, while another thread has one.
+            (lambda: sys._getframe())().f_trace_opcodes = True
+            sys.settrace(self._hook)
+        self._has_seen_probe = False
+        _probe()
+        if not self._has_seen_probe:
+            outside.go_unobserved()
+
+    def leave(self, outside: Outside) -> None:
+        outside.frame = outside.root = None
+        if outside in self._outsides:
+            is_cut_short = sys.gettrace() is not self._hook or (self._followed and self._outsides == [outside])
+            if is_cut_short and outside.is_following:
+                outside.go_unobserved()
+            self._outsides.remove(outside)
+        self.stop_if_idle()
+
+    def stop_if_idle(self) -> None:
+        if self._hook is None or any(outside.is_following for outside in self._outsides):
+            return
+        for frame, followed in list(self._followed.items()):
+            followed.release(frame)
+        if sys.gettrace() in (self._hook, None):
+            sys.settrace(self._theirs)
+        if self._was_collecting:
+            gc.enable()
+        self._hook = None
+
+    def forward(self, hook: Any, frame: FrameType, event: str, argument: Any) -> Any:
+        """Pass an event to the other tool. If that replaces or removes the hook, the change is put off to the end."""
+        local = hook(frame, event, argument)
+        if self._hook and sys.gettrace() is not self._hook:
+            self._theirs = sys.gettrace()
+            sys.settrace(self._hook)
+        return local
+
+    def _on_call(self, frame: FrameType, event: str, argument: Any) -> Any:
+        theirs = self._theirs and self.forward(self._theirs, frame, event, argument)
+        code, name = frame.f_code, _package_of(frame)
+        if name in _TRUSTED:
+            if code is _TREE_MAP or code is _BRANCHES_OF or code is _FIELDS_OF:
+                self.tell_all(_open_tree, frame)
+            elif code is _probe.__code__:
+                self._has_seen_probe = True
+        elif name in _DEBUGGERS:
+            for outside in self._outsides:
+                outside.go_unobserved()
+                outside.is_following = False
+            self.stop_if_idle()
+        elif self._is_the_functions_work(frame, name):
+            followed = self._followed[frame] = _Followed(self, self._followed, frame, theirs)
+            self.tell_all(followed.add_reader, frame)
+            return frame.f_trace
+        return theirs
+
+    def tell_all(self, tell: Callable[[Outside, FrameType], None], frame: FrameType) -> None:
+        for outside in self._outsides:
+            if outside.is_following:
+                try:
+                    tell(outside, frame)
+                except Exception as error:  # a fault of ours, or of an odd object, must not reach the function
+                    outside.give_up(f"could not be followed ({error!r})")
+        self.stop_if_idle()
+
+    def _is_the_functions_work(self, frame: FrameType, name: str) -> bool:
+        """And not that of clarrays, of printing or logging, or of an import."""
+        code, caller = frame.f_code, frame.f_back
+        is_known = any(outside.knows(code) for outside in self._outsides)
+        if id(code) in LOGGING_CODE or (name in _WEAK_REFERENCES and not is_known):
+            return False
+        is_standard = name in sys.stdlib_module_names or name.startswith("namedtuple_")
+        if caller not in self._followed and (is_standard or name in _SILENT) and not is_known:
+            return False
+        root = self._outsides[-1].root
+        while caller and caller is not root and caller not in self._followed:
+            if _package_of(caller) in _SILENT:
+                return False
+            caller = caller.f_back
+        return not (caller in self._followed and self._followed[caller].is_silent)
+
+
+class _Followed:
+    """A frame whose instructions are reported, to a reader for each function that it is part of."""
+
+    def __init__(self, observer: _Observer, among: dict[FrameType, _Followed], frame: FrameType, theirs: Any) -> None:
+        self._observer, self._among, self._theirs = observer, among, theirs
+        self._readers: dict[Outside, FrameReader] = {}
+        frame.f_trace = self  # Python 3.13 needs it before the next line
+        frame.f_trace_opcodes, frame.f_trace_lines = True, bool(theirs)
+
+    @property
+    def is_silent(self) -> bool:
+        return any(reader.is_silent for outside, reader in self._readers.items() if outside.is_following)
+
+    def add_reader(self, outside: Outside, frame: FrameType) -> None:
+        self._readers[outside] = FrameReader(outside, frame)
+
+    def __call__(self, frame: FrameType, event: str, argument: Any) -> None:
+        """Returning None keeps the frame's hook as it is."""
+        if event == "opcode":
+            self._observer.tell_all(self._before_instruction, frame)
+            return
+        if self._theirs:
+            self._observer.forward(self._theirs, frame, event, argument)
+            frame.f_trace = self
+        if event != "line":  # a return, a yield or an exception
+            self._observer.tell_all(self._lose_stack, frame)
+        if event == "return":
+            self.release(frame)
+
+    def _before_instruction(self, outside: Outside, frame: FrameType) -> None:
+        if outside in self._readers:
+            self._readers[outside].before_instruction(frame)
+
+    def _lose_stack(self, outside: Outside, frame: FrameType) -> None:
+        if outside in self._readers:
+            self._readers[outside].lose_stack()
+
+    def release(self, frame: FrameType) -> None:
+        self._among.pop(frame, None)
+        self._readers = {}
+        frame.f_trace_opcodes, frame.f_trace_lines = False, True
+        theirs = self._theirs
+        if frame.f_trace is self:
+            frame.f_trace = theirs
+
+
+def _open_tree(outside: Outside, frame: FrameType) -> None:
+    if frame.f_code is _FIELDS_OF:
+        outside.read_all_attributes(frame.f_locals["record"], "an argument")
+    else:
+        outside.lose(frame.f_locals["tree"], "an argument")
+
+
+def _package_of(frame: FrameType) -> str:
+    module = frame.f_globals.get("__name__")
+    return _packages.get(module) or _packages.setdefault(module, package(module))

@@ -1,0 +1,298 @@
+"""The objects that existed before a function began, and the places in them that it read or wrote.
+
+An object is *lost* when it goes where the model of the stack cannot see it, such as into a loop's iterator or into C
+code. Any unknown value may then be that object or a part of it. So all its items are watched and lost too, and so is
+each of its attributes whose name is ever read from an unknown value.
+"""
+
+from __future__ import annotations
+
+import copy
+import gc
+import sysconfig
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterable, Iterator
+from functools import lru_cache
+from types import CodeType, FrameType, FunctionType, MemberDescriptorType, ModuleType, SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from clarrays._core.array import CLArray
+from clarrays._transforms.captures.kinds import (
+    CONTAINERS,
+    GENERATORS,
+    MEMOISED,
+    PLAIN,
+    PROTOCOL,
+    is_a,
+    is_inert,
+    is_python_class,
+    is_safe,
+    package,
+    package_of,
+    parts_of,
+)
+from clarrays._transforms.captures.places import (
+    ABSENT,
+    Attribute,
+    Cell,
+    Contents,
+    Definition,
+    Elements,
+    Item,
+    Members,
+    Memo,
+    Names,
+    Place,
+    Site,
+    class_attribute,
+    own_attributes,
+)
+from clarrays._transforms.captures.shapes import Shapes
+
+# What may be replaced inside clarrays' own objects: wrappers, `custom_vjp` and sparse arrays.
+_OWN_ATTRIBUTES = ("__wrapped__", "_rules", "_blocks", "_pattern")
+_MOST_SUBSCRIPTS = 64  # of one NumPy array, beyond which it is watched whole
+_INSTALLED = ("<frozen", *(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")))
+
+
+class Outside:
+    """The outside objects: the function, its arguments, classes, modules, and whatever was read from those."""
+
+    def __init__(self) -> None:
+        self.shapes = Shapes()
+        self.frame: FrameType | None = None  # whose instruction is being looked at
+        self.root: FrameType | None = None  # which called the function
+        self.is_following, self.was_hidden = True, False
+        self.unsafe: str | None = None  # the first thing that it did whose effects cannot be watched
+        self._objects: dict[int, Any] = {}
+        self._places: dict[Any, Place] = {}
+        self._cells: defaultdict[str, dict[int, Any]] = defaultdict(dict)  # by the name of their variable
+        # By the `id` of their code. Those that have yet to run are not watched, and one that is made inside has none.
+        self._functions: dict[int, list[FunctionType]] = {}
+        self._entered: dict[int, CodeType] = {}
+        self._lost: dict[int, Any] = {}
+        self._loose: list[tuple[Any, str]] = []  # lost objects that have attributes
+        self._searched: Counter[str] = Counter()  # how many of those have been asked for each name
+        self._subscripts: Counter[int] = Counter()
+
+    def __contains__(self, x: Any) -> bool:
+        return id(x) in self._objects or is_a(x, (type, ModuleType))
+
+    def add(self, x: Any, label: str) -> Any:
+        """Count `x` as outside, with the parts of it that cannot be replaced. Returns it."""
+        if type(x) is CLArray:
+            self.shapes.note(x)
+        if id(x) in self._objects or is_inert(x):
+            return x
+        self._objects[id(x)] = x
+        for part in parts_of(x):
+            self.add(part, label)
+        if package_of(x) == "clarrays":
+            for name in _OWN_ATTRIBUTES:
+                if name in own_attributes(x):
+                    self.read(Attribute, x, name, label)
+        elif type(x) is FunctionType:
+            self._functions.setdefault(id(x.__code__), []).append(x)
+            if id(x.__code__) in self._entered:
+                self._watch_functions(x.__code__)
+        return x
+
+    # What is not known to be safe
+
+    def give_up(self, deed: str) -> None:
+        """Note that the current line does something whose effects cannot be watched. Nothing more need be seen."""
+        self.unsafe = self.unsafe or f"{self.site().line} {deed}"
+        self.is_following = False
+
+    def go_unobserved(self) -> None:
+        """Note that a debugger keeps the rest of this call from being seen."""
+        self.was_hidden = self.was_hidden or self.is_following
+        self.give_up("runs under a debugger")
+
+    def meet_unknown(self, x: Any, label: str, attribute: str | None = None) -> None:
+        """Note a use of an object of an unknown kind, or of one attribute of it."""
+        if is_a(x, GENERATORS):
+            self.give_up(f"draws from `{label}` on the host; draw from clarrays.random, or pass the numbers in")
+        what = "" if callable(x) else f" of type {type(x).__name__}"
+        self.give_up(f"uses `{label}`{what}, which cannot be watched; do that outside, and pass the result in")
+
+    def site(self) -> Site:
+        frame, first = self.frame, self.frame
+        while frame and frame is not self.root and _is_installed(frame):
+            frame = frame.f_back
+        frame = first if frame is self.root else frame
+        line = f"line {frame.f_lineno} of {frame.f_code.co_filename}" if frame else "it"
+        return Site(line, bool(first and _is_installed(first)))
+
+    # Places
+
+    def watch(self, kind: type[Place], owner: Any, key: Any, label: str, name: Hashable = None) -> Place | None:
+        """The `Place` for `key` in `owner`, or None if the function made `owner` itself."""
+        identity = kind, id(owner), key if name is None else name
+        if identity not in self._places and owner in self:
+            self._places[identity] = kind(owner, key, label, self.site())
+        return self._places.get(identity)
+
+    def read(self, kind: type[Place], owner: Any, key: Any, label: str, name: Hashable = None) -> Place | None:
+        place = self.watch(kind, owner, key, label, name)
+        if place and not place.is_read and not place.is_assigned:
+            place.is_read = True
+            if kind in (Attribute, Item, Cell, Contents, Definition, Memo):
+                self.add(place.first, label)
+        return place
+
+    def assign(self, kind: type[Place], owner: Any, key: Any, label: str) -> None:
+        """Note that a place is about to be assigned to. A later read does not see its old value."""
+        if place := self.watch(kind, owner, key, label):
+            self.add(place.first, label)
+            place.is_assigned, place.site = True, self.site()
+
+    def cells_holding(self, name: str, value: Any) -> list[Any]:
+        """Those of this name. There may be several, as Python does not say which one a frame uses."""
+        return [cell for cell in self._cells[name].values() if Cell.read(cell, None) is value]
+
+    def read_elements(self, array: np.ndarray, key: Any, label: str) -> None:
+        if array in self and (Elements, id(array), ...) not in self._places:
+            self._subscripts[id(array)] += 1
+            key = ... if self._subscripts[id(array)] > _MOST_SUBSCRIPTS else key
+            self.read(Elements, array, copy.deepcopy(key), label, None if key is ... else self._subscripts[id(array)])
+
+    def read_all_attributes(self, x: Any, label: str) -> None:
+        if x in self:
+            self.watch(Names, x, None, label)
+            slots = (n for base in type(x).__mro__ for n, v in vars(base).items() if type(v) is MemberDescriptorType)
+            for name in [*own_attributes(x), *slots]:
+                self._read_and_lose(x, name, label)
+
+    def _read_and_lose(self, owner: Any, name: str, label: str) -> None:
+        if place := self.read(Attribute, owner, name, f"{label}.{name}"):
+            self.lose(place.now, place.label)
+
+    # Functions
+
+    @property
+    def has_functions(self) -> bool:
+        return bool(self._functions)
+
+    def knows(self, code: CodeType) -> bool:
+        return id(code) in self._functions
+
+    def enter(self, code: CodeType) -> None:
+        """Note that a frame begins. A function that was reached unseen, as a ufunc's gradient is, is searched for."""
+        if not self.knows(code) and self._must_know(code):
+            for function in gc.get_referrers(code):
+                if type(function) is FunctionType:
+                    self.add(function, code.co_name)
+        if id(code) not in self._entered:
+            self._entered[id(code)] = code
+            self._watch_functions(code)
+            for inner in code.co_consts:
+                if type(inner) is CodeType:
+                    self._functions.setdefault(id(inner), [])
+
+    def _must_know(self, code: CodeType) -> bool:
+        return True
+
+    def _watch_functions(self, code: CodeType) -> None:
+        waiting, self._functions[id(code)] = self._functions.get(id(code), ()), []
+        for function in waiting:
+            self.read(Definition, function, None, function.__name__)
+            for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
+                self._cells[name][id(cell)] = self._objects[id(cell)] = cell
+
+    # What cannot be followed
+
+    def lose(self, x: Any, label: str) -> None:
+        waiting = [x]
+        while waiting and self.is_following:
+            x = waiting.pop()
+            if id(x) in self._lost or is_inert(x):
+                continue
+            waiting += parts_of(x)
+            if x in self or is_a(x, tuple):
+                self._lost[id(x)] = x
+            if x in self and not is_safe(x):
+                self.meet_unknown(x, label)
+            elif x in self:
+                waiting += self._read_whole(x, label)
+            if is_python_class(type(x)):
+                waiting.append(type(x))
+
+    def _read_whole(self, x: Any, label: str) -> Iterator[Any]:
+        """Watch all that compiled code, NumPy or clarrays may read of an outside object, and give what it holds."""
+        if type(x) is np.ndarray:
+            self.read_elements(x, ..., label)
+        elif is_a(x, type):
+            yield from self._read_class(x, label)
+        elif package_of(x) == "clarrays" and not _is_matrix(x, "matvec"):
+            yield from (own_attributes(x).get(name) for name in _OWN_ATTRIBUTES)
+        elif type(x).__dictoffset__ or is_python_class(type(x)):
+            self._loose.append((x, label))
+            if is_a(x, (SimpleNamespace, *CONTAINERS)) or _is_matrix(x, "matvec", "tocsr"):
+                self.read_all_attributes(x, label)
+            elif not is_a(x, ModuleType):
+                self.watch(Names, x, None, label)
+                for name in PROTOCOL:
+                    self._read_if_present(x, name, label)
+        if is_a(x, CONTAINERS) or type(x) is MEMOISED:
+            place = self.read(Memo if type(x) is MEMOISED else Contents, x, None, label)
+            yield from (item for item in (place.first if place else ()) if type(item) not in PLAIN)
+        if is_a(x, defaultdict):
+            self._read_and_lose(x, "default_factory", label)
+
+    def _read_class(self, kind: type, label: str) -> Iterator[Any]:
+        if is_python_class(kind) and package_of(kind) != "clarrays":
+            self._loose.append((kind, kind.__name__))
+            self.watch(Members, kind, None, kind.__name__)
+            for name, member in vars(kind).items():
+                if type(member) is FunctionType:
+                    self.add(member, label)
+                elif name.startswith("__") and (callable(member) or is_a(member, (classmethod, property))):
+                    yield self.add(member, label)
+        yield from kind.__bases__
+
+    def read_anywhere(self, name: str) -> None:
+        """Watch the attribute `name` of every lost object, because it is being read from an unknown one."""
+        start, self._searched[name] = self._searched[name], len(self._loose)
+        for owner, label in self._loose[start:]:
+            self._read_if_present(owner, name, label)
+
+    def _read_if_present(self, owner: Any, name: str, label: str) -> None:
+        """`Names` or `Members` notices one that is added later, except to a module."""
+        is_present = name in own_attributes(owner) or type(class_attribute(type(owner), name)) is MemberDescriptorType
+        if is_present or is_a(owner, ModuleType):
+            self._read_and_lose(owner, name, label)
+
+    # Once the function has returned
+
+    def take_in(self, arrays: Iterable[np.ndarray]) -> None:
+        """Watch the NumPy arrays that were uploaded, if they were reached in some way that was not seen."""
+        for x in arrays:
+            if not self._subscripts[id(x)] and not self._subscripts[id(x.base)]:
+                self.read_elements(self.add(x, ""), ..., f"a NumPy array of shape {x.shape}")
+
+    @property
+    def places(self) -> list[Place]:
+        return list(self._places.values())
+
+    def why_unrepeatable(self) -> str | None:
+        """Why leaving out the function's Python could make a difference, though every place holds what it did."""
+        if not self.unsafe and (place := next(filter(lambda x: x.has_changed(), self.places), None)):
+            return f"{place.site.line} changes `{place.label}`; keep that in a device array, or change it outside"
+        return self.unsafe
+
+
+def _is_matrix(x: Any, *methods: str) -> bool:
+    """Whether it is a linear operator or SciPy's sparse array, whose attributes clarrays reads."""
+    return any(Attribute.read(x, name) is not ABSENT for name in methods)
+
+
+def _is_installed(frame: FrameType) -> bool:
+    return is_installed_file(frame.f_code.co_filename) or package(frame.f_globals.get("__name__")) == "clarrays"
+
+
+@lru_cache(maxsize=1024)
+def is_installed_file(name: str) -> bool:
+    return name.startswith(_INSTALLED) or "site-packages" in name

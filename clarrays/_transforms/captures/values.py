@@ -1,0 +1,258 @@
+"""What an attribute access, a subscript or a call touches, and its result where that is known without running it."""
+
+from __future__ import annotations
+
+import io
+import logging
+import re
+from collections import OrderedDict, deque
+from collections.abc import Sequence
+from functools import partial
+from types import BuiltinMethodType, FunctionType, MethodType, ModuleType
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from clarrays._transforms.captures.kinds import (
+    CONTAINERS,
+    PLAIN,
+    UNSAFE_ATTRIBUTES,
+    is_a,
+    is_inert,
+    is_output,
+    is_safe,
+    package_of,
+)
+from clarrays._transforms.captures.outside import Outside
+from clarrays._transforms.captures.places import (
+    ABSENT,
+    Attribute,
+    Contents,
+    Item,
+    Length,
+    class_attribute,
+    own_attributes,
+)
+
+_SIZED = (*CONTAINERS, tuple, str, np.ndarray)
+_ABOUT_SHAPE = frozenset(["shape", "ndim", "size", "dtype", "itemsize"])
+_WRAPPERS = frozenset(["checkpoint", "grad", "hessian", "jacfwd", "jacrev", "jit", "value_and_grad", "vmap"])
+_DOTTED_FIELD = re.compile(r"\{[^{}:]*\.")  # in a format string, as in "{0.rate}"
+_SET_ATTRIBUTE = object.__setattr__  # which a frozen dataclass's `__init__` calls
+
+
+class Value(NamedTuple):
+    """Something on Python's stack."""
+
+    object: Any = ABSENT  # where it is known
+    label: str = "(...)"
+
+
+UNKNOWN = Value()
+
+
+class Values:
+    def __init__(self, outside: Outside) -> None:
+        self.outside = outside
+
+    def lose(self, *values: Value) -> Value:
+        """Note that `values` go into an operation that is not followed, and return its result, which is unknown."""
+        for value in values:
+            if value is not UNKNOWN:
+                self.outside.lose(*value)
+        return UNKNOWN
+
+    def attribute(self, of: Value, name: str) -> Value:
+        owner, label, outside = of.object, f"{of.label}.{name}", self.outside
+        if type(owner) is str and name == "format" and not _DOTTED_FIELD.search(owner):
+            return UNKNOWN
+        if owner is ABSENT:
+            outside.read_anywhere(name)
+        elif is_a(owner, ModuleType) and name in vars(owner):
+            outside.read(Item, outside.add(vars(owner), of.label), name, label)
+            return Value(vars(owner)[name], label)
+        elif type(owner) in (list, deque) and name in ("append", "extend"):  # appending alone does not read it
+            outside.watch(Length, owner, None, of.label)
+            return UNKNOWN
+        stored = ABSENT if owner is ABSENT else Attribute.read(owner, name)
+        if owner is object and stored is _SET_ATTRIBUTE:
+            return Value(stored, label)
+        if name in UNSAFE_ATTRIBUTES and _is_built_in(owner, name):
+            outside.give_up(f"uses `{label}`, which cannot be watched")
+        if is_inert(owner):
+            return UNKNOWN
+        if is_a(owner, np.ndarray) and name not in _ABOUT_SHAPE:
+            return self.lose(of)
+        if (owner in outside and not is_safe(owner)) or (is_a(owner, ModuleType) and owner.__name__ == "numpy"):
+            outside.meet_unknown(owner, of.label, name)
+            if is_a(owner, io.IOBase):  # losing it would count as reading from it
+                return UNKNOWN
+        is_shared = owner not in outside and name not in own_attributes(owner)  # a new object's class is not new
+        if not is_shared or stored is class_attribute(type(owner), name):
+            outside.read(Attribute, type(owner) if is_shared else owner, name, label)
+        found = _as_python_gives_it(stored, owner, name)
+        return self.lose(of, Value(stored, label)) if found is ABSENT else Value(found, label)
+
+    def assign_attribute(self, of: Value, name: str, value: Value) -> Value:
+        owner, label = of.object, f"{of.label}.{name}"
+        if owner is ABSENT:
+            self.outside.read_anywhere(name)
+        elif not is_inert(owner):
+            self.outside.assign(Attribute, owner, name, label)
+            setter = class_attribute(type(owner), name)
+            has_setter = hasattr(type(setter), "__set__") and setter is Attribute.read(owner, name)
+            if has_setter or type(type(owner).__setattr__) is FunctionType or not is_safe(owner):
+                self.lose(of, Value(self.outside.add(setter, label), label))
+        return self.lose(value)
+
+    def item(self, of: Value, at: Value) -> Value:
+        owner, key, outside = of.object, at.object, self.outside
+        label = f"{of.label}[{key!r}]" if type(key) in PLAIN else of.label
+        if _is_plain_item(owner, key):
+            outside.read(Item, owner, key, label)
+            found = Item.read(owner, key)
+            return self.lose(of) if found is ABSENT and type(owner) is not dict else Value(found, label)
+        if type(owner) is np.ndarray and is_safe(owner) and _is_plain_subscript(key):
+            outside.read_elements(owner, key, of.label)
+            is_element = type(key) is int and owner.ndim == 1 and -len(owner) <= key < len(owner)
+            return Value(owner[key], label) if is_element else self.lose(at)
+        return self.lose(of, at)
+
+    def assign_item(self, of: Value, at: Value, value: Value) -> None:
+        if _is_plain_item(of.object, at.object):
+            self.outside.assign(Item, of.object, at.object, f"{of.label}[{at.object!r}]")
+        else:
+            self.lose(of)
+        self.lose(at, value)
+
+    def length(self, of: Value) -> Value:
+        """What `len` and a truth test read."""
+        owner = of.object
+        if type(owner) not in _SIZED or (type(owner) is np.ndarray and owner.size <= 1):
+            return self.lose(of)
+        self.outside.read(Length, owner, None, f"len({of.label})")
+        return Value(len(owner))
+
+    def call(self, callee: Value, arguments: Sequence[Value]) -> Value:
+        function, count = callee.object, len(arguments)
+        first, second = (x.object for x in [*arguments, UNKNOWN, UNKNOWN][:2])
+        if function is logging.getLogger:  # it keeps the loggers, so asking it first changes nothing
+            if count and type(first) is not str:
+                self.outside.meet_unknown(function, callee.label)
+            return Value(self.outside.add(function(first if type(first) is str else None), "a logger"), "a logger")
+        if is_ignored(callee, arguments) or self._is_followed(function, callee.label):
+            return UNKNOWN
+        if _only_wraps(function) and self._is_followed(first, callee.label):
+            self.lose(*arguments[1:])
+            return Value(partial(first), arguments[0].label)  # stands for the wrapper, which is yet to be made
+        if function is len and count == 1:
+            return self.length(arguments[0])
+        if first is not ABSENT and ((function is type and count == 1) or function is isinstance):
+            self.outside.read(Attribute, first, "__class__", f"type({arguments[0].label})")
+            return Value(type(first), f"type({arguments[0].label})") if function is type else UNKNOWN
+        if function is vars and count == 1:
+            return self.attribute(arguments[0], "__dict__")
+        if (function is getattr or function is hasattr) and count >= 2 and (type(second) is str or first is not ABSENT):
+            self.lose(*arguments[2:])
+            found = self.attribute(arguments[0], second) if type(second) is str else self._any_attribute(arguments[0])
+            return found if function is getattr else UNKNOWN
+        if (function is setattr or function is _SET_ATTRIBUTE) and count == 3 and type(second) is str:
+            return self.assign_attribute(arguments[0], second, arguments[2])
+        if type(function) is BuiltinMethodType and function.__name__ == "get" and type(function.__self__) is dict:
+            self.lose(*arguments[1:])
+            return self.item(Value(function.__self__, callee.label.removesuffix(".get")), Value(first))
+        is_bound = is_a(function, (MethodType, BuiltinMethodType)) and not is_a(function.__self__, ModuleType)
+        label = callee.label.rpartition(".")[0] if is_bound and "." in callee.label else callee.label
+        return self.lose(Value(function, label), *arguments)
+
+    def _any_attribute(self, of: Value) -> Value:
+        """For a name that the function computes, such as `f"layer{i}"`."""
+        self.lose(of)
+        for base in (of.object, *(of.object if is_a(of.object, type) else type(of.object)).__mro__):
+            if not is_inert(base):
+                self.outside.read_all_attributes(base, of.label)
+        return UNKNOWN
+
+    def _is_followed(self, function: Any, label: str) -> bool:
+        """Whether the call goes to Python code whose own reads will be seen."""
+        kind = type(function)
+        if kind is MethodType:
+            return self._is_followed(function.__func__, label)
+        if kind is partial:
+            self.outside.read(Contents, function.keywords, None, f"{label}.keywords")
+            return self._is_followed(function.func, label)
+        if package_of(function) == "clarrays":  # its wrappers pass arguments on, or take them apart with `tree_map`
+            return self._is_followed(own_attributes(function).get("__wrapped__"), label)
+        if kind is FunctionType:
+            return is_safe(function)
+        method = class_attribute(kind, "__call__")
+        if type(method) is not FunctionType:
+            return False
+        self.outside.read(Attribute, function, "__class__", label)
+        self.outside.read(Attribute, kind, "__call__", label)
+        return self._is_followed(method, label)
+
+
+def is_ignored(callee: Value, arguments: Sequence[Value]) -> bool:
+    """Whether the call only prints or logs, or makes a generator whose draws are the same in each call."""
+    is_seeded = callee.object is np.random.default_rng and arguments and type(arguments[0].object) is int
+    return bool(is_seeded) or is_output(callee.object)
+
+
+def _only_wraps(function: Any) -> bool:
+    """Whether `function` is one of our transforms, which return a wrapper that passes its arguments on."""
+    is_ours = type(function) in (FunctionType, type) and package_of(function) == "clarrays"
+    return is_ours and function.__name__ in _WRAPPERS
+
+
+def _is_built_in(owner: Any, name: str) -> bool:
+    """Whether the attribute may be that of a compiled class, and not one that Python code has given the same name."""
+    if owner is ABSENT:
+        return True
+    holders = (*(owner.__mro__ if is_a(owner, type) else [owner]), *type(owner).__mro__)
+    holder = next((x for x in holders if name in own_attributes(x)), None)
+    return is_a(holder, type) and not holder.__flags__ & 1 << 9  # type: ignore[union-attr]
+
+
+def _is_plain_item(owner: Any, key: Any) -> bool:
+    """Whether a subscript names one item of a dict, list or tuple, with no user's code in between."""
+    if type(owner) in (dict, OrderedDict):
+        return all(type(x) in PLAIN or type(x) is type for x in (key if type(key) is tuple else [key]))
+    return type(owner) in (list, tuple) and type(key) in PLAIN and is_a(key, (int, np.integer))
+
+
+def _is_plain_subscript(key: Any) -> bool:
+    """Whether NumPy can take it with no user's code in between."""
+    if type(key) is slice:
+        return PLAIN.issuperset(map(type, (key.start, key.stop, key.step)))
+    if type(key) is tuple:
+        return all(map(_is_plain_subscript, key))
+    return type(key) in PLAIN or key is ... or type(key) is np.ndarray
+
+
+def _as_python_gives_it(stored: Any, owner: Any, name: str) -> Any:
+    """An attribute's value, with a method bound. `ABSENT` if getting it would run Python code, as a property does."""
+    if stored is ABSENT or type(type(owner).__getattribute__) is FunctionType:
+        return ABSENT
+    is_class, of_type = is_a(owner, type), class_attribute(type(owner), name)
+    if is_class or name in own_attributes(owner):
+        if hasattr(type(of_type), "__set__"):  # such a descriptor comes first
+            return ABSENT
+        if not is_class:
+            return stored
+    elif stored is not of_type:  # the content of a slot
+        return stored
+    bind = class_attribute(type(stored), "__get__")
+    if bind is ABSENT:
+        return stored
+    is_own_wrapper = package_of(stored) == "clarrays" and "__wrapped__" in own_attributes(stored)
+    if is_a(stored, property) or (type(bind) is FunctionType and not is_own_wrapper) or not _binds_plainly(stored):
+        return ABSENT
+    try:
+        return bind(stored, None, owner) if is_class else bind(stored, owner, type(owner))
+    except Exception:  # the function is about to meet this error itself
+        return ABSENT
+
+
+def _binds_plainly(descriptor: Any) -> bool:
+    return is_inert(descriptor) or is_safe(descriptor)

@@ -1,0 +1,15 @@
+"""Short programs as users write them, each run as a module of its own."""
+
+import textwrap
+
+IMPORTS = """
+import argparse, array, collections, contextlib, contextvars, copy, dataclasses, enum, functools, itertools, operator
+import datetime, io, logging, math, os, random, sys, threading, types, weakref
+import numpy as np, pandas as pd, scipy.sparse, scipy.stats, clarrays as ca
+"""
+
+
+def load(source, patch=None):
+    world = {"__name__": "a_users_script", "ARGUMENTS": [], "patch": patch}
+    exec(IMPORTS + textwrap.dedent(source), world)
+    return world

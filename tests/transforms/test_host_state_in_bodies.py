@@ -1,0 +1,130 @@
+"""A body's Python runs once for all steps or examples, so one that would differ the second time is refused."""
+
+import sys
+
+import pytest
+from scripts import load
+
+import clarrays as ca
+
+TRANSFORMS = {
+    "scan": lambda f, x: ca.scan(lambda c, _: (c, f(c)), x, length=3)[1][-1],
+    "fori_loop": lambda f, x: ca.fori_loop(0, 1, lambda i, c: f(c), x),
+    "while_loop": lambda f, x: ca.while_loop(lambda c: c[0] < 1, lambda c: (c[0] + 1, f(c[1])), (0, x))[1],
+    "vmap": lambda f, x: ca.vmap(f)(x),
+    "jit of vmap": lambda f, x: ca.jit(ca.vmap(f))(x),
+    "vmap of jit": lambda f, x: ca.vmap(ca.jit(f))(x),
+    "vmap of grad": lambda f, x: ca.vmap(ca.grad(f))(x) * x,
+}
+# The last line of each is the one at fault.
+DRAWS = [
+    "rng = np.random.default_rng(0)\ndef f(x): return x * rng.random()",
+    "draw = np.random.RandomState(0).rand\ndef f(x): return x * draw()",
+    "def f(x): return x * np.random.rand()",
+    "def f(x): return x * np.random.default_rng().random()",
+    "def f(x): return x * random.gauss(0, 1)",
+    "def f(x): return x * random.SystemRandom().random()",
+    "def f(x): return x * float(scipy.stats.norm.rvs())",
+    "rngs = {'a': random.Random(0)}\ndef f(x): return x * sum(rng.random() for rng in rngs.values())",
+]
+CHANGES = [
+    "state = {'n': 0}\ndef f(x): state['n'] += 1; return x * state['n']",
+    "counts = {}\ndef f(x): n = counts['n'] = counts.get('n', 0) + 1; return x * n",
+    "n = 0\ndef f(x): global n; n += 1; return x * n",
+    "c = types.SimpleNamespace(h=None)\ndef f(x): c.h = x if c.h is None else c.h + x; return c.h",
+    "a = [1.0, 2.0]\ndef f(x): return x * a.pop()",
+    "a = []\ndef f(x): a.append(1); return x * len(a)",
+    "a = np.ones(2)\ndef f(x): a[0] *= 2; return x * float(a[0])",
+    "a = array.array('d', [1])\ndef f(x): a[0] *= 2; return x * a[0]",
+    "p = pd.Series({'lr': 1.0})\ndef f(x): p['lr'] *= 0.5; return x * float(p['lr'])",
+    "steps = itertools.count()\ndef f(x): return x * next(steps)",
+    "steps = (n for n in range(9))\ndef f(x): return x * next(steps)",
+    "file = io.StringIO('1\\n2')\ndef f(x): return x * float(file.readline())",
+]
+# Each doubles its argument.
+HARMLESS = [
+    "p = pd.Series({'k': 2.0})\ndef f(x): return x * float(p['k'])",
+    "p = pd.DataFrame({'k': [2.0]}, index=['a'])\ndef f(x): return x * float(p.loc['a', 'k'] * p.k.sum() / 2)",
+    "def f(x): return x * float(4 * scipy.stats.norm.cdf(0))",
+    "def f(x): return x * (2 + 0 * np.random.default_rng([1, 2]).random())",
+    "log, c = [], types.SimpleNamespace()\ndef f(x): log.append(x.shape); c.ndim = x.ndim; return x * 2",
+    "file = io.StringIO()\ndef f(x): file.write('a'); print(x.shape, file=file); logging.debug('a'); return x * 2",
+    "class C: k = functools.cached_property(lambda self: 2)\nc = C()\ndef f(x): return x * c.k",
+    "k = functools.lru_cache(lambda n: n)\ndef f(x): return x * k(2)",
+    "import re\ndef f(x): return x * int(re.fullmatch('k=(.)', 'k=2')[1])",
+    "def f(x):\n    import colorsys\n    from scipy import constants\n    return x * 2",
+    "total = ca.zeros(3, 'f4')\ndef f(x): global total; total *= 1; a = [x]; a.append(x); return a.pop() * 2",
+    "def f(x): c = types.SimpleNamespace(n=1); c.n += 1; return x * c.n",
+]
+
+
+@pytest.fixture
+def x():
+    return ca.asarray([1, 2, 4], "float32")
+
+
+def refusal(transform, script, x):
+    function = load(script)["f"]
+    with pytest.raises(TypeError, match=f"line {function.__code__.co_firstlineno} of <string>") as caught:
+        TRANSFORMS[transform](function, x)
+    return str(caught.value)
+
+
+@pytest.mark.parametrize("transform", TRANSFORMS)
+def test_a_draw_on_the_host_is_refused(transform, x):
+    for script in DRAWS:
+        assert "draw from clarrays.random" in refusal(transform, script, x), script
+
+
+@pytest.mark.parametrize("transform", TRANSFORMS)
+def test_a_change_to_what_it_reads_is_refused(transform, x):
+    for script in CHANGES:
+        assert "keep that state in a device array" in refusal(transform, script, x), script
+
+
+@pytest.mark.parametrize("transform", ["scan", "vmap", "jit of vmap"])
+def test_reads_logs_and_caches_are_allowed(transform, x):
+    for script in HARMLESS:
+        assert TRANSFORMS[transform](load(script)["f"], x).tolist() == [2, 4, 8], script
+
+
+def test_an_argument_that_is_not_mapped_is_the_callers(x):
+    world = load("rng, state = np.random.default_rng(0), {'n': 0}")
+    with pytest.raises(TypeError, match="draws from `rng`"):
+        ca.vmap(lambda x, rng: x * rng.random(), (0, None))(x, world["rng"])
+    with pytest.raises(TypeError, match="changes `state`"):
+        ca.vmap(lambda x, state: x * state.pop("n"), (0, None))(x, world["state"])
+    with pytest.raises(TypeError, match="draws from"):
+        ca.jit(lambda x: ca.apply_along_axis(lambda line: line * world["rng"].random(), 0, x[:, None]))(x)
+
+
+def test_a_branch_may_draw_but_not_count(x):
+    counting, drawing = load(CHANGES[0])["f"], load(DRAWS[0])["f"]
+    with pytest.raises(TypeError, match=r"cond: .* changes `state\['n'\]`"):
+        ca.cond(x[0] < 0, counting, lambda x: x, x)
+    assert ca.cond(x[0] > 0, drawing, lambda x: x, x).tolist() == load(DRAWS[0])["f"](x).tolist()
+
+
+def test_a_draw_is_refused_at_a_debuggers_prompt(x):
+    function, messages = load(DRAWS[0])["f"], []
+
+    def prompt(frame, event, argument):  # Python reports nothing from inside a hook
+        with pytest.raises(TypeError, match="draws from `rng`") as caught:
+            ca.vmap(function)(x)
+        messages.append(caught.value)
+
+    before = sys.gettrace()
+    sys.settrace(prompt)
+    try:
+        (lambda: None)()
+    finally:
+        sys.settrace(before)
+    assert len(messages) == 1
+
+
+def test_a_carrys_own_containers_may_change(x):
+    def step(i, carry):
+        carry["x"] = carry["x"] * 2
+        return carry
+
+    assert ca.fori_loop(0, 2, step, {"x": x})["x"].tolist() == [4, 8, 16]

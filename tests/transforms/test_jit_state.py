@@ -1,0 +1,308 @@
+"""A jitted function that changes Python's state, or that cannot be watched, runs its Python in every call."""
+
+import collections
+import copy
+import gc
+import operator
+import sys
+import types
+
+import numpy as np
+import pyopencl as cl
+import pytest
+from helpers import Tally, assert_same, sample
+from random_programs import SHAPE, random_program
+from scripts import load
+
+import clarrays as ca
+from clarrays import interop
+
+pytestmark = pytest.mark.filterwarnings("ignore:jit:RuntimeWarning")
+
+# Each call of `f` gives another result, or leaves something else for the next.
+STATEFUL = {
+    "a position": """
+        cache = types.SimpleNamespace(k=ca.zeros((9, 3), "f4"), pos=0)
+        def f(x):
+            cache.k[cache.pos] = x
+            cache.pos += 1
+            return cache.k * x""",
+    "a count, raised first": "t = 0\ndef f(x):\n    global t\n    t += 1\n    return x * float(t)",
+    "a count in a closure": """
+        def make(t=0):
+            def f(x):
+                nonlocal t
+                t = t + 1
+                return x * float(t)
+            return f
+        f = make()""",
+    "a growing list": "a = []\ndef f(x):\n    a.append(1)\n    return x * float(len(a))",
+    "a list of arrays": "a = []\ndef f(x):\n    a.append(x * 2.0)\n    return sum(a, x)",
+    "a shrinking list": "a = [1.0, 2.0, 3.0, 4.0, 5.0]\ndef f(x): return x * a.pop()",
+    "a replaced array": """
+        state = {"h": ca.ones(3, "f4")}
+        def f(x):
+            state["h"] = state["h"] * 2.0
+            return x * state["h"]""",
+    "an array made once": """
+        class C:
+            @functools.cached_property
+            def w(self): return ca.ones(3, "f4") * 2.0
+        c = C()
+        def f(x): return x * c.w""",
+    "a NumPy array": "a = np.ones(3, 'f4')\ndef f(x):\n    a[1] += 1\n    return x * a",
+    "a generator": "rng = np.random.default_rng(1)\ndef f(x): return x * rng.random(3, 'f4')",
+    "a generator's method": "draw = np.random.RandomState(1).rand\ndef f(x): return x * draw()",
+    "spawned generators": "s = np.random.SeedSequence(1)\n"
+    "def f(x): return x * np.random.default_rng(s.spawn(1)[0]).random()",
+    "NumPy's shared generator": "np.random.seed(1)\ndef f(x): return x * np.random.rand()",
+    "SciPy's draws": "np.random.seed(1)\ndef f(x): return x * float(scipy.stats.norm.rvs())",
+    "Python's generator": "random.seed(1)\ndef f(x): return x * random.random()",
+    "reseeding": """
+        def f(x):
+            before = ca.random.random(3, "f4")
+            ca.random.seed(5)
+            return before * ca.random.random(3, "f4")
+        ca.random.seed(1)""",
+    "an open file": "file = io.StringIO('1\\n2\\n3\\n4')\ndef f(x): return x * float(file.readline())",
+    "a file's next line": "file = io.StringIO('1\\n2\\n3\\n4')\ndef f(x): return x * float(next(file))",
+    "an iterator": "steps = itertools.count(1.0)\ndef f(x): return x * next(steps)",
+}
+
+
+@pytest.fixture
+def x():
+    return ca.asarray([1, 2, 4], "float32")
+
+
+def counting(function):
+    """The function under `jit`, with a change that makes its Python run in each call."""
+    calls = []
+    return ca.jit(lambda *arguments: calls.append(None) or function(*arguments))
+
+
+@pytest.mark.parametrize("name", STATEFUL)
+def test_a_function_that_changes_what_it_reads(name, x):
+    def results(transform):
+        function = transform(load(STATEFUL[name])["f"])
+        return [function(x).tolist() for _ in range(4)]
+
+    assert results(ca.jit) == results(lambda f: f)
+
+
+@pytest.mark.parametrize(
+    "name", ["a count, raised first", "a shrinking list", "a generator", "a NumPy array", "an iterator"]
+)
+def test_state_advances_once_under_a_gradient(name, x):
+    def results(transform):
+        function = transform(load(STATEFUL[name])["f"])
+        return [ca.grad(lambda x: function(x).sum())(x).tolist() for _ in range(3)]
+
+    assert results(ca.jit) == results(lambda f: f)
+
+
+def test_a_generator_of_ours_cannot_be_copied():
+    rng = ca.random.default_rng(0)
+    with pytest.raises(TypeError, match="generator's state"):
+        ca.jit(lambda: copy.copy(rng).random())()
+
+
+def test_a_position_that_is_reset_and_a_time_that_is_summed(x):
+    world = load(STATEFUL["a position"])
+    jitted = ca.jit(world["f"])
+    for _ in range(2):
+        world["cache"].pos = 0
+        jitted(x)
+        assert world["cache"].pos == 1
+    clock = types.SimpleNamespace(t=0.0)
+
+    @ca.jit
+    def step(x, dt):
+        clock.t += dt
+        return x * clock.t
+
+    assert [step(x, 0.5).tolist()[0] for _ in range(3)] == [0.5, 1, 1.5] and type(clock.t) is float
+
+
+def test_writes_that_are_never_read_happen_in_each_call(x):
+    class Model:
+        __slots__ = ("calls", "rate")
+
+    state, counts, model, host = {"step": 0}, collections.Counter(), Model(), np.zeros(2)
+    log, rows, seen, model.calls = [], collections.deque(), set(), 0
+
+    @ca.jit
+    def step(x, rate):
+        state["step"] += 1
+        counts.update("a")
+        model.calls += 1
+        model.rate = state["rate"] = rate
+        host[0] += rate
+        log.append((x.sum() * rate, 2 * rate, x[1:]))
+        rows.append(rate)
+        seen.add(len(seen))
+
+    for rate in (1.0, 2.0, 3.0, 4.0, 5.0):
+        step(x, rate)
+        assert (type(model.rate), model.rate, type(state["rate"]), state["rate"]) == (float, rate) * 2
+    assert state["step"] == counts["a"] == model.calls == len(seen) == 5 and host[0] == 15
+    assert [(total.item(), type(rate), rate) for total, rate, _ in log] == [(7 * n, float, 2 * n) for n in range(1, 6)]
+    assert list(map(type, rows)) == [float] * 5
+    x += 1
+    assert [view.tolist() for *_, view in log] == [[3, 5]] * 5
+
+
+@pytest.mark.parametrize("write", ["c.k = 1", "c.__dict__['k'] = 1", "setattr(c, 'k', 1)", "vars(c).update(k=1)"])
+def test_a_write_of_the_value_that_was_there_is_not_lost(write, x):
+    world = load(f"c = types.SimpleNamespace(k=1)\ndef f(x): {write}")
+    jitted = ca.jit(world["f"])
+    for old in (1, 1, 2, 2, 1, 3):
+        world["c"].k = old
+        jitted(x)
+        assert world["c"].k == 1
+
+
+def test_later_calls_are_not_followed_and_compile_nothing(x):
+    state, data, hooks = {"step": 0, "h": x}, ca.arange(400, dtype="float32"), Tally()
+    expected, rows = x.get(), data.copy()
+
+    class Spy:
+        def __str__(self):
+            return str(sys.gettrace())
+
+    @ca.jit
+    def step(row, rate):
+        print(Spy(), end="", file=hooks)
+        state["step"] += 1
+        state["h"] = state["h"] * rate + row * state["step"] + data[4 * state["step"] :][:3]
+
+    for n in range(1, 20):
+        with ca.profile() as p:
+            step(rows[8 * n :][:3], 1 / (n + 1))
+        expected = expected * (1 / (n + 1)) + data.get()[8 * n :][:3] * n + data.get()[4 * n :][:3]
+        assert len(p.kernels) == 1 and (n == 1 or not p.compiles)
+    assert_same(state["h"], expected, ulps=8)
+    assert set(hooks[2:]) == {str(sys.gettrace())}
+    assert len(step._traces._single_use._compiled) <= 2
+
+
+def test_a_cache_that_is_filled_once_ends_in_a_replay(x):
+    cache, runs = {}, Tally()
+
+    @ca.jit
+    def scaled(x):
+        print(file=runs)
+        if "w" not in cache:
+            cache["w"], cache["spare"] = x * 2, ca.empty(3)
+        return x * cache["w"]
+
+    assert [scaled(x).tolist() for _ in range(5)] == [[2, 8, 32]] * 5 and len(runs) == 2
+    cache["spare"][...] = 1
+    assert cache["spare"].tolist() == [1, 1, 1]
+
+
+def test_a_mode_that_changes_nothing_is_replayed(x):
+    net, runs = types.SimpleNamespace(training=True, steps=0), Tally()
+
+    @ca.jit
+    def forward(x):
+        print(file=runs)
+        if net.training:
+            net.steps += 1
+        return x * 2
+
+    for net.training in [True] * 20 + [False] * 5:
+        forward(x)
+    assert (net.steps, len(runs)) == (20, 21)
+
+
+def test_new_objects_are_each_calls_own(x):
+    jitted = ca.jit(lambda: (np.zeros(2), set()))
+    for _ in range(3):
+        zeros, members = jitted()
+        assert zeros.tolist() == [0, 0] and not members
+        zeros[0] = 1
+        members.add(1)
+    pull_back = ca.jit(lambda x: ca.vjp(lambda w: w * x, x + 1)[1])
+    for _ in range(3):
+        y = x.copy()
+        pullback = pull_back(y)
+        y += 1
+        assert pullback(ca.ones(3, "float32"))[0].tolist() == [1, 2, 4]
+
+
+def test_a_change_to_an_arguments_copy_is_refused(x):
+    class Batch(dict):
+        pass
+
+    for change, argument in [(lambda a: a.append(None), []), (lambda a: setattr(a, "seen", True), Batch(x=x))]:
+        with pytest.raises(TypeError, match="replaces an item"):
+            ca.jit(change)(argument)
+
+
+@pytest.mark.parametrize("seed", [1, 2])
+def test_random_programs(seed):
+    program, rng = random_program(seed, 6), np.random.default_rng(seed)
+    jitted = counting(lambda *arrays: program(ca, *arrays))
+    for _ in range(3):
+        hosts = [sample(rng, SHAPE, "float64") for _ in range(3)]
+        arrays = list(map(ca.asarray, hosts))
+        for ours, theirs in zip([*jitted(*arrays), *arrays], [*program(np, *hosts), *hosts], strict=True):
+            assert_same(ours, theirs, ulps=1e4, scale=1)
+
+
+def test_arguments_that_share_memory(x):
+    def update(a, b):
+        a += 1
+        b[...] = a * 2
+        return a + b
+
+    for views in (lambda u: (u[:, 0], u[:, 1]), lambda u: (u[0], u[0]), lambda u: (u[1:], u[:-1])):
+        jitted, ours, theirs = counting(update), ca.ones((3, 3), "float32"), np.ones((3, 3), "float32")
+        for _ in range(3):
+            assert_same(jitted(*views(ours)), update(*views(theirs)))
+            assert_same(ours, theirs)
+    with pytest.raises(TypeError, match="overlaps"):
+        counting(operator.iadd)(x[1:], x[:-1])
+
+
+def test_loops_checks_and_draws_in_a_trace_that_serves_one_call(x):
+    def function(rng, x, i):
+        noise = rng.random(3, "float32")
+        return ca.scan(lambda c, _: (c * 0.5 + noise, c), x, length=200)[0][i], x[i : i + 2], x
+
+    jitted, ours, theirs = counting(function), ca.random.default_rng(1), ca.random.default_rng(1)
+    for i in (0, 1, 1, 0):
+        found, expected = jitted(ours, x, ca.asarray(i)), function(theirs, x, ca.asarray(i))
+        assert_same(found[0], expected[0].get(), ulps=4)
+        assert found[1].tolist() == expected[1].tolist() and found[2] is x
+    with pytest.raises(IndexError):
+        jitted(ours, x, ca.asarray(3))
+    assert len(jitted._traces._single_use._compiled) == 1
+
+
+def test_no_memory_is_kept_or_spent_on_temporaries():
+    x = ca.ones(10**5, "float32")
+    jitted = counting(ca.grad(lambda x: ca.tanh(x * 2 + 1)[x > 0].sum()))
+    gc.collect()
+    before = ca.memory_info()["used"]
+    for _ in range(4):
+        with ca.profile() as p:
+            jitted(x)
+        assert len(p.kernels) == 1 and p.peak_bytes < 1.5 * x.nbytes
+    assert ca.memory_info()["used"] == before
+
+
+def test_a_pyopencl_kernel_runs_in_its_turn(x):
+    shared = ca.ones(3, "float32")
+    theirs, queue = interop.to_pyopencl(shared), interop.queue()
+    source = "kernel void triple(global float *x) { x[get_global_id(0)] *= 3; }"
+    triple = cl.Kernel(cl.Program(queue.context, source).build(options=["-w"]), "triple")
+
+    @ca.jit
+    def step(x):
+        shared[...] += 1
+        triple(queue, (3,), None, theirs.data)
+        return x * shared
+
+    assert [step(x).tolist()[0] for _ in range(4)] == [6, 21, 66, 201]
