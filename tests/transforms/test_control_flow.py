@@ -4,7 +4,7 @@ import dataclasses
 
 import numpy as np
 import pytest
-from helpers import assert_same, sample
+from helpers import Tally, assert_same, sample
 
 import clarrays as ca
 
@@ -97,11 +97,11 @@ def test_a_number_in_the_carry_takes_the_loops_precision(wrap):
 
 
 def test_a_float_argument_needs_no_new_trace():
-    calls = []
+    calls = Tally()
 
     @ca.jit
     def decay(x, rate):
-        calls.append(rate)
+        print(file=calls)
         return ca.grad(lambda x: ca.fori_loop(0, 3, lambda _, x: x * (1 - rate), x).sum())(x)
 
     assert [decay(ca.ones(1, ca.float32), rate).item() for rate in (0.5, 0.25)] == [0.5**3, 0.75**3]

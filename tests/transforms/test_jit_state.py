@@ -101,6 +101,14 @@ def test_state_advances_once_under_a_gradient(name, x):
     assert results(ca.jit) == results(lambda f: f)
 
 
+def test_a_function_that_is_first_called_under_a_gradient_is_fused_afterwards(x):
+    gradient = ca.grad(ca.jit(lambda x: ca.tanh(x * 2 + 1).sum()))
+    gradient(x)
+    with ca.profile() as p:
+        assert_same(gradient(x), 2 / np.cosh(x.get() * 2 + 1) ** 2, ulps=4, scale=1)
+    assert len(p.kernels) <= 4
+
+
 def test_a_generator_of_ours_cannot_be_copied():
     rng = ca.random.default_rng(0)
     with pytest.raises(TypeError, match="generator's state"):

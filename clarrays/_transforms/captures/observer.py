@@ -14,15 +14,13 @@ from clarrays._transforms.captures.bytecode import FrameReader
 from clarrays._transforms.captures.kinds import LOGGING_CODE, package
 from clarrays._transforms.captures.outside import Outside
 
+_RUNTIME = "clarrays._runtime"  # it counts as a package, as it calls the driver and never a user's code
 # These are not followed. What they read is lost when it is passed to them, or when they open it as a tree.
-_TRUSTED = frozenset(["clarrays", "numpy"])
+_TRUSTED = frozenset(["clarrays", _RUNTIME, "numpy"])
 _TREE_MAP, _BRANCHES_OF, _FIELDS_OF = tree_map.__code__, branches_of.__code__, fields_of.__code__
 # When clarrays calls these, all that they call in turn is ignored.
 _SILENT = frozenset(
-    [
-        *("importlib", "_frozen_importlib", "_frozen_importlib_external", "logging", "warnings"),
-        *("mako", "ml_dtypes", "platformdirs", "pyopencl", "pytools"),
-    ]
+    [_RUNTIME, "importlib", "_frozen_importlib", "_frozen_importlib_external", "logging", "ml_dtypes", "warnings"]
 )
 _WEAK_REFERENCES = ("weakref", "_weakrefset")  # their callbacks run in whichever frame drops an object
 _DEBUGGERS = ("bdb", "pdb")
@@ -200,4 +198,6 @@ def _open_tree(outside: Outside, frame: FrameType) -> None:
 
 def _package_of(frame: FrameType) -> str:
     module = frame.f_globals.get("__name__")
-    return _packages.get(module) or _packages.setdefault(module, package(module))
+    if module not in _packages:
+        _packages[module] = _RUNTIME if str(module).startswith(_RUNTIME) else package(module)
+    return _packages[module]
