@@ -14,7 +14,7 @@ from clarrays._core.dtypes import is_complex
 from clarrays._core.views import as_ndarray, become, has_values, in_role, is_same_view, is_scalar, role_of, storage_of
 from clarrays._interop import array_api, dlpack, protocols
 from clarrays._methods.operators import binary, equality, forwarded, in_three_ways, of_host_copy, reflected, unary
-from clarrays._numpy import conversion, elementwise, reductions
+from clarrays._numpy import elementwise, reductions
 from clarrays._numpy.arguments import PANDAS_PRIORITY
 from clarrays._numpy.attributes import Flags, Flat, reinterpreted
 from clarrays._numpy.conversion import asarray, astype
@@ -182,7 +182,7 @@ class ArrayMethods:
 
     def copy(self: Any, order: str = "C") -> CLArray:
         """A copy on the same device, in the memory order `order`."""
-        copy = conversion.copy(self, order)
+        copy = astype(self, self.dtype, order=order)
         return in_role(copy, role_of(self)) if is_scalar(self) else copy
 
     def __copy__(self: Any) -> CLArray:

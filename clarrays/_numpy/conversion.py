@@ -133,7 +133,8 @@ def astype(
         return call_on_values(astype, x, dtype, order=order, casting=casting, copy=copy, device=device)
     if is_scalar(x):
         return as_scalar(astype(as_ndarray(x), dtype, order=order, casting=casting, copy=copy, device=device))
-    x = asarray(x, device=device)
+    if type(x) is not CLArray or device is not None:
+        x = asarray(x, device=device)
     target, axes = requested(dtype, x.device), axis_order(x, order)
     if target != x.dtype:
         check_cast("astype", x.dtype, target, casting)
