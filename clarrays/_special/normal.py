@@ -5,7 +5,11 @@ from __future__ import annotations
 import math
 from functools import cache
 
+from clarrays._core.array import CLArray
+from clarrays._numpy.searching import where
+from clarrays._numpy.ufuncs.logic import minimum
 from clarrays._numpy.ufuncs.ufunc import Ufunc
+from clarrays._special.probability import inverse_error_slope
 from clarrays._special.records import special
 
 _ROOT_TWO = math.sqrt(2)
@@ -28,11 +32,26 @@ _density: Ufunc = special(
     f"times_bell((T){1 / math.sqrt(2 * math.pi)}, x)",
     lambda g, x, out: -g * (x * out),
 )
+
+
+def _log_curvature_slope(x: CLArray, curvature: CLArray) -> CLArray:
+    """Below zero the plain formula cancels. There the slope of `log_ndtr` is `_ratio(1)` less x, and that serves."""
+    first, second, third = (_ratio(n)(x) for n in (1, 2, 3))
+    lower = first * ((second - first) * (second - 2 * first) + second * (third - second))
+    return where(x < -1.5, lower, curvature * (second - 2 * first))
+
+
+_log_curvature = special(
+    "log_ndtr_curvature",
+    "The second derivative of `log_ndtr`.",
+    "-inverse_mills_ratio(x) * mills_derivative_ratio(x, 1)",
+    lambda g, x, out: g * _log_curvature_slope(x, out),
+)
 _log_slope = special(
     "log_ndtr_slope",
     "The derivative of `log_ndtr`.",
     "inverse_mills_ratio(x)",
-    lambda g, x, out: -g * (out * _ratio(1)(x)),
+    lambda g, x: g * _log_curvature(x),
 )
 
 ndtr = special("ndtr", "The standard normal distribution function.", "real_ndtr(x)", lambda g, x: g * _density(x))
@@ -43,7 +62,7 @@ ndtri = special(
     "ndtri",
     "The inverse of `ndtr`.",
     f"{_ROOT_TWO} * inverse_error(2 * x - 1, 2 * fmin(x, 1 - x))",
-    lambda g, out: g / _density(out),
+    lambda g, x, out: g * (2 * _ROOT_TWO * inverse_error_slope(out / _ROOT_TWO, 2 * minimum(x, 1 - x))),
 )
 erfcx = special(
     "erfcx",

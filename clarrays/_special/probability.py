@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import math
 
+from clarrays._codegen.scalar import flat
 from clarrays._core.array import CLArray
 from clarrays._numpy.searching import where
+from clarrays._numpy.ufuncs.logic import minimum
 from clarrays._numpy.ufuncs.slopes import logit_slope
 from clarrays._numpy.ufuncs.transcendental import exp, log, log1p, tanh_slope
 from clarrays._special.records import special
@@ -17,9 +19,25 @@ def _bell(x: CLArray) -> CLArray:
 
 erf = special("erf", "The error function.", "erf(x)", lambda g, x: g * _bell(x))
 erfc = special("erfc", "1 - erf(x), without the cancellation.", "real_erfc(x)", lambda g, x: -g * _bell(x))
-erfinv = special("erfinv", "The inverse of `erf`.", "inverse_error(x, 1 - fabs(x))", lambda g, out: g / _bell(out))
+# 1 / _bell(x), given y = erfc(|x|). That is the inverse's exact argument, whereas exp(x^2) would magnify x's rounding.
+inverse_error_slope = special(
+    "erfinv_slope",
+    "The derivative of `erfinv`, where its value is x.",
+    f"y == 0 ? (T)INFINITY : {math.sqrt(math.pi) / 2} * positive_erfcx(fabs(x)) / y",
+    lambda g, x, out: g * (2 * x * out),
+    flat,
+)
+erfinv = special(
+    "erfinv",
+    "The inverse of `erf`.",
+    "inverse_error(x, 1 - fabs(x))",
+    lambda g, x, out: g * inverse_error_slope(out, 1 - abs(x)),
+)
 erfcinv = special(
-    "erfcinv", "The inverse of `erfc`.", "-inverse_error(x - 1, fmin(x, 2 - x))", lambda g, out: -g / _bell(out)
+    "erfcinv",
+    "The inverse of `erfc`.",
+    "-inverse_error(x - 1, fmin(x, 2 - x))",
+    lambda g, x, out: -g * inverse_error_slope(out, minimum(x, 2 - x)),
 )
 expit = special("expit", "1 / (1 + exp(-x)).", "real_expit(x)", lambda g, x: g * (tanh_slope(x / 2) / 4))
 logit = special("logit", "log(p / (1 - p)).", "real_logit(x)", lambda g, x: g * logit_slope(x))

@@ -3,12 +3,24 @@
 // With n = a + b, y = 1 - x and nu = ab / n, it is a multiple of x^a y^b / beta(a, b) = nu peak exp(-deviance).
 // The tail that lies below about the mean is computed, and I(a, b, x) = 1 - I(b, a, y) gives the other.
 
+// a - n x, from exact products. For large parameters it is the small difference that everything depends on.
+Pair beta_shortfall(T a, T b, T x)
+{
+    const Pair first = pair_multiply(pair_of(a), pair_of(-x)), second = pair_multiply(pair_of(b), pair_of(-x));
+    const Pair rest = exact_sum(a, first.high), large = exact_sum(rest.high, second.high);
+    const Pair sum = pair_add(large, pair_add(exact_sum(rest.low, first.low), pair_of(second.low)));
+    return exact_sum(sum.high, sum.low);
+}
+
 // Below n = 1, x n could underflow, so this and the peak take 1 in its place. Their product stays the same.
-Pair beta_deviance(T a, T b, T x)
+Pair beta_deviance(T a, T b, T x, Pair shortfall)
 {
     const Pair n = pair_where(a + b < 1, pair_of((T)1), exact_sum(a, b));
-    const Pair first = poisson_deviance(a, pair_multiply(pair_of(x), n));
-    return pair_add(first, poisson_deviance(b, pair_multiply(exact_sum((T)1, -x), n)));
+    // Near the mean, the products with n would round away the last digits of their distance from a and b.
+    const I is_near = a + b >= 1 && fabs(shortfall.high) < 16 * R_EPSILON * fmin(a, b);
+    const Pair first = pair_where(is_near, pair_subtract(pair_of(a), shortfall), pair_multiply(pair_of(x), n));
+    const Pair second = pair_where(is_near, pair_add(pair_of(b), shortfall), pair_multiply(exact_sum((T)1, -x), n));
+    return pair_add(poisson_deviance(a, first), poisson_deviance(b, second));
 }
 
 T beta_peak(T a, T b)
@@ -80,9 +92,9 @@ T small_upper_beta(T a, T b, T x, I is_wanted)
 // For finite, positive a and b, and x strictly between 0 and 1.
 T regular_incomplete_beta(T given_a, T given_b, T given_x, I is_wanted)
 {
-    const Pair deviance = beta_deviance(given_a, given_b, given_x), given_y = exact_sum((T)1, -given_x);
-    const Pair above = pair_multiply(pair_of(given_a), given_y);
-    const T shortfall = pair_rounded(pair_subtract(above, pair_multiply(pair_of(given_b), pair_of(given_x))));
+    const Pair distance = beta_shortfall(given_a, given_b, given_x), given_y = exact_sum((T)1, -given_x);
+    const Pair deviance = beta_deviance(given_a, given_b, given_x, distance);
+    const T shortfall = distance.high;
     // The tails meet at the mean, with parameters below 1 counted as 1.
     const I is_lower = shortfall + given_y.high * fmax(1 - given_a, (T)0) > given_x * fmax(1 - given_b, (T)0);
     const T a = is_lower ? given_a : given_b, x = is_lower ? given_x : given_y.high;
@@ -122,7 +134,8 @@ T beta_density(T a, T b, T x)
 {
     const T scale = beta_scale(a, b), first = a * scale, second = b * scale;
     const Pair ratio = pair_subtract(precise_log(beta_nu(first, second)), precise_log(x * (1 - x)));
-    const T density = times_exp(beta_peak(first, second), pair_subtract(ratio, beta_deviance(first, second, x)));
+    const Pair deviance = beta_deviance(first, second, x, beta_shortfall(first, second, x));
+    const T density = times_exp(beta_peak(first, second), pair_subtract(ratio, deviance));
     const T near = x == 0 ? a : b, far = x == 0 ? b : a;
     const T limit = (x > 0 && x < 1) || near > 1 || a == 0 || b == 0 ? (T)0 : near == 1 ? far : (T)INFINITY;
     return is_regular_beta(a, b, x) ? density : is_beta_defined(a, b, x) ? limit : (T)NAN;

@@ -122,11 +122,41 @@ DERIVED = {
 def test_gradients(name, precision, orders):
     exact, points = DERIVED[name]
     for order in orders:
-        # The third derivative of log_ndtr loses a factor x^2 in the lower tail, as the manual says.
-        x = np.array(points[1:] if (name, order) == ("log_ndtr", 3) else points, precision)
+        x = np.array(points, precision)
         with mp.workdps(30):
             expected = np.array([mp.chop(mp.diff(exact, point, order), 1e-28) for point in x.tolist()], precision)
         assert_same(nth(getattr(special, name), [0] * order)(x), expected, ulps=32 * 4 ** (order - 1), scale=1e-25)
+
+
+@each_precision
+def test_gradients_far_in_the_tails(precision):
+    x = np.array([-1e8, -1e5, -1000, -30, -2, -1, 0, 3, 10], precision)
+    with mp.workdps(90):
+        expected = [mp.diff(lambda x: mp.log(mp.ncdf(x)), point, 3) for point in x.tolist()]
+    assert ulp_errors(nth(special.log_ndtr, [0] * 3)(x).get(), expected, precision).max() <= 200
+    p = np.logspace(-36, -1, 30).astype(precision)
+    with mp.workdps(90):
+        slopes = [1 / mp.npdf(mp.sqrt(2) * mp.erfinv(2 * mp.mpf(each) - 1)) for each in p.tolist()]
+    assert ulp_errors(nth(special.ndtri, [0])(p).get(), slopes, precision).max() <= 8
+    assert ulp_errors(nth(special.erfcinv, [0])(2 * p).get(), [-x / mp.sqrt(8) for x in slopes], precision).max() <= 8
+    assert nth(special.ndtri, [0])(np.array([0, 1], precision)).tolist() == [np.inf] * 2
+
+
+def test_betainc_of_huge_parameters(rng):
+    """Its step is then far narrower than the spacing of x, so few arguments fall on it."""
+
+    def saddle_point(a, b, x):  # Lugannani and Rice's formula, whose error falls as (a + b) ** -1.5
+        with mp.workdps(120):
+            n = a + b
+            w = mp.sign(n * x - a) * mp.sqrt(2 * (a * mp.log(a / n / x) + b * mp.log(b / n / (1 - x))))
+            return mp.ncdf(w) + mp.npdf(w) * (1 / w - mp.sqrt(a * b / n) / (n * x - a))
+
+    x, b = rng.integers(2**22, 2**24, 300_000) / 2**24, np.float32(10 ** rng.uniform(17, 24, 300_000)).astype(float)
+    a = np.float32(b * x / (1 - x)).astype(float)
+    distance = abs(a * (1 - x) - b * x) / np.sqrt(a * (1 - x))
+    near = np.flatnonzero((distance > 0) & (distance < 10))
+    a, b, x = np.float32([a, b, x])[:, near[np.argsort(b[near])][np.geomspace(1, len(near), 60).astype(int) * -1]]
+    assert ulp_errors(special.betainc(a, b, x).get(), exactly(saddle_point, a, b, x), "float32").max() <= 64
 
 
 def test_gradients_at_the_corner_of_the_scaled_bessel_functions():
