@@ -19,14 +19,17 @@ from clarrays._numpy.indexing.bounds import BoundsChecks
 from clarrays._numpy.indexing.keys import read_key
 from clarrays._numpy.indexing.moving_slices import without_moving_slices
 from clarrays._numpy.indexing.selection import Selection, select_pointwise
+from clarrays._numpy.joining import stack
 from clarrays._numpy.manipulation import broadcast_to
 from clarrays._numpy.operands import as_arrays, on_its_side
 from clarrays._numpy.reductions import MAX, MIN, PRODUCT, highest, lowest
 from clarrays._numpy.searching import where
+from clarrays._numpy.sorting import argsort
 from clarrays._numpy.ufuncs.logic import isnan
 from clarrays._numpy.ufuncs.ufunc import Ufunc
 from clarrays._primitives.indexing.op import accumulate, combined_in, gather
 from clarrays._primitives.indexing.precise_sums import add_precisely
+from clarrays._primitives.map.filling import counting
 from clarrays._primitives.reduce.op import SUM, Reduction
 
 _REDUCTIONS = {"add": SUM, "subtract": SUM, "multiply": PRODUCT, "maximum": MAX, "minimum": MIN}
@@ -97,21 +100,29 @@ def _extremes(
 def _products(
     g: CLArray, before: CLArray, after: CLArray, values: CLArray, indices: Sequence[CLArray]
 ) -> tuple[CLArray, CLArray]:
-    """Zero factors are set apart and counted, so that nothing is divided by zero."""
+    """It only multiplies, so that zeros are exact to any order."""
     if is_complex(g.dtype):
         before, values = before.conj(), values.conj()
-    is_zero = values == 0
-    factors, vanishing = where(is_zero, 1, values), where(is_zero, values, 0)
-    product, zero_count, lone_zero = ones_like(before), zeros_like(before, "int32"), zeros_like(before)
-    _combine(PRODUCT, Selection(product, list(indices)), factors)
-    accumulate(SUM, zero_count, indices, is_zero)
-    accumulate(SUM, lone_zero, indices, vanishing)  # zero, but with a derivative
+    product = ones_like(before)
+    _combine(PRODUCT, Selection(product, list(indices)), values)
+    numbers = counting(g.device, g.size + 1)[1:].reshape(g.shape)  # a skipped update reads 0
+    others = _products_of_others(values.ravel(), gather(numbers, indices).ravel())
+    return g * product, gather(g * before, indices) * others.reshape(values.shape)
 
-    def with_zeros(count: CLArray, lone: CLArray) -> CLArray:
-        return where(count == 0, 1, where(count == 1, lone, 0))
 
-    others = with_zeros(gather(zero_count, indices) - is_zero, gather(lone_zero, indices) - vanishing)
-    return g * product * with_zeros(zero_count, lone_zero), gather(g * before * product, indices) / factors * others
+def _products_of_others(values: CLArray, targets: CLArray) -> CLArray:
+    """For each value, the product of the others with its target: of those before it in sorted order, and after."""
+    order = argsort(targets)
+    order = stack([order, order[::-1]])
+    values, targets = gather(values[None, None], [order]), gather(targets[None, None], [order])
+    running, reach = ones_like(values), 1
+    running[:, 1:] = where(targets[:, 1:] == targets[:, :-1], values[:, :-1], 1)
+    while reach < values.shape[1]:
+        running[:, reach:] *= where(targets[:, reach:] == targets[:, :-reach], running[:, :-reach], 1)
+        reach *= 2
+    others = zeros_like(values[0])
+    accumulate(SUM, others[None], [order[0]], running[0] * running[1, ::-1])
+    return others
 
 
 def bincount(x: Any, /, weights: Any = None, minlength: int = 0) -> CLArray:
