@@ -154,6 +154,19 @@ def _there_and_back(dtype: str, xp: Any, x: Any, i: Any) -> Any:
     return xp.fft.irfft(xp.fft.rfft(x)) if dtype == x.dtype else xp.fft.ifft(xp.fft.fft(x.astype(dtype)).T, axis=0)
 
 
+def _at_ties(xp: Any, x: Any, i: Any) -> Any:
+    """But for a constant, the total is the sum of the entries' squares, so each gradient is twice its matrix."""
+
+    def total(a: Any, b: Any, c: Any) -> Any:
+        u, values, _ = ca.linalg.svd(a, full_matrices=False)
+        terms = values, u[:, :1], ca.linalg.eigvalsh(b), ca.linalg.qr(c, "r")
+        return sum((term**2).sum() for term in terms)
+
+    sizes = xp.asarray([2, 1, 1, 0], x.dtype)
+    matrices = xp.eye(5, 4, dtype=x.dtype) * sizes, xp.diag(sizes), xp.eye(5, 4, dtype=x.dtype)
+    return ca.grad(total, (0, 1, 2))(*matrices) if xp is ca else tuple(2 * a for a in matrices)
+
+
 def _in_blocks(function: Callable[[Any, Any], Any], xp: Any, a: Any) -> Any:
     """As far larger matrices go: by panels that several groups share."""
     _plan.cache_clear()
@@ -254,6 +267,7 @@ def stops() -> Iterator[tuple[str, Stop]]:
         _case(lambda xp, x, i: xp.linalg.solve(x[::-1, :70] / 70 + xp.eye(70)[::-1] * 1j, x[:, :2]), (70, 70)),
     )
     yield "orthogonal_factors by blocks", _case(check.of_squares(partial(_in_blocks, check.orthogonal_factors), 13))
+    yield "gradients at equal values", _case(_at_ties)
     yield "Fourier transforms", _case(check.fourier_transforms, (21, 40))
     for n, dtype in [(7168, "complex64"), (2 * 3593, "float32"), (17 * 31, "complex128"), (3584, "complex128")]:
         yield f"transforms of {n}, {dtype}", _case(partial(_there_and_back, dtype), (2, n))

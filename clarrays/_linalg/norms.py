@@ -12,6 +12,7 @@ from clarrays._core.array import CLArray
 from clarrays._core.dtypes import computed_as, is_complex, is_inexact, real_part
 from clarrays._core.layout import Shape, ShapeLike
 from clarrays._linalg.decompositions import svdvals
+from clarrays._linalg.spectral_rules import with_corner
 from clarrays._numpy.arguments import as_axes
 from clarrays._numpy.conversion import asarray
 from clarrays._numpy.manipulation import expand_dims, moveaxis
@@ -57,12 +58,20 @@ def vector_norm(x: Any, /, *, axis: ShapeLike | None = None, keepdims: bool = Fa
     return _power_of_size(total, 1 / float(ord)).astype(due, copy=False)
 
 
+def _of_singular_values(values: CLArray, ord: Any) -> CLArray:
+    """At a corner, `abs` and the extremes give the gradient that the other norms have there."""
+    sizes = abs(values)
+    if ord == "nuc":
+        return with_corner(sizes, sizes == 0).sum(-1)
+    found = sizes.max(-1, initial=0) if ord == 2 else sizes.min(-1)
+    return with_corner(found, (found == 0) | ((sizes == found[..., None]).sum(-1) > 1))
+
+
 def _matrix_norm(x: CLArray, ord: Any, axes: Shape, keepdims: bool) -> CLArray:
     if ord in (None, "fro", "f"):
         return vector_norm(x, axis=axes, keepdims=keepdims)
     if ord in (2, -2, "nuc"):
-        values = svdvals(moveaxis(x, axes, (-2, -1)))
-        found = values.sum(-1) if ord == "nuc" else values.max(-1, initial=0) if ord == 2 else values.min(-1)
+        found = _of_singular_values(svdvals(moveaxis(x, axes, (-2, -1))), ord)
         return expand_dims(found, axes) if keepdims else found
     if ord not in (1, -1, math.inf, -math.inf):
         raise ValueError(f"norm: ord of a matrix must be 'fro', 'nuc', ±1, ±2 or ±inf, not {ord!r}")

@@ -1,30 +1,27 @@
-"""The orthogonal factorisations and the eigenvalue problems as operations, with their gradients.
+"""The orthogonal factorisations and the eigenvalue problems as operations, with the gradient of `qr`.
 
 The gradients hold for functions that do not depend on a vector's phase. The public functions fix that by array code.
 """
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
-from clarrays._codegen.scalar import promoted
 from clarrays._core.array import CLArray
 from clarrays._core.op import RESULT, Backward
-from clarrays._linalg.algorithms import eig, eigh, qr, svd
+from clarrays._linalg.algorithms import eig, eigh, qr, svd, ties
 from clarrays._linalg.matrix_parts import (
     adjoint,
-    folded_to_lower,
     hermitian_from_lower,
     steps_above_diagonal,
     triangle,
 )
-from clarrays._linalg.solving_ops import SOLVE, gradient_of_product, over_adjoint, substituted
+from clarrays._linalg.solving_ops import SOLVE, gradient_of_product, substituted
+from clarrays._linalg.spectral_rules import SettledEig, SettledEigh, SettledSvd
 from clarrays._linalg.stacked import Stacked
 from clarrays._numpy.creation import eye, zeros_like
 from clarrays._numpy.joining import concatenate
-from clarrays._numpy.ufuncs.ufunc import helper
 from clarrays._primitives.map.op import where
 from clarrays._transforms.autodiff.gradients import vjp
 
@@ -32,36 +29,6 @@ from clarrays._transforms.autodiff.gradients import vjp
 def _or_zeros(call: Backward, which: int) -> CLArray:
     gradient = call.gradients[which]
     return zeros_like(call.results[which]) if gradient is None else gradient
-
-
-def _reciprocal_or_zero(x: CLArray) -> CLArray:
-    return where(x == 0, 0, 1 / where(x == 0, 1, x))
-
-
-def _over_gaps(x: CLArray, values: CLArray) -> CLArray:
-    return x * _reciprocal_or_zero(values[..., None, :] - values[..., None])
-
-
-def _nan_at_ties(turns: CLArray, values: CLArray, for_values: CLArray | None) -> CLArray | int:
-    """Zeros, but NaN for two equal values if their vectors turn towards each other, or their gradients differ.
-
-    Those vectors have no derivative. A function of the vectors alone that has one ignores their turning. One of the
-    values too, such as `(v * f(w)) @ v.T`, needs the slope of `f` between them, which the gradients do not tell.
-    """
-    if for_values is None:
-        return 0
-    is_tied = (values[..., None, :] == values[..., None]) & (steps_above_diagonal(turns) != 0)
-    is_told_apart = is_tied & (for_values[..., None, :] != for_values[..., None])
-    return _nan_unless_zero(where(is_tied, turns, 0)) + where(is_told_apart, math.nan, zeros_like(turns))
-
-
-# It is its own derivative, so that in either mode a vector that is not used adds no NaN.
-_nan_unless_zero: Callable[..., CLArray] = helper(
-    "nan_unless_zero",
-    promoted,
-    {"f": "x == 0 ? 0 : NAN", "c": "all(x == 0) ? (T)0 : (T)NAN"},
-    lambda g: _nan_unless_zero(g),
-)
 
 
 @dataclass(frozen=True)
@@ -106,7 +73,24 @@ class Qr(Stacked):
             rest, for_q = [q @ for_r[..., steps:]], for_q + q @ (r[..., steps:] @ adjoint(for_r[..., steps:]))
             r, for_r = r[..., :steps], for_r[..., :steps]
         inner = hermitian_from_lower(r @ adjoint(for_r) - adjoint(for_q) @ q)
-        call.accumulate(0, concatenate([over_adjoint(for_q + q @ inner, r, lower=False), *rest], -1))
+        inverse = substituted(r, eye(steps, dtype=r.dtype, device=r.device), lower=False)
+        inverse = inverse * _Independent(q.shape[-2])(r, inverse)[0][..., None]
+        call.accumulate(0, concatenate([(for_q + q @ inner) @ adjoint(inverse), *rest], -1))
+
+
+@dataclass(frozen=True)
+class _Independent(Stacked):
+    """For R and its inverse: ones, but NaN for a dependent column, which leaves `qr` with no derivative."""
+
+    rows: int
+
+    stops_gradient = True
+
+    def __str__(self) -> str:
+        return "the gradient of qr"
+
+    def algorithm(self, *arrays: CLArray) -> Sequence[CLArray]:
+        return [ties.verdicts_on_columns(arrays[0], arrays[1], self.rows)]
 
 
 def _less_identity(q: CLArray) -> CLArray:
@@ -134,19 +118,12 @@ def _through_reflections(q: CLArray, v: CLArray, tau: CLArray, for_v: CLArray, f
 
 @dataclass(frozen=True)
 class _Spectral(Stacked):
-    """Its results are the values, any `failure_numbers`, and with `has_vectors` those."""
+    """Its results are the values, any `failure_numbers`, and with `has_vectors` those, which every derivative needs."""
 
     has_vectors: bool
 
     def __str__(self) -> str:
         return type(self).__name__.lower()
-
-    def gradient_reads(self, wanted: Collection[int], count: int) -> Collection[int]:
-        return (RESULT,) if self.has_vectors else (0,)
-
-    def all_results(self, call: Backward) -> Sequence[CLArray]:
-        """The values' gradient needs the vectors too."""
-        return call.results if self.has_vectors else replace(self, has_vectors=True)(call.inputs[0])
 
 
 class Eigh(_Spectral):
@@ -154,34 +131,12 @@ class Eigh(_Spectral):
     def result_count(self) -> int:  # type: ignore[override]
         return 1 + self.has_vectors
 
+    @property
+    def differentiable_form(self) -> Callable[..., Sequence[CLArray]]:
+        return lambda a: SettledEigh()(a)[: self.result_count]
+
     def algorithm(self, *arrays: CLArray) -> Sequence[CLArray]:
         return eigh.eigh(arrays[0], self.has_vectors)
-
-    def backward(self, call: Backward) -> None:
-        (values, vectors), (for_values, for_vectors, *_) = self.all_results(call), [*call.gradients, None]
-        left = 0 if for_values is None else vectors * for_values[..., None, :]
-        if for_vectors is not None:
-            turns = adjoint(vectors) @ for_vectors
-            left = left + vectors @ (_over_gaps(turns, values) + _nan_at_ties(turns, values, for_values))
-        call.accumulate(0, folded_to_lower(left @ adjoint(vectors)))
-
-
-class Eig(_Spectral):
-    @property
-    def result_count(self) -> int:  # type: ignore[override]
-        return 2 + self.has_vectors
-
-    def algorithm(self, *arrays: CLArray) -> Sequence[CLArray]:
-        return eig.eig(arrays[0], self.has_vectors)
-
-    def backward(self, call: Backward) -> None:
-        (values, _, vectors), (for_values, _, for_vectors, *_) = self.all_results(call), [*call.gradients, None]
-        rows = adjoint(vectors)
-        right = 0 if for_values is None else for_values[..., None] * rows
-        if for_vectors is not None:
-            turns = rows @ for_vectors
-            right = right + (_over_gaps(turns, values.conj()) + _nan_at_ties(turns, values, for_values)) @ rows
-        call.accumulate(0, SOLVE(rows, right)[0])  # type: ignore[arg-type]
 
 
 class Svd(_Spectral):
@@ -191,20 +146,22 @@ class Svd(_Spectral):
     def result_count(self) -> int:  # type: ignore[override]
         return 2 + 2 * self.has_vectors
 
+    @property
+    def differentiable_form(self) -> Callable[..., Sequence[CLArray]]:
+        return lambda a: SettledSvd()(a)[: self.result_count]
+
     def algorithm(self, *arrays: CLArray) -> Sequence[CLArray]:
         return svd.svd(arrays[0], self.has_vectors)
 
-    def backward(self, call: Backward) -> None:
-        (values, _, u, vh), (for_values, _, for_u, for_vh, *_) = self.all_results(call), [*call.gradients, None, None]
-        left = 0 if for_values is None else u * for_values[..., None, :]
-        if for_u is not None or for_vh is not None:
-            for_u = _or_zeros(call, 2)
-            in_u, in_v = adjoint(u) @ for_u, vh @ adjoint(_or_zeros(call, 3))
-            turn_u, turn_v = in_u - adjoint(in_u), in_v - adjoint(in_v)
-            apart = (turn_u - turn_v) * _reciprocal_or_zero(values[..., None, :] + values[..., None])
-            undefined = _nan_at_ties(in_u, values, for_values) + _nan_at_ties(adjoint(in_v), values, for_values)
-            left = left + u @ ((_over_gaps(turn_u + turn_v, values) + apart) / 2 + undefined)
-            if u.shape[-2] > u.shape[-1]:
-                outward, sizes = for_u - u @ in_u, values[..., None, :]
-                left = left + outward * _reciprocal_or_zero(sizes) + _nan_unless_zero(where(sizes == 0, outward, 0))
-        call.accumulate(0, left @ vh)
+
+class Eig(_Spectral):
+    @property
+    def result_count(self) -> int:  # type: ignore[override]
+        return 2 + self.has_vectors
+
+    @property
+    def differentiable_form(self) -> Callable[..., Sequence[CLArray]]:
+        return lambda a: SettledEig()(a)[: self.result_count]
+
+    def algorithm(self, *arrays: CLArray) -> Sequence[CLArray]:
+        return eig.eig(arrays[0], self.has_vectors)
