@@ -3,9 +3,13 @@
 ##   factors      `lu` and `pivots`
 ##   solution     `x` with a x = b, for `b` of `right` columns, and `failed`, which is `member + 1` if `a` is singular
 ##   determinant  `determinant`, `sign_of` and `logarithm`
+##
+## A pivot in doubt is settled at the end, by one work-item, when the matrix no longer takes up registers.
 <%namespace name="factor" file="/factor/common.mako"/>
 <%namespace name="elimination" file="/factor/elimination.mako"/>
+<%namespace name="singularity" file="/factor/singularity.mako"/>
 ${factor.prelude()}
+${singularity.define()}
 ${elimination.define()}
 ${elimination.define_product()}
 // An odd length keeps the elements of a column in different banks of local memory.
@@ -69,16 +73,31 @@ ${factor.kernel(f"small_lu_{goal}")}
 % endif
     SYNC();
     bool is_singular = false;
+% if not form.is_unrolled:
+    uchar exchanges[${min(form.longest, 64)}];
+% endif
     Product product = {of_real(1), 0};
     <%elimination:eliminate columns="n + right">
+        is_singular |= is_zero(pivot);
+% if not form.is_unrolled:
+        if (lane == 0) exchanges[k] = pivot_row;
+% endif
 % if goal == "factors":
         if (is_live && lane == 0) ITEM(pivots, k) = pivot_row;
-% elif goal == "solution":
-        is_singular |= is_zero(pivot);
-% else:
+% elif goal == "determinant":
         product = with_factor(product, pivot, pivot_row != k);
 % endif
     </%elimination:eliminate>
+    Candidate doubted = {0, 0};
+    FOR_MINE(k, 1, steps) {
+        R above = 0;
+        FOR_ALL(p, 0, k) above = larger(above, rough_size(W(p, k)));
+        const Candidate own = {doubt_in(W(k, k), above, n), k};
+        doubted = better(doubted, own);
+    }
+    ${factor.over_team("doubted", "candidates", "better({}, {})")}
+    const bool is_finite = isfinite(rough_size(W(steps - 1, steps - 1)));
+    const bool is_in_doubt = m == n && doubted.size > 0 && !is_singular && is_finite;
 % if goal == "factors":
     ${move("lu", "m", "n", "0", stores=True)}
 % elif goal == "solution":
@@ -89,9 +108,29 @@ ${factor.kernel(f"small_lu_{goal}")}
     }
     SYNC();
     ${move("x", "n", "right", "n", stores=True)}
-    if (is_live && lane == 0) *failed = is_singular ? member + 1 : 0;
-% else:
+% endif
+% if goal != "determinant" and (form.team > 1 or form.is_unrolled):
+    barrier(CLK_GLOBAL_MEM_FENCE);  // what others stored may be overwritten below
+% endif
     if (!is_live || lane) return;
+    if (is_in_doubt) {
+        if (n <= MOST_ELIMINATED) is_singular = has_zero_determinant(a, sizes.a.row, sizes.a.column, n);
+% if not form.is_unrolled:
+        else {
+            ${singularity.find_multiple("is_singular", "doubted.row", "exchanges[step]")}
+        }
+% endif
+% if goal == "factors":
+        if (is_singular) AT(lu, doubted.row, doubted.row) = of_real(0);
+% elif goal == "solution":
+        if (is_singular) for (int at = 0; at < sizes.n * right; at++) AT(x, at / right, at % right) = of_real(NAN);
+% else:
+        if (is_singular) product.fraction = of_real(0);
+% endif
+    }
+% if goal == "solution":
+    *failed = is_singular ? member + 1 : 0;
+% elif goal == "determinant":
     ${elimination.store_product()}
 % endif
 }

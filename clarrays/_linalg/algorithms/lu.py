@@ -6,7 +6,7 @@ from clarrays._codegen.walk import round_up
 from clarrays._core.array import CLArray
 from clarrays._core.dtypes import INT32, INT64, real_part
 from clarrays._linalg.algorithms.triangular import LEAF, solve_in_place
-from clarrays._linalg.matrix_parts import diagonal_of, failure_numbers, new
+from clarrays._linalg.matrix_parts import diagonal_of, failure_numbers, new, new_zeros
 from clarrays._primitives.factor.calls import launch, subtract_product
 from clarrays._primitives.factor.forms import single_items, small_form, whole_group
 from clarrays._runtime.capabilities import GROUP_SIZE
@@ -31,7 +31,7 @@ def _small(goal: str, reads: dict[str, CLArray], writes: dict[str, CLArray]) -> 
 def factors(a: CLArray) -> tuple[CLArray, CLArray]:
     """L below the diagonal and U above, and for each step the row that it exchanged its own with."""
     lu, pivots = new(a, *a.shape[1:]), new(a, min(a.shape[1:]), dtype=INT32)
-    return (lu, pivots) if _small("factors", {"a": a}, {"lu": lu, "pivots": pivots}) else _blocked(a)
+    return (lu, pivots) if _small("factors", {"a": a}, {"lu": lu, "pivots": pivots}) else _blocked(a)[:2]
 
 
 def solution(a: CLArray, b: CLArray) -> tuple[CLArray, CLArray]:
@@ -44,24 +44,26 @@ def solution(a: CLArray, b: CLArray) -> tuple[CLArray, CLArray]:
         x[...] = b
         exchange_rows(x, pivots, range(n))
         solve_in_place(lu, x, lower=True, unit=True)
+        failed = failure_numbers((diagonal_of(lu) == 0).any(-1))
     else:  # as further columns of the matrix, `b` gets the exchanges and L's inverse in the same launches
-        both = _blocked(a, b)[0]
+        both, _, failed = _blocked(a, b)
         lu, x = both[..., :n], both[..., n:]
     solve_in_place(lu, x, lower=False, unit=False)
-    return x, failure_numbers((diagonal_of(lu) == 0).any(-1))
+    return x, failed
 
 
 def determinant(a: CLArray) -> list[CLArray]:
     """The determinant, its sign, and the logarithm of its absolute value."""
     results = {"determinant": new(a), "sign_of": new(a), "logarithm": new(a, dtype=real_part(a.dtype))}
     if not _small("determinant", {"a": a}, results):
-        lu, pivots = _blocked(a)
+        lu, pivots, _ = _blocked(a)
         reads = {"diagonal": diagonal_of(lu), "pivots": pivots}
         launch("determinant", "determinant_of_factors", single_items(a.device), reads, results, {"n": a.shape[-1]})
     return list(results.values())
 
 
-def _blocked(a: CLArray, b: CLArray | None = None) -> tuple[CLArray, CLArray]:
+def _blocked(a: CLArray, b: CLArray | None = None) -> tuple[CLArray, CLArray, CLArray]:
+    """The factors with `b` beside them, the pivots, and for square matrices the `failure_numbers`."""
     _, m, n = a.shape
     columns, steps = n + (0 if b is None else b.shape[-1]), min(m, n)
     work, pivots = new(a, round_up(m, 4), columns, by_columns=True)[:, :m], new(a, steps, dtype=INT32)
@@ -84,7 +86,11 @@ def _blocked(a: CLArray, b: CLArray | None = None) -> tuple[CLArray, CLArray]:
             done = slice(block, end)
             solve_in_place(work[:, done, done], work[:, done, end:], lower=True, unit=True)
             subtract_product(work[:, end:, end:], work[:, end:, done], work[:, done, end:])
-    return work, pivots
+    failed = new_zeros(a, dtype=INT64)
+    if m == n:
+        reads, writes = {"a": a, "pivots": pivots}, {"lu": work, "failed": failed}
+        launch("zero_pivots", "zero_pivots", single_items(a.device), reads, writes, {"n": n}, n)
+    return work, pivots, failed
 
 
 def _most_columns(a: CLArray, width: int) -> int:
