@@ -14,25 +14,69 @@ from clarrays._core.layout import broadcast_shapes
 from clarrays._core.views import broadcast_view, has_values
 from clarrays._linalg.checks import as_matrices
 from clarrays._linalg.decompositions import svd, svdvals
-from clarrays._linalg.matrix_parts import conjugate, hermitian_from_lower
+from clarrays._linalg.matrix_parts import adjoint, conjugate, hermitian_from_lower, unit_scale
 from clarrays._linalg.norms import matrix_norm
-from clarrays._linalg.pseudo_inverse import Parts, pseudo_inverse, shortest_solution
+from clarrays._linalg.pseudo_inverse import Parts, is_wide, pseudo_inverse, shortest_solution, unexplained
+from clarrays._linalg.single_precision import EPSILON, Factors, factored
 from clarrays._linalg.solving_ops import inverted
 from clarrays._numpy.conversion import asarray
-from clarrays._numpy.creation import zeros
+from clarrays._numpy.creation import ones, zeros
 from clarrays._numpy.ufuncs.logic import isnan
 from clarrays._primitives.map.op import where
 from clarrays._transforms.autodiff.gradients import stop_gradient
+from clarrays._transforms.control_flow import functions as control_flow
 
 _UNSET: Any = object()
+_DOUBLE_EPSILON = float(np.finfo(np.float64).eps)
+_WELL_CONDITIONED = 32  # up to this ratio of its singular values, a float32 `svd` is accurate enough
+_MOST_ROTATED = 32  # columns. Up to here `svd` rotates them, which finds small values that come from short columns
 
 
-def _decomposed(a: CLArray, cutoff: Any) -> tuple[Parts, CLArray, CLArray]:
-    """The constant parts, the singular values, and whether each is above `cutoff` times the largest."""
-    u, values, vh = svd(a, full_matrices=False)
-    counts = values > _for_each(cutoff, values) * values[..., :1]
-    reciprocals = where(counts, 1 / where(counts, values, 1), 0)
-    return stop_gradient(Parts(u, reciprocals, where(counts, 0, values), vh)), values, counts
+def _decomposed(a: CLArray, cutoff: Any, is_default: bool) -> tuple[Parts, CLArray, CLArray]:
+    """The constant parts, the singular values, and which count: at most those above `cutoff` times the largest."""
+    tall = a.mT if is_wide(a) else a
+    u, differentiable, vh = svd(tall, full_matrices=False)
+    tall, u, values, vh, cutoff = stop_gradient((tall, u, differentiable, vh, _for_each(cutoff, differentiable)))
+    counts = values > cutoff * values[..., :1]
+    reciprocals, columns = where(counts, 1 / where(counts, values, 1), 0), counts[..., None, :]
+    factors = Factors(
+        where(columns, u, 0), adjoint(vh) * reciprocals[..., None, :], where(columns, 0, adjoint(vh)) @ vh
+    )
+    parts = Parts(u, reciprocals, where(counts, 0, values), vh, factors)
+    if np.finfo(a.dtype).bits == 32 and a.size:
+        parts, counts = _in_single_precision(tall, values, cutoff, is_default, parts, counts)
+    return parts, differentiable, counts
+
+
+def _in_single_precision(
+    a: CLArray, values: CLArray, cutoff: CLArray, is_default: bool, parts: Parts, counts: CLArray
+) -> tuple[Parts, CLArray]:
+    """Better `parts` and `counts` for each matrix in which `svd` may have taken its own errors for singular values."""
+    is_in_doubt = (cutoff < 4 * math.sqrt(a.shape[-2]) * EPSILON) & (
+        values[..., -1:] * _WELL_CONDITIONED < values[..., :1]
+    )
+
+    def measured() -> tuple[Factors, CLArray, CLArray]:
+        factors, own = factored(a, cutoff, is_default)
+        # Only a decomposition of the matrix itself can drop a value that is real but below the cutoff.
+        is_cut = (counts < own).any(-1, keepdims=True) & ((cutoff >= EPSILON) | (a.shape[-1] <= _MOST_ROTATED))
+        is_better = is_in_doubt & ~is_cut
+        chosen = Factors(*(where(is_better[..., None], *pair) for pair in zip(factors, parts.factors, strict=True)))
+        return chosen, where(is_better, 0, parts.dropped), where(is_better, own, counts)
+
+    if has_values(found := is_in_doubt.any()) and not found:
+        return parts, counts
+    factors, dropped, counts = (
+        measured()
+        if has_values(found)
+        else control_flow.cond(found, measured, lambda: (parts.factors, parts.dropped, counts))
+    )
+    return parts._replace(factors=factors, dropped=dropped), counts
+
+
+def _scale_of(x: CLArray, axes: tuple[int, ...]) -> CLArray:
+    """The rules of the gradients take up to the fourth power of an inverse, so they get operands of about 1."""
+    return unit_scale(stop_gradient(x), axes) if x.size else ones((1, 1), x.real.dtype, device=x.device)
 
 
 def _for_each(tolerance: Any, values: CLArray) -> CLArray:
@@ -43,33 +87,31 @@ def _rounding(a: CLArray) -> float:
     return max(a.shape[-2:]) * float(np.finfo(a.dtype).eps)
 
 
-def _default_cutoff(a: CLArray, numpys: float) -> float:
-    """NumPy's suit the float64 that it computes in. In float32, the cutoff is just above the errors of `svd`."""
-    limits = np.finfo(a.dtype)
-    return numpys if limits.bits == 64 else 4 * math.sqrt(max(a.shape[-2:])) * float(limits.eps)
-
-
 def pinv(a: Any, rcond: Any = None, hermitian: bool = False, *, rtol: Any = _UNSET) -> CLArray:
     """The pseudo-inverse of each matrix. Singular values up to `rcond` times the largest count as zero.
 
-    By default that is 1e-15, or in float32 4ε times the root of the longer side. `rtol` is another name for it, with
-    which None means ε times the longer side.
+    By default that is 1e-15, and in float32, columns that are dependent but for their rounding count as dependent.
+    `rtol` is another name for it, with which None means ε times the longer side.
     """
     (a,) = as_matrices("pinv", a, square=hermitian)
     if rcond is not None and rtol is not _UNSET:
         raise ValueError("pinv: `rtol` and `rcond` can't be both set")
+    is_default = rcond is None and rtol is _UNSET
     if rcond is None:
-        rcond = _default_cutoff(a, 1e-15) if rtol is _UNSET else _rounding(a) if rtol is None else rtol
+        rcond = 1e-15 if is_default else _rounding(a) if rtol is None else rtol
     a = hermitian_from_lower(a) if hermitian else a
-    inverse: CLArray = pseudo_inverse(a, _decomposed(a, rcond)[0])
-    return inverse
+    scale = _scale_of(a, (-2, -1))
+    a = a * scale
+    inverse: CLArray = pseudo_inverse(a, _decomposed(a, rcond, is_default)[0])
+    return inverse * scale
 
 
 def lstsq(a: Any, b: Any, rcond: float | None = None) -> tuple[CLArray, CLArray, CLArray, CLArray]:
     """The shortest `x` that minimises `|a @ x - b|`, the squared residuals, the rank of `a`, and its singular values.
 
-    Those up to `rcond` times the largest count as zero: by default ε times the longer side, or in float32 as in `pinv`.
-    The residuals are empty unless `a` is tall and, outside `jit` and `vmap`, of full rank. It takes stacks too.
+    Those up to `rcond` times the largest count as zero: by default float64's ε times the longer side, and in float32
+    also as in `pinv`. The residuals are empty unless `a` is tall and, outside `jit` and `vmap`, of full rank. It takes
+    stacks too.
     """
     a, b = as_matrices("lstsq", a, b)
     columns = b[:, None] if b.ndim == 1 else b
@@ -77,12 +119,15 @@ def lstsq(a: Any, b: Any, rcond: float | None = None) -> tuple[CLArray, CLArray,
         raise LinAlgError(f"lstsq: Incompatible dimensions: a is {a.shape}, and b is {b.shape}")
     stack = broadcast_shapes("lstsq", [a.shape[:-2], columns.shape[:-2]])
     a, columns = (broadcast_view(x, stack + x.shape[-2:]) for x in (a, columns))
-    rcond = _default_cutoff(a, _rounding(a)) if rcond is None else rcond
-    cutoff = rcond if 0 <= rcond < 1 else float(np.finfo(a.dtype).eps) / 2
-    parts, values, counts = _decomposed(a, cutoff)
-    x, rank = shortest_solution(a, columns, parts), counts.sum(-1, INT32)
+    is_default = rcond is None or not 0 <= rcond < 1  # which is LAPACK's way to ask for the machine's precision
+    cutoff = _DOUBLE_EPSILON * (max(a.shape[-2:]) if rcond is None else 0.5) if is_default else rcond
+    scale, scale_of_b = _scale_of(a, (-2, -1)), _scale_of(columns, (-2,))
+    scaled = a * scale
+    parts, values, counts = _decomposed(scaled, cutoff, is_default)
+    x = shortest_solution(scaled, columns * scale_of_b, parts) * (scale / scale_of_b)
+    rank, values = counts.sum(-1, INT32), values / scale[..., 0]
     if a.shape[-2] > a.shape[-1] and (not has_values(rank) or (rank == a.shape[-1]).all()):
-        errors = columns - a @ x
+        errors = unexplained(columns, a @ x, parts)
         residuals = (errors * conjugate(errors)).real.sum(-2)
     else:
         residuals = zeros(0, values.dtype, device=a.device)

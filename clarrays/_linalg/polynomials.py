@@ -12,7 +12,7 @@ from clarrays._core.array import CLArray, is_differentiated
 from clarrays._core.dtypes import computed_as, inferred, is_complex, is_inexact
 from clarrays._core.host_reads import note_departure, refuse_if
 from clarrays._core.views import has_values
-from clarrays._linalg.decompositions import eigvals
+from clarrays._linalg.decompositions import eigvals, qr
 from clarrays._linalg.least_squares import lstsq
 from clarrays._linalg.solving import inv
 from clarrays._numpy.conversion import array
@@ -98,6 +98,8 @@ def polyfit(
     `w` weighs the residuals. `full` adds the other results of `linalg.lstsq`, and `rcond`. `cov` adds the coefficients'
     covariance, scaled by the residuals unless it is "unscaled". `jit` and `vmap` give no `RankWarning`.
     """
+    # Where there is no float64, other numbers become float32, whose cutoff would drop terms that NumPy fits.
+    is_narrow = getattr(x, "dtype", None) in (np.float16, np.float32, np.complex64)
     x, y, *weights = (
         each.astype(result_type(each, 0.0), copy=False) for each in as_arrays([x, y, w][: 2 + (w is not None)])
     )
@@ -115,7 +117,8 @@ def polyfit(
     if cov and cov != "unscaled" and not full and len(x) <= count:
         raise ValueError(f"polyfit: scaling the covariance takes more than {count} points, not {len(x)}")
     basis, per_row = vander(x, count), (..., *[None] * (y.ndim - 1))
-    rcond = len(x) * float(np.finfo(computed_as(x.dtype)).eps) if rcond is None else rcond
+    if rcond is None and is_narrow:
+        rcond = len(x) * float(np.finfo(computed_as(x.dtype)).eps)
     for weight in weights:
         basis, y = basis * weight[:, None], y * weight[per_row]
     # Columns of one length make the problem far better conditioned. Their squares could leave float32's range.
@@ -125,10 +128,13 @@ def polyfit(
     scaled, residuals, rank, values = lstsq(basis, _inexact(y), rcond)
     p = scaled / scale[per_row]
     if full:
-        return p, residuals, rank, values, rcond
+        return p, residuals, rank, values, len(x) * float(np.finfo(float).eps) if rcond is None else rcond
     if has_values(rank) and rank != count:
         warnings.warn("polyfit: the fit may be poorly conditioned; lower the degree", np.exceptions.RankWarning, 2)
     if not cov:
         return p
     variance = 1 if cov == "unscaled" else (abs(y - basis @ scaled) ** 2).sum(0) / (len(x) - count)
-    return p, (inv(basis.T @ basis) / scale[:, None] / scale)[per_row] * variance
+    q, r = qr(basis)  # the inverse of basis.T @ basis would lose twice the digits
+    root = inv(r)
+    inverse = root @ inv(q.T @ q) @ root.T if is_complex(q.dtype) else root @ root.T
+    return p, (inverse / scale[:, None] / scale)[per_row] * variance

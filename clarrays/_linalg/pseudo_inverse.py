@@ -8,29 +8,52 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from clarrays._core.array import CLArray
-from clarrays._linalg.matrix_parts import adjoint
+from clarrays._linalg.matrix_parts import adjoint, conjugate
+from clarrays._linalg.single_precision import Factors, split_product
+from clarrays._primitives.map.op import where
 from clarrays._transforms.autodiff.gradients import stop_gradient
 from clarrays._transforms.custom_rules.decorator import custom_vjp
 
 
 class Parts(NamedTuple):
-    """A thin decomposition. Each singular value is in one of the two vectors, and has a zero in the other."""
+    """A thin decomposition of the matrix, or of its transpose if it is wide, and the factors of that one's inverse.
+
+    Each singular value is in at most one of the two vectors, and has a zero in the other.
+    """
 
     u: CLArray
     reciprocals: CLArray
     dropped: CLArray
     vh: CLArray
+    factors: Factors
+
+
+def is_wide(a: CLArray) -> bool:
+    return a.shape[-2] < a.shape[-1]
+
+
+def _two_factors(a: CLArray, parts: Parts) -> tuple[CLArray, CLArray]:
+    left, right, _ = parts.factors
+    return (conjugate(left), right.mT) if is_wide(a) else (right, adjoint(left))
 
 
 @custom_vjp
 def pseudo_inverse(a: CLArray, parts: Parts) -> CLArray:
-    return (adjoint(parts.vh) * parts.reciprocals[..., None, :]) @ adjoint(parts.u)
+    first, second = _two_factors(a, parts)
+    return first @ second
 
 
 @custom_vjp
 def shortest_solution(a: CLArray, b: CLArray, parts: Parts) -> CLArray:
-    return adjoint(parts.vh) @ (parts.reciprocals[..., None] * (adjoint(parts.u) @ b))
+    first, second = _two_factors(a, parts)
+    x = first @ (second @ b)
+    if np.finfo(a.dtype).bits == 64 or not (a.size and b.size):
+        return x
+    exact, rest = split_product(a, x)  # a step of refinement wins back digits that NumPy has from float64
+    return x + first @ (second @ (b - exact - rest))
 
 
 @custom_vjp
@@ -40,20 +63,32 @@ def _series(first: CLArray, left: CLArray, right: CLArray, parts: Parts) -> CLAr
     return adjoint(vh) @ (vh @ first @ adjoint(vh) / (1 - ratios**2)) @ vh
 
 
+def _with_value(value: CLArray, rough: CLArray) -> CLArray:
+    """`rough` has the right derivatives, but its own value is noisy."""
+    return value + (rough - stop_gradient(rough))
+
+
+def unexplained(b: CLArray, fit: CLArray, parts: Parts) -> CLArray:
+    """`b - fit`, for its least-squares fit by a tall matrix. The terms of that may have been far larger than `b`."""
+    basis, fixed = parts.factors.left, stop_gradient(b)
+    return _with_value(fixed - basis @ (adjoint(basis) @ fixed), b - fit)
+
+
 def _gradient_of_inverse(a: CLArray, inverse: CLArray, gradient: CLArray, parts: Parts) -> CLArray:
     """By Golub and Pereyra's formula, in an order that never makes a square of the longer side."""
-    if a.shape[-2] < a.shape[-1]:
-        return _gradient_of_inverse(a.mT, inverse.mT, gradient.mT, parts._replace(u=parts.vh.mT, vh=parts.u.mT)).mT
-    back = adjoint(inverse)
-    left, right = adjoint(gradient) @ (inverse @ back), back @ (inverse @ adjoint(gradient))
-    of_same_rank = left - a @ (inverse @ left) + right - right @ (inverse @ a) - back @ (gradient @ back)
-    return of_same_rank + _through_dropped(a, inverse, gradient, parts)
+    if is_wide(a):
+        return _gradient_of_inverse(a.mT, inverse.mT, gradient.mT, parts).mT
+    back, null = adjoint(inverse), parts.factors.null
+    left = adjoint(gradient) @ (inverse @ back)
+    left = unexplained(left, a @ (inverse @ left), parts)
+    right = back @ (inverse @ (adjoint(gradient) @ _with_value(null, -inverse @ a)))
+    of_null_space = where(null.any((-2, -1), keepdims=True), right + _through_dropped(a, inverse, gradient, parts), 0)
+    return left + of_null_space - back @ (gradient @ back)
 
 
 def _through_dropped(a: CLArray, inverse: CLArray, gradient: CLArray, parts: Parts) -> CLArray:
     """What that formula leaves out if the dropped values are not zero, as their vectors turn towards the others."""
-    rough = a - a @ (inverse @ a)  # it has the derivative of the dropped part, but its value is noisy
-    rest = (parts.u * parts.dropped[..., None, :]) @ parts.vh + (rough - stop_gradient(rough))
+    rest = _with_value((parts.u * parts.dropped[..., None, :]) @ parts.vh, a - a @ (inverse @ a))
     back, turn = adjoint(inverse), inverse @ adjoint(gradient)
     squared = inverse @ back
     total = _series(squared @ ((gradient + turn @ adjoint(rest)) @ rest), squared, adjoint(rest) @ rest, parts)
