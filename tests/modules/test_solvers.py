@@ -276,6 +276,56 @@ def test_a_solve_that_fails_has_no_gradient(rng):
         gradient(np.zeros(SIZE))
 
 
+def line_in_single_precision(shift, size=SIZE):
+    line = scipy.sparse.diags_array([-1, 2 + shift, -1], offsets=[-1, 0, 1], shape=(size, size), dtype="float32")
+    return line.tocsr()
+
+
+def true_residual(host, x, b):
+    return np.linalg.norm(b - host.astype(float) @ x) / np.linalg.norm(b)
+
+
+def test_single_precision_poisson_ends_early_and_claims_no_success(rng):
+    host, b = line_in_single_precision(0.0, 400), rng.random(400, "float32")
+    with ca.profile() as profile:
+        x, info = cg(host, b, rtol=1e-5)
+    assert info == 4000
+    assert len(profile.kernels) < 10_000  # half of what all the iterations would take
+    best = np.linalg.solve(host.toarray().astype(float), b).astype("float32")
+    assert true_residual(host, x.get(), b) < 2 * true_residual(host, best, b)
+    x, info = cg(host, b, rtol=3e-3)  # which the recurrence alone misses
+    assert info == 0
+    assert true_residual(host, x.get(), b) < 3e-3
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", NAMES)
+def test_single_precision_is_solved_and_differentiated_as_far_as_rounding_allows(name, rng):
+    host, b, solve = line_in_single_precision(0.01), rng.random(SIZE, "float32"), getattr(linalg, name)
+    matrix, exact, steps = csr_array(host), np.linalg.solve(host.toarray().astype(float), b).astype("float32"), []
+    floor = true_residual(host, exact, b)
+    x, info = solve(matrix, b, rtol=3 * floor)
+    assert info == 0
+    assert true_residual(host, x.get(), b) < 3 * floor
+    options = {"callback_type": "x"} if name == "gmres" else {}
+    x, info = solve(matrix, b, rtol=floor / 10, callback=steps.append, **options)
+    assert (info, len(steps) < SIZE) == (10 * SIZE, True)
+    assert_close(x, exact, 2e-5)
+    gradient = ca.grad(lambda v: (solve(matrix, v, rtol=floor / 10)[0] * b).sum())
+    for function in (gradient, ca.jit(gradient)):
+        assert_close(function(b), exact, 2e-5)
+    assert solve(matrix * np.float32(1e-10), b * np.float32(1e30), rtol=1e-3)[1] != 0  # x overflows
+
+
+@pytest.mark.slow
+def test_single_precision_singular_system_has_no_gradient(rng):
+    host, b = line_in_single_precision(0.0), rng.random(SIZE, "float32")
+    host[0, 0] = host[-1, -1] = 1
+    assert cg(host, b)[1] != 0
+    with pytest.raises(np.linalg.LinAlgError, match="did not converge"):
+        ca.grad(lambda b: cg(host, b)[0].sum())(b)
+
+
 def test_operator_algebra(rng):
     first, second = sample(rng, (2, 4, 5), "complex128")
     x, matrix = sample(rng, 5, "complex128"), ca.asarray(second)

@@ -19,7 +19,7 @@ from clarrays._numpy.ufuncs.transcendental import hypot
 from clarrays._primitives.indexing.op import Scatter
 from clarrays._sparse.linalg.operators import conjugated
 from clarrays._sparse.linalg.system import System, norm
-from clarrays._transforms.control_flow.functions import scan, settling_loop, while_loop
+from clarrays._transforms.control_flow.functions import cond, scan, settling_loop, while_loop
 
 # A trace has fixed shapes, so each step works on all rows of the basis. A long one is therefore used in stages.
 _NARROWEST_STAGE, _STAGE_GROWTH = 16, 4
@@ -32,6 +32,8 @@ class _State(NamedTuple):
     target: CLArray  # for the preconditioned residual, which is all that a cycle can see
     most_reduction: CLArray  # the largest share of that residual which the next target may be
     estimates: CLArray  # the norm of that residual after each step of the last cycle, and then -1
+    milestone: CLArray  # half the residual's norm, when that last halved
+    patience: CLArray  # the turn by which it should halve again
     turns: CLArray
     info: CLArray
     goes_on: CLArray
@@ -64,7 +66,8 @@ class Gmres:
         size, turns = norm(residual), zeros_like(system.maxiter)
         target = norm(system.preconditioned(system.b)) * minimum(system.tolerance / system.b_norm, 1)
         estimates = zeros(self.restart, size.dtype, device=x.device)
-        return _State(x, residual, size, target, ones_like(size), estimates, turns, turns, ~system.is_solved(size))
+        is_open = ~system.is_solved(size)
+        return _State(x, residual, size, target, ones_like(size), estimates, size, turns + 1, turns, turns, is_open)
 
     def run(self, system: System, state: _State) -> Any:
         return while_loop(lambda state: state.goes_on, partial(self.step, system), state)
@@ -73,12 +76,18 @@ class Gmres:
         is_legacy = self.callback_type == "legacy"
         most_steps = system.maxiter - state.turns if is_legacy else self.restart
         correction, cycle = self._cycle(system, state, most_steps)
-        x = state.x + correction
+        x = system.as_returned(state.x + correction)
         residual = system.b - system.A(x)
         size, turns = norm(residual), state.turns + (cycle.turns if is_legacy else 1)
         is_solved = size <= system.tolerance
         # An exhausted basis holds the best solution, but for rounding, which a further cycle may still mend.
         is_stuck = cycle.is_exhausted & (size > state.residual_norm / 2)
+        # A slow error still shrinks beneath rounding's noise, so the wait is as long as all the progress took.
+        has_halved = size < state.milestone
+        is_idle = ~has_halved & (turns >= state.patience)
+        is_stuck |= cond(is_idle, lambda: system.is_within_rounding(x, size), lambda: is_idle)
+        milestone = where(has_halved, size / 2, state.milestone)
+        patience = where(has_halved | is_idle, 2 * turns + 1, state.patience)
         goes_on = ~(is_solved | is_stuck | isnan(size)) & (turns < system.maxiter)
         # SciPy's control: ask more of the next cycle if this one met its target and the true residual is still large.
         most_reduction = where(
@@ -88,7 +97,12 @@ class Gmres:
         )
         target = cycle.estimate * minimum(most_reduction, system.tolerance / size)
         info = where(is_solved, 0, system.maxiter)
-        return _State(x, residual, size, target, most_reduction, cycle.estimates, turns, info, goes_on)
+        return _State(
+            x, residual, size, target, most_reduction, cycle.estimates, milestone, patience, turns, info, goes_on
+        )
+
+    def checked(self, system: System, state: _State) -> _State:
+        return state  # each step ends with the true residual
 
     def _cycle(self, system: System, state: _State, most_steps: Any) -> tuple[CLArray, _Arnoldi]:
         """The best correction to `x` within the Krylov space of the residual."""

@@ -1,11 +1,9 @@
-"""Conjugate gradients and BiCGStab. A step that comes after the end leaves `x` and `info` as they are."""
+"""Conjugate gradients and BiCGStab, as the recurrences that `rounds.py` runs."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,22 +12,10 @@ from clarrays._numpy.creation import ones_like, zeros_like
 from clarrays._numpy.searching import where
 from clarrays._numpy.ufuncs.logic import isnan, maximum
 from clarrays._numpy.ufuncs.transcendental import sqrt
+from clarrays._sparse.linalg.rounds import InRounds
 from clarrays._sparse.linalg.system import System, inner, norm, squared_norm
-from clarrays._transforms.control_flow.functions import settling_loop
 
 _RHO_BREAKDOWN, _OMEGA_BREAKDOWN = -10, -11  # SciPy's codes
-
-
-class _Masked:
-    def step(self, system: System, state: Any) -> Any:
-        raise NotImplementedError
-
-    def run(self, system: System, state: Any) -> Any:
-        return settling_loop(lambda state: state.goes_on, partial(self.step, system), state)
-
-    def report(self, system: System, before: Any, after: Any, callback: Callable[[Any], object]) -> None:
-        if after.turns > before.turns:
-            callback(after.x * system.scale)
 
 
 class _CgState(NamedTuple):
@@ -43,8 +29,8 @@ class _CgState(NamedTuple):
 
 
 @dataclass(frozen=True)
-class ConjugateGradients(_Masked):
-    def start(self, system: System, x: CLArray, residual: CLArray) -> _CgState:
+class ConjugateGradients(InRounds):
+    def begin(self, system: System, x: CLArray, residual: CLArray) -> _CgState:
         z, rho, is_solved = self._measured(system, residual)
         turns = zeros_like(system.maxiter)
         return _CgState(x, residual, z, rho, turns, turns, ~is_solved)
@@ -53,7 +39,7 @@ class ConjugateGradients(_Masked):
         z, square = system.preconditioned(residual), squared_norm(residual)
         return z, square if system.M is None else inner(residual, z), system.is_solved(sqrt(square))
 
-    def step(self, system: System, state: _CgState) -> _CgState:
+    def iterate(self, system: System, state: _CgState) -> _CgState:
         x, residual, direction, old_rho, turns, info, is_live = state
         image = system.A(direction)
         alpha = old_rho / inner(direction, image)
@@ -80,8 +66,8 @@ class _BicgstabState(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Bicgstab(_Masked):
-    def start(self, system: System, x: CLArray, residual: CLArray) -> _BicgstabState:
+class Bicgstab(InRounds):
+    def begin(self, system: System, x: CLArray, residual: CLArray) -> _BicgstabState:
         rho, turns = inner(residual, residual), zeros_like(system.maxiter)
         is_open, breaks = ~system.is_solved(norm(residual)), self._has_vanished(system, rho)
         info = where(is_open & breaks, _RHO_BREAKDOWN, turns)
@@ -92,7 +78,7 @@ class Bicgstab(_Masked):
         scale = maximum(system.scale, ones_like(system.scale))
         return abs(rho) * scale * scale < np.finfo(rho.dtype).eps ** 2
 
-    def step(self, system: System, state: _BicgstabState) -> _BicgstabState:
+    def iterate(self, system: System, state: _BicgstabState) -> _BicgstabState:
         x, residual, shadow, direction, old_rho, turns, info, is_live = state
         first = system.preconditioned(direction)
         first_image = system.A(first)

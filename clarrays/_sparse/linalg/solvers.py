@@ -46,8 +46,9 @@ def cg(
     """Solve `A @ x == b` by conjugate gradients, for a Hermitian positive definite `A`. Returns `(x, info)`.
 
     `A`, and the preconditioner `M`, which is near its inverse, are dense or sparse matrices or `LinearOperator`s.
-    `info` is 0 once the residual's norm is below `max(rtol * norm(b), atol)`, and `maxiter` if it never is. Under `jit`
-    and `vmap` it is a 0-d array. `callback(x)` is called after each iteration, and cannot be used under those.
+    `info` is 0 once the norm of `b - A @ x` is below `max(rtol * norm(b), atol)`. It is `maxiter` if that never is, or
+    if rounding keeps it above, which ends the solve early. Under `jit` and `vmap` it is a 0-d array. `callback(x)` is
+    called after each iteration, and cannot be used under those.
     """
     return _solved("cg", lambda size: ConjugateGradients(), A, b, x0, rtol, atol, maxiter, M, callback)
 

@@ -13,11 +13,12 @@ from clarrays._core.dtypes import is_inexact
 from clarrays._core.host_reads import refuse_if
 from clarrays._core.stack import innermost_scope
 from clarrays._core.trees import leaves, outline, with_leaves
+from clarrays._core.views import has_values
 from clarrays._numpy.creation import zeros_like
 from clarrays._numpy.searching import where
 from clarrays._numpy.ufuncs.logic import fmin, isfinite
 from clarrays._sparse.linalg.gradient_methods import ConjugateGradients
-from clarrays._sparse.linalg.system import Method, Problem, System, norm, started
+from clarrays._sparse.linalg.system import Method, Problem, System, is_as_good_as_can_be, norm, started
 from clarrays._transforms.autodiff.gradients import stop_gradient
 from clarrays._transforms.control_flow.body import Body
 from clarrays._transforms.custom_rules.rules import Rules, called, needs_rules
@@ -49,6 +50,8 @@ class Solver(NamedTuple):
         while state.goes_on:
             before, state = state, step(system, state)
             self.method.report(system, before, state, self.callback)
+            if not state.goes_on:
+                state = self._compiled(_checked, problem)(system, state)
         return [state.x * system.scale, state.info]
 
     def _compiled(self, function: Callable[..., Any], problem: Problem) -> Callable[..., Any]:
@@ -73,6 +76,18 @@ def _step(method: Method, system: System, state: Any) -> Any:
     return method.step(system, state)
 
 
+def _checked(method: Method, system: System, state: Any) -> Any:
+    return method.checked(system, state)
+
+
+def _has_failed(problem: Problem, x: CLArray, info: CLArray) -> CLArray:
+    """A solution that misses the tolerance only by rounding is as good as a dense solve's, and so is its gradient."""
+    misses = info != 0
+    if has_values(misses) and not misses:
+        return misses
+    return misses & ~is_as_good_as_can_be(*stop_gradient((problem, x)))
+
+
 class _Rules(NamedTuple):
     """They take the leaves of a problem, which begin with the arrays of `A`. Those at `places` may need a gradient."""
 
@@ -90,14 +105,16 @@ class _Rules(NamedTuple):
     def backward(self, residuals: Any, cotangents: Sequence[Any]) -> list[Any]:
         """With `A x = b` and `Aᴴ y = g`, the gradient of `b` is `y`, and `A` gets that of its product, given `-y`."""
         (arrays, x, info), gradient, (name, method, _) = residuals, cotangents[0], self.solver
-        A, M, b, _, rtol, atol, maxiter = with_leaves(self.structure, arrays)
-        refuse_if(info != 0, f"{name}: no gradient, as the solve did not converge; {_REMEDY}", LinAlgError)
+        A, M, b, _, rtol, atol, maxiter = problem = with_leaves(self.structure, arrays)
+        fails = _has_failed(problem, x, info)
+        refuse_if(fails, f"{name}: no gradient, as the solve did not converge; {_REMEDY}", LinAlgError)
         # `atol` has the units of `b`, which `g` has not.
         rtol = stop_gradient(where(rtol > 0, rtol, fmin(atol / norm(b), DEFAULT_RTOL)))
         if M and not isinstance(method, ConjugateGradients):  # whose preconditioner is Hermitian
             M = M.adjoint()
-        y, info = Solver(name, method).solve(Problem(A.adjoint(), M, gradient, None, rtol, zeros_like(atol), maxiter))
-        fails = (info != 0) & isfinite(gradient).all()  # a NaN passes through, as in any gradient
+        problem = Problem(A.adjoint(), M, gradient, None, rtol, zeros_like(atol), maxiter)
+        y, info = Solver(name, method).solve(problem)
+        fails = _has_failed(problem, y, info) & isfinite(gradient).all()  # a NaN passes through, as in any gradient
         refuse_if(fails, f"{name}: no gradient, as the adjoint system did not converge; {_REMEDY}", LinAlgError)
         found = A.gradients(x, -y, self.places) if self.places else {}
         found[len(leaves(self.structure[:2]))] = y

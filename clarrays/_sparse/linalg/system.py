@@ -17,6 +17,8 @@ from clarrays._numpy.ufuncs.transcendental import sqrt
 from clarrays._sparse.linalg.operators import conjugated
 from clarrays._sparse.linalg.traced import TracedProduct
 
+_ANY_FACTOR, _MARGIN = 0.7390851332151607, 8
+
 
 class Problem(NamedTuple):
     """The numbers are 0-d arrays, so that one trace serves all their values."""
@@ -47,6 +49,19 @@ class System(NamedTuple):
     def is_solved(self, residual_norm: CLArray) -> CLArray:
         return (residual_norm < self.tolerance) | (residual_norm == 0)
 
+    def as_returned(self, x: CLArray) -> CLArray:
+        """`x` without what will overflow or underflow when the scale is undone."""
+        return x * self.scale * (1 / self.scale)
+
+    def is_within_rounding(self, x: CLArray, residual_norm: CLArray) -> CLArray:
+        """Whether rounding `x` and its product accounts for its residual, so that the dtype allows no better `x`.
+
+        Any multiple of `x` rounds in another way, which shows how large that effect is. Where it rivals `b`, as it does
+        for a singular matrix, `x` means nothing.
+        """
+        noise = norm(self.A(x * _ANY_FACTOR) - self.A(x) * _ANY_FACTOR) + np.finfo(x.dtype).eps * self.b_norm
+        return (residual_norm <= _MARGIN * noise) & (_MARGIN * noise < self.b_norm)
+
 
 class Method(Hashable, Protocol):
     """A method's state is a named tuple of arrays, with `x`, SciPy's `info`, and the flag `goes_on`."""
@@ -55,14 +70,28 @@ class Method(Hashable, Protocol):
 
     def step(self, system: System, state: Any) -> Any: ...
 
+    def checked(self, system: System, state: Any) -> Any:
+        """For steps that have come to an end, the verdict of the true residual. It may make them go on."""
+
     def run(self, system: System, state: Any) -> Any:
-        """Take steps for as long as `goes_on`."""
+        """Take steps, and check their ends, for as long as `goes_on`."""
 
     def report(self, system: System, before: Any, after: Any, callback: Callable[[Any], object]) -> None:
         """Call the user's function, as SciPy would have during this step."""
 
 
 def started(method: Method, problem: Problem) -> tuple[System, Any]:
+    system, x, residual = _scaled(problem)
+    return system, method.start(system, x, residual)
+
+
+def is_as_good_as_can_be(problem: Problem, x: CLArray) -> CLArray:
+    system, x, residual = _scaled(problem._replace(x0=x))
+    return system.is_within_rounding(x, norm(residual))
+
+
+def _scaled(problem: Problem) -> tuple[System, CLArray, CLArray]:
+    """The system, its first `x`, and that one's residual."""
     A, M, b, x0, rtol, atol, maxiter = problem
     largest = abs(b).max()
     if x0 is None:
@@ -75,7 +104,7 @@ def started(method: Method, problem: Problem) -> tuple[System, Any]:
     b = b * inverse
     b_norm = norm(b)
     system = System(A, M, b, b_norm, maximum(atol * inverse, rtol * b_norm), maxiter, scale)
-    return system, method.start(system, x * inverse, residual * inverse)
+    return system, x * inverse, residual * inverse
 
 
 def inner(x: CLArray, y: CLArray) -> CLArray:
