@@ -37,6 +37,7 @@ CHANGES = [
     "a = np.ones(2)\ndef f(x): a[0] *= 2; return x * float(a[0])",
     "a = array.array('d', [1])\ndef f(x): a[0] *= 2; return x * a[0]",
     "p = pd.Series({'lr': 1.0})\ndef f(x): p['lr'] *= 0.5; return x * float(p['lr'])",
+    "t = ca.ones(3, 'f4').sum()\ndef f(x): global t; t += 1; return x * t",
     "steps = itertools.count()\ndef f(x): return x * next(steps)",
     "steps = (n for n in range(9))\ndef f(x): return x * next(steps)",
     "file = io.StringIO('1\\n2')\ndef f(x): return x * float(file.readline())",
@@ -120,6 +121,36 @@ def test_a_draw_is_refused_at_a_debuggers_prompt(x):
     finally:
         sys.settrace(before)
     assert len(messages) == 1
+
+
+def test_state_is_found_behind_objects_and_arguments(x):
+    world = load("""
+        @dataclasses.dataclass
+        class State:
+            x: object
+            def advanced(self): return State(self.x * np.random.rand())
+        class Queue:
+            def __call__(self, x): return x * self.items.pop()
+        queue = Queue(); queue.items = [1.0]
+        settings = types.ModuleType("settings"); settings.draw = random.random""")
+    queue, settings = world["queue"], world["settings"]
+    for body, init in [(lambda i, s: s.advanced(), world["State"](x)), (lambda i, x: queue(x), x)]:
+        with pytest.raises(TypeError, match="of <string>"):
+            ca.fori_loop(0, 2, body, init)
+    with pytest.raises(TypeError, match="draws from"):
+        ca.vmap(lambda x: x * settings.draw())(x)
+
+
+def test_an_ordinary_body_is_not_observed(x, monkeypatch):
+    world = load("""
+        Pair = collections.namedtuple("Pair", "x v")
+        class Model:
+            def __init__(self): self.weights, self.rate = {"w": ca.ones(3, "f4")}, 0.5
+            def force(self, x): return -sum(x * w for w in self.weights.values()) * math.sqrt(4) * np.float32(self.rate)
+            def step(self, i, state): return Pair(state.x + state.v, state.v + ca.grad(energy)(state.x, self))
+        def energy(x, model): return model.force(x).sum()""")
+    monkeypatch.setattr(sys, "settrace", None)
+    assert ca.fori_loop(0, 2, world["Model"]().step, world["Pair"](x, 0 * x)).x.tolist() == [0, 1, 3]
 
 
 def test_a_carrys_own_containers_may_change(x):

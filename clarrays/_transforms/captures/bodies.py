@@ -15,6 +15,7 @@ from clarrays._transforms.captures.kinds import GENERATORS, is_a
 from clarrays._transforms.captures.observer import observed
 from clarrays._transforms.captures.outside import Outside, is_installed_file
 from clarrays._transforms.captures.places import ABSENT, Attribute, Cell, Contents, Item, Length, Memo, Pickled, Place
+from clarrays._transforms.captures.plain_code import is_plainly_stateless
 from clarrays._transforms.captures.values import UNKNOWN, Value, Values
 
 
@@ -27,11 +28,12 @@ def stateless(
     """
 
     def checked(*arguments: Any, **options: Any) -> Any:
+        if is_plainly_stateless([function, arguments, *options.values()]):
+            return function(*arguments, **options)
         outside = _BodyOutside()
         objects = [Value(outside.add(x, "an argument"), "an argument") for x in given]
         Values(outside).call(Value(outside.add(function, "the function"), "the function"), [UNKNOWN, UNKNOWN, *objects])
-        call = partial(function, *arguments, **options)
-        result = observed(outside, call) if outside.has_functions else call()  # else it is all our own code
+        result = observed(outside, partial(function, *arguments, **options))
         if problem := outside.problem(may_draw):
             raise TypeError(f"{name}: {problem}")
         return result

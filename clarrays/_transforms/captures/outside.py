@@ -52,7 +52,7 @@ from clarrays._transforms.captures.places import (
 from clarrays._transforms.captures.shapes import Shapes
 
 # What may be replaced inside clarrays' own objects: wrappers, `custom_vjp` and sparse arrays.
-_OWN_ATTRIBUTES = ("__wrapped__", "_rules", "_blocks", "_pattern")
+OWN_ATTRIBUTES = ("__wrapped__", "_rules", "_blocks", "_pattern")
 _MOST_SUBSCRIPTS = 64  # of one NumPy array, beyond which it is watched whole
 _INSTALLED = ("<frozen", *(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")))
 
@@ -90,7 +90,7 @@ class Outside:
         for part in parts_of(x):
             self.add(part, label)
         if package_of(x) == "clarrays":
-            for name in _OWN_ATTRIBUTES:
+            for name in OWN_ATTRIBUTES:
                 if name in own_attributes(x):
                     self.read(Attribute, x, name, label)
         elif type(x) is FunctionType:
@@ -172,10 +172,6 @@ class Outside:
 
     # Functions
 
-    @property
-    def has_functions(self) -> bool:
-        return bool(self._functions)
-
     def knows(self, code: CodeType) -> bool:
         return id(code) in self._functions
 
@@ -227,7 +223,7 @@ class Outside:
         elif is_a(x, type):
             yield from self._read_class(x, label)
         elif package_of(x) == "clarrays" and not _is_matrix(x, "matvec"):
-            yield from (own_attributes(x).get(name) for name in _OWN_ATTRIBUTES)
+            yield from (own_attributes(x).get(name) for name in OWN_ATTRIBUTES)
         elif type(x).__dictoffset__ or is_python_class(type(x)):
             self._loose.append((x, label))
             if is_a(x, (SimpleNamespace, *CONTAINERS)) or _is_matrix(x, "matvec", "tocsr"):

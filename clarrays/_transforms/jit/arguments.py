@@ -86,7 +86,7 @@ class Arguments:
             moved = CLArray(x)  # read-only, as a write would never reach the host
             return self._describe(with_layout(moved, layout_of(moved).as_read_only()))
         if hasattr(x, "_with_leaf"):
-            return kind, x._pattern, self._describe(x._blocks if x._stack is None else x._stack)
+            return kind, x._pattern, x._kept, self._describe(x._blocks if x._stack is None else x._stack)
         if is_record(x) and not is_passed_whole(x):
             branches = fields_of(x)
             fixed = tuple(static_fields_of(x).items()), self._attributes(x, {*branches, *static_fields_of(x)})
