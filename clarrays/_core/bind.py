@@ -43,6 +43,8 @@ def bind_all(op: Op, inputs: Sequence[Any], outs: Outs) -> Sequence[CLArray]:
         return through_windows(bind_all, op, inputs, outs)
     if scope and (trace := scope.trace) is not None:
         inputs, targets = list(map(trace.adopt, inputs)), list(map(trace.adopt, outs))
+    for batch in scope.batches if scope else ():
+        batch.check_operands(inputs, targets)
     for target in targets:
         if target is not None:
             inputs = _apart_from(target, inputs, op)

@@ -44,6 +44,9 @@ class Transform:
         """The results of one call. `below` passes a call on to the rest of the stack, and then to the device."""
         raise NotImplementedError
 
+    def check_operands(self, inputs: Sequence[Any], outs: Outs) -> None:
+        """A batch is shown every call that its function makes, and may refuse one."""
+
 
 class Repetition(NamedTuple):
     """A loop or a batch. Its code is run once, but stands for many runs, which must draw different random numbers."""

@@ -184,6 +184,11 @@ def paired(
         yield from paired(branch, theirs[key], what + path_to(model, key), stops, error)
 
 
+def sparse_pairs(model: Any, tree: Any) -> list[tuple[Any, Any]]:
+    """The sparse arrays of two trees that are nested alike."""
+    return [pair for pair in paired(model, tree, "", lambda x, _: is_sparse(x)) if is_sparse(pair[0])]
+
+
 def leaves_matching(model: Any, tree: Any, what: str) -> list[Any]:
     """What `tree` holds at each of `model`'s leaves. A None in `tree` gives None for every leaf under it."""
     found = []

@@ -132,7 +132,7 @@ class SparseBase:
         if self._pattern.is_canonical:
             return self
         pattern, places = self._pattern.merged
-        return self._of(pattern, summed(self._blocks, places, pattern.blocks))._made_from(self)
+        return self._of(pattern, summed(self._blocks, places, pattern.blocks, are_many=True))._made_from(self)
 
     def _without_duplicates(self) -> Self:
         return self._canonical() if self._pattern.has_duplicates else self

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import TypeAlias
 
 from clarrays._codegen import walk
@@ -11,6 +12,7 @@ from clarrays._core.dtypes import INT64, DType
 from clarrays._core.views import arranged
 from clarrays._numpy.creation import arange, empty, ones, zeros
 from clarrays._primitives.indexing.op import Scatter, accumulate, gather
+from clarrays._primitives.indexing.precise_sums import add_precisely
 from clarrays._primitives.indexing.repeat_each import RepeatEach
 from clarrays._primitives.reduce.op import SUM
 from clarrays._primitives.sort.op import stable_order
@@ -34,11 +36,14 @@ def taken(values: CLArray, sources: CLArray) -> CLArray:
     return gather(*_along_first_axis(values, sources))
 
 
-def summed(values: CLArray, places: CLArray, count: int) -> CLArray:
-    """The sum of the values that go to each of `count` places. Those that go past the end are dropped."""
+def summed(values: CLArray, places: CLArray, count: int, *, are_many: bool = False) -> CLArray:
+    """The sum of the values that go to each of `count` places. Those that go past the end are dropped.
+
+    If a place may get very many, as it may duplicates, they are summed in twice the precision.
+    """
     totals = zeros((count, *values.shape[1:]), values.dtype, device=values.device)
     if totals.size:
-        accumulate(SUM, *_along_first_axis(totals, places), values)
+        (add_precisely if are_many else partial(accumulate, SUM))(*_along_first_axis(totals, places), values)
     return totals
 
 

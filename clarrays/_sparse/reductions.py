@@ -85,7 +85,7 @@ class Reductions(SparseBase):
             return zeros(0, self.dtype, device=self.device)
         rows, columns = self._entry_coordinates()
         places = where(columns - rows == k, rows if k >= 0 else columns, length)
-        return summed(self._blocks.reshape(-1), places.reshape(-1), length)
+        return summed(self._blocks.reshape(-1), places.reshape(-1), length, are_many=self._pattern.has_duplicates)
 
     def trace(self, offset: int = 0) -> CLArray:
         """The sum of `diagonal(offset)`."""

@@ -108,3 +108,12 @@ def test_denormals_are_kept(count, mode, each_form):
     assert not np.signbit(update(ca, ca.asarray(x), index, values).get()[3])
     if mode is nullcontext and ca.default_device()._capabilities.ptx_level >= 60:
         assert any("red.global" in kernel.source for kernel in profile.kernels)
+
+
+def test_many_duplicates_in_a_sparse_array():
+    values, places = np.full(10**6, 0.1, "float32"), np.zeros(10**6, "int32")
+    matrix = ca.sparse.coo_array((values, (places, places)), shape=(2, 2))
+    diagonal, expected = matrix.diagonal(), np.float32([values.sum(dtype="float64"), 0])
+    matrix.sum_duplicates()
+    assert_same(diagonal, expected, ulps=1)
+    assert_same(matrix.data, expected[:1], ulps=1)

@@ -80,7 +80,7 @@ def test_a_draw_on_the_host_is_refused(transform, x):
 @pytest.mark.parametrize("transform", TRANSFORMS)
 def test_a_change_to_what_it_reads_is_refused(transform, x):
     for script in CHANGES:
-        assert "keep that state in a device array" in refusal(transform, script, x), script
+        assert ("a mapped argument" if "vmap" in transform else "in the carry") in refusal(transform, script, x), script
 
 
 @pytest.mark.parametrize("transform", ["scan", "vmap", "jit of vmap"])

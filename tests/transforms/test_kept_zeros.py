@@ -128,3 +128,23 @@ def test_every_product_skips_them(each_form, format, dtype, columns, rng):
     x[~is_low] = np.nan
     found = ca.jit(lambda a, b, x: (a * is_low + b * is_low) @ x)(a, b, ca.asarray(x))
     assert_same(found, expected)
+
+
+def test_a_branch_or_a_loop_does_not_show_them():
+    a = sparse.csr_array(HOST)
+    for result in (ca.cond(False, lambda: a, lambda: large(a)), ca.fori_loop(0, 2, lambda i, a: large(a), a)):
+        with pytest.raises(TypeError, match="zeros"):
+            result.data.mean()
+        result.eliminate_zeros()
+        assert result.data.tolist() == [5, 7]
+    with pytest.raises(TypeError, match="zeros"):
+        ca.scan(lambda a, _: (large(a), a.data.mean()), a, length=2)
+    assert ca.fori_loop(0, 2, lambda i, a: a + a, a).data.tolist() == [4, 20, 28] and a.nnz == 3
+
+
+def test_jit_tells_an_argument_that_keeps_zeros_from_one_that_stores_them():
+    a, mean = sparse.csr_array(HOST), ca.jit(lambda a: a.data.mean())
+    kept = ca.fori_loop(0, 1, lambda i, a: large(a), a)
+    assert mean(a.with_data(ca.asarray([0, 5, 7], "float32"))).item() == 4
+    with pytest.raises(TypeError, match="zeros"):
+        mean(kept)

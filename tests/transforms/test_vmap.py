@@ -142,6 +142,21 @@ def test_writes_reach_mapped_arguments(wrap, axis):
 
 
 @pytest.mark.parametrize("wrap", [lambda f: f, ca.jit])
+@pytest.mark.parametrize("axis", [0, 1])
+def test_a_mapped_array_that_is_also_used_whole(wrap, axis):
+    def centred(x):
+        ca.vmap(lambda row: row.__isub__(x.mean(axis)), axis)(x)
+
+    x = ca.arange(6.0).reshape(3, 2)
+    expected = x.get() - x.get().mean(axis, keepdims=True)
+    wrap(centred)(x)
+    assert_same(x, expected)
+    for body in (lambda row, x: row.__iadd__(1) + x.sum(), lambda row, x: x.__iadd__(1).sum() + row):
+        with pytest.raises(TypeError, match="also maps"):
+            wrap(lambda x, body=body: ca.vmap(body, (axis, None))(x, x))(x)
+
+
+@pytest.mark.parametrize("wrap", [lambda f: f, ca.jit])
 def test_refusals(wrap):
     x, outside, escaped = ca.arange(6.0).reshape(3, 2), ca.zeros(2), []
     with pytest.raises(TypeError, match="from outside the mapped function"):
@@ -152,7 +167,7 @@ def test_refusals(wrap):
             wrap(ca.vmap(f))(x)
     with pytest.raises(IndexError, match="index 2 is out of bounds"):
         wrap(ca.vmap(lambda row, i: row[i]))(x, ca.arange(3))
-    with pytest.raises(ValueError, match="scale must not be negative"):
+    with pytest.raises(ValueError, match="scale must be >= 0"):
         wrap(ca.vmap(lambda row: ca.random.default_rng(0).normal(0, row - 1)))(x)
     with pytest.raises(TypeError, match="escaped"):
         wrap(lambda x: [ca.vmap(lambda row: escaped.append(row + 1))(x), escaped[0] + 1])(x)

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Any
 
 from clarrays._core.array import CLArray
 from clarrays._core.bind import bind
 from clarrays._core.layout import overlap
 from clarrays._core.saved import watchers_of
-from clarrays._core.stack import adopted, beneath
+from clarrays._core.stack import Outs, adopted, beneath
 from clarrays._core.storage import Storage
 from clarrays._core.views import as_scalar, layout_of, offset_of, parts_of, storage_of, with_layout
 from clarrays._core.windows import window_of
@@ -30,6 +32,7 @@ class MappedArguments:
         distinct = {parts_of(stack): stack for stack in stacks}
         examples = {parts: self._example_of(stack) for parts, stack in distinct.items()}
         self.inside = [examples[parts_of(stack)] for stack in stacks]
+        batch.checks.append(partial(_refuse_stale_use, self._by_storage))
 
     def _example_of(self, stack: CLArray) -> CLArray:
         window = window_of(stack)
@@ -47,12 +50,30 @@ class MappedArguments:
     def write_back(self) -> None:
         """Pass on to the caller what the function wrote to copies."""
         for pairs in self._by_storage.values():
-            written = [(stack, x) for stack, x in pairs if "unwritten" not in watchers_of(x).facts]
+            written = [(stack, x) for stack, x in pairs if _is_written(x)]
             if any(_overlap(stack, other) for at, (stack, _) in enumerate(written) for other, _ in written[:at]):
                 raise ValueError("vmap: the function writes to two mapped arguments that may overlap; copy one")
             for stack, x in written:
                 if storage_of(examples := self._batch.examples_of(x)) is not storage_of(stack):
                     beneath(self._batch, bind, ASSIGN, (examples,), stack)
+
+
+def _refuse_stale_use(
+    mapped: Mapping[Storage, list[tuple[CLArray, CLArray]]], inputs: Sequence[Any], outs: Outs
+) -> None:
+    """Whether a write to an example shows in its stack, or the other way round, would depend on their strides."""
+    operands: list[Any] = [*inputs, *outs]
+    for place, whole in enumerate(operands):
+        for stack, x in mapped.get(storage_of(whole), ()) if type(whole) is CLArray else ():
+            if (place >= len(inputs) or _is_written(x)) and _overlap(stack, whole):
+                raise TypeError(
+                    "vmap: the function writes to an array that it also maps, or reads all of one after writing to "
+                    "an example of it; pass a copy, or return the new values"
+                )
+
+
+def _is_written(example: CLArray) -> bool:
+    return "unwritten" not in watchers_of(example).facts
 
 
 def _overlap(x: CLArray, other: CLArray) -> bool:

@@ -27,6 +27,11 @@ class Batch(Follower):
         super().__init__()
         self.size, self._device, self._trace = size, device, active_trace()
         self._draws_at = self.depth if draws_apart else None
+        self.checks: list[Callable[[Sequence[Any], Outs], None]] = []
+
+    def check_operands(self, inputs: Sequence[Any], outs: Outs) -> None:
+        for check in self.checks:
+            check(inputs, outs)
 
     def again(self) -> Batch:
         """One that stands for this batch later on, when a custom rule may still draw."""

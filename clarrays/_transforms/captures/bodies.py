@@ -18,6 +18,8 @@ from clarrays._transforms.captures.places import ABSENT, Attribute, Cell, Conten
 from clarrays._transforms.captures.plain_code import is_plainly_stateless
 from clarrays._transforms.captures.values import UNKNOWN, Value, Values
 
+_REMEDIES = {"vmap": "pass each example's value as a mapped argument", "cond": "keep that state in a device array"}
+
 
 def stateless(
     name: str, function: Callable[..., Any], given: Iterable[Any] = (), *, may_draw: bool = False
@@ -34,7 +36,9 @@ def stateless(
         objects = [Value(outside.add(x, "an argument"), "an argument") for x in given]
         Values(outside).call(Value(outside.add(function, "the function"), "the function"), [UNKNOWN, UNKNOWN, *objects])
         result = observed(outside, partial(function, *arguments, **options))
-        if problem := outside.problem(may_draw):
+        if problem := outside.problem(
+            _REMEDIES.get(name, "keep that state in a device array or in the carry"), may_draw
+        ):
             raise TypeError(f"{name}: {problem}")
         return result
 
@@ -76,7 +80,7 @@ class _BodyOutside(Outside):
         elif not callable(x) and not is_a(x, (np.ndarray, io.IOBase, ModuleType)):
             self.read(Pickled, x, None, label)
 
-    def problem(self, may_draw: bool) -> str | None:
+    def problem(self, remedy: str, may_draw: bool) -> str | None:
         once = "but the function's Python runs only once, however often its arrays are computed"
         deed, draw = self._iterator, self._entropy and f"{self._entropy} draws random numbers"
         for place in self._state():
@@ -86,7 +90,7 @@ class _BodyOutside(Outside):
                 deed = deed or f"{place.site.line} changes `{place.label}`, which the function also reads"
         if draw and not may_draw:
             return f"{draw} on the host, {once}; draw from clarrays.random, or draw all the numbers first and pass them"
-        return deed and f"{deed}, {once}; keep that state in a device array or in the carry, or use a Python loop"
+        return deed and f"{deed}, {once}; {remedy}, or use plain Python"
 
     def _state(self) -> Iterable[Place]:
         """The places that it changed and read. A log that is only ever added to is not among them."""

@@ -17,7 +17,7 @@ from clarrays._core.dtypes import DType, inferred, is_boolean
 from clarrays._core.layout import Layout, Role, contiguous
 from clarrays._core.stack import adopted
 from clarrays._core.traced_number import value_of
-from clarrays._core.trees import leaves, leaves_like, paths, require_declared_arrays, with_leaves
+from clarrays._core.trees import leaves, leaves_like, paths, require_declared_arrays, sparse_pairs, with_leaves
 from clarrays._core.views import as_scalar, in_role, is_scalar, promoted_as, role_of
 from clarrays._primitives.map.filling import copied_as
 from clarrays._runtime.device import Device
@@ -30,7 +30,7 @@ class Carry:
 
     def __init__(self, name: str, init: Any, device: Device) -> None:
         require_declared_arrays(init, name)
-        self._name, self._init, self._device = name, init, device
+        self._name, self._init, self._device = name, with_leaves(init, leaves(init)), device
         self._given = [as_value(x, device) for x in leaves(init)]
         self._layouts = [_layout_for(x, device) for x in self._given]
         self._returned_roles = [layout.role for layout in self._layouts]
@@ -39,7 +39,8 @@ class Carry:
     def traced(self, trace: Callable[[], Draft]) -> Draft:
         """Call `trace`, whose function uses `tree` and `replace`. And again, if a number needs another dtype."""
         # A change in one number may show in the next only a trace later, and each may go from int to float to an array.
-        for retries in reversed(range(3 * sum(map(is_weak, self._given)) + 1)):
+        changes = 3 * sum(map(is_weak, self._given)) + len(sparse_pairs(self._init, self._init))
+        for retries in reversed(range(changes + 1)):
             self._may_retry, self._needs_retry = retries > 0, False
             self.arrays = list(map(copied_as, self._given, self._layouts, itertools.repeat(self._device)))
             draft = trace()
@@ -59,6 +60,9 @@ class Carry:
         if self._may_retry:
             settled = list(map(self._settled, self._given, self._layouts, values))
             self._needs_retry, self._layouts = settled != self._layouts, settled
+            for old, returned in sparse_pairs(self._init, new):
+                kept = old._kept  # a later step may be given zeros that eager code would have dropped
+                self._needs_retry |= old._made_from(old, returned, adds_zeros=kept != returned._kept)._kept != kept
         checked = list(map(self._checked, self._layouts, values, paths(self._init, "carry")))
         if not self._needs_retry:
             self._returned_roles = list(map(role_of, checked))

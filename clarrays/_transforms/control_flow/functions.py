@@ -23,6 +23,7 @@ from clarrays._core.trees import (
     outline,
     paths,
     require_declared_arrays,
+    sparse_pairs,
     tree_map,
     with_leaves,
 )
@@ -175,6 +176,8 @@ def cond(pred: Any, if_true: Callable[..., Any], if_false: Callable[..., Any], *
         return [x for x in own if not is_python_number(x)]
 
     drafts = [drafted(partial(run, function), [], device) for function in functions]
+    for first, second in sparse_pairs(returned[0], returned[1]):
+        first._made_from(first, second, adds_zeros=first._kept != second._kept)
     columns = list(zip(*(leaves_like(returned[0], x, "") for x in returned), strict=True))
     layouts = list(map(common_layout, columns, paths(returned[0], "result"), itertools.repeat(device)))
 
