@@ -153,6 +153,12 @@ def test_an_ordinary_body_is_not_observed(x, monkeypatch):
     assert ca.fori_loop(0, 2, world["Model"]().step, world["Pair"](x, 0 * x)).x.tolist() == [0, 1, 3]
 
 
+def test_a_solvers_operator_is_a_body(x):
+    operator = ca.sparse.linalg.LinearOperator((3, 3), load(CHANGES[0])["f"], dtype="float32")
+    with pytest.raises(TypeError, match=r"cg: A: line .* changes `state"):
+        ca.sparse.linalg.cg(operator, x)
+
+
 def test_a_carrys_own_containers_may_change(x):
     def step(i, carry):
         carry["x"] = carry["x"] * 2

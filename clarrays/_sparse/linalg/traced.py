@@ -13,6 +13,7 @@ from clarrays._numpy.creation import zeros
 from clarrays._primitives.sparse.op import without_pattern
 from clarrays._runtime.device import Device
 from clarrays._transforms.autodiff.gradients import vjp
+from clarrays._transforms.captures.bodies import stateless
 from clarrays._transforms.control_flow.body import Body, Ref
 from clarrays._transforms.control_flow.drafts import Draft, closed, drafted
 from clarrays._transforms.control_flow.hoisting import without_invariants
@@ -30,7 +31,7 @@ class TracedProduct:
         """What does not depend on the vector, such as a transpose's values, is computed now."""
 
         def checked(x: CLArray) -> list[CLArray]:
-            y = product(x.copy())  # it may write to its argument
+            y = stateless(what, product)(x.copy())  # it may write to its argument
             if is_complex(y.dtype) and not is_complex(dtype):
                 raise TypeError(f"{what} gives {y.dtype}, but the system is {dtype}; make b complex")
             return [y.astype(dtype, copy=False)]

@@ -18,7 +18,10 @@ from clarrays._transforms.captures.places import ABSENT, Attribute, Cell, Conten
 from clarrays._transforms.captures.plain_code import is_plainly_stateless
 from clarrays._transforms.captures.values import UNKNOWN, Value, Values
 
-_REMEDIES = {"vmap": "pass each example's value as a mapped argument", "cond": "keep that state in a device array"}
+_REMEDIES = {
+    "vmap": "pass each example's value as a mapped argument",
+    **dict.fromkeys(["scan", "fori_loop", "while_loop"], "keep that state in a device array or in the carry"),
+}
 
 
 def stateless(
@@ -37,7 +40,7 @@ def stateless(
         Values(outside).call(Value(outside.add(function, "the function"), "the function"), [UNKNOWN, UNKNOWN, *objects])
         result = observed(outside, partial(function, *arguments, **options))
         if problem := outside.problem(
-            _REMEDIES.get(name, "keep that state in a device array or in the carry"), may_draw
+            _REMEDIES.get(name, "change it outside the function"), may_draw
         ):
             raise TypeError(f"{name}: {problem}")
         return result
