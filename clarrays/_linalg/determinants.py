@@ -15,8 +15,8 @@ from clarrays._core.op import RESULT, Backward, Forward
 from clarrays._linalg.algorithms import cofactors, lu
 from clarrays._linalg.checks import as_matrices
 from clarrays._linalg.matrix_parts import adjoint, conjugate, identities
-from clarrays._linalg.solving_ops import inverted
-from clarrays._linalg.spectral_rules import if_any, nan_where
+from clarrays._linalg.solving_ops import InverseOrNan
+from clarrays._linalg.spectral_rules import if_any
 from clarrays._linalg.stacked import Stacked
 from clarrays._numpy.ufuncs.logic import isfinite
 from clarrays._primitives.map.filling import filled
@@ -69,9 +69,7 @@ class _SignAndLogarithm(Stacked):
         if for_sign is not None and is_complex(a.dtype):
             weights.append(1j * (for_sign * call.results[0].conj()).imag)
         if weights:
-            inverse, failed = inverted(a)
-            weight = nan_where(failed, reduce(operator.add, weights))
-            call.accumulate(0, weight[..., None, None] * adjoint(inverse))
+            call.accumulate(0, reduce(operator.add, weights)[..., None, None] * adjoint(_INVERSE(a)[0]))
 
 
 class _Cofactors(Stacked):
@@ -135,7 +133,7 @@ class _ByInverse(Stacked):
         return product, ~is_sound
 
 
-_DETERMINANT, _SIGN_AND_LOGARITHM = _Determinant(), _SignAndLogarithm()
+_DETERMINANT, _SIGN_AND_LOGARITHM, _INVERSE = _Determinant(), _SignAndLogarithm(), InverseOrNan()
 _COFACTORS, _KNOWN_COFACTORS, _BY_INVERSE = _Cofactors(), _KnownCofactors(), _ByInverse()
 
 

@@ -18,6 +18,7 @@ from clarrays._linalg.matrix_parts import (
     failure_numbers,
     folded_to_lower,
     hermitian_from_lower,
+    identities,
     steps_above_diagonal,
     triangle,
 )
@@ -119,6 +120,24 @@ def over_adjoint(b: CLArray, a: CLArray, *, lower: bool) -> CLArray:
 def inverted(a: CLArray) -> Sequence[CLArray]:
     """The inverses and their `failure_numbers`."""
     return SOLVE(a, broadcast_view(eye(a.shape[-1], dtype=a.dtype, device=a.device), a.shape))
+
+
+class InverseOrNan(Stacked):
+    """For gradients that need an inverse, and that do not exist without one."""
+
+    def __str__(self) -> str:
+        return "inv"
+
+    def algorithm(self, *arrays: CLArray) -> Sequence[CLArray]:
+        inverse, failed = lu.solution(arrays[0], identities(arrays[0], *arrays[0].shape[1:]))
+        return [where(failed[:, None, None], math.nan, inverse)]
+
+    def gradient_reads(self, wanted: Collection[int], count: int) -> Collection[int]:
+        return (RESULT,)
+
+    def backward(self, call: Backward) -> None:
+        back = adjoint(call.results[0])
+        call.accumulate(0, -(back @ call.gradient @ back))
 
 
 class _ZeroPivots(Stacked):

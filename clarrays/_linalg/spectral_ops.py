@@ -17,7 +17,7 @@ from clarrays._linalg.matrix_parts import (
     steps_above_diagonal,
     triangle,
 )
-from clarrays._linalg.solving_ops import SOLVE, gradient_of_product, substituted
+from clarrays._linalg.solving_ops import SOLVE, InverseOrNan, gradient_of_product, substituted
 from clarrays._linalg.spectral_rules import SettledEig, SettledEigh, SettledSvd
 from clarrays._linalg.stacked import Stacked
 from clarrays._numpy.creation import eye, zeros_like
@@ -73,24 +73,18 @@ class Qr(Stacked):
             rest, for_q = [q @ for_r[..., steps:]], for_q + q @ (r[..., steps:] @ adjoint(for_r[..., steps:]))
             r, for_r = r[..., :steps], for_r[..., :steps]
         inner = hermitian_from_lower(r @ adjoint(for_r) - adjoint(for_q) @ q)
-        inverse = substituted(r, eye(steps, dtype=r.dtype, device=r.device), lower=False)
-        inverse = inverse * _Independent(q.shape[-2])(r, inverse)[0][..., None]
+        (inverse,) = _InverseOfR(q.shape[-2])(r)
         call.accumulate(0, concatenate([(for_q + q @ inner) @ adjoint(inverse), *rest], -1))
 
 
 @dataclass(frozen=True)
-class _Independent(Stacked):
-    """For R and its inverse: ones, but NaN for a dependent column, which leaves `qr` with no derivative."""
+class _InverseOfR(InverseOrNan):
+    """It is NaN for columns that are dependent up to rounding, which leave `qr` with no derivative."""
 
-    rows: int
-
-    stops_gradient = True
-
-    def __str__(self) -> str:
-        return "the gradient of qr"
+    rows: int  # of the factored matrix
 
     def algorithm(self, *arrays: CLArray) -> Sequence[CLArray]:
-        return [ties.verdicts_on_columns(arrays[0], arrays[1], self.rows)]
+        return [ties.inverse_if_independent(arrays[0], self.rows)]
 
 
 def _less_identity(q: CLArray) -> CLArray:

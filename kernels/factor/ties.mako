@@ -15,7 +15,7 @@ ${factor.kernel("ties_settle")}
     const int n = sizes.n;
     const R largest = fmax(fabs(ITEM(given, 0)), fabs(ITEM(given, n - 1)));
     // The errors of a value: `absolute` times a scale of at most `largest`, and `relative` times the value itself.
-    const R absolute = EPSILON * (4 + sqrt((R)n) / 2 + sqrt((R)sizes.m) / 8);
+    const R absolute = EPSILON * (4 + sqrt((R)n) / 2);
 #define RELATIVE(count) (EPSILON * (8 * sqrt((R)(count)) + min(n, 32)))
     const R widest = (absolute + RELATIVE(n)) * largest;
 
@@ -86,14 +86,15 @@ ${factor.kernel("ties_mix")}
     }
 }
 % elif stage == "columns":
-// 1 for each column of R, or NaN if it depends on the others. Its size times its row of the inverse is then huge.
+// If a column of R depends on the others, its size times its row of the inverse is huge. That row becomes NaN.
 ${factor.kernel("ties_columns")}
 {
     ${factor.begin("sizes.n")}
     R column = 0, row = 0;
     for (int k = 0; k <= part; k++) column = fmax(column, largest_part(AT(r, k, part)));
     for (int k = part; k < sizes.n; k++) row = fmax(row, largest_part(AT(inverse, part, k)));
-    ITEM(verdicts, part) = column * row * EPSILON * (8 + sqrt((R)sizes.m) / 8) < 1 ? 1 : NAN;
+    if (column * row * EPSILON * (8 + sqrt((R)sizes.m) / 8) < 1) return;
+    for (int k = 0; k < sizes.n; k++) AT(inverse, part, k) = NAN;
 }
 % else:
 // 1 for each value, or NaN if the function that is differentiated tells it or its vectors from an equal one's.

@@ -12,8 +12,7 @@ import math
 import numpy as np
 
 from clarrays._core.array import CLArray
-from clarrays._core.dtypes import real_part
-from clarrays._linalg.algorithms import lu
+from clarrays._linalg.algorithms import lu, triangular
 from clarrays._linalg.matrix_parts import adjoint, conjugate, identities, new, steps_above_diagonal
 from clarrays._numpy.ufuncs.logic import isnan, maximum, minimum
 from clarrays._numpy.ufuncs.transcendental import cos, sqrt
@@ -35,7 +34,7 @@ def settled(given: CLArray, *vectors: CLArray) -> list[CLArray]:
     (_, m, n), is_singular = vectors[0].shape, len(vectors) == 2
     values, right = new(given, n), vectors[1].mT if is_singular else vectors[0]
     writes = {"values": values, "errors": new(given, n)}
-    _launch("settle", {"vectors": right, "given": given}, writes, 1, is_singular, m=m, n=n)
+    _launch("settle", {"vectors": right, "given": given}, writes, 1, is_singular, n=n)
 
     def mixed(x: CLArray, is_left: bool = False) -> CLArray:
         operands = {"vectors": x, "values": values}  # the first gives the kernel its dtype
@@ -73,12 +72,12 @@ def verdicts(
     return result
 
 
-def verdicts_on_columns(r: CLArray, inverse: CLArray, rows: int) -> CLArray:
-    """For the R of a matrix with that many rows: 1 for each column, or NaN if it is dependent up to rounding."""
+def inverse_if_independent(r: CLArray, rows: int) -> CLArray:
+    """For the R of a matrix with that many rows: its inverse, with a row of NaN for each dependent column."""
     n = r.shape[-1]
-    result = new(r, n, dtype=real_part(r.dtype))
-    _launch("columns", {"r": r, "inverse": inverse}, {"verdicts": result}, n, False, m=rows, n=n)
-    return result
+    inverse = triangular.solved(r, identities(r, n, n), lower=False, unit=False)
+    _launch("columns", {"r": r}, {"inverse": inverse}, n, False, m=rows, n=n)
+    return inverse
 
 
 def settled_general(a: CLArray, values: CLArray, vectors: CLArray) -> list[CLArray]:
