@@ -25,6 +25,7 @@ from clarrays._numpy.ufuncs.logic import isnan
 from clarrays._primitives.map.op import where
 from clarrays._transforms.autodiff.gradients import stop_gradient
 from clarrays._transforms.control_flow import functions as control_flow
+from clarrays._transforms.custom_rules.rules import needs_rules
 
 _UNSET: Any = object()
 _DOUBLE_EPSILON = float(np.finfo(np.float64).eps)
@@ -33,10 +34,11 @@ _MOST_ROTATED = 32  # columns. Up to here `svd` rotates them, which finds small 
 
 
 def _decomposed(a: CLArray, cutoff: Any, is_default: bool) -> tuple[Parts, CLArray, CLArray]:
-    """The constant parts, the singular values, and which count: at most those above `cutoff` times the largest."""
-    tall = a.mT if is_wide(a) else a
-    u, differentiable, vh = svd(tall, full_matrices=False)
-    tall, u, values, vh, cutoff = stop_gradient((tall, u, differentiable, vh, _for_each(cutoff, differentiable)))
+    """As constants: the parts, the singular values, and which count, at most those above `cutoff` times the largest."""
+    # Under a derivative, `svd` would take values that are close for equal ones, and tiny ones for zeros.
+    tall = stop_gradient(a.mT if is_wide(a) else a)
+    u, values, vh = svd(tall, full_matrices=False)
+    cutoff = stop_gradient(_for_each(cutoff, values))
     counts = values > cutoff * values[..., :1]
     reciprocals, columns = where(counts, 1 / where(counts, values, 1), 0), counts[..., None, :]
     factors = Factors(
@@ -45,7 +47,7 @@ def _decomposed(a: CLArray, cutoff: Any, is_default: bool) -> tuple[Parts, CLArr
     parts = Parts(u, reciprocals, where(counts, 0, values), vh, factors)
     if np.finfo(a.dtype).bits == 32 and a.size:
         parts, counts = _in_single_precision(tall, values, cutoff, is_default, parts, counts)
-    return parts, differentiable, counts
+    return parts, values, counts
 
 
 def _in_single_precision(
@@ -125,7 +127,7 @@ def lstsq(a: Any, b: Any, rcond: float | None = None) -> tuple[CLArray, CLArray,
     scaled = a * scale
     parts, values, counts = _decomposed(scaled, cutoff, is_default)
     x = shortest_solution(scaled, columns * scale_of_b, parts) * (scale / scale_of_b)
-    rank, values = counts.sum(-1, INT32), values / scale[..., 0]
+    rank, values = counts.sum(-1, INT32), (svdvals(scaled) if needs_rules([scaled]) else values) / scale[..., 0]
     if a.shape[-2] > a.shape[-1] and (not has_values(rank) or (rank == a.shape[-1]).all()):
         errors = unexplained(columns, a @ x, parts)
         residuals = (errors * conjugate(errors)).real.sum(-2)
@@ -144,7 +146,7 @@ def matrix_rank(A: Any, tol: Any = None, hermitian: bool = False, *, rtol: Any =
     a = asarray(A)
     if a.ndim < 2:
         return a.any().astype(INT64)
-    values = svd(a, compute_uv=False, hermitian=hermitian)
+    values = svd(stop_gradient(a), compute_uv=False, hermitian=hermitian)
     if tol is None:
         relative = max(a.shape[-2:]) * float(np.finfo(values.dtype).eps) if rtol is None else rtol
         return (values > _for_each(relative, values) * values[..., :1]).sum(-1)

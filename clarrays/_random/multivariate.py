@@ -30,6 +30,7 @@ from clarrays._random.gamma import FIRST_SLOPE
 from clarrays._random.parameters import as_parameter
 from clarrays._random.source import shape_for
 from clarrays._runtime.device import Device
+from clarrays._transforms.autodiff.gradients import stop_gradient
 from clarrays._transforms.custom_rules.decorator import custom_vjp
 
 # Gamma values pass through their logarithms, as for small shapes all of a row may underflow. The first operation
@@ -196,17 +197,38 @@ def _check_covariance(given: Any, root: CLArray, cov: CLArray, check_valid: str,
         warnings.warn(message, RuntimeWarning, stacklevel=3)
 
 
-# Unlike the eigenvectors, this root is the same on every device, and has a gradient where eigenvalues are equal.
-def _root_and_parts(a: CLArray) -> tuple[CLArray, tuple[CLArray, CLArray]]:
-    values, vectors = eigh(a)
-    roots = sqrt(abs(values))
-    return (vectors * roots) @ vectors.T, (roots, vectors)
+# Unlike the eigenvectors, this root is the same on every device, and has derivatives where eigenvalues are equal. So
+# the decomposition is a constant, and each rule is written in terms of the root itself.
+def _symmetric_root(a: CLArray) -> CLArray:
+    values, vectors = eigh(stop_gradient(a))
+    root: CLArray = _root(a, (sqrt(abs(values)), vectors))
+    return root
 
 
-def _root_gradient(parts: tuple[CLArray, CLArray], g: CLArray) -> tuple[CLArray]:
+@custom_vjp
+def _root(a: CLArray, parts: Any) -> CLArray:
     roots, vectors = parts
-    return (vectors @ divide_or_zero(vectors.T @ g @ vectors, roots + roots[:, None]) @ vectors.T,)
+    product: CLArray = (vectors * roots) @ vectors.T
+    return product
 
 
-_symmetric_root = custom_vjp(lambda a: _root_and_parts(a)[0])
-_symmetric_root.defvjp(_root_and_parts, _root_gradient)
+@custom_vjp
+def _sylvester(root: CLArray, right: CLArray, parts: Any) -> CLArray:
+    """The x with root @ x + x @ root == right."""
+    roots, vectors = parts
+    x: CLArray = vectors @ divide_or_zero(vectors.T @ right @ vectors, roots + roots[:, None]) @ vectors.T
+    return x
+
+
+def _sylvester_gradient(kept: Any, g: CLArray) -> tuple[CLArray, CLArray, None]:
+    root, x, parts = kept
+    for_right = _sylvester(root, g, parts)
+    return -(for_right @ x.T + x.T @ for_right), for_right, None
+
+
+_root.defvjp(
+    lambda a, parts: ((root := _root(a, parts)), (root, parts)), lambda kept, g: (_sylvester(kept[0], g, kept[1]), None)
+)
+_sylvester.defvjp(
+    lambda root, right, parts: ((x := _sylvester(root, right, parts)), (root, x, parts)), _sylvester_gradient
+)

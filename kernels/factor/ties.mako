@@ -15,7 +15,7 @@ ${factor.kernel("ties_settle")}
     const int n = sizes.n;
     const R largest = fmax(fabs(ITEM(given, 0)), fabs(ITEM(given, n - 1)));
     // The errors of a value: `absolute` times a scale of at most `largest`, and `relative` times the value itself.
-    const R absolute = EPSILON * (4 + sqrt((R)n) / 2);
+    const R absolute = EPSILON * (4 + sqrt((R)n) / 2 + sqrt((R)(sizes.m - n)) / 8);
 #define RELATIVE(count) (EPSILON * (8 * sqrt((R)(count)) + min(n, 32)))
     const R widest = (absolute + RELATIVE(n)) * largest;
 

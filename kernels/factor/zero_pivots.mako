@@ -1,4 +1,4 @@
-## Zeroes the pivots in `lu` that only rounding kept from zero, as the n × n matrix `a` has proportional rows or columns.
+## Zeroes the pivots in `lu` that only rounding kept from zero, as the square `a` has proportional rows or columns.
 ## It sets `failed` to `member + 1` if a pivot is zero, and else leaves it. A work-item takes a column.
 <%namespace name="factor" file="/factor/common.mako"/>
 <%namespace name="singularity" file="/factor/singularity.mako"/>

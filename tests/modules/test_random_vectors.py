@@ -141,3 +141,14 @@ def test_the_streams_stay():
     np.testing.assert_allclose(rng.multivariate_normal([0, 0], [[2, 1], [1, 2]]).get(), [-0.091233, -0.683851], 1e-4)
     assert rng.permuted(np.arange(6)).tolist() == [2, 5, 4, 1, 3, 0]
     assert rng.spawn(2)[1].integers(1000, size=3).tolist() == [420, 796, 225]
+
+
+def test_the_hessian_of_a_draw_at_equal_variances():
+    def draw(scales):
+        return ca.random.default_rng(0).multivariate_normal([0, 0], ca.eye(2) * scales[0] + (1 - ca.eye(2)) * scales[1])
+
+    # The root of [[s, c], [c, s]] has the eigenvalues sqrt(s + c) and sqrt(s - c), with fixed vectors.
+    noise, at = draw(ca.asarray([1.0, 0.0])).get(), np.array([1.0, 0.0])
+    expected = -np.array([noise, noise[::-1]]) / 4
+    for second in (ca.hessian, lambda f: ca.jacrev(ca.jacrev(f))):
+        np.testing.assert_allclose(second(lambda scales: draw(scales)[0])(at).get(), expected, rtol=1e-5)

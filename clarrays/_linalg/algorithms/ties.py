@@ -34,7 +34,7 @@ def settled(given: CLArray, *vectors: CLArray) -> list[CLArray]:
     (_, m, n), is_singular = vectors[0].shape, len(vectors) == 2
     values, right = new(given, n), vectors[1].mT if is_singular else vectors[0]
     writes = {"values": values, "errors": new(given, n)}
-    _launch("settle", {"vectors": right, "given": given}, writes, 1, is_singular, n=n)
+    _launch("settle", {"vectors": right, "given": given}, writes, 1, is_singular, m=m, n=n)
 
     def mixed(x: CLArray, is_left: bool = False) -> CLArray:
         operands = {"vectors": x, "values": values}  # the first gives the kernel its dtype

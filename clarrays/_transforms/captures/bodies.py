@@ -39,9 +39,7 @@ def stateless(
         objects = [Value(outside.add(x, "an argument"), "an argument") for x in given]
         Values(outside).call(Value(outside.add(function, "the function"), "the function"), [UNKNOWN, UNKNOWN, *objects])
         result = observed(outside, partial(function, *arguments, **options))
-        if problem := outside.problem(
-            _REMEDIES.get(name, "change it outside the function"), may_draw
-        ):
+        if problem := outside.problem(_REMEDIES.get(name, "change it outside the function"), may_draw):
             raise TypeError(f"{name}: {problem}")
         return result
 
