@@ -15,6 +15,7 @@ from clarrays._core.bind import _plan
 from clarrays._core.saved import shared_storages
 from clarrays._runtime import programs, selection
 from clarrays._runtime.templates import render
+from clarrays._transforms.jit.cache import _Signature
 
 os.environ["SCIPY_ARRAY_API"] = "1"  # SciPy reads it when it is imported
 
@@ -116,6 +117,12 @@ def each_form(request):
         device = disguised(is_serial=False, compute_units=4)
     with ca.use_device(device):
         yield
+
+
+@pytest.fixture
+def replays_only(monkeypatch):
+    """Fails if a jitted function would have to run its Python in every call."""
+    monkeypatch.setattr(_Signature, "note_unrepeatable", lambda _, cause, *rest: pytest.fail(cause))
 
 
 @pytest.fixture

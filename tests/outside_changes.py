@@ -272,6 +272,34 @@ WATCHED = {
         def f(x):
             with ca.deterministic(): return ca.fori_loop(0, 2, lambda i, x: x * c.k, x)
         --- c.k = 3.0""",
+    "the attributes of a result": """
+        class C: pass
+        c = C(); c.k = 2.0
+        def f(x): return (lambda k: x * k)(**vars((lambda: c)()))
+        --- c.k = 3.0""",
+    "a class's dict": "class C: k = [2.0]\ndef f(x): return x * vars(C)['k'][0]\n--- C.k[0] = 3.0",
+    "a module's __getattr__": """
+        m = types.ModuleType("m"); s = {"k": 2.0}; m.__getattr__ = lambda name: s[name]
+        def f(x): return x * m.k
+        --- s["k"] = 3.0""",
+    "a list beside an argument's items": """
+        class D(dict): pass
+        ARGUMENTS = [D()]; ARGUMENTS[0].more = [types.SimpleNamespace(k=2.0)]
+        def f(x, d): return x * d.more[0].k
+        --- ARGUMENTS[0].more[0].k = 3.0""",
+    "a key's type": """
+        ARGUMENTS = [{2: None}]
+        def f(x, d): return x * len(repr(list(d)))
+        --- ARGUMENTS = [{2.0: None}]""",
+    "a module that is passed on, past a scope and a type": """
+        import typing
+        k, scopes = 2.0, []
+        def loss(xp, x):
+            def scaled(x: typing.Optional[ca.CLArray]): return x * k
+            scopes.append("loss"); total = xp.sum(scaled(x)); scopes.pop()
+            return total
+        f = functools.partial(lambda xp, x: xp.grad(functools.partial(loss, xp))(x), ca)
+        --- k = 3.0""",
     "a new record's settings": """
         R = dataclasses.make_dataclass("R", ["y"], frozen=True); N = collections.namedtuple("N", "y"); k = 2.0
         def f(x):

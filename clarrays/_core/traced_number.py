@@ -34,6 +34,7 @@ class Numbers:
 
     def __init__(self) -> None:
         self.token = object()
+        self.is_settled = False  # its one call is over, so those that the function stored stand for their values
         self._count = 0
         self._formulas: list[_Formula] = []
         self._effects: list[Callable[[], Any]] = []
@@ -67,7 +68,10 @@ class Numbers:
         """Every number's value for these arguments, or None if the trace does not hold for them."""
         values = list(arguments)
         for function, operands, expected in self._formulas:
-            value = function(*[values[x._place] if type(x) is TracedNumber else x for x in operands])
+            try:
+                value = function(*[values[x._place] if type(x) is TracedNumber else x for x in operands])
+            except (ArithmeticError, ValueError):  # the function may catch it
+                return None
             if type(value) is not expected and value != expected:
                 return None
             values.append(value)
@@ -103,6 +107,8 @@ def computed(function: Callable[..., Any], *arguments: Any) -> Any:
     """`function(*arguments)` for scalars. If one of them is traced, this is recorded and repeated in each call."""
     for x in arguments:
         if type(x) is TracedNumber:
+            if x._numbers.is_settled:
+                return computed(function, *(x._value if each is x else each for each in arguments))
             trace = active_trace()
             if trace is None or x._numbers is not trace.numbers:
                 raise TypeError(ESCAPED)

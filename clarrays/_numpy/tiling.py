@@ -19,7 +19,7 @@ from clarrays._core.host_reads import worked_out
 from clarrays._core.layout import Shape, ShapeLike, as_integers, as_shape
 from clarrays._core.views import as_ndarray, layout_of, read_only_view
 from clarrays._numpy.arguments import device_of
-from clarrays._numpy.conversion import asarray
+from clarrays._numpy.conversion import as_input, asarray
 from clarrays._numpy.creation import zeros
 from clarrays._numpy.cumulative import cumsum
 from clarrays._numpy.manipulation import reshape
@@ -66,10 +66,10 @@ def _counts(name: str, given: Any) -> Shape:
 
 def _repeated(name: str, x: CLArray, inner: ShapeLike | None, outer: ShapeLike | None) -> CLArray:
     repetition = _repetition(x.shape, _counts(name, inner), _counts(name, outer))
-    own = layout_of(reshape(x, repetition.input_shape)).strides
+    own = layout_of(reshape(as_ndarray(x), repetition.input_shape)).strides
     strides = tuple(0 if axis is None else own[axis] for axis in repetition.input_axes)
     spread = read_only_view(x, repetition.split_shape, strides)
-    return reshape(bind(_COPY_IN_C_ORDER, (spread,)), repetition.result_shape)
+    return reshape(as_ndarray(bind(_COPY_IN_C_ORDER, (spread,))), repetition.result_shape)
 
 
 def repeat(
@@ -87,7 +87,7 @@ def repeat(
     for i below `n * inner * outer`. The tuples align with the last axes and may add leading ones. Either may be left
     out.
     """
-    a = asarray(a, device=device_of([a, repeats]))
+    a = as_input(a) if isinstance(a, CLArray) else asarray(a, device=device_of([a, repeats]))
     if repeats is None:
         if axis is not None or (inner is None and outer is None):
             raise TypeError("repeat: give `repeats` (with an optional axis), or `inner` and `outer`")

@@ -10,6 +10,8 @@ from benchmarks import cases_eager, cases_programs, cases_transforms, programs
 from benchmarks.harness import Comparison, Outcome, load, save
 from benchmarks.programs import leaves, map_arrays
 
+pytestmark = pytest.mark.usefixtures("replays_only")
+
 
 def on_device(hosts):
     return map_arrays(ca.asarray, hosts)

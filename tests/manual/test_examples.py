@@ -8,6 +8,8 @@ from PIL import Image
 
 import clarrays as ca
 
+pytestmark = pytest.mark.usefixtures("replays_only")
+
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
 

@@ -11,6 +11,8 @@ import clarrays as ca
 from benchmarks.gpt2 import Network, peers_token
 from examples import gpt2
 
+pytestmark = pytest.mark.usefixtures("replays_only")
+
 TINY = Network(layers=2, heads=3, width=48, words=101, positions=24)
 
 

@@ -25,6 +25,7 @@ DRAWS = [
     "def f(x): return x * random.gauss(0, 1)",
     "def f(x): return x * random.SystemRandom().random()",
     "def f(x): return x * float(scipy.stats.norm.rvs())",
+    "import scipy\ndef f(x): return x * float(scipy.stats.uniform.rvs())",
     "rngs = {'a': random.Random(0)}\ndef f(x): return x * sum(rng.random() for rng in rngs.values())",
 ]
 CHANGES = [
@@ -38,6 +39,9 @@ CHANGES = [
     "a = array.array('d', [1])\ndef f(x): a[0] *= 2; return x * a[0]",
     "p = pd.Series({'lr': 1.0})\ndef f(x): p['lr'] *= 0.5; return x * float(p['lr'])",
     "t = ca.ones(3, 'f4').sum()\ndef f(x): global t; t += 1; return x * t",
+    "c = collections.Counter()\ndef f(x): c.update('a'); return x * c['a']",
+    "v = contextvars.ContextVar('v')\ndef f(x): v.set(v.get(0) + 1); return x * v.get()",
+    "rng = functools.cache(lambda: random.Random(0))\ndef f(x): return x * rng().random()",
     "steps = itertools.count()\ndef f(x): return x * next(steps)",
     "steps = (n for n in range(9))\ndef f(x): return x * next(steps)",
     "file = io.StringIO('1\\n2')\ndef f(x): return x * float(file.readline())",
@@ -51,6 +55,7 @@ HARMLESS = [
     "log, c = [], types.SimpleNamespace()\ndef f(x): log.append(x.shape); c.ndim = x.ndim; return x * 2",
     "file = io.StringIO()\ndef f(x): file.write('a'); print(x.shape, file=file); logging.debug('a'); return x * 2",
     "class C: k = functools.cached_property(lambda self: 2)\nc = C()\ndef f(x): return x * c.k",
+    "s, d, a = set(), {}, []\ndef f(x): s.add(1); d.update(k=1); a.append(1); a.pop(); return x * 2",
     "k = functools.lru_cache(lambda n: n)\ndef f(x): return x * k(2)",
     "import re\ndef f(x): return x * int(re.fullmatch('k=(.)', 'k=2')[1])",
     "def f(x):\n    import colorsys\n    from scipy import constants\n    return x * 2",
@@ -157,6 +162,16 @@ def test_a_solvers_operator_is_a_body(x):
     operator = ca.sparse.linalg.LinearOperator((3, 3), load(CHANGES[0])["f"], dtype="float32")
     with pytest.raises(TypeError, match=r"cg: A: line .* changes `state"):
         ca.sparse.linalg.cg(operator, x)
+
+
+def test_a_condition_and_a_gradients_rule_are_part_of_the_body(x):
+    log, drawing = [], load(DRAWS[0])["f"]
+    with pytest.raises(TypeError, match="changes `log`"):
+        ca.while_loop(lambda x: x[0] < 9 - len(log), lambda x: log.append(1) or x + 1, x)
+    noisy = ca.custom_vjp(lambda x: x)
+    noisy.defvjp(lambda x: (x, None), lambda _, g: (drawing(g),))
+    with pytest.raises(TypeError, match="draws from `rng`"):
+        ca.grad(lambda x: ca.vmap(noisy)(x).sum())(x)
 
 
 def test_a_carrys_own_containers_may_change(x):

@@ -64,6 +64,15 @@ STATEFUL = {
             ca.random.seed(5)
             return before * ca.random.random(3, "f4")
         ca.random.seed(1)""",
+    "a full window": "q = collections.deque([0.0] * 3, 3)\ndef f(x):\n    q.append(x * 2.0)\n    return sum(q)",
+    "a context variable": "v = contextvars.ContextVar('v')\ndef f(x):\n    v.set(v.get(0) + 1)\n    return x * v.get()",
+    "an attribute that is an item": """
+        class D(dict): __getattr__, __setattr__ = dict.__getitem__, dict.__setitem__
+        d = D(n=0)
+        def f(x):
+            d.n = len(str(d))
+            d["m" * d.n] = 0
+            return x * d.n""",
     "an open file": "file = io.StringIO('1\\n2\\n3\\n4')\ndef f(x): return x * float(file.readline())",
     "a file's next line": "file = io.StringIO('1\\n2\\n3\\n4')\ndef f(x): return x * float(next(file))",
     "an iterator": "steps = itertools.count(1.0)\ndef f(x): return x * next(steps)",
@@ -239,6 +248,51 @@ def test_new_objects_are_each_calls_own(x):
         assert pullback(ca.ones(3, "float32"))[0].tolist() == [1, 2, 4]
 
 
+@pytest.mark.parametrize("under_a_gradient", [False, True])
+def test_what_is_stored_and_never_read_is_real(under_a_gradient, x):
+    world = load("c, q, by_rate = types.SimpleNamespace(), collections.deque([0], 1), {}")
+    c, q, by_rate = world["c"], world["q"], world["by_rate"]
+
+    @ca.jit
+    def function(w, rate, mask):
+        c.rate, c.mask = rate, mask
+        q.append(mask * 2)
+        by_rate[rate] = None
+        return (w * rate).sum()
+
+    for _ in range(3):
+        (ca.grad(function) if under_a_gradient else function)(x + 1, 0.5, x)
+        assert (c.rate, c.mask.tolist(), q.pop().tolist()) == (0.5, [1, 2, 4], [2, 4, 8])
+        q.append(0)
+        assert [(x * rate).tolist() for rate in by_rate] == [[0.5, 1, 2]]
+
+
+def test_what_came_before_an_error_has_happened(x):
+    state, batches = {"h": x}, iter([1, 2])
+
+    @ca.jit
+    def step(total):
+        total += 1
+        state["h"] = state["h"] * 2
+        return next(batches)
+
+    total = ca.zeros(3, "float32")
+    assert [step(total), step(total)] == [1, 2]
+    with pytest.raises(StopIteration):
+        step(total)
+    assert (total.tolist(), state["h"].tolist()) == ([3, 3, 3], [8, 16, 32])
+
+
+def test_which_object_an_argument_is(x):
+    are_tied, y = ca.jit(lambda a, b: a is b), x.copy()
+    assert [are_tied(x, x), are_tied(x, y), are_tied(y, y)] == [True, False, True]
+    is_x = ca.jit(lambda a: a is x)
+    assert [is_x(y), is_x(y), is_x(x)] == [False, False, True]
+    for function in (lambda a: a is x, lambda a: id(a)):
+        with pytest.raises(TypeError, match="stand-in"):
+            ca.jit(function)(x)
+
+
 def test_a_change_to_an_arguments_copy_is_refused(x):
     class Batch(dict):
         pass
@@ -301,11 +355,12 @@ def test_no_memory_is_kept_or_spent_on_temporaries():
     assert ca.memory_info()["used"] == before
 
 
+@pytest.mark.filterwarnings("ignore::pyopencl.CompilerWarning")
 def test_a_pyopencl_kernel_runs_in_its_turn(x):
     shared = ca.ones(3, "float32")
     theirs, queue = interop.to_pyopencl(shared), interop.queue()
     source = "kernel void triple(global float *x) { x[get_global_id(0)] *= 3; }"
-    triple = cl.Kernel(cl.Program(queue.context, source).build(options=["-w"]), "triple")
+    triple = cl.Kernel(cl.Program(queue.context, source).build(), "triple")
 
     @ca.jit
     def step(x):

@@ -132,7 +132,8 @@ def test_every_product_skips_them(each_form, format, dtype, columns, rng):
 
 def test_a_branch_or_a_loop_does_not_show_them():
     a = sparse.csr_array(HOST)
-    for result in (ca.cond(False, lambda: a, lambda: large(a)), ca.fori_loop(0, 2, lambda i, a: large(a), a)):
+    assert ca.fori_loop(0, 2, lambda i, a: large(a), a).data.tolist() == [5, 7]
+    for result in (ca.cond(False, lambda: a, lambda: large(a)), ca.while_loop(lambda a: a.sum() > 12, large, a)):
         with pytest.raises(TypeError, match="zeros"):
             result.data.mean()
         result.eliminate_zeros()

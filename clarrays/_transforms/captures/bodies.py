@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import io
 import os
+import random
+from collections import OrderedDict
 from collections.abc import Callable, Iterable
 from functools import partial
+from queue import SimpleQueue
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
 
-from clarrays._transforms.captures.kinds import GENERATORS, is_a
+from clarrays._transforms.captures.kinds import GENERATORS, PLAIN, is_a, is_safe
 from clarrays._transforms.captures.observer import observed
 from clarrays._transforms.captures.outside import Outside, is_installed_file
 from clarrays._transforms.captures.places import ABSENT, Attribute, Cell, Contents, Item, Length, Memo, Pickled, Place
@@ -49,8 +52,12 @@ def stateless(
 class _BodyOutside(Outside):
     """A body is traced anew at each call, so it may read anything. Only what it changes matters."""
 
-    _entropy: str | None = None
-    _iterator: str | None = None
+    def __init__(self) -> None:
+        super().__init__()
+        self._entropy: str | None = None
+        self._iterator: str | None = None
+        for draw in (np.random.random, random.random):  # a library may reach their generators in ways that are not seen
+            self.add(draw, "a generator")
 
     def give_up(self, deed: str) -> None:
         pass
@@ -97,7 +104,7 @@ class _BodyOutside(Outside):
         """The places that it changed and read. A log that is only ever added to is not among them."""
         read = {(type(place), id(place.owner)) for place in self.places if place.is_read}
         for place in self.places:
-            overlapping = {Item: (Contents, Length), Length: (Contents, Item)}.get(type(place), ())
+            overlapping = {Item: (Contents, Length), Contents: (Item, Length)}.get(type(place), ())
             is_read = place.is_read or any((kind, id(place.owner)) in read for kind in overlapping)
             if is_read and place.has_changed() and not _is_cache(place):
                 yield place
@@ -107,14 +114,24 @@ def _is_advanced(x: Any, attribute: str | None) -> bool:
     """Whether this use may take the next item of an iterator or a file."""
     if is_a(x, io.IOBase):
         return x.readable() and (attribute is None or attribute.startswith("read"))
+    if is_a(x, SimpleQueue):
+        return attribute is not None and attribute.startswith("get")
     return hasattr(type(x), "__next__") and type(type(x).__next__) is not FunctionType
 
 
 def _is_cache(place: Place) -> bool:
     """Whether it only holds what a library has computed or imported at first use."""
+    if any(is_a(x, GENERATORS) or _is_advanced(x, None) for x in (place.now if type(place) is Memo else [place.now])):
+        return False  # it was made here, so its use has not been watched
+    if type(place) is Attribute and not is_safe(place.owner) and type(place.first) not in PLAIN:
+        return True  # compiled code may make it anew at each look
     if type(place) is Memo or (place.first is ABSENT and is_a(place.now, ModuleType)):
         return True
     if type(place) is Attribute and hasattr(type(place.first), "__get__") and not callable(place.first):
         return True  # a cached property
-    is_filled = place.first is ABSENT or place.first is None or (type(place) is not Item and is_a(place.owner, dict))
+    is_filled = (
+        place.first is ABSENT
+        or place.first is None
+        or (type(place) is not Item and type(place.owner) in (dict, OrderedDict))
+    )
     return place.site.is_in_library and is_filled

@@ -16,9 +16,9 @@ from importlib.util import resolve_name
 from types import CodeType, FrameType
 from typing import Any, NamedTuple
 
-from clarrays._transforms.captures.kinds import PLAIN
+from clarrays._transforms.captures.kinds import PLAIN, is_annotation
 from clarrays._transforms.captures.outside import Outside
-from clarrays._transforms.captures.places import ABSENT, Cell, Item, Length
+from clarrays._transforms.captures.places import ABSENT, Cell, Contents, Item
 from clarrays._transforms.captures.values import UNKNOWN, Value, Values, is_ignored
 
 _NULL = Value(label="NULL")  # Python's filler beside a function that is called without a `self`
@@ -145,7 +145,7 @@ class FrameReader:
     def _drop(self, frame: FrameType, step: dis.Instruction) -> None:
         self._pop(-_effect(step))
 
-    @_handles("IS_OP MAKE_FUNCTION SET_FUNCTION_ATTRIBUTE LOAD_ASSERTION_ERROR LOAD_CLOSURE")
+    @_handles("MAKE_FUNCTION SET_FUNCTION_ATTRIBUTE LOAD_ASSERTION_ERROR LOAD_CLOSURE")
     def _make_without_looking(self, frame: FrameType, step: dis.Instruction) -> None:
         self._pop(1 - _effect(step))
         self._stack.append(UNKNOWN)
@@ -241,7 +241,9 @@ class FrameReader:
 
     @_handles("BINARY_SUBSCR")
     def _load_item(self, frame: FrameType, step: dis.Instruction) -> None:
-        self._stack.append(self._values.item(*self._pop(2)))
+        owner, key = self._pop(2)
+        self.is_silent = is_annotation(owner.object)
+        self._stack.append(UNKNOWN if self.is_silent else self._values.item(owner, key))
 
     @_handles("BINARY_SLICE")
     def _load_slice(self, frame: FrameType, step: dis.Instruction) -> None:
@@ -273,14 +275,22 @@ class FrameReader:
             return self._load_item(frame, step)
         left, right = self._pop(2)
         if step.argrepr == "+=" and type(left.object) is list:  # as `extend`
-            self.outside.watch(Length, left.object, None, left.label)
-            result = self._values.lose(right)
+            self.outside.watch(Contents, left.object, None, left.label)
+            self._values.lose(right)
+            result = left
         elif step.argrepr in _ARITHMETIC and _INTEGERS.issuperset([type(left.object), type(right.object)]):
             is_safe = right.object or step.argrepr in "+-*"
             result = Value(_ARITHMETIC[step.argrepr](int(left.object), int(right.object))) if is_safe else UNKNOWN
         else:
             result = self._values.lose(left, right)
         self._stack.append(result)
+
+    @_handles("IS_OP")
+    def _identical(self, frame: FrameType, step: dis.Instruction) -> None:
+        first, second = (x.object for x in self._pop(2))
+        if second is not ABSENT:
+            self.outside.compare_identities(first, second)
+        self._stack.append(UNKNOWN)
 
     @_handles("CONTAINS_OP")
     def _contains(self, frame: FrameType, step: dis.Instruction) -> None:

@@ -20,7 +20,7 @@ class Guard(NamedTuple):
     owner: Callable[[], Any]
     test: Test
     # The owner's position among the arguments that are compared by value, or -1. A later call may pass an equal object
-    # there, which is then tested instead.
+    # there, which is then tested too.
     position: int
     label: str
     may_return: bool  # it expects a plain value, such as a flag, so it may pass again after failing
@@ -50,13 +50,16 @@ class Guards:
     def first_broken(self, by_value: Sequence[Any]) -> Guard | None:
         has_dead = False
         for guard in self._guards:
-            owner = guard.owner() if guard.position < 0 else by_value[guard.position]
-            if owner is None:  # a freed object cannot change, and the place that held it has its own guard
-                has_dead = True
+            if guard.position >= 0 and not guard.test(by_value[guard.position]):
+                return guard
+            if (
+                owner := guard.owner()
+            ) is None:  # a freed object cannot change, and the place that held it has its own guard
+                has_dead |= guard.position < 0
             elif not guard.test(owner):
                 return guard
         if has_dead:
-            self._guards = [guard for guard in self._guards if guard.owner() is not None]
+            self._guards = [guard for guard in self._guards if guard.position >= 0 or guard.owner() is not None]
         if all(map(is_, map(dict.get, self._dicts, self._keys, repeat(ABSENT)), self._values)):
             return None
         return next((guard for guard in self._on_variables if not guard.test(guard.owner())), None)

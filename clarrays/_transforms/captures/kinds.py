@@ -13,6 +13,7 @@ import functools
 import logging
 import operator
 import random
+import sys
 import types
 import typing
 import warnings
@@ -70,6 +71,7 @@ _PURE = _ids(
     _named(np, "broadcast_shapes dtype errstate finfo iinfo isdtype isscalar issubdtype iterable promote_types"),
     _named(np, "bartlett blackman hamming hanning kaiser"),
     [np.fft.fftfreq, np.fft.rfftfreq, np.lib.array_utils.normalize_axis_index, functools.reduce, types.GenericAlias],
+    [operator.itemgetter, sys.float_info],
     _named(abc, "_abc_instancecheck _abc_subclasscheck"),
 )
 _PURE_MODULES = frozenset(["math", "cmath", "itertools", operator.add.__module__, "_bisect", "_heapq"])
@@ -77,6 +79,7 @@ _DISPATCHER = type(np.sum)  # the type of NumPy's functions of arrays
 # The names of those, and of our own functions, that use a file or the state of a device.
 _IMPURE = ("load", "save", "fromfile", "genfromtxt", "memory_info", "profile")
 
+UNFOLLOWED = frozenset(["numpy", "importlib", "_frozen_importlib", "_frozen_importlib_external"])  # packages
 PROTOCOL = ("shape", "dtype", "ndim", "size", "device", "__array_interface__", "__array_struct__")
 
 # The compiled classes whose instances can be watched, or have nothing to watch.
@@ -110,6 +113,11 @@ def is_output(function: Any) -> bool:
     return id(function.__func__ if type(function) is types.MethodType else function) in _OUTPUT
 
 
+def is_annotation(x: Any) -> bool:
+    """Whether a subscript of `x` only spells a type, as `Optional[int]` does."""
+    return package_of(x) == "typing" or (is_a(x, type) and x.__module__ == "collections.abc")
+
+
 def is_inert(x: Any) -> bool:
     """Whether there is nothing in `x` to watch, and any use of it is safe."""
     kind = type(x)
@@ -134,7 +142,7 @@ def is_safe(x: Any) -> bool:
     """Whether any use of `x` is safe, as long as it is watched and its parts are safe too."""
     kind = type(x)
     if kind is types.FunctionType:
-        return package_of(x) != "numpy" and not (package_of(x) == "clarrays" and x.__name__.startswith(_IMPURE))
+        return package_of(x) not in UNFOLLOWED and not (package_of(x) == "clarrays" and x.__name__.startswith(_IMPURE))
     if kind in BOUND:
         return x.__self__ is not None and not is_a(x.__self__, types.ModuleType) and x.__name__ not in UNSAFE_ATTRIBUTES
     if kind in _DESCRIPTORS or kind in SLOTS:

@@ -5,23 +5,22 @@ from __future__ import annotations
 import gc
 import sys
 from collections.abc import Callable
+from threading import RLock
 from types import FrameType
 from typing import Any
 
 from clarrays._core.stack import Result
 from clarrays._core.trees import branches_of, fields_of, tree_map
 from clarrays._transforms.captures.bytecode import FrameReader
-from clarrays._transforms.captures.kinds import LOGGING_CODE, package
+from clarrays._transforms.captures.kinds import LOGGING_CODE, UNFOLLOWED, package
 from clarrays._transforms.captures.outside import Outside
 
 _RUNTIME = "clarrays._runtime"  # it counts as a package, as it calls the driver and never a user's code
 # These are not followed. What they read is lost when it is passed to them, or when they open it as a tree.
-_TRUSTED = frozenset(["clarrays", _RUNTIME, "numpy"])
+_TRUSTED = UNFOLLOWED | {"clarrays", _RUNTIME}
 _TREE_MAP, _BRANCHES_OF, _FIELDS_OF = tree_map.__code__, branches_of.__code__, fields_of.__code__
 # When clarrays calls these, all that they call in turn is ignored.
-_SILENT = frozenset(
-    [_RUNTIME, "importlib", "_frozen_importlib", "_frozen_importlib_external", "logging", "ml_dtypes", "warnings"]
-)
+_SILENT = (UNFOLLOWED - {"numpy"}) | {_RUNTIME, "logging", "ml_dtypes", "warnings"}
 _WEAK_REFERENCES = ("weakref", "_weakrefset")  # their callbacks run in whichever frame drops an object
 _DEBUGGERS = ("bdb", "pdb")
 
@@ -46,6 +45,29 @@ def _probe() -> None:
     """Called to see whether the hook works. At a debugger's prompt it does not."""
 
 
+class _Collector:
+    """Keeps garbage collection off while any thread observes, as its callbacks would pass for the function's work."""
+
+    def __init__(self) -> None:
+        self._lock, self._observers, self._was_on = RLock(), set[object](), False
+
+    def pause(self, observer: _Observer) -> None:
+        with self._lock:
+            self._observers.add(observer)
+            self._was_on |= gc.isenabled()
+            gc.disable()
+
+    def resume(self, observer: _Observer) -> None:
+        with self._lock:
+            self._observers.discard(observer)
+            if self._was_on and not self._observers:
+                gc.enable()
+                self._was_on = False
+
+
+_collector = _Collector()
+
+
 class _Observer:
     """One thread's hook. It serves the function that set it, and the bodies that run inside that function."""
 
@@ -54,12 +76,12 @@ class _Observer:
         self._theirs: Any = sys.gettrace()
         self._hook: Any = self._on_call  # one object, to be recognised later
         self._followed: dict[FrameType, _Followed] = {}
-        self._was_collecting, self._has_seen_probe = gc.isenabled(), False
+        self._has_seen_probe = False
 
     def join(self, outside: Outside) -> None:
         outside.root = sys._getframe(1)
         self._outsides.append(outside)
-        gc.disable()  # the callbacks and finalisers that it runs would be taken for the function's own work
+        _collector.pause(self)
         if sys.gettrace() is not self._hook:
             # Python 3.12 reports instructions only if some frame has asked for them before the hook is set. That
             # frame has ended: early 3.12 crashes in one that runs on without a hook, while another thread has one.
@@ -86,8 +108,7 @@ class _Observer:
             followed.release(frame)
         if sys.gettrace() in (self._hook, None):
             sys.settrace(self._theirs)
-        if self._was_collecting:
-            gc.enable()
+        _collector.resume(self)
         self._hook = None
 
     def forward(self, hook: Any, frame: FrameType, event: str, argument: Any) -> Any:

@@ -19,12 +19,15 @@ from typing import Any
 import numpy as np
 
 from clarrays._core.array import CLArray
+from clarrays._core.storage import TracedStorage
+from clarrays._core.views import storage_of
 from clarrays._transforms.captures.kinds import (
     CONTAINERS,
     GENERATORS,
     MEMOISED,
     PLAIN,
     PROTOCOL,
+    SLOTS,
     is_a,
     is_inert,
     is_python_class,
@@ -76,6 +79,8 @@ class Outside:
         self._loose: list[tuple[Any, str]] = []  # lost objects that have attributes
         self._searched: Counter[str] = Counter()  # how many of those have been asked for each name
         self._subscripts: Counter[int] = Counter()
+        self.stand_ins: dict[int, CLArray] = {}  # the caller's array for each, by the stand-in's `id`
+        self.refusal: str | None = None  # why the trace is not even right for this call
 
     def __contains__(self, x: Any) -> bool:
         return id(x) in self._objects or is_a(x, (type, ModuleType))
@@ -117,6 +122,21 @@ class Outside:
             self.give_up(f"draws from `{label}` on the host; draw from clarrays.random, or pass the numbers in")
         what = "" if callable(x) else f" of type {type(x).__name__}"
         self.give_up(f"uses `{label}`{what}, which cannot be watched; do that outside, and pass the result in")
+
+    def compare_identities(self, first: Any, second: Any = ABSENT) -> None:
+        """Note `first is second`, or `id(first)`. An argument's stand-in is not the object that the caller passed."""
+        passed = [self.stand_ins[id(x)] for x in (first, second) if id(x) in self.stand_ins]
+        if len(passed) != 1 or self.site().is_in_library:
+            return
+        other = second if id(first) in self.stand_ins else first
+        if second is ABSENT or other is passed[0]:
+            self.refusal = f"{self.site().line} asks which object an array argument is, but gets a stand-in for it"
+        elif type(other) is CLArray and not isinstance(storage_of(other), TracedStorage):
+            self.give_up("asks whether an argument is an array from outside")
+
+    @property
+    def has_numpy_arrays(self) -> bool:
+        return bool(self._subscripts)
 
     def site(self) -> Site:
         frame, first = self.frame, self.frame
@@ -224,6 +244,8 @@ class Outside:
             yield from self._read_class(x, label)
         elif package_of(x) == "clarrays" and not _is_matrix(x, "matvec"):
             yield from (own_attributes(x).get(name) for name in OWN_ATTRIBUTES)
+            if "__wrapped__" in own_attributes(x):  # a user may give it attributes, as any function
+                self._loose.append((x, label))
         elif type(x).__dictoffset__ or is_python_class(type(x)):
             self._loose.append((x, label))
             if is_a(x, (SimpleNamespace, *CONTAINERS)) or _is_matrix(x, "matvec", "tocsr"):
@@ -257,8 +279,11 @@ class Outside:
 
     def _read_if_present(self, owner: Any, name: str, label: str) -> None:
         """`Names` or `Members` notices one that is added later, except to a module."""
-        is_present = name in own_attributes(owner) or type(class_attribute(type(owner), name)) is MemberDescriptorType
-        if is_present or is_a(owner, ModuleType):
+        is_present = name in own_attributes(owner) or type(class_attribute(type(owner), name)) in SLOTS
+        if name == "__dict__" and is_a(owner, type):
+            for member in [x for key, x in vars(owner).items() if not key.startswith("__")]:
+                self.lose(self.add(member, label), label)
+        elif is_present or is_a(owner, ModuleType):
             self._read_and_lose(owner, name, label)
 
     # Once the function has returned
@@ -282,7 +307,7 @@ class Outside:
 
 def _is_matrix(x: Any, *methods: str) -> bool:
     """Whether it is a linear operator or SciPy's sparse array, whose attributes clarrays reads."""
-    return any(Attribute.read(x, name) is not ABSENT for name in methods)
+    return not is_a(x, ModuleType) and any(Attribute.read(x, name) is not ABSENT for name in methods)
 
 
 def _is_installed(frame: FrameType) -> bool:

@@ -7,6 +7,7 @@ import pickle
 import weakref
 from collections import OrderedDict
 from collections.abc import Callable
+from contextvars import ContextVar
 from itertools import chain
 from operator import call, is_
 from types import FunctionType, SimpleNamespace
@@ -174,6 +175,9 @@ class Contents(Place):
         base: Any = kind if kind in CONTAINERS else next(x for x in (OrderedDict, *CONTAINERS) if issubclass(kind, x))
         return tuple(chain(base.keys(owner), base.values(owner)) if issubclass(base, dict) else base.__iter__(owner))
 
+    def has_changed(self) -> bool:
+        return len(self.now) != len(self.first) or super().has_changed()  # a long log has only grown
+
 
 class Definition(Place):
     """A function's code, which a notebook's autoreload replaces, and its defaults."""
@@ -191,7 +195,7 @@ class Memo(Place):
         parts = [x for x in gc.get_referents(owner) if x is not vars(owner) and not is_a(x, type)]
         info = owner.cache_info()
         if info.maxsize is None:
-            return tuple(x for part in parts for x in (part.values() if type(part) is dict else [part]))
+            return tuple(x for part in parts for x in ([*part, *part.values()] if type(part) is dict else [part]))
         # A bounded one keeps its entries in a list, whose order changes with each use, and a dict of that list's links.
         return tuple(sorted((x for x in parts if not _is_dict_of_links(x, info.currsize)), key=id))
 
@@ -270,7 +274,7 @@ class Pickled(Place):
         pickler = pickle.Pickler(SimpleNamespace(write=write), pickle.HIGHEST_PROTOCOL)
         pickler.fast = True  # so that it does not matter which equal parts are one object
         try:
-            pickler.dump(owner)
+            pickler.dump(owner.get(None) if type(owner) is ContextVar else owner)
         except Exception:
             return None
         return content

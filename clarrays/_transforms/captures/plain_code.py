@@ -12,7 +12,7 @@ from functools import lru_cache, partial
 from types import BuiltinFunctionType, CodeType, FunctionType, MappingProxyType, MethodType, ModuleType
 from typing import Any, NamedTuple
 
-from clarrays._transforms.captures.kinds import is_a, is_inert, is_python_class, package_of, parts_of
+from clarrays._transforms.captures.kinds import is_a, is_inert, is_python_class, package, package_of, parts_of
 from clarrays._transforms.captures.outside import OWN_ATTRIBUTES, is_installed_file
 from clarrays._transforms.captures.places import ABSENT, Cell, own_attributes
 
@@ -100,7 +100,7 @@ def _parts(x: Any, namespaces: list[Any]) -> Iterable[Any] | None:
         return () if is_a(x, type) else own.values() if hasattr(x, "matvec") else map(own.get, OWN_ATTRIBUTES)
     if kind is ModuleType:
         namespaces.append(vars(x))
-        return ()
+        return () if package(x.__name__) in ("clarrays", "numpy") else [vars(x).get("__getattr__")]
     own_class = x if is_a(x, type) else kind
     bases = [base for base in own_class.__mro__ if base not in (object, tuple)]
     is_named_tuple = issubclass(own_class, tuple) and "_fields" in vars(own_class)

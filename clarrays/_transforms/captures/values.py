@@ -5,10 +5,10 @@ from __future__ import annotations
 import io
 import logging
 import re
-from collections import OrderedDict, deque
+from collections import OrderedDict
 from collections.abc import Sequence
 from functools import partial
-from types import BuiltinMethodType, FunctionType, MethodType, ModuleType
+from types import BuiltinMethodType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -36,6 +36,8 @@ from clarrays._transforms.captures.places import (
 
 _SIZED = (*CONTAINERS, tuple, str, np.ndarray)
 _ABOUT_SHAPE = frozenset(["shape", "ndim", "size", "dtype", "itemsize"])
+_ADDING = frozenset(["append", "appendleft", "extend", "add", "update"])  # these alone do not read a container
+_STANDARD_SETTERS = [vars(kind).get("__setattr__") for kind in (object, type, ModuleType, SimpleNamespace)]
 _WRAPPERS = frozenset(["checkpoint", "grad", "hessian", "jacfwd", "jacrev", "jit", "value_and_grad", "vmap"])
 _DOTTED_FIELD = re.compile(r"\{[^{}:]*\.")  # in a format string, as in "{0.rate}"
 _SET_ATTRIBUTE = object.__setattr__  # which a frozen dataclass's `__init__` calls
@@ -71,19 +73,24 @@ class Values:
         elif is_a(owner, ModuleType) and name in vars(owner):
             outside.read(Item, outside.add(vars(owner), of.label), name, label)
             return Value(vars(owner)[name], label)
-        elif type(owner) in (list, deque) and name in ("append", "extend"):  # appending alone does not read it
-            outside.watch(Length, owner, None, of.label)
+        elif is_a(owner, ModuleType) and "__getattr__" in vars(owner):
+            self.lose(self.attribute(of, "__getattr__"))
+        elif type(owner) in CONTAINERS and name in _ADDING:
+            outside.watch(Contents, owner, None, of.label)
             return UNKNOWN
         stored = ABSENT if owner is ABSENT else Attribute.read(owner, name)
         if owner is object and stored is _SET_ATTRIBUTE:
             return Value(stored, label)
-        if name in UNSAFE_ATTRIBUTES and _is_built_in(owner, name):
+        if name in UNSAFE_ATTRIBUTES and _is_built_in(owner, name) and (name != "base" or outside.has_numpy_arrays):
             outside.give_up(f"uses `{label}`, which cannot be watched")
         if is_inert(owner):
             return UNKNOWN
-        if is_a(owner, np.ndarray) and name not in _ABOUT_SHAPE:
-            return self.lose(of)
-        if (owner in outside and not is_safe(owner)) or (is_a(owner, ModuleType) and owner.__name__ == "numpy"):
+        if (is_a(owner, np.ndarray) and name not in _ABOUT_SHAPE) or (
+            is_a(owner, type) and _is_of_metaclass(owner, name)
+        ):
+            self.lose(of)
+            return self.attribute(UNKNOWN, name)
+        if owner in outside and not is_safe(owner):
             outside.meet_unknown(owner, of.label, name)
             if is_a(owner, io.IOBase):  # losing it would count as reading from it
                 return UNKNOWN
@@ -101,7 +108,7 @@ class Values:
             self.outside.assign(Attribute, owner, name, label)
             setter = class_attribute(type(owner), name)
             has_setter = hasattr(type(setter), "__set__") and setter is Attribute.read(owner, name)
-            if has_setter or type(type(owner).__setattr__) is FunctionType or not is_safe(owner):
+            if has_setter or class_attribute(type(owner), "__setattr__") not in _STANDARD_SETTERS or not is_safe(owner):
                 self.lose(of, Value(self.outside.add(setter, label), label))
         return self.lose(value)
 
@@ -145,6 +152,8 @@ class Values:
         if _only_wraps(function) and self._is_followed(first, callee.label):
             self.lose(*arguments[1:])
             return Value(partial(first), arguments[0].label)  # stands for the wrapper, which is yet to be made
+        if function is id:
+            self.outside.compare_identities(first)
         if function is len and count == 1:
             return self.length(arguments[0])
         if first is not ABSENT and ((function is type and count == 1) or function is isinstance):
@@ -203,6 +212,10 @@ def _only_wraps(function: Any) -> bool:
     """Whether `function` is one of our transforms, which return a wrapper that passes its arguments on."""
     is_ours = type(function) in (FunctionType, type) and package_of(function) == "clarrays"
     return is_ours and function.__name__ in _WRAPPERS
+
+
+def _is_of_metaclass(kind: type, name: str) -> bool:
+    return name == "__dict__" or (class_attribute(kind, name) is ABSENT and name not in vars(type))
 
 
 def _is_built_in(owner: Any, name: str) -> bool:

@@ -36,7 +36,7 @@ class Carry:
         self._returned_roles = [layout.role for layout in self._layouts]
         self.arrays: list[CLArray] = []
 
-    def traced(self, trace: Callable[[], Draft]) -> Draft:
+    def traced(self, trace: Callable[[], Draft], is_sure_to_run: bool) -> Draft:
         """Call `trace`, whose function uses `tree` and `replace`. And again, if a number needs another dtype."""
         # A change in one number may show in the next only a trace later, and each may go from int to float to an array.
         changes = 3 * sum(map(is_weak, self._given)) + len(sparse_pairs(self._init, self._init))
@@ -47,6 +47,8 @@ class Carry:
             if not self._needs_retry:
                 break
         self.arrays = list(map(in_role, self.arrays, self._returned_roles))
+        for old, kept in self._returned_zeros if is_sure_to_run else ():
+            old._kept = kept
         return draft
 
     @property
@@ -66,6 +68,7 @@ class Carry:
         checked = list(map(self._checked, self._layouts, values, paths(self._init, "carry")))
         if not self._needs_retry:
             self._returned_roles = list(map(role_of, checked))
+            self._returned_zeros = [(old, returned._kept) for old, returned in sparse_pairs(self._init, new)]
             assign_together(self.arrays, checked)
 
     def _settled(self, given: Any, old: Layout, value: Any) -> Layout:

@@ -73,7 +73,7 @@ def scan(
         carry.replace(returned[0])
         return ys
 
-    draft = carry.traced(partial(drafted, step, [_COUNTER, *map(row_layout, stacks)], device, itemgetter(0)))
+    draft = carry.traced(partial(drafted, step, [_COUNTER, *map(row_layout, stacks)], device, itemgetter(0)), count > 0)
     ys = looped(draft, [_counter(draft, 0, count), *stacks], count, bool(reverse))
     return carry.tree, with_leaves(outlines[-1], ys)
 
@@ -104,7 +104,7 @@ def fori_loop(lower: Any, upper: Any, body: Callable[[Any, Any], Any], init: Any
         carry.replace(body(i.copy(), carry.tree))
         return []
 
-    draft = carry.traced(partial(drafted, step, [_COUNTER], device, itemgetter(0)))
+    draft = carry.traced(partial(drafted, step, [_COUNTER], device, itemgetter(0)), count > 0)
     looped(draft, [_counter(draft, first, count)], count, False)
     return carry.tree
 
@@ -115,7 +115,7 @@ def while_loop(cond: Callable[[Any], Any], body: Callable[[Any], Any], init: Any
     Both functions are traced, and the carry is as in `scan`. Each step costs one small read from the device. It
     differentiates in forward mode only.
     """
-    return _while("while_loop", stateless("while_loop", cond), stateless("while_loop", body), init, _device_of(init))
+    return _while("while_loop", cond, body, init, _device_of(init))
 
 
 def settling_loop(
@@ -144,14 +144,18 @@ def _while(
         flag[...] = _as_flag(f"{name}: the condition", cond(carry.tree), device, allows_numbers=False)
         return []
 
-    def step() -> list[CLArray]:
+    def step_and_test(*_: Any) -> None:
         carry.replace(body(carry.tree))
         test()
+
+    def step() -> list[CLArray]:
+        # The two are checked as one, as the condition may read what the body changes.
+        stateless(name, step_and_test, [body, cond])(body, cond, init)
         if number.cache_info().currsize:
             steps[...] += 1
         return []
 
-    draft = carry.traced(partial(drafted, step, [], device, lambda _: number()))
+    draft = carry.traced(partial(drafted, step, [], device, lambda _: number()), False)
     test()
     repeat_while(flag, draft, most_steps)
     return carry.tree

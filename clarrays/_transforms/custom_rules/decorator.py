@@ -21,6 +21,7 @@ from clarrays._core.trees import (
     tree_map,
 )
 from clarrays._core.unsized import Unsized
+from clarrays._transforms.captures.bodies import stateless
 from clarrays._transforms.custom_rules.rules import Rules, called, needs_rules
 from clarrays._transforms.wrappers import Wrapper
 
@@ -98,6 +99,7 @@ class _Call:
         self._objects = objects  # the dataclasses among the arguments that stay the same ones
         self._arguments = tree_map(_placeholder, arguments, self._is_object)
         self.result: Any = None
+        self._is_repeated = bool((scope := innermost_scope()) and scope.repetitions)
 
     def _is_object(self, x: Any) -> bool:
         return any(x is other for other in self._objects)
@@ -117,6 +119,8 @@ class _Call:
         if self._owner._rules is None:
             raise TypeError(f"custom_vjp: {self._name} has no gradient yet; call its defvjp(forward, backward)")
         forward, self._backward = self._owner._rules
+        if self._is_repeated:  # they may run once the loop or the batch has ended, and stand for all its runs
+            forward, self._backward = (stateless("custom_vjp", rule) for rule in self._owner._rules)
         returned = forward(*self._filled(arrays), **self._options)
         if not (isinstance(returned, tuple | list) and len(returned) == 2):
             raise TypeError(f"custom_vjp: the forward rule of {self._name} must return a pair (result, residuals)")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Collection, Hashable
 from functools import lru_cache
 from types import MethodType
@@ -21,12 +22,16 @@ from clarrays._runtime.settings import is_deterministic
 from clarrays._transforms.captures.kinds import PLAIN
 from clarrays._transforms.jit.nodes import misalignment
 
+_TEXT = frozenset([str])
+
 
 class Arguments:
     """`tree` is the pair of positional and keyword arguments.
 
     Arrays of the `shared` storages are passed as they are, like captured ones, so that the trace sees them overlap.
     """
+
+    _has_uploads = False
 
     def __init__(self, tree: Any, shared: Collection[Storage] = ()) -> None:
         self.tree, self.shared = tree, shared
@@ -42,7 +47,15 @@ class Arguments:
             tuple([(name, describe(x)) for name, x in options.items()]) if options else (),
             default_device(),
             is_deterministic(),
+            len(self.arrays) > 1 and self._repeats(),
         )
+
+    def _repeats(self) -> tuple[int, ...]:
+        """If an array is passed twice, which the function can tell: for each, the last place that has it."""
+        if len(set(self.storages)) == len(self.storages):
+            return ()
+        places = {id(x): place for place, x in enumerate(self.arrays)}
+        return tuple(places[id(x)] for x in self.arrays) if len(places) < len(self.arrays) else ()
 
     def _describe(self, x: Any) -> Any:
         kind = type(x)
@@ -81,15 +94,23 @@ class Arguments:
         if isinstance(x, list | tuple):
             return kind, self._attributes(x), *map(self._describe, x)
         if isinstance(x, dict):
-            return kind, self._attributes(x), tuple(x), *map(self._describe, x.values())
+            keys = tuple(x) if _TEXT.issuperset(map(type, x)) else tuple(map(_typed, x))
+            return (
+                kind,
+                self._attributes(x),
+                isinstance(x, defaultdict) and x.default_factory,
+                keys,
+                *map(self._describe, x.values()),
+            )
         if isinstance(x, np.ndarray):
+            self._has_uploads = True
             moved = CLArray(x)  # read-only, as a write would never reach the host
             return self._describe(with_layout(moved, layout_of(moved).as_read_only()))
         if hasattr(x, "_with_leaf"):
             return kind, x._pattern, x._kept, self._describe(x._blocks if x._stack is None else x._stack)
         if is_record(x) and not is_passed_whole(x):
             branches = fields_of(x)
-            fixed = tuple(static_fields_of(x).items()), self._attributes(x, {*branches, *static_fields_of(x)})
+            fixed = _typed(tuple(static_fields_of(x).items())), self._attributes(x, {*branches, *static_fields_of(x)})
             return kind, fixed, tuple(branches), *map(self._describe, branches.values())
         if kind is slice:
             return kind, x.start, x.stop, x.step
@@ -103,7 +124,7 @@ class Arguments:
                 "pass a dict, list, tuple or dataclass of its parts"
             )
         self.by_value.append(x)
-        return kind, x
+        return _typed(x)
 
     def _known_by_identity(self, x: Any) -> Any:
         """None if that would keep it alive. Its trace goes when it does, so no other object can take its `id`."""
@@ -118,7 +139,7 @@ class Arguments:
         if not attributes or attributes is container:
             return None
         return tuple(
-            (name, (type(x), x) if type(x) in PLAIN else self._known_by_identity(x) or repr(x))
+            (name, (type(x), x) if type(x) in PLAIN else self._known_by_identity(x) or _by_contents(x))
             for name, x in attributes.items()
             if name not in known
         )
@@ -128,7 +149,9 @@ class Arguments:
         return is_record(x) and any(x is other for other in (*self.others, *self.by_value))
 
     def on_device(self) -> Any:
-        """The tree with its own containers, and with the NumPy arrays uploaded."""
+        """The tree, with any NumPy arrays uploaded."""
+        if not self._has_uploads:
+            return self.tree
         arrays = iter(self.arrays)
         return tree_map(lambda x: next(arrays) if self.is_array(x) else x, self.tree, self.is_object)
 
@@ -138,6 +161,7 @@ class Arguments:
     def stand_ins(self, trace: Trace) -> tuple[Any, list[CLArray]]:
         """The tree to call the function with, and the stand-in for each of `arrays`."""
         made: list[CLArray] = []
+        first: dict[int, CLArray] = {}
 
         def stand_in(x: Any) -> Any:
             if type(x) in NUMBER_TYPES:
@@ -149,9 +173,21 @@ class Arguments:
             storage = trace.new_storage(real.device, _span(layout_of(real), offset))
             trace.origins[storage] = storage_of(real), start
             made.append(view_of(storage, layout_of(real), offset))
-            return made[-1]
+            return first.setdefault(id(real), made[-1])
 
         return tree_map(stand_in, self.tree, self.is_object), made
+
+
+def _typed(x: Any) -> Any:
+    """Tells apart the values that `==` does not, such as 2 and 2.0."""
+    return type(x), type(x)(map(_typed, x)) if type(x) in (tuple, frozenset) else x
+
+
+def _by_contents(x: Any) -> Any:
+    """For an attribute such as a list. The objects in it are watched, so it is enough that they are the same ones."""
+    if type(x) in (list, tuple, dict):
+        return type(x), *map(_by_contents, x.items() if type(x) is dict else x)
+    return _typed(x) if type(x) in PLAIN else id(x)
 
 
 @lru_cache(maxsize=256)

@@ -13,6 +13,7 @@ from clarrays._core.saved import shared_storages
 from clarrays._core.stack import open_transforms
 from clarrays._transforms.captures.guards import Guards
 from clarrays._transforms.captures.outside import Outside
+from clarrays._transforms.captures.plain_code import is_plainly_stateless
 from clarrays._transforms.jit.arguments import Arguments
 from clarrays._transforms.jit.retracing import Retracing
 from clarrays._transforms.jit.single_use import SingleUseTraces
@@ -80,14 +81,21 @@ class TraceCache:
         known.traces = kept
         # A trace hides operations from a gradient, and puts them off until after those of other libraries. Whether
         # that matters is known only once the Python has run, and then it may be too late to run it again.
-        if (open_transforms or shared_storages) and not self._is_internal:
-            return self._eagerly(known, arguments)
-        if not known.is_worth_observing(arguments):
-            return self._single_use.run(TracedCall(self._function, arguments, None))
-        traced_or_not = self._traced(known, arguments)
-        if isinstance(traced_or_not, TracedCall):
-            return self._single_use.run(traced_or_not)
-        return self._replayed(traced_or_not[0], arguments, traced_or_not[1], replay)
+        is_seen = bool(open_transforms or shared_storages) and not self._is_internal
+        outside = Outside() if known.is_worth_observing(arguments) else None
+        positional, options = arguments.tree
+        if is_seen and not (outside and is_plainly_stateless([self._function, positional, *options.values()])):
+            return self._eagerly(known, arguments, outside)
+        call = TracedCall(self._function, arguments, outside)
+        if outside and (found := self._kept(known, call, outside)):
+            return self._replayed(found[0], arguments, found[1], replay)
+        del outside  # it may hold traced arrays, which would then seem to have been stored
+        if is_seen:
+            return self._eagerly(known, arguments, None)
+        error, result = call.error, self._single_use.run(call)  # even then, the arrays that it stored need their values
+        if error:
+            raise error
+        return result
 
     def _replayed(self, traced: TracedFunction, arguments: Arguments, binding: Binding, replay: Replayer) -> Any:
         storages = binding.storages
@@ -98,30 +106,29 @@ class TraceCache:
                 return self.call(Arguments(arguments.tree, shared.union(arguments.shared)), replay)
         return replay(traced, arguments, binding)
 
-    def _traced(self, known: _Signature, arguments: Arguments) -> tuple[TracedFunction, Binding] | TracedCall:
-        """A trace that is kept for later calls, or else one that serves only this one."""
-        outside = Outside()
-        call = TracedCall(self._function, arguments, outside)
+    def _kept(self, known: _Signature, call: TracedCall, outside: Outside) -> tuple[TracedFunction, Binding] | None:
+        """The call's trace, if it can serve later ones."""
         if cause := call.why_unrepeatable(outside):
-            known.note_unrepeatable(cause, outside, arguments)
-            return call
+            known.note_unrepeatable(cause, outside, call.arguments)
+            return None
+        if call.error:
+            raise call.error
         traced = TracedFunction(call, outside)
-        binding, traced.first_captured = traced.bound_to(arguments), []
+        binding, traced.first_captured = traced.bound_to(call.arguments), []
         assert binding is not None
         known.traces = [traced, *known.traces][:_MOST_VARIANTS]
         known.cause, known.same_path, known.vain_observations = None, None, 0
         return traced, binding
 
-    def _eagerly(self, known: _Signature, arguments: Arguments) -> Any:
+    def _eagerly(self, known: _Signature, arguments: Arguments, outside: Outside | None) -> Any:
         """Run the function as it is. If it proves safe to run again, also trace it for later calls."""
-        outside = Outside() if known.is_worth_observing(arguments) else None
         result = called(self._function, arguments, arguments.on_device(), None, outside)
-        if not outside:
-            return result
-        if cause := outside.why_unrepeatable():
+        if outside and (cause := outside.why_unrepeatable()):
             known.note_unrepeatable(cause, outside, arguments)
-        else:
-            self._traced(known, arguments)
+        elif outside:
+            call = TracedCall(self._function, arguments, outside := Outside())
+            if not self._kept(known, call, outside):
+                call.discard()
         return result
 
     def _latest(self, arguments: Arguments, known: _Signature | None) -> _Signature:

@@ -35,6 +35,7 @@ def settle_stand_ins(origins: Origins) -> None:
 
 def settle_numbers(numbers: Numbers) -> None:
     if numbers.has_arguments:
+        numbers.is_settled = True  # for those that cannot be replaced, such as the keys of a dict
         _replace_everywhere({id(x): (x, value_of(x)) for x in gc.get_referrers(numbers) if is_per_call(x)})
 
 

@@ -39,7 +39,7 @@ class SingleUseTraces:
 
         To tell which those are, this empties `call`. Nothing else may hold its trace.
         """
-        origins, numbers = _origins(call), call.trace.numbers
+        origins, numbers = call.origins, call.trace.numbers
         result = _without_stand_ins(call)
         structure = _Structure(call.trace, origins)
         stand_ins = [(weakref.ref(own), origin) for own, origin in origins.items()]
@@ -63,14 +63,10 @@ class SingleUseTraces:
         return compiled
 
 
-def _origins(call: TracedCall) -> Origins:
-    given = zip(call.parameters, call.arguments.storages, call.arguments.starts, strict=False)
-    captured: Origins = {own: (real, 0) for real, own in call.trace.captured.items()}
-    return captured | {storage_of(x): (real, start) for x, real, start in given}
-
-
 def _without_stand_ins(call: TracedCall) -> Any:
     """The result. This spares the usual ones the search of all memory that `escaped` would make."""
+    if call.error:
+        return None
     given = dict(zip(map(id, call.parameters), call.arguments.arrays, strict=False))
 
     def real(x: Any) -> Any:
