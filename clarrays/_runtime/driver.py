@@ -7,8 +7,10 @@ loader cannot be found, or reports an error, the call goes through pyopencl, whi
 from __future__ import annotations
 
 import ctypes
+import sys
 from collections.abc import Callable
 from functools import cache, partial
+from pathlib import Path
 from typing import NamedTuple
 
 import pyopencl as cl
@@ -17,8 +19,14 @@ from pyopencl import _cl, enqueue_nd_range_kernel
 
 @cache
 def _loader() -> ctypes.CDLL | None:
-    """Except on Windows, pyopencl's extension also gives the functions of the library that it is linked with."""
-    loader = ctypes.CDLL(str(_cl.__file__))
+    """The library that pyopencl is linked with. Except on Windows, its extension also gives that one's functions."""
+    library = str(_cl.__file__)
+    if sys.platform == "win32":  # a wheel brings its own
+        library = str(next(Path(library).parents[1].glob("pyopencl.libs/opencl*.dll"), "OpenCL.dll"))
+    try:
+        loader = ctypes.CDLL(library)
+    except OSError:
+        return None
     return loader if hasattr(loader, "clEnqueueNDRangeKernel") and hasattr(loader, "clSetKernelArg") else None
 
 

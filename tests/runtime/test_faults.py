@@ -7,6 +7,7 @@ import sys
 import textwrap
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -121,7 +122,7 @@ def test_a_forked_child_is_told_to_spawn():
 
 def test_ctrl_c_leaves_the_library_usable():
     script = """
-        import os, signal, threading, clarrays as ca
+        import signal, threading, clarrays as ca
         signal.signal(signal.SIGINT, signal.default_int_handler)
         x = ca.ones(5000, "float32")
         gradient = ca.grad(lambda x: (x * x).sum())
@@ -132,7 +133,7 @@ def test_ctrl_c_leaves_the_library_usable():
         work()
         for attempt in range(60):
             try:
-                threading.Timer(0.001 + attempt * 1e-4, os.kill, [os.getpid(), signal.SIGINT]).start()
+                threading.Timer(0.001 + attempt * 1e-4, signal.raise_signal, [signal.SIGINT]).start()
                 for _ in range(300):  # Python drops an interrupt that lands in a finaliser
                     work()
             except KeyboardInterrupt:
@@ -200,7 +201,8 @@ def test_the_kernel_cache_drops_the_least_recently_used(monkeypatch, tmp_path):
         file.write_bytes(bytes(size))
     for seconds, file in enumerate((reused, old, recent)):
         os.utime(file, (seconds, seconds))
-    (folder / "removed by another process").symlink_to("absent")
+    with suppress(OSError):  # on Windows a link takes a privilege
+        (folder / "removed by another process").symlink_to("absent")
     monkeypatch.setattr(binaries, "_LIMIT_BYTES", int(3.7 * size))
     monkeypatch.setattr(binaries, "_bytes_until_trim", 0)
     build(1)

@@ -11,6 +11,12 @@ import clarrays as ca
 from clarrays._runtime import driver, programs
 
 
+def test_launches_go_straight_to_the_loader(monkeypatch):
+    monkeypatch.setattr(driver, "enqueue_nd_range_kernel", None)
+    x = ca.asarray([7], "int64")
+    assert (x + x).tolist() == [14]
+
+
 def test_null_pointers_where_set_arg_refuses_none(monkeypatch):
     set_arg = cl.Kernel.set_arg
 
