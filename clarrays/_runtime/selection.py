@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import cache
@@ -12,19 +12,12 @@ from typing import TypeAlias
 
 import pyopencl as cl
 
-from clarrays._runtime import forks, pocl
+from clarrays._runtime import forks, intel_wheel, pocl
 from clarrays._runtime.device import Device, describe
 from clarrays._runtime.ranking import merit
-from clarrays._runtime.vendors import DRIVERS
+from clarrays._runtime.vendors import no_device_advice
 
 DeviceLike: TypeAlias = Device | int | str
-
-_GPU_DRIVERS = "\n".join(f"  {name + ':':7} {driver}" for name, driver in DRIVERS.values())
-_NO_DEVICE = f"""\
-clarrays found no usable OpenCL device. Install the OpenCL driver for your hardware:
-{_GPU_DRIVERS}
-  no GPU: pip install pocl-binary-distribution (x86-64 Linux), apt install pocl-opencl-icd,
-          or conda install -c conda-forge pocl"""
 
 _chosen: ContextVar[Device | None] = ContextVar("clarrays_device", default=None)
 _discovering = Lock()
@@ -39,15 +32,22 @@ def devices() -> list[Device]:
 
 @cache
 def _discover() -> tuple[Device, ...]:
-    handles: dict[int, cl.Device] = {}  # by address: two loaders list a platform twice
+    usable = []
     with suppress(cl.Error):  # raised when there is no platform
-        for platform in cl.get_platforms():
-            with suppress(cl.Error):  # raised by a driver whose hardware is absent
-                handles.update((handle.int_ptr, handle) for handle in platform.get_devices())
-    usable = [h for h in handles.values() if h.available and h.compiler_available and _has_opencl_c_1_2(h)]
+        usable = _usable_devices(cl.get_platforms())
+    if not any(handle.type & cl.device_type.CPU for handle in usable):
+        usable += _usable_devices(intel_wheel.platforms())
     for handle in usable:
         pocl.name_processor(handle)
     return tuple(sorted(map(describe, usable), key=merit, reverse=True))
+
+
+def _usable_devices(platforms: Iterable[cl.Platform]) -> list[cl.Device]:
+    handles: dict[int, cl.Device] = {}  # by address: two loaders list a platform twice
+    for platform in platforms:
+        with suppress(cl.Error):  # raised by a driver whose hardware is absent
+            handles.update((handle.int_ptr, handle) for handle in platform.get_devices())
+    return [h for h in handles.values() if h.available and h.compiler_available and _has_opencl_c_1_2(h)]
 
 
 def _has_opencl_c_1_2(handle: cl.Device) -> bool:
@@ -64,7 +64,7 @@ def find_device(wanted: DeviceLike | None) -> Device:
         raise TypeError(f"a device is a Device, an index, 'gpu', 'cpu' or part of a name, not {wanted!r}")
     available = devices()
     if not available:
-        raise RuntimeError(_NO_DEVICE)
+        raise RuntimeError(no_device_advice())
     text = str(wanted).strip().lower()
     if text in ("gpu", "cpu"):
         matches = [device for device in available if device.kind == text]

@@ -7,7 +7,7 @@ import pyopencl as cl
 import pytest
 
 from clarrays import __main__ as command
-from clarrays._runtime import selection, vendors
+from clarrays._runtime import intel_wheel, selection, vendors
 from clarrays._runtime.capabilities import AMD, INTEL, NVIDIA
 from clarrays._runtime.device import describe
 
@@ -66,6 +66,7 @@ XEON = card("Xeon", INTEL, 224, 3800, FULL, type=cl.device_type.CPU, native_vect
     ids=lambda handle: handle.name,
 )
 def test_the_better_device_comes_first(monkeypatch, better, worse):
+    monkeypatch.setattr(intel_wheel, "platforms", tuple)
     for handles in ([better, worse], [worse, better]):
         monkeypatch.setattr(cl, "get_platforms", lambda found=handles: [SimpleNamespace(get_devices=lambda: found)])
         assert [device.name for device in selection._discover.__wrapped__()] == [better.name, worse.name]

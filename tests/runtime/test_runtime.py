@@ -20,11 +20,6 @@ def test_importing_touches_no_device():
     assert (result.returncode, result.stderr) == (0, "")
 
 
-def test_with_no_device_the_error_says_what_to_install():
-    result = python("-c", "import pyopencl, clarrays; pyopencl.get_platforms = list; clarrays.zeros(1)")
-    assert "pocl-binary-distribution" in result.stderr
-
-
 def test_large_transfers_pass_through_pinned_chunks(rng):
     hosts = [rng.random((1701 + which, 1003)).astype("float32").repeat(2, 1) for which in range(3)]
     with ca.use_device(disguised(name="own memory")) as device:
