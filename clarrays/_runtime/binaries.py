@@ -6,6 +6,7 @@ pyopencl's cache would hand a damaged binary to the driver, and Mesa aborts on o
 from __future__ import annotations
 
 import os
+from collections.abc import Sequence
 from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path
@@ -13,7 +14,7 @@ from pathlib import Path
 import pyopencl as cl
 from pyopencl.characterize import has_src_build_cache
 
-from clarrays._runtime import pocl
+from clarrays._runtime import pocl, pocl_source
 from clarrays._runtime.caches import own_folder, replace_file, trim
 
 _CHECKSUM_BYTES = sha256().digest_size
@@ -26,9 +27,13 @@ _bytes_until_trim = 0
 def build(context: cl.Context, handle: cl.Device, source: str, options: list[str]) -> cl.Program:
     options = options + pocl.cache_options(handle)
 
-    def built(*contents: object) -> cl.Program:
-        return cl.Program(context, *contents).build(options, [handle], cache_dir=False)  # type: ignore[call-overload]
+    def built(*contents: object, more: Sequence[str] = ()) -> cl.Program:
+        program = cl.Program(context, *contents)  # type: ignore[call-overload]
+        return program.build([*options, *more], [handle], cache_dir=False)
 
+    if pocl.is_wheel(handle):
+        with suppress(cl.Error):  # then the plain source either builds, or gives the right message
+            return built(pocl_source.quick_to_build(source), more=[pocl_source.SKIP_OPTION])
     if has_src_build_cache(handle):
         return built(source)
     identity = repr((handle.platform.version, handle.name, handle.driver_version, options, source))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Callable
 from typing import NamedTuple, TypeAlias
 
 _COMMENT = re.compile(r"//.*")
@@ -27,6 +28,16 @@ class KernelText(NamedTuple):
                 return KernelText(before + source[start : head.end(1)], _parsed(head[2]), source[head.end() : end])
             before, start = before + source[start : head.start()], end + 1
         raise KeyError(name)
+
+
+def with_kernels_replaced(source: str, replacement: Callable[[str, str, Parameters, str], str | None]) -> str:
+    """`replacement` gets each kernel's text up to its parameters, its name, those, and its body. None keeps it."""
+    source, result, start = _COMMENT.sub("", source), "", 0
+    for head in _HEAD.finditer(source):
+        end = _closing_brace(source, head.end())
+        if new := replacement(source[head.start() : head.end(1)], head[1], _parsed(head[2]), source[head.end() : end]):
+            result, start = result + source[start : head.start()] + new, end + 1
+    return result + source[start:]
 
 
 def parameters_of(source: str, name: str) -> Parameters:

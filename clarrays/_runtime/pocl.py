@@ -38,7 +38,7 @@ def name_processor(handle: cl.Device) -> None:
     two disagree, as on Zen 4, Raptor Lake and many virtual machines, kernels abort or are silently wrong. There is no
     setting for the name. The wheel is one fixed binary, so the name is corrected in PoCL's record of the device.
     """
-    if not _is_wheel(handle):
+    if not is_wheel(handle):
         return
     name = _processor_of(handle)
     addresses = {each.int_ptr for each in (handle, *handle.platform.get_devices())}  # a sub-device and its parent
@@ -64,10 +64,10 @@ def _forget_compilers(platform: cl.Platform, devices: set[int]) -> None:
 
 def cache_options(handle: cl.Device) -> list[str]:
     """The wheel's disk cache knows only LLVM's name. An option keeps out what was built under any name but ours."""
-    return [f"-DCLARRAYS_PROCESSOR={_processor_of(handle).decode()}"] if _is_wheel(handle) else []
+    return [f"-DCLARRAYS_PROCESSOR={_processor_of(handle).decode()}"] if is_wheel(handle) else []
 
 
-def _is_wheel(handle: cl.Device) -> bool:
+def is_wheel(handle: cl.Device) -> bool:
     return handle.platform.version == _WHEEL_VERSION and "-x86_64-unknown-linux-gnu-" in handle.version
 
 
