@@ -300,6 +300,26 @@ WATCHED = {
             return total
         f = functools.partial(lambda xp, x: xp.grad(functools.partial(loss, xp))(x), ca)
         --- k = 3.0""",
+    "an attribute of a list argument": """
+        class Stack(list): k = 2.0
+        ARGUMENTS = [Stack([1.0])]
+        def f(x, stack): return x * stack.k
+        --- ARGUMENTS[0].k = 3.0""",
+    "a method's attribute": """
+        class C:
+            def g(self): pass
+            g.k = 2.0
+        c = C()
+        def f(x): return x * c.g.k
+        --- C.g.k = 3.0""",
+    "a slice beside an argument's fields": """
+        ARGUMENTS = [dataclasses.make_dataclass("C", [])()]; ARGUMENTS[0].part = slice(0, 2)
+        def f(x, c): return x[c.part]
+        --- del ARGUMENTS[0].part; ARGUMENTS[0].part = slice(0, 3)""",
+    "a token": """
+        C = dataclasses.make_dataclass("C", [], frozen=True, eq=False); first = mode = C()
+        def f(x): return x * (2.0 if mode is first else 3.0)
+        --- mode = C()""",
     "a new record's settings": """
         R = dataclasses.make_dataclass("R", ["y"], frozen=True); N = collections.namedtuple("N", "y"); k = 2.0
         def f(x):
@@ -375,5 +395,9 @@ UNWATCHED = {
             with concurrent.futures.ThreadPoolExecutor() as pool: return x * pool.submit(lambda: k).result()
         --- k = 3.0""",
     "an inner function's globals": "k = 2.0\ndef f(x): return x * (lambda: 0).__globals__['k']\n--- k = 3.0",
+    "a comprehension's variable with an enclosing one's name": """
+        def make(n): return lambda x: x * sum([n for n in range(n)]) * k
+        f, k = make(4), 2.0
+        --- k = 3.0""",
     "a view's base": "a = np.ones(3)\ndef f(x): return x * float(a[:1].base[2])\n--- a[2] = 3",
 }

@@ -40,7 +40,7 @@ def tree_map(function: Callable[[Any], Any], tree: Any, is_leaf: IsLeaf = None) 
         return mapped
     if isinstance(tree, list | tuple):
         branches = [tree_map(function, branch, is_leaf) for branch in tree]
-        return type(tree)(*branches) if hasattr(tree, "_fields") else type(tree)(branches)
+        return type(tree)(branches) if type(tree) in (list, tuple) else _with_items(tree, branches)
     if is_sparse(tree):  # its leaf is its values
         return tree._with_leaf(function)
     if is_record(tree):
@@ -52,6 +52,19 @@ def tree_map(function: Callable[[Any], Any], tree: Any, is_leaf: IsLeaf = None) 
                 del mapped.__dict__[name]
         return mapped
     return None if tree is None else function(tree)
+
+
+def _with_items(tree: Any, items: list[Any]) -> Any:
+    """For a subclass of list or tuple. It keeps its attributes, and its constructor may convert what it is given."""
+    if isinstance(tree, list):
+        mapped = copy(tree)
+        list.__setitem__(mapped, slice(None), items)
+        return mapped
+    if not hasattr(tree, "_fields") and not hasattr(tree, "__dict__"):  # a compiled one allows no other way
+        return type(tree)(items)
+    made = tuple.__new__(type(tree), items)
+    getattr(made, "__dict__", {}).update(getattr(tree, "__dict__", {}))
+    return made
 
 
 def is_sparse(x: Any) -> bool:

@@ -37,8 +37,9 @@ def check_change(script, x, patch, calls):
     source, change = script.split("--- ")
     world = load(source, patch)
     jitted = ca.jit(world["f"])
+    before = jitted(x, *world["ARGUMENTS"]).tolist()
     for _ in range(calls):
-        before = jitted(x, *world["ARGUMENTS"]).tolist()
+        assert jitted(x, *world["ARGUMENTS"]).tolist() == before
     exec(change, world)
     assert jitted(x, *world["ARGUMENTS"]).tolist() == world["f"](x, *world["ARGUMENTS"]).tolist() != before
 

@@ -240,6 +240,16 @@ def test_new_objects_are_each_calls_own(x):
         assert zeros.tolist() == [0, 0] and not members
         zeros[0] = 1
         members.add(1)
+    world = load("""
+        @dataclasses.dataclass
+        class Result:
+            y: object
+            def __post_init__(self): self.notes, self.twice = [], self.y * 2""")
+    jitted = ca.jit(world["Result"])
+    for _ in range(3):
+        result = jitted(x)
+        assert (result.notes, result.twice.tolist()) == ([], [2, 4, 8])
+        result.notes.append(1)
     pull_back = ca.jit(lambda x: ca.vjp(lambda w: w * x, x + 1)[1])
     for _ in range(3):
         y = x.copy()
@@ -288,9 +298,16 @@ def test_which_object_an_argument_is(x):
     assert [are_tied(x, x), are_tied(x, y), are_tied(y, y)] == [True, False, True]
     is_x = ca.jit(lambda a: a is x)
     assert [is_x(y), is_x(y), is_x(x)] == [False, False, True]
-    for function in (lambda a: a is x, lambda a: id(a)):
+    for function in (lambda a: a is x, lambda a: id(a), lambda a: set(map(id, [a]))):
         with pytest.raises(TypeError, match="stand-in"):
             ca.jit(function)(x)
+
+
+def test_which_object_a_container_is(x):
+    are_tied, layer = ca.jit(lambda model: model[0] is model[1]), {"w": x}
+    with pytest.raises(TypeError, match="stand-in"):
+        are_tied([layer, layer])
+    assert [are_tied([layer, dict(layer)]), are_tied([layer, layer])] == [False, True]
 
 
 def test_a_change_to_an_arguments_copy_is_refused(x):

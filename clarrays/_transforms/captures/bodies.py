@@ -62,7 +62,7 @@ class _BodyOutside(Outside):
     def give_up(self, deed: str) -> None:
         pass
 
-    def go_unobserved(self) -> None:
+    def miss(self, deed: str) -> None:
         """Take it to read all that its code, and the code which that leads to, has a name for."""
         while waiting := [x for functions in self._functions.values() for x in functions]:
             for function in waiting:

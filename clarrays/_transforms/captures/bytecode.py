@@ -287,9 +287,7 @@ class FrameReader:
 
     @_handles("IS_OP")
     def _identical(self, frame: FrameType, step: dis.Instruction) -> None:
-        first, second = (x.object for x in self._pop(2))
-        if second is not ABSENT:
-            self.outside.compare_identities(first, second)
+        self.outside.compare_identities(*(x.object for x in self._pop(2)))
         self._stack.append(UNKNOWN)
 
     @_handles("CONTAINS_OP")
@@ -346,3 +344,4 @@ class FrameReader:
         else:
             arguments = [self._values.lose(positional)]
         self._stack.append(self._values.lose(self._start_call(callee, [*arguments, UNKNOWN])))
+        self.is_silent &= type(positional.object) in (tuple, list)  # a generator's code runs inside this instruction

@@ -19,9 +19,9 @@ from clarrays._transforms.captures.places import ABSENT, Item, Place, Test
 class Guard(NamedTuple):
     owner: Callable[[], Any]
     test: Test
-    # The owner's position among the arguments that are compared by value, or -1. A later call may pass an equal object
-    # there, which is then tested too.
-    position: int
+    # The owner's positions among the arguments that are compared by value. A later call may pass equal objects there,
+    # which are then tested too.
+    positions: tuple[int, ...]
     label: str
     may_return: bool  # it expects a plain value, such as a flag, so it may pass again after failing
 
@@ -30,14 +30,14 @@ class Guards:
     """They pass while each of `places` holds what it did before the function ran."""
 
     def __init__(self, places: Iterable[Place], by_value: Sequence[Any]) -> None:
-        positions = {id(x): position for position, x in enumerate(by_value)}
         self._guards: list[Guard] = []
         self._on_variables: list[Guard] = []
         variables = []
         # Test objects before plain values, so that a trace whose object has been replaced is noticed and dropped.
         for place in sorted(places, key=lambda place: type(place.first) in PLAIN):
             is_plain = type(place.first) in PLAIN
-            guard = Guard(_holder(place.owner), place.test(), positions.get(id(place.owner), -1), place.label, is_plain)
+            positions = tuple(position for position, x in enumerate(by_value) if x is place.owner)
+            guard = Guard(_holder(place.owner), place.test(), positions, place.label, is_plain)
             if type(place) is Item and type(place.owner) is dict and _holds_no_memory(place.first):
                 variables.append(place)
                 self._on_variables.append(guard)
@@ -50,16 +50,16 @@ class Guards:
     def first_broken(self, by_value: Sequence[Any]) -> Guard | None:
         has_dead = False
         for guard in self._guards:
-            if guard.position >= 0 and not guard.test(by_value[guard.position]):
+            if guard.positions and not all(guard.test(by_value[position]) for position in guard.positions):
                 return guard
             if (
                 owner := guard.owner()
             ) is None:  # a freed object cannot change, and the place that held it has its own guard
-                has_dead |= guard.position < 0
+                has_dead |= not guard.positions
             elif not guard.test(owner):
                 return guard
         if has_dead:
-            self._guards = [guard for guard in self._guards if guard.position >= 0 or guard.owner() is not None]
+            self._guards = [guard for guard in self._guards if guard.positions or guard.owner() is not None]
         if all(map(is_, map(dict.get, self._dicts, self._keys, repeat(ABSENT)), self._values)):
             return None
         return next((guard for guard in self._on_variables if not guard.test(guard.owner())), None)

@@ -80,7 +80,7 @@ _DISPATCHER = type(np.sum)  # the type of NumPy's functions of arrays
 _IMPURE = ("load", "save", "fromfile", "genfromtxt", "memory_info", "profile")
 
 UNFOLLOWED = frozenset(["numpy", "importlib", "_frozen_importlib", "_frozen_importlib_external"])  # packages
-PROTOCOL = ("shape", "dtype", "ndim", "size", "device", "__array_interface__", "__array_struct__")
+PROTOCOL = ("shape", "dtype", "ndim", "size", "device", "real", "imag", "__array_interface__", "__array_struct__")
 
 # The compiled classes whose instances can be watched, or have nothing to watch.
 _CLASSES = _ids(

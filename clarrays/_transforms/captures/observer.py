@@ -132,7 +132,15 @@ class _Observer:
                 outside.go_unobserved()
                 outside.is_following = False
             self.stop_if_idle()
-        elif self._is_the_functions_work(frame, name):
+        elif not self._is_the_functions_work(frame, name):
+            pass
+        elif sys.version_info[:2] == (3, 12) and not set(code.co_freevars).isdisjoint(
+            code.co_varnames + code.co_cellvars
+        ):
+            # A look at this frame's variables would write one of the two with that name over the other.
+            deed = "calls a function in which a comprehension reuses the name of an enclosing variable"
+            self.tell_all(lambda outside, _: outside.miss(deed), frame)
+        else:
             followed = self._followed[frame] = _Followed(self, self._followed, frame, theirs)
             self.tell_all(followed.add_reader, frame)
             return frame.f_trace

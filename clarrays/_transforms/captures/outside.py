@@ -13,7 +13,7 @@ import sysconfig
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Iterator
 from functools import lru_cache
-from types import CodeType, FrameType, FunctionType, MemberDescriptorType, ModuleType, SimpleNamespace
+from types import CodeType, FrameType, FunctionType, ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -49,6 +49,7 @@ from clarrays._transforms.captures.places import (
     Names,
     Place,
     Site,
+    attributes_of,
     class_attribute,
     own_attributes,
 )
@@ -79,7 +80,7 @@ class Outside:
         self._loose: list[tuple[Any, str]] = []  # lost objects that have attributes
         self._searched: Counter[str] = Counter()  # how many of those have been asked for each name
         self._subscripts: Counter[int] = Counter()
-        self.stand_ins: dict[int, CLArray] = {}  # the caller's array for each, by the stand-in's `id`
+        self.stand_ins: dict[int, Any] = {}  # the caller's array or container for each, by the stand-in's `id`
         self.refusal: str | None = None  # why the trace is not even right for this call
 
     def __contains__(self, x: Any) -> bool:
@@ -114,7 +115,11 @@ class Outside:
     def go_unobserved(self) -> None:
         """Note that a debugger keeps the rest of this call from being seen."""
         self.was_hidden = self.was_hidden or self.is_following
-        self.give_up("runs under a debugger")
+        self.miss("runs under a debugger")
+
+    def miss(self, deed: str) -> None:
+        """Note that some of the function's instructions will not be seen."""
+        self.give_up(deed)
 
     def meet_unknown(self, x: Any, label: str, attribute: str | None = None) -> None:
         """Note a use of an object of an unknown kind, or of one attribute of it."""
@@ -123,16 +128,20 @@ class Outside:
         what = "" if callable(x) else f" of type {type(x).__name__}"
         self.give_up(f"uses `{label}`{what}, which cannot be watched; do that outside, and pass the result in")
 
-    def compare_identities(self, first: Any, second: Any = ABSENT) -> None:
-        """Note `first is second`, or `id(first)`. An argument's stand-in is not the object that the caller passed."""
-        passed = [self.stand_ins[id(x)] for x in (first, second) if id(x) in self.stand_ins]
-        if len(passed) != 1 or self.site().is_in_library:
+    def compare_identities(self, first: Any, second: Any) -> None:
+        """Note `first is second`, where `ABSENT` may be any object. A stand-in is not what the caller passed."""
+        if (id(first) not in self.stand_ins and id(second) not in self.stand_ins) or self.site().is_in_library:
             return
-        other = second if id(first) in self.stand_ins else first
-        if second is ABSENT or other is passed[0]:
-            self.refusal = f"{self.site().line} asks which object an array argument is, but gets a stand-in for it"
-        elif type(other) is CLArray and not isinstance(storage_of(other), TracedStorage):
-            self.give_up("asks whether an argument is an array from outside")
+        one, other = (self.stand_ins.get(id(x), x) for x in (first, second))
+        if one is ABSENT or other is ABSENT or (one is other) != (first is second):
+            self.refuse_identities()
+        # The signature tells only whether two arrays are one.
+        elif type(one) is type(other) and not (_is_traced(first) and _is_traced(second)):
+            self.give_up("asks which object an argument is")
+
+    def refuse_identities(self) -> None:
+        if self.stand_ins and not self.site().is_in_library:
+            self.refusal = f"{self.site().line} asks which object an argument is, but gets a stand-in for it"
 
     @property
     def has_numpy_arrays(self) -> bool:
@@ -182,8 +191,7 @@ class Outside:
     def read_all_attributes(self, x: Any, label: str) -> None:
         if x in self:
             self.watch(Names, x, None, label)
-            slots = (n for base in type(x).__mro__ for n, v in vars(base).items() if type(v) is MemberDescriptorType)
-            for name in [*own_attributes(x), *slots]:
+            for name in attributes_of(x):
                 self._read_and_lose(x, name, label)
 
     def _read_and_lose(self, owner: Any, name: str, label: str) -> None:
@@ -246,7 +254,7 @@ class Outside:
             yield from (own_attributes(x).get(name) for name in OWN_ATTRIBUTES)
             if "__wrapped__" in own_attributes(x):  # a user may give it attributes, as any function
                 self._loose.append((x, label))
-        elif type(x).__dictoffset__ or is_python_class(type(x)):
+        elif type(x).__dictoffset__ or is_python_class(type(x)) or type(x) is defaultdict:
             self._loose.append((x, label))
             if is_a(x, (SimpleNamespace, *CONTAINERS)) or _is_matrix(x, "matvec", "tocsr"):
                 self.read_all_attributes(x, label)
@@ -257,8 +265,6 @@ class Outside:
         if is_a(x, CONTAINERS) or type(x) is MEMOISED:
             place = self.read(Memo if type(x) is MEMOISED else Contents, x, None, label)
             yield from (item for item in (place.first if place else ()) if type(item) not in PLAIN)
-        if is_a(x, defaultdict):
-            self._read_and_lose(x, "default_factory", label)
 
     def _read_class(self, kind: type, label: str) -> Iterator[Any]:
         if is_python_class(kind) and package_of(kind) != "clarrays":
@@ -303,6 +309,10 @@ class Outside:
         if not self.unsafe and (place := next(filter(lambda x: x.has_changed(), self.places), None)):
             return f"{place.site.line} changes `{place.label}`; keep that in a device array, or change it outside"
         return self.unsafe
+
+
+def _is_traced(x: Any) -> bool:
+    return type(x) is CLArray and isinstance(storage_of(x), TracedStorage)
 
 
 def _is_matrix(x: Any, *methods: str) -> bool:

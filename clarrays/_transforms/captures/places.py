@@ -5,12 +5,12 @@ from __future__ import annotations
 import gc
 import pickle
 import weakref
-from collections import OrderedDict
+from collections import OrderedDict, defaultdict
 from collections.abc import Callable
 from contextvars import ContextVar
 from itertools import chain
 from operator import call, is_
-from types import FunctionType, SimpleNamespace
+from types import FunctionType, MemberDescriptorType, SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -37,7 +37,7 @@ def same_as(then: Any) -> Test:
     if kind is tuple:
         return _same_items(then)
     # A user's `==` may overlook a field, take 2 for 2.0, or fail on arrays.
-    if is_frozen_record(then):
+    if is_frozen_record(then) and class_attribute(kind, "__eq__") is not vars(object)["__eq__"]:
         is_it, has_its_fields = _same_object(then), _same_items(_fields(then))
         return lambda now: is_it(now) or (type(now) is kind and has_its_fields(_fields(now)))
     return _same_object(then)
@@ -78,6 +78,14 @@ def own_attributes(owner: Any) -> Any:
         return (_PLAIN_LOOK_UP if type(look_up) is FunctionType else look_up)(owner, "__dict__")
     except AttributeError:
         return {}
+
+
+def attributes_of(owner: Any) -> dict[str, Any]:
+    """Those in its `__dict__` and in its slots. A dict that is its own `__dict__` has only items."""
+    own = own_attributes(owner)
+    slotted = (base for base in type(owner).__mro__ if vars(base).get("__slots__") or base is defaultdict)
+    slots = (name for base in slotted for name, x in vars(base).items() if type(x) is MemberDescriptorType)
+    return {name: Attribute.read(owner, name) for name in (*(() if own is owner else own), *slots)}
 
 
 def class_attribute(kind: type, name: str) -> Any:

@@ -47,7 +47,7 @@ def _summary(code: CodeType) -> _Summary:
     return _Summary(
         names,
         frozenset(step.argval for step in steps if step.opname == "LOAD_GLOBAL"),
-        bool(kinds & _WRITING or assigned.intersection(code.co_freevars)),
+        bool(kinds & _WRITING or assigned.intersection(code.co_freevars) or "__class__" in names),
         bool(updates or kinds & _WRITING_ITEMS or names & _WRITING_METHODS),
     )
 
@@ -89,6 +89,8 @@ def is_plainly_stateless(roots: Iterable[Any]) -> bool:
 def _parts(x: Any, namespaces: list[Any]) -> Iterable[Any] | None:
     """What any use of `x` may reach, or None if that is unknown. Attributes that need a name go into `namespaces`."""
     kind = type(x)
+    if x is type:  # it leads to a class's constructor
+        return None
     if is_inert(x):
         return None if kind is BuiltinFunctionType and x.__module__ not in ("builtins", "math", "cmath") else ()
     if kind is partial:

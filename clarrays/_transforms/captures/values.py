@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import logging
+import operator
 import re
 from collections import OrderedDict
 from collections.abc import Sequence
@@ -60,12 +61,16 @@ class Values:
     def lose(self, *values: Value) -> Value:
         """Note that `values` go into an operation that is not followed, and return its result, which is unknown."""
         for value in values:
+            if value.object is id or value.object is operator.is_:  # as in `map(id, weights)`
+                self.outside.refuse_identities()
             if value is not UNKNOWN:
                 self.outside.lose(*value)
         return UNKNOWN
 
     def attribute(self, of: Value, name: str) -> Value:
         owner, label, outside = of.object, f"{of.label}.{name}", self.outside
+        if type(owner) is MethodType and class_attribute(MethodType, name) is ABSENT:
+            return self.attribute(Value(owner.__func__, of.label), name)
         if type(owner) is str and name == "format" and not _DOTTED_FIELD.search(owner):
             return UNKNOWN
         if owner is ABSENT:
@@ -98,7 +103,11 @@ class Values:
         if not is_shared or stored is class_attribute(type(owner), name):
             outside.read(Attribute, type(owner) if is_shared else owner, name, label)
         found = _as_python_gives_it(stored, owner, name)
-        return self.lose(of, Value(stored, label)) if found is ABSENT else Value(found, label)
+        if found is ABSENT:
+            self.lose(of, Value(stored, label))
+            if stored is ABSENT:  # it may pass the question on to another object, as `super()` does
+                outside.read_anywhere(name)
+        return Value(found, label)
 
     def assign_attribute(self, of: Value, name: str, value: Value) -> Value:
         owner, label = of.object, f"{of.label}.{name}"
@@ -153,7 +162,8 @@ class Values:
             self.lose(*arguments[1:])
             return Value(partial(first), arguments[0].label)  # stands for the wrapper, which is yet to be made
         if function is id:
-            self.outside.compare_identities(first)
+            self.outside.compare_identities(first, ABSENT)
+            return UNKNOWN
         if function is len and count == 1:
             return self.length(arguments[0])
         if first is not ABSENT and ((function is type and count == 1) or function is isinstance):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Collection, Hashable
 from functools import lru_cache
 from types import MethodType
@@ -20,6 +19,7 @@ from clarrays._core.views import layout_of, offset_of, parts_of, storage_of, wit
 from clarrays._runtime.selection import default_device
 from clarrays._runtime.settings import is_deterministic
 from clarrays._transforms.captures.kinds import PLAIN
+from clarrays._transforms.captures.places import attributes_of
 from clarrays._transforms.jit.nodes import misalignment
 
 _TEXT = frozenset([str])
@@ -95,13 +95,7 @@ class Arguments:
             return kind, self._attributes(x), *map(self._describe, x)
         if isinstance(x, dict):
             keys = tuple(x) if _TEXT.issuperset(map(type, x)) else tuple(map(_typed, x))
-            return (
-                kind,
-                self._attributes(x),
-                isinstance(x, defaultdict) and x.default_factory,
-                keys,
-                *map(self._describe, x.values()),
-            )
+            return kind, self._attributes(x), keys, *map(self._describe, x.values())
         if isinstance(x, np.ndarray):
             self._has_uploads = True
             moved = CLArray(x)  # read-only, as a write would never reach the host
@@ -110,6 +104,7 @@ class Arguments:
             return kind, x._pattern, x._kept, self._describe(x._blocks if x._stack is None else x._stack)
         if is_record(x) and not is_passed_whole(x):
             branches = fields_of(x)
+            self.by_value += filter(is_record, static_fields_of(x).values())
             fixed = _typed(tuple(static_fields_of(x).items())), self._attributes(x, {*branches, *static_fields_of(x)})
             return kind, fixed, tuple(branches), *map(self._describe, branches.values())
         if kind is slice:
@@ -135,8 +130,7 @@ class Arguments:
 
     def _attributes(self, container: Any, known: Collection[str] = ()) -> Any:
         """A subclass of a container may have attributes beside its items, which the function finds on a copy."""
-        attributes = getattr(container, "__dict__", None) if type(container).__dictoffset__ else None
-        if not attributes or attributes is container:
+        if type(container) in (dict, list, tuple) or not (attributes := attributes_of(container)):
             return None
         return tuple(
             (name, (type(x), x) if type(x) in PLAIN else self._known_by_identity(x) or _by_contents(x))
@@ -187,7 +181,22 @@ def _by_contents(x: Any) -> Any:
     """For an attribute such as a list. The objects in it are watched, so it is enough that they are the same ones."""
     if type(x) in (list, tuple, dict):
         return type(x), *map(_by_contents, x.items() if type(x) is dict else x)
-    return _typed(x) if type(x) in PLAIN else id(x)
+    if type(x) is slice:
+        return slice, *map(_by_contents, (x.start, x.stop, x.step))
+    return _typed(x) if type(x) in PLAIN or type(x) is range else _Same(x)
+
+
+class _Same:
+    """Compares by identity, and keeps its object alive so that no other takes its `id`."""
+
+    def __init__(self, x: Any) -> None:
+        self._x = x
+
+    def __hash__(self) -> int:
+        return id(self._x)
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is _Same and other._x is self._x
 
 
 @lru_cache(maxsize=256)

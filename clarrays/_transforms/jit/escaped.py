@@ -8,7 +8,7 @@ from __future__ import annotations
 import gc
 from collections import deque
 from contextlib import suppress
-from types import CellType, MemberDescriptorType
+from types import CellType
 from typing import Any, TypeAlias
 
 from clarrays._core.array import CLArray, view_of
@@ -17,7 +17,7 @@ from clarrays._core.storage import Storage
 from clarrays._core.traced_number import Numbers, is_per_call, value_of
 from clarrays._core.views import become, parts_of
 from clarrays._transforms.captures.kinds import is_a
-from clarrays._transforms.captures.places import Attribute, own_attributes
+from clarrays._transforms.captures.places import Attribute, attributes_of
 
 # For each stand-in: the real storage, and the byte of it at which the stand-in begins.
 Origins: TypeAlias = dict[Storage, tuple[Storage, int]]
@@ -60,9 +60,7 @@ def _replace_everywhere(pairs: dict[int, tuple[Any, Any]]) -> None:
                     holder[key] = new(x)
         elif type(holder) is CellType:
             holder.cell_contents = new(holder.cell_contents)
-        members = (vars(base).items() for base in type(holder).__mro__)
-        slots = [name for items in members for name, x in items if type(x) is MemberDescriptorType]
-        for name in () if is_a(holder, type) else [*own_attributes(holder), *slots]:
+        for name in () if is_a(holder, type) else attributes_of(holder):
             if id(x := Attribute.read(holder, name)) in pairs:
                 with suppress(AttributeError, TypeError):  # it is read-only, so a use of it will be refused as escaped
                     object.__setattr__(holder, name, new(x))

@@ -12,16 +12,19 @@ from clarrays._core.array import CLArray
 from clarrays._core.op import Op
 from clarrays._core.stack import run_in
 from clarrays._core.trace import Trace
-from clarrays._core.trees import branches_of, holds_no_values, is_record, is_sparse, leaves, reachable_from
+from clarrays._core.traced_number import is_per_call
+from clarrays._core.trees import branches_of, holds_no_values, is_record, is_sparse, leaves
 from clarrays._core.unsized import Unsized
 from clarrays._core.views import parts_of, storage_of
 from clarrays._transforms.captures.kinds import EXACT, PLAIN, is_inert
 from clarrays._transforms.captures.observer import observed
 from clarrays._transforms.captures.outside import Outside
-from clarrays._transforms.captures.places import class_attribute, is_frozen_record, own_attributes
+from clarrays._transforms.captures.places import attributes_of, class_attribute, is_frozen_record, own_attributes
 from clarrays._transforms.captures.values import UNKNOWN, Value, Values
 from clarrays._transforms.jit.arguments import Arguments
 from clarrays._transforms.jit.escaped import Origins, settle_numbers, settle_stand_ins
+
+_CONTAINER, _LEAF, _BESIDE = "container", "leaf", "beside"  # the parts of a tree
 
 
 class TracedCall:
@@ -34,8 +37,10 @@ class TracedCall:
         self.arguments, self.trace = arguments, Trace()
         tree, self.parameters = arguments.stand_ins(self.trace) if outside else (arguments.on_device(), [])
         if outside:
-            outside.stand_ins = dict(zip(map(id, self.parameters), arguments.arrays, strict=True))
+            pairs = zip(*(_contents(each, arguments.is_object) for each in (tree, arguments.tree)), strict=True)
+            outside.stand_ins = {id(x): real for (x, _), (real, _) in pairs if _is_stand_in(x, real)}
         self.error: Exception | None = None
+        self.is_whole: Callable[[Any], bool] = holds_no_values
         self.returned: list[Any] = []  # the leaves of `result`
         try:
             self.result = called(function, arguments, tree, self.trace, outside)
@@ -47,7 +52,7 @@ class TracedCall:
         if outside and outside.refusal:
             raise TypeError(f"jit: {outside.refusal}; use a name or a position instead")
         whole: set[int] = set()  # the containers that are returned as they are
-        self.is_whole: Callable[[Any], bool] = lambda x: id(x) in whole
+        self.is_whole = lambda x: id(x) in whole
 
         def is_whole(x: Any) -> bool:
             if (outside and x in outside) or holds_no_values(x):
@@ -81,7 +86,8 @@ class TracedCall:
             return cause
         for x in filter(is_record, self.returned):  # an equal argument may hold 2.0 for its 2
             outside.read_all_attributes(x, "an argument")
-        new = next((x for x in self.returned if x not in outside and not _never_changes(x)), None)
+        parts = ((x, part) for x, part in _contents(self.result, self.is_whole) if part is not _CONTAINER)
+        new = next((x for x, part in parts if x not in outside and not _serves_every_call(x, part)), None)
         return None if new is None else f"it returns a new {type(new).__name__}, which each call must have to itself"
 
 
@@ -90,7 +96,7 @@ def called(
 ) -> Any:
     """The result of `function` for `tree`, which may be a copy of the arguments' containers."""
     trees = [] if tree is arguments.tree else [tree, arguments.tree]
-    passed = [x for each in trees for x, _ in _contents(each, arguments)]
+    passed = [x for each in trees for x, _ in _contents(each, arguments.is_object)]
     settings: dict[ContextVar[Any], Any] = {}
 
     def noting_settings() -> Any:
@@ -101,11 +107,12 @@ def called(
     call = partial(run_in, trace, noting_settings)
     if outside:
         direct = [*tree[0], *tree[1].values()]
-        for x, is_copied in _contents(tree, arguments):
-            if not is_copied and type(x) not in PLAIN:
-                outside.add(x, "an argument")
-                if all(x is not each for each in direct):  # the function may take it out of its container unseen
-                    outside.lose(x, "an argument")
+        for argument in direct:
+            for x, part in _contents(argument, arguments.is_object):
+                if part is not _CONTAINER and type(x) not in PLAIN and not (part is _LEAF and arguments.is_array(x)):
+                    outside.add(x, "an argument")
+                    if x is not argument:  # the function may take it out of its container unseen
+                        outside.lose(x, "an argument")
         name = getattr(function, "__name__", "the function")
         given = [Value(x, "an argument") for x in direct if x in outside]
         Values(outside).call(Value(outside.add(function, name), name), [UNKNOWN, UNKNOWN, *given])
@@ -115,7 +122,9 @@ def called(
             variable.set(value)
             if outside:
                 outside.give_up(f"sets `{variable.name}`")
-    if [_identity(x) for each in trees for x, _ in _contents(each, arguments)] != list(map(_identity, passed)):
+    if [_identity(x) for each in trees for x, _ in _contents(each, arguments.is_object)] != list(
+        map(_identity, passed)
+    ):
         raise TypeError(
             "jit: the function replaces an item of a list, dict, dataclass or sparse array that it was passed, "
             "which its caller would not see; write into the array with `[...] =`, or return the new one"
@@ -123,25 +132,31 @@ def called(
     return result
 
 
-def _contents(tree: Any, arguments: Arguments) -> Iterator[tuple[Any, bool]]:
-    """The containers, their leaves and keys, and their other attributes. With each, whether a trace gets a copy."""
-    branches = None if type(tree) is CLArray or arguments.is_object(tree) else branches_of(tree)
-    yield tree, branches is not None or arguments.is_array(tree)
+def _contents(tree: Any, is_leaf: Callable[[Any], bool]) -> Iterator[tuple[Any, str]]:
+    """The containers and the leaves, and beside those their keys and their other attributes."""
+    branches = None if type(tree) is CLArray or is_leaf(tree) else branches_of(tree)
+    yield tree, _LEAF if branches is None else _CONTAINER
     for key, branch in (branches or {}).items():
-        yield key, False
-        yield from _contents(branch, arguments)
+        yield key, _BESIDE
+        yield from _contents(branch, is_leaf)
     if branches is not None and type(tree) not in (dict, list, tuple) and not is_sparse(tree):
-        for name in [*own_attributes(tree), *getattr(tree, "__dataclass_fields__", ()), "default_factory"]:
+        for name, x in attributes_of(tree).items():
             if name not in branches and not isinstance(class_attribute(type(tree), name), cached_property):
-                yield getattr(tree, name, None), False
+                yield x, _BESIDE
+
+
+def _is_stand_in(x: Any, real: Any) -> bool:
+    return x is not real and (type(x) is CLArray or branches_of(x) is not None)
 
 
 def _identity(x: Any) -> Any:
     return parts_of(x) if type(x) is CLArray else (type(x), x) if type(x) in EXACT else id(x)
 
 
-def _never_changes(x: Any) -> bool:
-    def is_constant(part: Any) -> bool:
-        return type(part) is tuple or is_frozen_record(part) or (is_inert(part) and type(part) is not FunctionType)
-
-    return isinstance(x, Op) or all(map(is_constant, reachable_from(x)))
+def _serves_every_call(x: Any, part: str) -> bool:
+    """Whether a part of the result never changes, or is one that a replay makes anew."""
+    if type(x) is CLArray or is_per_call(x):
+        return part is _LEAF
+    if not isinstance(x, Op) and (type(x) is tuple or is_frozen_record(x)):
+        return all(_serves_every_call(each, _BESIDE) for each in (x if type(x) is tuple else attributes_of(x).values()))
+    return isinstance(x, Op) or (is_inert(x) and type(x) is not FunctionType)
