@@ -307,6 +307,8 @@ def test_which_object_a_container_is(x):
     are_tied, layer = ca.jit(lambda model: model[0] is model[1]), {"w": x}
     with pytest.raises(TypeError, match="stand-in"):
         are_tied([layer, layer])
+    with pytest.raises(TypeError, match="stand-in"):
+        ca.jit(lambda model: [each is model[2] for each in model[:2]])([dict(layer), layer, layer])
     assert [are_tied([layer, dict(layer)]), are_tied([layer, layer])] == [False, True]
 
 

@@ -137,7 +137,8 @@ class Outside:
             self.refuse_identities()
         # The signature tells only whether two arrays are one.
         elif type(one) is type(other) and not (_is_traced(first) and _is_traced(second)):
-            self.give_up("asks which object an argument is")
+            # It goes on following, as a later comparison may have to be refused.
+            self.unsafe = self.unsafe or f"{self.site().line} asks which object an argument is"
 
     def refuse_identities(self) -> None:
         if self.stand_ins and not self.site().is_in_library:
