@@ -31,10 +31,10 @@ def build(context: cl.Context, handle: cl.Device, source: str, options: list[str
         program = cl.Program(context, *contents)  # type: ignore[call-overload]
         return program.build([*options, *more], [handle], cache_dir=False)
 
-    if pocl.is_wheel(handle):
-        with suppress(cl.Error):  # then the plain source either builds, or gives the right message
-            return built(pocl_source.quick_to_build(source), more=[pocl_source.SKIP_OPTION])
     if has_src_build_cache(handle):
+        if pocl.is_wheel(handle):
+            with suppress(cl.Error):  # then the plain source either builds, or gives the right message
+                return built(pocl_source.quick_to_build(source), more=[pocl_source.SKIP_OPTION])
         return built(source)
     identity = repr((handle.platform.version, handle.name, handle.driver_version, options, source))
     file = own_folder() / "kernels" / sha256(identity.encode()).hexdigest()
