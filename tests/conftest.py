@@ -8,12 +8,15 @@ from pathlib import Path
 import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
+from sampling import ProgramBudget, mark_the_rest_slow
 
 import clarrays as ca
 from clarrays._codegen import walk
 from clarrays._core.bind import _plan
 from clarrays._core.saved import shared_storages
 from clarrays._runtime import programs, selection
+from clarrays._runtime.pocl import is_wheel
+from clarrays._runtime.queue import Queue
 from clarrays._runtime.templates import render
 from clarrays._transforms.jit.cache import _Signature
 
@@ -64,6 +67,14 @@ def pytest_configure(config):
     wanted, device = config.getoption("--platform"), ca.default_device()
     if wanted and wanted != device.kind and wanted not in f"{device.platform} {device.driver}":
         raise pytest.UsageError(f"needs {wanted}, but got the {device.kind} {device}, driver {device.driver}")
+    if device.kind == "cpu" and is_wheel(device._handle):  # other drivers get other kernels, and build them faster
+        config.pluginmanager.register(budget := ProgramBudget())
+        Queue.build = budget.count(Queue.build)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    mark_the_rest_slow(items)
 
 
 @pytest.fixture(autouse=True, scope="session")

@@ -38,6 +38,7 @@ def test_basic_indexing_and_reshape_are_views_where_numpys_are(view, data):
             assert (flat._storage is base._storage) == np.shares_memory(host_flat, host_base)
 
 
+@pytest.mark.sampled(5)
 @pytest.mark.parametrize("shape", [(1031, 517), (3, 40_001), (40_001, 3), (5, 67, 131), (13, 17)])
 @pytest.mark.parametrize("dtype", ["float32", "int8", "complex128"])
 def test_transposed_and_broadcast_operands(each_form, shape, dtype, rng):

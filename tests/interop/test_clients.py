@@ -153,6 +153,7 @@ def test_dask_on_a_cluster_of_two_processes(host):
         assert_same(ours, theirs, ulps=256, scale=1)
 
 
+@pytest.mark.sampled(2)
 @pytest.mark.parametrize("solver", ["full", "covariance_eigh", "randomized"])
 def test_sklearn_pca(solver, host, dispatch):
     model = decomposition.PCA(3, svd_solver=solver, power_iteration_normalizer="QR", random_state=0)

@@ -46,6 +46,7 @@ def assert_gradient(loss, value, gradient, weights, *others):
         assert (slopes * direction).sum() == pytest.approx(expected, abs=1e-4 * float(np.linalg.norm(slopes)))
 
 
+@pytest.mark.sampled(1)
 @pytest.mark.parametrize(
     "case",
     [
@@ -66,10 +67,12 @@ def test_eager_code_matches_numpy(case):
     assert_matches_numpy(case)
 
 
+@pytest.mark.slow
 def test_the_transformer_matches_numpy():
     assert_matches_numpy(cases_programs.transformer(blocks=2, batch=2, tokens=5, width=6, heads=2))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("case", "loss"),
     [
@@ -86,6 +89,7 @@ def test_a_gradient_matches_finite_differences(case, loss):
     assert_gradient(loss, *map_arrays(np.asarray, ours(ca, *on_device(hosts))), *hosts)
 
 
+@pytest.mark.slow
 def test_the_training_step_descends_in_place():
     hosts = programs.mlp_inputs(batch=7, widths=(6, 5, 5, 3))
     arrays = on_device(hosts)
@@ -110,6 +114,7 @@ def test_a_run_without_peers_is_checked_against_the_saved_one(tmp_path):
         assert later.timing.first_seconds == {"jax": 4, "clarrays": 2}
 
 
+@pytest.mark.slow
 def test_the_gradient_of_the_lstm_matches_finite_differences():
     hosts = cases_transforms.lstm_inputs(steps=70, batch=3, width=5)
 

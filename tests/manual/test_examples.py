@@ -37,6 +37,7 @@ def test_the_graph_network_matches_the_published_accuracy():
     assert np.mean([example["train"](*cora, epochs=200, seed=seed) for seed in range(4)]) >= 0.805
 
 
+@pytest.mark.slow
 def test_the_sampler_matches_quadrature():
     example = runpy.run_path(str(EXAMPLES / "sampler.py"))
     data = example["simulate"](0)
@@ -45,12 +46,14 @@ def test_the_sampler_matches_quadrature():
     np.testing.assert_allclose(draws.std(axis=0), spreads, rtol=0.1)
 
 
+@pytest.mark.slow
 def test_the_gaussian_process_reaches_the_likelihood_of_scikit_learn():
     example = runpy.run_path(str(EXAMPLES / "gaussian_process.py"))
     data = example["load"](120)
     assert example["fit"](*data)[1] == pytest.approx(example["reference"](*data), abs=0.05)
 
 
+@pytest.mark.slow
 def test_turbulence_decays_exactly_and_conserves_enstrophy(tmp_path):
     example = runpy.run_path(str(EXAMPLES / "turbulence.py"))
     assert example["taylor_green_error"](48) < 2e-5

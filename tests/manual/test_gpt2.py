@@ -32,6 +32,7 @@ def on_device(weights, dtype="float32"):
     return gpt2.Model({name: ca.asarray(x).astype(dtype) for name, x in weights.items()}, TINY.layers, TINY.heads)
 
 
+@pytest.mark.slow
 def test_it_traces_twice_and_reads_only_the_token(tiny_weights, monkeypatch):
     traces, logits, prompt = Tally(), gpt2.Model.logits, [5, 77, 3, 100, 0, 41]
     monkeypatch.setattr(gpt2.Model, "logits", lambda *arguments: print(file=traces) or logits(*arguments))

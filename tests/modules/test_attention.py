@@ -68,6 +68,7 @@ SIZES = {
 }
 
 
+@pytest.mark.sampled(2)
 @pytest.mark.parametrize("causal", [False, True])
 @pytest.mark.parametrize("sizes", [*list(SIZES)[:3], *map(slow, list(SIZES)[3:])])
 def test_results_and_gradients(each_form, sizes, causal, rng):
@@ -94,6 +95,7 @@ def test_the_smallest_tile_with_wide_values(monkeypatch, rng):
     check(q, k, v, g)
 
 
+@pytest.mark.sampled(1)
 @pytest.mark.parametrize("queries", [1, 70])
 @pytest.mark.parametrize("kind", ["boolean", slow("added")])
 def test_masks_and_rows_that_see_nothing(each_form, kind, queries, rng):
@@ -124,6 +126,7 @@ def hiding(kind, rng, queries, keys):
     return {"mask": mask if kind == "boolean" else np.where(mask, 1, -np.inf).astype("float32")}, is_hidden
 
 
+@pytest.mark.sampled(1)
 @pytest.mark.parametrize("kind", HIDING)
 @pytest.mark.parametrize("sizes", [(1, 1500, 32, 32), (70, 1500, 32, 32), slow((19, 23, 300, 5))])
 def test_hidden_keys_and_values_may_hold_anything(each_form, kind, sizes, rng):
@@ -138,6 +141,7 @@ def test_hidden_keys_and_values_may_hold_anything(each_form, kind, sizes, rng):
             assert_close(ours, theirs)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sizes", [(203, 331, 32, 32), slow((19, 23, 300, 5))])
 def test_only_the_queries_that_see_a_bad_number_get_it(each_form, sizes, rng):
     q, k, v, g = inputs(rng, (3,), *sizes)

@@ -103,6 +103,7 @@ LAYERS = {
 QUICK = ["3 × 3", "a strided 7 × 7", "1 × 1", "depthwise", "three axes"]
 
 
+@pytest.mark.sampled(2)
 @pytest.mark.parametrize("layer", [x if x in QUICK else pytest.param(x, marks=pytest.mark.slow) for x in LAYERS])
 def test_layers_and_both_gradients(each_form, layer, rng):
     x, w, options = LAYERS[layer]
@@ -222,6 +223,7 @@ FUSED = {
 }
 
 
+@pytest.mark.sampled(1)
 @pytest.mark.parametrize("kind", FUSED)
 def test_maps_after_it_add_no_launch(each_form, kind, rng):
     (ours, theirs), hosts = FUSED[kind], (whole(rng, (2, 13, 11, 8)), whole(rng, (4, 4, 8, 8)), whole(rng, 8))
@@ -247,6 +249,7 @@ def test_no_unfolded_copy_is_made():
 POOLS = [((3, 29, 31, 24), (3, 3), 2, 1), ((2, 1001, 3), (4,), 5, [(3, 0)]), ((2, 7, 9, 8, 5), (2, 3, 2), (2, 1, 2), 0)]
 
 
+@pytest.mark.sampled(1)
 @pytest.mark.parametrize(
     ("shape", "window", "stride", "padding"), [POOLS[0], *(pytest.param(*x, marks=pytest.mark.slow) for x in POOLS[1:])]
 )

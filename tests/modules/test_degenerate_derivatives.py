@@ -78,6 +78,7 @@ def test_the_hessian_of_a_singular_determinant(wrap):
         np.testing.assert_allclose(found, expected, rtol=1e-6, atol=1e-6)
 
 
+@pytest.mark.sampled(2)
 @EACH_DTYPE
 @pytest.mark.parametrize("order", [1, 2, 3, pytest.param(5, marks=slow)])
 def test_the_determinant_at_every_rank(order, dtype, rng):
@@ -136,6 +137,7 @@ def test_smooth_functions_of_equal_eigenvalues(values, dtype, rng):
     check_second_order(of_eigenvalues, with_eigenvalues(rng, values, dtype), rng)
 
 
+@pytest.mark.sampled(4)
 @EACH_DTYPE
 @pytest.mark.parametrize("rows", [4, 5])
 @pytest.mark.parametrize("values", [[1, 1, 1, 1], [0, 0, 0, 0], [2, 1, 0.5, 0], [1, 1, 0, 0]])

@@ -138,6 +138,7 @@ def each_precision(request):
         yield
 
 
+@pytest.mark.sampled(5)
 @pytest.mark.parametrize(
     "name", [pytest.param(name, marks=[] if name in QUICK else [pytest.mark.slow]) for name in DISTRIBUTIONS]
 )
@@ -229,6 +230,7 @@ def test_bad_parameters_on_the_host_raise_numpys_errors(name):
     assert rng.__getstate__() == default_rng(0).__getstate__()
 
 
+@pytest.mark.sampled(1)
 @pytest.mark.parametrize(
     "name",
     [

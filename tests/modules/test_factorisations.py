@@ -104,6 +104,7 @@ def test_solve(n, columns, dtype, rng, each_form):
     assert_small(a / scales @ x - b / scales, norm(a / scales) * norm(x), dtype)
 
 
+@pytest.mark.sampled(2)
 @pytest.mark.parametrize("shape", [(3, 3), (30, 21), (5, 40), (140, 131), (70, 300)])
 def test_lu_factor(shape, dtype, rng, each_form):
     a, scales = general(rng, *shape, dtype)
@@ -129,6 +130,7 @@ def test_determinants(n, dtype, rng, each_form):
     np.testing.assert_allclose(linalg.det(a).get()[::2], np.linalg.det(wide(a)[::2]), rtol=tolerance)
 
 
+@pytest.mark.sampled(2)
 @pytest.mark.parametrize("shape", [(1, 1), (3, 2), (30, 21), (5, 40), (140, 101), (70, 150)])
 def test_qr(shape, dtype, rng, each_form):
     a, scales = general(rng, *shape, dtype)
@@ -154,6 +156,7 @@ def hermitian(rng, n, dtype):
     return with_extremes([random, *made, *others], dtype)
 
 
+@pytest.mark.sampled(2)
 @pytest.mark.parametrize("n", [*SIZES, 45])
 def test_eigh(n, dtype, rng, each_form):
     a, scales = hermitian(rng, n, dtype)
@@ -166,6 +169,7 @@ def test_eigh(n, dtype, rng, each_form):
     assert_small(alone - np.linalg.eigvalsh(unit)[:, None], norm(unit), dtype)
 
 
+@pytest.mark.sampled(4)
 @pytest.mark.parametrize("shape", [(1, 1), (3, 2), (30, 21), (5, 40), (67, 67), (300, 9), (53, 90)])
 def test_svd(shape, dtype, rng, each_form):
     a, scales = general(rng, *shape, dtype)
@@ -179,6 +183,7 @@ def test_svd(shape, dtype, rng, each_form):
     assert_small(alone - np.linalg.svdvals(unit)[:, None], np.linalg.norm(unit, 2, (1, 2)), dtype)
 
 
+@pytest.mark.sampled(1)
 @pytest.mark.parametrize("n", [1, 2, 5, pytest.param(37, marks=pytest.mark.slow)])
 def test_eig(n, dtype, rng, each_form):
     a, scales = general(rng, n, n, dtype)

@@ -29,6 +29,7 @@ LENGTHS = [1, 17, 360, 2 * 1009, 9000]
 MORE_LENGTHS = [2, 10_007, 6, 64, 7 * 11 * 13, 29 * 31, 37, 1024, 4096, 2 * 5003]
 
 
+@pytest.mark.sampled(2)
 @pytest.mark.parametrize("n", [*LENGTHS, *(pytest.param(n, marks=slow) for n in MORE_LENGTHS)])
 def test_lengths(n, rng, each_form):
     z = sample(rng, (19, n), "complex64")
@@ -38,6 +39,7 @@ def test_lengths(n, rng, each_form):
     assert_accurate("irfft", z, n)
 
 
+@pytest.mark.sampled(1)
 @pytest.mark.parametrize("n", [240, 101, 2 * 1500])
 def test_columns_in_double_precision(n, rng, each_form):
     z = sample(rng, (3, n, 21), "complex128")
@@ -58,6 +60,7 @@ def test_wide_indices(rng, wide_indices):
     tables._by_length.clear()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("norm", [None, "ortho", "forward"])
 def test_arguments(norm, rng):
     x = sample(rng, (6, 12, 10))
@@ -147,6 +150,7 @@ def transforms(xp, x):
     return xp.concatenate([*parts, fft.rfft(x.imag, 4), fft.irfft(x, 18)], axis=-1) ** 2
 
 
+@pytest.mark.slow
 def test_gradients_and_batches(rng):
     x, direction = sample(rng, (2, 3, 6), "complex128")
     check_gradients(transforms, x, order=2)
@@ -155,6 +159,7 @@ def test_gradients_and_batches(rng):
     assert_same(ca.vmap(lambda x: transforms(ca, x), 1)(x.T), transforms(np, x), ulps=64, scale=10)
 
 
+@pytest.mark.sampled(1)
 @pytest.mark.parametrize(("n", "launches"), [(1000, 2), (1009, 2), (20_000, 5)])
 def test_maps_fuse_into_the_transforms(n, launches, rng, each_form):
     def filtered(xp, x, h):

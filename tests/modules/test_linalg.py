@@ -90,12 +90,14 @@ def test_values_and_gradients_in_both_modes(name, dtype):
     np.testing.assert_array_equal(given.get(), a)
 
 
+@pytest.mark.sampled(7)
 @each_case
 def test_batches(name):
     f, a = CASES[name][0], matrices(name, "float64", (3, 2))
     np.testing.assert_allclose(ca.vmap(lambda a: f(ca, a))(a).get(), [f(np, x) for x in a], rtol=1e-9, atol=1e-11)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("n", [3, pytest.param(70, marks=pytest.mark.slow)])
 def test_under_jit_and_in_a_loop(n, rng):
     a = sample(rng, (2, 2, n, n))[:, :, ::-1]
@@ -119,6 +121,7 @@ def test_a_stack_of_small_matrices_takes_one_launch(f, n):
     assert [kernel.name[:5] for kernel in profile.kernels if kernel.name != "map_copy"] == ["small"]
 
 
+@pytest.mark.sampled(1)
 @pytest.mark.parametrize("wrap", [lambda f: f, ca.jit])
 @pytest.mark.parametrize(("n", "stack"), [(2, (3, 700)), pytest.param(80, (3, 2), marks=pytest.mark.slow)])
 def test_a_failure_names_its_place(n, stack, wrap):

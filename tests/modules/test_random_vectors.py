@@ -11,6 +11,7 @@ from clarrays.random import default_rng
 COVARIANCE = np.array([[2, -1, 0.3], [-1, 1.5, 0], [0.3, 0, 0.5]])
 
 
+@pytest.mark.sampled(1)
 @pytest.mark.usefixtures("each_precision")
 def test_dirichlet():
     for alpha in np.array([[0.5, 2, 7], [1e-3, 2e-3, 1e-4], [1e-30, 1e-30, 3e-30], [1e7, 2e7, 1e6]]):
@@ -28,6 +29,7 @@ def test_dirichlet_at_the_edges():
     assert all(ca.isnan(rng.dirichlet(ca.asarray([1, bad]), 9)).all() for bad in (np.nan, np.inf))
 
 
+@pytest.mark.sampled(1)
 @pytest.mark.usefixtures("each_precision")
 @pytest.mark.parametrize("n", [20, pytest.param(10**9, marks=pytest.mark.slow)])
 def test_multinomial(n):

@@ -53,6 +53,7 @@ def jacobi(host):
     return scipy.sparse.diags_array(1 / host.diagonal()).tocsr()
 
 
+@pytest.mark.sampled(1)
 @pytest.mark.parametrize("name", NAMES)
 def test_stops_at_scipys_iterate(name, rng):
     host, b = grid(name), sample(rng, SIZE, "float64")
@@ -74,6 +75,7 @@ def test_single_precision_complex_system_with_a_guess_and_a_preconditioner(name,
     assert (info, x.any()) == (0, False)
 
 
+@pytest.mark.sampled(1)
 @pytest.mark.parametrize("name", NAMES)
 def test_the_scale_of_b_does_not_matter(name, rng):
     matrix, b, solve = csr_array(grid(name)), sample(rng, SIZE, "float64"), getattr(linalg, name)
@@ -106,6 +108,7 @@ def test_every_kind_of_operand(rng):
         assert np.array_equal(given_b.get(), b)
 
 
+@pytest.mark.sampled(1)
 @pytest.mark.parametrize("name", NAMES)
 def test_degenerate_systems(name):
     solve, matrix, b = getattr(linalg, name), csr_array(grid(name)), np.zeros(SIZE)
@@ -124,6 +127,7 @@ def test_degenerate_systems(name):
     assert (x.shape, info) == ((0,), 0)
 
 
+@pytest.mark.slow
 def test_breakdowns_have_scipys_codes():
     def info(name, corner):
         host = scipy.sparse.block_diag([np.array(corner, float), scipy.sparse.eye_array(SIZE - 3)]).tocsr()
@@ -217,6 +221,7 @@ def dense_gradients(host, b, weights):
     return -np.outer(y, x.conj()), y
 
 
+@pytest.mark.sampled(1)
 @pytest.mark.parametrize("name", NAMES)
 def test_gradients_reach_the_stored_values_and_b(name, rng):
     host, b, weights = grid(name), sample(rng, SIZE, "float64"), 1e-20 * sample(rng, SIZE, "float64")
@@ -285,6 +290,7 @@ def true_residual(host, x, b):
     return np.linalg.norm(b - host.astype(float) @ x) / np.linalg.norm(b)
 
 
+@pytest.mark.slow
 def test_single_precision_poisson_ends_early_and_claims_no_success(rng):
     host, b = line_in_single_precision(0.0, 400), rng.random(400, "float32")
     with ca.profile() as profile:

@@ -31,6 +31,7 @@ def ours(host):
     return (sparse.bsr_array if host.format == "bsr" else sparse.csr_array)(host)
 
 
+@pytest.mark.sampled(6)
 @pytest.mark.parametrize("columns", [1, 7, 136])
 @pytest.mark.parametrize("longest", [0, 3001])
 @pytest.mark.parametrize("block", [None, (4, 4), (3, 2), (32, 8)])
@@ -42,6 +43,7 @@ def test_every_layout(each_form, block, longest, columns, rng):
         assert_same(ours(host) @ x, host @ x)
 
 
+@pytest.mark.sampled(3)
 @pytest.mark.parametrize(
     ("values", "dense"),
     [("float64", "float32"), ("complex64", "complex64"), ("float32", "complex128"), ("int32", "int32")],
@@ -57,6 +59,7 @@ def test_64_bit_indices(each_form, wide_indices, rng):
     assert_same(ours(host) @ x, host @ x)
 
 
+@pytest.mark.sampled(1)
 @pytest.mark.parametrize("block", [None, (3, 2)])
 def test_either_side_any_strides_and_out(each_form, block, rng):
     host = messy(rng, 67, 41, block)
@@ -83,6 +86,7 @@ def test_an_out_that_is_the_operand(rng):
     assert_same(ca.matmul(ours(host), device, out=device), host @ x)
 
 
+@pytest.mark.sampled(1)
 @pytest.mark.parametrize("block", [None, (3, 2), (16, 4)])
 @pytest.mark.parametrize("rows_of_data", [1, 37])
 def test_sparse_dense_and_its_padded_form(each_form, block, rows_of_data, rng):
@@ -101,6 +105,7 @@ def test_padding_defaults_to_the_simd_width():
     assert padded.nnz == 3 * ca.default_device()._capabilities.simd_width
 
 
+@pytest.mark.sampled(1)
 @pytest.mark.parametrize("block", [None, (3, 2)])
 def test_conversions(block, rng):
     host = messy(rng, 66, 42, block)
@@ -164,6 +169,7 @@ def test_a_matrix_frees_its_memory(rng):
     assert ca.memory_info()["used"] == before
 
 
+@pytest.mark.sampled(1)
 @pytest.mark.parametrize("block", [None, (2, 3)])
 @pytest.mark.parametrize("dtype", ["float64", "complex128"])
 def test_gradients(block, dtype, rng):

@@ -31,6 +31,7 @@ def compare(function, *hosts, exactly=False):
     return actual
 
 
+@pytest.mark.sampled(3)
 @pytest.mark.parametrize("second", EACH_FORMAT)
 @pytest.mark.parametrize("first", EACH_FORMAT)
 def test_two_sparse_operands(first, second, rng):
@@ -75,6 +76,7 @@ def test_results_do_not_share_the_values(format):
         assert_same(result.toarray(), np.eye(4, dtype="float32"))
 
 
+@pytest.mark.sampled(1)
 @pytest.mark.parametrize("format", EACH_FORMAT)
 def test_dense_and_scalar_operands(format, rng):
     host, dense = messy(rng, format), whole(rng, SHAPE)
@@ -134,6 +136,7 @@ def test_tidying_in_place(format, rng):
     assert not ours(messy(rng, format)).has_canonical_format
 
 
+@pytest.mark.sampled(2)
 @pytest.mark.parametrize("format", EACH_FORMAT)
 def test_subscripts(format, rng):
     host = messy(rng, format)
@@ -228,6 +231,7 @@ def test_coordinates_need_no_memory_for_empty_rows():
     assert (huge.row[-1].item(), huge.col[0].item()) == (10**10 - 1, 99_998 * 100_001)
 
 
+@pytest.mark.sampled(4)
 @pytest.mark.parametrize("format", [None, *FORMATS])
 def test_diagonals_and_kron(format, rng):
     values = whole(rng, 1001)
@@ -276,6 +280,7 @@ def test_a_product_with_many_terms_is_made_in_chunks(format, rng, monkeypatch):
         assert_same(entries.data, dense[entries.row.get(), entries.col.get()])
 
 
+@pytest.mark.slow
 def test_nothing_is_made_dense_and_nothing_is_kept(rng):
     gc.collect()
     size = 100_003

@@ -35,6 +35,7 @@ def assert_like_scipy(actual, expected, ulps=64):
     np.testing.assert_array_equal(np.signbit(actual.get())[signed], np.signbit(expected)[signed])
 
 
+@pytest.mark.sampled(4)
 @each_precision
 @pytest.mark.parametrize("subject", SUBJECTS, ids=lambda subject: subject.name)
 def test_accuracy(subject, precision):
@@ -55,6 +56,7 @@ def test_scalar_kernels_give_the_same_bits_as_vector_ones(subject, own_device, e
         assert_same(subject.call(special, ca.asarray(x[order])), found[order])
 
 
+@pytest.mark.sampled(1)
 @each_precision
 @pytest.mark.parametrize("n", [0, 2, 10])
 def test_beside_negative_roots(n, precision):
@@ -67,6 +69,7 @@ def test_beside_negative_roots(n, precision):
     assert ulp_errors(special.polygamma(n, x).get(), exact, precision, floor=1).max() <= 32
 
 
+@pytest.mark.sampled(5)
 @each_precision
 @pytest.mark.parametrize(
     "name",
@@ -80,6 +83,7 @@ def test_poles_zeros_and_infinities(name, precision):
     assert_like_scipy(getattr(special, name)(x), expected)
 
 
+@pytest.mark.sampled(1)
 @each_precision
 def test_known_values(precision):
     whole = np.arange(1, 24 if precision == "float64" else 15)
@@ -91,6 +95,7 @@ def test_known_values(precision):
     )
 
 
+@pytest.mark.sampled(1)
 @each_precision
 def test_polygamma_of_an_array_of_orders(precision):
     # SciPy cancels badly midway between poles.
@@ -113,6 +118,7 @@ def test_polygamma_refuses_a_bad_order(n):
         special.polygamma(n, ca.ones(3))
 
 
+@pytest.mark.slow
 @each_precision
 def test_beta_where_one_argument_dwarfs_the_other(precision, rng):
     top = np.finfo(precision).maxexp - 3
@@ -131,6 +137,7 @@ def test_beta_where_one_argument_dwarfs_the_other(precision, rng):
     assert ulp_errors(special.beta(b, a).get(), values, precision).max() <= 32
 
 
+@pytest.mark.sampled(1)
 @each_precision
 @pytest.mark.parametrize("name", ["beta", "betaln", "xlogy"])
 def test_special_values_of_two_arguments(name, precision):
@@ -140,6 +147,7 @@ def test_special_values_of_two_arguments(name, precision):
     assert_same(getattr(special, name)(edges[:, None], edges), expected, ulps=16, scale=1)
 
 
+@pytest.mark.sampled(3)
 @each_precision
 @pytest.mark.parametrize(
     ("name", "exact", "low", "high"),
@@ -181,6 +189,7 @@ def _nth(function, places):
     return function
 
 
+@pytest.mark.sampled(5)
 @each_precision
 @pytest.mark.parametrize("name", DERIVED)
 def test_gradients_to_third_order(name, precision):
@@ -193,6 +202,7 @@ def test_gradients_to_third_order(name, precision):
         assert_same(_nth(function.get(name) or getattr(special, name), [0] * order)(x), expected, ulps=64, scale=1e-25)
 
 
+@pytest.mark.sampled(1)
 @each_precision
 @pytest.mark.parametrize("name", OF_TWO)
 def test_mixed_gradients_to_third_order(name, precision):

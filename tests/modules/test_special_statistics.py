@@ -39,6 +39,7 @@ def nth(function, places):
     return function
 
 
+@pytest.mark.sampled(9)
 @each_precision
 @each_subject
 def test_accuracy(subject, precision):
@@ -46,6 +47,7 @@ def test_accuracy(subject, precision):
     assert errors.max() <= 16
 
 
+@pytest.mark.sampled(12)
 @each_precision
 @each_subject
 def test_edges_and_arguments_outside_the_domain(subject, precision):
@@ -114,6 +116,7 @@ DERIVED = {
 }
 
 
+@pytest.mark.sampled(6)
 @pytest.mark.parametrize(
     ("precision", "orders"),
     [("float32", [1]), pytest.param("float64", [1, 2, 3], marks=pytest.mark.slow)],

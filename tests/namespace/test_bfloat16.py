@@ -145,6 +145,7 @@ EXACT = {
 }
 
 
+@pytest.mark.sampled(4)
 @pytest.mark.parametrize("name", EXACT)
 def test_as_in_numpy(name, host, each_form):
     assert_equal(EXACT[name](ca, ca.asarray(host)), EXACT[name](np, host))
@@ -170,6 +171,7 @@ ROUNDED_ONCE = {
 }
 
 
+@pytest.mark.sampled(4)
 @pytest.mark.parametrize("name", ROUNDED_ONCE)
 def test_sums_are_taken_in_float32(name, host, each_form):
     assert_rounded(ROUNDED_ONCE[name](ca, ca.asarray(host)), ROUNDED_ONCE[name](np, host.astype(float)))

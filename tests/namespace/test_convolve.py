@@ -32,6 +32,7 @@ def test_other_sizes_and_dtypes(sizes, dtype, each_form, rng):
         assert_same(ca.convolve(a, v, mode), np.convolve(a.astype(np.result_type(a, float)), v, mode).astype(dtype))
 
 
+@pytest.mark.sampled(2)
 @pytest.mark.parametrize("mode", ["full", "same", "valid"])
 def test_long_convolutions_keep_nans_in_place(mode, rng):
     a, v = sample(rng, 40_001), sample(rng, 2000)
@@ -44,6 +45,7 @@ def test_long_convolutions_keep_nans_in_place(mode, rng):
     compare(lambda xp, a, v: xp.convolve(a, v, mode), a, v, ulps=32, scale=100)
 
 
+@pytest.mark.slow
 def test_convolutions_under_transforms(rng):
     a, v = sample(rng, (2, 40_001)), sample(rng, 2000)
     function = ca.jit(ca.vmap(ca.convolve, (0, None)))

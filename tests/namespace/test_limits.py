@@ -52,6 +52,7 @@ def test_convolve_begins_before_a_nan_tap():
     assert_same(ca.convolve(np.float32([2, 1, 3, 4]), np.float32([1, 2, np.nan])), np.float32([2, 5, *[np.nan] * 4]))
 
 
+@pytest.mark.sampled(1)
 @pytest.mark.parametrize("dtype", ["float32", slow("float16"), slow("float64")])
 @pytest.mark.parametrize("mode", ["full", "same", "valid"])
 @pytest.mark.parametrize("name", ["convolve", "correlate"])
@@ -83,6 +84,7 @@ def test_complex_convolve_is_finite_where_numpys_is(rng):
         np.testing.assert_array_equal(found[np.isfinite(found)], expected[np.isfinite(found)])
 
 
+@pytest.mark.slow
 def test_convolve_under_jit_and_grad():
     a, v = np.float32([2, 1, 3, 4, 5]), np.float32([np.inf, 2, -1])
     assert_same(ca.jit(ca.convolve)(ca.asarray(a), ca.asarray(v)), np.convolve(a, v))

@@ -31,6 +31,7 @@ FUNCTIONS = [
 ]
 
 
+@pytest.mark.sampled(11)
 @pytest.mark.parametrize("function", FUNCTIONS)
 def test_values_and_gradients(function, rng):
     a, b = sample(rng, (2, 3, 4), "float64"), sample(rng, (4, 3), "float64")

@@ -114,6 +114,7 @@ CALLS = {
 }
 
 
+@pytest.mark.sampled(6)
 @pytest.mark.parametrize("name", CALLS)
 def test_as_in_numpy(name, rng):
     x = sample(rng, (6, 7), "float64")

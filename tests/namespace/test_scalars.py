@@ -160,6 +160,7 @@ SWEPT = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("part", SWEPT)
 def test_results_are_scalars_where_numpys_are(part):
@@ -289,6 +290,7 @@ def test_gradients_tell_the_kinds_apart():
     assert is_rebound(ca.hessian(ca.square)(s))
 
 
+@pytest.mark.sampled(2)
 @pytest.mark.parametrize(
     "wrap",
     [
@@ -337,6 +339,7 @@ def test_a_carry_may_change_its_kind():
 # Comparisons with objects
 
 
+@pytest.mark.sampled(2)
 @pytest.mark.parametrize("other", [None, "a", object(), {1}, int])
 def test_no_element_equals_an_object(other):
     host = F32([[0, 1, np.nan]])

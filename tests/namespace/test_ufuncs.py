@@ -28,18 +28,9 @@ def has_own_loop(name, dtype):
     return any(loop.startswith(code if name == "ldexp" else code * ufunc.nin) for loop in ufunc.types)
 
 
-# A built-in's float16 and complex128 kernels are its float32 and complex64 source with other types, so one function
-# of each family stands for the rest, which run with `-m slow`.
-FAMILIES = ["exp", "log", "sin", "tanh", "arcsin", "arctanh", "power", "logaddexp", "hypot"]
-
-
-def is_sampled(name, dtype):
-    return dtype not in ("float16", "complex128") or name not in ULPS or name in FAMILIES
-
-
 # Each width of each kind has its own kernel; these cover the kinds, and the widths where C promotes.
 CASES = [
-    pytest.param(name, dtype, marks=() if is_sampled(name, dtype) else pytest.mark.slow)
+    (name, dtype)
     for name in NAMES
     for dtype in ["bool", "int8", "int64", "uint16", "float16", "float32", "float64", "complex64", "complex128"]
     if has_own_loop(name, dtype)
@@ -74,6 +65,7 @@ def operands(name, dtype, rng):
     return arrays
 
 
+@pytest.mark.sampled(90)
 @pytest.mark.parametrize(("name", "dtype"), CASES)
 def test_values(name, dtype, rng):
     dtype = np.dtype(dtype)
@@ -84,6 +76,7 @@ def test_values(name, dtype, rng):
     compare(lambda xp, *arrays: getattr(xp, name)(*arrays), *operands(name, dtype, rng), ulps=ulps, scale=scale)
 
 
+@pytest.mark.sampled(4)
 @pytest.mark.parametrize("name", "sqrt exp log sinh cosh tanh arcsin arccos arccosh arctanh absolute".split())  # noqa: SIM905
 def test_complex_functions_at_the_ends_of_the_range(name):
     parts = [0.0, 1e-20, -1e-20, 1, 0.7, 89, -89, 1e20, -3e38, np.inf, -np.inf, np.nan]
@@ -100,6 +93,7 @@ SMOOTH = [name for name in NAMES if has_own_loop(name, "float64") and "d->d" in 
 SMOOTH = [name for name in SMOOTH if name not in ("nextafter", "spacing", "frexp", "modf", "divmod")]
 
 
+@pytest.mark.sampled(7)
 @pytest.mark.parametrize("name", SMOOTH)
 def test_gradients(name, rng):
     low, high = (1.1, 2.9) if name == "arccosh" else (0.1, 0.9)
@@ -109,6 +103,7 @@ def test_gradients(name, rng):
     check_gradients(lambda xp, *inputs: getattr(xp, name)(*inputs), *arrays, order=2, tolerance=1e-5)
 
 
+@pytest.mark.sampled(3)
 @pytest.mark.parametrize("name", [name for name in SMOOTH if has_own_loop(name, "complex128")] + ["angle"])
 def test_complex_gradients(name, rng):
     arrays = [sample(rng, 13, "complex128") for _ in range(getattr(getattr(np, name), "nin", 1))]
@@ -130,6 +125,7 @@ def test_every_ufunc_with_a_record_is_exported():
         assert set(records) <= set(ca.__all__)
 
 
+@pytest.mark.sampled(4)
 @pytest.mark.parametrize("source", DTYPES)
 def test_casts(source, rng):
     host = (rng.uniform(0, 100, 777) * (1 + 1j if source[0] == "c" else 1)).astype(source)
@@ -150,6 +146,7 @@ def test_a_float16_result_is_rounded_before_a_wider_output(rng):
     compare(lambda xp, x, out: xp.multiply(x, x, out=out), sample(rng, 99, "float16"), np.zeros(99, "float32"))
 
 
+@pytest.mark.sampled(1)
 @pytest.mark.parametrize(
     ("first", "second"),
     [("int8", "uint8"), ("int64", "uint64"), ("int32", "float32"), ("bool", "float16"), ("float64", "complex64")],

@@ -28,6 +28,7 @@ def exact_values(rng, name, shape, dtype):
     return (rng.choice(choices, shape) * (1 if name == "multiply" else rng.integers(0, 4, shape))).astype(dtype)
 
 
+@pytest.mark.sampled(10)
 @pytest.mark.parametrize("name", OPERATIONS)
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_every_operation_and_dtype(name, dtype, rng):
@@ -44,6 +45,7 @@ def test_each_kind_of_atomic_under_contention(each_form, name, dtype, rng):
     compare(at(name), x, rng.integers(0, 7, 100_003), values)
 
 
+@pytest.mark.sampled(9)
 @pytest.mark.parametrize("mode", [nullcontext, ca.deterministic])
 @pytest.mark.parametrize("distribution", ["equal", "zipf", "uniform", "sorted"])
 @pytest.mark.parametrize(("table", "count"), [((70_001,), 600_011), ((1009, 67), 9001)])
@@ -55,6 +57,7 @@ def test_any_distribution(each_form, mode, distribution, table, count, rng):
         compare(at("add"), x, index.get(distribution, uniform), values)
 
 
+@pytest.mark.sampled(1)
 @pytest.mark.parametrize("mode", [nullcontext, ca.deterministic])
 def test_any_subscript_of_any_view(mode, rng):
     def use(xp, x, i):

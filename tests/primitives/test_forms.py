@@ -80,6 +80,7 @@ def test_matrix_units_give_way_to_tiles_and_are_asked_for_once(driver):
     assert len(driver.refusals) == 1 and "matmul_mma" in driver.refusals[0]
 
 
+@pytest.mark.slow
 def test_tuned_then_nvidias_then_portable_tiles_then_dots(driver):
     tuned = dict.fromkeys(("large", "tiny"), matmul_tilings.Tiling(16, 16, 8, 2, 2)._asdict())
     driver.fails_to_launch = lambda name, group: name == "matmul_tiled"
@@ -96,6 +97,7 @@ def test_a_cpus_tiles_give_way_to_dots(driver):
         assert names_of(product, whole_numbers(20, 30), whole_numbers(30, 40)) == ["matmul_dots"]
 
 
+@pytest.mark.sampled(2)
 @pytest.mark.skipif(ca.default_device().max_group_size < 1024, reason="needs groups of 1024")
 @pytest.mark.parametrize(
     ("understated", "reported", "launched", "chosen"),
@@ -137,6 +139,7 @@ def test_the_plainest_forms_error_reaches_the_user_and_is_not_remembered(driver)
         assert names_of(lambda x: x + x.T, whole_numbers(40, 40)) == ["map_add"]
 
 
+@pytest.mark.slow
 def test_nvidias_votes_and_atomics_give_way(driver):
     driver.fails_to_build = lambda source: "asm" in source
     with driver.use(ptx_level=90):
@@ -154,6 +157,7 @@ def test_nvidias_votes_and_atomics_give_way(driver):
         assert profile.kernels[-1].name == "matmul_tiled" and "cmpxchg" in profile.kernels[-1].source
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("refused", [False, True])
 def test_a_staged_sparse_product_gives_way(driver, refused):
     driver.fails_to_launch = lambda name, group: refused and name == "spmm_padded"
@@ -164,6 +168,7 @@ def test_a_staged_sparse_product_gives_way(driver, refused):
     assert names[-1] == ("spmm_rows" if refused else "spmm_padded")
 
 
+@pytest.mark.sampled(1)
 @pytest.mark.parametrize("stage", ["build", "launch"])
 @pytest.mark.parametrize(
     "function",
@@ -209,6 +214,7 @@ def test_a_replay_with_packed_arguments_gives_way(driver, understated):
     assert driver.refusals
 
 
+@pytest.mark.slow
 def test_packing_arguments_hides_none_of_a_kernels_own_names(driver):
     mask = np.arange(300) % 3 == 0
     with driver.use():

@@ -101,6 +101,7 @@ def one_axis_at_a_time(array, key):
     return array
 
 
+@pytest.mark.slow
 @given(views(min_rank=1, max_rank=3, sizes=(3, 2, 1, 5)), st.data())
 @settings(max_examples=50)
 def test_random_outer_subscripts(view, data):
@@ -117,6 +118,7 @@ def last_wins(x, key, values):
     return np.where(winner >= 0, values.ravel()[winner], x)
 
 
+@pytest.mark.sampled(4)
 @pytest.mark.parametrize(
     "make_key",
     [
@@ -148,6 +150,7 @@ def test_the_last_of_many_duplicates_wins_in_a_large_array(each_form, targets, r
     assert_same(x, last_wins(host, index, values))
 
 
+@pytest.mark.sampled(4)
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_every_dtype_of_values(dtype, rng):
     def use(xp, x, mask):
@@ -160,6 +163,7 @@ def test_every_dtype_of_values(dtype, rng):
     compare(use, sample(rng, 9, dtype), sample(rng, 9, "bool"))
 
 
+@pytest.mark.sampled(1)
 @pytest.mark.parametrize("dtype", INTEGERS)
 def test_every_dtype_of_index(dtype):
     index = np.array([127, 0, 127, 5], dtype)
@@ -171,6 +175,7 @@ def test_every_dtype_of_index(dtype):
     compare(use, np.arange(300.0), index)
 
 
+@pytest.mark.slow
 def test_assigned_values_broadcast_cast_and_overlap(rng):
     def use(xp, x):
         x[[0, 2, 0]] = xp.arange(5) / 2

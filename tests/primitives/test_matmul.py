@@ -31,6 +31,7 @@ SHAPES = {
 }
 
 
+@pytest.mark.sampled(4)
 @pytest.mark.parametrize("form", SHAPES)
 def test_every_form(each_form, form, rng):
     a, b = (whole(rng, shape) for shape in SHAPES[form])
@@ -69,6 +70,7 @@ def test_random_shapes_and_their_gradients(shapes, data):
     check_gradients(lambda xp, a, b: a @ b, a, b)
 
 
+@pytest.mark.sampled(4)
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_every_dtype(dtype, rng):
     make = whole if np.dtype(dtype).kind in "fc" else sample

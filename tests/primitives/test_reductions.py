@@ -10,6 +10,7 @@ import clarrays as ca
 SHAPES = [(300_007, 1), (1031, 517), (3, 70_001), (70_001, 3), (37, 9001), (9001, 37), (2, 2)]
 
 
+@pytest.mark.sampled(2)
 @pytest.mark.parametrize("shape", SHAPES)
 @pytest.mark.parametrize("axis", [None, 0, 1])
 def test_large_shapes(each_form, shape, axis, rng):
@@ -26,6 +27,7 @@ def test_any_axes_of_any_view(each_form, view, data):
     compare(lambda xp, base: view.of(base).sum(axes, keepdims=keepdims), view.base("int32"))
 
 
+@pytest.mark.sampled(3)
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_every_dtype(dtype, rng):
     host = sample(rng, (41, 300), dtype)
@@ -33,6 +35,7 @@ def test_every_dtype(dtype, rng):
     compare(lambda xp, x: x.sum(1), host, ulps=4, scale=0 if dtype == "float16" else 40)
 
 
+@pytest.mark.sampled(1)
 @pytest.mark.parametrize("dtype", ["uint8", "float16", "complex128"])
 def test_narrow_and_wide_states_in_groups(each_form, dtype, rng):
     host = sample(rng, (301, 700), dtype)
@@ -98,6 +101,7 @@ def test_empty_axes():
         ca.sum(empty, 2)
 
 
+@pytest.mark.sampled(3)
 @pytest.mark.parametrize("name", ["sum", "prod", "max", "min", "mean", "var", "std"])
 def test_gradients(name, rng):
     host = sample(rng, (3, 5, 4), "float64")

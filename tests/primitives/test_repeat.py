@@ -38,6 +38,7 @@ def test_inner_and_outer_follow_the_definition(each_form, view, inner, outer):
     assert_same(ca.repeat_adjoint(g, view.shape, inner=inner, outer=outer), scattered(g, where, view.shape))
 
 
+@pytest.mark.sampled(2)
 @pytest.mark.parametrize(
     ("shape", "inner", "outer"),
     [((301, 203), (2, 3), (3, 2)), ((1,), (1_000_003,), ()), ((3,), (), (700_001,)), ((5,), (20_011,), (3,))],

@@ -5,12 +5,14 @@ from helpers import DTYPES, assert_same, check_gradients, compare, sample
 import clarrays as ca
 
 
+@pytest.mark.sampled(16)
 @pytest.mark.parametrize("shape", [(2_000_003, 1), (1031, 517), (3, 70_001), (70_001, 3), (9001, 37), (1, 1), (0, 4)])
 @pytest.mark.parametrize("axis", [None, 0, 1])
 def test_large_shapes(each_form, shape, axis, rng):
     compare(lambda xp, x: (x.cumsum(axis), x[::-1].T.cumsum(axis)), sample(rng, shape, "int32"))
 
 
+@pytest.mark.sampled(3)
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_every_dtype(dtype, rng):
     host = rng.choice([-1, 1, 1], (5, 301, 3)).astype(dtype)

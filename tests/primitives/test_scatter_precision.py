@@ -33,6 +33,7 @@ def test_weighted_histograms(dtype, with_and_without_float64, rng):
             np.testing.assert_allclose(found.get(), exact, rtol=2**-23)
 
 
+@pytest.mark.sampled(1)
 def test_precise_sums_under_transforms_and_beyond_the_finite(with_and_without_float64):
     def totals(weights):
         return ca.histogram(np.float32([0, 0, 1, 1, 2, 2]), 3, (0, 3), weights=weights)[0]
@@ -53,6 +54,7 @@ def test_a_16_bit_total_is_rounded_once(each_form):
     assert_same(totals, np.float16([1025, 1025, 1, 1, 1, 1, 1, 1]))
 
 
+@pytest.mark.sampled(1)
 @pytest.mark.parametrize("size", [2, 100], ids=["by a copy", "by sorting"])
 @pytest.mark.parametrize(
     ("name", "start", "value"),

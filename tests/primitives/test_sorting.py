@@ -31,6 +31,7 @@ def check_sort(x, axis=-1):
     assert ca.sort(x, axis).tobytes() == np.sort(x, axis, stable=True).tobytes()
 
 
+@pytest.mark.sampled(1)
 @pytest.mark.parametrize("dtype", ["bool", "int16", "uint64", "float16", "float32", "complex128"])
 def test_short_and_long_rows(dtype, each_form, rng):
     for shape in [(1003, 37), (3, 9001)]:
@@ -82,6 +83,7 @@ def test_partition_and_lexsort(rng):
         ca.partition(x, 100)
 
 
+@pytest.mark.sampled(1)
 @pytest.mark.parametrize("dtype", ["int16", "float32", "complex128"])
 def test_searching_and_sets(dtype, rng):
     x, y = with_ties(rng, (30, 41), dtype), with_ties(rng, 777, dtype)

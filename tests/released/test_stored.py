@@ -62,6 +62,7 @@ def test_sparse_arrays(file):
     assert_same(matrix.toarray(), dense)
 
 
+@pytest.mark.sampled(7)
 @each_pickle("functions")
 def test_functions(file):
     function, (make, reference) = opened(file), samples.FUNCTIONS[file.stem]
@@ -95,6 +96,7 @@ for text in json.load(sys.stdin):
 """
 
 
+@pytest.mark.sampled(1)
 @each_release
 @pytest.mark.parametrize("first", ["clarrays.jit", "clarrays.sum", "clarrays.custom_vjp"])
 def test_a_pickle_may_be_the_first_to_import_clarrays(release, first):

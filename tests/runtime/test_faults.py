@@ -60,6 +60,7 @@ def test_shapes_that_cannot_fit_are_refused_at_once():
         ca.zeros((2**40, 2**40))
 
 
+@pytest.mark.slow
 @on_the_pocl_wheel
 def test_the_driver_running_out_of_memory():
     script = """
@@ -95,6 +96,7 @@ def test_eight_threads_compile_trace_and_differentiate_at_once():
         assert len(list(pool.map(work, range(8)))) == 8
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 def test_a_forked_child_is_told_to_spawn():
     script = """
@@ -143,6 +145,7 @@ def test_ctrl_c_leaves_the_library_usable():
     assert_prints("5000.0", script)
 
 
+@pytest.mark.slow
 def test_a_home_that_cannot_be_written(tmp_path):
     (tmp_path / "file").touch()  # even root cannot make folders in it
     unset = dict.fromkeys(["XDG_CACHE_HOME", "POCL_CACHE_DIR", "CLARRAYS_CACHE_DIR"], "")
@@ -213,6 +216,7 @@ def test_the_kernel_cache_drops_the_least_recently_used(monkeypatch, tmp_path):
     assert sum(file.exists() for file in folder.iterdir()) == 3
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not hasattr(os, "setresuid"), reason="changes its user")
 def test_a_pocl_cache_folder_that_does_not_exist_yet_is_kept():
     script = """

@@ -55,6 +55,7 @@ def sampled_product(xp, x):
     return ca.sparse.sddmm(pattern, x, x.T).data
 
 
+@pytest.mark.sampled(1)
 @pytest.mark.parametrize(
     "function",
     [

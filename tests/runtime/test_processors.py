@@ -47,6 +47,7 @@ def test_features_with_and_without_executable_memory(monkeypatch):
     assert cpuid.features.__wrapped__() & known == listed
 
 
+@pytest.mark.sampled(1)
 @on_the_pocl_wheel
 @pytest.mark.parametrize(
     ("wrong_name", "start"),
@@ -73,6 +74,7 @@ def test_a_wrong_name_is_corrected(tmp_path, wrong_name, start):
     assert_prints("True", script, **caches_in(tmp_path))
 
 
+@pytest.mark.slow
 @on_the_pocl_wheel
 def test_kernels_that_were_cached_under_an_unchecked_name_are_not_reused(tmp_path):
     unchecked = f"from clarrays._runtime import pocl; pocl.cache_options = lambda _: []; {ADDITION}"

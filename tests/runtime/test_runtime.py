@@ -44,6 +44,7 @@ def test_another_thread_cannot_write_between_the_chunks_of_a_transfer():
             assert np.ptp(fetching.result()) == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("when", ["atexit.register(work)", "threading.Timer(0.2, work).start()"])
 def test_large_transfers_work_while_python_exits(when):
     script = f"""import atexit, threading
@@ -131,6 +132,7 @@ def test_new_shapes_offsets_and_scalars_compile_nothing(each_form):
     assert p.compiles == 0
 
 
+@pytest.mark.slow
 def test_kernels_are_cached_on_disk(tmp_path):
     caches = {
         name: str(tmp_path) for name in ("POCL_CACHE_DIR", "CUDA_CACHE_PATH", "XDG_CACHE_HOME", "CLARRAYS_CACHE_DIR")

@@ -27,6 +27,7 @@ USES = {
 }
 
 
+@pytest.mark.sampled(3)
 @pytest.mark.parametrize("dtype", [BF16, pytest.param(F16, marks=pytest.mark.slow)], ids=str)
 @pytest.mark.parametrize("name", USES)
 def test_many_uses(name, dtype):
@@ -40,6 +41,7 @@ def test_many_uses(name, dtype):
     assert_same(ca.grad(loss)(ca.ones(4, dtype)), (once * (12 + weight)).astype(dtype))
 
 
+@pytest.mark.sampled(1)
 @pytest.mark.parametrize("transform", [lambda f: f, ca.jit, ca.vmap], ids=["eager", "jit", "vmap"])
 def test_a_weight_that_a_python_loop_uses_300_times(transform):
     def loss(w):

@@ -55,6 +55,7 @@ BODIES = {
 }
 
 
+@pytest.mark.sampled(1)
 @pytest.mark.parametrize("name", BODIES)
 def test_a_loop_promotes_as_pythons_does(name):
     assert_as_in_python(ca.fori_loop, 4, *BODIES[name])

@@ -11,6 +11,7 @@ import clarrays as ca
 either_way = pytest.mark.parametrize("wrap", [lambda f: f, ca.jit], ids=["eager", "jit"])
 
 
+@pytest.mark.sampled(2)
 @either_way
 @pytest.mark.parametrize("length", [0, 1, 2, 301, 514])
 def test_scan_has_the_values_of_the_loop_and_traces_once(length, wrap):
@@ -36,6 +37,7 @@ def test_scan_has_the_values_of_the_loop_and_traces_once(length, wrap):
     assert calls.count(ca) == 1
 
 
+@pytest.mark.sampled(1)
 @either_way
 def test_a_body_writes_to_its_carry_and_to_captured_arrays(wrap):
     x, sums, init = ca.arange(1.0, 8.0), ca.zeros(9), ca.zeros(2)
@@ -170,6 +172,7 @@ def test_a_condition_costs_one_read_and_only_its_branch_writes(wrap):
     assert counts.tolist() == [1, 2]
 
 
+@pytest.mark.slow
 @either_way
 def test_examples_end_apart_and_idle_ones_raise_nothing(wrap):
     x = ca.arange(1.0, 5.0)
@@ -185,6 +188,7 @@ def test_examples_end_apart_and_idle_ones_raise_nothing(wrap):
     assert guarded(starts + 9).tolist() == [-1] * 4
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("x", [[4.0, -1.0, 0.0], [-2.0, -1.0, 0.0]])
 def test_a_branch_that_is_not_taken_puts_no_nan_in_a_gradient(x):
     def root(x, w):
@@ -194,6 +198,7 @@ def test_a_branch_that_is_not_taken_puts_no_nan_in_a_gradient(x):
     assert (for_x.tolist(), float(for_w)) == (([0.25, 1, 1], 1) if x[0] > 0 else ([1, 1, 1], 0))
 
 
+@pytest.mark.sampled(1)
 @either_way
 def test_each_step_draws_its_own_numbers(wrap):
     rng = ca.random.default_rng(0)
@@ -214,6 +219,7 @@ def test_each_step_draws_its_own_numbers(wrap):
     assert len(np.unique(values)) == values.size == 120
 
 
+@pytest.mark.sampled(1)
 @either_way
 def test_a_gradient_sees_the_numbers_that_were_drawn(wrap):
     rng = ca.random.default_rng(0)
@@ -252,6 +258,7 @@ def unrolled(x, wrap):
     return x.sum()
 
 
+@pytest.mark.slow
 @either_way
 @pytest.mark.parametrize("loss", [by_scans, unrolled])
 def test_checkpoints_hold_the_root_of_the_number_of_states(loss, wrap):
@@ -264,6 +271,7 @@ def test_checkpoints_hold_the_root_of_the_number_of_states(loss, wrap):
     assert peak < (2 * 16 + 10) * x.nbytes
 
 
+@pytest.mark.sampled(1)
 @either_way
 def test_the_gradient_of_a_loop_stores_neither_weights_nor_buffers_for_each_step(wrap):
     def loss(w):
@@ -279,6 +287,7 @@ def test_the_gradient_of_a_loop_stores_neither_weights_nor_buffers_for_each_step
     assert peak < 20 * w.nbytes
 
 
+@pytest.mark.sampled(1)
 @either_way
 def test_a_checkpoint_returns_the_views_that_its_function_does(wrap):
     def views(x):

@@ -9,6 +9,7 @@ import clarrays as ca
 histogram = ca.jit(ca.histogram)
 
 
+@pytest.mark.sampled(1)
 @pytest.mark.parametrize("dtype", ["float32", "int32"])
 def test_a_histogram_finds_its_range(dtype):
     spread = sample(np.random.default_rng(0), 101, dtype)

@@ -110,6 +110,7 @@ def test_a_selection_is_a_copy():
     compare_jitted(function, *data(37, 37))
 
 
+@pytest.mark.slow
 def test_reductions():
     def function(xp, x, n):
         x[x < -1] = np.nan
@@ -169,6 +170,7 @@ def test_stopping_a_gradient_and_custom_rules():
         ca.jit(ca.grad(lambda x: rounded(x[x > 0]).sum()))(x)
 
 
+@pytest.mark.sampled(17)
 @pytest.mark.parametrize(
     "function",
     [

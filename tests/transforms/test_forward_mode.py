@@ -36,6 +36,7 @@ FUNCTIONS = {
 }
 
 
+@pytest.mark.sampled(2)
 @pytest.mark.parametrize("dtype", ["float64", "complex128"])
 @pytest.mark.parametrize("name", FUNCTIONS)
 def test_tangents_match_differences(name, dtype):
@@ -102,6 +103,7 @@ def rosenbrock(x):
     return (100 * (x[1:] - x[:-1] ** 2) ** 2 + (1 - x[:-1]) ** 2).sum()
 
 
+@pytest.mark.sampled(1)
 @pytest.mark.parametrize(
     "hessian", [ca.hessian(rosenbrock), ca.jit(ca.hessian(rosenbrock)), ca.jacrev(ca.jacfwd(ca.jit(rosenbrock)))]
 )

@@ -54,11 +54,13 @@ ONE_KERNEL = {
 }
 
 
+@pytest.mark.sampled(4)
 @pytest.mark.parametrize("name", ONE_KERNEL)
 def test_one_kernel(name, each_form, rng):
     assert len(launches(ONE_KERNEL[name], sample(rng, (203, 1001)), sample(rng, 1001), ulps=64)) == 1
 
 
+@pytest.mark.sampled(1)
 @pytest.mark.parametrize(
     ("length", "on_cpu", "on_gpu"), [(2, 1, 1), (7, 1, 1), (130, 1, 1), (2048, 1, 1), (5000, 3, 1), (9000, 3, 3)]
 )
@@ -116,6 +118,7 @@ def test_the_gradient_of_a_jitted_function_is_fused(each_form, rng):
     assert_same(found, (value * (x - (value * x).sum(axis=1, keepdims=True))).get(), ulps=8, scale=1)
 
 
+@pytest.mark.slow
 def test_long_chains_and_many_inputs_are_split(each_form):
     def chain(x):
         for _ in range(5000):

@@ -37,6 +37,7 @@ ONE_KERNEL = {
 }
 
 
+@pytest.mark.sampled(3)
 @pytest.mark.parametrize("name", ONE_KERNEL)
 def test_one_kernel(name, each_form, rng):
     assert len(launches(ONE_KERNEL[name], sample(rng, (61, 103)), ulps=256)) == 1
@@ -56,6 +57,7 @@ def test_many_gathers_from_one_table_are_split_to_fit_the_arguments(rng):
     assert 1 < len([name for name in names if name.startswith("fused")]) < 5
 
 
+@pytest.mark.sampled(3)
 @pytest.mark.parametrize(
     ("m", "k", "n"), [(61, 103, 37), (1, 300, 129), (131, 70, 1), (3, 5, 2), (301, 40, 203), (5, 70_001, 7)]
 )
@@ -139,6 +141,7 @@ def test_a_small_write_to_a_large_array_stays_in_place(each_form, rng):
     assert p.peak_bytes < 1.5 * cache.nbytes
 
 
+@pytest.mark.sampled(2)
 @pytest.mark.parametrize("dtype", ["float32", "float64", "float16"])
 def test_small_whole_powers_are_multiplied_out(rng, dtype):
     host = np.concatenate([sample(rng, 999, dtype), np.array([0, -0.0, np.inf, -np.inf, np.nan], dtype)])

@@ -167,6 +167,7 @@ POINTS = {
 }
 
 
+@pytest.mark.sampled(12)
 @pytest.mark.parametrize("name", POINTS)
 def test_removable_and_conventional_points(name):
     function, x, expected = POINTS[name]

@@ -82,6 +82,7 @@ def random_program(seed):
     return program
 
 
+@pytest.mark.sampled(4)
 @pytest.mark.parametrize("seed", range(40))
 def test_programs_that_write_through_views(seed, rng):
     x, y = sample(rng, (4, 4), "float64") / 2, sample(rng, (4, 4), "float64") / 2

@@ -76,18 +76,21 @@ def refusal(transform, script, x):
     return str(caught.value)
 
 
+@pytest.mark.sampled(2)
 @pytest.mark.parametrize("transform", TRANSFORMS)
 def test_a_draw_on_the_host_is_refused(transform, x):
     for script in DRAWS:
         assert "draw from clarrays.random" in refusal(transform, script, x), script
 
 
+@pytest.mark.sampled(2)
 @pytest.mark.parametrize("transform", TRANSFORMS)
 def test_a_change_to_what_it_reads_is_refused(transform, x):
     for script in CHANGES:
         assert ("a mapped argument" if "vmap" in transform else "in the carry") in refusal(transform, script, x), script
 
 
+@pytest.mark.sampled(1)
 @pytest.mark.parametrize("transform", ["scan", "vmap", "jit of vmap"])
 def test_reads_logs_and_caches_are_allowed(transform, x):
     for script in HARMLESS:

@@ -59,6 +59,7 @@ def check_program(seed, length):
         assert_same(found, expected.get(), ulps=1e5, scale=1)
 
 
+@pytest.mark.sampled(1)
 @pytest.mark.parametrize("seed", [0, 1, 2, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(3, 10))])
 def test_random_programs(seed, each_form):
     check_program(seed, 6)

@@ -229,6 +229,7 @@ def test_every_instruction_of_ordinary_code_is_known():
     assert names - bytecode._handlers.keys() <= {"EXTENDED_ARG", "NOT_TAKEN", "MATCH_CLASS"}
 
 
+@pytest.mark.sampled(1)
 @pytest.mark.parametrize(
     ("program", "typed"),
     [

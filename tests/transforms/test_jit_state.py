@@ -99,6 +99,7 @@ def test_a_function_that_changes_what_it_reads(name, x):
     assert results(ca.jit) == results(lambda f: f)
 
 
+@pytest.mark.sampled(2)
 @pytest.mark.parametrize(
     "name", ["a count, raised first", "a shrinking list", "a generator", "a NumPy array", "an iterator"]
 )
@@ -258,6 +259,7 @@ def test_new_objects_are_each_calls_own(x):
         assert pullback(ca.ones(3, "float32"))[0].tolist() == [1, 2, 4]
 
 
+@pytest.mark.sampled(1)
 @pytest.mark.parametrize("under_a_gradient", [False, True])
 def test_what_is_stored_and_never_read_is_real(under_a_gradient, x):
     world = load("c, q, by_rate = types.SimpleNamespace(), collections.deque([0], 1), {}")
@@ -321,6 +323,7 @@ def test_a_change_to_an_arguments_copy_is_refused(x):
             ca.jit(change)(argument)
 
 
+@pytest.mark.sampled(1)
 @pytest.mark.parametrize("seed", [1, 2])
 def test_random_programs(seed):
     program, rng = random_program(seed, 6), np.random.default_rng(seed)

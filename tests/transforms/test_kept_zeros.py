@@ -36,6 +36,7 @@ LOOKS = {
 }
 
 
+@pytest.mark.sampled(2)
 @pytest.mark.parametrize("name", LOOKS)
 def test_a_look_at_the_entries_is_right_or_refused(name):
     def function(a):
@@ -61,6 +62,7 @@ def test_the_mean_of_the_data_and_its_gradient():
         under_grad(lambda a: large(a).data.fill(0))(a)
 
 
+@pytest.mark.sampled(1)
 @pytest.mark.parametrize("format", FORMATS)
 def test_jit_returns_what_eager_code_stores(format, rng):
     def function(a):
@@ -103,6 +105,7 @@ ARITHMETIC = {
 }
 
 
+@pytest.mark.sampled(1)
 @pytest.mark.parametrize("name", ARITHMETIC)
 def test_kept_zeros_do_not_become_nan(name):
     def function(a):

@@ -156,11 +156,13 @@ def modes_for(wrappers, modes):
     return [mode for mode in modes if repeated not in wrappers or mode in ("value", "jvp")]
 
 
+@pytest.mark.sampled(2)
 @pytest.mark.parametrize("seed", range(12))
 def test_a_batch_and_a_tangent_of_a_program(seed):
     check(mapped(program_of(seed, 8)), seed, ["value", "jvp"])
 
 
+@pytest.mark.sampled(1)
 @pytest.mark.parametrize("wrapper", [scanned, counted, branched, checkpointed, repeated], ids=lambda f: f.__name__)
 def test_each_kind_of_body_in_both_modes(wrapper):
     seed = WRAPPERS.index(wrapper)

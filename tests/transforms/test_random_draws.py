@@ -25,6 +25,7 @@ def test_jit_draws_what_eager_code_does():
         jitted(traced, x, -1.0)
 
 
+@pytest.mark.sampled(1)
 @pytest.mark.parametrize(
     "transform",
     [

@@ -92,6 +92,7 @@ def test_jit_follows_index_arrays(rng):
     assert assembled(data, picks).toarray().tolist() == [[0, 0], [0, 1]]
 
 
+@pytest.mark.slow
 def test_jit_keeps_the_patterns_of_intermediate_results():
     host = np.float32([[1, 0], [2, 3]])
     matrix = sparse.csr_array(host)

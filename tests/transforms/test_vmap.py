@@ -67,6 +67,7 @@ def launches(function, *arrays):
     return len(profile.kernels)
 
 
+@pytest.mark.sampled(8)
 @pytest.mark.parametrize("name", OPERATIONS)
 def test_operation(name):
     f, (x, i) = OPERATIONS[name], examples()
@@ -82,6 +83,7 @@ def test_operation(name):
     assert counts[0] == counts[1]
 
 
+@pytest.mark.sampled(1)
 @pytest.mark.parametrize("name", ["gather", "assignment", "assignment of one value", "constant mask", "sparse values"])
 def test_gradients_on_either_side(name):
     x, i = map(ca.asarray, examples())
@@ -188,6 +190,7 @@ def test_bad_axes():
         ca.vmap(ca.sin, 0, None)(x)
 
 
+@pytest.mark.sampled(1)
 @pytest.mark.parametrize("wrap", [lambda f: f, ca.jit])
 def test_each_example_draws_its_own_numbers(wrap):
     rng = ca.random.default_rng(0)
@@ -215,6 +218,7 @@ def in_a_loop(x, scale):
     return ca.scan(lambda _, row: (None, scaled(row, scale)), None, x)[1]
 
 
+@pytest.mark.sampled(2)
 @pytest.mark.parametrize("wrap", [lambda f: f, ca.jit])
 @pytest.mark.parametrize(
     "f",
