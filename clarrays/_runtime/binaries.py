@@ -49,6 +49,8 @@ def build(context: cl.Context, handle: cl.Device, source: str, options: list[str
     binary = bytes(program.binaries[program.devices.index(handle)])
     with suppress(OSError):
         _store(file, sha256(binary).digest() + binary)
+    if handle.platform.name == "Intel(R) OpenCL" and handle.type & cl.device_type.CPU:
+        return built([handle], [binary])  # one from source holds 4 MB of the compiler's data for as long as it lives
     return program
 
 
