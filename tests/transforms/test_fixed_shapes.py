@@ -14,7 +14,8 @@ histogram = ca.jit(ca.histogram)
 def test_a_histogram_finds_its_range(dtype):
     spread = sample(np.random.default_rng(0), 101, dtype)
     for x in (spread, (np.arange(101) * 7).astype(dtype), np.full(101, 3, dtype)):
-        for ours, theirs in zip(histogram(x), np.histogram(x), strict=True):
+        wide = x.astype("int64") if dtype == "int32" else x  # on Windows, NumPy's own range of int32 overflows
+        for ours, theirs in zip(histogram(x), np.histogram(wide), strict=True):
             assert_same(ours, theirs)
 
 
