@@ -33,6 +33,13 @@ def sample(rng, shape, dtype="float32"):
     return np.asarray(values, dtype)
 
 
+def ufunc_of(xp, name):
+    """C leaves open the exponent of inf and NaN. NumPy's `frexp` gives -1 on Windows, and elsewhere 0."""
+    if xp is np and name == "frexp":
+        return lambda x: (np.frexp(x)[0], np.frexp(x)[1] * np.isfinite(x))
+    return getattr(xp, name)
+
+
 def assert_same(actual, expected, ulps=0, scale=0):
     """The same shape, dtype and values, to `ulps` units in the last place of each value or of `scale`."""
     assert isinstance(actual, ca.CLArray)

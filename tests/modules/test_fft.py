@@ -19,7 +19,12 @@ def assert_accurate(name, x, *arguments, **options):
     found, plain = getattr(ca.fft, name)(given, *arguments, **options).get(), theirs(x, *arguments, **options)
     exact = theirs(x.astype(np.result_type(x, np.longdouble)), *arguments, **options)
     assert (found.shape, found.dtype) == (plain.shape, plain.dtype)
-    assert error(found, exact) <= 3 * max(error(plain, exact), np.finfo(x.dtype).eps / 2)
+    allowed = 3 * max(error(plain, exact), np.finfo(x.dtype).eps / 2)
+    if np.finfo(x.dtype).eps == np.finfo(np.longdouble).eps:
+        # As on Windows. Then `exact` has pocketfft's error too, which is told by its error in single precision.
+        single = theirs(x.astype("complex64" if x.dtype.kind == "c" else "float32"), *arguments, **options)
+        allowed = (3 + 1) * error(single, exact) * 2.0**-29
+    assert error(found, exact) <= allowed
     np.testing.assert_array_equal(given.get(), x)
 
 

@@ -7,7 +7,7 @@ import pickle
 import numpy as np
 import pytest
 import scipy.special
-from helpers import DTYPES, assert_same, sample
+from helpers import DTYPES, assert_same, sample, ufunc_of
 
 import clarrays as ca
 
@@ -122,7 +122,7 @@ def test_ufuncs(name, host):
     host[:2, :6] = [[0, -0.0, np.inf, -np.inf, np.nan, 1], [1, np.inf, 2, 0, 1, np.nan]]
     hosts = [host, np.arange(301) % 9 if name == "ldexp" else np.roll(host, 1, 0)][: getattr(np, name).nin]
     with np.errstate(all="ignore"):
-        results = getattr(ca, name)(*map(ca.asarray, hosts)), getattr(np, name)(*hosts)
+        results = getattr(ca, name)(*map(ca.asarray, hosts)), ufunc_of(np, name)(*hosts)
     for ours, theirs in zip(*(x if isinstance(x, tuple) else [x] for x in results), strict=True):
         assert ours.dtype == theirs.dtype
         # A driver's float32 result may lie on the other side of a tie.

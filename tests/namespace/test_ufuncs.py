@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 import pyopencl
 import pytest
-from helpers import DTYPES, assert_same, check_gradients, compare, sample
+from helpers import DTYPES, assert_same, check_gradients, compare, sample, ufunc_of
 
 import clarrays as ca
 from clarrays._numpy.ufuncs.ufunc import Ufunc
@@ -73,7 +73,7 @@ def test_values(name, dtype, rng):
     ulps = min(ulps, 1) if dtype == "float16" else ulps
     # Near their roots these cancel, in NumPy too.
     scale = int(name.startswith("logaddexp") or (dtype.kind == "c" and name in ("log1p", "expm1")))
-    compare(lambda xp, *arrays: getattr(xp, name)(*arrays), *operands(name, dtype, rng), ulps=ulps, scale=scale)
+    compare(lambda xp, *arrays: ufunc_of(xp, name)(*arrays), *operands(name, dtype, rng), ulps=ulps, scale=scale)
 
 
 @pytest.mark.sampled(4)
@@ -81,9 +81,9 @@ def test_values(name, dtype, rng):
 def test_complex_functions_at_the_ends_of_the_range(name):
     parts = [0.0, 1e-20, -1e-20, 1, 0.7, 89, -89, 1e20, -3e38, np.inf, -np.inf, np.nan]
     z = np.array([complex(*pair) for pair in itertools.product(parts, parts)], "complex64")
-    with np.errstate(all="ignore"):
-        expected = getattr(np, name)(z)
     actual = getattr(ca, name)(z).get()
+    with np.errstate(all="ignore"):  # on Windows, NumPy's own complex64 goes wrong here
+        expected = getattr(np, name)(z.astype("complex128")).astype(actual.dtype)
     finite = np.isfinite(expected)
     np.testing.assert_allclose(actual[finite], expected[finite], rtol=2e-6, atol=1e-37)
     assert not np.isfinite(actual[~finite]).any()
