@@ -237,6 +237,7 @@ def test_second_derivatives_and_forward_mode(with_bias, monkeypatch, rng):
     np.testing.assert_allclose(ca.jvp(nn.attention, arrays, ways)[1].get(), (ahead - behind) / 2e-6, atol=1e-7)
 
 
+@pytest.mark.slow
 def test_vmap_with_shared_keys(rng):
     q, k, v, _ = inputs(rng, (5, 2), 23, 31, 32, 32)
     k, v = k[0], v[0]

@@ -188,6 +188,7 @@ def test_the_tables_of_old_lengths_are_dropped(monkeypatch):
     assert not any(each.nbytes for each in tables._by_length.values())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dtype", ["float32", pytest.param("complex64", marks=pytest.mark.slow)])
 def test_convolution_by_spectra(dtype, rng):
     a, v = sample(rng, 40_001, dtype), sample(rng, 2000, dtype)

@@ -195,6 +195,7 @@ def test_sddmm_and_the_gradient_of_a_sparse_argument(each_form, block, rng):
     assert_same(ca.grad(lambda matrix: (matrix @ b.T * a).sum())(ours(host)).data, expected)
 
 
+@pytest.mark.slow
 def test_nothing_is_made_dense(rng):
     size = 100_003
     matrix, x = ours(messy(rng, size, size, mean=2)), ca.ones((size, 4), "float32")

@@ -95,7 +95,7 @@ def test_known_values(precision):
     )
 
 
-@pytest.mark.sampled(1)
+@pytest.mark.slow
 @each_precision
 def test_polygamma_of_an_array_of_orders(precision):
     # SciPy cancels badly midway between poles.
@@ -269,6 +269,7 @@ def test_multigammaln(rng):
             special.multigammaln(a, d)
 
 
+@pytest.mark.slow
 def test_dtypes_and_options(rng):
     x = ca.asarray(sample(rng, 100) + 3)
     assert special.gammaln(ca.arange(3)).dtype == ca.ones(1).dtype

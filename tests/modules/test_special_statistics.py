@@ -131,6 +131,7 @@ def test_gradients(name, precision, orders):
         assert_same(nth(getattr(special, name), [0] * order)(x), expected, ulps=32 * 4 ** (order - 1), scale=1e-25)
 
 
+@pytest.mark.slow
 @each_precision
 def test_gradients_far_in_the_tails(precision):
     x = np.array([-1e8, -1e5, -1000, -30, -2, -1, 0, 3, 10], precision)
@@ -168,6 +169,7 @@ def test_gradients_at_the_corner_of_the_scaled_bessel_functions():
     assert nth(special.i1e, [0])(zero).tolist() == [0.5] * 5
 
 
+@pytest.mark.slow
 @each_precision
 def test_gradients_of_the_incomplete_gamma_function(precision, rng):
     a, x = gamma_arguments(rng, np.finfo(precision), 8)

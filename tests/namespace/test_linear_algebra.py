@@ -39,6 +39,7 @@ def test_values_and_gradients(function, rng):
     check_gradients(function, a, b, tolerance=1e-5)
 
 
+@pytest.mark.slow
 def test_other_dtypes(rng):
     z, n = sample(rng, (3, 5), "complex64"), sample(rng, (3, 3), "int8")
     compare(lambda xp, z: (xp.vecdot(z, z[0]), xp.inner(z, z), xp.linalg.norm(z, axis=0)), z, ulps=8, scale=10)

@@ -237,6 +237,7 @@ def test_a_pocl_cache_folder_that_does_not_exist_yet_is_kept():
     assert_prints("True", script)
 
 
+@pytest.mark.slow
 @on_the_pocl_wheel
 def test_pocl_without_a_linker(tmp_path):
     result = run(ADDITION, PATH=str(tmp_path))

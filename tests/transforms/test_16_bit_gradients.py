@@ -50,6 +50,7 @@ def test_a_weight_that_a_python_loop_uses_300_times(transform):
     assert_same(transform(ca.grad(loss))(ca.ones(4, BF16)), np.full(4, 300, BF16))
 
 
+@pytest.mark.slow
 def test_second_derivatives():
     def slope(w):
         return ca.grad(lambda w: sum((w[1:] * w[1:]).astype(ca.float32).sum() for _ in range(150)))(w)

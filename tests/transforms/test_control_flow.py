@@ -271,7 +271,7 @@ def test_checkpoints_hold_the_root_of_the_number_of_states(loss, wrap):
     assert peak < (2 * 16 + 10) * x.nbytes
 
 
-@pytest.mark.sampled(1)
+@pytest.mark.slow
 @either_way
 def test_the_gradient_of_a_loop_stores_neither_weights_nor_buffers_for_each_step(wrap):
     def loss(w):

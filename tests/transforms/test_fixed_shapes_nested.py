@@ -22,6 +22,7 @@ def by_example():
     return np.stack([update(row, i) for row, i in zip(x, STARTS, strict=True)]), x
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "mapped",
     [ca.jit(ca.vmap(update)), *(pytest.param(ca.vmap(f), marks=pytest.mark.slow) for f in (update, ca.jit(update)))],

@@ -49,6 +49,7 @@ def test_a_gather_is_computed_by_its_reader(each_form, rng):
     assert len([name for name in names if "reach" not in name]) == 1  # the others check the caller's indices
 
 
+@pytest.mark.slow
 def test_many_gathers_from_one_table_are_split_to_fit_the_arguments(rng):
     def windows(xp, table, starts):
         return sum(table[step:][starts] for step in range(45))

@@ -334,6 +334,7 @@ def test_a_read_to_the_host_points_at_the_line(function):
         ca.jit(function)(ca.ones(3))
 
 
+@pytest.mark.slow
 def test_masks_and_counts_from_the_host_are_constants():
     x = np.arange(3.0)
     for function in (lambda xp, x: x[np.array([True, False, True])], lambda xp, x: xp.repeat(x, [2, 0, 1])):

@@ -259,7 +259,7 @@ def test_new_objects_are_each_calls_own(x):
         assert pullback(ca.ones(3, "float32"))[0].tolist() == [1, 2, 4]
 
 
-@pytest.mark.sampled(1)
+@pytest.mark.slow
 @pytest.mark.parametrize("under_a_gradient", [False, True])
 def test_what_is_stored_and_never_read_is_real(under_a_gradient, x):
     world = load("c, q, by_rate = types.SimpleNamespace(), collections.deque([0], 1), {}")

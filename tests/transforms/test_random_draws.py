@@ -45,6 +45,7 @@ def test_a_bad_parameter_on_the_device_is_refused(transform):
         draw(p)
 
 
+@pytest.mark.slow
 def test_an_idle_example_raises_nothing():
     rng = default_rng(1)
     draw = ca.vmap(lambda p: ca.cond(p <= 1, lambda: rng.binomial(10, p), lambda: ca.full((), 7)))
