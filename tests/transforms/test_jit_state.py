@@ -303,6 +303,8 @@ def test_which_object_an_argument_is(x):
     for function in (lambda a: a is x, lambda a: id(a), lambda a: set(map(id, [a]))):
         with pytest.raises(TypeError, match="stand-in"):
             ca.jit(function)(x)
+    with pytest.raises(TypeError, match="use isinstance"):
+        ca.jit(lambda rate: type(rate) is float)(0.5)
 
 
 def test_which_object_a_container_is(x):

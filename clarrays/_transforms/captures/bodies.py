@@ -19,7 +19,7 @@ from clarrays._transforms.captures.observer import observed
 from clarrays._transforms.captures.outside import Outside, is_installed_file
 from clarrays._transforms.captures.places import ABSENT, Attribute, Cell, Contents, Item, Length, Memo, Pickled, Place
 from clarrays._transforms.captures.plain_code import is_plainly_stateless
-from clarrays._transforms.captures.values import UNKNOWN, Value, Values
+from clarrays._transforms.captures.values import Values
 
 _REMEDIES = {
     "vmap": "pass each example's value as a mapped argument",
@@ -39,8 +39,7 @@ def stateless(
         if is_plainly_stateless([function, arguments, *options.values()]):
             return function(*arguments, **options)
         outside = _BodyOutside()
-        objects = [Value(outside.add(x, "an argument"), "an argument") for x in given]
-        Values(outside).call(Value(outside.add(function, "the function"), "the function"), [UNKNOWN, UNKNOWN, *objects])
+        Values(outside).start(function, given)
         result = observed(outside, partial(function, *arguments, **options))
         if problem := outside.problem(_REMEDIES.get(name, "change it outside the function"), may_draw):
             raise TypeError(f"{name}: {problem}")

@@ -141,8 +141,13 @@ class Outside:
             self.unsafe = self.unsafe or f"{self.site().line} asks which object an argument is"
 
     def refuse_identities(self) -> None:
-        if self.stand_ins and not self.site().is_in_library:
-            self.refusal = f"{self.site().line} asks which object an argument is, but gets a stand-in for it"
+        if self.stand_ins:
+            self.refuse("asks which object an argument is", "use a name or a position instead")
+
+    def refuse(self, deed: str, remedy: str) -> None:
+        """Note that the user's line has got a wrong answer from a stand-in."""
+        if not (site := self.site()).is_in_library:
+            self.refusal = f"{site.line} {deed}, but gets a stand-in for it; {remedy}"
 
     @property
     def has_numpy_arrays(self) -> bool:

@@ -7,13 +7,14 @@ import logging
 import operator
 import re
 from collections import OrderedDict
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from types import BuiltinMethodType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from clarrays._core.traced_number import is_per_call
 from clarrays._transforms.captures.kinds import (
     CONTAINERS,
     PLAIN,
@@ -66,6 +67,12 @@ class Values:
             if value is not UNKNOWN:
                 self.outside.lose(*value)
         return UNKNOWN
+
+    def start(self, function: Callable[..., Any], given: Iterable[Any]) -> None:
+        """Note the call that is about to be observed. `given` are the outside objects among its arguments."""
+        name, add = getattr(function, "__name__", "the function"), self.outside.add
+        arguments = [Value(add(x, "an argument"), "an argument") for x in given]
+        self.call(Value(add(function, name), name), [UNKNOWN, UNKNOWN, *arguments])  # their positions are not known
 
     def attribute(self, of: Value, name: str) -> Value:
         owner, label, outside = of.object, f"{of.label}.{name}", self.outside
@@ -164,6 +171,8 @@ class Values:
         if function is id:
             self.outside.compare_identities(first, ABSENT)
             return UNKNOWN
+        if function is type and count == 1 and is_per_call(first):
+            self.outside.refuse("asks for the type of a float argument", "use isinstance")
         if function is len and count == 1:
             return self.length(arguments[0])
         if first is not ABSENT and ((function is type and count == 1) or function is isinstance):
@@ -269,13 +278,13 @@ def _as_python_gives_it(stored: Any, owner: Any, name: str) -> Any:
     if bind is ABSENT:
         return stored
     is_own_wrapper = package_of(stored) == "clarrays" and "__wrapped__" in own_attributes(stored)
-    if is_a(stored, property) or (type(bind) is FunctionType and not is_own_wrapper) or not _binds_plainly(stored):
+    if (
+        is_a(stored, property)
+        or (type(bind) is FunctionType and not is_own_wrapper)
+        or not (is_inert(stored) or is_safe(stored))
+    ):
         return ABSENT
     try:
         return bind(stored, None, owner) if is_class else bind(stored, owner, type(owner))
     except Exception:  # the function is about to meet this error itself
         return ABSENT
-
-
-def _binds_plainly(descriptor: Any) -> bool:
-    return is_inert(descriptor) or is_safe(descriptor)

@@ -18,10 +18,11 @@ from clarrays._transforms.jit.arguments import Arguments
 from clarrays._transforms.jit.retracing import Retracing
 from clarrays._transforms.jit.single_use import SingleUseTraces
 from clarrays._transforms.jit.traced_call import TracedCall, called
-from clarrays._transforms.jit.traced_function import Binding, TracedFunction
+from clarrays._transforms.jit.traced_function import Binding, Outdated, TracedFunction
 
 _MOST_SIGNATURES, _MOST_VARIANTS = 64, 8
 _MOST_VAIN_OBSERVATIONS = 8  # in a row, for one signature
+_OTHER_VALUES = Outdated("it looks at the value of an argument that keeps changing", may_pass=True)
 
 Replayer: TypeAlias = Callable[[TracedFunction, Arguments, Binding], Any]
 
@@ -39,9 +40,8 @@ class _Signature:
     def is_worth_observing(self, arguments: Arguments) -> bool:
         if not self.same_path:
             return True
-        return self.vain_observations < _MOST_VAIN_OBSERVATIONS and bool(
-            self.same_path.first_broken(arguments.by_value)
-        )
+        has_tries_left = self.vain_observations < _MOST_VAIN_OBSERVATIONS
+        return has_tries_left and self.same_path.first_broken(arguments.by_value) is not None
 
     def note_unrepeatable(self, cause: str, outside: Outside, arguments: Arguments) -> None:
         if outside.was_hidden:
@@ -71,10 +71,9 @@ class TraceCache:
             if not outdated and (binding := traced.bound_to(arguments)):
                 self._retracing.calls_since_trace += 1
                 return self._replayed(traced, arguments, binding, replay)
-            cause = cause or (
-                outdated.cause if outdated else "it looks at the value of an argument that keeps changing"
-            )
-            if not outdated or outdated.may_pass:
+            outdated = outdated or _OTHER_VALUES
+            cause = cause or outdated.cause
+            if outdated.may_pass:
                 kept.append(traced)
         self._retracing.note_trace(arguments.signature, (known and known.cause) or cause)
         known = self._latest(arguments, known)

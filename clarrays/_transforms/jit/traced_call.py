@@ -19,8 +19,14 @@ from clarrays._core.views import parts_of, storage_of
 from clarrays._transforms.captures.kinds import EXACT, PLAIN, is_inert
 from clarrays._transforms.captures.observer import observed
 from clarrays._transforms.captures.outside import Outside
-from clarrays._transforms.captures.places import attributes_of, class_attribute, is_frozen_record, own_attributes
-from clarrays._transforms.captures.values import UNKNOWN, Value, Values
+from clarrays._transforms.captures.places import (
+    ABSENT,
+    attributes_of,
+    class_attribute,
+    is_frozen_record,
+    own_attributes,
+)
+from clarrays._transforms.captures.values import Values
 from clarrays._transforms.jit.arguments import Arguments
 from clarrays._transforms.jit.escaped import Origins, settle_numbers, settle_stand_ins
 
@@ -50,7 +56,7 @@ class TracedCall:
 
     def _look_at_result(self, outside: Outside | None) -> None:
         if outside and outside.refusal:
-            raise TypeError(f"jit: {outside.refusal}; use a name or a position instead")
+            raise TypeError(f"jit: {outside.refusal}")
         whole: set[int] = set()  # the containers that are returned as they are
         self.is_whole = lambda x: id(x) in whole
 
@@ -96,40 +102,42 @@ def called(
 ) -> Any:
     """The result of `function` for `tree`, which may be a copy of the arguments' containers."""
     trees = [] if tree is arguments.tree else [tree, arguments.tree]
-    passed = [x for each in trees for x, _ in _contents(each, arguments.is_object)]
-    settings: dict[ContextVar[Any], Any] = {}
 
-    def noting_settings() -> Any:
-        before, result = copy_context(), function(*tree[0], **tree[1])
-        settings.update((var, x) for var, x in copy_context().items() if x is not before.get(var, settings))
-        return result
+    def items() -> list[Any]:
+        return [x for each in trees for x, _ in _contents(each, arguments.is_object)]
 
-    call = partial(run_in, trace, noting_settings)
+    passed, call = items(), partial(run_in, trace, _with_settings, partial(function, *tree[0], **tree[1]))
     if outside:
-        direct = [*tree[0], *tree[1].values()]
-        for argument in direct:
-            for x, part in _contents(argument, arguments.is_object):
-                if part is not _CONTAINER and type(x) not in PLAIN and not (part is _LEAF and arguments.is_array(x)):
-                    outside.add(x, "an argument")
-                    if x is not argument:  # the function may take it out of its container unseen
-                        outside.lose(x, "an argument")
-        name = getattr(function, "__name__", "the function")
-        given = [Value(x, "an argument") for x in direct if x in outside]
-        Values(outside).call(Value(outside.add(function, name), name), [UNKNOWN, UNKNOWN, *given])
-    result = observed(outside, call) if outside and outside.is_following else call()
-    for variable, value in settings.items():  # the function ran in a copy of the context
-        if not variable.name.startswith("clarrays_"):
-            variable.set(value)
-            if outside:
-                outside.give_up(f"sets `{variable.name}`")
-    if [_identity(x) for each in trees for x, _ in _contents(each, arguments.is_object)] != list(
-        map(_identity, passed)
-    ):
+        _introduce(outside, function, [*tree[0], *tree[1].values()], arguments)
+    result, settings = observed(outside, call) if outside and outside.is_following else call()
+    for variable, value in settings:
+        variable.set(value)
+        if outside:
+            outside.give_up(f"sets `{variable.name}`")
+    if list(map(_identity, items())) != list(map(_identity, passed)):
         raise TypeError(
             "jit: the function replaces an item of a list, dict, dataclass or sparse array that it was passed, "
             "which its caller would not see; write into the array with `[...] =`, or return the new one"
         )
     return result
+
+
+def _with_settings(call: Callable[[], Any]) -> tuple[Any, list[tuple[ContextVar[Any], Any]]]:
+    """The result, and the context variables that the call set. It runs in a copy of its caller's context."""
+    before, result = copy_context(), call()
+    changed = ((variable, x) for variable, x in copy_context().items() if x is not before.get(variable, ABSENT))
+    return result, [(variable, x) for variable, x in changed if not variable.name.startswith("clarrays_")]
+
+
+def _introduce(outside: Outside, function: Callable[..., Any], given: list[Any], arguments: Arguments) -> None:
+    """Tell `outside` of the function, and of the objects in its arguments that the signature does not describe."""
+    for argument in given:
+        for x, part in _contents(argument, arguments.is_object):
+            if part is not _CONTAINER and type(x) not in PLAIN and not (part is _LEAF and arguments.is_array(x)):
+                outside.add(x, "an argument")
+                if x is not argument:  # the function may take it out of its container unseen
+                    outside.lose(x, "an argument")
+    Values(outside).start(function, [x for x in given if x in outside])
 
 
 def _contents(tree: Any, is_leaf: Callable[[Any], bool]) -> Iterator[tuple[Any, str]]:
