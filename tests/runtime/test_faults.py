@@ -189,6 +189,13 @@ def test_a_driver_without_a_cache_gets_only_whole_binaries(monkeypatch, tmp_path
         assert file.read_bytes() != damaged
 
 
+@pytest.mark.skipif(ca.default_device().platform != "Intel(R) OpenCL", reason="a trait of Intel's CPU driver")
+def test_a_new_program_keeps_only_its_binary(monkeypatch, tmp_path):
+    monkeypatch.setenv("CLARRAYS_CACHE_DIR", str(tmp_path))
+    program = ca.default_device()._queue.build("kernel void fill(global int *x) { *x = 1; }")
+    assert (program.kernel_names, program.source) == ("fill", "")
+
+
 def test_the_kernel_cache_drops_the_least_recently_used(monkeypatch, tmp_path):
     monkeypatch.setattr(binaries, "has_src_build_cache", lambda _: None)
     monkeypatch.setenv("CLARRAYS_CACHE_DIR", str(tmp_path))
