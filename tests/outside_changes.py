@@ -209,7 +209,10 @@ WATCHED = {
     + "    return x * k\nc = argparse.Namespace()\n--- k = 3.0",
     "a shadowed built-in": "def f(x): return x * abs(-2.0)\n--- abs = lambda k: 3.0",
     "a patched module": "def f(x): return x * math.tau\n--- patch.setattr(math, 'tau', 3.0)",
-    "a NumPy array's shape": "a = np.ones((2, 3))\ndef f(x): return x * a.shape[0]\n--- a.resize((3, 2), refcheck=False)",
+    "a NumPy array's shape": """
+        a = np.ones((2, 3))
+        def f(x): return x * a.shape[0]
+        --- a.resize((3, 2), refcheck=False)""",
     "a namespace's text": "c = types.SimpleNamespace(k=2)\ndef f(x): return x * len(str(c))\n--- c.k = 30",
     "equal namespaces": """
         c = types.SimpleNamespace(k=2); d = copy.copy(c)

@@ -125,6 +125,7 @@ def default_text(default: Any) -> Any:
 def command_line(*words: str) -> dict[str, list[str]]:
     """The flags of `python -m clarrays` and of each of its commands, as the help lists them."""
     with patch("sys.argv", ["clarrays", *words, "--help"]), redirect_stdout(io.StringIO()) as out, suppress(SystemExit):
+        sys.modules.pop("clarrays.__main__", None)  # or runpy warns that it has been imported
         runpy.run_module("clarrays", run_name="__main__")
     text = re.sub(r"\x1b\[[\d;]*m", "", out.getvalue())
     options = " ".join(re.findall(r"^  (-\S+(?: \S+)*)", text, re.MULTILINE))

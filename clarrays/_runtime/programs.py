@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sqlite3
+import warnings
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from contextvars import ContextVar, copy_context
 from functools import cached_property, lru_cache
@@ -22,6 +23,9 @@ from clarrays._runtime.queue import building
 from clarrays._runtime.templates import render
 
 DriverError = cl.Error
+
+# With the oldest pyopencl that we admit, pytools warns of each kernel that has an earlier one's name.
+warnings.filterwarnings("ignore", "Overwriting existing generated code in linecache: '<pyopencl invoker")
 
 _RAW_BYTES = np.dtype("V")
 MOST_ITEMS = 2**32 - 1  # that ROCm takes in one launch
