@@ -36,10 +36,10 @@ from clarrays._primitives.matmul.op import tiled_product
 from clarrays._primitives.matmul.tilings import default_tilings
 from clarrays._primitives.reduce import teams
 from clarrays._primitives.sort import radix
-from clarrays._runtime import programs
+from clarrays._replay import packing
+from clarrays._runtime import fallback, programs
 from clarrays._runtime.capabilities import NVIDIA
 from clarrays._runtime.templates import KERNELS
-from clarrays._transforms.jit import packing
 
 SHAPE = (45, 131)
 # Every entry point of the templates, as a pattern of its name.
@@ -323,7 +323,7 @@ def _start_worker(folder: str) -> None:
     memory = ca.default_device()._queue.memory
     memory._pool = memory._exact_pool  # the usual pool rounds sizes up, which would hide small overruns
     packing.LARGEST_PACKED_BYTES = 0  # and so would temporaries that share a buffer
-    programs._is_optional.set(True)  # as under `jit`, where even an operation's plainest form gets a trial launch
+    fallback._is_optional.set(True)  # as under `jit`, where even an operation's plainest form gets a trial launch
 
 
 def main() -> None:

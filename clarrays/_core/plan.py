@@ -10,8 +10,8 @@ from clarrays._core.array import CLArray
 from clarrays._core.layout import Layout
 from clarrays._core.stack import untraced
 from clarrays._runtime.device import Device
+from clarrays._runtime.fallback import are_builds_deferred, deferring_builds
 from clarrays._runtime.launches import ArrayArgument, BufferOf, Launch, OffsetOf, ScalarOf, Scratch
-from clarrays._runtime.programs import are_builds_deferred, deferring_builds
 
 # All that a plan may know of an input: an array's layout or a scalar's type.
 Signature: TypeAlias = Layout | type

@@ -17,11 +17,11 @@ from clarrays._core.storage import Storage
 from clarrays._core.trace import Call, Trace
 from clarrays._core.views import broadcast_view, offset_of, parts_of, storage_of
 from clarrays._primitives.map.filling import conformed
+from clarrays._replay.scratch import sharing
 from clarrays._runtime.device import Device
 from clarrays._runtime.launch_list import LaunchList
 from clarrays._runtime.launches import ArrayArgument, BufferOf, Launch, OffsetOf, ScalarOf, Scratch
 from clarrays._runtime.selection import use_device
-from clarrays._transforms.jit.scratch import sharing
 
 
 class Stacked(Op):

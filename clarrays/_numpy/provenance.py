@@ -14,7 +14,7 @@ from clarrays._core.stack import active_trace, adopted
 from clarrays._core.storage import Storage
 from clarrays._core.trace import Call, Trace
 from clarrays._core.views import parts_of
-from clarrays._transforms.jit.nodes import scalar_key
+from clarrays._fusion.nodes import scalar_key
 
 
 @dataclass(frozen=True, eq=False)

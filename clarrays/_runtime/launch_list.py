@@ -15,9 +15,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyopencl as cl
 
-from clarrays._runtime import programs
 from clarrays._runtime.device import Device
 from clarrays._runtime.driver import Enqueuer, bytes_setter, set_bytes
+from clarrays._runtime.kernel import MOST_ITEMS
 from clarrays._runtime.launches import BufferOf, Joined, Launch, OffsetOf, ScalarOf, Scratch, initial_bytes
 from clarrays._runtime.memory import Buffer, Workspace
 from clarrays._runtime.profile import active_profiles
@@ -51,7 +51,7 @@ class LaunchList:
         self._scratch = list(
             dict.fromkeys(x for launch in launches for x in launch.arguments if isinstance(x, Scratch))
         )
-        self._can_bind = all(launch.items <= programs.MOST_ITEMS for launch in launches)
+        self._can_bind = all(launch.items <= MOST_ITEMS for launch in launches)
         self._has_run = False
         self._bound: _Bound | None = None
 

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from clarrays._runtime.programs import Kernel
+from clarrays._runtime.kernel import Kernel
 
 
 @dataclass(frozen=True, slots=True)

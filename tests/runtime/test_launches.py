@@ -8,7 +8,7 @@ import pytest
 from conftest import claiming, disguised
 
 import clarrays as ca
-from clarrays._runtime import driver, programs
+from clarrays._runtime import driver
 
 
 def test_launches_go_straight_to_the_loader(monkeypatch):
@@ -79,7 +79,7 @@ def test_more_work_items_than_one_launch_takes(monkeypatch, rng, function):
     host = rng.integers(-3, 4, (150, 130)).astype(np.float32)
     with ca.use_device(disguised(is_serial=False, compute_units=4, max_group_size=256)):
         x = ca.asarray(host)
-        monkeypatch.setattr(programs, "MOST_ITEMS", limit)
+        monkeypatch.setattr("clarrays._runtime.kernel.MOST_ITEMS", limit)
         monkeypatch.setattr(driver, "_loader", lambda: None)
         monkeypatch.setattr(driver, "enqueue_nd_range_kernel", as_rocm)
         np.testing.assert_array_equal(function(ca, x).get(), function(np, host))

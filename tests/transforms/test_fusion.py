@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import clarrays as ca
-from clarrays._transforms.jit.access import Access
+from clarrays._fusion.access import Access
 
 
 def launches(function, *hosts, ulps=32):

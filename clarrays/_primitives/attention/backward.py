@@ -17,8 +17,9 @@ from clarrays._primitives.matmul.forms import dots_launch
 from clarrays._primitives.matmul.operand import Operand
 from clarrays._primitives.matmul.source import Product
 from clarrays._runtime.device import Device
+from clarrays._runtime.fallback import first_working
 from clarrays._runtime.launches import ArrayArgument, Launch, Scratch, flattened
-from clarrays._runtime.programs import first_working, program
+from clarrays._runtime.programs import program
 
 _MOST_STRIPES = 64
 _ITEMS_AT_ONCE = 256  # on each compute unit of a GPU, with as many registers as these take

@@ -16,8 +16,9 @@ from clarrays._primitives.matmul.operand import Operand
 from clarrays._primitives.matmul.source import Product
 from clarrays._runtime.capabilities import GROUP_SIZE
 from clarrays._runtime.device import Device
+from clarrays._runtime.fallback import first_working
 from clarrays._runtime.launches import ArrayArgument, Launch, Scratch
-from clarrays._runtime.programs import first_working, program
+from clarrays._runtime.programs import program
 
 _FEW_QUERIES = 4
 _SHORT = 1024  # keys, which one group goes through in less time than a second launch takes

@@ -24,8 +24,9 @@ from clarrays._core.views import alignment, layout_of
 from clarrays._primitives.factor.forms import Form
 from clarrays._primitives.matmul.op import Matmul
 from clarrays._runtime.capabilities import GROUP_SIZE
+from clarrays._runtime.fallback import first_working
 from clarrays._runtime.launches import ArrayArgument, Launch, flattened
-from clarrays._runtime.programs import first_working, program
+from clarrays._runtime.programs import program
 
 
 def launch(

@@ -14,8 +14,9 @@ from clarrays._primitives.indexing.indexed import Indexed
 from clarrays._primitives.reduce.op import Reduction
 from clarrays._runtime.capabilities import GROUP_SIZE
 from clarrays._runtime.device import Device
+from clarrays._runtime.fallback import first_working
 from clarrays._runtime.launches import Launch, Scratch, flattened
-from clarrays._runtime.programs import first_working, program
+from clarrays._runtime.programs import program
 
 _CPU_PIECES_PER_ITEM = 256
 _STRIP_WIDTH = 32

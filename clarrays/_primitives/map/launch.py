@@ -19,8 +19,10 @@ from clarrays._codegen.walk import (
 from clarrays._core.dtypes import computed_as
 from clarrays._runtime.capabilities import GROUP_SIZE
 from clarrays._runtime.device import Device
+from clarrays._runtime.fallback import first_working
+from clarrays._runtime.kernel import Kernel
 from clarrays._runtime.launches import Launch
-from clarrays._runtime.programs import Kernel, first_working, program
+from clarrays._runtime.programs import program
 
 # Rows and columns, by the most bytes of staged operands for each element that 32 KB then holds.
 _TILE_BY_BYTES = {4: (64, 64), 8: (32, 64), 28: (32, 32)}

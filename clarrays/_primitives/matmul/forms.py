@@ -25,8 +25,9 @@ from clarrays._primitives.matmul.tilings import (
 )
 from clarrays._runtime.capabilities import CPU_VECTOR_WIDTH, GROUP_SIZE
 from clarrays._runtime.device import Device
+from clarrays._runtime.fallback import first_working
 from clarrays._runtime.launches import Launch
-from clarrays._runtime.programs import first_working, program
+from clarrays._runtime.programs import program
 
 AnyTiling: TypeAlias = Tiling | WarpTiling
 

@@ -16,8 +16,10 @@ from clarrays._primitives.reduce.op import SUM
 from clarrays._primitives.scan.op import Scan
 from clarrays._runtime.capabilities import GROUP_SIZE
 from clarrays._runtime.device import Device
+from clarrays._runtime.fallback import first_working
+from clarrays._runtime.kernel import Kernel
 from clarrays._runtime.launches import ArrayArgument, Launch, Scratch
-from clarrays._runtime.programs import Kernel, first_working, program
+from clarrays._runtime.programs import program
 
 _DIGIT_BITS = 8
 _VOTES = 70  # the lowest compute capability that `kernels/nvidia/teams.mako` works on

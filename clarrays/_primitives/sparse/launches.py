@@ -27,9 +27,10 @@ from clarrays._primitives.matmul.source import Factor, Product
 from clarrays._primitives.sparse.forms import Choice, Outline, choose
 from clarrays._primitives.sparse.pattern import Pattern
 from clarrays._runtime.device import Device
+from clarrays._runtime.fallback import first_working
 from clarrays._runtime.launches import ArrayArgument, Launch, Scratch, flattened
 from clarrays._runtime.memory import Buffer
-from clarrays._runtime.programs import first_working, program
+from clarrays._runtime.programs import program
 
 _LONG_TEAM = 32
 

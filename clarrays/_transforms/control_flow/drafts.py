@@ -14,11 +14,11 @@ from clarrays._core.storage import Storage
 from clarrays._core.trace import Call, Check, Trace
 from clarrays._core.traced_number import TracedNumber, is_per_call
 from clarrays._core.views import parts_of, storage_of
+from clarrays._fusion.nodes import scalar_key
 from clarrays._primitives.map.filling import copied_as
 from clarrays._primitives.map.op import Map
 from clarrays._runtime.device import Device
 from clarrays._transforms.control_flow.body import Body, Ref, Step, needed_for, written_by
-from clarrays._transforms.jit.nodes import scalar_key
 
 _MOST_SHARED_BODIES = 64
 

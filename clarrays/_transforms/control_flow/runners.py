@@ -15,17 +15,17 @@ from clarrays._core.plan import Plan
 from clarrays._core.stack import run_in
 from clarrays._core.trace import Trace
 from clarrays._core.views import layout_of, offset_of, storage_of
+from clarrays._fusion.graph import Graph
+from clarrays._fusion.nodes import misalignment
+from clarrays._fusion.scheduler import schedule
 from clarrays._primitives.map.filling import ASSIGN, copied_as
+from clarrays._replay.repeated import ListedReplay, RepeatedReplay
+from clarrays._replay.replay import Replay, streamlined
 from clarrays._runtime.device import Device
+from clarrays._runtime.fallback import are_builds_deferred
 from clarrays._runtime.launch_list import Place
 from clarrays._runtime.launches import ArrayArgument, Launch, Scratch
-from clarrays._runtime.programs import are_builds_deferred
 from clarrays._transforms.control_flow.body import Body
-from clarrays._transforms.jit.fusion import schedule
-from clarrays._transforms.jit.graph import Graph
-from clarrays._transforms.jit.nodes import misalignment
-from clarrays._transforms.jit.repeated import ListedReplay, RepeatedReplay
-from clarrays._transforms.jit.replay import Replay, streamlined
 from clarrays._transforms.jit.stages import Stages, is_run_by_host, runnable, with_short_loops_unrolled
 
 # Not the usual copy, so that `jit` never takes a row, which may start anywhere, for another copy of the same values.

@@ -16,11 +16,11 @@ from clarrays._core.trace import Trace
 from clarrays._core.traced_number import NUMBER_TYPES
 from clarrays._core.trees import fields_of, is_passed_whole, is_record, static_fields_of, tree_map
 from clarrays._core.views import layout_of, offset_of, parts_of, storage_of, with_layout
+from clarrays._fusion.nodes import misalignment
 from clarrays._runtime.selection import default_device
 from clarrays._runtime.settings import is_deterministic
 from clarrays._transforms.captures.kinds import PLAIN
 from clarrays._transforms.captures.places import attributes_of
-from clarrays._transforms.jit.nodes import misalignment
 
 _TEXT = frozenset([str])
 

@@ -13,8 +13,8 @@ from clarrays._core.saved import announce_write
 from clarrays._core.storage import Storage, new_storage
 from clarrays._core.trace import Call, Check
 from clarrays._core.views import parts_of, storage_of
-from clarrays._transforms.jit.graph import Graph
-from clarrays._transforms.jit.replay import Replay, replay_of
+from clarrays._fusion.graph import Graph
+from clarrays._replay.replay import Replay, replay_of
 
 _Stage = Callable[[dict[Storage, tuple[Storage, int]], Sequence[Any]], None]
 

@@ -14,10 +14,10 @@ from clarrays._core.trace import Call
 from clarrays._core.traced_number import is_per_call
 from clarrays._core.trees import leaves, tree_map, with_leaves
 from clarrays._core.views import layout_of, offset_of, parts_of, storage_of
+from clarrays._replay.replay import Replay
 from clarrays._transforms.captures.guards import Guards
 from clarrays._transforms.captures.outside import Outside
 from clarrays._transforms.jit.arguments import Arguments
-from clarrays._transforms.jit.replay import Replay
 from clarrays._transforms.jit.stages import Stages, runnable
 from clarrays._transforms.jit.traced_call import TracedCall
 

@@ -12,8 +12,8 @@ from dataclasses import replace
 from typing import Any
 
 from clarrays._codegen.walk import round_up
+from clarrays._fusion.nodes import Node, Patch, Version, View
 from clarrays._primitives.map.op import MapPlan
-from clarrays._transforms.jit.nodes import Node, Patch, Version, View
 
 _MOST_IN_A_RUN = 8
 # A CPU computes a patch element by element, which beats its vectorised writes only where the launches dominate.

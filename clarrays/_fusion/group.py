@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from clarrays._codegen import walk
+from clarrays._fusion.access import Access, are_compatible
+from clarrays._fusion.formula import Formula, Read, Table
+from clarrays._fusion.nodes import scalar_key
 from clarrays._runtime.device import Device
-from clarrays._transforms.jit.access import Access, are_compatible
-from clarrays._transforms.jit.formula import Formula, Read, Table
-from clarrays._transforms.jit.nodes import scalar_key
 
 # A larger kernel saves little more memory traffic, runs short of registers, and takes long to compile.
 MOST_OPERATIONS, _MOST_ARRAYS, _MOST_REDUCED_ARRAYS, _MOST_TABLES = 96, 16, 8, 16

@@ -12,16 +12,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from clarrays._fusion.access import Access
+from clarrays._fusion.costs import SMALL, Costs, is_tiny, spans_rows
+from clarrays._fusion.formula import Formula, Read, Table, formula_of
+from clarrays._fusion.graph import Graph
+from clarrays._fusion.group import MOST_OPERATIONS, Group, Member
+from clarrays._fusion.nodes import Node, Version
 from clarrays._primitives.fft.op import Fft
 from clarrays._primitives.matmul.op import Matmul
 from clarrays._primitives.matmul.tilings import SHORTEST_FOR_WARPS, warp_tiling_sets
 from clarrays._runtime.device import Device
-from clarrays._transforms.jit.access import Access
-from clarrays._transforms.jit.costs import SMALL, Costs, is_tiny, spans_rows
-from clarrays._transforms.jit.formula import Formula, Read, Table, formula_of
-from clarrays._transforms.jit.graph import Graph
-from clarrays._transforms.jit.group import MOST_OPERATIONS, Group, Member
-from clarrays._transforms.jit.nodes import Node, Version
 
 _MOST_REPEATS = 4  # of a costly value that would be far larger to store than what it is computed from
 # A factor is computed as it is loaded if that is this cheap, and the other factor so narrow that it is loaded once.

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 
 from clarrays._codegen.walk import round_up
 from clarrays._runtime.device import Device
+from clarrays._runtime.kernel import Kernel
 from clarrays._runtime.launches import Launch, OffsetOf, ScalarOf
-from clarrays._runtime.programs import Kernel
 
 _LARGEST_BYTES = 8 << 20  # that a step may use. One that moves to join another holds its memory for longer
 _MOST_IN_A_BUNDLE, _MOST_CANDIDATES = 16, 64

@@ -7,16 +7,16 @@ from typing import Any
 
 from clarrays._core.trace import Check
 from clarrays._core.views import storage_of
+from clarrays._fusion.graph import Graph
+from clarrays._fusion.nodes import Node, Version
 from clarrays._primitives.map.filling import filled
+from clarrays._replay.bundling import Step, bundled
+from clarrays._replay.packing import packed
+from clarrays._replay.replay import STATUS, Replay
+from clarrays._replay.scratch import sharing
 from clarrays._runtime.device import Device
 from clarrays._runtime.launch_list import LaunchList, Place
 from clarrays._runtime.launches import BufferOf, Launch, OffsetOf
-from clarrays._transforms.jit.bundling import Step, bundled
-from clarrays._transforms.jit.graph import Graph
-from clarrays._transforms.jit.nodes import Node, Version
-from clarrays._transforms.jit.packing import packed
-from clarrays._transforms.jit.replay import STATUS, Replay
-from clarrays._transforms.jit.scratch import sharing
 
 _TURNS_AT_ONCE = 256  # an even number. Other threads can use the device in between
 

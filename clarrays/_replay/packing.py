@@ -10,8 +10,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from clarrays._codegen.walk import ceil_div, round_up
+from clarrays._runtime.kernel import Kernel
 from clarrays._runtime.launches import Joined, Launch, OffsetOf, ScalarOf, Scratch, initial_bytes
-from clarrays._runtime.programs import Kernel
 
 LARGEST_PACKED_BYTES, _MOST_ARENA_BYTES = 16 << 20, 120 << 20  # every device allows a buffer of 128 MB
 _ALIGNMENT = 512

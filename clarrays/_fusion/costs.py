@@ -6,11 +6,11 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from clarrays._fusion.formula import Formula, Table
+from clarrays._fusion.nodes import Node, Version
 from clarrays._primitives.reduce.op import SUM, Reduce
 from clarrays._primitives.reduce.rows import longest_row
 from clarrays._runtime.device import Device
-from clarrays._transforms.jit.formula import Formula, Table
-from clarrays._transforms.jit.nodes import Node, Version
 
 # Work of this cost hides behind the reading of an array, so it may be done twice to save storing its result.
 _CHEAP = 24

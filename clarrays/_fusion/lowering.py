@@ -16,16 +16,16 @@ from clarrays._codegen.walk import Axes
 from clarrays._core.dtypes import INT64, DType
 from clarrays._core.layout import contiguous
 from clarrays._core.plan import Plan
+from clarrays._fusion.access import Access, common_axes
+from clarrays._fusion.element_code import Digit, ElementCode
+from clarrays._fusion.formula import Read, Table
+from clarrays._fusion.group import Group, Member
+from clarrays._fusion.nodes import Node, Version, View, copy_node, scalar_key
 from clarrays._primitives.map.launch import choose_launch
 from clarrays._primitives.reduce.op import Reduce, ReducePlan, Spaces
 from clarrays._primitives.reduce.rows import row_launch
+from clarrays._runtime.fallback import first_working
 from clarrays._runtime.launches import ArrayArgument, Launch, flattened
-from clarrays._runtime.programs import first_working
-from clarrays._transforms.jit.access import Access, common_axes
-from clarrays._transforms.jit.element_code import Digit, ElementCode
-from clarrays._transforms.jit.formula import Read, Table
-from clarrays._transforms.jit.group import Group, Member
-from clarrays._transforms.jit.nodes import Node, Version, View, copy_node, scalar_key
 
 
 def lower(group: Group) -> Sequence[Node]:

@@ -8,12 +8,12 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 from clarrays._codegen.expression import Expression, ExpressionBuilder
 from clarrays._codegen.fused import Fusible
 from clarrays._core.dtypes import INT64, DType
+from clarrays._fusion.access import Access
+from clarrays._fusion.nodes import Node, Patch, Version, View
 from clarrays._primitives.indexing.indexed import Indexed
 from clarrays._primitives.indexing.op import GATHER
 from clarrays._primitives.map.op import Map, MapPlan
 from clarrays._primitives.reduce.op import ReducePlan
-from clarrays._transforms.jit.access import Access
-from clarrays._transforms.jit.nodes import Node, Patch, Version, View
 
 
 class FactorScope(NamedTuple):

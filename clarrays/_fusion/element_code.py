@@ -15,10 +15,10 @@ from typing import Any, NamedTuple, Protocol
 from clarrays._codegen.c_types import CType
 from clarrays._codegen.expression import ROUNDINGS, Expression, Function, Procedure, Value
 from clarrays._core.dtypes import DType
-from clarrays._transforms.jit.access import Access
-from clarrays._transforms.jit.formula import OLD, FactorScope, Read, Table
-from clarrays._transforms.jit.group import Group, Member
-from clarrays._transforms.jit.nodes import Version
+from clarrays._fusion.access import Access
+from clarrays._fusion.formula import OLD, FactorScope, Read, Table
+from clarrays._fusion.group import Group, Member
+from clarrays._fusion.nodes import Version
 
 _MOST_UNROLLED = 32
 

@@ -17,20 +17,20 @@ from clarrays._core.stack import Result
 from clarrays._core.storage import Storage, new_storage
 from clarrays._core.trace import Check
 from clarrays._core.traced_number import is_per_call
+from clarrays._fusion.graph import Graph
+from clarrays._fusion.group import Group
+from clarrays._fusion.lowering import lower
+from clarrays._fusion.nodes import Node, Version, View
+from clarrays._fusion.scheduler import schedule
 from clarrays._primitives.indexing.check_range import check_range_launch
 from clarrays._primitives.map.filling import clearing
+from clarrays._replay.bundling import Step, bundled
+from clarrays._replay.packing import packed
+from clarrays._replay.scratch import borrowing, sharing
 from clarrays._runtime.device import Device
+from clarrays._runtime.fallback import deferring_builds, first_working
 from clarrays._runtime.launch_list import LaunchList, Reading
 from clarrays._runtime.launches import ArrayArgument, BufferOf, OffsetOf, ScalarOf, Scratch
-from clarrays._runtime.programs import deferring_builds, first_working
-from clarrays._transforms.jit.bundling import Step, bundled
-from clarrays._transforms.jit.fusion import schedule
-from clarrays._transforms.jit.graph import Graph
-from clarrays._transforms.jit.group import Group
-from clarrays._transforms.jit.lowering import lower
-from clarrays._transforms.jit.nodes import Node, Version, View
-from clarrays._transforms.jit.packing import packed
-from clarrays._transforms.jit.scratch import borrowing, sharing
 
 STATUS = contiguous(INT64, (2,))  # the number of the first check that failed, and the element that it found
 

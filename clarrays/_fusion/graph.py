@@ -10,9 +10,9 @@ from clarrays._core.array import CLArray
 from clarrays._core.storage import Storage
 from clarrays._core.trace import Call, Check
 from clarrays._core.views import layout_of, offset_of, storage_of
+from clarrays._fusion.nodes import Node, Version, View, copy_node, misalignment, scalar_key
+from clarrays._fusion.patches import with_patches
 from clarrays._primitives.map.op import Map
-from clarrays._transforms.jit.nodes import Node, Version, View, copy_node, misalignment, scalar_key
-from clarrays._transforms.jit.patches import with_patches
 
 
 class Graph:
