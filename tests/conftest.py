@@ -86,8 +86,8 @@ def _saved_kernels(request):
 
     def saving(template, **parameters):
         source = render(template, **parameters)
-        if "no_such_thing" not in source:
-            (folder / f"{hashlib.sha256(source.encode()).hexdigest()[:16]}.cl").write_text(source, encoding="utf-8")
+        if "no_such_thing" not in (text := source.text()):
+            (folder / f"{hashlib.sha256(text.encode()).hexdigest()[:16]}.cl").write_text(text, encoding="utf-8")
         return source
 
     with pytest.MonkeyPatch.context() as patch:

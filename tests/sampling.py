@@ -42,7 +42,7 @@ class ProgramBudget:
 
     def count(self, build):
         def counting(queue, source):
-            self.sources.add(hashlib.sha256(source.encode()).hexdigest())
+            self.sources.add(hashlib.sha256(source.text().encode()).hexdigest())
             return build(queue, source)
 
         return counting

@@ -347,8 +347,8 @@ def main() -> None:
     templates = [
         f"{path.parent.name}/{path.name}"
         for path in KERNELS.glob("*/*.mako")
-        if path.parent.name != "nvidia"
-        and "common.kernel(" in path.read_text()
+        if path.parent.name not in ("nvidia", "wrappers")
+        and "<%common:kernel" in path.read_text()
         and not re.search("cpu|common", path.name)
     ]
     missed = (

@@ -111,8 +111,6 @@ def _as_one(launches: list[Launch]) -> Launch:
     if len(launches) == 1:
         return launches[0]
     first, columns = launches[0], _columns(launches)
-    kernel = first.kernel.rewritten(
-        "together", count=len(launches), shared=tuple(len(column) == 1 for column in columns)
-    )
+    kernel = first.kernel.wrapped("together", count=len(launches), shared=tuple(len(column) == 1 for column in columns))
     *starts, groups = itertools.accumulate(launch.items // first.group for launch in launches)
     return Launch(kernel, groups * first.group, first.group, (*starts, *itertools.chain(*columns)))

@@ -42,7 +42,7 @@ class _Packed:
     """Two pointers share an argument if they do in every launch of the kernel, so that it is built only once."""
 
     def __init__(self, kernel: Kernel, uses: Sequence[Sequence[Any]]) -> None:
-        self._is_pointer = ["*" in type for type, _ in kernel.text.parameters]
+        self._is_pointer = [parameter.is_pointer for parameter in kernel.parameters]
         self._passed: dict[tuple[Any, ...], int] = {}  # for each distinct buffer, the first parameter that has it
         sources, words = [], 0
         for place, column in enumerate(zip(*uses, strict=True)):
@@ -51,7 +51,7 @@ class _Packed:
             count = 2 if self._is_pointer[place] else ceil_div(len(initial_bytes(column[0])), 4)
             sources.append((self._passed[column] if self._is_pointer[place] else None, range(words, words + count)))
             words += count
-        self._kernel, self._nbytes = kernel.rewritten("packed", sources=tuple(sources)), 4 * words
+        self._kernel, self._nbytes = kernel.wrapped("packed", sources=tuple(sources)), 4 * words
 
     def launch(self, plain: Launch, buffers: Sequence[Any], starts: Mapping[Scratch, int]) -> Launch:
         self._kernel.require_to_run(plain.group, [bytes(self._nbytes)])

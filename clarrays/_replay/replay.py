@@ -84,12 +84,8 @@ class Replay:
         status = self._statuses.get(device)
         launches = borrowing({self._slots[version]: version.layout.nbytes for version in results}, launches, status)
         launches = sharing(launches, status)
-        if is_streamlined:
-            launches = packed(launches, status)
-        if status is None:
-            return LaunchList(device, launches)
-        last_check = max(place for place, launch in enumerate(launches) if launch.kernel.name == "check_range")
-        return LaunchList(device, launches, Reading(last_check + 1, status))
+        reading = status and Reading(max(n for n, launch in enumerate(launches, 1) if launch.writes(status)), status)
+        return LaunchList(device, packed(launches, status) if is_streamlined else launches, reading)
 
     def _argument(self, view: View) -> ArrayArgument:
         version = view.version
@@ -124,7 +120,7 @@ class Replay:
         written = [view for view in node.outs if self._is_callers(view.version)]
         self._written.update(dict.fromkeys(written))
         if written and (status := self._statuses.get(device)):  # nothing after a failed check may reach the caller
-            launches = [launch._replace(kernel=launch.kernel.rewritten("unless")).on(status) for launch in launches]
+            launches = [launch._replace(kernel=launch.kernel.wrapped("unless")).on(status) for launch in launches]
             reads.append(status)
         return Step(
             launches,

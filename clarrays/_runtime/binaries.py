@@ -16,6 +16,7 @@ from pyopencl.characterize import has_src_build_cache
 
 from clarrays._runtime import pocl, pocl_source
 from clarrays._runtime.caches import own_folder, replace_file, trim
+from clarrays._runtime.source import ProgramSource
 
 _CHECKSUM_BYTES = sha256().digest_size
 _LIMIT_BYTES = 256 * 2**20
@@ -24,7 +25,7 @@ _LIMIT_BYTES = 256 * 2**20
 _bytes_until_trim = 0
 
 
-def build(context: cl.Context, handle: cl.Device, source: str, options: list[str]) -> cl.Program:
+def build(context: cl.Context, handle: cl.Device, source: ProgramSource, options: list[str]) -> cl.Program:
     options = options + pocl.cache_options(handle)
 
     def built(*contents: object, more: Sequence[str] = ()) -> cl.Program:
@@ -35,8 +36,8 @@ def build(context: cl.Context, handle: cl.Device, source: str, options: list[str
         if pocl.is_wheel(handle):
             with suppress(cl.Error):  # then the plain source either builds, or gives the right message
                 return built(pocl_source.quick_to_build(source), more=[pocl_source.SKIP_OPTION])
-        return built(source)
-    identity = repr((handle.platform.version, handle.name, handle.driver_version, options, source))
+        return built(source.text())
+    identity = repr((handle.platform.version, handle.name, handle.driver_version, options, source.text()))
     file = own_folder() / "kernels" / sha256(identity.encode()).hexdigest()
     with suppress(OSError, cl.Error):
         stored = file.read_bytes()
@@ -45,7 +46,7 @@ def build(context: cl.Context, handle: cl.Device, source: str, options: list[str
             with suppress(OSError):
                 os.utime(file)  # so that the least recently used go first
             return built([handle], [binary])
-    program = built(source)
+    program = built(source.text())
     binary = bytes(program.binaries[program.devices.index(handle)])
     with suppress(OSError):
         _store(file, sha256(binary).digest() + binary)

@@ -37,7 +37,7 @@ def first_working(optional: Iterable[Callable[[], _Made]], plainest: Callable[[]
 
 
 def deferring_builds(function: Callable[[], _Made], defer: bool = True) -> _Made:
-    """Call a function that lists launches, whose kernels will be rewritten and so are not worth building as they are.
+    """Call a function that lists launches, whose kernels will be wrapped and so are not worth building as they are.
 
     Every form then seems to be accepted. `Kernel.require_to_run` asks the driver later.
     """

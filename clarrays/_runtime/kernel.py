@@ -5,7 +5,6 @@ from __future__ import annotations
 import sqlite3
 import warnings
 from collections.abc import Callable, Hashable, Sequence
-from functools import cached_property
 from operator import itemgetter
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -16,7 +15,6 @@ from clarrays._runtime import driver
 from clarrays._runtime.caches import damaged_pyopencl_cache
 from clarrays._runtime.driver import Enqueuer
 from clarrays._runtime.fallback import Refusal, are_builds_deferred, is_form_optional
-from clarrays._runtime.kernel_text import KernelText, parameters_of
 from clarrays._runtime.profile import KernelRun, active_profiles
 from clarrays._runtime.queue import building
 
@@ -27,19 +25,20 @@ if TYPE_CHECKING:
 warnings.filterwarnings("ignore", "Overwriting existing generated code in linecache: '<pyopencl invoker")
 
 _RAW_BYTES = np.dtype("V")
+_DTYPES = {"input": None, "output": None, "integer": np.int64, "bytes": _RAW_BYTES}
 MOST_ITEMS = 2**32 - 1  # that ROCm takes in one launch
 
 _Range: TypeAlias = tuple[tuple[int, ...], tuple[int, ...], tuple[int, ...] | None]  # items, group and offset
 
 
 class Kernel:
-    """Takes a buffer for each pointer, a Python int for each `offset_t`, and `bytes` for anything else."""
+    """The `kind` of each of its `parameters` says what a launch passes for it."""
 
     def __init__(self, program: Program, name: str) -> None:
-        self.name, self._program, self._source = name, program, program.source
+        self.name, self._program, self._source = name, program, program.source.kernel(name)
+        self.parameters = self._source.parameters
         self._device, self._queue = program.device, program.device._queue
-        types = (type for type, _ in parameters_of(program.source, name))
-        self._dtypes = [None if "*" in type else np.int64 if "offset_t" in type else _RAW_BYTES for type in types]
+        self._dtypes = [_DTYPES[parameter.kind] for parameter in self.parameters]
         self._pointers = [place for place, dtype in enumerate(self._dtypes) if dtype is None]
         self._values_of = itemgetter(*(place for place, dtype in enumerate(self._dtypes) if dtype is not None))
         self._shared: cl.Kernel | None = None
@@ -58,13 +57,11 @@ class Kernel:
                     self._shared = kernel
         return self._shared
 
-    @cached_property
-    def text(self) -> KernelText:
-        return KernelText.of(self._source, self.name)
-
-    def rewritten(self, template: str, **parameters: Hashable) -> Kernel:
-        """This kernel as a template of `kernels/codegen/` changes it."""
-        kernel = self._program.another(f"codegen/{template}", text=self.text, **parameters).kernel(self.name)
+    def wrapped(self, template: str, **parameters: Hashable) -> Kernel:
+        """This kernel's body in a new kernel, which a template of `kernels/wrappers/` declares."""
+        before = self._program.source.before(self._source)
+        wrapper = self._program.another(f"wrappers/{template}", before=before, inner=self._source, **parameters)
+        kernel = wrapper.kernel(self.name)
         kernel._can_idle = self._can_idle
         return kernel
 
@@ -120,7 +117,7 @@ class Kernel:
             events[-1].wait()
             seconds = sum(event.profile.end - event.profile.start for event in events) * 1e-9
             for profile in profiles:
-                profile.kernels.append(KernelRun(self.name, kernel._source, seconds, kernel._program.built()))
+                profile.kernels.append(KernelRun(self.name, kernel._program.text, seconds, kernel._program.built()))
         else:
             queue.end_batch()
 
@@ -129,7 +126,7 @@ class Kernel:
         if items <= MOST_ITEMS:
             return self, [((items,), (group,), None)]
         groups = MOST_ITEMS // group
-        kernel = self._program.another("codegen/in_parts", source=self._source, groups=groups).kernel(self.name)
+        kernel = self.wrapped("in_parts", groups=groups)
         sizes = (min(left, groups * group) for left in range(items, 0, -groups * group))
         return kernel, [((size, 1), (group, 1), (0, part)) for part, size in enumerate(sizes)]
 

@@ -74,6 +74,10 @@ class Launch(NamedTuple):
         """For a launch that has only its last arguments so far: this launch with all of them."""
         return self._replace(arguments=(*leading, *self.arguments))
 
+    def writes(self, buffer: Any) -> bool:
+        pairs = zip(self.kernel.parameters, self.arguments, strict=True)
+        return any(x is buffer and parameter.kind == "output" for parameter, x in pairs)
+
     def tried_out(self, scalars: Sequence[bytes] = ()) -> Launch:
         """This launch, after `Kernel.try_out`. It has only its structs so far, and `scalars` come before them."""
         self.kernel.try_out(self.group, [*scalars, *self.arguments])

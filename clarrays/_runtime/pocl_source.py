@@ -1,4 +1,4 @@
-"""Puts a source in a form that pip's PoCL builds in less than half the time, to the same kernels.
+"""Prints a source in a form that pip's PoCL builds in less than half the time, to the same kernels.
 
 That PoCL parses all 15,000 declarations of `opencl-c.h` for every program, even one that it then finds in its cache.
 And it inlines each kernel into three launchers, and optimises all three.
@@ -12,7 +12,7 @@ from importlib.metadata import distribution
 from pathlib import Path
 from typing import NamedTuple
 
-from clarrays._runtime.kernel_text import Parameters, with_kernels_replaced
+from clarrays._runtime.source import KernelSource, ProgramSource
 
 SKIP_OPTION = "-D_OPENCL_H_"  # the header's own include guard
 
@@ -20,8 +20,8 @@ _PATH = "pocl_binary_distribution/.libs/share/pocl/include/opencl-c.h"
 _COMMENT = re.compile(r"/\*.*?\*/|//[^\n]*", re.DOTALL)
 _PIECE = re.compile(r"(#(?:[^\n\\]+|\\.)*)|([^#;\s][^#;]*;)", re.DOTALL)  # a directive, or a declaration
 _CALL = re.compile(r"\b(?!__attribute__)(\w+)\s*\(")
-_QUERY = re.compile(r"\b(get_(?:global_id|global_size|group_id|local_id|local_size|num_groups))\(0\)")
 _WORD = re.compile(r"[A-Za-z_]\w*")
+_QUERIES = "get_global_id", "get_global_size", "get_group_id", "get_local_id", "get_local_size", "get_num_groups"
 
 
 class _Header(NamedTuple):
@@ -42,22 +42,31 @@ def _header() -> _Header:
     return header._replace(directives=header.directives[2:-1])
 
 
-def quick_to_build(source: str) -> str:
+def quick_to_build(source: ProgramSource) -> str:
     """To be built with `SKIP_OPTION`. That fails if the preprocessor pastes a built-in function's name together."""
-    is_opaque = "barrier(" in source or "#define get_" in source
-    return _with_declarations(source if is_opaque else with_kernels_replaced(source, _outlined))
+    plain = source.text()
+    is_opaque = "barrier(" in plain or "#define get_" in plain
+    return _with_declarations(plain if is_opaque else source.text(_outlined))
 
 
-def _outlined(head: str, name: str, parameters: Parameters, body: str) -> str | None:
-    """A kernel for groups of one, which only calls a function. PoCL leaves that alone if it asks for no ids itself."""
-    if "reqd_work_group_size(1, 1, 1)" not in head or "__local" in body:
-        return None
-    queries = sorted(set(_QUERY.findall(body)))
-    declared, ids = ", ".join(map(" ".join, parameters)), "".join(f", size_t {query}_0" for query in queries)
-    function = f"static __attribute__((noinline)) void {name}_body({declared}{ids})"
-    arguments = ", ".join([*(each for _, each in parameters), *(f"{query}(0)" for query in queries)])
-    body = _QUERY.sub(r"\1_0", body)
-    return f"{function};\n{head}({declared}) {{ {name}_body({arguments}); }}\n{function} {{{body}}}"
+def _outlined(kernel: KernelSource) -> str:
+    """A kernel for groups of one only calls a function. PoCL leaves that alone if it asks for no ids itself."""
+    if kernel.group_size > 1 or "__local" in kernel.body:
+        return kernel.text()
+    name, queries = f"{kernel.name}_body", [query for query in _QUERIES if query in kernel.body]
+    parameters = ", ".join([*map(str, kernel.parameters), *(f"size_t {query}_0" for query in queries)])
+    arguments = ", ".join([*(x.name for x in kernel.parameters), *(f"{query}(0)" for query in queries)])
+    head = f"static __attribute__((noinline)) void {name}({parameters})"
+    return "\n".join(
+        [
+            f"{head};",
+            kernel._replace(body=f"    {name}({arguments});\n").text(),
+            *(f"#define {query}(axis) {query}_0" for query in queries),
+            f"{head}\n{{\n{kernel.body}}}",
+            *(f"#undef {query}" for query in queries),
+            "",
+        ]
+    )
 
 
 def _with_declarations(source: str) -> str:

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import pyopencl as cl
 
 from clarrays._runtime.device import Device
 from clarrays._runtime.fallback import Refusal, are_builds_deferred, is_form_optional
 from clarrays._runtime.kernel import Kernel
+from clarrays._runtime.source import ProgramSource
 from clarrays._runtime.templates import render
 
 DriverError = cl.Error
@@ -23,11 +24,15 @@ def build_log(error: cl.Error) -> str:
 class Program:
     """A rendered template, and those of its kernels that have been asked for."""
 
-    def __init__(self, device: Device, source: str) -> None:
+    def __init__(self, device: Device, source: ProgramSource) -> None:
         self.device, self.source = device, source
         self._built: cl.Program | None = None
         self._is_refused = False
         self._kernels: dict[str, Kernel] = {}
+
+    @cached_property
+    def text(self) -> str:
+        return self.source.text()
 
     def built(self) -> cl.Program:
         if self._built is None:

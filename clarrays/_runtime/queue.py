@@ -15,6 +15,7 @@ from clarrays._runtime import binaries, forks, pocl, staging
 from clarrays._runtime.capabilities import Capabilities
 from clarrays._runtime.memory import Buffer, Memory
 from clarrays._runtime.profile import Transfer, active_profiles
+from clarrays._runtime.source import ProgramSource
 
 # The host runs at most twice this many launches ahead, so a loop that never reads stays in flat memory.
 _LAUNCHES_PER_BATCH = 512
@@ -68,7 +69,7 @@ class Queue:
         with self.lock:
             return cl.Buffer(self._context, flags, hostbuf=np.zeros(COUNTERS, np.int32))
 
-    def build(self, source: str) -> cl.Program:
+    def build(self, source: ProgramSource) -> cl.Program:
         """Compile `source`, unless it is on disk."""
         forks.before_driver_call()
         options = ["-cl-std=CL1.2", "-w"]

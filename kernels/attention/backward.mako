@@ -63,18 +63,18 @@ typedef struct {
 ${f"IS_HIDDEN(scores[i][j]) {other}? HIDDEN : " if source.hides_keys else ""}\
 </%def>
 
-${common.kernel(tiles.group_size)} attention_backward(
+<%common:kernel name="attention_backward" group_size="${tiles.group_size}">
     ${attention.parameters(source)}
-    ${common.array_parameter("stats", total)},
-    ${common.array_parameter("delta", total)},
+    ${common.takes_array("stats", total)}
+    ${common.takes_array("delta", total)}
 % for name in ["dq", "dk", "dv"]:
-    ${common.array_parameter(name, total, writes=True)},
+    ${common.takes_array(name, total, writes=True)}
 % endfor
-    const real scale,
-    const Pieces pieces,
-    const Inputs sizes,
-    const Turn turn)
-{
+    ${common.takes_struct("scale", "real")}
+    ${common.takes_struct("pieces", "Pieces")}
+    ${common.takes_struct("sizes", "Inputs")}
+    ${common.takes_struct("turn", "Turn")}
+
     SHARED real k_tile[QK_PADDED * (TILE_K + 4)] ALIGNED, v_tile[V_PADDED * (TILE_K + 4)] ALIGNED;  // both transposed
     SHARED real q_tile[TILE_Q * (QK_PADDED + 4)] ALIGNED, g_tile[TILE_Q * (V_PADDED + 4)] ALIGNED;
     SHARED real transposed[TILE_K * (TILE_Q + 4)] ALIGNED;  // the weights, and then the scores' gradients
@@ -151,4 +151,4 @@ ${common.kernel(tiles.group_size)} attention_backward(
         ${transfer(name, keys, columns, "k_first", 0, "sizes.keys", width)}
 % endfor
     }
-}
+</%common:kernel>

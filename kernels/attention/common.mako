@@ -42,10 +42,10 @@ static inline real shift_for(real largest)
 }
 </%def>
 
-## The kernel's first parameters, each followed by a comma.
+## The kernel's first parameters.
 <%def name="parameters(source)">
 % for name, factor in source.inputs.items():
-    ${common.array_parameter(name, factor.stored)},
+    ${common.takes_array(name, factor.stored)}
 % endfor
 </%def>
 

@@ -23,18 +23,18 @@ typedef struct {
     index_t keys_per_part, last_query, out_row, stats_row;
 } Outputs;
 
-${common.kernel(tiles.group_size)} attention_tiled(
+<%common:kernel name="attention_tiled" group_size="${tiles.group_size}">
     ${attention.parameters(source)}
-    ${common.array_parameter("out", product.out, writes=True)},
+    ${common.takes_array("out", product.out, writes=True)}
 % if keeps_stats:
-    ${common.array_parameter("stats", total, writes=True)},
+    ${common.takes_array("stats", total, writes=True)}
 % endif
     ${matmul.fused_parameters(product)}
-    const real scale,
-    const Pieces pieces,
-    const Inputs sizes,
-    const Outputs outputs)
-{
+    ${common.takes_struct("scale", "real")}
+    ${common.takes_struct("pieces", "Pieces")}
+    ${common.takes_struct("sizes", "Inputs")}
+    ${common.takes_struct("outputs", "Outputs")}
+
     SHARED real q_tile[TILE_Q * (QK_PADDED + 4)] ALIGNED, weights[TILE_Q * (TILE_K + 4)] ALIGNED;
     // Keys, which are transposed, and values take turns in one buffer.
     SHARED real k_tile[${max(source.qk_padded * (tiles.keys + 4), tiles.keys * (source.v_padded + 4))}] ALIGNED;
@@ -135,7 +135,7 @@ ${common.kernel(tiles.group_size)} attention_tiled(
             ${matmul.store_elements(product, together, together)}
         }
     }
-}
+</%common:kernel>
 
 ## Either passes over a NaN, which reaches the result through its exponential. PoCL's `fmax` is slow.
 <%def name="larger(so_far, other)">\

@@ -27,18 +27,18 @@ typedef struct {
     index_t keys_per_part;
 } Outputs;
 
-${common.kernel(group_size)} attention_rows(
+<%common:kernel name="attention_rows" group_size="${group_size}">
     ${attention.parameters(source)}
-    ${common.array_parameter("out", product.out, writes=True)},
+    ${common.takes_array("out", product.out, writes=True)}
 % if keeps_stats:
-    ${common.array_parameter("stats", product.total, writes=True)},
+    ${common.takes_array("stats", product.total, writes=True)}
 % endif
     ${matmul.fused_parameters(product)}
-    const real scale,
-    const Pieces pieces,
-    const Inputs sizes,
-    const Outputs outputs)
-{
+    ${common.takes_struct("scale", "real")}
+    ${common.takes_struct("pieces", "Pieces")}
+    ${common.takes_struct("sizes", "Inputs")}
+    ${common.takes_struct("outputs", "Outputs")}
+
     SHARED real shares[LANES][GROUP_SIZE] ALIGNED, team_largest[TEAMS], team_sums[TEAMS];
     SHARED real4 team_totals[TEAMS][FOURS(V_WIDTH) * TEAM];
     ${matmul.prepare_fused(product)}
@@ -122,4 +122,4 @@ ${common.kernel(group_size)} attention_rows(
         total = sum == 0 ? 0 : total / sum;
         ${matmul.store(product, "column", "total")};
     }
-}
+</%common:kernel>

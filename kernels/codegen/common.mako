@@ -49,12 +49,40 @@ static inline index_t quotient(index_t n, index_t multiplier, index_t shift)
 }
 </%def>
 
-## What stands before a kernel's name.
-<%def name="kernel(group_size)">\
-__kernel __attribute__((reqd_work_group_size(${group_size}, 1, 1))) void\
+## Declares a kernel with the caller's body. The `takes_` defs in that body declare its parameters, in order, and write
+## nothing themselves. The host learns of a kernel in no other way.
+<%def name="kernel(name, group_size)">
+<% recorder.add_kernel(name, group_size, capture(caller.body)) %>
 </%def>
 
 ## An array arrives as its storage's buffer, `<name>`, and the offset of its first element, `<name>_offset`.
-<%def name="array_parameter(name, type, writes=False)">\
-__global ${"" if writes else "const "}${type.stored} *${name}, offset_t ${name}_offset\
+<%def name="takes_array(name, type, writes=False)">
+${takes_pointer(name, type.stored, writes)}
+${takes_integer(f"{name}_offset")}
+</%def>
+
+<%def name="takes_pointer(name, c_type, writes=False, restrict=False)">
+<%
+    pointer = f"__global {'const ' * (not writes)}{c_type} *{'restrict' * restrict}"
+    recorder.add_parameter(name, pointer, "output" if writes else "input")
+%>
+</%def>
+
+## The host passes a Python int.
+<%def name="takes_integer(name)">
+<% recorder.add_parameter(name, "offset_t", "integer") %>
+</%def>
+
+## For these two, the host passes bytes.
+<%def name="takes_scalar(name, c_type)">
+<% recorder.add_parameter(name, c_type, "bytes") %>
+</%def>
+
+<%def name="takes_struct(name, c_type)">
+<% recorder.add_parameter(name, f"const {c_type}", "bytes") %>
+</%def>
+
+## One that is like another kernel's `Parameter`.
+<%def name="takes_like(name, parameter)">
+<% recorder.add_parameter(name, parameter.type, parameter.kind) %>
 </%def>

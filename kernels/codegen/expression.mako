@@ -22,13 +22,13 @@ static inline ${function.c_result} ${function.c_name}(${function.c_parameters})
 % endfor
 </%def>
 
-## The kernel's parameters for the inputs, each followed by a comma.
+## The kernel's parameters for the inputs.
 <%def name="parameters(expression)">
 % for input in expression.inputs:
     % if input in expression.pointers:
-    ${common.array_parameter(input.name, input.type)},
+    ${common.takes_array(input.name, input.type)}
     % elif input.kind == "scalar":
-    ${input.type.value} ${input.name},
+    ${common.takes_scalar(input.name, input.type.value)}
     % endif
 % endfor
 </%def>
@@ -91,7 +91,7 @@ static inline ${function.c_result} ${function.c_name}(${function.c_parameters})
 ## The results are stored to `out0`, `out1` and so on.
 <%def name="result_parameters(expression)">
 % for result in expression.results:
-    ${common.array_parameter(f"out{loop.index}", result.type, writes=True)},
+    ${common.takes_array(f"out{loop.index}", result.type, writes=True)}
 % endfor
 </%def>
 

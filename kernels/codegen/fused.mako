@@ -39,11 +39,11 @@ static inline void store_finished(index_t position, Finished results${outs})
 }
 </%def>
 
-## The kernel's further parameters, each followed by a comma.
+## The kernel's further parameters.
 <%def name="parameters(fused)">
     ${code.parameters(fused.inputs)}
 % for type in fused.outs:
-    ${common.array_parameter(f"out{loop.index}", type, writes=True)},
+    ${common.takes_array(f"out{loop.index}", type, writes=True)}
 % endfor
 </%def>
 

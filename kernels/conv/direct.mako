@@ -21,18 +21,18 @@ typedef struct {
     index_t taps[RANK], b_stride[RANK];
 } Sizes;
 
-${common.kernel(group_size)} window_${combines}(
-    ${common.array_parameter("a", product.a.stored)},
+<%common:kernel name="window_${combines}" group_size="${group_size}">
+    ${common.takes_array("a", product.a.stored)}
 % if product.b:
-    ${common.array_parameter("b", product.b.stored)},
+    ${common.takes_array("b", product.b.stored)}
 % endif
-    ${common.array_parameter("out", product.out, writes=True)},
+    ${common.takes_array("out", product.out, writes=True)}
     ${matmul.fused_parameters(product)}
-    const Window a_window,
-    const Window out_window,
-    const Pieces pieces,
-    const Sizes sizes)
-{
+    ${common.takes_struct("a_window", "Window")}
+    ${common.takes_struct("out_window", "Window")}
+    ${common.takes_struct("pieces", "Pieces")}
+    ${common.takes_struct("sizes", "Sizes")}
+
     const index_t piece = get_global_id(0);
     if (piece >= pieces.pieces) return;
     ${matmul.prepare_fused(product)}
@@ -97,7 +97,7 @@ ${common.kernel(group_size)} window_${combines}(
         }
         ${matmul.store_elements(product, width, 1 if serial else width)}
     }
-}
+</%common:kernel>
 
 <%def name="add_terms(term)">
                 FOR_CHANNELS {

@@ -15,14 +15,14 @@ typedef struct {
     index_t taps, out_stride;
 } Sizes;
 
-${common.kernel(group_size)} window_weights(
-    ${common.array_parameter("a", product.a.stored)},
-    ${common.array_parameter("b", product.b.stored)},
-    ${common.array_parameter("out", product.out, writes=True)},
-    const Window a_window,
-    const Pieces pieces,
-    const Sizes sizes)
-{
+<%common:kernel name="window_weights" group_size="${group_size}">
+    ${common.takes_array("a", product.a.stored)}
+    ${common.takes_array("b", product.b.stored)}
+    ${common.takes_array("out", product.out, writes=True)}
+    ${common.takes_struct("a_window", "Window")}
+    ${common.takes_struct("pieces", "Pieces")}
+    ${common.takes_struct("sizes", "Sizes")}
+
     const index_t piece = get_global_id(0);
     if (piece >= pieces.pieces) return;
     ${walk.take_element("pieces", "piece", product.batch_rank, operands)}
@@ -49,4 +49,4 @@ ${common.kernel(group_size)} window_weights(
     }
     FOR_LANES if (tap_at + lane < sizes.taps)
         FOR_CHANNELS out[(tap_at + lane) * sizes.out_stride + channel] = totals[lane][channel];
-}
+</%common:kernel>

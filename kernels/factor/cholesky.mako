@@ -9,8 +9,7 @@ ${factor.prelude()}
 // Outside the matrix there is an identity, so that every loop can have the full width.
 #define SOURCE(i, j) ((i) < m && (j) < n && (j) <= (i) ? AT(a, i, j) : of_real((i) == (j)))
 
-${factor.kernel("cholesky_panel" if is_panel else "small_cholesky")}
-{
+<%factor:kernel name="${'cholesky_panel' if is_panel else 'small_cholesky'}">
 % if serial:
     ${factor.begin("sizes.parts")}
     ${factor.declare_sizes()}
@@ -89,4 +88,4 @@ ${factor.kernel("cholesky_panel" if is_panel else "small_cholesky")}
     % endif
 % endif
     if (is_live && part == 0 && lane == 0${" && has_failed" * is_panel}) *failed = has_failed ? member + 1 : 0;
-}
+</%factor:kernel>

@@ -84,14 +84,17 @@ typedef struct {
 % endif
 </%def>
 
-## A kernel's head. Its body starts with `begin`.
+## Declares a kernel with the caller's body, which starts with `begin`.
 <%def name="kernel(name)">
-${common.kernel(form.group)} ${name}(
+<%common:kernel name="${name}" group_size="${form.group}">
 % for array, element, is_written in arrays:
-    __global ${"const " * (not is_written)}${element.stored} *${"restrict " * (not is_written)}${array},
-    offset_t ${array}_offset,
+    ${common.takes_pointer(array, element.stored, writes=is_written, restrict=not is_written)}
+    ${common.takes_integer(f"{array}_offset")}
 % endfor
-    const Sizes sizes)\
+    ${common.takes_struct("sizes", "Sizes")}
+
+${caller.body()}
+</%common:kernel>
 </%def>
 
 ## Declares `lane`, the work-item's place in its team, and moves the operands to the team's matrix, `member`. Where

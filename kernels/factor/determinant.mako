@@ -4,10 +4,9 @@
 ${factor.prelude()}
 ${elimination.define_product()}
 
-${factor.kernel("determinant_of_factors")}
-{
+<%factor:kernel name="determinant_of_factors">
     ${factor.begin()}
     Product product = {of_real(1), 0};
     for (int k = 0; k < sizes.n; k++) product = with_factor(product, ITEM(diagonal, k), ITEM(pivots, k) != k);
     ${elimination.store_product()}
-}
+</%factor:kernel>

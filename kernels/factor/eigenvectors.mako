@@ -19,8 +19,7 @@ static inline T square_root(T x)
         y = times(y, conjugate(upper)) - times(old, conjugate(lower));    ${"\\"}
     }
 
-${factor.kernel("eigenvectors")}
-{
+<%factor:kernel name="eigenvectors">
     ${factor.begin()}
     ${factor.declare_sizes()}
     for (int k = 0; k + 1 < n; k++) {
@@ -62,4 +61,4 @@ ${factor.kernel("eigenvectors")}
         }
 % endif
     }
-}
+</%factor:kernel>

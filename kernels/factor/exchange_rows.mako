@@ -3,8 +3,7 @@
 <%namespace name="factor" file="/factor/common.mako"/>
 ${factor.prelude()}
 
-${factor.kernel("exchange_rows")}
-{
+<%factor:kernel name="exchange_rows">
     ${factor.begin("sizes.columns")}
     const index_t j = part < sizes.gap_start ? part : part + sizes.gap;
     for (int k = sizes.first, left = sizes.steps; left > 0; k += sizes.step, left--) {
@@ -14,4 +13,4 @@ ${factor.kernel("exchange_rows")}
         AT(x, k, j) = lower;
         AT(x, other, j) = upper;
     }
-}
+</%factor:kernel>

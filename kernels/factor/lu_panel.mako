@@ -12,8 +12,7 @@ ${elimination.define()}
 #define MOST_COLUMNS ${most_columns}
 #define U(i, j) upper[(i) * MOST_COLUMNS + (j)]
 
-${factor.kernel("lu_panel")}
-{
+<%factor:kernel name="lu_panel">
     ${elimination.declare()}
     ${factor.shared("T", "upper", "WIDTH * MOST_COLUMNS")}
     ${factor.begin()}
@@ -63,4 +62,4 @@ ${factor.kernel("lu_panel")}
         SYNC();
     }
     FOR_MINE(i, steps, m) AT(lu, i, steps - 1) = over(AT(lu, i, steps - 1), divisor);
-}
+</%factor:kernel>

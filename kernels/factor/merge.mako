@@ -27,8 +27,7 @@ ${factor.prelude()}
 #define TOLERANCE EPSILON
 <% bits = "long" if type.is_double else "int" %>
 
-${factor.kernel(f"merge_{stage}")}
-{
+<%factor:kernel name="merge_${stage}">
 % if stage == "roots":
     ${factor.shared("R", "totals", "TEAM")}
 % endif
@@ -125,4 +124,4 @@ ${factor.kernel(f"merge_{stage}")}
     }
     if (carried_row >= 0) AT(transform, carried_row, part) = carried;
 % endif
-}
+</%factor:kernel>

@@ -28,8 +28,7 @@ ${householder.define()}
 % endif
 </%def>
 
-${factor.kernel("qr_panel")}
-{
+<%factor:kernel name="qr_panel">
     ${factor.shared("T", "by_slice", "TEAM")}
     ${factor.shared("T", "weights", "WIDTH + 1")}
     ${factor.begin("sizes.parts")}
@@ -99,4 +98,4 @@ ${factor.kernel("qr_panel")}
         if (slice == 0) FOR_OWN AT(sums, next * parts + part, j) = dots[own];
         SYNC();
     }
-}
+</%factor:kernel>

@@ -30,8 +30,7 @@ ${householder.define()}
         SYNC();
 </%def>
 
-${factor.kernel("schur")}
-{
+<%factor:kernel name="schur">
     ${factor.begin()}
     ${factor.declare_sizes()}
 
@@ -163,4 +162,4 @@ ${factor.kernel("schur")}
         SYNC();
     }
     if (lane == 0) *failed = last > 0 ? member + 1 : 0;
-}
+</%factor:kernel>

@@ -12,8 +12,7 @@ ${jacobi.define()}
 #define FOR_ACROSS(i, end) ${"UNROLL " * form.is_unrolled}for (int i = lane % ACROSS; i < (end); i += ACROSS)
 #define VECTORS(i, j) W(n + (i), j)
 
-${factor.kernel("small_eigh")}
-{
+<%factor:kernel name="small_eigh">
     ${factor.shared("T", "work", form.capacity)}
     ${factor.shared("Rotation", "turns", f"({form.longest} + 1) / 2")}
     ${jacobi.declare()}
@@ -63,4 +62,4 @@ ${factor.kernel("small_eigh")}
         FOR_ALL(i, 0, n) AT(eigenvectors, i, rank) = isnan(scale) ? (T)NAN : VECTORS(i, j);
 % endif
     }
-}
+</%factor:kernel>

@@ -57,8 +57,7 @@ ${elimination.define_product()}
 % endif
 </%def>
 
-${factor.kernel(f"small_lu_{goal}")}
-{
+<%factor:kernel name="small_lu_${goal}">
     ${factor.shared("T", "work", form.capacity)}
     ${elimination.declare()}
 % if form.is_unrolled:
@@ -133,4 +132,4 @@ ${factor.kernel(f"small_lu_{goal}")}
 % elif goal == "determinant":
     ${elimination.store_product()}
 % endif
-}
+</%factor:kernel>

@@ -6,8 +6,7 @@ ${factor.prelude()}
 ${householder.define()}
 #define W(i, j) work[(i) * ((n > q_columns ? n : q_columns) | 1) + (j)]
 
-${factor.kernel("small_qr")}
-{
+<%factor:kernel name="small_qr">
     ${factor.shared("T", "work", form.capacity)}
     ${factor.shared("T", "taus", form.longest)}
     ${factor.shared("R", "scales", form.longest)}
@@ -34,4 +33,4 @@ ${factor.kernel("small_qr")}
     ${householder.form_q("q_columns")}
     <%factor:for_elements rows="m" columns="q_columns">if (is_live) AT(q, i, j) = W(i, j);</%factor:for_elements>
 % endif
-}
+</%factor:kernel>

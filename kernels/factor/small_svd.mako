@@ -13,8 +13,7 @@ ${householder.define()}
 #define FOR_MY_ROWS(i, end) ${"UNROLL " * form.is_unrolled}for (int i = lane % SHARE; i < (end); i += SHARE)
 #define RIGHT(i, j) W(m + (i), j)
 
-${factor.kernel("small_svd")}
-{
+<%factor:kernel name="small_svd">
     ${factor.shared("T", "work", form.capacity)}
     ${factor.shared("T", "taus", form.longest)}
     ${factor.shared("int", "order", form.longest)}
@@ -89,4 +88,4 @@ ${factor.kernel("small_svd")}
     ${householder.form_q("n")}
     <%factor:for_elements rows="m" columns="n">if (is_live) AT(u, i, j) = W(i, j);</%factor:for_elements>
 % endif
-}
+</%factor:kernel>

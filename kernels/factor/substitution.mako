@@ -16,8 +16,7 @@ ${factor.prelude()}
 #define FOR_COLUMNS for (int own = 0, j = first; own < COLUMNS; own++, j++)
 <% divisor = {"stored": "AT(a, i, i)", "inverted": "ITEM(inverses, i)", "unit": "of_real(1)"}[diagonal] %>
 
-${factor.kernel("substitution")}
-{
+<%factor:kernel name="substitution">
 % if not serial:
     ${factor.shared("T", "triangle", "WIDTH * WIDTH")}
 % endif
@@ -44,4 +43,4 @@ ${factor.kernel("substitution")}
 % endif
     }
     FOR_ROWS(i, WIDTH) FOR_COLUMNS if (is_live && i < n && j < columns) AT(x, i, j) = solved[i][own];
-}
+</%factor:kernel>

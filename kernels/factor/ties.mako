@@ -9,8 +9,7 @@ ${factor.prelude()}
 // Up to this size the decomposition is by rotations, whose errors are in proportion to the columns that a vector mixes.
 #define LARGEST_GRADED 48
 
-${factor.kernel("ties_settle")}
-{
+<%factor:kernel name="ties_settle">
     ${factor.begin()}
     const int n = sizes.n;
     const R largest = fmax(fabs(ITEM(given, 0)), fabs(ITEM(given, n - 1)));
@@ -53,7 +52,7 @@ ${factor.kernel("ties_settle")}
         }
         for (int i = first; i <= last; i++) ITEM(values, i) = mean;
     }
-}
+</%factor:kernel>
 % elif stage == "mix":
 // Numbers with no pattern that a program could share.
 static inline T arbitrary(int k)
@@ -63,8 +62,7 @@ static inline T arbitrary(int k)
 }
 
 // Reflects the vectors of each run of equal values. A work-item takes a row.
-${factor.kernel("ties_mix")}
-{
+<%factor:kernel name="ties_mix">
     ${factor.begin("sizes.m")}
     for (int first = 0, end = 1; first < sizes.n; first = end++) {
         while (end < sizes.n && ITEM(values, end) == ITEM(values, first)) end++;
@@ -84,22 +82,20 @@ ${factor.kernel("ties_mix")}
             AT(vectors, part, k) = times(phase, reflected);
         }
     }
-}
+</%factor:kernel>
 % elif stage == "columns":
 // If a column of R depends on the others, its size times its row of the inverse is huge. That row becomes NaN.
-${factor.kernel("ties_columns")}
-{
+<%factor:kernel name="ties_columns">
     ${factor.begin("sizes.n")}
     R column = 0, row = 0;
     for (int k = 0; k <= part; k++) column = fmax(column, largest_part(AT(r, k, part)));
     for (int k = part; k < sizes.n; k++) row = fmax(row, largest_part(AT(inverse, part, k)));
     if (column * row * EPSILON * (8 + sqrt((R)sizes.m) / 8) < 1) return;
     for (int k = 0; k < sizes.n; k++) AT(inverse, part, k) = NAN;
-}
+</%factor:kernel>
 % else:
 // 1 for each value, or NaN if the function that is differentiated tells it or its vectors from an equal one's.
-${factor.kernel("ties_judge")}
-{
+<%factor:kernel name="ties_judge">
     ${factor.begin("sizes.n")}
 <% given = [name for name, _, _ in arrays] %>
     const int n = sizes.n, j = part;
@@ -128,5 +124,5 @@ ${factor.kernel("ties_judge")}
     % endif
     }
     ITEM(verdicts, j) = has_none ? NAN : 1;
-}
+</%factor:kernel>
 % endif

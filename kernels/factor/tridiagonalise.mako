@@ -11,8 +11,7 @@ ${householder.define()}
 #define ACROSS ${1 if serial else 32}
 #define AT_ONCE 4
 
-${factor.kernel("tridiagonalise")}
-{
+<%factor:kernel name="tridiagonalise">
     ${factor.shared("T", "totals", "TEAM")}
     ${factor.begin("sizes.parts")}
     ${factor.declare_sizes()}
@@ -71,4 +70,4 @@ ${factor.kernel("tridiagonalise")}
         }
         SYNC();
     }
-}
+</%factor:kernel>

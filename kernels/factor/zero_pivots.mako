@@ -5,8 +5,7 @@
 ${factor.prelude()}
 ${singularity.define()}
 
-${factor.kernel("zero_pivots")}
-{
+<%factor:kernel name="zero_pivots">
     ${factor.begin("sizes.n")}
     const int n = sizes.n, k = part;
     R above = 0;
@@ -17,4 +16,4 @@ ${factor.kernel("zero_pivots")}
         if (is_singular) AT(lu, k, k) = of_real(0);
     }
     if (is_singular) *failed = member + 1;
-}
+</%factor:kernel>

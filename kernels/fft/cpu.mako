@@ -28,8 +28,9 @@ typedef union {
     }
 </%def>
 
-${common.kernel(1)} ${name}(${io.parameters()})
-{
+<%common:kernel name="${name}" group_size="${1}">
+    ${io.parameters()}
+
     Part copies[2][LENGTH][2];
     index_t source_lanes[LANES], target_lanes[LANES], read_lanes[LANES], written_lanes[LANES], turn_lanes[LANES];
     ${io.prepare()}
@@ -84,4 +85,4 @@ ${common.kernel(1)} ${name}(${io.parameters()})
 % endif
         ${io.write()}
     </%self:for_elements>
-}
+</%common:kernel>

@@ -51,17 +51,17 @@ static inline C untangled(C own, C mirrored, C turn)
 </%def>
 
 <%def name="parameters()">
-    ${common.array_parameter("source", source_type)},
-    ${common.array_parameter("target", target_type, writes=True)},
+    ${common.takes_array("source", source_type)}
+    ${common.takes_array("target", target_type, writes=True)}
 % if fused:
     ${around.parameters(fused)}
 % endif
 % for table in tables:
-    __global const C *restrict ${table},
+    ${common.takes_pointer(table, "C", restrict=True)}
 % endfor
-    const Lines lines,
-    const Sizes sizes,
-    const Signs signs\
+    ${common.takes_struct("lines", "Lines")}
+    ${common.takes_struct("sizes", "Sizes")}
+    ${common.takes_struct("signs", "Signs")}
 </%def>
 
 <%def name="prepare()">

@@ -64,8 +64,9 @@ ${butterflies.define([stage.radix for stage in stages], "" if real.is_double els
 % endfor
 </%def>
 
-${common.kernel(shape.team * shape.lines)} ${name}(${io.parameters()})
-{
+<%common:kernel name="${name}" group_size="${shape.team * shape.lines}">
+    ${io.parameters()}
+
     __local R planes[${shape.planes}][LINES * PITCH];
     R re[${registers}], im[${registers}];
     ${io.prepare()}
@@ -136,4 +137,4 @@ ${common.kernel(shape.team * shape.lines)} ${name}(${io.parameters()})
                 ${io.write()}
             }
     </%self:for_butterflies>
-}
+</%common:kernel>

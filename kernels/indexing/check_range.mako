@@ -7,17 +7,17 @@
 ${common.prelude([type], wide)}
 ${walk.declare("Walk", rank, ["x"])}
 
-${common.kernel(group_size)} check_range(
-    ${common.array_parameter("x", type)},
-    __global long *status,
-    offset_t number,
-    offset_t low,
-    offset_t high,
-    const Walk walk)
-{
+<%common:kernel name="check_range" group_size="${group_size}">
+    ${common.takes_array("x", type)}
+    ${common.takes_pointer("status", "long", writes=True)}
+    ${common.takes_integer("number")}
+    ${common.takes_integer("low")}
+    ${common.takes_integer("high")}
+    ${common.takes_struct("walk", "Walk")}
+
     if (get_global_id(0) >= walk.pieces) return;
     ${walk.take_element("walk", "get_global_id(0)", rank, ["x"])}
     const long value = ${type.load("x + x_offset", "x_at")};
     if ((value < low || value >= high) && atomic_cmpxchg((volatile __global int *)status, 0, (int)number) == 0)
         status[1] = value;
-}
+</%common:kernel>

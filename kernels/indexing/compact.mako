@@ -20,22 +20,23 @@ ${walk.declare("Walk", rank, operands)}
 #define TILE ${tile}
 #define PLUS(a, b) ((a) + (b))
 
-${common.kernel(group_size)} mask_${action}(
-    __global const uchar *mask, offset_t mask_offset,
+<%common:kernel name="mask_${action}" group_size="${group_size}">
+    ${common.takes_pointer("mask", "uchar")}
+    ${common.takes_integer("mask_offset")}
 % if action == "count":
-    __global long *counts,
+    ${common.takes_pointer("counts", "long", writes=True)}
 % else:
-    __global const long *ends,
-    offset_t ends_offset,
+    ${common.takes_pointer("ends", "long")}
+    ${common.takes_integer("ends_offset")}
     % if action != "locate":
-    ${common.array_parameter("array", type, writes=action == "expand")},
+    ${common.takes_array("array", type, writes=action == "expand")}
     % endif
-    ${common.array_parameter("packed", type, writes=action != "expand")},
-    offset_t packed_stride,
-    offset_t packed_size,
+    ${common.takes_array("packed", type, writes=action != "expand")}
+    ${common.takes_integer("packed_stride")}
+    ${common.takes_integer("packed_size")}
 % endif
-    const Walk walk)
-{
+    ${common.takes_struct("walk", "Walk")}
+
     mask += mask_offset;
     const index_t tile = ${"get_global_id(0)" if serial else "get_group_id(0)"}, first = tile * TILE;
 % if action != "count":
@@ -49,7 +50,7 @@ ${common.kernel(group_size)} mask_${action}(
 % else:
     ${in_group(operands)}
 % endif
-}
+</%common:kernel>
 
 <%def name="source()">\
 ${"array_at" if action == "locate" else "array[array_at]" if action == "compress" else "packed[place * packed_stride]"}\

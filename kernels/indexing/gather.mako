@@ -15,13 +15,13 @@ ${walk.lanes(lanes)}
 ${walk.declare("Walk", rank, operands)}
 ${indexed.declare(index_types)}
 
-${common.kernel(group_size)} gather(
-    ${common.array_parameter("table", type)},
+<%common:kernel name="gather" group_size="${group_size}">
+    ${common.takes_array("table", type)}
     ${indexed.parameters(index_types)}
-    ${common.array_parameter("out", type, writes=True)},
-    const Walk walk,
-    const IndexedAxes indexed)
-{
+    ${common.takes_array("out", type, writes=True)}
+    ${common.takes_struct("walk", "Walk")}
+    ${common.takes_struct("indexed", "IndexedAxes")}
+
     if (get_global_id(0) >= walk.pieces) return;
     ${walk.take_piece("walk", "get_global_id(0)", rank, operands)}
     if (live <= 0) return;
@@ -40,4 +40,4 @@ ${common.kernel(group_size)} gather(
     ${type.value} values[LANES];
     FOR_LIVE values[lane] = found[lane] ? table[address[lane]] : ${type.zero};
     ${walk.store("out", type, "values[lane]")}
-}
+</%common:kernel>

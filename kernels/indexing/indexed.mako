@@ -24,7 +24,7 @@ static inline bool move_by_index(index_t *at, long index, index_t size, index_t 
 
 <%def name="parameters(index_types)">
 % for type in index_types:
-    ${common.array_parameter(f"index{loop.index}", type)},
+    ${common.takes_array(f"index{loop.index}", type)}
 % endfor
 </%def>
 

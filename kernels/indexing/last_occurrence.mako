@@ -34,14 +34,18 @@ static inline long first_slot(long key, long limit, long slots)
     return slots == limit ? clamp(key, 0L, slots - 1) : (long)scrambled(key) & (slots - 1);
 }
 
-${common.kernel(group_size)} last_occurrence_clear(__global int *holders, const Table table)
-{
-    if (get_global_id(0) < table.slots) holders[get_global_id(0)] = EMPTY;
-}
+<%common:kernel name="last_occurrence_clear" group_size="${group_size}">
+    ${common.takes_pointer("holders", "int", writes=True)}
+    ${common.takes_struct("table", "Table")}
 
-${common.kernel(group_size)} last_occurrence_claim(
-    ${common.array_parameter("keys", key_type)}, __global int *holders, const Table table)
-{
+    if (get_global_id(0) < table.slots) holders[get_global_id(0)] = EMPTY;
+</%common:kernel>
+
+<%common:kernel name="last_occurrence_claim" group_size="${group_size}">
+    ${common.takes_array("keys", key_type)}
+    ${common.takes_pointer("holders", "int", writes=True)}
+    ${common.takes_struct("table", "Table")}
+
     // Going backwards, most positions find a later holder and need no second atomic.
     const int position = table.count - 1 - (long)get_global_id(0);
     const long key = position >= 0 ? KEY(position) : 0;
@@ -63,14 +67,14 @@ ${common.kernel(group_size)} last_occurrence_claim(
             return;
         }
     }
-}
+</%common:kernel>
 
-${common.kernel(group_size)} last_occurrence_mark(
-    ${common.array_parameter("keys", key_type)},
-    __global const int *holders,
-    __global uchar *is_last,
-    const Table table)
-{
+<%common:kernel name="last_occurrence_mark" group_size="${group_size}">
+    ${common.takes_array("keys", key_type)}
+    ${common.takes_pointer("holders", "int")}
+    ${common.takes_pointer("is_last", "uchar", writes=True)}
+    ${common.takes_struct("table", "Table")}
+
     if (get_global_id(0) >= table.count) return;
     const int position = get_global_id(0);
     const long key = KEY(position);
@@ -78,4 +82,4 @@ ${common.kernel(group_size)} last_occurrence_mark(
     if (table.slots != table.limit)
         while (holders[slot] != EMPTY && KEY(holders[slot]) != key) slot = (slot + 1) & (table.slots - 1);
     is_last[position] = holders[slot] == position;
-}
+</%common:kernel>

@@ -20,15 +20,15 @@ static inline index_t first_end_beyond(__global const long *ends, index_t count,
     return found;
 }
 
-${common.kernel(group_size)} repeat_each(
-    ${common.array_parameter("source", type)},
-    __global const long *ends,
-    offset_t ends_offset,
-    ${common.array_parameter("out", type, writes=True)},
-    offset_t count,
-    offset_t source_stride,
-    const Walk walk)
-{
+<%common:kernel name="repeat_each" group_size="${group_size}">
+    ${common.takes_array("source", type)}
+    ${common.takes_pointer("ends", "long")}
+    ${common.takes_integer("ends_offset")}
+    ${common.takes_array("out", type, writes=True)}
+    ${common.takes_integer("count")}
+    ${common.takes_integer("source_stride")}
+    ${common.takes_struct("walk", "Walk")}
+
     if (get_global_id(0) >= walk.pieces) return;
     ${walk.take_piece("walk", "get_global_id(0)", rank, operands)}
     source += source_offset;
@@ -41,4 +41,4 @@ ${common.kernel(group_size)} repeat_each(
         values[lane] = source[source_at + lane * source_step + element * (index_t)source_stride];
     }
     ${walk.store("out", type, "values[lane]")}
-}
+</%common:kernel>

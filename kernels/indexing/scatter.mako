@@ -43,20 +43,20 @@ typedef struct {
 } Spread;
 
 % if not serial:
-${common.kernel(group_size)} ${name}_clear(
-    __global ${type.value} *replicas,
-    ${type.value} identity,
-    const Spread spread)
-{
-    if (get_global_id(0) < spread.replicas * spread.span) replicas[get_global_id(0)] = identity;
-}
+<%common:kernel name="${name}_clear" group_size="${group_size}">
+    ${common.takes_pointer("replicas", type.value, writes=True)}
+    ${common.takes_scalar("identity", type.value)}
+    ${common.takes_struct("spread", "Spread")}
 
-${common.kernel(group_size)} ${name}_gather(
-    __global const ${type.value} *replicas,
-    ${common.array_parameter("table", type, writes=True)},
-    ${type.value} identity,
-    const Spread spread)
-{
+    if (get_global_id(0) < spread.replicas * spread.span) replicas[get_global_id(0)] = identity;
+</%common:kernel>
+
+<%common:kernel name="${name}_gather" group_size="${group_size}">
+    ${common.takes_pointer("replicas", type.value)}
+    ${common.takes_array("table", type, writes=True)}
+    ${common.takes_scalar("identity", type.value)}
+    ${common.takes_struct("spread", "Spread")}
+
     const index_t at = get_global_id(0);
     if (at >= spread.span) return;
     ${type.value} total = replicas[at];
@@ -67,7 +67,7 @@ ${common.kernel(group_size)} ${name}_gather(
         table += table_offset + spread.lowest + at;
         *table = ${combine.c_name}(*table, total);
     }
-}
+</%common:kernel>
 % endif
 
 // The salt keeps two busy targets from sharing a slot everywhere.
@@ -86,17 +86,17 @@ static inline uint slot_of(index_t address, uint salt)
     ${code.evaluate(values)}
 </%def>
 
-${common.kernel(group_size)} ${name}(
+<%common:kernel name="${name}" group_size="${group_size}">
     ${code.parameters(values)}
     ${indexed.parameters(index_types)}
-    ${common.array_parameter("table", type, writes=True)},
+    ${common.takes_array("table", type, writes=True)}
 % if combine:
-    ${type.value} identity,
-    const Spread spread,
+    ${common.takes_scalar("identity", type.value)}
+    ${common.takes_struct("spread", "Spread")}
 % endif
-    const Walk walk,
-    const IndexedAxes indexed)
-{
+    ${common.takes_struct("walk", "Walk")}
+    ${common.takes_struct("indexed", "IndexedAxes")}
+
     ${code.apply_offsets(values)}
     ${indexed.apply_offsets(index_types)}
 % if not combine:
@@ -107,7 +107,7 @@ ${common.kernel(group_size)} ${name}(
 % else:
     ${accumulate_in_chains()}
 % endif
-}
+</%common:kernel>
 
 ## A work-item takes a row of pieces, and holds the totals of recent targets in a private write-back cache.
 <%def name="accumulate_in_cache()">

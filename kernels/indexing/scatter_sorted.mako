@@ -37,14 +37,14 @@ typedef struct {
     index_t none;  // the key of an update with no target
 } Keys;
 
-${common.kernel(group_size)} ${name}_keys(
+<%common:kernel name="${name}_keys" group_size="${group_size}">
     ${indexed.parameters(index_types)}
-    __global index_t *keys,
-    __global index_t *sources,
-    const Updates updates,
-    const IndexedAxes indexed,
-    const Keys scale)
-{
+    ${common.takes_pointer("keys", "index_t", writes=True)}
+    ${common.takes_pointer("sources", "index_t", writes=True)}
+    ${common.takes_struct("updates", "Updates")}
+    ${common.takes_struct("indexed", "IndexedAxes")}
+    ${common.takes_struct("scale", "Keys")}
+
     if (get_global_id(0) >= updates.pieces) return;
     ${walk.take_element("updates", "get_global_id(0)", update_rank, update_operands)}
 % for axis in range(len(index_types)):
@@ -53,25 +53,25 @@ ${common.kernel(group_size)} ${name}_keys(
     ${indexed.address_first_lane(index_types)}
     keys[get_global_id(0)] = found ? (table_at - scale.lowest) / scale.unit : scale.none;
     sources[get_global_id(0)] = source_at;
-}
+</%common:kernel>
 
 <%def name="totals(kernel_name, first_pass)">
-${common.kernel(group_size)} ${kernel_name}(
+<%common:kernel name="${kernel_name}" group_size="${group_size}">
 % if first_pass:
     ${code.parameters(values)}
-    __global const index_t *sources,
+    ${common.takes_pointer("sources", "index_t")}
 % else:
-    __global const ${values.result.type.value} *earlier_carries,
+    ${common.takes_pointer("earlier_carries", values.result.type.value)}
 % endif
-    __global const index_t *keys,
-    __global ${values.result.type.value} *carries,
-    __global index_t *carried_keys,
-    ${common.array_parameter("table", stored, writes=True)},
-    ${values.result.type.value} identity,
-    offset_t count,
-    const Slice slice,
-    const Keys scale)
-{
+    ${common.takes_pointer("keys", "index_t")}
+    ${common.takes_pointer("carries", values.result.type.value, writes=True)}
+    ${common.takes_pointer("carried_keys", "index_t", writes=True)}
+    ${common.takes_array("table", stored, writes=True)}
+    ${common.takes_scalar("identity", values.result.type.value)}
+    ${common.takes_integer("count")}
+    ${common.takes_struct("slice", "Slice")}
+    ${common.takes_struct("scale", "Keys")}
+
     const long chunk = get_global_id(0) / slice.pieces;
     const long first = chunk * CHUNK, end = min(first + CHUNK, count);
     if (first >= count) return;
@@ -120,7 +120,7 @@ ${common.kernel(group_size)} ${kernel_name}(
         carried &= !starts_run;
         key = next_key;
     }
-}
+</%common:kernel>
 </%def>
 
 ${totals(f"{name}_runs", True)}

@@ -19,11 +19,11 @@ ${code.define_functions(expression.functions)}
 ${walk.lanes(lanes)}
 ${walk.declare("Walk", rank, operands)}
 
-${common.kernel(group_size)} ${name}(
+<%common:kernel name="${name}" group_size="${group_size}">
     ${code.parameters(expression)}
     ${code.result_parameters(expression)}
-    const Walk walk)
-{
+    ${common.takes_struct("walk", "Walk")}
+
     if (get_global_id(0) >= walk.pieces) return;
     ${walk.take_piece("walk", "get_global_id(0)", rank, operands)}
     if (live <= 0) return;
@@ -33,7 +33,7 @@ ${common.kernel(group_size)} ${name}(
 % for which in results:
     ${code.store_result(expression, which)}
 % endfor
-}
+</%common:kernel>
 
 % if tile:
 <%
@@ -57,12 +57,12 @@ typedef struct {
     index_t row_stride[${len(operands)}], column_stride[${len(operands)}];
 } Plane;
 
-${common.kernel(group_size)} ${name}_tiled(
+<%common:kernel name="${name}_tiled" group_size="${group_size}">
     ${code.parameters(expression)}
     ${code.result_parameters(expression)}
-    const TileWalk planes,
-    const Plane plane)
-{
+    ${common.takes_struct("planes", "TileWalk")}
+    ${common.takes_struct("plane", "Plane")}
+
     ${code.apply_offsets(expression)}
     const int item = get_local_id(0);
     const index_t tile = get_group_id(0);
@@ -105,5 +105,5 @@ ${common.kernel(group_size)} ${name}_tiled(
 % for which in results:
     ${code.store_result(expression, which)}
 % endfor
-}
+</%common:kernel>
 % endif

@@ -113,7 +113,7 @@ ${product.store("out", index, total)}\
 % endif
 </%def>
 
-## The kernel's parameters for any fused code, each followed by a comma.
+## The kernel's parameters for any fused code.
 <%def name="fused_parameters(product)">
 % if product.fused:
     ${around.parameters(product.fused)}
@@ -153,18 +153,18 @@ typedef struct {
 </%def>
 
 <%def name="parameters(product)">
-    ${common.array_parameter("a", product.a.stored)},
-    ${common.array_parameter("b", product.b.stored)},
-    ${common.array_parameter("out", product.out, writes=True)},
+    ${common.takes_array("a", product.a.stored)}
+    ${common.takes_array("b", product.b.stored)}
+    ${common.takes_array("out", product.out, writes=True)}
     ${fused_parameters(product)}
 % if product.window_rank:
-    const Window a_window,
+    ${common.takes_struct("a_window", "Window")}
 % endif
 % if product.has_out_window:
-    const Window out_window,
+    ${common.takes_struct("out_window", "Window")}
 % endif
-    const Batch batch,
-    const Sizes sizes\
+    ${common.takes_struct("batch", "Batch")}
+    ${common.takes_struct("sizes", "Sizes")}
 </%def>
 
 ## Moves `a`, `b` and `out` to the matrices that tile number `tile` belongs to. Needs the kernel's `parameters`.

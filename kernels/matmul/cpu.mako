@@ -20,8 +20,9 @@ typedef union {
     ${total.value} elements[ITEM_N];
 } Row;
 
-${common.kernel(1)} matmul_cpu(${matmul.parameters(product)})
-{
+<%common:kernel name="matmul_cpu" group_size="${1}">
+    ${matmul.parameters(product)}
+
     ${matmul.take_tile(product, "(index_t)get_global_id(0)")}
     const int rows = min(sizes.m - a_first, (index_t)TILE_M), columns = min(sizes.n - b_first, (index_t)TILE_N);
     Row results[TILE_N / ITEM_N][TILE_M], slab[TILE_K];
@@ -91,7 +92,7 @@ ${common.kernel(1)} matmul_cpu(${matmul.parameters(product)})
                 ${matmul.store(product, "at + j * sizes.out_n_stride", "results[left / ITEM_N][row].elements[j]")};
         }
 % endif
-}
+</%common:kernel>
 
 ## Fills `unfolded[place][tap]`. The taps come in runs, each the channels of one point in space.
 <%def name="unfold(first_place, places, first_tap, taps)">

@@ -24,16 +24,16 @@ typedef struct {
 ${f"{product.multiply_add.c_name}({a}, {b}, {total})" if product.b else f"{product.add.c_name}({a}, {total})"}\
 </%def>
 
-${common.kernel(group_size)} matmul_dots(
-    ${common.array_parameter("a", product.a.stored)},
+<%common:kernel name="matmul_dots" group_size="${group_size}">
+    ${common.takes_array("a", product.a.stored)}
 % if product.b:
-    ${common.array_parameter("b", product.b.stored)},
+    ${common.takes_array("b", product.b.stored)}
 % endif
-    ${common.array_parameter("out", product.out, writes=True)},
+    ${common.takes_array("out", product.out, writes=True)}
     ${matmul.fused_parameters(product)}
-    const Outputs outputs,
-    const Sizes sizes)
-{
+    ${common.takes_struct("outputs", "Outputs")}
+    ${common.takes_struct("sizes", "Sizes")}
+
 <% factors = [("a", product.a), ("b", product.b)] if product.b else [("a", product.a)] %>
     ${matmul.prepare_fused(product)}
 % if serial:
@@ -87,4 +87,4 @@ ${common.kernel(group_size)} matmul_dots(
 % endif
     out += out_offset + out_at;
     if (member == 0 && output < outputs.pieces) ${matmul.store(product, "0", "total")};
-}
+</%common:kernel>

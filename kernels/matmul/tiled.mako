@@ -107,8 +107,9 @@ UNROLL for (int part = 0; part < ${tile * tiling.tile_k // (operand.width * tili
                 columns[${into}][j] = b_slabs[buffer][slice * SLICE_K + ${k}][item_column + j * COLUMN_SPACING];
 </%def>
 
-${common.kernel(tiling.group_size)} matmul_tiled(${matmul.parameters(product)})
-{
+<%common:kernel name="matmul_tiled" group_size="${tiling.group_size}">
+    ${matmul.parameters(product)}
+
     // Padded against bank conflicts.
     __local ${total.vector(width)} a_slabs[2][TILE_K][TILE_M / WIDTH + 1], b_slabs[2][TILE_K][TILE_N / WIDTH + 1];
     ${matmul.take_tile(product, "(index_t)get_group_id(0)")}
@@ -170,7 +171,7 @@ ${common.kernel(tiling.group_size)} matmul_tiled(${matmul.parameters(product)})
 % else:
     ${store_block()}
 % endif
-}
+</%common:kernel>
 
 ## Each slice adds up and stores its own share of the block, so that none of them idles.
 <%def name="share_out_block()">

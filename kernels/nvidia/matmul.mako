@@ -130,8 +130,9 @@ UNROLL for (int part = 0; part < ${tile} * TILE_K / CHUNK / GROUP_SIZE; part++) 
 % endif
 </%def>
 
-${common.kernel(tiling.group_size)} matmul_mma(${matmul.parameters(product)})
-{
+<%common:kernel name="matmul_mma" group_size="${tiling.group_size}">
+    ${matmul.parameters(product)}
+
     // Local memory starts 16 bytes into a line, where the copies would take almost twice as long.
     __local uint4 ring[STAGES * SLAB_CHUNKS] __attribute__((aligned(128)));
     ${matmul.take_tile(product, "(index_t)get_group_id(0)")}
@@ -201,4 +202,4 @@ ${common.kernel(tiling.group_size)} matmul_mma(${matmul.parameters(product)})
         ${matmul.store_run(product, "row", "column", pair)}
     }
 % endif
-}
+</%common:kernel>

@@ -89,10 +89,12 @@ static inline State published(volatile __global uint *words)
 % if atomic:
 ${atomics.define(total, combine.c_name, "swap")}
 
-${common.kernel(group_size)} ${name}_clear(__global ${total.stored} *out, offset_t count)
-{
+<%common:kernel name="${name}_clear" group_size="${group_size}">
+    ${common.takes_pointer("out", total.stored, writes=True)}
+    ${common.takes_integer("count")}
+
     if (get_global_id(0) < count) out[get_global_id(0)] = 0;
-}
+</%common:kernel>
 % endif
 
 typedef struct {
@@ -164,24 +166,24 @@ typedef struct {
 ${walk.declare(f"Kept_{kernel_name}", kept_rank, operands)}
 ${walk.declare(f"Reduced_{kernel_name}", reduced_rank, inputs)}
 
-${common.kernel(group_size)} ${kernel_name}(
+<%common:kernel name="${kernel_name}" group_size="${group_size}">
     ${code.parameters(expression)}
 % for name, side in zip(sides, expression.results[1:]):
-    ${common.array_parameter(name, side.type, writes=True)},
+    ${common.takes_array(name, side.type, writes=True)}
 % endfor
-    __global ${total.stored} *out,
+    ${common.takes_pointer("out", total.stored, writes=True)}
 % if locates:
-    __global long *out_positions,
+    ${common.takes_pointer("out_positions", "long", writes=True)}
 % endif
 % if not serial:
-    volatile __global uint *of_splits,
-    volatile __global int *finished_splits,
+    ${common.takes_pointer("of_splits", "volatile uint", writes=True)}
+    ${common.takes_pointer("finished_splits", "volatile int", writes=True)}
 % endif
-    ${total.value} identity,
-    const Kept_${kernel_name} kept,
-    const Reduced_${kernel_name} reduced,
-    const Teams teams)
-{
+    ${common.takes_scalar("identity", total.value)}
+    ${common.takes_struct("kept", f"Kept_{kernel_name}")}
+    ${common.takes_struct("reduced", f"Reduced_{kernel_name}")}
+    ${common.takes_struct("teams", "Teams")}
+
     ${code.apply_offsets(expression)}
 % for name in sides:
     ${name} += ${name}_offset;
@@ -297,7 +299,7 @@ ${common.kernel(group_size)} ${kernel_name}(
         out_positions[split * teams.outputs + at] = state[lane].position;
 % endif
     }
-}
+</%common:kernel>
 </%def>
 
 % for is_partial, lanes_are_kept in kernels:

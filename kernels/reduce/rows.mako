@@ -69,12 +69,12 @@ typedef struct {
     }
 </%def>
 
-${common.kernel(group_size)} ${name}(
+<%common:kernel name="${name}" group_size="${group_size}">
     ${code.parameters(expression)}
     ${code.result_parameters(expression)}
-    const Walk walk,
-    const Row row)
-{
+    ${common.takes_struct("walk", "Walk")}
+    ${common.takes_struct("row", "Row")}
+
 % if serial:
     const int member = 0, team_size = 1;
     const index_t which_row = get_global_id(0);
@@ -104,4 +104,4 @@ ${common.kernel(group_size)} ${name}(
     ${code.store_result(expression, which)}
     % endif
 % endfor
-}
+</%common:kernel>

@@ -36,14 +36,14 @@ typedef struct {
 ${walk.declare("Blocks", rank, of_blocks)}
 
 // Fills the level that starts at node `level` from the one that starts at `below`. The first has the elements below it.
-${common.kernel(group_size)} total_blocks(
-    ${common.array_parameter("x", type)},
-    __global ${type.value} *tree,
-    offset_t below,
-    offset_t level,
-    const Blocks blocks,
-    const Line line)
-{
+<%common:kernel name="total_blocks" group_size="${group_size}">
+    ${common.takes_array("x", type)}
+    ${common.takes_pointer("tree", type.value, writes=True)}
+    ${common.takes_integer("below")}
+    ${common.takes_integer("level")}
+    ${common.takes_struct("blocks", "Blocks")}
+    ${common.takes_struct("line", "Line")}
+
     const index_t which = get_global_id(0);
     if (which >= blocks.pieces) return;
     x += x_offset;
@@ -58,7 +58,7 @@ ${common.kernel(group_size)} total_blocks(
         UNROLL for (int i = 0; i < BLOCK / 2; i++)
             if (i < half_width) values[i] = COMBINE(values[i], values[i + half_width]);
     NODE((index_t)level + block_at) = values[0];
-}
+</%common:kernel>
 
 ## Combines into `total` the values from `low` to `high` that fill no block, and leaves the range of the blocks.
 <%def name="take_ends(value)">
@@ -75,15 +75,15 @@ ${common.kernel(group_size)} total_blocks(
 
 ${walk.declare("Segments", rank, of_segments)}
 
-${common.kernel(group_size)} reduce_segments(
-    ${common.array_parameter("x", type)},
-    __global const ${type.value} *tree,
-    __global const long *indices,
-    offset_t indices_offset,
-    __global ${type.stored} *out,
-    const Segments segments,
-    const Line line)
-{
+<%common:kernel name="reduce_segments" group_size="${group_size}">
+    ${common.takes_array("x", type)}
+    ${common.takes_pointer("tree", type.value)}
+    ${common.takes_pointer("indices", "long")}
+    ${common.takes_integer("indices_offset")}
+    ${common.takes_pointer("out", type.stored, writes=True)}
+    ${common.takes_struct("segments", "Segments")}
+    ${common.takes_struct("line", "Line")}
+
     const index_t which = get_global_id(0);
     if (which >= segments.pieces) return;
     x += x_offset;
@@ -103,4 +103,4 @@ ${common.kernel(group_size)} reduce_segments(
     for (index_t i = low; i < high; i++) total = COMBINE(total, ELEMENT(i));
 % endif
     ${type.store("out", "out_at", "total")};
-}
+</%common:kernel>

@@ -37,14 +37,14 @@ typedef struct {
 %>
 ${walk.declare(f"Chunks_{kernel_name}", rank, operands)}
 
-${common.kernel(group_size)} ${kernel_name}(
+<%common:kernel name="${kernel_name}" group_size="${group_size}">
     ${code.parameters(expression)}
-    __global ${total.value} *carries,
-    __global ${stored.stored} *out,
-    ${total.value} identity,
-    const Chunks_${kernel_name} chunks,
-    const Line line)
-{
+    ${common.takes_pointer("carries", total.value, writes=True)}
+    ${common.takes_pointer("out", stored.stored, writes=True)}
+    ${common.takes_scalar("identity", total.value)}
+    ${common.takes_struct("chunks", f"Chunks_{kernel_name}")}
+    ${common.takes_struct("line", "Line")}
+
     ${code.apply_offsets(expression)}
 % if serial:
     const int team_shift = 0, team_size = 1, member = 0;
@@ -98,7 +98,7 @@ ${common.kernel(group_size)} ${kernel_name}(
 % endif
         if (has_chunk && member == 0) carries[carry_at] = carry;
     }
-}
+</%common:kernel>
 </%def>
 
 ## Turns a tile's `values` into running totals that start from `carry`, and adds the whole tile to `carry`.

@@ -43,12 +43,12 @@ typedef struct {
     counts += (long)row * DIGITS * pass.chunks;
 </%def>
 
-${common.kernel(group_size)} radix_count(
-    __global const bits_t *values,
-    offset_t values_offset,
-    __global index_t *counts,
-    const Pass pass)
-{
+<%common:kernel name="radix_count" group_size="${group_size}">
+    ${common.takes_pointer("values", "bits_t")}
+    ${common.takes_integer("values_offset")}
+    ${common.takes_pointer("counts", "index_t", writes=True)}
+    ${common.takes_struct("pass", "Pass")}
+
     ${take_chunk()}
 % if serial:
     index_t seen[DIGITS] = {0};
@@ -66,7 +66,7 @@ ${common.kernel(group_size)} radix_count(
     barrier(CLK_LOCAL_MEM_FENCE);
     counts[item * pass.chunks + chunk] = seen[item];
 % endif
-}
+</%common:kernel>
 
 ## Reads this work-item's lanes of the tile that starts at `tile`, with `padding` past the end of the chunk.
 <%def name="load(into, source, tile, padding)">
@@ -107,17 +107,18 @@ ${common.kernel(group_size)} radix_count(
         barrier(CLK_LOCAL_MEM_FENCE);
 </%def>
 
-${common.kernel(group_size)} radix_move(
-    __global const bits_t *values,
-    offset_t values_offset,
-    __global bits_t *moved_values,
+<%common:kernel name="radix_move" group_size="${group_size}">
+    ${common.takes_pointer("values", "bits_t")}
+    ${common.takes_integer("values_offset")}
+    ${common.takes_pointer("moved_values", "bits_t", writes=True)}
 % if has_payload:
-    __global const index_t *payloads,  // or null, for each value's position in its row
-    __global index_t *moved_payloads,
+    ## Or null, for each value's position in its row.
+    ${common.takes_pointer("payloads", "index_t")}
+    ${common.takes_pointer("moved_payloads", "index_t", writes=True)}
 % endif
-    __global const index_t *counts,
-    const Pass pass)
-{
+    ${common.takes_pointer("counts", "index_t")}
+    ${common.takes_struct("pass", "Pass")}
+
     if (!pass.length) return;  // a trial launch
     ${take_chunk()}
     #define IN_ROW(digit) counts[(digit) * pass.chunks + pass.chunks - 1]
@@ -206,4 +207,4 @@ ${common.kernel(group_size)} radix_move(
     % endif
     }
 % endif
-}
+</%common:kernel>

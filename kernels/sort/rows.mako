@@ -47,12 +47,12 @@ typedef struct {
                 }
 </%def>
 
-${common.kernel(group_size)} sort_rows(
-    __global const bits_t *values,
-    offset_t values_offset,
-    __global ${"long" if gives_order else "bits_t"} *out,
-    const Rows shape)
-{
+<%common:kernel name="sort_rows" group_size="${group_size}">
+    ${common.takes_pointer("values", "bits_t")}
+    ${common.takes_integer("values_offset")}
+    ${common.takes_pointer("out", "long" if gives_order else "bits_t", writes=True)}
+    ${common.takes_struct("shape", "Rows")}
+
     __local ulong tile[TILE];
 % if not is_packed:
     __local ushort positions[TILE];
@@ -99,4 +99,4 @@ ${common.kernel(group_size)} sort_rows(
         if (at < live && place < length)
             out[row_start + place] = ${"position" if gives_order else "values[row_start + position]"};
     }
-}
+</%common:kernel>

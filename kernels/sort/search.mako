@@ -12,14 +12,14 @@ typedef struct {
     index_t counts_equal;  // those equal to the value come before it too
 } Search;
 
-${common.kernel(group_size)} search_sorted(
-    __global const bits_t *sorted,
-    offset_t sorted_offset,
-    __global const bits_t *values,
-    offset_t values_offset,
-    __global long *out,
-    const Search search)
-{
+<%common:kernel name="search_sorted" group_size="${group_size}">
+    ${common.takes_pointer("sorted", "bits_t")}
+    ${common.takes_integer("sorted_offset")}
+    ${common.takes_pointer("values", "bits_t")}
+    ${common.takes_integer("values_offset")}
+    ${common.takes_pointer("out", "long", writes=True)}
+    ${common.takes_struct("search", "Search")}
+
     const index_t which = get_global_id(0);
     if (which >= search.count) return;
     const bits_t key = key_of(values[values_offset + which], 0);
@@ -30,4 +30,4 @@ ${common.kernel(group_size)} search_sorted(
         before += middle < key || (search.counts_equal && middle == key) ? left - left / 2 : 0;
     }
     out[which] = before;
-}
+</%common:kernel>

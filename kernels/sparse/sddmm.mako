@@ -20,14 +20,14 @@ typedef struct {
     index_t a_stride, a_k_stride, b_k_stride, b_stride;
 } Sizes;
 
-${common.kernel(group_size)} sddmm(
-    __global const index_t *rows,
-    __global const index_t *indices,
-    ${common.array_parameter("a", product.total)},
-    ${common.array_parameter("b", product.total)},
-    __global ${product.total.value} *out,
-    const Sizes sizes)
-{
+<%common:kernel name="sddmm" group_size="${group_size}">
+    ${common.takes_pointer("rows", "index_t")}
+    ${common.takes_pointer("indices", "index_t")}
+    ${common.takes_array("a", product.total)}
+    ${common.takes_array("b", product.total)}
+    ${common.takes_pointer("out", product.total.value, writes=True)}
+    ${common.takes_struct("sizes", "Sizes")}
+
     ${dot.join_team("sizes.team_shift")}
     const index_t element = min(team, sizes.elements - 1), block = element / (BLOCK_ROWS * BLOCK_COLUMNS);
     a += a_offset + (rows[block] * BLOCK_ROWS + element / BLOCK_COLUMNS % BLOCK_ROWS) * sizes.a_stride;
@@ -40,4 +40,4 @@ ${common.kernel(group_size)} sddmm(
         "b[at * sizes.b_k_stride]",
     )}
     if (member == 0 && team < sizes.elements) out[team] = total;
-}
+</%common:kernel>

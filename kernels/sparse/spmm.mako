@@ -46,15 +46,16 @@ typedef struct {
 } Sizes;
 
 <%def name="parameters()">
-    __global const index_t *starts,
-    __global const index_t *ends,
-    __global const index_t *destinations,  // a row of blocks, or the complement of a row of `partials`
-    __global const index_t *indices,
-    ${common.array_parameter("data", product.total)},
-    ${common.array_parameter("x", product.total)},
-    __global ${product.total.value} *partials,
-    ${common.array_parameter("out", product.out, writes=True)},
-    const Sizes sizes\
+    ${common.takes_pointer("starts", "index_t")}
+    ${common.takes_pointer("ends", "index_t")}
+    ## A row of blocks, or the complement of a row of `partials`.
+    ${common.takes_pointer("destinations", "index_t")}
+    ${common.takes_pointer("indices", "index_t")}
+    ${common.takes_array("data", product.total)}
+    ${common.takes_array("x", product.total)}
+    ${common.takes_pointer("partials", product.total.value, writes=True)}
+    ${common.takes_array("out", product.out, writes=True)}
+    ${common.takes_struct("sizes", "Sizes")}
 </%def>
 
 ## Declares the `start` and `end` of the blocks of `task`, which has none unless `exists`, and its `destination`.
@@ -123,8 +124,9 @@ ${value}\
 #define LONG_TEAM_SHIFT 5
 
 // For a single column: a team shares one row's entries.
-${common.kernel(form.group_size)} spmm_vector(${parameters()})
-{
+<%common:kernel name="spmm_vector" group_size="${form.group_size}">
+    ${parameters()}
+
     const bool is_long = get_group_id(0) < sizes.long_groups;
     ${dot.join_team(
         "is_long ? LONG_TEAM_SHIFT : sizes.team_shift",
@@ -140,14 +142,15 @@ ${common.kernel(form.group_size)} spmm_vector(${parameters()})
     ${dot.total(product, form.group_size, "(end - start) * BLOCK_COLUMNS", weight, capture(factor_for, weight, factor))}
     if (member > 0 || task >= sizes.tasks) return;
     ${store("row", "0", "total")}
-}
+</%common:kernel>
 % else:
 #define FOR_VECTORS UNROLL for (int v = 0; v < VECTORS; v++)
 
 // A team lies along the columns. Groups take all tasks for one tile of columns before the next, so that the part of
 // x in use stays in the cache.
-${common.kernel(form.group_size)} spmm_${form.name}(${parameters()})
-{
+<%common:kernel name="spmm_${form.name}" group_size="${form.group_size}">
+    ${parameters()}
+
     const int item = get_local_id(0), team_size = 1 << sizes.team_shift;
     const index_t tile = quotient(get_group_id(0), sizes.group_multiplier, sizes.group_shift);
     const index_t team =
@@ -239,18 +242,18 @@ ${common.kernel(form.group_size)} spmm_${form.name}(${parameters()})
             ${store("row", "column + element", "result.elements[element]")}
         }
     }
-}
+</%common:kernel>
 % endif
 
 // Here `starts` is a row pointer into `partials`, and `destinations` the long rows, of which there are `count`.
-${common.kernel(group_size)} spmm_join(
-    __global const index_t *starts,
-    __global const index_t *destinations,
-    __global const ${total.value} *partials,
-    ${common.array_parameter("out", product.out, writes=True)},
-    offset_t count,
-    const Sizes sizes)
-{
+<%common:kernel name="spmm_join" group_size="${group_size}">
+    ${common.takes_pointer("starts", "index_t")}
+    ${common.takes_pointer("destinations", "index_t")}
+    ${common.takes_pointer("partials", total.value)}
+    ${common.takes_array("out", product.out, writes=True)}
+    ${common.takes_integer("count")}
+    ${common.takes_struct("sizes", "Sizes")}
+
     ${dot.join_team("sizes.join_shift")}
     const index_t row_size = BLOCK_ROWS * sizes.columns, long_row = team / row_size, within = team % row_size;
     const long first = long_row < count ? starts[long_row] : 0;
@@ -264,4 +267,4 @@ ${common.kernel(group_size)} spmm_join(
     const index_t row = destinations[long_row] * BLOCK_ROWS + within / sizes.columns;
 <% out_at = "row * sizes.out_row_stride + within % sizes.columns * sizes.out_column_stride" %>
     ${product.store("out + out_offset", out_at, "total")};
-}
+</%common:kernel>

@@ -25,8 +25,8 @@ class Driver:
         build = Queue.build
 
         def building(queue, source):
-            if self.fails_to_build(source):
-                self.refusals.append(source)
+            if self.fails_to_build(source.text()):
+                self.refusals.append(source.text())
                 raise cl.RuntimeError("BUILD_PROGRAM_FAILURE")
             return build(queue, source)
 

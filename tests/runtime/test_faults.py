@@ -18,6 +18,7 @@ from helpers import assert_same
 import clarrays as ca
 from clarrays._cli import check
 from clarrays._runtime import binaries
+from clarrays._runtime.source import ProgramSource
 
 ADDITION = "import clarrays as ca; print(ca.ones(2, 'float32') + 1)"
 on_the_pocl_wheel = pytest.mark.skipif("3.0-rc2" not in ca.default_device().driver, reason="a trait of that PoCL")
@@ -192,7 +193,7 @@ def test_a_driver_without_a_cache_gets_only_whole_binaries(monkeypatch, tmp_path
 @pytest.mark.skipif(ca.default_device().platform != "Intel(R) OpenCL", reason="a trait of Intel's CPU driver")
 def test_a_new_program_keeps_only_its_binary(monkeypatch, tmp_path):
     monkeypatch.setenv("CLARRAYS_CACHE_DIR", str(tmp_path))
-    program = ca.default_device()._queue.build("kernel void fill(global int *x) { *x = 1; }")
+    program = ca.default_device()._queue.build(ProgramSource(("kernel void fill(global int *x) { *x = 1; }",)))
     assert (program.kernel_names, program.source) == ("fill", "")
 
 
@@ -202,7 +203,7 @@ def test_the_kernel_cache_drops_the_least_recently_used(monkeypatch, tmp_path):
     folder = tmp_path / "kernels"
 
     def build(value):
-        ca.default_device()._queue.build(f"kernel void fill(global int *x) {{ *x = {value}; }}")
+        ca.default_device()._queue.build(ProgramSource((f"kernel void fill(global int *x) {{ *x = {value}; }}",)))
 
     build(1)
     (reused,) = folder.iterdir()
