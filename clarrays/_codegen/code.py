@@ -42,7 +42,7 @@ class Code:
         return variable
 
     def call(self, function: Function | Procedure, *arguments: ir.Term) -> ir.Variable:
-        return self.once(function.result, ir.Call(function, arguments))
+        return self.once(function.result, ir.Call(function._replace(width=1), arguments))
 
     def rounded(self, value: ir.Term, type: CType) -> ir.Term:
         """As it would be after a store and a load."""
@@ -66,7 +66,7 @@ class Code:
         counter = ir.Variable(self.name("k"), type)
         with self.block() as body:
             yield counter
-        self.add(ir.For(counter, start, stop, body, step, unroll))
+        self.add(ir.For(counter, start, stop, tuple(body), step, unroll))
 
     @contextmanager
     def if_(self, condition: ir.Term) -> Iterator[None]:
@@ -75,4 +75,4 @@ class Code:
             return
         with self.block() as body:
             yield
-        self.add(ir.If(condition, body))
+        self.add(ir.If(condition, tuple(body)))

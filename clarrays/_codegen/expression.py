@@ -8,8 +8,9 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import Any, Literal, NamedTuple, TypeAlias
 
-from clarrays._codegen import library
+from clarrays._codegen import ir, library
 from clarrays._codegen.c_types import CType
+from clarrays._codegen.printer import c_block, c_parameter, c_term
 from clarrays._core.dtypes import (
     BFLOAT16,
     BOOL,
@@ -58,24 +59,30 @@ class Function(NamedTuple):
 
     @property
     def c_body(self) -> str:
-        return library.instantiate(self.body, self.generic, self.width)
+        return f"    return {library.instantiate(self.body, self.generic, self.width)};"
 
 
 class Procedure(NamedTuple):
     """A C function of several statements, which may read memory. A step calls it as it would a `Function`."""
 
     kind: str
+    # It is kept as printed, since it is part of many keys, and text is far quicker to hash and to compare.
+    c_name: str
     c_parameters: str
-    statements: tuple[str, ...]
-    c_body: str  # the value that it returns
+    c_body: str
     result: CType
-    calls: tuple[Function | Procedure, ...] = ()
+    calls: tuple[Function | Procedure, ...]
     width: int = 1
 
-    @property
-    def c_name(self) -> str:
-        text = repr((self.c_parameters, self.statements, self.c_body, self.c_result))
-        return f"{self.kind}_{hashlib.sha256(text.encode()).hexdigest()[:8]}"
+    @staticmethod
+    def of(
+        kind: str, parameters: Iterable[ir.Variable | ir.Array], block: ir.Block, value: ir.Term, result: CType
+    ) -> Procedure:
+        """It runs `block`, and returns `value`."""
+        body = [*block, ir.Return(value)]
+        text = ", ".join(map(c_parameter, parameters)), c_block(body)
+        digest = hashlib.sha256(repr((*text, result.suffix)).encode()).hexdigest()
+        return Procedure(kind, f"{kind}_{digest[:8]}", *text, result, tuple(ir.functions_in(body)))
 
     @property
     def c_result(self) -> str:
@@ -127,30 +134,23 @@ class Value(NamedTuple):
         return self.kind in ("array", "position", "step")
 
     @property
-    def declaration(self) -> str:
-        """Of a table or a scalar, as a procedure's parameter."""
-        return (
-            f"__global const {self.type.stored} *{self.name}"
-            if self.kind == "table"
-            else f"{self.type.value} {self.name}"
-        )
+    def lanes(self) -> ir.Array:
+        return ir.Array(f"{self.name}_lanes", self.type, "private", ir.operation("LANES"))
+
+    @property
+    def parameter(self) -> ir.Variable | ir.Array:
+        """A table or a scalar, as a kernel or a procedure takes it."""
+        return ir.Array(self.name, self.type, "global") if self.kind == "table" else ir.Variable(self.name, self.type)
+
+    def at(self, lane: ir.Term) -> ir.Target:
+        if self.has_lanes:
+            return ir.Load(self.lanes, lane)
+        return ir.Variable(f"{self.name}_value" if self.kind == "element" else self.name, self.type)
 
     @property
     def at_lane(self) -> str:
-        return (
-            f"{self.name}_lanes[lane]"
-            if self.has_lanes
-            else f"{self.name}_value"
-            if self.kind == "element"
-            else self.name
-        )
-
-    def as_vector(self, width: int) -> str:
-        return (
-            f"vload{width}(part, {self.name}_lanes)"
-            if self.has_lanes
-            else f"({self.type.value}{width})({self.at_lane})"
-        )
+        """For templates."""
+        return c_term(self.at(ir.LANE))
 
 
 class Step(NamedTuple):
@@ -160,6 +160,10 @@ class Step(NamedTuple):
     arguments: tuple[Value, ...]
     # It combines its first argument over a whole row, starting from its second.
     spans_row: bool = False
+
+    @property
+    def value(self) -> Value:
+        return Value(self.name, self.type, "scalar" if self.spans_row else "step")
 
     @property
     def reads_memory(self) -> bool:
@@ -257,11 +261,11 @@ class ExpressionBuilder:
 
     def reduce_row(self, combine: Function, term: Value, identity: Value) -> Value:
         self._steps.append(Step(f"t{len(self._steps)}", combine.result, combine, (term, identity), spans_row=True))
-        return Value(self._steps[-1].name, combine.result, "scalar")
+        return self._steps[-1].value
 
     def _step(self, function: Function | Procedure, *arguments: Value) -> Value:
         self._steps.append(Step(f"t{len(self._steps)}", function.result, function, arguments))
-        return Value(self._steps[-1].name, function.result, "step")
+        return self._steps[-1].value
 
     def cast(self, value: Value, dtype: DType) -> Value:
         return value if value.type.dtype == dtype else self.apply(conversion(value.type.dtype, dtype), value)

@@ -5,12 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
+from clarrays._codegen import ir
 from clarrays._codegen.c_types import CType
 from clarrays._codegen.expression import Expression, Function, Functions, Procedure
 from clarrays._core.layout import Layout
 from clarrays._core.op import Op
 from clarrays._runtime.device import Device
 from clarrays._runtime.launches import ArrayArgument, Launch
+
+POSITION, TOTAL = ir.operation("position"), ir.operation("total")  # their types are the template's
 
 
 class Fused(NamedTuple):
@@ -19,10 +22,14 @@ class Fused(NamedTuple):
     inputs: Expression  # only for those parameters
     outs: tuple[CType, ...]
     factors: tuple[Procedure | None, ...]  # each gives a factor's element from its offset
-    # With `outs`: from an element's offset in the result and its `total`, the statements that set `results`.
-    finishing: tuple[str, ...]
-    places: tuple[str, ...]  # and for each out, where its result goes
-    calls: tuple[Function | Procedure, ...]
+    # With `outs`, for the element at `POSITION` in the operation's result, whose value is `TOTAL`:
+    finishing: tuple[ir.Statement, ...]
+    results: tuple[ir.Term, ...]  # each out's value, after those statements
+    places: tuple[ir.Term, ...]  # and where it goes
+
+    @property
+    def calls(self) -> list[Function | Procedure]:
+        return [*ir.functions_in(self.finishing), *filter(None, self.factors)]
 
     @property
     def c_arguments(self) -> str:

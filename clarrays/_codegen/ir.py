@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias
 
 from clarrays._codegen.c_types import CType
+from clarrays._core.dtypes import INT32, INT64, UINT32, UINT64
 
 if TYPE_CHECKING:
     from clarrays._codegen.expression import Function, Procedure
@@ -60,7 +61,7 @@ class Array(Symbol):
     name: str
     type: CType
     space: Literal["global", "local", "private"]
-    size: int = 0  # of one that the kernel declares
+    size: Term = 0  # of one that the kernel declares
 
 
 @dataclass(frozen=True)
@@ -94,9 +95,35 @@ class Load(Symbol):
     def parts(self) -> Sequence[Term]:
         return self.array, self.index
 
+    @property
+    def type(self) -> CType:
+        return self.array.type
+
+
+Target: TypeAlias = Variable | Load
+
+LANE = Variable("lane", CType(INT32))  # the counter of a `ForLanes`
+
+
+def signed(wide: bool) -> CType:
+    """The type of offsets, with 64 bits or 32."""
+    return CType(INT64 if wide else INT32)
+
+
+def unsigned(wide: bool) -> CType:
+    return CType(UINT64 if wide else UINT32)
+
 
 def operation(pattern: str, *operands: Term) -> Operation:
     return Operation(pattern, operands)
+
+
+def zero(type: CType) -> Operation:
+    return Operation(type.zero)
+
+
+def cast(type: CType, value: Term) -> Operation:
+    return operation(f"(({type.value}){{}})", value)
 
 
 def select(condition: Term, if_true: Term, if_false: Term) -> Term:
@@ -122,7 +149,7 @@ class Declare(NamedTuple):
 
 
 class Assign(NamedTuple):
-    target: Variable | Load
+    target: Target
     value: Term
 
 
@@ -139,6 +166,13 @@ class For(NamedTuple):
     body: Block
     step: int = 1
     unroll: int = 0  # how many turns the compiler is to write out. With 0 it decides
+
+
+class ForLanes(NamedTuple):
+    """A loop over the lanes of a piece. `codegen/walk.mako` defines each kind as a macro, to suit the device."""
+
+    macro: str
+    body: Block
 
 
 class While(NamedTuple):
@@ -158,14 +192,18 @@ class Barrier(NamedTuple):
     includes_global: bool = False
 
 
-Statement: TypeAlias = Declare | Assign | Do | For | While | If | Barrier
+class Return(NamedTuple):
+    value: Term
+
+
+Statement: TypeAlias = Declare | Assign | Do | For | ForLanes | While | If | Barrier | Return
 Block: TypeAlias = Sequence[Statement]
 
 
 def blocks_of(statement: Statement) -> Sequence[Block]:
     if isinstance(statement, If):
         return statement.body, statement.otherwise
-    return (statement.body,) if isinstance(statement, For | While) else ()
+    return (statement.body,) if isinstance(statement, For | ForLanes | While) else ()
 
 
 def statements_in(block: Block) -> Iterator[Statement]:

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 DType: TypeAlias = np.dtype[Any]
 
-BOOL, INT32, INT64, UINT64 = map(np.dtype, ("bool", "int32", "int64", "uint64"))
+BOOL, INT32, INT64, UINT32, UINT64 = map(np.dtype, ("bool", "int32", "int64", "uint32", "uint64"))
 FLOAT16, FLOAT32, FLOAT64 = map(np.dtype, ("float16", "float32", "float64"))
 BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
 COMPLEX64, COMPLEX128 = map(np.dtype, ("complex64", "complex128"))

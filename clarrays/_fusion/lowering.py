@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from clarrays._codegen import ir
 from clarrays._codegen.c_types import CType
 from clarrays._codegen.expression import Expression, ExpressionBuilder, InputKind, Procedure, Value
-from clarrays._codegen.fused import Around, Fused, Fusible
+from clarrays._codegen.fused import POSITION, TOTAL, Around, Fused, Fusible
 from clarrays._codegen.scalar import ADD
 from clarrays._codegen.walk import Axes
 from clarrays._core.dtypes import INT64, DType
@@ -174,11 +175,11 @@ class _Walked(_Kernel):
     def _opened(self, read: Read, member: Member) -> Value:
         code, formula = ElementCode(self._group, self), member.formula
         type, old = CType(formula.out.layout.dtype), [self._values[member.operands[-1]]] if formula.old else []
-        position = code.declare(code.unsigned, f"position + {read.access.offset}")
-        result = code.opened(read, [Digit(position, formula.size)], "old" if old else None)
-        parameters = [f"{code.signed} position", *[f"{type.value} old"] * len(old), *(x.declaration for x in code.used)]
-        kind = "loop" if formula.row else "patch"
-        procedure = Procedure(kind, ", ".join(parameters), tuple(code.statements), result, type, tuple(code.calls))
+        position, old_value = ir.Variable("position", code.signed), ir.Variable("old", type)
+        digit = Digit(code.constant(code.unsigned, position + read.access.offset), formula.size)
+        result = code.opened(read, [digit], old_value if old else None)
+        parameters = [position, *[old_value] * len(old), *(x.parameter for x in code.used)]
+        procedure = Procedure.of("loop" if formula.row else "patch", parameters, code.statements, result, type)
         return self._build.apply(procedure, self._values[_position_of(read)], *old, *code.used)
 
 
@@ -196,14 +197,12 @@ class _AroundProduct(_Kernel):
         op, views = formula.node.op, formula.node.views
         codes = [self._factor(read) if read in group.members else None for read in factors]
         finishes = group.stored != [product]
-        finishing, places = self._finishing(product) if finishes else (ElementCode(group, self), [])
+        finishing = self._finishing(product) if finishes else ((), (), ())
         inputs, count = self._build.finish(), len(self._passed)
         self._passed += [view for view, code in zip(views, codes, strict=True) if code is None]
-        parameters = "".join(f", {x.declaration}" for x in inputs.inputs)
-        loads = tuple(code and code._replace(c_parameters=code.c_parameters + parameters) for code in codes)
+        loads = tuple(code(inputs) if code else None for code in codes)
         outs = tuple(CType(read.dtype) for read in group.stored) if finishes else ()
-        calls = *finishing.calls, *filter(None, loads)
-        fused = Fused(inputs, outs, loads, tuple(finishing.statements), tuple(places), calls)
+        fused = Fused(inputs, outs, loads, *finishing)
         assert isinstance(op, Fusible)
 
         def launches_on(*operands: Any) -> Iterable[Launch]:
@@ -218,23 +217,25 @@ class _AroundProduct(_Kernel):
 
         return launches_on
 
-    def _factor(self, read: Read) -> Procedure:
+    def _factor(self, read: Read) -> Callable[[Expression], Procedure]:
+        """Its procedure takes all of the kernel's inputs, which are known only later."""
         code = ElementCode(self._group, self)
-        code.digits[read.scope] = [Digit("position", read.access.distinct)]
-        result, position = code.value(read), f"{code.unsigned} position"
-        return Procedure("factor", position, tuple(code.statements), result, CType(read.dtype), tuple(code.calls))
+        position = ir.Variable("position", code.unsigned)
+        code.digits[read.scope] = [Digit(position, read.access.distinct)]
+        result = code.value(read)
+        return lambda inputs: Procedure.of(
+            "factor", [position, *(x.parameter for x in inputs.inputs)], code.statements, result, CType(read.dtype)
+        )
 
-    def _finishing(self, product: Read) -> tuple[ElementCode, list[str]]:
-        group = self._group
-        finishing = ElementCode(group, self)
-        position = f"({finishing.unsigned})position"
-        digits = [
-            Digit(f"({position} / {stride}" + (f" % {size})" if size * stride < group.size else ")"), size)
+    def _finishing(self, product: Read) -> tuple[tuple[ir.Statement, ...], tuple[ir.Term, ...], tuple[ir.Term, ...]]:
+        """The `finishing`, `results` and `places` of a `Fused`."""
+        group, code = self._group, ElementCode(self._group, self)
+        position = ir.cast(code.unsigned, POSITION)
+        digits = code.digits[None] = [
+            Digit(position // stride % size if size * stride < group.size else position // stride, size)
             for size, stride in product.access.axes
         ]
-        finishing.digits[None] = digits
-        finishing.known[product] = finishing.rounded("total", CType(product.dtype))
-        for which, read in enumerate(group.stored):
-            value = finishing.computed(read) if read in group.needs.loads else finishing.value(read)
-            finishing.statements.append(f"results.out{which} = {value};")
-        return finishing, [finishing.address(group.written(read)._replace(offset=0), digits) for read in group.stored]
+        code.values[product] = code.rounded(TOTAL, CType(product.dtype))
+        results = tuple(code.computed(read) if read in group.needs.loads else code.value(read) for read in group.stored)
+        places = tuple(code.address(group.written(read)._replace(offset=0), digits) for read in group.stored)
+        return tuple(code.statements), results, places

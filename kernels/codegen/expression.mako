@@ -5,6 +5,10 @@
 ## `codegen/walk.mako` explains these names.
 <%namespace name="common" file="/codegen/common.mako"/>
 <%namespace name="walk" file="/codegen/walk.mako"/>
+<%!
+    from clarrays._codegen.pieces import evaluation
+    from clarrays._codegen.printer import c_block
+%>
 
 ## Defines the scalar functions that steps call, after the helpers from `scalar/` that they need.
 <%def name="define_functions(functions)">
@@ -14,10 +18,7 @@ ${helper}
 % for function in functions.each:
 static inline ${function.c_result} ${function.c_name}(${function.c_parameters})
 {
-    % for statement in getattr(function, "statements", ()):
-    ${statement}
-    % endfor
-    return ${function.c_body};
+${function.c_body}
 }
 % endfor
 </%def>
@@ -61,30 +62,7 @@ static inline ${function.c_result} ${function.c_name}(${function.c_parameters})
 ## `reduce_row(step)` writes the steps that span a row, which only `reduce/rows.mako` has.
 <%def name="evaluate(expression, reduce_row=None)">
 % for steps in expression.phases:
-<% step, width = steps[0], steps[0].function.width %>
-    % if step.spans_row:
-    ${reduce_row(step)}
-    % elif step.reads_memory:
-    ${step.type.value} ${step.name}_lanes[LANES];
-    if (live > 0)
-        FOR_LIVE ${step.name}_lanes[lane] = ${step.function.c_name}(${", ".join(x.at_lane for x in step.arguments)});
-    else
-        FOR_LIVE ${step.name}_lanes[lane] = ${step.type.zero};
-    % elif width > 1:
-<% vectors = ", ".join(value.as_vector(width) for value in step.arguments) %>
-    ${step.type.value} ${step.name}_lanes[LANES];
-    for (int part = 0; part * ${width} < live; part++)
-        vstore${width}(${step.function.c_name}(${vectors}), part, ${step.name}_lanes);
-    % else:
-        % for step in steps:
-    ${step.type.value} ${step.name}_lanes[LANES];
-        % endfor
-    FOR_LIVE {
-        % for step in steps:
-        ${step.name}_lanes[lane] = ${step.function.c_name}(${", ".join(value.at_lane for value in step.arguments)});
-        % endfor
-    }
-    % endif
+${reduce_row(steps[0]) if steps[0].spans_row else c_block(evaluation(steps))}
 % endfor
 </%def>
 

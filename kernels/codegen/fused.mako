@@ -1,11 +1,12 @@
 ## The code that `jit` fuses around a product or a transform. `fused` is a `Fused`.
 <%namespace name="common" file="/codegen/common.mako"/>
 <%namespace name="code" file="/codegen/expression.mako"/>
+<%! from clarrays._codegen.printer import c_block, c_parameter, c_term %>
 
 ## For a `fused` that has outs. `total` is the type of what it is given.
 <%def name="define_finishing(fused, total)">
 <%
-    inputs = "".join(f", {input.declaration}" for input in fused.inputs.inputs)
+    inputs = "".join(f", {c_parameter(input.parameter)}" for input in fused.inputs.inputs)
     outs = "".join(f", __global {type.stored} *out{which}" for which, type in enumerate(fused.outs))
 %>
 // What the fused code makes of one element of the kernel's own result, which lies at `position` in it.
@@ -17,9 +18,10 @@ typedef struct {
 
 static inline Finished finished(index_t position, ${total.value} total${inputs})
 {
+${c_block(fused.finishing)}
     Finished results;
-    % for statement in fused.finishing:
-    ${statement}
+    % for result in fused.results:
+    results.out${loop.index} = ${c_term(result)};
     % endfor
     return results;
 }
@@ -27,7 +29,7 @@ static inline Finished finished(index_t position, ${total.value} total${inputs})
 % for place in fused.places:
 static inline index_t place_in_out${loop.index}(index_t position)
 {
-    return ${place};
+    return ${c_term(place)};
 }
 % endfor
 

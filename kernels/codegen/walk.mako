@@ -24,6 +24,7 @@
 #define FOR_FIRST(count) _Pragma("clang loop unroll(disable) vectorize(enable) interleave_count(1)") \
     for (int lane = 0; lane < (count); lane++)
 #define FOR_LIVE FOR_FIRST(live)
+#define FOR_VECTORS(width) for (int part = 0; part * (width) < live; part++)
 % else:
 #define FOR_FIRST(count) UNROLL for (int lane = 0; lane < (count); lane++)
 #define FOR_LIVE FOR_FIRST(LANES)  // a few wasted lanes cost less than branches

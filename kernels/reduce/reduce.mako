@@ -24,10 +24,8 @@
 <%namespace name="walk" file="/codegen/walk.mako"/>
 <%namespace name="code" file="/codegen/expression.mako"/>
 <%namespace name="atomics" file="/codegen/atomics.mako"/>
-<%!
-    def halvings(count):
-        return [count >> level for level in range(1, count.bit_length())]
-%>
+<%namespace name="combining" file="/codegen/combining.mako"/>
+<%! from clarrays._codegen.combining import halvings %>
 <% total = expression.results[0].type %>
 ${common.prelude(expression.types, wide)}
 ${code.define_functions(expression.functions + combine)}
@@ -114,12 +112,8 @@ typedef struct {
 % endfor
 <% term, total = expression.results[0].at_lane, expression.results[0].type %>
 % if locates and states > 1:
-        FOR_LIVE {  // positions only grow within a lane, so the first of equal values stays
-            const ${total.value} best = values[lane], term = ${term};
-            const index_t best_at = positions[lane], term_at = ${expression.inputs[-1].at_lane};
-            const bool wins = ${combine.c_name}(term, best);
-            values[lane] = wins ? term : best;
-            positions[lane] = wins ? term_at : best_at;
+        FOR_LIVE {
+            ${combining.keep_winner(combine, "values", "positions", expression.results[0], expression.inputs[-1], wide)}
         }
 % elif locates:
         State best;
@@ -129,13 +123,11 @@ typedef struct {
         values[0] = best.value;
         positions[0] = best.position;
 % elif states > 1:
-        FOR_LIVE values[lane] = ${combine.c_name}(values[lane], ${term});
+        FOR_LIVE ${combining.accumulate(combine, "values", expression.results[0])}
 % else:
         ${total.value} terms[LANES];
         FOR_LANES terms[lane] = lane < live ? ${term} : identity;
-    % for distance in halvings(lanes):
-        FOR_FIRST(${distance}) terms[lane] = ${combine.c_name}(terms[lane], terms[lane + ${distance}]);
-    % endfor
+        ${combining.in_pairs(combine, "terms", lanes)}
         values[0] = ${combine.c_name}(values[0], terms[0]);
 % endif
 </%def>

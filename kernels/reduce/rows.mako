@@ -14,6 +14,8 @@
 <%namespace name="common" file="/codegen/common.mako"/>
 <%namespace name="walk" file="/codegen/walk.mako"/>
 <%namespace name="code" file="/codegen/expression.mako"/>
+<%namespace name="combining" file="/codegen/combining.mako"/>
+<%! from clarrays._codegen.printer import c_term %>
 <%
     results = range(len(expression.results))
     operands = [input.name for input in expression.strided] + [f"out{which}" for which in results]
@@ -43,13 +45,11 @@ typedef struct {
         FOR_FIRST(${terms}) terms[lane] = ${identity};
         for (int first = 0; first < live; first += ${terms})
             FOR_FIRST(min(live - first, ${terms}))
-                terms[lane] = ${combine}(terms[lane], ${term.replace("[lane]", "[first + lane]")});
+                ${combining.accumulate(step.function, "terms", step.arguments[0], ahead="first")}
 % else:
         FOR_LANES terms[lane] = lane < live ? ${term} : ${identity};
 % endif
-% for level in range(1, terms.bit_length()):
-        FOR_FIRST(${terms >> level}) terms[lane] = ${combine}(terms[lane], terms[lane + ${terms >> level}]);
-% endfor
+        ${combining.in_pairs(step.function, "terms", terms)}
         ${step.name} = terms[0];
 % if not serial:
         // In each round up to 8 members pool their totals, and all get the same. Two buffers in turn need one barrier.
@@ -97,9 +97,8 @@ typedef struct {
     ${code.evaluate(expression, reduce_row)}
 % for which, result in enumerate(expression.results):
     % if once_a_row[which]:
-<% first_lane = result.at_lane.replace("[lane]", "[0]") %>
     if (member == 0 && live > 0)
-        ${result.type.store(f"out{which} + out{which}_offset", f"out{which}_at", first_lane)};
+        ${result.type.store(f"out{which} + out{which}_offset", f"out{which}_at", c_term(result.at(0)))};
     % else:
     ${code.store_result(expression, which)}
     % endif

@@ -8,10 +8,10 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from functools import cache, partial
 
-from clarrays._codegen import walk
+from clarrays._codegen import ir, walk
 from clarrays._codegen.c_types import CType
 from clarrays._codegen.expression import ExpressionBuilder
-from clarrays._codegen.fused import Around, Fused
+from clarrays._codegen.fused import POSITION, TOTAL, Around, Fused
 from clarrays._codegen.walk import any_is_wide, pack, round_up
 from clarrays._core.array import CLArray
 from clarrays._core.dtypes import DType, is_complex
@@ -102,6 +102,6 @@ def subtract_product(target: CLArray, a: CLArray, b: CLArray) -> None:
 @cache
 def _subtraction(dtype: DType) -> Fused:
     build = ExpressionBuilder()
-    old = build.input("table", dtype)
-    finishing = f"results.out0 = {old.name}[position] - total;"
-    return Fused(build.finish(), (CType(dtype),), (None, None), (finishing,), ("position",), ())
+    table = build.input("table", dtype)
+    old = ir.Load(ir.Array(table.name, table.type, "global"), POSITION)
+    return Fused(build.finish(), (CType(dtype),), (None, None), (), (old - TOTAL,), (POSITION,))

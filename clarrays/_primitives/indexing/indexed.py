@@ -10,9 +10,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from clarrays._codegen import walk
+from clarrays._codegen import ir, walk
 from clarrays._codegen.c_types import CType
+from clarrays._codegen.code import Code
 from clarrays._codegen.expression import Procedure
+from clarrays._core.dtypes import BOOL, INT64
 from clarrays._core.layout import Layout, Shape, broadcast_shapes
 
 
@@ -47,18 +49,16 @@ class Indexed(NamedTuple):
 
     def lookup(self) -> Procedure:
         """For fused kernels: the element that the indices select, counting from `at`, or else zero."""
-        count, type, index_type = len(self.indices), CType(self.table.dtype), "long" if self.is_wide else "int"
-        statements = ["bool found = true;"]
-        for axis, (size, stride) in enumerate(zip(self.table.shape[-count:], self.table.strides[-count:], strict=True)):
-            statements += [
-                f"index{axis} += index{axis} < 0 ? {size} : 0;",
-                f"found &= (ulong)index{axis} < {size};",
-                f"at += (found ? ({index_type})index{axis} : 0) * {stride};",
-            ]
-        statements.append(f"const {type.value} element = {type.load('table', 'at')};")
-        indices = "".join(f", long index{axis}" for axis in range(count))
-        parameters = f"__global const {type.stored} *table, {index_type} at{indices}"
-        return Procedure("lookup", parameters, tuple(statements), f"found ? element : {type.zero}", type)
+        count, type, code = len(self.indices), CType(self.table.dtype), Code()
+        table, at = ir.Array("table", type, "global"), ir.Variable("at", ir.signed(self.is_wide))
+        indices = [ir.Variable(f"index{axis}", CType(INT64)) for axis in range(count)]
+        found: ir.Term = 1
+        for index, size, stride in zip(indices, self.table.shape[-count:], self.table.strides[-count:], strict=True):
+            code.add(ir.Assign(index, index + ir.select(ir.operation("{} < 0", index), size, 0)))
+            found = code.constant(CType(BOOL), ir.all_of([found, ir.operation("((ulong){} < {})", index, size)]))
+            code.add(ir.Assign(at, at + ir.select(found, ir.cast(at.type, index), 0) * stride))
+        element = ir.select(found, code.constant(type, ir.Load(table, at)), ir.zero(type))
+        return Procedure.of("lookup", [table, at, *indices], code.statements, element, type)
 
     def struct(self, wide: bool) -> bytes:
         """The kernels' `IndexedAxes`."""
