@@ -1,4 +1,4 @@
-"""The code that `jit` fuses around a product or a transform. `kernels/codegen/fused.mako` writes it out."""
+"""The code that `jit` fuses around a `Fusible` operation, such as a product. See `kernels/codegen/fused.mako`."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ class Fused(NamedTuple):
 
     inputs: Expression  # only for those parameters
     outs: tuple[CType, ...]
-    factors: tuple[Procedure | None, ...]  # each gives a factor's element from its offset
+    prologues: tuple[Procedure | None, ...]  # for each operand that is not in memory, its element at an offset
     # With `outs`, for the element at `POSITION` in the operation's result, whose value is `TOTAL`:
     finishing: tuple[ir.Statement, ...]
     results: tuple[ir.Term, ...]  # each out's value, after those statements
@@ -29,7 +29,7 @@ class Fused(NamedTuple):
 
     @property
     def calls(self) -> list[Function | Procedure]:
-        return [*ir.functions_in(self.finishing), *filter(None, self.factors)]
+        return [*ir.functions_in(self.finishing), *filter(None, self.prologues)]
 
     @property
     def c_arguments(self) -> str:

@@ -46,7 +46,7 @@ class Costs:
             version = formula.out.version
             if formula.row and spans_rows(formula):
                 self._rows[version] = formula.row
-            if version.is_mutable or formula.kind == "product":
+            if version.is_mutable or formula.kind == "anchor":
                 continue
             if formula.row <= _LONGEST_SUM_IN_CACHE:
                 self._footprints[version], self._work[version] = self._footprint(formula), self._most_terms(formula)
@@ -88,8 +88,8 @@ class Costs:
         if formula.size == 1:
             return True
         sources = filter(None, map(self._formulas.get, cone.sources))
-        if repeats > _CHEAP and any(x.kind == "product" and x.size == formula.size for x in sources):
-            return False  # the product's kernel stores it at next to no cost
+        if repeats > _CHEAP and any(x.kind == "anchor" and x.size == formula.size for x in sources):
+            return False  # the anchor's kernel stores it at next to no cost
         read_again = (count - 1) * sum(source.layout.nbytes for source in cone.sources)
         return read_again <= count * formula.out.layout.nbytes
 

@@ -1,6 +1,6 @@
 """Builds the statements that compute single elements, for the parts of a kernel that do not follow its walk.
 
-Those are the insides of loops and patches, and the code around a product. Their sizes and strides are constants in the
+Those are the insides of loops and patches, and the code around an anchor. Their sizes and strides are constants in the
 source, so the compiler turns each division into a multiplication.
 """
 
@@ -16,7 +16,7 @@ from clarrays._codegen.code import Code
 from clarrays._codegen.expression import Value
 from clarrays._core.dtypes import DType
 from clarrays._fusion.access import Access
-from clarrays._fusion.formula import OLD, FactorScope, Read, Table
+from clarrays._fusion.formula import OLD, PrologueScope, Read, Table
 from clarrays._fusion.group import Group, Member
 from clarrays._fusion.nodes import Version
 
@@ -43,7 +43,7 @@ class ElementCode(Code):
         self._group, self._parameters = group, parameters
         self.used: dict[Value, None] = {}  # of the kernel's parameters
         self.values: dict[Read, ir.Term] = {}
-        self.digits: dict[Read | FactorScope | None, Sequence[Digit]] = {}  # by scope
+        self.digits: dict[Read | PrologueScope | None, Sequence[Digit]] = {}  # by scope
         self.signed, self.unsigned = ir.signed(group.needs.is_wide), ir.unsigned(group.needs.is_wide)
 
     def value(self, read: Read) -> ir.Term:

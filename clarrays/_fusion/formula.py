@@ -16,7 +16,9 @@ from clarrays._primitives.map.op import Map, MapPlan
 from clarrays._primitives.reduce.op import ReducePlan
 
 
-class FactorScope(NamedTuple):
+class PrologueScope(NamedTuple):
+    """An anchor's input, which its kernel computes as it loads."""
+
     which: int
 
 
@@ -24,13 +26,13 @@ class Read(NamedTuple):
     """Elements of a version, as part of a kernel wants them.
 
     `access` goes through the elements of a *scope*, in order. That is the kernel's own, or else the terms of a loop or
-    the box of a patch, named by the read that opened it, or else a whole factor of a product.
+    the box of a patch, named by the read that opened it, or else a whole input of an anchor.
     """
 
     version: Version | None  # None where the operand is the position itself
     access: Access
     dtype: DType
-    scope: Read | FactorScope | None = None
+    scope: Read | PrologueScope | None = None
 
 
 class Table(NamedTuple):
@@ -43,8 +45,8 @@ class Table(NamedTuple):
 
 OLD = object()  # a patch's operand that is the very element which it replaces
 
-# Any `Fusible` operation counts as a product, whose inputs are its factors: its own kernels compute the maps around it.
-Kind: TypeAlias = Literal["map", "reduction", "patch", "product"]
+# An anchor is a `Fusible` operation, such as a product or an FFT. Its hand-written kernels compute the maps around it.
+Kind: TypeAlias = Literal["map", "reduction", "patch", "anchor"]
 
 
 class Formula(NamedTuple):
@@ -96,7 +98,7 @@ class Formula(NamedTuple):
         return None if outside is None else inside + outside
 
 
-def _composed(operands: Sequence[Any], outer: Access, scope: Read | FactorScope | None) -> list[Any] | None:
+def _composed(operands: Sequence[Any], outer: Access, scope: Read | PrologueScope | None) -> list[Any] | None:
     composed = []
     for x in operands:
         if isinstance(x, Read):
@@ -128,11 +130,11 @@ def formula_of(node: Node) -> Formula | None:
     if node.op is GATHER:
         return _gather_formula(node, out)
     if isinstance(node.op, Fusible) and not node.writes_in_place and node.op.can_fuse(plan):
-        factors = [
-            Read(x.version, Access.in_order(x.version.layout.size), x.layout.dtype, FactorScope(which))
+        inputs = [
+            Read(x.version, Access.in_order(x.version.layout.size), x.layout.dtype, PrologueScope(which))
             for which, x in enumerate(node.views)
         ]
-        return Formula("product", node, out, size, Expression((), (), ()), factors, Access.in_order(size))
+        return Formula("anchor", node, out, size, Expression((), (), ()), inputs, Access.in_order(size))
     return None
 
 

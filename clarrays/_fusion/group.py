@@ -13,7 +13,7 @@ from clarrays._runtime.device import Device
 
 # A larger kernel saves little more memory traffic, runs short of registers, and takes long to compile.
 MOST_OPERATIONS, _MOST_ARRAYS, _MOST_REDUCED_ARRAYS, _MOST_TABLES = 96, 16, 8, 16
-_MOST_AROUND_A_PRODUCT = 24  # operations, whose code is repeated for several elements
+_MOST_AROUND_AN_ANCHOR = 24  # operations, whose code is repeated for several elements
 _MOST_ARGUMENT_BYTES = 1024  # all that OpenCL promises
 
 
@@ -49,8 +49,8 @@ class Group:
     row: int = 0  # the length of the rows that its reductions span
     # It is one reduction by the general kernel, which has no inner reduction other than loops.
     is_plain_reduction: bool = False
-    # If it is a product's kernel, with the other members computed around the product: how they read that.
-    product: Read | None = None
+    # If it is an anchor's kernel, with the other members computed around the anchor: how they read that.
+    anchor: Read | None = None
     members: dict[Read, Member] = field(default_factory=dict)  # by the elements wanted, the last operation first
     stored: list[Read] = field(default_factory=list)
     needs: _Needs = field(default_factory=_Needs)
@@ -72,14 +72,14 @@ class Group:
 
     def admit(self, wanted: Read, member: Member, *, store: bool, row: int = 0) -> bool:
         """Compute these elements here, if that fits. With `row`, that makes this a kernel of such rows."""
-        needs, is_product = self._needs_with(wanted, member, store), member.formula.kind == "product"
-        if self.members and not self._can_hold(needs, len(self.stored) + store, row or self.row, is_product):
+        needs, is_anchor = self._needs_with(wanted, member, store), member.formula.kind == "anchor"
+        if self.members and not self._can_hold(needs, len(self.stored) + store, row or self.row, is_anchor):
             return False
         self.needs, self.row, self.members[wanted] = needs, row or self.row, member
         if store:
             self.stored.append(wanted)
-        if is_product:
-            self.product = wanted
+        if is_anchor:
+            self.anchor = wanted
         return True
 
     def _needs_with(self, wanted: Read, member: Member, store: bool) -> _Needs:
@@ -98,7 +98,7 @@ class Group:
             needs.is_wide or max(self.size, *(2 * x.layout.size for x in versions)) >= walk.NARROW_LIMIT,
         )
 
-    def _can_hold(self, needs: _Needs, stored: int, row: int, is_product: bool) -> bool:
+    def _can_hold(self, needs: _Needs, stored: int, row: int, is_anchor: bool) -> bool:
         own = [x for x in needs.loads if isinstance(x, Read) and x.scope is None]
         walked = sum(bool(x.access.axes) for x in own) + len(needs.positions) + stored
         tables = len({(x.version, x.dtype) for x in needs.loads.difference(own) if x.version})
@@ -109,7 +109,7 @@ class Group:
         nbytes = 24 * (walked + tables + 3) + 16 * (reductions + gathers) + indices * (8 if needs.is_wide else 4)
         nbytes += sum(max(kind.dtype.itemsize, 8) for _, kind in needs.scalars)
         return (
-            len(self.members) < (_MOST_AROUND_A_PRODUCT if is_product or self.product else self.room * MOST_OPERATIONS)
+            len(self.members) < (_MOST_AROUND_AN_ANCHOR if is_anchor or self.anchor else self.room * MOST_OPERATIONS)
             and walked <= (self.room * _MOST_REDUCED_ARRAYS + len(needs.positions) if row else _MOST_ARRAYS)
             and tables <= _MOST_TABLES
             and nbytes <= _MOST_ARGUMENT_BYTES - 64

@@ -35,7 +35,7 @@ def lower(group: Group) -> Sequence[Node]:
     unfused = [part for node in dict.fromkeys(member.formula.node for member in members) for part in _as_written(node)]
     if len(members) == 1 and not members[0].opens_scope:
         return unfused
-    return first_working([lambda: [(_AroundProduct if group.product else _Walked)(group).node()]], lambda: unfused)
+    return first_working([lambda: [(_AroundAnchor if group.anchor else _Walked)(group).node()]], lambda: unfused)
 
 
 def _as_written(node: Node) -> list[Node]:
@@ -187,22 +187,22 @@ def _position_of(read: Read) -> Read:
     return Read(None, read.access._replace(offset=0), INT64)
 
 
-class _AroundProduct(_Kernel):
-    """The product's own kernels compute the members: those before it as they load, and the others as they store."""
+class _AroundAnchor(_Kernel):
+    """The anchor's own kernels compute the members: those before it as they load, and the others as they store."""
 
     def _planned(self) -> Callable[..., Iterable[Launch]]:
-        group, product = self._group, self._group.product
-        assert product is not None
-        formula, factors, _ = group.members[product]
+        group, anchor = self._group, self._group.anchor
+        assert anchor is not None
+        formula, sources, _ = group.members[anchor]
         op, views = formula.node.op, formula.node.views
-        codes = [self._factor(read) if read in group.members else None for read in factors]
-        finishes = group.stored != [product]
-        finishing = self._finishing(product) if finishes else ((), (), ())
+        codes = [self._prologue(read) if read in group.members else None for read in sources]
+        finishes = group.stored != [anchor]
+        finishing = self._finishing(anchor) if finishes else ((), (), ())
         inputs, count = self._build.finish(), len(self._passed)
         self._passed += [view for view, code in zip(views, codes, strict=True) if code is None]
-        loads = tuple(code(inputs) if code else None for code in codes)
+        prologues = tuple(code(inputs) if code else None for code in codes)
         outs = tuple(CType(read.dtype) for read in group.stored) if finishes else ()
-        fused = Fused(inputs, outs, loads, *finishing)
+        fused = Fused(inputs, outs, prologues, *finishing)
         assert isinstance(op, Fusible)
 
         def launches_on(*operands: Any) -> Iterable[Launch]:
@@ -217,25 +217,25 @@ class _AroundProduct(_Kernel):
 
         return launches_on
 
-    def _factor(self, read: Read) -> Callable[[Expression], Procedure]:
+    def _prologue(self, read: Read) -> Callable[[Expression], Procedure]:
         """Its procedure takes all of the kernel's inputs, which are known only later."""
         code = ElementCode(self._group, self)
         position = ir.Variable("position", code.unsigned)
         code.digits[read.scope] = [Digit(position, read.access.distinct)]
         result = code.value(read)
         return lambda inputs: Procedure.of(
-            "factor", [position, *(x.parameter for x in inputs.inputs)], code.statements, result, CType(read.dtype)
+            "prologue", [position, *(x.parameter for x in inputs.inputs)], code.statements, result, CType(read.dtype)
         )
 
-    def _finishing(self, product: Read) -> tuple[tuple[ir.Statement, ...], tuple[ir.Term, ...], tuple[ir.Term, ...]]:
+    def _finishing(self, anchor: Read) -> tuple[tuple[ir.Statement, ...], tuple[ir.Term, ...], tuple[ir.Term, ...]]:
         """The `finishing`, `results` and `places` of a `Fused`."""
         group, code = self._group, ElementCode(self._group, self)
         position = ir.cast(code.unsigned, POSITION)
         digits = code.digits[None] = [
             Digit(position // stride % size if size * stride < group.size else position // stride, size)
-            for size, stride in product.access.axes
+            for size, stride in anchor.access.axes
         ]
-        code.values[product] = code.rounded(TOTAL, CType(product.dtype))
+        code.values[anchor] = code.rounded(TOTAL, CType(anchor.dtype))
         results = tuple(code.computed(read) if read in group.needs.loads else code.value(read) for read in group.stored)
         places = tuple(code.address(group.written(read)._replace(offset=0), digits) for read in group.stored)
         return tuple(code.statements), results, places

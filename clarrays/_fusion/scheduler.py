@@ -24,7 +24,7 @@ from clarrays._primitives.matmul.tilings import SHORTEST_FOR_WARPS, warp_tiling_
 from clarrays._runtime.device import Device
 
 _MOST_REPEATS = 4  # of a costly value that would be far larger to store than what it is computed from
-# A factor is computed as it is loaded if that is this cheap, and the other factor so narrow that it is loaded once.
+# A product computes a factor as it loads it if that is this cheap, and the other so narrow that it is loaded once.
 _CHEAP_FACTOR, _NARROW = 4, 64
 _MOST_RETRIED = 32  # kernels, in a graph that is scheduled a second way
 
@@ -43,20 +43,22 @@ def schedule(graph: Graph) -> list[Group | Node]:
     """The kernels to launch and the nodes to run as they are, in order."""
     formulas = list(map(formula_of, graph.nodes))
     costs = Costs(list(filter(None, formulas)), graph.nodes)
-    usual = _Scheduler(graph, formulas, costs, is_lavish=False).steps
+    usual = _Scheduler(graph, formulas, costs, recomputes_tiny=False).steps
     if (
         sum(isinstance(step, Group) and is_tiny(step.device, step.size) for step in usual) < 2
         or len(usual) > _MOST_RETRIED
     ):
         return usual[::-1]
-    return min(usual, _Scheduler(graph, formulas, costs, is_lavish=True).steps, key=len)[::-1]
+    return min(usual, _Scheduler(graph, formulas, costs, recomputes_tiny=True).steps, key=len)[::-1]
 
 
 class _Scheduler:
-    """With `is_lavish`, each reader computes a tiny value for itself. That may save launches, or overfill kernels."""
+    """With `recomputes_tiny`, each reader of a tiny value computes it. That may save launches, or overfill kernels."""
 
-    def __init__(self, graph: Graph, formulas: Sequence[Formula | None], costs: Costs, *, is_lavish: bool) -> None:
-        self._costs, self._is_lavish = costs, is_lavish
+    def __init__(
+        self, graph: Graph, formulas: Sequence[Formula | None], costs: Costs, *, recomputes_tiny: bool
+    ) -> None:
+        self._costs, self._recomputes_tiny = costs, recomputes_tiny
         self.steps: list[Group | Node] = []
         self._uses: defaultdict[Version, _Uses] = defaultdict(_Uses)
         self._latest: dict[tuple[Device, int], Group] = {}  # by size
@@ -111,7 +113,7 @@ class _Scheduler:
     def _absorb(self, formula: Formula, uses: _Uses) -> bool:
         """Have the first kernel that reads a value at several places compute it there, if that can save a launch."""
         first = min((group for group, _ in uses.readers), key=lambda group: group.time, default=None)
-        if first is None or first.time >= uses.first or first.size != formula.size or first.product:
+        if first is None or first.time >= uses.first or first.size != formula.size or first.anchor:
             return False
         reads = [read for group, read in uses.readers if group is first]
         versions = self._costs.absorbed(formula, len(reads))
@@ -129,11 +131,11 @@ class _Scheduler:
         """Have the group compute these elements where it would have read them."""
         if read.dtype != formula.out.layout.dtype:  # the real or imaginary part
             return False
-        if formula.kind == "product":
-            return self._takes_product(group, formula, read) and self._admit(group, formula, read)
+        if formula.kind == "anchor":
+            return self._takes_anchor(group, formula, read) and self._admit(group, formula, read)
         if not _may_go_inside(formula, group, read, self._costs):
             return False
-        may_span = read.scope is None and not (group.is_plain_reduction or group.product)
+        may_span = read.scope is None and not (group.is_plain_reduction or group.anchor)
         if formula.row and may_span and spans_rows(formula) and self._admit(group, formula, read):
             return True
         repeats = group.repeats(read)
@@ -149,15 +151,15 @@ class _Scheduler:
 
     def _is_hidden(self, formula: Formula, group: Group) -> bool:
         """Whether computing it in this kernel costs far less than a launch."""
-        is_plain = formula.kind in ("map", "patch") and not group.product
-        return self._is_lavish and is_plain and is_tiny(group.device, group.size) and formula.size <= SMALL
+        is_plain = formula.kind in ("map", "patch") and not group.anchor
+        return self._recomputes_tiny and is_plain and is_tiny(group.device, group.size) and formula.size <= SMALL
 
     def _may_loop(self, group: Group, formula: Formula) -> bool:
-        return not group.product and self._costs.suits_a_loop(formula)
+        return not group.anchor and self._costs.suits_a_loop(formula)
 
-    def _takes_product(self, group: Group, formula: Formula, read: Read) -> bool:
-        """Whether the group's kernel can be the product's, which then hands it each element once."""
-        if group.row or group.product or group.has_loops or read.scope is not None or group.size != formula.size:
+    def _takes_anchor(self, group: Group, formula: Formula, read: Read) -> bool:
+        """Whether the group's kernel can be the anchor's, which then hands it each element once."""
+        if group.row or group.anchor or group.has_loops or read.scope is not None or group.size != formula.size:
             return False
         if not read.access.is_permutation_of(formula.size):
             return False
@@ -182,11 +184,11 @@ class _Scheduler:
                 access = next(iter(own_reads)).access
                 is_strided = access.is_permutation_of(formula.size) and formula.written.after(access)
                 read = read._replace(access=access) if is_strided else read
-            if formula.kind == "product":
-                fits = bool(own_reads) and self._takes_product(group, formula, read)
+            if formula.kind == "anchor":
+                fits = bool(own_reads) and self._takes_anchor(group, formula, read)
             elif formula.row and repeats == 1:
                 fits = loops = bool(own_reads) and self._may_loop(group, formula)
-            elif group.is_plain_reduction or group.product:
+            elif group.is_plain_reduction or group.anchor:
                 fits = repeats == 1 and bool(own_reads) and _may_go_inside(formula, group, read, self._costs)
             elif formula.row:  # a row kernel pays only where the two have something in common
                 fits = spans_rows(formula) and repeats == formula.row and bool(own_reads or group.row)
@@ -206,7 +208,9 @@ class _Scheduler:
         )
         row = 0 if loops else formula.row
         group = Group(time, version.device, formula.size * max(row, 1))
-        if self._is_lavish and is_tiny(group.device, group.size):  # so few work-items never run short of registers
+        if self._recomputes_tiny and is_tiny(
+            group.device, group.size
+        ):  # so few work-items never run short of registers
             group.room = 2
         group.is_plain_reduction = bool(row) and not spans_rows(formula)
         read = Read(version, Access.in_order(formula.size, max(row, 1)), layout.dtype)
@@ -216,13 +220,13 @@ class _Scheduler:
         group.admit(read, Member(formula, operands, opens_scope), store=True, row=row)
         self._register(group, operands)
         self.steps.append(group)
-        if not (group.is_plain_reduction or group.product):
+        if not (group.is_plain_reduction or group.anchor):
             self._latest[group.device, group.size] = group
         return group
 
     def _admit(self, group: Group, formula: Formula, read: Read, *, store: bool = False, loops: bool = False) -> bool:
         opens_scope = loops or formula.kind == "patch"
-        if formula.kind == "product":
+        if formula.kind == "anchor":
             operands: list[Any] | None = formula.operands
         else:
             operands = formula.operands_inside(read) if opens_scope else formula.operands_at(read)
@@ -256,18 +260,18 @@ def _needs_vectors(formula: Formula) -> bool:
 
 
 def _may_go_inside(formula: Formula, group: Group, read: Read, costs: Costs) -> bool:
-    if (read.scope is not None or group.product) and _needs_vectors(formula):
+    if (read.scope is not None or group.anchor) and _needs_vectors(formula):
         return False
     scope = read.scope
     while isinstance(scope, Read):
         scope = scope.scope
-    if scope is None or group.product is None:
+    if scope is None or group.anchor is None:
         return True
-    cone, product = costs.cones.get(formula.out.version), group.members[group.product].formula
-    if isinstance(product.node.op, Fft):  # which loads each element once
+    cone, anchor = costs.cones.get(formula.out.version), group.members[group.anchor].formula
+    if isinstance(anchor.node.op, Fft):  # which loads each element once
         return not formula.row
-    if not isinstance(product.node.op, Matmul):
+    if not isinstance(anchor.node.op, Matmul):
         return False
-    has_matrix_units = warp_tiling_sets(group.device, product.node.op.dtype)
-    is_narrow = product.out.layout.shape[-1 - scope.which] <= (SHORTEST_FOR_WARPS if has_matrix_units else _NARROW)
+    has_matrix_units = warp_tiling_sets(group.device, anchor.node.op.dtype)
+    is_narrow = anchor.out.layout.shape[-1 - scope.which] <= (SHORTEST_FOR_WARPS if has_matrix_units else _NARROW)
     return cone is not None and cone.cost <= _CHEAP_FACTOR and cone.loads <= 2 and formula.kind == "map" and is_narrow

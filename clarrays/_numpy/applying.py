@@ -64,7 +64,7 @@ def _at_once_if_pure(
 ) -> CLArray:
     """The call for the first line shows whether it is safe to try the function out. Its result decides the dtype."""
     first, outside = (0,) * (lines.ndim - 1), Outside()
-    outside.lose(outside.add(of_line, "the function"), "the function")
+    outside.lose_track_of(outside.add(of_line, "the function"), "the function")
     result = observed(outside, partial(of_line, lines[first]))
     if not outside.why_unrepeatable() and _only_computes(partial(of_all, lines)):
         with suppress(IndexError):  # `vmap` refuses a slice that NumPy would cut short

@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from clarrays._core.trace import Check
 from clarrays._core.views import storage_of
 from clarrays._fusion.graph import Graph
-from clarrays._fusion.nodes import Node, Version
+from clarrays._fusion.nodes import Version
 from clarrays._primitives.map.filling import filled
-from clarrays._replay.bundling import Step, bundled
+from clarrays._replay.bundling import Step
+from clarrays._replay.checks import STATUS
 from clarrays._replay.packing import packed
-from clarrays._replay.replay import STATUS, Replay
+from clarrays._replay.replay import Replay, launches_in
 from clarrays._replay.scratch import sharing
 from clarrays._runtime.device import Device
 from clarrays._runtime.launch_list import LaunchList, Place
@@ -24,25 +24,23 @@ _TURNS_AT_ONCE = 256  # an even number. Other threads can use the device in betw
 class RepeatedReplay(Replay):
     """Its graph has one device, and `renews`. A renewed input and its result exchange their buffers at every turn."""
 
+    _ARE_RESULTS_GIVEN = True
+
     def _given_statuses(self, graph: Graph) -> dict[Device, Any]:
         """One status serves all the turns, so it has a slot, after the others."""
         checked = (node.views[0].version.device for node in graph.nodes if node.check)
-        return dict.fromkeys(checked, BufferOf(len(self._slots)))
+        return dict.fromkeys(checked, BufferOf(len(self._slots.numbers)))
 
-    def _is_callers(self, version: Version) -> bool:
-        return version in self._slots
-
-    def _check(self, node: Node, check: Check, device: Device) -> Iterator[Step]:
-        yield self._check_on_device(node.views[0], check, device)
+    def _is_checked_beforehand(self, version: Version) -> bool:
+        return False
 
     def _launch_list(self, device: Device, steps: Sequence[Step], is_streamlined: bool) -> LaunchList:
-        if is_streamlined:
-            return LaunchList(device, packed(sharing(bundled(device, steps), None), None))
-        return LaunchList(device, sharing([launch for step in steps for launch in step.launches], None))
+        launches = sharing(launches_in(device, steps, is_streamlined), None)
+        return LaunchList(device, packed(launches, None) if is_streamlined else launches)
 
     def repeat(self, count: int, places: Sequence[Place], exchanged: Mapping[int, int]) -> None:
         """`places` has each slot's memory in the first turn. `exchanged` has each renewed input's result, by slot."""
-        device = next(iter(self._statuses), None)
+        device = next(iter(self._device_checks.statuses), None)
         if device:
             status = filled(device, STATUS.dtype, STATUS.shape, 0)
             places = [*places, Place(storage_of(status).buffer, 0, 0)]
@@ -53,7 +51,7 @@ class RepeatedReplay(Replay):
         if device:
             number, element = status.tolist()
             if number:
-                self._refusals[number - 1](element)
+                self._device_checks.refuse(number, element)
 
 
 class ListedReplay(RepeatedReplay):
@@ -62,8 +60,7 @@ class ListedReplay(RepeatedReplay):
     _launches: Sequence[Launch] = ()
 
     def _launch_list(self, device: Device, steps: Sequence[Step], is_streamlined: bool) -> Any:
-        plain = [launch for step in steps for launch in step.launches]
-        self._launches = sharing(bundled(device, steps) if is_streamlined else plain, None)
+        self._launches = sharing(launches_in(device, steps, is_streamlined), None)
 
     def launches_of_turns(self, count: int, places: Sequence[Place], exchanged: Mapping[int, int]) -> Iterator[Launch]:
         """As `repeat`, where each place's buffer is an operand of the plan, or its scratch."""

@@ -68,7 +68,7 @@ static inline C untangled(C own, C mirrored, C turn)
 % if fused:
     ${around.apply_offsets(fused)}
 % endif
-% if not (fused and fused.factors[0]):
+% if not (fused and fused.prologues[0]):
     source += source_offset;
 % endif
 % if not (fused and fused.outs):
@@ -86,7 +86,7 @@ static inline C untangled(C own, C mirrored, C turn)
 ## The source's element, or zero beyond its end.
 <%def name="fetch(e)"><%
     place = f"source_at + ({e}) * sizes.source_stride"
-    computed = fused and fused.factors[0]
+    computed = fused and fused.prologues[0]
     value = f"{computed.c_name}(source_offset + {place}{fused.c_arguments})" if computed else f"source[{place}]"
 %>(${e} < sizes.available ? ${value} : ${source_type.zero})</%def>
 

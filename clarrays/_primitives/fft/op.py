@@ -126,8 +126,8 @@ class Fft(Fusible):
 def _part_of(fused: Fused | None, is_first: bool, is_last: bool) -> Fused | None:
     if fused is None:
         return None
-    own = fused._replace(factors=fused.factors if is_first else (None,), outs=fused.outs if is_last else ())
-    return own if own.outs or own.factors[0] else None
+    own = fused._replace(prologues=fused.prologues if is_first else (None,), outs=fused.outs if is_last else ())
+    return own if own.outs or own.prologues[0] else None
 
 
 def _passes(whole: Whole, ends: Ends, *, is_along: bool) -> list[Pass]:

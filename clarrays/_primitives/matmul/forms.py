@@ -53,7 +53,7 @@ def choose_tilings(device: Device, problem: Problem, may_split: bool) -> Iterato
         if problem.windows:
             yield from (tiling for tiling in few_column_tilings(device, problem.dtype) if n <= tiling.tile_n)
         # The matrix units' kernel copies its factors as they lie in memory.
-        are_stored = not problem.windows and not (problem.fused and any(problem.fused.factors))
+        are_stored = not problem.windows and not (problem.fused and any(problem.fused.prologues))
         if are_stored and min(m, n) > SHORTEST_FOR_WARPS and problem.a.dtype == problem.b.dtype == problem.dtype:
             yield from (_fastest(device, problem, may_split, each) for each in warp_tiling_sets(device, problem.dtype))
         yield from (_fastest(device, problem, may_split, by_role) for by_role in tiling_sets(device, problem.dtype))
@@ -190,7 +190,7 @@ def _product(problem: Problem, a: Factor, b: Factor | None, batch_rank: int, ato
     if fused := problem.fused:
         calls = [
             f"{procedure.c_name}({{}} - {name}_origin{fused.c_arguments})" if procedure else ""
-            for name, procedure in zip("ab", fused.factors, strict=True)
+            for name, procedure in zip("ab", fused.prologues, strict=True)
         ]
         a, b = a._replace(computed=calls[0]), b and b._replace(computed=calls[1])
     product = Product(a, b, CType(problem.out_dtype), dtype, batch_rank, atomic=atomic, fused=fused)

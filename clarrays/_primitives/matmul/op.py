@@ -65,7 +65,7 @@ class Matmul(Bilinear, Fusible):
     ) -> Iterator[Launch]:
         (a, b, out), result, alignments = operands, layouts[2], self.alignments
         if around.code:  # a computed factor is not read in vectors
-            first, second = (1 if code else own for code, own in zip(around.code.factors, alignments, strict=True))
+            first, second = (1 if code else own for code, own in zip(around.code.prologues, alignments, strict=True))
             alignments = first, second
         problem = Problem.of(self.dtype, *layouts)._replace(fused=around.code)
         problem = problem.with_batch_as_rows().transposed().with_batch_as_rows().transposed()

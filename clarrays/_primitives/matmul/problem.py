@@ -78,7 +78,7 @@ class Problem(NamedTuple):
     def transposed(self) -> Problem:
         """The same result as (b.T @ a.T).T, for which the operands change places."""
         a, b, *rest = self.batch.strides
-        fused = self.fused and self.fused._replace(factors=self.fused.factors[::-1])
+        fused = self.fused and self.fused._replace(prologues=self.fused.prologues[::-1])
         return self._replace(a=self.b, b=self.a, batch=Axes(self.batch.shape, (b, a, *rest)), fused=fused)
 
     def with_batch_as_rows(self) -> Problem:
@@ -122,6 +122,6 @@ class Problem(NamedTuple):
         )
         results = (*self.batch.strides[2], self.a.out_stride, self.b.out_stride)
         elements = Axes(shape[1:], ((*dense[1:], m_stride, n_stride), results))
-        fused = self.fused and self.fused._replace(factors=(None, None))
+        fused = self.fused and self.fused._replace(prologues=(None, None))
         summed = Problem.sum_of(self.dtype, shape[0], dense[0], elements, self.wide)
         return products, summed._replace(out_dtype=self.out_dtype, fused=fused)

@@ -67,14 +67,14 @@ class _BodyOutside(Outside):
             for function in waiting:
                 self.enter(function.__code__)
                 for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
-                    self._read_and_lose_variable(Cell, cell, None, name)
+                    self._read_variable_and_lose_track(Cell, cell, None, name)
                 for name in () if is_installed_file(function.__code__.co_filename) else function.__code__.co_names:
-                    self._read_and_lose_variable(Item, self.add(function.__globals__, name), name, name)
+                    self._read_variable_and_lose_track(Item, self.add(function.__globals__, name), name, name)
                     self.read_anywhere(name)
 
-    def _read_and_lose_variable(self, kind: type[Place], owner: Any, key: Any, name: str) -> None:
+    def _read_variable_and_lose_track(self, kind: type[Place], owner: Any, key: Any, name: str) -> None:
         if place := self.read(kind, owner, key, name):
-            self.lose(place.now, name)
+            self.lose_track_of(place.now, name)
 
     def _must_know(self, code: CodeType) -> bool:
         return not is_installed_file(code.co_filename)  # the search is too slow for each call of a large library

@@ -71,12 +71,12 @@ class FrameReader:
         code, outside.frame = frame.f_code, frame
         outside.enter(code)
         if "__class__" in code.co_freevars and code.co_argcount:  # `super()` finds `self` by itself
-            self._values.lose(self._local(frame, code.co_varnames[0]))
+            self._values.lose_track_of(self._local(frame, code.co_varnames[0]))
         if code.co_flags & inspect.CO_VARKEYWORDS:  # Python has put these into a dict
             place = code.co_argcount + code.co_kwonlyargcount + bool(code.co_flags & inspect.CO_VARARGS)
             keywords = self._local(frame, code.co_varnames[place]).object
             for name, x in keywords.items() if type(keywords) is dict else ():
-                outside.lose(x, str(name))
+                outside.lose_track_of(x, str(name))
 
     def before_instruction(self, frame: FrameType) -> None:
         offset, last = frame.f_lasti, self.last
@@ -94,7 +94,7 @@ class FrameReader:
         return self._steps[step.instruction.argval] if step.instruction.opcode in _JUMPS else None
 
     def lose_stack(self) -> None:
-        self._values.lose(*self._stack)
+        self._values.lose_track_of(*self._stack)
         self._stack.clear()
         self._may_go_anywhere = True
 
@@ -227,7 +227,7 @@ class FrameReader:
 
     @_handles("LOAD_SUPER_ATTR")
     def _load_from_super(self, frame: FrameType, step: dis.Instruction) -> None:
-        self._values.lose(*self._pop(3))
+        self._values.lose_track_of(*self._pop(3))
         self._push_with_filler(self._values.attribute(UNKNOWN, step.argval), step, 3)
 
     @_handles("STORE_ATTR")
@@ -261,7 +261,7 @@ class FrameReader:
         """A slice, a tuple or a number, which may be about to serve as a subscript."""
         known = [part.object for part in parts]
         if any(x is ABSENT for x in known):
-            return self._values.lose(*parts)
+            return self._values.lose_track_of(*parts)
         return Value(build(*known), ", ".join(part.label for part in parts))
 
     @_handles("BUILD_SLICE BUILD_TUPLE")
@@ -276,13 +276,13 @@ class FrameReader:
         left, right = self._pop(2)
         if step.argrepr == "+=" and type(left.object) is list:  # as `extend`
             self.outside.watch(Contents, left.object, None, left.label)
-            self._values.lose(right)
+            self._values.lose_track_of(right)
             result = left
         elif step.argrepr in _ARITHMETIC and _INTEGERS.issuperset([type(left.object), type(right.object)]):
             is_safe = right.object or step.argrepr in "+-*"
             result = Value(_ARITHMETIC[step.argrepr](int(left.object), int(right.object))) if is_safe else UNKNOWN
         else:
-            result = self._values.lose(left, right)
+            result = self._values.lose_track_of(left, right)
         self._stack.append(result)
 
     @_handles("IS_OP")
@@ -296,7 +296,7 @@ class FrameReader:
         if type(owner.object) is dict:
             self._values.item(owner, key)
         elif type(owner.object) is not frozenset or type(key.object) is not type:  # else nothing can change the answer
-            self._values.lose(key, owner)
+            self._values.lose_track_of(key, owner)
         self._stack.append(UNKNOWN)
 
     @_handles(
@@ -312,15 +312,15 @@ class FrameReader:
         "BUILD_CONST_KEY_MAP LIST_TO_TUPLE FORMAT_VALUE FORMAT_SIMPLE FORMAT_WITH_SPEC CONVERT_VALUE"
     )
     def _one_result(self, frame: FrameType, step: dis.Instruction) -> None:
-        self._stack.append(self._values.lose(*self._pop(1 - _effect(step))))
+        self._stack.append(self._values.lose_track_of(*self._pop(1 - _effect(step))))
 
     @_handles("GET_ITER")
     def _iterate(self, frame: FrameType, step: dis.Instruction) -> None:
-        self._stack += [self._values.lose(*self._pop(1))] * (1 + _effect(step))
+        self._stack += [self._values.lose_track_of(*self._pop(1))] * (1 + _effect(step))
 
     @_handles("LIST_APPEND LIST_EXTEND SET_ADD SET_UPDATE MAP_ADD DICT_UPDATE DICT_MERGE")
     def _add_to_new_container(self, frame: FrameType, step: dis.Instruction) -> None:
-        self._values.lose(*self._pop(-_effect(step)))
+        self._values.lose_track_of(*self._pop(-_effect(step)))
 
     # Calls
 
@@ -338,10 +338,10 @@ class FrameReader:
     @_handles("CALL_FUNCTION_EX")
     def _call_with_stars(self, frame: FrameType, step: dis.Instruction) -> None:
         callee, positional, *keywords = (value for value in self._pop(1 - _effect(step)) if value is not _NULL)
-        self._values.lose(*keywords)
+        self._values.lose_track_of(*keywords)
         if type(positional.object) is tuple:
             arguments = [Value(x, positional.label) for x in positional.object]
         else:
-            arguments = [self._values.lose(positional)]
-        self._stack.append(self._values.lose(self._start_call(callee, [*arguments, UNKNOWN])))
+            arguments = [self._values.lose_track_of(positional)]
+        self._stack.append(self._values.lose_track_of(self._start_call(callee, [*arguments, UNKNOWN])))
         self.is_silent &= type(positional.object) in (tuple, list)  # a generator's code runs inside this instruction

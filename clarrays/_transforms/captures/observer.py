@@ -197,7 +197,7 @@ class _Followed:
             self._observer.forward(self._theirs, frame, event, argument)
             frame.f_trace = self
         if event != "line":  # a return, a yield or an exception
-            self._observer.tell_all(self._lose_stack, frame)
+            self._observer.tell_all(self._lose_track_of_stack, frame)
         if event == "return":
             self.release(frame)
 
@@ -205,7 +205,7 @@ class _Followed:
         if outside in self._readers:
             self._readers[outside].before_instruction(frame)
 
-    def _lose_stack(self, outside: Outside, frame: FrameType) -> None:
+    def _lose_track_of_stack(self, outside: Outside, frame: FrameType) -> None:
         if outside in self._readers:
             self._readers[outside].lose_stack()
 
@@ -222,7 +222,7 @@ def _open_tree(outside: Outside, frame: FrameType) -> None:
     if frame.f_code is _FIELDS_OF:
         outside.read_all_attributes(frame.f_locals["record"], "an argument")
     else:
-        outside.lose(frame.f_locals["tree"], "an argument")
+        outside.lose_track_of(frame.f_locals["tree"], "an argument")
 
 
 def _package_of(frame: FrameType) -> str:

@@ -198,11 +198,11 @@ class Outside:
         if x in self:
             self.watch(Names, x, None, label)
             for name in attributes_of(x):
-                self._read_and_lose(x, name, label)
+                self._read_and_lose_track(x, name, label)
 
-    def _read_and_lose(self, owner: Any, name: str, label: str) -> None:
+    def _read_and_lose_track(self, owner: Any, name: str, label: str) -> None:
         if place := self.read(Attribute, owner, name, f"{label}.{name}"):
-            self.lose(place.now, place.label)
+            self.lose_track_of(place.now, place.label)
 
     # Functions
 
@@ -234,7 +234,7 @@ class Outside:
 
     # What cannot be followed
 
-    def lose(self, x: Any, label: str) -> None:
+    def lose_track_of(self, x: Any, label: str) -> None:
         waiting = [x]
         while waiting and self.is_following:
             x = waiting.pop()
@@ -294,9 +294,9 @@ class Outside:
         is_present = name in own_attributes(owner) or type(class_attribute(type(owner), name)) in SLOTS
         if name == "__dict__" and is_a(owner, type):
             for member in [x for key, x in vars(owner).items() if not key.startswith("__")]:
-                self.lose(self.add(member, label), label)
+                self.lose_track_of(self.add(member, label), label)
         elif is_present or is_a(owner, ModuleType):
-            self._read_and_lose(owner, name, label)
+            self._read_and_lose_track(owner, name, label)
 
     # Once the function has returned
 

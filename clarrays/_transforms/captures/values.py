@@ -59,13 +59,13 @@ class Values:
     def __init__(self, outside: Outside) -> None:
         self.outside = outside
 
-    def lose(self, *values: Value) -> Value:
+    def lose_track_of(self, *values: Value) -> Value:
         """Note that `values` go into an operation that is not followed, and return its result, which is unknown."""
         for value in values:
             if value.object is id or value.object is operator.is_:  # as in `map(id, weights)`
                 self.outside.refuse_identities()
             if value is not UNKNOWN:
-                self.outside.lose(*value)
+                self.outside.lose_track_of(*value)
         return UNKNOWN
 
     def start(self, function: Callable[..., Any], given: Iterable[Any]) -> None:
@@ -86,7 +86,7 @@ class Values:
             outside.read(Item, outside.add(vars(owner), of.label), name, label)
             return Value(vars(owner)[name], label)
         elif is_a(owner, ModuleType) and "__getattr__" in vars(owner):
-            self.lose(self.attribute(of, "__getattr__"))
+            self.lose_track_of(self.attribute(of, "__getattr__"))
         elif type(owner) in CONTAINERS and name in _ADDING:
             outside.watch(Contents, owner, None, of.label)
             return UNKNOWN
@@ -100,7 +100,7 @@ class Values:
         if (is_a(owner, np.ndarray) and name not in _ABOUT_SHAPE) or (
             is_a(owner, type) and _is_of_metaclass(owner, name)
         ):
-            self.lose(of)
+            self.lose_track_of(of)
             return self.attribute(UNKNOWN, name)
         if owner in outside and not is_safe(owner):
             outside.meet_unknown(owner, of.label, name)
@@ -111,7 +111,7 @@ class Values:
             outside.read(Attribute, type(owner) if is_shared else owner, name, label)
         found = _as_python_gives_it(stored, owner, name)
         if found is ABSENT:
-            self.lose(of, Value(stored, label))
+            self.lose_track_of(of, Value(stored, label))
             if stored is ABSENT:  # it may pass the question on to another object, as `super()` does
                 outside.read_anywhere(name)
         return Value(found, label)
@@ -125,8 +125,8 @@ class Values:
             setter = class_attribute(type(owner), name)
             has_setter = hasattr(type(setter), "__set__") and setter is Attribute.read(owner, name)
             if has_setter or class_attribute(type(owner), "__setattr__") not in _STANDARD_SETTERS or not is_safe(owner):
-                self.lose(of, Value(self.outside.add(setter, label), label))
-        return self.lose(value)
+                self.lose_track_of(of, Value(self.outside.add(setter, label), label))
+        return self.lose_track_of(value)
 
     def item(self, of: Value, at: Value) -> Value:
         owner, key, outside = of.object, at.object, self.outside
@@ -134,25 +134,25 @@ class Values:
         if _is_plain_item(owner, key):
             outside.read(Item, owner, key, label)
             found = Item.read(owner, key)
-            return self.lose(of) if found is ABSENT and type(owner) is not dict else Value(found, label)
+            return self.lose_track_of(of) if found is ABSENT and type(owner) is not dict else Value(found, label)
         if type(owner) is np.ndarray and is_safe(owner) and _is_plain_subscript(key):
             outside.read_elements(owner, key, of.label)
             is_element = type(key) is int and owner.ndim == 1 and -len(owner) <= key < len(owner)
-            return Value(owner[key], label) if is_element else self.lose(at)
-        return self.lose(of, at)
+            return Value(owner[key], label) if is_element else self.lose_track_of(at)
+        return self.lose_track_of(of, at)
 
     def assign_item(self, of: Value, at: Value, value: Value) -> None:
         if _is_plain_item(of.object, at.object):
             self.outside.assign(Item, of.object, at.object, f"{of.label}[{at.object!r}]")
         else:
-            self.lose(of)
-        self.lose(at, value)
+            self.lose_track_of(of)
+        self.lose_track_of(at, value)
 
     def length(self, of: Value) -> Value:
         """What `len` and a truth test read."""
         owner = of.object
         if type(owner) not in _SIZED or (type(owner) is np.ndarray and owner.size <= 1):
-            return self.lose(of)
+            return self.lose_track_of(of)
         self.outside.read(Length, owner, None, f"len({of.label})")
         return Value(len(owner))
 
@@ -166,7 +166,7 @@ class Values:
         if is_ignored(callee, arguments) or self._is_followed(function, callee.label):
             return UNKNOWN
         if _only_wraps(function) and self._is_followed(first, callee.label):
-            self.lose(*arguments[1:])
+            self.lose_track_of(*arguments[1:])
             return Value(partial(first), arguments[0].label)  # stands for the wrapper, which is yet to be made
         if function is id:
             self.outside.compare_identities(first, ABSENT)
@@ -181,21 +181,21 @@ class Values:
         if function is vars and count == 1:
             return self.attribute(arguments[0], "__dict__")
         if (function is getattr or function is hasattr) and count >= 2 and (type(second) is str or first is not ABSENT):
-            self.lose(*arguments[2:])
+            self.lose_track_of(*arguments[2:])
             found = self.attribute(arguments[0], second) if type(second) is str else self._any_attribute(arguments[0])
             return found if function is getattr else UNKNOWN
         if (function is setattr or function is _SET_ATTRIBUTE) and count == 3 and type(second) is str:
             return self.assign_attribute(arguments[0], second, arguments[2])
         if type(function) is BuiltinMethodType and function.__name__ == "get" and type(function.__self__) is dict:
-            self.lose(*arguments[1:])
+            self.lose_track_of(*arguments[1:])
             return self.item(Value(function.__self__, callee.label.removesuffix(".get")), Value(first))
         is_bound = is_a(function, (MethodType, BuiltinMethodType)) and not is_a(function.__self__, ModuleType)
         label = callee.label.rpartition(".")[0] if is_bound and "." in callee.label else callee.label
-        return self.lose(Value(function, label), *arguments)
+        return self.lose_track_of(Value(function, label), *arguments)
 
     def _any_attribute(self, of: Value) -> Value:
         """For a name that the function computes, such as `f"layer{i}"`."""
-        self.lose(of)
+        self.lose_track_of(of)
         for base in (of.object, *(of.object if is_a(of.object, type) else type(of.object)).__mro__):
             if not is_inert(base):
                 self.outside.read_all_attributes(base, of.label)

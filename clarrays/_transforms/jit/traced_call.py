@@ -136,7 +136,7 @@ def _introduce(outside: Outside, function: Callable[..., Any], given: list[Any],
             if part is not _CONTAINER and type(x) not in PLAIN and not (part is _LEAF and arguments.is_array(x)):
                 outside.add(x, "an argument")
                 if x is not argument:  # the function may take it out of its container unseen
-                    outside.lose(x, "an argument")
+                    outside.lose_track_of(x, "an argument")
     Values(outside).start(function, [x for x in given if x in outside])
 
 
