@@ -11,6 +11,7 @@ from benchmarks import (
     cases_indexing,
     cases_jit,
     cases_linalg,
+    cases_loops,
     cases_matmul,
     cases_nn,
     cases_programs,
@@ -41,6 +42,7 @@ GROUPS: dict[str, Callable[[], list[Case]]] = {
     "sorting": lambda: cases_sorting.CASES,
     "jit": cases_jit.cases,
     "programs": cases_programs.cases,
+    "loops": cases_loops.cases,
     "transforms": cases_transforms.cases,
     "transfers": lambda: cases_transfers.CASES,
 }

@@ -92,7 +92,7 @@ def randoms(*shapes: tuple[int, ...], dtype: Any = np.float32) -> list[np.ndarra
     size = 1009 * len(shapes) + max(map(math.prod, shapes))
     pool = np.random.default_rng(0).random(size, np.float32) - np.float32(0.25)
     return [
-        pool[1009 * place :][: np.prod(shape)].reshape(shape).astype(dtype, copy=False)
+        pool[1009 * place :][: math.prod(shape)].reshape(shape).astype(dtype, copy=False)
         for place, shape in enumerate(shapes)
     ]
 

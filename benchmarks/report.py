@@ -16,7 +16,8 @@ _NOISY = 1.5  # times that differ this much between runs are given as a range
 
 _PROGRAMS = {
     "programs": "Networks, stencils, n-body, k-means",
-    "transforms": "Loops, `vmap` and Hessians",
+    "loops": "Simulations and filters",
+    "transforms": "LSTMs, `vmap` and Hessians",
 }
 _OPERATIONS = {
     "core": "Maps, reductions and `repeat`",

@@ -14,10 +14,12 @@ import clarrays as ca
 from clarrays._codegen import walk
 from clarrays._core.bind import _plan
 from clarrays._core.saved import shared_storages
+from clarrays._loop_kernels import choice
 from clarrays._runtime import programs, selection
 from clarrays._runtime.pocl import is_wheel
 from clarrays._runtime.queue import Queue
 from clarrays._runtime.templates import render
+from clarrays._transforms.control_flow.drafts import _holder
 from clarrays._transforms.jit.cache import _Signature
 
 os.environ["SCIPY_ARRAY_API"] = "1"  # SciPy reads it when it is imported
@@ -128,6 +130,15 @@ def each_form(request):
         device = disguised(is_serial=False, compute_units=4)
     with ca.use_device(device):
         yield
+
+
+@pytest.fixture
+def stepwise_loops(monkeypatch):
+    """Makes small loops run step by step, as large ones do."""
+    _holder.cache_clear()
+    monkeypatch.setattr(choice, "_LONGEST_CODE", -1)
+    yield
+    _holder.cache_clear()
 
 
 @pytest.fixture

@@ -232,6 +232,24 @@ _FUSED = {
 }
 
 
+def _simulation(length: int) -> str | None:
+    """A loop's kernel and its gradient's, with a work-item to each example or, if those are long, a team."""
+
+    def run(p: Any, u: Any) -> Any:
+        def step(i: Any, u: Any) -> Any:
+            u[1:] += p * (u[:-1] - u.mean())
+            u[(u.argmax() + i) % length] *= 0.5
+            return ca.cond(u[0] > 0, ca.sin, lambda u: u[::-1], u)
+
+        u = ca.fori_loop(0, 3, step, u)
+        return ca.while_loop(lambda u: abs(u).max() > 0.3, lambda u: u * p, u, max_steps=4).sum()
+
+    starts, p = np.random.default_rng(0).uniform(-1, 1, (3, length)).astype("float32"), ca.asarray(0.25, "float32")
+    with ca.profile() as profile:
+        slope = ca.grad(lambda p: ca.vmap(partial(run, p))(ca.asarray(starts)).sum())(p)
+    return ", ".join(profile.stepwise_loops) or (None if ca.isfinite(slope) else "the gradient is not finite")
+
+
 def stops() -> Iterator[tuple[str, Stop]]:
     for name, case in (check.CASES | check.DOUBLE_CASES).items():
         yield name, _case(case)
@@ -280,6 +298,8 @@ def stops() -> Iterator[tuple[str, Stop]]:
             yield name, partial(_in_tiles, tiles, is_backward, _case(check.attention, (70, 24)))
     for queries in (1, 5):
         yield f"{queries} queries and a long cache", _case(partial(_long_cache, queries), (1030, 5))
+    for length in (3, 50, 300):
+        yield f"whole loops on {length} elements", partial(_simulation, length)
     yield "more distributions", partial(_without_inlining, _more_distributions)
     yield "segments in order", _case(lambda xp, x, i: xp.subtract.reduceat(x.round().astype("float16"), i[:9], 1))
     yield "a long inner axis", _case(lambda xp, x, i: (x @ x.T, xp.matmul(x, x.T, out=x[:, :9].copy())), (9, 2100))

@@ -145,3 +145,7 @@ class Op:
     def batched(self, call: Batched) -> Sequence[CLArray]:
         """The results for all examples, along a first axis. They are copied to any `outs` that they are not."""
         return call.by_example()
+
+    def scalar_form(self, plan: Any) -> Any:
+        """Its `ScalarForm`, by which it can be part of a loop's kernel, or None."""
+        return None

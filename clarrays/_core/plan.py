@@ -8,7 +8,6 @@ from typing import Any, Generic, TypeAlias, TypeVar
 
 from clarrays._core.array import CLArray
 from clarrays._core.layout import Layout
-from clarrays._core.stack import untraced
 from clarrays._runtime.device import Device
 from clarrays._runtime.fallback import are_builds_deferred, deferring_builds
 from clarrays._runtime.launches import ArrayArgument, BufferOf, Launch, OffsetOf, ScalarOf, Scratch
@@ -40,6 +39,8 @@ class Plan:
     An array comes as an `ArrayArgument` and a scalar as a `ScalarOf`. One plan can be part of another by passing on
     its own arguments, or scratch buffers. A plan holds no array, so threads share it.
     """
+
+    why_stepwise = ""  # for a loop that is not one kernel
 
     def __init__(
         self,
@@ -78,25 +79,11 @@ class Plan:
 
 
 class HostPlan(Plan):
-    """The plan of a loop or a branch, whose launches the host picks as it goes. `runner` makes its `run`.
+    """A plan whose launches the host picks as it goes, as it may for a loop or a branch. It defines its own `run`."""
 
-    Given the inputs, `unrolled` returns an ordinary plan for a replay to use, if the launches are known and few.
-    """
-
-    def __init__(
-        self,
-        device: Device,
-        inputs: Sequence[Signature],
-        results: Sequence[Layout],
-        runner: Callable[[], Callable[[Sequence[Any]], None]],
-        unrolled: Callable[[Sequence[CLArray]], Plan | None],
-    ) -> None:
-        self.device, self.inputs, self.results, self._runner = device, inputs, results, runner
-        self.unrolled = unrolled
-
-    @kept_property
-    def run(self) -> Callable[[Sequence[Any]], None]:
-        return untraced(untraced(self._runner)())
+    def listed(self, inputs: Sequence[CLArray]) -> Plan | None:
+        """An ordinary plan for a replay to use, if the launches are known and few."""
+        raise NotImplementedError
 
 
 class _Executor:

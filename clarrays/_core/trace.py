@@ -54,6 +54,11 @@ class Check(NamedTuple):
         return self.allowed, parts
 
 
+def storages_of(step: Call | Check) -> list[Storage]:
+    operands = [step.array] if isinstance(step, Check) else [*step.inputs, *step.results]
+    return [x._storage for x in operands if type(x) is CLArray]
+
+
 class Assumption(NamedTuple):
     """The trace holds as long as `function(*arrays)` is `answer`."""
 
@@ -74,7 +79,7 @@ class Trace(Scope):
         self.token = object()  # its storages hold this, so that they do not keep the trace alive
         self.steps: list[Call | Check] = []
         self.made: list[weakref.ref[TracedStorage]] = []
-        self.has_custom_rules = False
+        self.has_custom_rules = self.has_batches = False
         # Maps each outside storage that the function uses, other than its arguments, to its traced stand-in.
         self.captured: dict[Storage, TracedStorage] = {}
         # Maps a traced storage that has not been written to, to the real one with its values and a byte offset into

@@ -7,10 +7,12 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from clarrays._codegen.scalar_form import ScalarForm
 from clarrays._core.array import CLArray
 from clarrays._core.layout import broadcast_shapes
 from clarrays._core.op import RESULT, Backward, Batched, Forward
 from clarrays._core.views import broadcast_view, with_axes_moved
+from clarrays._linalg import small_matrices
 from clarrays._linalg.algorithms import cholesky, lu, triangular
 from clarrays._linalg.matrix_parts import (
     adjoint,
@@ -86,6 +88,9 @@ class _Solve(_Solver):
     def algorithm(self, *arrays: CLArray) -> Sequence[CLArray]:
         return lu.solution(*arrays)
 
+    def scalar_form(self, plan: Any) -> ScalarForm | None:
+        return small_matrices.solve_form(plan)
+
 
 @dataclass(frozen=True)
 class _Substitute(_Solver):
@@ -97,6 +102,9 @@ class _Substitute(_Solver):
 
     def algorithm(self, *arrays: CLArray) -> Sequence[CLArray]:
         return [triangular.solved(*arrays, lower=self.lower, unit=self.unit)]
+
+    def scalar_form(self, plan: Any) -> ScalarForm | None:
+        return small_matrices.substitution_form(plan, self.lower, self.unit)
 
     def part_read(self, a: CLArray) -> CLArray:
         return triangle(a, lower=self.lower, strict=self.unit)
@@ -132,6 +140,9 @@ class InverseOrNan(Stacked):
         inverse, failed = lu.solution(arrays[0], identities(arrays[0], *arrays[0].shape[1:]))
         return [where(failed[:, None, None], math.nan, inverse)]
 
+    def scalar_form(self, plan: Any) -> ScalarForm | None:
+        return small_matrices.inverse_form(plan)
+
     def gradient_reads(self, wanted: Collection[int], count: int) -> Collection[int]:
         return (RESULT,)
 
@@ -151,6 +162,9 @@ class _ZeroPivots(Stacked):
     def algorithm(self, *arrays: CLArray) -> Sequence[CLArray]:
         return [failure_numbers((diagonal_of(arrays[0]) == 0).any(-1))]
 
+    def scalar_form(self, plan: Any) -> ScalarForm | None:
+        return small_matrices.zero_pivots_form(plan)
+
 
 ZERO_PIVOTS = _ZeroPivots()
 
@@ -163,6 +177,9 @@ class _Cholesky(Stacked):
 
     def algorithm(self, *arrays: CLArray) -> Sequence[CLArray]:
         return cholesky.cholesky(*arrays)
+
+    def scalar_form(self, plan: Any) -> ScalarForm | None:
+        return small_matrices.cholesky_form(plan)
 
     def gradient_reads(self, wanted: Collection[int], count: int) -> Collection[int]:
         return (RESULT,)

@@ -48,6 +48,7 @@ class Profile:
     def __init__(self) -> None:
         self.kernels: list[KernelRun] = []
         self.transfers: list[Transfer] = []
+        self.stepwise_loops: list[str] = []  # the reasons that some loops were not one kernel
         self.compiles = 0
         self.peak_bytes = 0
         self._bytes_on_entry = _used_bytes()
@@ -68,7 +69,14 @@ class Profile:
             sizes = [transfer.nbytes for transfer in self.transfers if transfer.direction == direction]
             lines.append(f"{direction.replace('_', ' ')}: {sum(sizes):,} bytes in {len(sizes)} transfers")
         lines.append(f"programs built: {self.compiles}; peak memory: {self.peak_bytes:,} bytes")
+        lines += (f"a loop ran step by step, as {reason}" for reason in self.stepwise_loops)
         return "\n".join(lines)
+
+
+def note_stepwise(reason: str) -> None:
+    for each in active_profiles.get():
+        if reason and reason not in each.stepwise_loops:
+            each.stepwise_loops.append(reason)
 
 
 def _used_bytes() -> int:

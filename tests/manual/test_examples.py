@@ -63,3 +63,11 @@ def test_turbulence_decays_exactly_and_conserves_enstrophy(tmp_path):
     assert float((end**2).mean()) == pytest.approx(float((start**2).mean()), rel=1e-4)
     example["save_picture"](end, tmp_path / "flow.png")
     assert Image.open(tmp_path / "flow.png").size == (48, 48)
+
+
+def test_the_epidemic_fit_finds_the_rates():
+    example = runpy.run_path(str(EXAMPLES / "epidemic.py"))
+    truth, counts = example["simulate"](70, 0)
+    infection, recovery = example["fit"](counts, steps=60)
+    assert recovery == pytest.approx(example["TRUE_RECOVERY"], rel=0.01)
+    np.testing.assert_allclose(infection.get(), truth.get(), rtol=0.02)

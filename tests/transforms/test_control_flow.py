@@ -11,6 +11,12 @@ import clarrays as ca
 either_way = pytest.mark.parametrize("wrap", [lambda f: f, ca.jit], ids=["eager", "jit"])
 
 
+@pytest.fixture(autouse=True, params=["whole", pytest.param("stepwise", marks=pytest.mark.slow)])
+def _each_way_to_run_a_loop(request):
+    if request.param == "stepwise":
+        request.getfixturevalue("stepwise_loops")
+
+
 @pytest.mark.sampled(2)
 @either_way
 @pytest.mark.parametrize("length", [0, 1, 2, 301, 514])

@@ -12,6 +12,7 @@ import numpy as np
 
 from clarrays._codegen.atomics import can_be_atomic
 from clarrays._codegen.expression import Expression, ExpressionBuilder
+from clarrays._codegen.scalar_form import ScalarForm
 from clarrays._codegen.walk import Axes
 from clarrays._core.array import CLArray
 from clarrays._core.bind import bind
@@ -22,6 +23,7 @@ from clarrays._core.plan import Plan, Signature
 from clarrays._core.views import broadcast_view, layout_of, widened
 from clarrays._primitives.indexing.indexed import Indexed
 from clarrays._primitives.indexing.last_occurrence import Coupled, without_losers
+from clarrays._primitives.indexing.scalar_forms import gather_form, scatter_form
 from clarrays._primitives.indexing.scatter_atomic import atomic_launches
 from clarrays._primitives.indexing.scatter_sorted import sorted_launches
 from clarrays._primitives.indexing.streaming import assignment_launches, gather_launches
@@ -57,6 +59,9 @@ class _Gather(Op):
     def batched(self, call: Batched) -> Sequence[CLArray]:
         rank, (table, *indices) = 1 + len(call.plan.results[0].shape), call.inputs
         return [gather(widened(table, rank + len(indices)), [widened(index, rank) for index in indices])]
+
+    def scalar_form(self, plan: Any) -> ScalarForm:
+        return gather_form(Indexed(plan.inputs[0], plan.inputs[1:]), plan.results[0])
 
 
 GATHER = _Gather()
@@ -134,6 +139,17 @@ class Scatter(Op):
             unsettled.append(Coupled(members, frozenset([*across, *(axis + 1 for axis in axes)])))
         bind(replace(self, unsettled=tuple(unsettled)), inputs, widened(table, rank + len(inputs) - 1))
         return call.outs
+
+    def scalar_form(self, plan: Any) -> ScalarForm | None:
+        (values, *indices), (table,) = plan.inputs, plan.results
+        indexed, dtype = Indexed(table, indices), table.dtype
+        if not self.reduction:
+            return scatter_form(indexed, values, _values_as(values, dtype), None)
+        if combined_in(self.reduction, dtype, values, plan.device) != dtype or computed_as(dtype) != dtype:
+            return None  # its totals are rounded only once
+        moving = table.permuted([axis for axis, stride in enumerate(table.strides) if stride])
+        combine = self.reduction.combine.function([dtype] * 3)
+        return None if moving.may_repeat else scatter_form(indexed, values, _values_as(values, dtype), combine)
 
 
 def combined_in(reduction: Reduction | None, table: DType, values: Any, device: Device) -> DType:

@@ -10,6 +10,7 @@ from typing import Any
 
 from clarrays._codegen.expression import Expression, ExpressionBuilder, Value
 from clarrays._codegen.scalar import COPY, Gradient, Operand, ScalarOp, flat, promoted
+from clarrays._codegen.scalar_form import ScalarForm, keeps_sums, spread
 from clarrays._codegen.walk import Axes
 from clarrays._core.array import CLArray
 from clarrays._core.bind import bind, bind_all
@@ -24,6 +25,11 @@ from clarrays._primitives.map.numbers import is_number, operand_for, with_role_f
 from clarrays._runtime.device import Device
 from clarrays._runtime.launches import Launch, flattened
 from clarrays._runtime.programs import DriverError, build_log
+
+_HELPER_COST = 20  # in additions, as is that of a transcendental function
+# The inputs that some operations are linear in: all together, and each alone.
+_SUMMANDS = {"copy": [0], "positive": [0], "negative": [0], "add": [0, 1], "subtract": [0, 1], "where": [1, 2]}
+_FACTORS = {"multiply": [0, 1], "divide": [0]}
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,7 +86,7 @@ class Map(Op):
             results = [x if out else with_role_from(own, x, device) for x, out in zip(results, outs, strict=True)]
             loops = [without_wrapping(scalar, own, loop) for scalar, loop in zip(self.scalars, loops, strict=True)]
         if self.counts:
-            strides.insert(0, (0,) * self.batch_axes + contiguous(INT64, shape[self.batch_axes :]).strides)
+            strides.insert(0, self._position_strides(shape))
         axes = Axes(shape, (*strides, *(result.strides for result in results))).taken(results[0].order).merged()
         plan = MapPlan(
             device, inputs, results, str(self), self._expression(device, inputs, loops, results), axes, loops
@@ -205,6 +211,25 @@ class Map(Op):
             if is_number(call.plan.inputs[place]):  # with an axis, it would no longer adapt to the other operands
                 op, inputs[place] = _with_any_cast(op), inputs[place].astype(dtype, copy=False)
         return bind_all(op, inputs, outs)
+
+    def scalar_form(self, plan: MapPlan) -> ScalarForm:
+        shape, expression, scalar = plan.results[0].shape, plan.expression, self.scalars[0]
+        pairs = zip(plan.inputs, expression.inputs[self.counts :], strict=True)
+        floats = {x.dtype for x in plan.results} | set(plan.loops[0][scalar is SELECT :])
+        is_plain = len(self.scalars) == 1 and not (self.masked or self.counts or scalar.is_users) and keeps_sums(floats)
+        return ScalarForm(
+            shape,
+            [spread(x, shape) if isinstance(x, Layout) else own.type for x, own in pairs],
+            plan.results,
+            lambda code, *inputs: code.evaluate(expression, inputs),
+            len(expression.steps) + _HELPER_COST * (len(expression.functions.helpers) + scalar.vectorises),
+            position=self._position_strides(shape) if self.counts else None,
+            summands=_SUMMANDS.get(scalar.name, ()) if is_plain else (),
+            factors=_FACTORS.get(scalar.name, ()) if is_plain else (),
+        )
+
+    def _position_strides(self, shape: Shape) -> Shape:
+        return (0,) * self.batch_axes + contiguous(INT64, shape[self.batch_axes :]).strides
 
 
 @lru_cache(maxsize=1024)

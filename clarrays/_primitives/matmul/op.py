@@ -10,6 +10,7 @@ from typing import Any
 
 from clarrays._codegen.atomics import can_be_atomic
 from clarrays._codegen.fused import PLAIN, Around, Fusible
+from clarrays._codegen.scalar_form import ScalarForm
 from clarrays._core.array import CLArray
 from clarrays._core.bind import bind
 from clarrays._core.dtypes import DType
@@ -30,6 +31,7 @@ from clarrays._primitives.matmul.forms import (
     tiled_launch,
 )
 from clarrays._primitives.matmul.problem import Problem
+from clarrays._primitives.matmul.scalar_form import product_form
 from clarrays._runtime.device import Device
 from clarrays._runtime.launches import ArrayArgument, Launch, Scratch
 
@@ -91,6 +93,9 @@ class Matmul(Bilinear, Fusible):
         if a.shape[-1] == 1:  # each example's gradient for a matrix is such an outer product, and a map fuses better
             return [a.astype(self.dtype, copy=False) * b.astype(self.dtype, copy=False)]
         return [bind(replace(self, alignments=(alignment(a), alignment(b))), (a, b), call.outs[0])]
+
+    def scalar_form(self, plan: Any) -> ScalarForm | None:
+        return product_form(plan.device, *plan.inputs, *plan.results) if plan.results[0].dtype == self.dtype else None
 
 
 def summed_product(left: CLArray, right: CLArray, shape: Shape) -> CLArray:

@@ -12,6 +12,7 @@ from clarrays._codegen.atomics import can_be_atomic
 from clarrays._codegen.c_types import CType
 from clarrays._codegen.expression import Expression, Function, Procedure, reading
 from clarrays._codegen.scalar import ADD, ScalarOp
+from clarrays._codegen.scalar_form import LaneCode, ScalarForm, Total, keeps_sums, spread
 from clarrays._codegen.walk import Axes, group_size, lanes_for_size, next_power_of_two, round_up
 from clarrays._core.array import CLArray
 from clarrays._core.bind import bind
@@ -100,6 +101,28 @@ class Reduce(Op):
     def batched(self, call: Batched) -> Sequence[CLArray]:
         axes = tuple(axis + 1 for axis in self.axes)
         return [bind(reduce_op(self.reduction, axes, self.dtype, self.keepdims, self.atomic), call.inputs)]
+
+    def scalar_form(self, plan: Any) -> ScalarForm:
+        (layout,), (result,), locates = plan.inputs, plan.results, self.reduction.locates
+        shape, kept, total = layout.shape, iter(range(len(result.shape))), computed_as(self.dtype)
+        axes = [next(kept) if self.keepdims or axis not in self.axes else None for axis in range(len(shape))]
+        sums = self.reduction is SUM and keeps_sums([self.dtype])
+
+        def term(code: LaneCode, *inputs: Any) -> list[Any]:
+            *position, x = inputs
+            return [*code.evaluate(plan.expression, [x]), *position]
+
+        return ScalarForm(
+            shape,
+            [layout],
+            [spread(result.permuted(axes), shape)],
+            term,
+            1 + 3 * locates,
+            position=_positions(shape, self.axes) if locates else None,
+            total=Total(plan.combine, self.reduction.identity(total), CType(total), locates),
+            sums=sums,
+            summands=[0] if sums and keeps_sums([self.dtype, layout.dtype]) else (),
+        )
 
 
 def _conjugate(x: CLArray) -> CLArray:
@@ -219,13 +242,19 @@ def _with_ones(shape: Shape, axes: Shape) -> Shape:
     return tuple(1 if axis in axes else size for axis, size in enumerate(shape))
 
 
+def _positions(shape: Shape, axes: Shape) -> Shape:
+    """The strides of a count along these axes."""
+    return contiguous(INT64, tuple(size if axis in axes else 1 for axis, size in enumerate(shape))).strides_within(
+        shape
+    )
+
+
 def _spaces(layout: Layout, result: Layout, op: Reduce) -> Spaces:
     inputs = [layout.strides]
     reduced_order = [axis for axis in layout.order if axis in op.axes]
     if op.reduction.locates:
         reduced_order.sort()  # the first of equal values wins, so positions must be visited in order
-        counted = tuple(size if axis in op.axes else 1 for axis, size in enumerate(layout.shape))
-        inputs.append(contiguous(INT64, counted).strides_within(layout.shape))
+        inputs.append(_positions(layout.shape, op.axes))
     whole = Axes(layout.shape, (*inputs, result.strides))
     kept = whole.taken([axis for axis in layout.order if axis not in op.axes])
     reduced = Axes(layout.shape, tuple(inputs)).taken(reduced_order)

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 from clarrays._codegen.c_types import CType
 from clarrays._codegen.expression import reading
+from clarrays._codegen.scalar_form import Core, LaneCode, ScalarForm
 from clarrays._codegen.walk import Axes, ceil_div, group_size, launch_shape, log2, next_power_of_two, pack
 from clarrays._core.array import CLArray
 from clarrays._core.bind import bind
@@ -30,6 +33,7 @@ class _Settings(NamedTuple):
 
 
 _CPU, _GPU = _Settings(256, 4096), _Settings(8192, 8)
+_LONGEST_UNROLLED = 64
 
 
 @dataclass(frozen=True)
@@ -63,6 +67,22 @@ class Scan(Op):
 
     def batched(self, call: Batched) -> Sequence[CLArray]:
         return [bind(replace(self, axis=self.axis + 1), call.inputs)]
+
+    def scalar_form(self, plan: Any) -> ScalarForm | None:
+        (layout,), total = plan.inputs, computed_as(self.dtype)
+        length, others = layout.shape[self.axis], [axis for axis in range(len(layout.shape)) if axis != self.axis]
+        if length > _LONGEST_UNROLLED:
+            return None
+        cast, combine = reading(layout.dtype, self.dtype), self.reduction.combine.function([total] * 3)
+
+        def element(code: LaneCode, line: Core, result: Core) -> list[Any]:
+            terms = (code.evaluate(cast, [line.read(place)])[0] for place in range(length))
+            for place, value in enumerate(itertools.accumulate(terms, partial(code.call, combine))):
+                result.write([place], code.rounded(value, CType(self.dtype)))
+            return []
+
+        source, target = (x.permuted([*others, self.axis]) for x in (layout, *plan.results))
+        return ScalarForm(source.shape[:-1], [source], [target], element, 4 * length)
 
 
 class _Levels:

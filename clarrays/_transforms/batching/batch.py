@@ -26,6 +26,8 @@ class Batch(Follower):
     def __init__(self, size: int, device: Device, *, draws_apart: bool = False) -> None:
         super().__init__()
         self.size, self._device, self._trace = size, device, active_trace()
+        if self._trace:
+            self._trace.has_batches = True
         self._draws_at = self.depth if draws_apart else None
         self.checks: list[Callable[[Sequence[Any], Outs], None]] = []
 

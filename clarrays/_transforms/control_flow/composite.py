@@ -9,26 +9,27 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, NamedTuple
 
 from clarrays._core.array import CLArray
-from clarrays._core.bind import bind, bind_all
+from clarrays._core.bind import bind, bind_all, plan_for
 from clarrays._core.dtypes import is_inexact
 from clarrays._core.layout import Layout, contiguous
 from clarrays._core.op import Op
-from clarrays._core.plan import HostPlan, Plan
+from clarrays._core.plan import Plan
 from clarrays._core.saved import announce_write
 from clarrays._core.stack import Binder, Outs, Transform, adopted, beneath
 from clarrays._core.tape import Tape
 from clarrays._core.trace import Trace
 from clarrays._core.views import in_role, is_same_view, layout_of
+from clarrays._loop_kernels.nest import Nest
 from clarrays._primitives.map.filling import ASSIGN, copied_as
 from clarrays._runtime.device import Device
 from clarrays._transforms.autodiff.tangents import Tangents
 from clarrays._transforms.batching.batch import Batch
 from clarrays._transforms.control_flow.body import Body, Ref
 from clarrays._transforms.control_flow.lifting import Lifting
+from clarrays._transforms.control_flow.whole import CompositePlan
 
 
 class Operands(NamedTuple):
@@ -58,6 +59,11 @@ class Composite(Op):
     runs_once = True  # a call runs one body, once
     is_inlined = False  # once no transform can come, its body's steps take its place
 
+    @property
+    def kernel_name(self) -> str:
+        """Empty unless a call of it should be one kernel, if it fits one."""
+        return ""
+
     def __str__(self) -> str:
         return "a loop or branch"
 
@@ -73,6 +79,12 @@ class Composite(Op):
         results = bind_all(self, [*operands.leading, *operands.reads], outs)[self.writes :]
         return [in_role(x, own.layout.role) for x, own in zip(results, self.bodies[0].results, strict=True)]
 
+    def planned(self, operands: Operands) -> CompositePlan:
+        outs = [*operands.writes, *[None] * len(self.bodies[0].results)]
+        plan = plan_for(self, [*operands.leading, *operands.reads], outs)
+        assert isinstance(plan, CompositePlan)
+        return plan
+
     def split(self, flat: Sequence[Any]) -> Operands:
         first_written = len(flat) - self.writes
         return Operands(flat[: self.leading], flat[self.leading : first_written], flat[first_written:])
@@ -85,19 +97,21 @@ class Composite(Op):
         if device is not own and (inputs or self.writes):
             raise ValueError(f"{self}: the arrays are on two devices, {device} and {own}; move one with to_device")
         results = [*outs[: self.writes], *(self.result_layout(x.layout) for x in self.bodies[0].results)]
-        return HostPlan(own, inputs, results, partial(self.runner, inputs), partial(self.unrolled, results))
+        return CompositePlan(self, own, inputs, results)
 
     def through(self, transform: Transform, inputs: Sequence[Any], outs: Outs, below: Binder) -> Sequence[CLArray]:
         operands = self.split([*inputs, *outs[: self.writes]])
+        if isinstance(transform, Nest):
+            return [*operands.writes, *self.nested(transform, operands)]
         if isinstance(transform, Trace):
-            if transform.is_body or not self.is_inlined:
+            if transform.is_body or not self.is_inlined or (self.kernel_name and self.planned(operands).kernel):
                 return transform.apply(self, inputs, outs, below)
             return [*operands.writes, *self.inlined(operands)]
         assert isinstance(transform, Tape | Tangents | Batch)
         return [*operands.writes, *self.transformed(transform, operands)]
 
-    def inlined(self, operands: Operands) -> list[CLArray]:
-        results = self.bodies[0](self.parameters(operands))
+    def inlined(self, operands: Operands, which: int = 0) -> list[CLArray]:
+        results = self.bodies[which](self.parameters(operands))
         return [copied_as(x, self.result_layout(layout_of(x))) for x in results]
 
     def transformed(self, transform: Tape | Tangents | Batch, operands: Operands) -> Sequence[CLArray]:
@@ -146,12 +160,16 @@ class Composite(Op):
         return contiguous(own.dtype, own.shape)
 
     def runner(self, inputs: Sequence[Layout]) -> Callable[[Sequence[CLArray]], None]:
-        """The function that runs it, on the inputs and then all the results."""
+        """The function that runs it step by step, on the inputs and then all the results."""
         raise NotImplementedError
 
     def unrolled(self, results: Sequence[Layout], inputs: Sequence[CLArray]) -> Plan | None:
-        """See `HostPlan`."""
+        """The launches of all its steps, if they are known and few."""
         return None
+
+    def nested(self, nest: Nest, operands: Operands) -> Sequence[CLArray]:
+        """Make it a part of one kernel. Returns the new results."""
+        return self.inlined(operands, -1)
 
     def lifted(self, lifting: Lifting, parts: Operands, followed: Operands) -> Sequence[CLArray]:
         """The same operation on the `Lifting.parts` of its operands. Returns the parts of its new results, in turn."""

@@ -60,6 +60,11 @@ def drafted(
     return _Numbering(trace, arguments).draft(results, device)
 
 
+def derived(function: Callable[[], Sequence[CLArray]], device: Device) -> Draft:
+    """A body with no arguments, which a transform makes of another."""
+    return drafted(function, [], device, refuse_draws)
+
+
 def refuse_draws(arguments: Sequence[CLArray]) -> CLArray:
     """For a body that a transform makes of another, in which only a user's gradient rule can still draw."""
     raise TypeError("a custom_vjp's rules cannot draw random numbers in a loop, branch or checkpoint; pass them in")

@@ -14,6 +14,7 @@ import numpy as np
 
 from clarrays._core.array import CLArray, allocate
 from clarrays._core.dtypes import BFLOAT16, BOOL, INT64, is_boolean, is_integer
+from clarrays._core.host_reads import refuse_if
 from clarrays._core.layout import Role, contiguous
 from clarrays._core.stack import open_transforms
 from clarrays._core.trees import (
@@ -37,7 +38,7 @@ from clarrays._transforms.control_flow.branch import branch, checkpointed_call, 
 from clarrays._transforms.control_flow.carry import Carry, as_value, common_layout, is_python_number, is_weak
 from clarrays._transforms.control_flow.drafts import Draft, drafted
 from clarrays._transforms.control_flow.loop import looped, row_layout
-from clarrays._transforms.control_flow.repeat_while import repeat_while
+from clarrays._transforms.control_flow.repeat_while import Settling, While, repeat_while
 from clarrays._transforms.wrappers import Transformed
 
 _COUNTER = contiguous(INT64, ()).in_role(Role.SCALAR)
@@ -109,13 +110,15 @@ def fori_loop(lower: Any, upper: Any, body: Callable[[Any, Any], Any], init: Any
     return carry.tree
 
 
-def while_loop(cond: Callable[[Any], Any], body: Callable[[Any], Any], init: Any) -> Any:
+def while_loop(cond: Callable[[Any], Any], body: Callable[[Any], Any], init: Any, max_steps: int | None = None) -> Any:
     """Run `carry = body(carry)` for as long as `cond(carry)` is true, and return the last carry.
 
-    Both functions are traced, and the carry is as in `scan`. Each step costs one small read from the device. It
-    differentiates in forward mode only.
+    Both functions are traced, and the carry is as in `scan`. If `cond` is still true after `max_steps` steps, that is a
+    `RuntimeError`. A reverse-mode gradient needs such a bound, and keeps values for that many steps.
     """
-    return _while("while_loop", cond, body, init, _device_of(init))
+    if max_steps is not None and (max_steps := operator.index(max_steps)) < 0:
+        raise ValueError(f"while_loop: max_steps must not be negative, but is {max_steps}")
+    return _while("while_loop", cond, body, init, _device_of(init), max_steps=max_steps)
 
 
 def settling_loop(
@@ -125,7 +128,7 @@ def settling_loop(
 
     It may take a few steps too many, and so keeps the device busy.
     """
-    return _while("while_loop", cond, body, init, _device_of(init), most_steps)
+    return _while("while_loop", cond, body, init, _device_of(init), partial(Settling, most_steps=most_steps))
 
 
 def _while(
@@ -134,14 +137,16 @@ def _while(
     body: Callable[[Any], Any],
     init: Any,
     device: Device,
-    most_steps: float | None = None,
+    kind: Callable[..., While] = While,
+    max_steps: int | None = None,
 ) -> Any:
     carry, flag = Carry(name, init, device), allocate(device, contiguous(BOOL, ()))
-    steps = filled(device, INT64, (), 0)  # counted only if something draws random numbers
+    steps = filled(device, INT64, (), 0)  # counted only for a bound, or if something draws random numbers
+    is_unfinished = flag if max_steps is None else allocate(device, contiguous(BOOL, ()))
     number = cache(lambda: steps)
 
     def test() -> list[CLArray]:
-        flag[...] = _as_flag(f"{name}: the condition", cond(carry.tree), device, allows_numbers=False)
+        is_unfinished[...] = _as_flag(f"{name}: the condition", cond(carry.tree), device, allows_numbers=False)
         return []
 
     def step_and_test(*_: Any) -> None:
@@ -151,13 +156,21 @@ def _while(
     def step() -> list[CLArray]:
         # The two are checked as one, as the condition may read what the body changes.
         stateless(name, step_and_test, [body, cond])(body, cond, init)
-        if number.cache_info().currsize:
+        if max_steps is not None or number.cache_info().currsize:
             steps[...] += 1
+        if max_steps is not None:
+            flag[...] = is_unfinished & (steps < max_steps)
         return []
 
     draft = carry.traced(partial(drafted, step, [], device, lambda _: number()), False)
     test()
-    repeat_while(flag, draft, most_steps)
+    if max_steps is None:
+        repeat_while(flag, draft, kind)
+    else:
+        flag[...] = is_unfinished & (max_steps > 0)
+        repeat_while(flag, draft, partial(While, most_steps=max_steps))
+        message = f"{name}: the condition is still true after max_steps={max_steps} steps; raise that bound"
+        refuse_if(is_unfinished, message, RuntimeError)
     return carry.tree
 
 

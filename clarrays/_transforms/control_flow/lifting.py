@@ -10,18 +10,21 @@ from collections.abc import Iterable, Sequence
 from typing import TypeAlias
 
 from clarrays._core.array import CLArray
+from clarrays._core.bind import bind
 from clarrays._core.layout import Layout
 from clarrays._core.stack import adopted
 from clarrays._core.trace import Check
 from clarrays._core.views import arranged, widened
 from clarrays._primitives.indexing.op import gather
-from clarrays._primitives.map.filling import conformed, copied_as
+from clarrays._primitives.map.filling import ASSIGN, conformed, copied_as
 from clarrays._primitives.map.op import where
 from clarrays._transforms.autodiff.tangents import Tangents
 from clarrays._transforms.batching.batch import Batch
 from clarrays._transforms.control_flow.body import Body
 
 Parts: TypeAlias = Sequence[CLArray]
+
+_MOST_TIED = 64  # elements for each example
 
 
 class Lifting:
@@ -72,6 +75,18 @@ def stand_in_for_idle(examples: CLArray, is_active: CLArray) -> CLArray:
     first = arranged(is_active.argmax(), [None] * examples.ndim)
     table = arranged(examples, [None, *range(1, examples.ndim), 0])
     return where(widened(is_active, examples.ndim), examples, gather(table, [first]))
+
+
+def tied_to(flags: CLArray, examples: CLArray) -> CLArray:
+    """An equal array. How it is made tells a loop's kernel that its first axis has the same examples as `flags`."""
+    return where(widened(flags, examples.ndim), examples, examples)
+
+
+def tie_small_arrays(flags: CLArray, written: Iterable[Parts]) -> None:
+    """A large one, such as a table for each example, is tied by the values that are written to it."""
+    for (x,) in written:
+        if x is not flags and x.size <= _MOST_TIED * len(x):
+            bind(ASSIGN, (tied_to(flags, x),), x)
 
 
 def with_written(lifting: Lifting, body: Body, arrays: Sequence[CLArray], writes: int) -> list[CLArray]:

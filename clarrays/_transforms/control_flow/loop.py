@@ -8,13 +8,14 @@ from dataclasses import dataclass
 from functools import cache, partial
 from typing import Any
 
-from clarrays._core.array import CLArray
+from clarrays._core.array import CLArray, allocate
 from clarrays._core.layout import Layout, Role, contiguous
 from clarrays._core.plan import Plan
 from clarrays._core.saved import Saved
 from clarrays._core.stack import beneath, run_in
 from clarrays._core.tape import Tape
 from clarrays._core.views import layout_of
+from clarrays._loop_kernels.nest import Nest
 from clarrays._runtime.device import Device
 from clarrays._transforms.batching.batch import Batch
 from clarrays._transforms.control_flow.composite import Composite, Operands
@@ -24,6 +25,8 @@ from clarrays._transforms.control_flow.lifting import Lifting, Parts
 from clarrays._transforms.control_flow.linearized import leave_entry, linearized
 from clarrays._transforms.control_flow.postponed import PostponedSums
 from clarrays._transforms.control_flow.runners import MOST_UNROLLED, LoopRunner, are_rows_aligned
+
+_MOST_SUMMED_IN_A_LANE = 64  # elements of a parameter's gradient, each of which takes a register
 
 
 def loop(
@@ -54,6 +57,10 @@ class Loop(Composite):
 
     runs_once = False
 
+    @property
+    def kernel_name(self) -> str:
+        return "loop" if self.length else ""
+
     def result_layout(self, own: Layout) -> Layout:
         return contiguous(own.dtype, (self.length, *own.shape))
 
@@ -73,6 +80,13 @@ class Loop(Composite):
         layouts, aligned = list(map(layout_of, inputs)), list(map(are_rows_aligned, inputs[: self.leading]))
         runner = run_in(None, LoopRunner, self.bodies[0], layouts[: self.leading], self.length, self.reverse, aligned)
         return runner.unrolled(self.bodies[0].device, layouts, results)
+
+    def nested(self, nest: Nest, operands: Operands) -> Sequence[CLArray]:
+        (body,) = self.bodies
+        ys = [allocate(body.device, self.result_layout(x.layout)) for x in body.results]
+        xs = zip(operands.leading, body.layouts, strict=False)
+        nest.repeat(self.length, self.reverse, lambda rows: body([*rows, *operands.shared]), xs, ys, operands.writes)
+        return ys
 
     def lifted(self, lifting: Lifting, parts: Operands, followed: Operands) -> Sequence[CLArray]:
         def step(*rows: CLArray) -> Sequence[CLArray]:
@@ -94,11 +108,12 @@ class Loop(Composite):
         whole_slots = linear.fixed[len(row_slots) :]
         kept = [*(forward.outside[slot] for slot in whole_slots), *(xs[slot] for slot in row_slots)]
         kept += results[len(body.results) :]
+        is_whole = any(followed.reads) and self.planned(operands).fits
 
         def rule(kept: Sequence[CLArray], cotangents: Sequence[Any], adjoints: Sequence[Any]) -> Sequence[CLArray]:
             rows = [*kept[len(whole_slots) :], *(x for x in cotangents if x is not None)]
             room = 2 * sum(x.nbytes for x in rows) // max(self.length, 1)
-            sums = PostponedSums(adjoints[: len(adjoints) - self.writes], room)
+            sums = PostponedSums(adjoints[: len(adjoints) - self.writes], room, _MOST_SUMMED_IN_A_LANE * is_whole)
 
             def step(*rows: CLArray) -> Sequence[CLArray]:
                 remaining = itertools.chain(kept[: len(whole_slots)], rows)

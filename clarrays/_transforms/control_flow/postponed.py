@@ -19,10 +19,11 @@ class PostponedSums:
     """One turn's terms, such as the two factors of a weight's gradient, for the loop to store as rows.
 
     `adjoints` has those of the arrays that the loop only reads. The terms may take `room` bytes in each turn.
+    A gradient of at most `most_summed` elements is not put off, as a loop's kernel sums that in each lane.
     """
 
-    def __init__(self, adjoints: Sequence[CLArray | None], room: int) -> None:
-        self._adjoints, self._room = adjoints, room
+    def __init__(self, adjoints: Sequence[CLArray | None], room: int, most_summed: int) -> None:
+        self._adjoints, self._room, self._most_summed = adjoints, room, most_summed
         self._owners: dict[Variable, CLArray] = {}
         self._sums: list[tuple[Region, list[tuple[int, Layout]]]] = []  # each factor is a term's place and its view
         self._places: dict[Any, int] = {}
@@ -39,7 +40,8 @@ class PostponedSums:
         compacts = {key: x for x in map(_compact, factors) if (key := _identity(x)) not in self._places}
         nbytes = sum(x.nbytes for x in compacts.values())
         saves_a_launch = len(factors) > 1 or factors[0].size > region.layout.size  # a plain addition fuses
-        if region.variable not in self._owners or nbytes > self._room or not saves_a_launch:
+        is_small = region.layout.size <= self._most_summed
+        if region.variable not in self._owners or nbytes > self._room or is_small or not saves_a_launch:
             return False
         self._room -= nbytes
         for key, x in compacts.items():

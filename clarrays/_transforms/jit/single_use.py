@@ -17,16 +17,15 @@ from clarrays._core.traced_number import Numbers, is_per_call, value_of
 from clarrays._core.trees import tree_map
 from clarrays._core.views import parts_of, storage_of
 from clarrays._fusion.nodes import scalar_key
-from clarrays._replay.replay import Replay
 from clarrays._transforms.jit.escaped import Origins, settle_numbers, settle_stand_ins
-from clarrays._transforms.jit.stages import Stages, runnable
+from clarrays._transforms.jit.stages import Runnable, runnable
 from clarrays._transforms.jit.traced_call import TracedCall
 
 _MOST_STRUCTURES = 16
 
 
 class _Compiled(NamedTuple):
-    replay: Replay | Stages
+    replay: Runnable
     result_slots: list[int]
 
 

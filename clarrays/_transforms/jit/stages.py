@@ -5,34 +5,63 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, Protocol
 
 from clarrays._core.array import CLArray, view_of
 from clarrays._core.plan import HostPlan
 from clarrays._core.saved import announce_write
 from clarrays._core.storage import Storage, new_storage
-from clarrays._core.trace import Call, Check
+from clarrays._core.trace import Call, Check, storages_of
 from clarrays._core.views import parts_of, storage_of
 from clarrays._fusion.graph import Graph
 from clarrays._replay.replay import Replay, replay_of
+from clarrays._runtime.profile import note_stepwise
+from clarrays._transforms.jit.small_steps import with_small_steps_joined
 
 _Stage = Callable[[dict[Storage, tuple[Storage, int]], Sequence[Any]], None]
 
 
-def runnable(steps: Sequence[Call | Check], inputs: Sequence[Storage], results: Collection[Storage]) -> Replay | Stages:
-    steps = with_short_loops_unrolled(steps)
-    if any(map(is_run_by_host, steps)):
-        return Stages(steps, inputs, results)
-    return replay_of(Graph(steps, inputs, results))
+class Runnable(Protocol):
+    result_slots: dict[Storage, int]
+
+    def run(self, inputs: list[Storage], starts: Sequence[int], numbers: Sequence[Any]) -> list[Storage]:
+        """See `Replay`."""
 
 
-def with_short_loops_unrolled(steps: Iterable[Call | Check]) -> list[Call | Check]:
-    def unrolled(step: Call | Check) -> Call | Check:
+def runnable(
+    steps: Sequence[Call | Check], inputs: Sequence[Storage], results: Collection[Storage], *, has_batches: bool = False
+) -> Runnable:
+    if has_batches:
+        steps = with_small_steps_joined(_live(steps, [*inputs, *results]), inputs, results)
+    steps = with_loops_listed(steps)
+    made = (
+        Stages(steps, inputs, results) if any(map(is_run_by_host, steps)) else replay_of(Graph(steps, inputs, results))
+    )
+    reasons = [x.plan.why_stepwise for x in steps if isinstance(x, Call) and not is_run_by_host(x)]
+    return _Explained(made, reasons) if any(reasons) else made
+
+
+def with_loops_listed(steps: Iterable[Call | Check]) -> list[Call | Check]:
+    """A loop of few launches takes its place among those around it."""
+
+    def listed(step: Call | Check) -> Call | Check:
         if isinstance(step, Call) and is_run_by_host(step):
-            return step._replace(plan=step.plan.unrolled(step.inputs) or step.plan)
+            return step._replace(plan=step.plan.listed(step.inputs) or step.plan)
         return step
 
-    return list(map(unrolled, steps))
+    return list(map(listed, steps))
+
+
+class _Explained:
+    """Tells a profile why some of the listed loops are not one kernel."""
+
+    def __init__(self, inner: Runnable, reasons: Sequence[str]) -> None:
+        self._inner, self._reasons, self.result_slots = inner, set(filter(None, reasons)), inner.result_slots
+
+    def run(self, inputs: list[Storage], starts: Sequence[int], numbers: Sequence[Any]) -> list[Storage]:
+        for reason in self._reasons:
+            note_stepwise(reason)
+        return self._inner.run(inputs, starts, numbers)
 
 
 def is_run_by_host(step: Call | Check) -> bool:
@@ -49,7 +78,7 @@ class Stages:
         for by_host, run in itertools.groupby(_live(steps, self._outputs), is_run_by_host):
             found = list(run)
             parts += [[step] for step in found] if by_host else [found]
-        used = [dict.fromkeys(storage for step in part for storage in _storages(step)) for part in parts]
+        used = [dict.fromkeys(storage for step in part for storage in storages_of(step)) for part in parts]
         last_use = {storage: time for time, storages in enumerate(used) for storage in storages}
         last_use |= dict.fromkeys(self._outputs, len(parts))
         self._stages: list[tuple[_Stage, list[Storage]]] = []
@@ -77,16 +106,11 @@ class Stages:
         return [real[storage][0] for storage in self._outputs]
 
 
-def _storages(step: Call | Check) -> list[Storage]:
-    operands = [step.array] if isinstance(step, Check) else [*step.inputs, *step.results]
-    return [storage_of(x) for x in operands if type(x) is CLArray]
-
-
 def _live(steps: Sequence[Call | Check], outputs: Iterable[Storage]) -> list[Call | Check]:
     wanted, live = set(outputs), []
     for step in reversed(steps):
         if isinstance(step, Check) or not wanted.isdisjoint(map(storage_of, step.results)):
-            wanted.update(_storages(step))
+            wanted.update(storages_of(step))
             live.append(step)
     return live[::-1]
 
@@ -112,10 +136,15 @@ def _run_on_host(
     call: Call, new: Sequence[Storage], real: dict[Storage, tuple[Storage, int]], numbers: Sequence[Any]
 ) -> None:
     _allocate(new, real)
-    operands = []
-    for traced, layout, offset in map(parts_of, (*call.inputs, *call.results)):
+
+    def operand(x: Any) -> Any:
+        if type(x) is not CLArray:
+            return numbers[x._place]
+        traced, layout, offset = parts_of(x)
         storage, start = real[traced]
-        operands.append(view_of(storage, layout, offset + start // layout.dtype.itemsize))
+        return view_of(storage, layout, offset + start // layout.dtype.itemsize)
+
+    operands = list(map(operand, (*call.inputs, *call.results)))
     for result in operands[len(call.inputs) :]:
         announce_write(result)
     call.plan.run(operands)

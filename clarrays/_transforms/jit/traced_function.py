@@ -14,11 +14,10 @@ from clarrays._core.trace import Call
 from clarrays._core.traced_number import is_per_call
 from clarrays._core.trees import leaves, tree_map, with_leaves
 from clarrays._core.views import layout_of, offset_of, parts_of, storage_of
-from clarrays._replay.replay import Replay
 from clarrays._transforms.captures.guards import Guards
 from clarrays._transforms.captures.outside import Outside
 from clarrays._transforms.jit.arguments import Arguments
-from clarrays._transforms.jit.stages import Stages, runnable
+from clarrays._transforms.jit.stages import Runnable, runnable
 from clarrays._transforms.jit.traced_call import TracedCall
 
 
@@ -40,7 +39,7 @@ class TracedFunction:
 
     def __init__(self, call: TracedCall, outside: Outside) -> None:
         trace, self._parameters, self._is_leaf = call.trace, call.parameters, call.is_whole
-        self._has_custom_rules = trace.has_custom_rules
+        self._has_custom_rules, self._has_batches = trace.has_custom_rules, trace.has_batches
         self._result = tree_map(
             lambda x: run_in(trace, adopted, x) if type(x) is CLArray else x, call.result, self._is_leaf
         )
@@ -56,9 +55,9 @@ class TracedFunction:
         self.written = [slot for storage, slot in self._slots.items() if storage in written]
 
     @cached_property
-    def _replay(self) -> Replay | Stages:
+    def _replay(self) -> Runnable:
         returned = dict.fromkeys(storage_of(x) for x in leaves(self._result, self._is_leaf) if isinstance(x, CLArray))
-        return runnable(self._steps, list(self._slots), returned)
+        return runnable(self._steps, list(self._slots), returned, has_batches=self._has_batches)
 
     @cached_property
     def can_be_one_tape_entry(self) -> bool:

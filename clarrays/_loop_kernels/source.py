@@ -1,0 +1,194 @@
+"""Puts a loop's kernel together: its parameters, a work-item's lane, and the way of the state into and out of it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from clarrays._codegen import ir, walk
+from clarrays._codegen.c_types import CType
+from clarrays._codegen.scalar_form import LaneCode
+from clarrays._core.dtypes import INT32, INT64, computed_as, is_complex
+from clarrays._core.layout import Layout, contiguous
+from clarrays._core.storage import Storage
+from clarrays._core.traced_number import is_per_call
+from clarrays._fusion.nodes import scalar_key
+from clarrays._loop_kernels.elements import Elements
+from clarrays._loop_kernels.homes import Memory, Place, Registers
+from clarrays._loop_kernels.nest import Conditional, Repeat, Task
+from clarrays._loop_kernels.placement import Home, Placement
+from clarrays._loop_kernels.team import Team, point_of
+from clarrays._loop_kernels.vectors import vectorised, with_scalar_calls
+from clarrays._loop_kernels.writer import Writer
+
+_LONG = CType(INT64)
+STATUS = ir.Array("status", _LONG, "global")  # whether any lane gave up, and the `end` that any `while` has outlasted
+# What a launch is to do: its turns, its first lane or piece of lanes, and the work that nested `while`s may take.
+BOUNDS = [ir.Variable(x, _LONG) for x in ("begin", "end", "all_turns", "first", "allowance")]
+BEGIN, END, ALL_TURNS, FIRST, ALLOWANCE = BOUNDS
+
+_LARGEST_LITERAL = 16  # any other number is an argument, so that a new value needs no new kernel
+_MOST_SCALARS = 40
+
+
+class Spare(NamedTuple):
+    """Global memory for a storage that is no operand, or of which lanes need copies of their own."""
+
+    storage: Storage
+    copies: int
+    is_interleaved: bool  # the copies of an element lie side by side, as suits adjacent lanes
+
+    @property
+    def layout(self) -> Layout:
+        own = self.storage.layout
+        return contiguous(own.dtype, (self.copies, own.size), (1, 0) if self.is_interleaved else (0, 1))
+
+
+def spares_of(placement: Placement, task: Task) -> list[Spare]:
+    lanes, style, given, outside = placement.lanes, placement.style, task.given, task.outside
+    read = {x.storage for sweep in placement.passes for x in sweep.views if x.part or sweep.form.reads_results}
+    read.update(x.storage for sweep in placement.passes for x in sweep.views[: -len(sweep.results) or None])
+    spares = []
+    for storage in lanes.of_storages:
+        copies = math.prod(lanes.shape[x] for x in lanes.lacking(storage))
+        is_global = placement.homes[storage] is Home.GLOBAL
+        differs = copies > 1 and (storage in lanes.sums or storage in (read if is_global else given))
+        if differs if storage in outside else is_global:
+            spares.append(Spare(storage, copies, style.team == 1 and not style.has_stack))
+    return spares
+
+
+class Source:
+    def __init__(self, task: Task, placement: Placement, spares: Sequence[Spare]) -> None:
+        self._placement, self._is_serial = placement, task.device._capabilities.is_serial
+        self.is_wide = _is_wide(placement, spares)
+        self._code = LaneCode(ir.signed(self.is_wide))
+        self.operands = {
+            x: ir.Array(f"operand{place}", CType(x.layout.dtype), "global")
+            for place, x in enumerate(task.outside)
+            if x in placement.homes
+        }
+        self.spares = {x: ir.Array(f"spare{place}", CType(x.layout.dtype), "global") for place, x in enumerate(spares)}
+        self.scalars: dict[Any, tuple[ir.Variable, Any]] = {}
+        self.statements = with_scalar_calls(self._kernel(task.given))
+
+    def _kernel(self, given: Collection[Storage]) -> list[ir.Statement]:
+        code, (team_size, _, width, has_stack) = self._code, self._placement.style
+        shape, slot = self._placement.lanes.shape, ir.Variable("lane", code.index)
+        pieces = (*shape[:-1], walk.ceil_div(shape[-1], width)) if shape else ()
+        own = ir.operation("get_global_id(0)" if team_size == 1 else "get_group_id(0)")
+        piece = code.constant(code.index, FIRST + own)
+        member = code.constant(code.index, ir.operation("get_local_id(0)")) if team_size > 1 else 0
+        self._lane: list[ir.Term] = [code.constant(code.index, x) for x in point_of(piece, pieces)]
+        if width > 1:
+            left = shape[-1] - self._lane[-1] * width
+            live = code.constant(code.index, ir.operation("min({}, {})", left, ir.cast(code.index, width)))
+            self._lane[-1] = self._lane[-1] * width + slot
+        team = Team(code, team_size, member, has_stack)
+        arrays = self._place_storages(team)
+        elements = Elements(code, self._placement, team, self._lane, self._places, self._scalar)
+        with code.block() as body:
+            self._all_of_lane(elements, given)
+        body = [*(ir.Declare(x, load, True) for load, x in elements.loaded_once.items()), *body]
+        if width > 1:
+            body = vectorised(body, slot, live if shape[-1] % width else width, width)
+        elif team_size == 1 and not self._is_serial:
+            body = [ir.If(ir.operation("{} < {}", piece, math.prod(pieces)), body)]
+        return [*map(ir.Declare, [*arrays, *(x.array for x in team.arrays.values())]), *code.statements, *body]
+
+    def _place_storages(self, team: Team) -> list[ir.Array]:
+        """Returns the arrays to declare."""
+        placement, is_team = self._placement, team.size > 1
+        arrays = {
+            x: ir.Array(f"near{x.number}", CType(x.dtype), "local" if is_team else "private", size)
+            for x, size in placement.near_sizes.items()
+        }
+        declared, self._memories = list(arrays.values()), self._global_memories(is_team)
+        self._places: dict[Storage, Place] = {}
+        for storage, home in placement.homes.items():
+            type = CType(storage.layout.dtype)
+            if home is Home.REGISTERS:
+                self._places[storage] = Registers(type, placement.lanes.size_in_lane(storage))
+            elif home is Home.OWNED:
+                chunks = walk.ceil_div(placement.lanes.size_in_lane(storage), team.size)
+                declared.append(ir.Array(self._code.name("own"), type, "private", chunks))
+                self._places[storage] = Memory(declared[-1], type, lambda _: team.chunk)
+                self._code.statements += (ir.Assign(ir.Load(declared[-1], x), ir.zero(type)) for x in range(chunks))
+            elif home is Home.NEAR:
+                self._places[storage] = Memory(arrays[placement.near[storage]], type, is_shared=is_team)
+            else:
+                self._places[storage] = self._memories[storage] if home is Home.GLOBAL else Registers(type, 1)
+        return declared
+
+    def _global_memories(self, is_team: bool) -> dict[Storage, Memory]:
+        lanes, top, memories = self._placement.lanes, self._placement.top, {}
+        for storage, array in self.operands.items():
+            is_written = storage in lanes.of_storages
+            is_shared = is_team and is_written and not (top and storage in top.results)
+            is_first = self._is_first(storage) if is_written else 1
+            memories[storage] = Memory(array, array.type, is_shared=is_shared, may_write=is_first)
+        for spare, array in self.spares.items():
+            copy: ir.Term = 0
+            for which in lanes.lacking(spare.storage):
+                copy = copy * lanes.shape[which] + self._lane[which]
+            between, scale = spare.layout.strides
+
+            def index(address: ir.Term, start: ir.Term = copy * between, scale: int = scale) -> ir.Term:
+                return address * scale + start
+
+            memories[spare.storage] = Memory(array, array.type, index, is_team)
+        return memories
+
+    def _is_first(self, storage: Storage) -> ir.Term:
+        """Whether this is the first of the lanes that have the same part of a storage."""
+        return ir.all_of(ir.operation("({} == 0)", self._lane[x]) for x in self._placement.lanes.lacking(storage))
+
+    def _all_of_lane(self, elements: Elements, given: Collection[Storage]) -> None:
+        code, placement = self._code, self._placement
+        code.add(ir.Declare(code.has_given_up, 0))
+        fuel = code.variable(_LONG, ALLOWANCE, "fuel")
+        for storage in (x.storage for x in self.spares if x.storage in given):
+            operand = Memory(self.operands[storage], self.operands[storage].type)
+            counts = self._is_first(storage) if storage in placement.lanes.sums else 1
+            with code.if_(ir.operation("{} == 0", BEGIN)):
+                elements.copy(storage, operand, self._memories[storage], counts)
+        moved = [x for x in self.operands if placement.homes[x] is not Home.GLOBAL]
+        for storage in filter(given.__contains__, moved):
+            elements.copy(storage, self._memories[storage], self._places[storage])
+        writer, top = Writer(code, placement, elements, fuel, loads_ahead=not self._is_serial), placement.top
+        if isinstance(top, Repeat):
+            writer.repeat(top, *(ir.cast(code.index, x) for x in (BEGIN, END, ALL_TURNS)))
+        elif isinstance(top, Conditional):
+            goes_on = writer.repeat_while(top, code.variable(CType(INT32), END - BEGIN, "turns"), 1)
+            with code.if_(goes_on):
+                code.add(ir.Assign(ir.Load(STATUS, 1), END))
+        else:
+            writer.block(placement.nodes)
+        for storage in moved:
+            elements.copy(storage, self._places[storage], self._memories[storage])
+        if placement.may_give_up:
+            with code.if_(ir.operation("{} || {} <= 0", code.has_given_up, fuel)):
+                code.add(ir.Assign(ir.Load(STATUS, 0), 1))
+
+    def _scalar(self, x: Any, type: CType) -> ir.Term:
+        if is_per_call(x):
+            key = scalar_key(x), type
+        else:
+            x = type.pack(x)
+            value, key = np.frombuffer(x, computed_as(type.dtype))[0], (x, type)
+            is_small = not is_complex(type.dtype) and value in range(-_LARGEST_LITERAL, _LARGEST_LITERAL + 1)
+            if is_small and x == type.pack(int(value)):
+                return ir.cast(type, int(value))
+            if key not in self.scalars and len(self.scalars) >= _MOST_SCALARS:
+                return ir.operation(f"as_{type.value}((uchar{len(x) if len(x) > 1 else ''})({', '.join(map(str, x))}))")
+        return self.scalars.setdefault(key, (ir.Variable(f"scalar{len(self.scalars)}", type), x))[0]
+
+
+def _is_wide(placement: Placement, spares: Sequence[Spare]) -> bool:
+    counts = [math.prod(sweep.form.shape) for sweep in placement.passes]
+    counts += [x.layout.size for x in spares] + [x.layout.highest - x.layout.lowest for x in placement.homes]
+    counts += [placement.top.length] if isinstance(placement.top, Repeat) else []
+    return max(counts, default=0) >= walk.NARROW_LIMIT
