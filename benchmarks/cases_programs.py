@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -81,6 +82,28 @@ def stencil(steps: int, rows: int, columns: int) -> Case:
     )
 
 
+def _against_jax(name: str, inputs: Callable[[], Sequence[Any]], form: Form, in_place: bool = False) -> Case:
+    case = _case(name, inputs, form, in_place=in_place)
+    return replace(case, forms={**case.forms, "torch.graphs": []}, target=0.9, rival="jax")
+
+
+def decoder_token(layers: int, width: int, heads: int, tokens: int) -> Case:
+    name = f"a token of a gated decoder, {layers} layers, {width} wide, {tokens} in the cache"
+    return _against_jax(
+        name, partial(programs.decoder_inputs, layers, width, heads, tokens), programs.decoder_token, True
+    )
+
+
+def molecular_forces(atoms: int) -> Case:
+    name = f"forces between {atoms:,} atoms"
+    return _against_jax(name, partial(programs.molecular_inputs, atoms), programs.molecular_forces)
+
+
+def lattice_boltzmann(rows: int, columns: int) -> Case:
+    name = f"lattice Boltzmann step, {rows} × {columns}"
+    return _against_jax(name, partial(programs.lattice_inputs, rows, columns), programs.lattice_boltzmann)
+
+
 def cases() -> list[Case]:
     """The slowest to compile come first, so that parallel jobs end together."""
     return [
@@ -104,4 +127,8 @@ def cases() -> list[Case]:
         gravity(bodies=2500),
         nearest_centre(points=200_003, centres=50, width=20),
         nearest_centre(points=1_000_003, centres=50, width=3),
+        decoder_token(layers=6, width=512, heads=8, tokens=256),
+        molecular_forces(atoms=4000),
+        lattice_boltzmann(rows=1500, columns=2000),
+        lattice_boltzmann(rows=301, columns=903),
     ]

@@ -59,6 +59,13 @@ def _set_interior(xp: Any, grid: Any, values: Any) -> Any:
     return grid
 
 
+def _set_row(xp: Any, table: Any, place: Any, row: Any) -> Any:
+    if xp.__name__ == "jax.numpy":
+        return table.at[place].set(row)
+    table[place] = row
+    return table
+
+
 # Networks
 
 
@@ -145,6 +152,48 @@ def transformer_inputs(blocks: int, batch: int, tokens: int, width: int) -> list
     return [[block() for _ in range(blocks)], _normal(rng, batch, tokens, width), np.tri(tokens, dtype=bool)]
 
 
+def _rms_norm(xp: Any, x: Any, gain: Any) -> Any:
+    return x / xp.sqrt((x * x).mean() + 1e-5) * gain
+
+
+def decoder_token(xp: Any, caches: Any, layers: Any, x: Any, place: Any, angles: Any) -> Any:
+    """One token through gated layers with rotary positions. Returns the caches, written in place, and the result."""
+    cosines, sines, written = xp.cos(angles * place), xp.sin(angles * place), []
+
+    def rotated(x: Any) -> Any:
+        first, second = x[:, : len(angles)], x[:, len(angles) :]
+        return xp.concatenate([first * cosines - second * sines, first * sines + second * cosines], axis=1)
+
+    for (keys, values), (first_gain, *attend, mix, second_gain, gate, widen, narrow) in zip(
+        caches, layers, strict=True
+    ):
+        normed = _rms_norm(xp, x, first_gain)
+        q, k, v = [(normed @ w).reshape(keys.shape[1:]) for w in attend]
+        keys, values = _set_row(xp, keys, place, rotated(k)), _set_row(xp, values, place, v)
+        scores = (keys * rotated(q)).sum(axis=2).T / keys.shape[2] ** 0.5
+        weights = _softmax(xp, xp.where(xp.arange(len(keys)) <= place, scores, -1e9))
+        x = x + (weights.T[:, :, None] * values).sum(axis=0).reshape(-1) @ mix
+        normed = _rms_norm(xp, x, second_gain)
+        gated = normed @ gate
+        x = x + (gated / (1 + xp.exp(-gated)) * (normed @ widen)) @ narrow
+        written.append([keys, values])
+    return written, x
+
+
+def decoder_inputs(layers: int, width: int, heads: int, tokens: int) -> list[Any]:
+    rng, size = np.random.default_rng(0), width // heads
+
+    def layer() -> list[np.ndarray]:
+        gains = 1 + _normal(rng, 2, width, scale=0.1)
+        shapes = [*[(width, width)] * 4, *[(width, 3 * width)] * 2, (3 * width, width)]
+        weights = [_layer(rng, *shape)[0] for shape in shapes]
+        return [gains[0], *weights[:4], gains[1], *weights[4:]]
+
+    caches = [list(_normal(rng, 2, tokens, heads, size)) for _ in range(layers)]
+    angles = np.geomspace(1, 1e-4, size // 2, dtype=np.float32)
+    return [caches, [layer() for _ in range(layers)], _normal(rng, width), np.array(tokens // 2, np.int16), angles]
+
+
 def mlp_loss(xp: Any, layers: Any, x: Any, one_hot: Any) -> Any:
     for layer in layers[:-1]:
         x = _relu(xp, _dense(x, *layer))
@@ -217,6 +266,38 @@ def gravity(xp: Any, positions: Any, masses: Any) -> Any:
 def gravity_inputs(bodies: int) -> list[Any]:
     rng = np.random.default_rng(0)
     return [_normal(rng, bodies, 3), rng.random(bodies, np.float32)]
+
+
+def molecular_forces(xp: Any, positions: Any) -> Any:
+    """Lennard-Jones forces between all pairs in a periodic unit box, with softened distances."""
+    offsets = positions[:, None, :] - positions[None, :, :]
+    offsets = offsets - xp.round(offsets)
+    squares = (offsets**2).sum(axis=2) + 1e-3
+    sixths = (1e-3 / squares) ** 3
+    return (offsets * xp.where(squares < 0.2, 24 * sixths * (2 * sixths - 1) / squares, 0)[:, :, None]).sum(axis=1)
+
+
+def molecular_inputs(atoms: int) -> list[Any]:
+    return [np.random.default_rng(0).random((atoms, 3), np.float32)]
+
+
+_DIRECTIONS = [(0, 0), (0, 1), (1, 0), (0, -1), (-1, 0), (1, 1), (1, -1), (-1, -1), (-1, 1)]
+
+
+def lattice_boltzmann(xp: Any, f: Any, directions: Any, weights: Any) -> Any:
+    """A collision, and then each of the nine planes streams its own way."""
+    density = f.sum(axis=0)
+    u, v = ((f * directions[axis][:, None, None]).sum(axis=0) / density for axis in (0, 1))
+    along = 3 * (directions[0][:, None, None] * u + directions[1][:, None, None] * v)
+    balance = weights[:, None, None] * density * (1 + along + along**2 / 2 - 1.5 * (u**2 + v**2))
+    f = f + (balance - f) / 0.6
+    return xp.stack([xp.roll(f[plane], shift, (0, 1)) for plane, shift in enumerate(_DIRECTIONS)])
+
+
+def lattice_inputs(rows: int, columns: int) -> list[Any]:
+    weights = np.array([16, *[4] * 4, *[1] * 4], np.float32) / 36
+    f = weights[:, None, None] * (1 + _normal(np.random.default_rng(0), 9, rows, columns, scale=0.05))
+    return [f, np.array(_DIRECTIONS, np.float32).T.copy(), weights]
 
 
 def nearest_centre(xp: Any, points: Any, centres: Any) -> Any:

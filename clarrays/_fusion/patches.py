@@ -15,7 +15,7 @@ from clarrays._codegen.walk import round_up
 from clarrays._fusion.nodes import Node, Patch, Version, View
 from clarrays._primitives.map.op import MapPlan
 
-_MOST_IN_A_RUN = 8
+_MOST_IN_A_RUN = 27  # the planes of a lattice in three dimensions
 # A CPU computes a patch element by element, which beats its vectorised writes only where the launches dominate.
 _LARGEST_ON_A_CPU = 1 << 14
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -26,6 +26,7 @@ from clarrays._runtime.device import Device
 _MOST_REPEATS = 4  # of a costly value that would be far larger to store than what it is computed from
 # A product computes a factor as it loads it if that is this cheap, and the other so narrow that it is loaded once.
 _CHEAP_FACTOR, _NARROW = 4, 64
+_BYTES_IN_A_LAUNCH = 100_000  # on each compute unit
 _MOST_RETRIED = 32  # kernels, in a graph that is scheduled a second way
 
 
@@ -50,6 +51,21 @@ def schedule(graph: Graph) -> list[Group | Node]:
     ):
         return usual[::-1]
     return min(usual, _Scheduler(graph, formulas, costs, recomputes_tiny=True).steps, key=len)[::-1]
+
+
+def cost_of(steps: Iterable[Group | Node]) -> int:
+    """The bytes that they read and write, and for each launch as many as could be moved in its time."""
+    total = 0
+    for step in steps:
+        if isinstance(step, Group):
+            reads = [x for x in (*step.needs.loads, *step.stored) if isinstance(x, Read) and x.version]
+            total += sum(x.access.distinct * x.dtype.itemsize for x in reads)
+            device = step.device
+        else:
+            total += sum(min(x.layout.nbytes, x.version.layout.nbytes) for x in (*step.views, *step.outs))
+            device = [*step.views, *step.outs][0].version.device
+        total += _BYTES_IN_A_LAUNCH * device.compute_units
+    return total
 
 
 class _Scheduler:

@@ -12,7 +12,7 @@ from clarrays._loop_kernels.lanes import Lanes, possible_lanes
 from clarrays._loop_kernels.nest import Node, Task, Unfit
 from clarrays._loop_kernels.passes import pass_of
 from clarrays._loop_kernels.placement import Placement, Style
-from clarrays._loop_kernels.source import Spare, spares_of
+from clarrays._loop_kernels.spares import Spare, spares_of
 from clarrays._runtime.capabilities import CPU_VECTOR_WIDTH, GROUP_SIZE
 from clarrays._runtime.device import Device
 

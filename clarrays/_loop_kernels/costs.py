@@ -101,10 +101,8 @@ def time_step_by_step(device: Device, nodes: Sequence[Node]) -> float:
         form = sweep.form
         is_product = bool(form.total and form.total.multiply_add)
         has_launch = bool(form.total) or (not sweep.is_row and any(len(x.shape) > len(form.shape) for x in sweep.views))
-        return (
-            math.prod(form.shape) * (form.cost + _GLOBAL_LOAD * (0 if is_product else len(sweep.views))) / at_once
-            + launch * has_launch
-        )
+        loads = 0 if is_product else len(sweep.views)
+        return math.prod(form.shape) * (form.cost + _GLOBAL_LOAD * loads) / at_once + launch * has_launch
 
     def of_turn(node: Node) -> float:
         carried = 0 if isinstance(node, Sweep) else max((x.layout.size for x in node.carried), default=0)

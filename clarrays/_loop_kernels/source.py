@@ -4,22 +4,19 @@ from __future__ import annotations
 
 import math
 from collections.abc import Collection, Sequence
-from typing import Any, NamedTuple
-
-import numpy as np
 
 from clarrays._codegen import ir, walk
 from clarrays._codegen.c_types import CType
+from clarrays._codegen.expression import Functions
 from clarrays._codegen.scalar_form import LaneCode
-from clarrays._core.dtypes import INT32, INT64, computed_as, is_complex
-from clarrays._core.layout import Layout, contiguous
+from clarrays._core.dtypes import INT32, INT64
 from clarrays._core.storage import Storage
-from clarrays._core.traced_number import is_per_call
-from clarrays._fusion.nodes import scalar_key
 from clarrays._loop_kernels.elements import Elements
 from clarrays._loop_kernels.homes import Memory, Place, Registers
 from clarrays._loop_kernels.nest import Conditional, Repeat, Task
 from clarrays._loop_kernels.placement import Home, Placement
+from clarrays._loop_kernels.scalars import Scalars
+from clarrays._loop_kernels.spares import Spare
 from clarrays._loop_kernels.team import Team, point_of
 from clarrays._loop_kernels.vectors import vectorised, with_scalar_calls
 from clarrays._loop_kernels.writer import Writer
@@ -29,36 +26,6 @@ STATUS = ir.Array("status", _LONG, "global")  # whether any lane gave up, and th
 # What a launch is to do: its turns, its first lane or piece of lanes, and the work that nested `while`s may take.
 BOUNDS = [ir.Variable(x, _LONG) for x in ("begin", "end", "all_turns", "first", "allowance")]
 BEGIN, END, ALL_TURNS, FIRST, ALLOWANCE = BOUNDS
-
-_LARGEST_LITERAL = 16  # any other number is an argument, so that a new value needs no new kernel
-_MOST_SCALARS = 40
-
-
-class Spare(NamedTuple):
-    """Global memory for a storage that is no operand, or of which lanes need copies of their own."""
-
-    storage: Storage
-    copies: int
-    is_interleaved: bool  # the copies of an element lie side by side, as suits adjacent lanes
-
-    @property
-    def layout(self) -> Layout:
-        own = self.storage.layout
-        return contiguous(own.dtype, (self.copies, own.size), (1, 0) if self.is_interleaved else (0, 1))
-
-
-def spares_of(placement: Placement, task: Task) -> list[Spare]:
-    lanes, style, given, outside = placement.lanes, placement.style, task.given, task.outside
-    read = {x.storage for sweep in placement.passes for x in sweep.views if x.part or sweep.form.reads_results}
-    read.update(x.storage for sweep in placement.passes for x in sweep.views[: -len(sweep.results) or None])
-    spares = []
-    for storage in lanes.of_storages:
-        copies = math.prod(lanes.shape[x] for x in lanes.lacking(storage))
-        is_global = placement.homes[storage] is Home.GLOBAL
-        differs = copies > 1 and (storage in lanes.sums or storage in (read if is_global else given))
-        if differs if storage in outside else is_global:
-            spares.append(Spare(storage, copies, style.team == 1 and not style.has_stack))
-    return spares
 
 
 class Source:
@@ -72,8 +39,18 @@ class Source:
             if x in placement.homes
         }
         self.spares = {x: ir.Array(f"spare{place}", CType(x.layout.dtype), "global") for place, x in enumerate(spares)}
-        self.scalars: dict[Any, tuple[ir.Variable, Any]] = {}
+        self.scalars = Scalars()
         self.statements = with_scalar_calls(self._kernel(task.given))
+
+    @property
+    def functions(self) -> Functions:
+        return Functions.of(ir.functions_in(self.statements))
+
+    @property
+    def types(self) -> frozenset[CType]:
+        symbols = (x for statement in ir.statements_in(self.statements) for x in ir.symbols_of(statement))
+        named = (*symbols, *self.operands.values(), *self.spares.values(), *self.scalars.arguments)
+        return frozenset(self.functions.types | {x.type for x in named if isinstance(x, ir.Variable | ir.Array)})
 
     def _kernel(self, given: Collection[Storage]) -> list[ir.Statement]:
         code, (team_size, _, width, has_stack) = self._code, self._placement.style
@@ -89,7 +66,7 @@ class Source:
             self._lane[-1] = self._lane[-1] * width + slot
         team = Team(code, team_size, member, has_stack)
         arrays = self._place_storages(team)
-        elements = Elements(code, self._placement, team, self._lane, self._places, self._scalar)
+        elements = Elements(code, self._placement, team, self._lane, self._places, self.scalars.term)
         with code.block() as body:
             self._all_of_lane(elements, given)
         body = [*(ir.Declare(x, load, True) for load, x in elements.loaded_once.items()), *body]
@@ -172,19 +149,6 @@ class Source:
         if placement.may_give_up:
             with code.if_(ir.operation("{} || {} <= 0", code.has_given_up, fuel)):
                 code.add(ir.Assign(ir.Load(STATUS, 0), 1))
-
-    def _scalar(self, x: Any, type: CType) -> ir.Term:
-        if is_per_call(x):
-            key = scalar_key(x), type
-        else:
-            x = type.pack(x)
-            value, key = np.frombuffer(x, computed_as(type.dtype))[0], (x, type)
-            is_small = not is_complex(type.dtype) and value in range(-_LARGEST_LITERAL, _LARGEST_LITERAL + 1)
-            if is_small and x == type.pack(int(value)):
-                return ir.cast(type, int(value))
-            if key not in self.scalars and len(self.scalars) >= _MOST_SCALARS:
-                return ir.operation(f"as_{type.value}((uchar{len(x) if len(x) > 1 else ''})({', '.join(map(str, x))}))")
-        return self.scalars.setdefault(key, (ir.Variable(f"scalar{len(self.scalars)}", type), x))[0]
 
 
 def _is_wide(placement: Placement, spares: Sequence[Spare]) -> bool:

@@ -55,6 +55,9 @@ def assert_gradient(loss, value, gradient, weights, *others):
         cases_programs.embedding_step(rows=13, width=5, batch=21),
         cases_programs.gravity(bodies=37),
         cases_programs.nearest_centre(points=37, centres=7, width=3),
+        cases_programs.decoder_token(layers=1, width=8, heads=2, tokens=5),
+        cases_programs.molecular_forces(atoms=37),
+        cases_programs.lattice_boltzmann(rows=83, columns=91),
     ],
     ids=lambda case: case.name,
 )

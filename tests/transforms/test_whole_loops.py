@@ -10,7 +10,7 @@ from helpers import assert_same, check_gradients, sample
 from random_loops import PYTHON, random_loop
 
 import clarrays as ca
-from clarrays._loop_kernels import kernel
+from clarrays._loop_kernels import portions
 from clarrays._transforms.control_flow.drafts import _holder
 
 
@@ -39,9 +39,9 @@ def for_both(function):
 @pytest.fixture
 def short_launches(monkeypatch):
     _holder.cache_clear()
-    monkeypatch.setattr(kernel, "MOST_WORK_OF_AN_ITEM", 2000)
-    monkeypatch.setattr(kernel, "_MOST_WORK_ON_A_GPU", 2000)
-    monkeypatch.setattr(kernel, "_MOST_WORK_ON_A_CORE", 2000)
+    monkeypatch.setattr(portions, "_MOST_WORK_OF_AN_ITEM", 2000)
+    monkeypatch.setattr(portions, "_MOST_WORK_ON_A_GPU", 2000)
+    monkeypatch.setattr(portions, "_MOST_WORK_ON_A_CORE", 2000)
     yield
     _holder.cache_clear()
 
@@ -146,7 +146,7 @@ def test_ctrl_c_ends_an_endless_loop():
 
 
 def test_an_inner_loop_that_outlasts_a_launch_is_finished_step_by_step(monkeypatch):
-    monkeypatch.setattr(kernel, "MOST_WORK_OF_AN_ITEM", 20_000)
+    monkeypatch.setattr(portions, "_MOST_WORK_OF_AN_ITEM", 20_000)
 
     def step(total, limit):
         return total + ca.while_loop(lambda x: x < limit, lambda x: x + 3, 0 * limit), None
@@ -276,3 +276,11 @@ def test_a_profile_says_why_a_loop_ran_step_by_step(wrap):
 @pytest.mark.usefixtures("short_launches", "wide_indices")
 def test_indices_of_64_bits(rng, each_form):
     assert_as_python(rod, sample(rng, 40, "float64"), ulps=256, most_launches=50)
+
+
+def test_a_field_with_a_short_axis_is_one_kernel(rng):
+    def relaxed(xp, f):
+        density, flow = f.sum(axis=0), (f * xp.arange(5, dtype=f.dtype)[:, None, None]).sum(axis=0)
+        return f + 0.3 * (flow / (1 + density**2) - f) * f.max(axis=0)
+
+    assert_as_python(relaxed, sample(rng, (5, 131, 203)), most_launches=1)

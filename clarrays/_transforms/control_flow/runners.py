@@ -26,6 +26,7 @@ from clarrays._runtime.fallback import are_builds_deferred
 from clarrays._runtime.launch_list import Place
 from clarrays._runtime.launches import ArrayArgument, Launch, Scratch
 from clarrays._transforms.control_flow.body import Body
+from clarrays._transforms.jit.small_steps import with_small_steps_joined
 from clarrays._transforms.jit.stages import Stages, is_run_by_host, runnable, with_loops_listed
 
 # Not the usual copy, so that `jit` never takes a row, which may start anywhere, for another copy of the same values.
@@ -67,7 +68,7 @@ class LoopRunner:
         run_in(trace, step)
         self._shifts = [offset_of(x) * x.itemsize for x in (*rows, *shared, *targets)]
         self._inputs, self._targets = list(map(storage_of, rows + shared)), list(map(storage_of, targets))
-        self._steps = with_loops_listed(trace.steps)
+        self._steps = with_loops_listed(with_small_steps_joined(trace.steps, self._inputs + self._targets, (), False))
 
     @cached_property
     def _graph(self) -> Graph | None:

@@ -31,8 +31,7 @@ class Runnable(Protocol):
 def runnable(
     steps: Sequence[Call | Check], inputs: Sequence[Storage], results: Collection[Storage], *, has_batches: bool = False
 ) -> Runnable:
-    if has_batches:
-        steps = with_small_steps_joined(_live(steps, [*inputs, *results]), inputs, results)
+    steps = with_small_steps_joined(_live(steps, [*inputs, *results]), inputs, results, has_batches)
     steps = with_loops_listed(steps)
     made = (
         Stages(steps, inputs, results) if any(map(is_run_by_host, steps)) else replay_of(Graph(steps, inputs, results))
