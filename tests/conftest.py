@@ -14,7 +14,7 @@ import clarrays as ca
 from clarrays._codegen import walk
 from clarrays._core.bind import _plan
 from clarrays._core.saved import shared_storages
-from clarrays._loop_kernels import choice
+from clarrays._loop_kernels import choice, kernel
 from clarrays._runtime import programs, selection
 from clarrays._runtime.pocl import is_wheel
 from clarrays._runtime.queue import Queue
@@ -130,6 +130,12 @@ def each_form(request):
         device = disguised(is_serial=False, compute_units=4)
     with ca.use_device(device):
         yield
+
+
+@pytest.fixture(autouse=True)
+def _no_refused_loop_kernels(monkeypatch):
+    """The loop would run step by step, which hides a kernel that does not compile."""
+    monkeypatch.setattr(kernel, "_refused", lambda: pytest.fail("the driver refuses a loop's kernel"))
 
 
 @pytest.fixture

@@ -10,6 +10,7 @@ import hashlib
 import multiprocessing
 import os
 import re
+import runpy
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
@@ -250,6 +251,14 @@ def _simulation(length: int) -> str | None:
     return ", ".join(profile.stepwise_loops) or (None if ca.isfinite(slope) else "the gradient is not finite")
 
 
+def _random_loop(seed: int, lanes: tuple[int, ...], length: int) -> str | None:
+    """PoCL 3.0 miscompiles the barriers of some of these, so the tests run them only with a CPU's kernels."""
+    module = runpy.run_path(str(Path(__file__).parents[1] / "tests/random_loops.py"))
+    function, hosts = module["random_loop"](seed, lanes, length)
+    is_close = np.allclose(function(ca, *map(ca.asarray, hosts)).get(), function(module["PYTHON"], *hosts), 0, 1e-12)
+    return None if is_close else "it differs from the Python loop"
+
+
 def stops() -> Iterator[tuple[str, Stop]]:
     for name, case in (check.CASES | check.DOUBLE_CASES).items():
         yield name, _case(case)
@@ -300,6 +309,8 @@ def stops() -> Iterator[tuple[str, Stop]]:
         yield f"{queries} queries and a long cache", _case(partial(_long_cache, queries), (1030, 5))
     for length in (3, 50, 300):
         yield f"whole loops on {length} elements", partial(_simulation, length)
+    for seed, lanes, length in [(40, (3,), 300), (43, (2, 5), 5), (46, (3,), 300), (48, (), 24), (49, (3,), 100)]:
+        yield f"random loop {seed}", partial(_random_loop, seed, lanes, length)
     yield "more distributions", partial(_without_inlining, _more_distributions)
     yield "segments in order", _case(lambda xp, x, i: xp.subtract.reduceat(x.round().astype("float16"), i[:9], 1))
     yield "a long inner axis", _case(lambda xp, x, i: (x @ x.T, xp.matmul(x, x.T, out=x[:, :9].copy())), (9, 2100))

@@ -105,11 +105,17 @@ def of_squares(function: Callable[[Any, Any], Any], *sizes: int) -> Case:
     return lambda xp, x, i: tuple(result for n in sizes for result in function(xp, _squares(xp, x, n)))
 
 
-def _loop(xp: Any, x: Any, i: Any) -> Any:
-    def step(k: Any, rows: Any) -> Any:
-        return xp.tanh(rows[::-1] + x[k])
+def _loops(xp: Any, x: Any, i: Any) -> Any:
+    """One whose columns are independent, one that a team shares, and one that runs step by step."""
 
-    return ca.fori_loop(0, 5, step, x) if xp is ca else reduce(lambda rows, k: step(k, rows), range(5), x)
+    def repeated(step: Callable[[Any, Any], Any], start: Any) -> Any:
+        return ca.fori_loop(0, 5, step, start) if xp is ca else reduce(lambda y, k: step(k, y), range(5), start)
+
+    return (
+        repeated(lambda k, y: xp.tanh(y[::-1] + x[k]), x[:3]),
+        repeated(lambda k, y: xp.roll(y, 1) - y.mean(), x[0]),
+        repeated(lambda k, y: xp.sort(x[k] - y), x[0]),
+    )
 
 
 def fourier_transforms(xp: Any, x: Any, i: Any) -> Any:
@@ -181,7 +187,7 @@ CASES: dict[str, Case] = {
         lambda xp, x, i: (xp.tanh(x[:9] @ (x.T / 64)) + x[:, 0], x[1:10] @ x.T, x[2:11] @ x.T, x @ x[0] + 1)
     ),
     "gradients": _gradient,
-    "loops": _loop,
+    "loops": _loops,
 }
 SCIENCE_CASES: dict[str, Case] = {
     "probabilities": science_cases.probabilities,

@@ -79,14 +79,18 @@ class Writer:
     def _carrying(self, node: Compound) -> Iterator[Callable[[Iterable[Node]], None]]:
         """Gives a variable to each register that the node writes to. Yields the function that writes a block."""
         code, team = self._code, self._elements.team
-        places = map(self._elements.places.get, dict.fromkeys(node.writes))
+        places = self._elements.places
         variables = {
-            x: [code.variable(x.type, value, "carry") for value in x.values] for x in places if isinstance(x, Registers)
+            x: [code.variable(x.type, value, "carry") for value in x.values]
+            for x in map(places.get, dict.fromkeys(node.writes))
+            if isinstance(x, Registers)
         }
+        outside = {x: x.values for x in places.values() if isinstance(x, Registers)} | variables
 
         def restore() -> None:
-            for registers, own in variables.items():
-                registers.values = list(own)
+            """No name that a block has declared may be used after it."""
+            for registers, values in outside.items():
+                registers.values = list(values)
 
         def run(nodes: Iterable[Node]) -> None:
             with self._elements.inside_loop():
