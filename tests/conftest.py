@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from gpu_kernels_on_pocl import hasten
 from hypothesis import HealthCheck, settings
 from sampling import ProgramBudget, mark_the_rest_slow
 
@@ -15,7 +16,7 @@ from clarrays._codegen import walk
 from clarrays._core.bind import _plan
 from clarrays._core.saved import shared_storages
 from clarrays._loop_kernels import choice, kernel
-from clarrays._runtime import programs, selection
+from clarrays._runtime import pocl_source, programs, selection
 from clarrays._runtime.pocl import is_wheel
 from clarrays._runtime.queue import Queue
 from clarrays._runtime.templates import render
@@ -72,6 +73,7 @@ def pytest_configure(config):
     if device.kind == "cpu" and is_wheel(device._handle):  # other drivers get other kernels, and build them faster
         config.pluginmanager.register(budget := ProgramBudget())
         Queue.build = budget.count(Queue.build)
+        pocl_source.quick_to_build = hasten(pocl_source.quick_to_build)
 
 
 @pytest.hookimpl(tryfirst=True)

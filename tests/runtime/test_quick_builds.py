@@ -3,6 +3,7 @@
 import numpy as np
 import pyopencl as cl
 import pytest
+from gpu_kernels_on_pocl import lightly_optimised
 
 import clarrays as ca
 from clarrays import interop
@@ -29,6 +30,17 @@ def test_ids_macros_and_helpers(name):
     program = cl.Program(queue.context, pocl_source.quick_to_build(SOURCE)).build([pocl_source.SKIP_OPTION, "-w"])
     cl.Kernel(program, name)(queue, (7,), (1,), interop.to_pyopencl(x).data, np.int32(5))
     assert x.tolist() == [*(np.maximum(1.5 * np.arange(5), 2) + 13), 0, 0]
+
+
+@pytest.mark.parametrize("group_size", [1, 4])
+def test_a_lightly_optimised_kernel_builds(group_size):
+    """If it did not, the tests of a GPU's kernels would quietly build the plain sources, and take far longer."""
+    queue, x = interop.queue(), ca.zeros(8, "float32")
+    source = lightly_optimised(ProgramSource((HELPERS, KernelSource("first", group_size, PARAMETERS, BODY))))
+    program = cl.Program(queue.context, pocl_source.quick_to_build(source)).build([pocl_source.SKIP_OPTION, "-w"])
+    cl.Kernel(program, "first")(queue, (8,), (group_size,), interop.to_pyopencl(x).data, np.int32(8))
+    groups, items = np.divmod(np.arange(8), group_size)
+    assert x.tolist() == list(np.maximum(np.arange(8) / 2 + groups, 2) + 7 + 8 // group_size + items)
 
 
 def test_a_name_that_the_preprocessor_pastes_together_gets_the_whole_header():
