@@ -9,7 +9,7 @@ from clarrays._codegen import ir
 from clarrays._codegen.c_types import CType
 from clarrays._codegen.code import Code
 from clarrays._codegen.expression import Function, Procedure
-from clarrays._core.dtypes import BOOL, DType, computed_as, is_inexact, is_integer
+from clarrays._core.dtypes import BOOL, DType, computed_as, is_complex, is_inexact, is_integer
 from clarrays._core.layout import Layout, Shape
 
 FLAG = CType(BOOL)
@@ -21,7 +21,8 @@ class LaneCode(Code):
     def __init__(self, index: CType) -> None:
         super().__init__()
         self.index = index
-        self.has_given_up = ir.Variable("has_given_up", FLAG)
+        # Whether it has given up, and whether a growing sum has had a positive term, and a negative one.
+        self.alarms = [ir.Variable(name, FLAG) for name in ("has_given_up", "has_positive", "has_negative")]
 
     def call(self, function: Function | Procedure, *arguments: ir.Term) -> ir.Variable:
         """A function keeps its width, as the call may yet be made for several lanes at once."""
@@ -29,7 +30,14 @@ class LaneCode(Code):
 
     def give_up_if(self, condition: ir.Term) -> None:
         """For errors and other rare cases. The kernel's work is then thrown away, and done again step by step."""
-        self.add(ir.Assign(self.has_given_up, ir.operation("({} | {})", self.has_given_up, condition)))
+        self._raise(self.alarms[0], condition)
+
+    def note_sign(self, term: ir.Term, type: CType) -> None:
+        for alarm, test in zip(self.alarms[1:], ("({} > 0)", "({} < 0)"), strict=True):
+            self._raise(alarm, ir.operation("any" * is_complex(type.dtype) + test, term))
+
+    def _raise(self, alarm: ir.Variable, condition: ir.Term) -> None:
+        self.add(ir.Assign(alarm, ir.operation("({} | {})", alarm, condition)))
 
 
 class Core(Protocol):

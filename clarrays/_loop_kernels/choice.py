@@ -18,7 +18,9 @@ from clarrays._runtime.device import Device
 
 _MOST_REGISTERS = 64  # for one storage
 _SMALLEST_TEAM, _WIDEST_PIECE = 32, 64
-_LONGEST_CODE = 8_000  # statements, which take a compiler a few seconds
+# In statements. A compiler takes about a second for the first, so a longer kernel must be that much faster.
+_QUICK_CODE, _LONGEST_CODE = 1_000, 8_000
+_RISK_OF_CANCELLING = 4  # times the time, as the kernel may then give up
 _MOST_BYTES_OF_COPIES = 128 << 20
 
 
@@ -26,15 +28,19 @@ def best_placement(task: Task) -> tuple[Placement, list[Spare]]:
     device, nodes = task.device, task.nodes
     if not task.results:
         raise Unfit("it has no results")
-    timed = [(time_as_one_kernel(device, x), x) for x in _placements(device, nodes, set(task.outside))]
-    most = time_step_by_step(device, nodes)
-    for time, placement in sorted(timed, key=lambda pair: pair[0]):
+    most, ranked = time_step_by_step(device, nodes), []
+    for placement in _placements(device, nodes, set(task.outside)):
+        length = length_of_code(placement)
+        time = time_as_one_kernel(device, placement) * max(length / _QUICK_CODE, 1)
+        if time <= most and length <= _LONGEST_CODE:
+            ranked.append((time * (_RISK_OF_CANCELLING if placement.lanes.growing else 1), placement))
+    for _, placement in sorted(ranked, key=lambda pair: pair[0]):
         spares = spares_of(placement, task)
         copies = sum(x.layout.nbytes - x.storage.layout.nbytes for x in spares)
         has_room = copies <= _MOST_BYTES_OF_COPIES and all(x.layout.nbytes <= device.max_buffer_bytes for x in spares)
-        if time <= most and has_room and length_of_code(placement) <= _LONGEST_CODE:
+        if has_room:
             return placement, spares
-    raise Unfit("the elements that depend on each other in a step are too many for one work-group")
+    raise Unfit("a step is too large for one work-group, or its lanes cannot be told apart")
 
 
 def _placements(device: Device, nodes: Sequence[Node], outside: Collection[Storage]) -> Iterator[Placement]:

@@ -12,6 +12,7 @@ from clarrays._loop_kernels.placement import MOST_CHUNKS, MOST_UNROLLED_TERMS, T
 from clarrays._runtime.device import Device
 
 _BARRIER, _TEAMS_TOTAL, _NEAR_LOAD, _GLOBAL_LOAD, _LOOKUP, _CARRYING = 30, 120, 2, 5, 30, 30
+_LONGEST_INLINED = 25
 _ITEMS_AT_ONCE, _CPU_SPEEDUP_BY_VECTORS = 256, 8  # on one compute unit
 
 
@@ -47,7 +48,7 @@ def _work(placement: Placement, each: Pass) -> float:
         if home is not Home.GLOBAL:
             return _NEAR_LOAD * (home is Home.NEAR)
         if is_looked_up or x.storage in placement.lanes.of_storages:
-            return _LOOKUP if is_looked_up and not each.sweep.is_row else _GLOBAL_LOAD
+            return _GLOBAL_LOAD if each.sweep.is_row or (mode is Mode.UNROLLED and not is_looked_up) else _LOOKUP
         if each.terms <= MOST_UNROLLED_TERMS:
             return 0 if mode is Mode.UNROLLED and each.size * each.terms <= MOST_UNROLLED_TERMS else _GLOBAL_LOAD
         is_scattered = team > 1 and abs(x.strides[len(each.kept) - (mode is Mode.SPREAD)]) > 1
@@ -76,8 +77,9 @@ def length_of_code(placement: Placement) -> int:
         is_rolled = terms > MOST_UNROLLED_TERMS and (sweep.form.total or mode is Mode.SPREAD)
         held = (x.storage for x in each.accesses if placement.homes[x.storage] is Home.REGISTERS)
         choices = sum(map(placement.lanes.size_in_lane, held)) if sweep.form.indexes or mode is Mode.SPREAD else 0
-        cores = 0 if sweep.form.indexes else max((math.prod(x.core) for x in each.accesses), default=1)
-        total += copies * (16 if is_rolled else terms) * (min(sweep.form.cost, max(cores, 1)) + choices)
+        is_written_out = not sweep.form.indexes and any(x.core for x in each.accesses)
+        statements = sweep.form.cost if is_written_out else min(sweep.form.cost, _LONGEST_INLINED)
+        total += copies * (16 if is_rolled else terms) * (statements + choices)
     return total
 
 

@@ -53,6 +53,8 @@ class _Cursor:
         if part := self.access.part:
             parts = "{0}, ({1}).y" if part == "x" else "({1}).x, {0}"
             value = code.once(type, ir.operation(f"({type.value})({parts})", value, self._whole(index)))
+        if self.access.storage in self.elements.placement.lanes.growing:
+            code.note_sign(value, type)
         self.place.write(code, self.address + _dot(index, self.core_strides), value, condition)
 
     def _whole(self, index: Sequence[ir.Term]) -> ir.Term:
@@ -127,7 +129,7 @@ class Elements:
             are_own = all(
                 homes[x.storage] is Home.OWNED and lanes.size_in_lane(x.storage) == each.size for x in each.results
             )
-            is_harmless = are_own and not (sweep.form.may_give_up or scales_a_sum(sweep, lanes.sums))
+            is_harmless = are_own and not (lanes.growing or sweep.form.may_give_up or scales_a_sum(sweep, lanes.sums))
             self.team.spread(each.kept, partial(self._at, each), self.placement.start_of(each), is_harmless)
             return
         for kept in itertools.product(*map(range, each.kept)):

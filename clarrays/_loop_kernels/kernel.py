@@ -6,11 +6,13 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from clarrays._codegen.c_types import CType
 from clarrays._codegen.printer import c_block
 from clarrays._core.array import CLArray, allocate
 from clarrays._core.bind import plan_for
-from clarrays._core.dtypes import INT64
+from clarrays._core.dtypes import INT32, INT64
 from clarrays._core.layout import contiguous
 from clarrays._core.plan import Plan, kept_property
 from clarrays._core.storage import Storage
@@ -26,7 +28,7 @@ from clarrays._runtime.launches import ArrayArgument, Launch, ScalarOf, Scratch,
 from clarrays._runtime.programs import program
 
 _MOST_LISTED = 32  # launches. In a replay each needs a kernel object of its own
-_STATUS = contiguous(INT64, (2,))
+_STATUS = contiguous(INT32, (4,))
 _pack_bound = CType(INT64).pack
 
 
@@ -127,12 +129,12 @@ class LoopKernel:
             portion.run([begin, end, status, *spares, *operands])
             with device._queue.lock:
                 read = device._queue.start_reading(storage_of(status).buffer, 2)
-            has_given_up, outlasted = read()
-            if has_given_up:
+            has_given_up, has_positive, has_negative, outlasted = np.array(read(), np.int64).view(np.uint32).tolist()
+            if has_given_up or (has_positive and has_negative):
                 for backup, x in zip(backups, updated, strict=True):
                     _copied(backup, x)
                 return False
-            if self._portions.is_open_ended and outlasted != end:
+            if self._portions.is_open_ended and outlasted != end % 2**32:
                 break
         finish.run([*spares, *operands])
         return True

@@ -17,7 +17,7 @@ from clarrays._core.dtypes import is_inexact
 from clarrays._core.layout import Shape
 from clarrays._core.storage import Storage
 from clarrays._core.traced_number import is_per_call
-from clarrays._loop_kernels.nest import Conditional, Node, Sweep, View, nodes_in, sweeps_in
+from clarrays._loop_kernels.nest import Compound, Conditional, Node, Sweep, View, nodes_in, sweeps_in
 from clarrays._loop_kernels.refining import refine
 
 
@@ -55,6 +55,9 @@ class Lanes:
     of_sweeps: Mapping[Sweep, Mapping[int, int]]  # for each of its axes that is a lanes' axis, which
     of_storages: Mapping[Storage, Mapping[int, Axis]]  # the written ones
     sums: Collection[Storage]
+    # Terms that grow over many turns are rounded coarsely, which would show if they then cancelled. So a kernel gives
+    # up if the terms of these sums differ in sign.
+    growing: Collection[Storage]
 
     @property
     def count(self) -> int:
@@ -86,14 +89,17 @@ class _Classes:
     def __init__(self, nodes: Sequence[Node]) -> None:
         self._sweeps, self._parents = sweeps_in(nodes), dict[Hashable, Hashable]()
         self._divergent = [x for x in nodes_in(nodes) if isinstance(x, Conditional) and x.flag.form.shape]
-        written = {view.storage for sweep in self._sweeps for view in sweep.results}
+        self._written = written = {view.storage for sweep in self._sweeps for view in sweep.results}
+        flags = {x.flag.inputs[0].storage for x in self._divergent}  # which must meet the lanes' arrays, even if fixed
         refine(self._sweeps, written)
+        loops = (x for x in nodes_in(nodes) if isinstance(x, Compound) and x.repeats and not x.is_backward)
+        self._carried_floats = {x for loop in loops for x in loop.carried if is_inexact(x.layout.dtype)}
         self._axes: dict[Storage, list[Axis]] = {}
         mixed: list[Hashable] = []
         summed: list[Hashable] = []
         for sweep in self._sweeps:
             for view in sweep.views:
-                if view.storage in written:
+                if view.storage in written or view.storage in flags:
                     mixed += self._line_up(sweep, view)
             (summed if sweep.form.sums else mixed).extend((sweep, axis) for axis in combined_axes(sweep))
         mixed += (x for own in self._by_sweep() for x in own if own.count(x) > 1)
@@ -149,13 +155,14 @@ class _Classes:
     def widest(self, excluded: Collection[Hashable]) -> list[frozenset[Hashable]]:
         """The few sets of classes, each of one storage, that give the most lanes."""
         counts = {}
-        for storage in self._axes:
+        for storage in filter(self._written.__contains__, self._axes):
             own = {x: axis.size for x, axis in self._of(storage).items() if x not in excluded}
             counts[frozenset(own)] = math.prod(own.values())
         return sorted(counts, key=lambda own: -counts[own])[:2]
 
     def as_lanes(self, chosen: frozenset[Hashable]) -> Lanes | None:
-        by_storage = {x: {key: axis for key, axis in self._of(x).items() if key in chosen} for x in self._axes}
+        written = filter(self._written.__contains__, self._axes)
+        by_storage = {x: {key: axis for key, axis in self._of(x).items() if key in chosen} for x in written}
         widest = max(by_storage.values(), key=len, default={})
         numbers = {key: lane for lane, key in enumerate(sorted(widest, key=lambda key: -widest[key].stride))}
         of_sweeps = {
@@ -164,7 +171,8 @@ class _Classes:
         }
         of_storages = {x: {numbers[key]: axis for key, axis in own.items()} for x, own in by_storage.items()}
         shape = tuple(widest[key].size for key in numbers)
-        lanes = Lanes(shape, of_sweeps, of_storages, _sums(of_sweeps))
+        sums = _sums(of_sweeps)
+        lanes = Lanes(shape, of_sweeps, of_storages, sums, sums & self._carried_floats)
         is_valid = all(_is_linear(x, lanes) for x in self._sweeps) and all(_is_own(x, lanes) for x in self._divergent)
         return lanes if is_valid else None
 
@@ -221,5 +229,18 @@ def _is_own(node: Conditional, lanes: Lanes) -> bool:
     own = lanes.of_sweeps[node.flag]
     if any(size > 1 and axis not in own for axis, size in enumerate(node.flag.form.shape)):
         return False
+    wanted = set(own.values())
     written = (x for x in node.carried if x in lanes.of_storages and x not in lanes.sums)
-    return all(lanes.of_storages[x].keys() >= set(own.values()) for x in written)
+    wider = (x for block in node.blocks for x in sweeps_in(block) if not set(lanes.of_sweeps[x].values()) >= wanted)
+    return all(lanes.of_storages[x].keys() >= wanted for x in written) and not any(
+        _adds_to_a_sum(x, lanes) for x in wider
+    )
+
+
+def _adds_to_a_sum(sweep: Sweep, lanes: Lanes) -> bool:
+    """Whether it brings in anything but the terms that the lanes already hold."""
+    summed = summed_inputs(sweep, lanes.sums)
+    if not any(x.storage in lanes.sums for x in sweep.results):
+        return False
+    others = (sweep.inputs[place] for place in sweep.form.summands if place not in summed)
+    return any(isinstance(x, View) or is_per_call(x) or x != 0 for x in others) if sweep.form.summands else not summed

@@ -52,6 +52,8 @@ class Compound:
     carried: list[Storage]  # those from outside that its blocks write to
     blocks: list[list[Node]] = field(default_factory=list)
     results: list[Storage] = field(default_factory=list)  # new ones, such as a loop's stacked rows
+    repeats: bool = True
+    is_backward: bool = False  # a gradient's loop, whose sums over the lanes have no order of their own to keep
 
     @property
     def writes(self) -> list[Storage]:
@@ -74,7 +76,6 @@ class Conditional(Compound):
     """A branch between two blocks, or a block that is repeated. A flag with axes has an element for each lane."""
 
     flag: Sweep
-    repeats: bool
     most_turns: float = 1
 
 
@@ -122,7 +123,7 @@ class Nest(Trace):
         outer, self.steps = self.steps, []
         function()
         inner, self.steps = self.steps, outer
-        return list(map(node_of, inner))
+        return [node_of(x) for x in inner if not isinstance(x, Call) or any(result.size for result in x.results)]
 
     def repeat(
         self,
@@ -132,9 +133,11 @@ class Nest(Trace):
         xs: Iterable[tuple[CLArray, Layout]],
         ys: Sequence[CLArray],
         writes: Iterable[CLArray],
+        is_backward: bool,
     ) -> None:
         """`turn` takes a row of each of `xs`, in the layout beside it, and returns one for each of `ys`."""
-        node = Repeat(list(map(storage_of, writes)), [], list(map(storage_of, ys)), length=length, reverse=reverse)
+        carried, stacks = (list(map(storage_of, each)) for each in (writes, ys))
+        node = Repeat(carried, [], stacks, is_backward=is_backward, length=length, reverse=reverse)
         pairs = [(x, allocate(x.device, layout)) for x, layout in xs]
 
         def read_row(code: LaneCode, stack: Core) -> list[ir.Term]:

@@ -60,12 +60,11 @@ class Placement:
     ) -> None:
         self.nodes, self.lanes, self.passes, self.style = nodes, lanes, passes, style
         # The loop that is all of the work, if one is. Its turns can be cut into launches.
-        self.top = nodes[0] if len(nodes) == 1 and isinstance(nodes[0], Compound) and _repeats(nodes[0]) else None
+        self.top = nodes[0] if len(nodes) == 1 and isinstance(nodes[0], Compound) and nodes[0].repeats else None
         inner = (x for x in nodes_in(nodes) if x is not self.top)
         self.has_nested_while = any(isinstance(x, Conditional) and x.most_turns > TURNS_OF_A_WHILE for x in inner)
-        self.may_give_up = self.has_nested_while or any(
-            x.form.may_give_up or scales_a_sum(x, lanes.sums) for x in passes
-        )
+        has_rare_cases = any(x.form.may_give_up or scales_a_sum(x, lanes.sums) for x in passes)
+        self.may_give_up = has_rare_cases or self.has_nested_while or bool(lanes.growing)
         uses: defaultdict[Storage, list[tuple[Pass, Access]]] = defaultdict(list)
         for each in passes.values():
             for access in each.accesses:
@@ -97,6 +96,9 @@ class Placement:
             return Mode.UNROLLED if is_short or any(in_registers) else Mode.SPREAD
         if any(in_registers) and not all(in_registers):
             raise Unfit(f"{each.sweep.name} is too large for registers")
+        read = {x.storage for x in each.inputs if isinstance(x, Access)}
+        if any(x.part and x.storage in read for x in each.results):
+            raise Unfit("a member would rewrite the part of a complex number that another reads")
         if not (any(in_registers) or (is_short and not each.results)):
             return Mode.SPREAD
         return Mode.TOGETHER if each.sweep.form.total and each.terms > MOST_UNROLLED_TERMS else Mode.UNROLLED
@@ -131,10 +133,6 @@ class Placement:
             room -= growth * dtype.itemsize
             self.near[storage], free_after[array] = array, last
             self.near_sizes[array] = self.near_sizes.get(array, 0) + growth
-
-
-def _repeats(node: Compound) -> bool:
-    return not isinstance(node, Conditional) or node.repeats
 
 
 def _lifetimes(nodes: Sequence[Node], outside: Collection[Storage]) -> dict[Storage, tuple[int, int]]:

@@ -22,7 +22,8 @@ from clarrays._loop_kernels.vectors import vectorised, with_scalar_calls
 from clarrays._loop_kernels.writer import Writer
 
 _LONG = CType(INT64)
-STATUS = ir.Array("status", _LONG, "global")  # whether any lane gave up, and the `end` that any `while` has outlasted
+# Whether any lane has raised each of `LaneCode.alarms`, and then the `end` that any has outlasted in a `while`.
+STATUS = ir.Array("status", CType(INT32), "global")
 # What a launch is to do: its turns, its first lane or piece of lanes, and the work that nested `while`s may take.
 BOUNDS = [ir.Variable(x, _LONG) for x in ("begin", "end", "all_turns", "first", "allowance")]
 BEGIN, END, ALL_TURNS, FIRST, ALLOWANCE = BOUNDS
@@ -125,7 +126,7 @@ class Source:
 
     def _all_of_lane(self, elements: Elements, given: Collection[Storage]) -> None:
         code, placement = self._code, self._placement
-        code.add(ir.Declare(code.has_given_up, 0))
+        code.statements += (ir.Declare(x, 0) for x in code.alarms)
         fuel = code.variable(_LONG, ALLOWANCE, "fuel")
         for storage in (x.storage for x in self.spares if x.storage in given):
             operand = Memory(self.operands[storage], self.operands[storage].type)
@@ -141,14 +142,15 @@ class Source:
         elif isinstance(top, Conditional):
             goes_on = writer.repeat_while(top, code.variable(CType(INT32), END - BEGIN, "turns"), 1)
             with code.if_(goes_on):
-                code.add(ir.Assign(ir.Load(STATUS, 1), END))
+                code.add(ir.Assign(ir.Load(STATUS, len(code.alarms)), END))
         else:
             writer.block(placement.nodes)
         for storage in moved:
             elements.copy(storage, self._places[storage], self._memories[storage])
-        if placement.may_give_up:
-            with code.if_(ir.operation("{} || {} <= 0", code.has_given_up, fuel)):
-                code.add(ir.Assign(ir.Load(STATUS, 0), 1))
+        code.give_up_if(ir.operation("({} <= 0)", fuel))
+        for place, alarm in enumerate(code.alarms[: 3 if placement.lanes.growing else placement.may_give_up]):
+            with code.if_(alarm):
+                code.add(ir.Assign(ir.Load(STATUS, place), 1))
 
 
 def _is_wide(placement: Placement, spares: Sequence[Spare]) -> bool:

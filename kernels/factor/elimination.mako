@@ -8,6 +8,9 @@ typedef struct {
     int row;
 } Candidate;
 
+// NaN is the best of all. Passed over for a zero, it would make the matrix seem singular.
+static inline R merit(T x) { return fmin(rough_size(x), (R)INFINITY); }
+
 static inline Candidate better(Candidate x, Candidate y)
 {
     return y.size > x.size || (y.size == x.size && y.row < x.row) ? y : x;
@@ -29,7 +32,7 @@ static inline Candidate better(Candidate x, Candidate y)
             T value = W(i, k);
             FOR_ALL(p, 0, k) value = minus_product(value, W(i, p), W(p, k));
             W(i, k) = value;
-            const Candidate own = {rough_size(value), i};
+            const Candidate own = {merit(value), i};
             best = better(best, own);
         }
         ${factor.over_team("best", "candidates", "better({}, {})")}

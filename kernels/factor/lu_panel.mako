@@ -40,7 +40,7 @@ ${elimination.define()}
                     const T ratio = AT(lu, i, k - 1) = over(latest[at], divisor);
                     values[at] = AT(lu, i, k) = minus_product(values[at], ratio, U(k - 1, k));
                 }
-                const Candidate own = {i < m ? rough_size(values[at]) : -1, i};
+                const Candidate own = {i < m ? merit(values[at]) : -1, i};
                 best = better(best, own);
             }
         }

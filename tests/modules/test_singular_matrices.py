@@ -77,3 +77,11 @@ def test_a_hilbert_matrix_is_accepted(dtype):
     a = scipy.linalg.hilbert(11).astype(dtype)
     inverse = linalg.inv(a).get().astype(float)
     assert abs(a @ inverse - np.eye(11)).max() < 11 * np.finfo(dtype).eps * abs(inverse).max()
+
+
+@pytest.mark.sampled(1)
+@pytest.mark.parametrize("n", [3, 150])
+def test_a_nan_does_not_make_a_matrix_singular(n, each_form):
+    a = np.eye(n, dtype="float32")
+    a[1, 1] = np.nan
+    assert np.isnan(linalg.solve(a, np.ones(n, "float32")).get()[1])

@@ -205,13 +205,67 @@ def test_a_shared_parameter_is_summed_in_each_lane(rng):
     whole(ca.jit(ca.grad(lambda *arrays: loss(ca, *arrays).sum(), 1)), *hosts)
 
 
-def test_a_sum_over_the_lanes_keeps_the_sign_of_an_infinite_factor():
+def test_a_sum_over_the_lanes_may_have_an_infinite_factor():
     def step(carry, weight):
         return (carry[0] * 2, carry[1] + weight * carry[0].sum()), None
 
-    start = ca.asarray(np.tile([3.0, -1], 500)), 0.0
-    assert whole(lambda weights: ca.scan(step, start, weights)[0][1], np.array([1.0, 2])) == 5000
+    start = ca.asarray(np.tile([5.0, 0], 500)), 0.0
+    assert whole(lambda weights: ca.scan(step, start, weights)[0][1], np.array([1.0, 2])) == 12_500
     assert ca.scan(step, start, ca.asarray([1, np.inf]))[0][1] == np.inf
+
+
+@pytest.mark.parametrize("least", [1, -1], ids=["one sign", "both signs"])
+def test_a_carried_sum_over_the_lanes_does_not_drift(least):
+    def step(carry, _):
+        return (carry[0] * 1, carry[1] + carry[0].sum()), None
+
+    terms = ca.asarray(np.tile([0.7, 0.3, least], 2048), "float32")
+    with ca.profile() as p:
+        total = ca.scan(step, (terms, ca.zeros((), "float32")), length=300)[0][1]
+    assert float(total) == pytest.approx(300 * float(terms.sum()), rel=1e-5)
+    assert bool(p.stepwise_loops) == (least < 0)
+
+
+@pytest.mark.sampled(1)
+@pytest.mark.parametrize("size", [65, 64])
+def test_a_shared_gradient_counts_only_the_steps_that_each_example_takes(size):
+    def total(xp, p):
+        def one(x):
+            start = x, xp.zeros(size)
+            x, w = xp.while_loop(lambda c: c[0] > 0.3, lambda c: (c[0] * p, c[1] + c[0] + p), start, max_steps=10)
+            return x + w.sum()
+
+        return xp.vmap(one)(xp.arange(1.0, 6))
+
+    check_gradients(for_both(total), np.array(0.5))
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("stepwise_loops")
+def test_an_example_that_has_ended_puts_no_nan_in_a_gradient():
+    def roots(xp, starts, p):
+        return xp.vmap(lambda x: xp.while_loop(lambda x: x > 1, lambda x: xp.sqrt(x - 1) * p, x, max_steps=10))(starts)
+
+    check_gradients(for_both(roots), np.array([1.5, 50, 0.5]), np.array(1.0))
+
+
+def test_a_condition_that_no_step_changes_is_still_each_lanes_own(rng):
+    def run(xp, x, k):
+        return xp.scan(lambda x, _: (xp.cond(k > 0, lambda: x * 0.5, lambda: x + 1), 0), x, xp.arange(30))[0]
+
+    assert_as_python(lambda xp, *arrays: xp.vmap(partial(run, xp))(*arrays), sample(rng, 333), sample(rng, 333))
+
+
+def test_a_temporary_may_be_written_in_parts(rng, each_form):
+    def run(xp, xs):
+        def step(carry, x):
+            pair, place = xp.empty(2, x.dtype), (x > 0).astype(int)
+            pair[place], pair[1 - place] = carry, x
+            return pair[0] - pair[1] * xp.ones(0).prod().astype(x.dtype) / 2, carry
+
+        return xp.scan(step, xs[0], xs)
+
+    assert_as_python(run, sample(rng, 37))
 
 
 def test_a_singular_matrix_is_refused_and_a_nearly_singular_one_is_not():

@@ -30,30 +30,40 @@ _MOST_SUMMED_IN_A_LANE = 64  # elements of a parameter's gradient, each of which
 
 
 def loop(
-    step: Callable[..., Sequence[CLArray]], xs: Sequence[CLArray], length: int, reverse: bool, device: Device
+    step: Callable[..., Sequence[CLArray]],
+    xs: Sequence[CLArray],
+    length: int,
+    reverse: bool,
+    device: Device,
+    is_backward: bool = False,
 ) -> list[CLArray]:
     """Call `step(*rows)` for each row, in which it writes to arrays from outside. Returns its results, stacked."""
-    return looped(drafted(step, list(map(row_layout, xs)), device, refuse_draws), xs, length, reverse)
+    return looped(drafted(step, list(map(row_layout, xs)), device, refuse_draws), xs, length, reverse, is_backward)
 
 
 def row_layout(x: CLArray) -> Layout:
     return contiguous(x.dtype, x.shape[1:]).in_role(Role.SCALAR)
 
 
-def looped(draft: Draft, stacks: Sequence[CLArray], length: int, reverse: bool) -> list[CLArray]:
+def looped(
+    draft: Draft, stacks: Sequence[CLArray], length: int, reverse: bool, is_backward: bool = False
+) -> list[CLArray]:
     if length:
         draft = with_checks_ahead(without_invariants(draft), stacks, length)
         draft, stacks = with_rows_ahead(draft, stacks, length)
     used = draft.used
     xs = {slot: stack for slot, stack in zip(draft.arguments, stacks, strict=True) if slot in used}
     bodies, reads, writes = closed(draft._replace(arguments=list(xs)))
-    return Loop(bodies, len(xs), len(writes), length, reverse).on(Operands(list(xs.values()), reads, writes))
+    return Loop(bodies, len(xs), len(writes), length, reverse, is_backward).on(
+        Operands(list(xs.values()), reads, writes)
+    )
 
 
 @dataclass(frozen=True)
 class Loop(Composite):
     length: int
     reverse: bool
+    is_backward: bool  # it is a gradient's
 
     runs_once = False
 
@@ -85,7 +95,11 @@ class Loop(Composite):
         (body,) = self.bodies
         ys = [allocate(body.device, self.result_layout(x.layout)) for x in body.results]
         xs = zip(operands.leading, body.layouts, strict=False)
-        nest.repeat(self.length, self.reverse, lambda rows: body([*rows, *operands.shared]), xs, ys, operands.writes)
+
+        def turn(rows: Sequence[CLArray]) -> list[CLArray]:
+            return body([*rows, *operands.shared])
+
+        nest.repeat(self.length, self.reverse, turn, xs, ys, operands.writes, self.is_backward)
         return ys
 
     def lifted(self, lifting: Lifting, parts: Operands, followed: Operands) -> Sequence[CLArray]:
@@ -97,13 +111,14 @@ class Loop(Composite):
             swaps = [flag and isinstance(lifting.transform, Batch) for flag in flags]
             return [x.swapaxes(0, 1) if swap else x for own, swap in zip(grouped, swaps, strict=True) for x in own]
 
-        results = loop(step, in_turn(parts.leading, followed.leading), self.length, self.reverse, self.bodies[0].device)
+        xs = in_turn(parts.leading, followed.leading)
+        results = loop(step, xs, self.length, self.reverse, self.bodies[0].device, self.is_backward)
         return in_turn(lifting.grouped(results, lifting.results), lifting.results)
 
     def recorded(self, tape: Tape, operands: Operands, followed: Operands) -> Sequence[CLArray]:
         (body,), xs = self.bodies, operands.leading
         linear, forward = beneath(tape, linearized, body, operands.shared, followed.flat)
-        results = beneath(tape, looped, forward, xs, self.length, self.reverse)
+        results = beneath(tape, looped, forward, xs, self.length, self.reverse, self.is_backward)
         row_slots = [slot for slot in linear.fixed if slot < len(xs)]
         whole_slots = linear.fixed[len(row_slots) :]
         kept = [*(forward.outside[slot] for slot in whole_slots), *(xs[slot] for slot in row_slots)]
@@ -122,7 +137,8 @@ class Loop(Composite):
                 own = [None if x is None else next(remaining) for x in cotangents]
                 return [*linear.pull_back(fixed, stored, own, adjoints, sums), *sums.terms]
 
-            results, count = loop(step, rows, self.length, not self.reverse, body.device), sum(followed.leading)
+            results = loop(step, rows, self.length, not self.reverse, body.device, is_backward=True)
+            count = sum(followed.leading)
             sums.finish(results[count:])
             return results[:count]
 

@@ -99,7 +99,7 @@ class While(Composite):
     def _step_of_some(self, lifting: Lifting, parts: Operands, flags: CLArray) -> None:
         """The examples that have ended keep their values."""
         (body,), arrays, old = self.bodies, [x for (x,) in parts.shared], [x for (x,) in parts.writes]
-        if may_fail(body):
+        if may_fail(body) or self.most_steps < math.inf:  # a gradient must not meet a slope of NaN
             pairs = zip(arrays, lifting.parameters, strict=True)
             arrays = [stand_in_for_idle(x, flags) if is_batched else x for x, is_batched in pairs]
         new = with_written(lifting, body, arrays, self.writes)

@@ -63,7 +63,7 @@ class CompositePlan(HostPlan):
     @kept_property
     def run(self) -> Callable[[Sequence[Any]], None]:
         kernel, stepwise = self.kernel, cache(partial(self._op.runner, self.inputs))
-        reason = "it met a rare case, such as a nearly singular matrix or a very long inner loop"
+        reason = "it met a rare case, such as a nearly singular matrix, a very long inner loop or a sum that cancels"
 
         def run(operands: Sequence[Any]) -> None:
             if not (kernel and kernel.run(operands)):
