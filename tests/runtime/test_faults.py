@@ -255,18 +255,24 @@ def test_pocl_without_a_linker(tmp_path):
 @pytest.mark.slow
 @pytest.mark.skipif(not Path("/proc/self/statm").exists(), reason="reads Linux's count of resident memory")
 @pytest.mark.parametrize(
-    ("rounds", "step"), [(10**6, "x = x + 1"), (10**5, "(ca.ones((i % 317 + 2, i // 317 + 2), 'float32') * 2).sum(0)")]
+    ("step", "settled", "rounds", "bytes_per_round"),
+    [
+        ("x = x + 1", 250_000, 10**6, 44),
+        ("(ca.ones((i % 223 + 2, i // 223 + 2), 'float16') * 2).sum(0)", 20_000, 50_000, 440),
+    ],
+    ids=["one shape", "new shapes"],
 )
-def test_memory_stays_flat(rounds, step):
+def test_memory_stays_flat(step, settled, rounds, bytes_per_round):
+    """From the round by which the bounded caches have filled."""
     script = f"""
         import resource, clarrays as ca
         x, marks = ca.zeros(3, "float32"), []
         for i in range({rounds}):
             {step}
-            if i in ({rounds} // 4, {rounds} - 1):
+            if i in ({settled}, {rounds} - 1):
                 resident = int(open("/proc/self/statm").read().split()[1]) * resource.getpagesize()
                 marks.append((resident, ca.memory_info()["used"] + ca.memory_info()["cached"]))
-        print([late - early < 2**25 for early, late in zip(*marks)])
+        print([late - early < {(rounds - settled) * bytes_per_round} for early, late in zip(*marks)])
     """
     assert_prints("[True, True]", script)
 
