@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from gpu_kernels_on_pocl import hasten
 from hypothesis import HealthCheck, settings
-from sampling import ProgramBudget, mark_the_rest_slow
+from sampling import ProgramBudget, mark_the_rest_slow, skip_covered_combinations
 
 import clarrays as ca
 from clarrays._codegen import walk
@@ -64,21 +64,28 @@ def pytest_addoption(parser):
         "--platform", help="refuse to run unless this is part of the device's platform and driver, or its kind"
     )
     parser.addoption("--save-gpu-kernels", type=Path, metavar="FOLDER", help="run a GPU's kernels, and save them there")
+    parser.addoption("--all-combinations", action="store_true", help="on pip's PoCL, run `pairwise` sweeps in full too")
+
+
+def is_on_pips_pocl():
+    return ca.default_device().kind == "cpu" and is_wheel(ca.default_device()._handle)
 
 
 def pytest_configure(config):
     wanted, device = config.getoption("--platform"), ca.default_device()
     if wanted and wanted != device.kind and wanted not in f"{device.platform} {device.driver}":
         raise pytest.UsageError(f"needs {wanted}, but got the {device.kind} {device}, driver {device.driver}")
-    if device.kind == "cpu" and is_wheel(device._handle):  # other drivers get other kernels, and build them faster
+    if is_on_pips_pocl():  # other drivers get other kernels, and build them faster
         config.pluginmanager.register(budget := ProgramBudget())
         Queue.build = budget.count(Queue.build)
         pocl_source.quick_to_build = hasten(pocl_source.quick_to_build)
 
 
 @pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
+def pytest_collection_modifyitems(config, items):
     mark_the_rest_slow(items)
+    if is_on_pips_pocl() and not config.getoption("--all-combinations"):
+        skip_covered_combinations(items)
 
 
 @pytest.fixture(autouse=True, scope="session")

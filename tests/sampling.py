@@ -23,15 +23,38 @@ def sample(cases, count):
     return chosen
 
 
+def sweeps(items, marker):
+    """The cases of each test that has this marker."""
+    found = defaultdict(list)
+    for item in items:
+        if item.get_closest_marker(marker):
+            found[item.function].append(item)
+    return found.values()
+
+
+def is_quick(case):
+    return not case.get_closest_marker("slow")
+
+
 def mark_the_rest_slow(items):
     """Of a test that is marked `sampled(n)`, all but n cases run only under `-m slow`."""
-    sweeps = defaultdict(list)
-    for item in items:
-        if item.get_closest_marker("sampled") and not item.get_closest_marker("slow"):
-            sweeps[item.function].append(item)
-    for cases in sweeps.values():
+    for cases in sweeps(filter(is_quick, items), "sampled"):
         for case in set(cases).difference(sample(cases, *cases[0].get_closest_marker("sampled").args)):
             case.add_marker(pytest.mark.slow)
+
+
+def skip_covered_combinations(items):
+    """Of a test that is marked `pairwise`, only enough slow cases run that every pair of values is in some case."""
+    for cases in sweeps(items, "pairwise"):
+        values = {case: [(name, repr(value)) for name, value in case.callspec.params.items()] for case in cases}
+        pairs = {case: {*own, *combinations(own, 2)} for case, own in values.items()}
+        seen = {pair for case in filter(is_quick, cases) for pair in pairs[case]}
+        left = [case for case in cases if not is_quick(case)]
+        while left and pairs[best := max(left, key=lambda case: len(pairs[case] - seen))] - seen:
+            seen |= pairs[best]
+            left.remove(best)
+        for case in left:
+            case.add_marker(pytest.mark.skip("other cases cover its pairs of values; --all-combinations runs it"))
 
 
 class ProgramBudget:

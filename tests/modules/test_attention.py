@@ -68,6 +68,7 @@ SIZES = {
 }
 
 
+@pytest.mark.pairwise
 @pytest.mark.sampled(2)
 @pytest.mark.parametrize("causal", [False, True])
 @pytest.mark.parametrize("sizes", [*list(SIZES)[:3], *map(slow, list(SIZES)[3:])])
@@ -126,6 +127,7 @@ def hiding(kind, rng, queries, keys):
     return {"mask": mask if kind == "boolean" else np.where(mask, 1, -np.inf).astype("float32")}, is_hidden
 
 
+@pytest.mark.pairwise
 @pytest.mark.sampled(1)
 @pytest.mark.parametrize("kind", HIDING)
 @pytest.mark.parametrize("sizes", [(1, 1500, 32, 32), (70, 1500, 32, 32), slow((19, 23, 300, 5))])

@@ -33,6 +33,7 @@ def test_two_proportional_rows_are_refused():
         assert linalg.det(a) == 0
 
 
+@pytest.mark.pairwise
 @each_dtype
 @each_size
 def test_every_function_sees_proportional_rows_and_columns(n, dtype, rng, each_form):

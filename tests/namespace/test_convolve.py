@@ -23,6 +23,7 @@ def test_a_long_sum_is_accurate(count, each_form):
     assert_same(ca.convolve(x, window, "valid"), np.full(count, 20_000, "float32"), ulps=128)
 
 
+@pytest.mark.pairwise
 @pytest.mark.slow
 @pytest.mark.parametrize("dtype", ["float16", "float64", "complex64"])
 @pytest.mark.parametrize("sizes", [(600_001, 128), (8200, 8200), (8191, 9001)])
