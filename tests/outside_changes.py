@@ -2,6 +2,52 @@
 
 # `jit` can watch all that these read.
 WATCHED = {
+    "the class of an argument's item, under a computed key": """
+        @dataclasses.dataclass
+        class Layer:
+            width: int
+            training = True
+        ARGUMENTS = [{"layer0": Layer(3)}]
+        def f(x, layers): return x * (2.0 if layers["layer" + str(0)].training else 3.0)
+        --- Layer.training = False""",
+    "a class that a bounded cache returns": """
+        class Settings: k = 2.0
+        get = functools.lru_cache(lambda: Settings)
+        get()
+        def f(x): return x * get().k
+        --- Settings.k = 3.0""",
+    "a bounded cache whose results change places": """
+        flags = {0: True, 1: False}
+        get = functools.lru_cache(lambda key: flags[key])
+        get(0), get(1)
+        def f(x): return x * (2.0 if get(0) else 3.0)
+        --- flags.update({0: False, 1: True}); get.cache_clear(); get(0), get(1)""",
+    "the object of a method that is a ufunc's gradient": """
+        class Spike:
+            def slope(self, g): return g * self.k
+        owner = Spike(); owner.k = 2.0
+        spike = ca.elementwise("x", owner.slope)
+        f = ca.grad(lambda x: spike(x).sum())
+        --- owner.k = 3.0""",
+    "an argument's cached property": """
+        @dataclasses.dataclass
+        class C:
+            n: int
+            k = functools.cached_property(lambda self: 2.0)
+        ARGUMENTS = [C(1)]
+        ARGUMENTS[0].k
+        def f(x, c): return x * c.k
+        --- ARGUMENTS[0].k = 3.0""",
+    "an equal key of an argument": """
+        C = dataclasses.make_dataclass("C", [("k", float, dataclasses.field(compare=False))], frozen=True)
+        ARGUMENTS = [{C(2.0): None}]
+        def f(x, table): return x * next(iter(table)).k
+        --- ARGUMENTS = [{C(3.0): None}]""",
+    "a property that hides an attribute": """
+        class C: pass
+        c = C(); c.k = 2.0
+        def f(x): return x * c.k
+        --- C.k = property(lambda self: 3.0)""",
     "super": """
         class Base:
             def forward(self, x): return x * (2.0 if self.training else 3.0)
@@ -334,6 +380,11 @@ WATCHED = {
 
 # These use something that it does not know, so their Python runs in each call.
 UNWATCHED = {
+    "which of two equal arguments it is": """
+        C = dataclasses.make_dataclass("C", [], frozen=True)
+        ARGUMENTS = [first := C()]
+        def f(x, c): return x * (2.0 if c is first else 3.0)
+        --- ARGUMENTS = [C()]""",
     "attrgetter": "c = argparse.Namespace(k=2.0)\ndef f(x): return x * operator.attrgetter('k')(c)\n--- c.k = 3.0",
     "format": "c = argparse.Namespace(k=2.0)\ndef f(x): return x * float('{0.k}'.format(c))\n--- c.k = 3.0",
     "a copy": "c = argparse.Namespace(k=2.0)\ndef f(x): return x * copy.deepcopy(c).k\n--- c.k = 3.0",

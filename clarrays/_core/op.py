@@ -16,6 +16,11 @@ RESULT = -1  # all the results
 OVERWRITTEN = -2  # what `out` held before the call
 
 
+def users_rule(rule: Callable[..., Any]) -> Callable[..., Any]:
+    """Marks a user's function that the library has kept and is about to call, so that `jit` can watch what it holds."""
+    return rule
+
+
 class Backward(Protocol):
     """One recorded call, as its gradient rule sees it."""
 

@@ -2,6 +2,7 @@
 
 import collections
 import copy
+import dataclasses
 import gc
 import operator
 import sys
@@ -393,3 +394,28 @@ def test_a_pyopencl_kernel_runs_in_its_turn(x):
         return x * shared
 
     assert [step(x).tolist()[0] for _ in range(4)] == [6, 21, 66, 201]
+
+
+def test_an_equal_argument_is_not_returned_or_stored_in_place_of_the_one_passed():
+    kind, state, x = dataclasses.make_dataclass("Kind", [], unsafe_hash=True), {}, ca.ones(3, "float32")
+    returning, storing = ca.jit(lambda x, key: (x * 2, key)), ca.jit(lambda x, key: state.update(last=key) or x * 2)
+    for key in [kind()] * 3 + [kind()]:
+        storing(x, key)
+        assert returning(x, key)[1] is key and state["last"] is key
+
+
+def test_changing_an_argument_through_another_name_is_refused():
+    batch, settings = np.zeros(3, "float32"), {"k": 2}
+
+    def refilling(given):
+        batch[...] += 1
+        return given * 2
+
+    def for_a_while(x, given):
+        settings["k"] = 3
+        result, settings["k"] = x * given["k"], 2
+        return result
+
+    for function, *arguments in (refilling, batch), (for_a_while, ca.ones(3, "float32"), settings):
+        with pytest.raises(TypeError, match="also an argument"):
+            ca.jit(function)(*arguments)

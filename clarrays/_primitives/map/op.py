@@ -16,7 +16,7 @@ from clarrays._core.array import CLArray
 from clarrays._core.bind import bind, bind_all
 from clarrays._core.dtypes import BOOL, INT64, DType, inferred, is_complex, is_inexact, requested
 from clarrays._core.layout import Layout, Shape, broadcast_shapes, contiguous, memory_order
-from clarrays._core.op import RESULT, Backward, Batched, Forward, Op
+from clarrays._core.op import RESULT, Backward, Batched, Forward, Op, users_rule
 from clarrays._core.plan import Plan, Signature
 from clarrays._core.traced_number import computed
 from clarrays._core.views import broadcast_view, widened
@@ -179,7 +179,7 @@ class Map(Op):
                 arguments = [broadcast_view(x, x.shape) if isinstance(x, CLArray) else x for x in arguments]
             if mask is not None and len(arguments) > 1:
                 arguments = [_selected_by(mask, x) for x in arguments]
-            part = rule(*arguments)
+            part = (users_rule(rule) if scalar.is_users else rule)(*arguments)
             return part if isinstance(part, CLArray) else CLArray(part)
 
         return partial_for

@@ -39,6 +39,7 @@ def vmap(f: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Callable
     A write to a mapped argument reaches the caller's array by the time that the call returns. Each slice draws its own
     random numbers.
     """
+    in_axes, out_axes = tree_map(lambda axis: axis, (in_axes, out_axes))  # a later change to a list has no effect
     return Transformed(mapped(f, in_axes, out_axes, draws_apart=True), vmap, f, in_axes, out_axes)
 
 

@@ -16,14 +16,16 @@ from importlib.util import resolve_name
 from types import CodeType, FrameType
 from typing import Any, NamedTuple
 
-from clarrays._transforms.captures.kinds import PLAIN, is_annotation
+import numpy as np
+
+from clarrays._transforms.captures.kinds import is_annotation
 from clarrays._transforms.captures.outside import Outside
 from clarrays._transforms.captures.places import ABSENT, Cell, Contents, Item
 from clarrays._transforms.captures.values import UNKNOWN, Value, Values, is_ignored
 
 _NULL = Value(label="NULL")  # Python's filler beside a function that is called without a `self`
 _ARITHMETIC = {"+": operator.add, "-": operator.sub, "*": operator.mul, "//": operator.floordiv, "%": operator.mod}
-_INTEGERS = frozenset(kind for kind in PLAIN if hasattr(kind, "__index__"))
+_INTEGERS = frozenset([bool, int, np.int64])  # narrower ones would wrap
 _JUMPS = frozenset([*dis.hasjrel, *dis.hasjabs])
 
 _Handler = Callable[["FrameReader", FrameType, Any], None]

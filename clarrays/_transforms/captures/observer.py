@@ -6,9 +6,10 @@ import gc
 import sys
 from collections.abc import Callable
 from threading import RLock
-from types import FrameType
+from types import FrameType, FunctionType
 from typing import Any
 
+from clarrays._core.op import users_rule
 from clarrays._core.stack import Result
 from clarrays._core.trees import branches_of, fields_of, tree_map
 from clarrays._transforms.captures.bytecode import FrameReader
@@ -19,6 +20,7 @@ _RUNTIME = "clarrays._runtime"  # it counts as a package, as it calls the driver
 # These are not followed. What they read is lost when it is passed to them, or when they open it as a tree.
 _TRUSTED = UNFOLLOWED | {"clarrays", _RUNTIME}
 _TREE_MAP, _BRANCHES_OF, _FIELDS_OF = tree_map.__code__, branches_of.__code__, fields_of.__code__
+_USERS_RULE = users_rule.__code__
 # When clarrays calls these, all that they call in turn is ignored.
 _SILENT = (UNFOLLOWED - {"numpy"}) | {_RUNTIME, "logging", "ml_dtypes", "warnings"}
 _WEAK_REFERENCES = ("weakref", "_weakrefset")  # their callbacks run in whichever frame drops an object
@@ -125,6 +127,8 @@ class _Observer:
         if name in _TRUSTED:
             if code is _TREE_MAP or code is _BRANCHES_OF or code is _FIELDS_OF:
                 self.tell_all(_open_tree, frame)
+            elif code is _USERS_RULE:
+                self.tell_all(_meet_rule, frame)
             elif code is _probe.__code__:
                 self._has_seen_probe = True
         elif name in _DEBUGGERS:
@@ -223,6 +227,12 @@ def _open_tree(outside: Outside, frame: FrameType) -> None:
         outside.read_all_attributes(frame.f_locals["record"], "an argument")
     else:
         outside.lose_track_of(frame.f_locals["tree"], "an argument")
+
+
+def _meet_rule(outside: Outside, frame: FrameType) -> None:
+    """A plain function is found by its code, but that would miss the object that a method or a `partial` holds."""
+    if type(rule := frame.f_locals["rule"]) is not FunctionType:
+        outside.lose_track_of(outside.add(rule, "a gradient's rule"), "a gradient's rule")
 
 
 def _package_of(frame: FrameType) -> str:

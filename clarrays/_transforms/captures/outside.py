@@ -130,6 +130,10 @@ class Outside:
 
     def compare_identities(self, first: Any, second: Any) -> None:
         """Note `first is second`, where `ABSENT` may be any object. A stand-in is not what the caller passed."""
+        if any(_may_be_replaced_by_an_equal(x, y) for x, y in ((first, second), (second, first))):
+            site, is_equality = self.site(), self.frame and self.frame.f_code.co_name == "__eq__"
+            if not (site.is_in_library or is_equality):
+                self.unsafe = self.unsafe or f"{site.line} asks which of two equal objects it has; use =="
         if (id(first) not in self.stand_ins and id(second) not in self.stand_ins) or self.site().is_in_library:
             return
         one, other = (self.stand_ins.get(id(x), x) for x in (first, second))
@@ -266,7 +270,7 @@ class Outside:
                 self.read_all_attributes(x, label)
             elif not is_a(x, ModuleType):
                 self.watch(Names, x, None, label)
-                for name in PROTOCOL:
+                for name in (*PROTOCOL, *["args"] * is_a(x, BaseException)):
                     self._read_if_present(x, name, label)
         if is_a(x, CONTAINERS) or type(x) is MEMOISED:
             place = self.read(Memo if type(x) is MEMOISED else Contents, x, None, label)
@@ -315,6 +319,13 @@ class Outside:
         if not self.unsafe and (place := next(filter(lambda x: x.has_changed(), self.places), None)):
             return f"{place.site.line} changes `{place.label}`; keep that in a device array, or change it outside"
         return self.unsafe
+
+
+def _may_be_replaced_by_an_equal(x: Any, other: Any) -> bool:
+    kind = type(x)
+    is_comparable = other is ABSENT or type(other) is kind
+    has_equality = type(class_attribute(kind, "__eq__")) is FunctionType and package_of(x) != "clarrays"
+    return is_comparable and has_equality and class_attribute(kind, "__hash__") is not None
 
 
 def _is_traced(x: Any) -> bool:

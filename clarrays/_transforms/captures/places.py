@@ -200,16 +200,34 @@ class Memo(Place):
 
     @staticmethod
     def read(owner: Any, key: None) -> tuple[Any, ...]:
-        parts = [x for x in gc.get_referents(owner) if x is not vars(owner) and not is_a(x, type)]
         info = owner.cache_info()
+        own = vars(owner), type(owner), type(info)
+        parts = [x for x in gc.get_referents(owner) if not any(x is each for each in own) and not _is_link_class(x)]
         if info.maxsize is None:
             return tuple(x for part in parts for x in ([*part, *part.values()] if type(part) is dict else [part]))
-        # A bounded one keeps its entries in a list, whose order changes with each use, and a dict of that list's links.
-        return tuple(sorted((x for x in parts if not _is_dict_of_links(x, info.currsize)), key=id))
+        # A bounded one lists each key and its result, in an order that changes with each use, and then a dict of links.
+        count = 2 * info.currsize
+        entries = sorted(zip(parts[:count:2], parts[1:count:2], strict=True), key=lambda entry: id(entry[0]))
+        return *chain(*entries), *(x for x in parts[count:] if not _is_dict_of_links(x, info.currsize))
+
+
+def _is_link_class(x: Any) -> bool:
+    return type(x) is type and x.__name__ == "_lru_list_elem"
 
 
 def _is_dict_of_links(x: Any, count: int) -> bool:
-    return type(x) is dict and len(x) == count and all(type(link).__name__ == "_lru_list_elem" for link in x.values())
+    return type(x) is dict and len(x) == count and all(_is_link_class(type(link)) for link in x.values())
+
+
+class Identity(Place):
+    """Which object an argument is, where an equal one would otherwise serve."""
+
+    @staticmethod
+    def read(owner: Any, key: None) -> Any:
+        return owner
+
+    def test(self) -> Test:
+        return _same_object(self.first)
 
 
 class Names(Place):
@@ -227,7 +245,7 @@ class Members(Place):
     def read(owner: Any, key: None) -> tuple[Any, ...]:
         members = vars(owner).copy()
         members.pop("__slotnames__", None)  # the first copy of an instance adds it
-        return owner.__mro__, *members.values()
+        return owner.__mro__, owner.__name__, *members.values()
 
     def test(self) -> Test:
         read, then = self.read, self.first

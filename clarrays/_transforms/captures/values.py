@@ -22,6 +22,7 @@ from clarrays._transforms.captures.kinds import (
     is_a,
     is_inert,
     is_output,
+    is_python_class,
     is_safe,
     package_of,
 )
@@ -32,12 +33,14 @@ from clarrays._transforms.captures.places import (
     Contents,
     Item,
     Length,
+    Names,
     class_attribute,
     own_attributes,
 )
 
 _SIZED = (*CONTAINERS, tuple, str, np.ndarray)
 _ABOUT_SHAPE = frozenset(["shape", "ndim", "size", "dtype", "itemsize"])
+_OF_NUMPY = ("base", "flags")  # these are unsafe only in its arrays
 _ADDING = frozenset(["append", "appendleft", "extend", "add", "update"])  # these alone do not read a container
 _STANDARD_SETTERS = [vars(kind).get("__setattr__") for kind in (object, type, ModuleType, SimpleNamespace)]
 _WRAPPERS = frozenset(["checkpoint", "grad", "hessian", "jacfwd", "jacrev", "jit", "value_and_grad", "vmap"])
@@ -93,7 +96,10 @@ class Values:
         stored = ABSENT if owner is ABSENT else Attribute.read(owner, name)
         if owner is object and stored is _SET_ATTRIBUTE:
             return Value(stored, label)
-        if name in UNSAFE_ATTRIBUTES and _is_built_in(owner, name) and (name != "base" or outside.has_numpy_arrays):
+        is_harmless = name in _OF_NUMPY and not (
+            is_a(owner, np.ndarray) or (owner is ABSENT and outside.has_numpy_arrays)
+        )
+        if name in UNSAFE_ATTRIBUTES and _is_built_in(owner, name) and not is_harmless:
             outside.give_up(f"uses `{label}`, which cannot be watched")
         if is_inert(owner):
             return UNKNOWN
@@ -109,6 +115,8 @@ class Values:
         is_shared = owner not in outside and name not in own_attributes(owner)  # a new object's class is not new
         if not is_shared or stored is class_attribute(type(owner), name):
             outside.read(Attribute, type(owner) if is_shared else owner, name, label)
+        if owner in outside and name in own_attributes(owner) and is_python_class(type(owner)):
+            outside.watch(Attribute, type(owner), name, label)  # a property that is added there would come first
         found = _as_python_gives_it(stored, owner, name)
         if found is ABSENT:
             self.lose_track_of(of, Value(stored, label))
@@ -122,6 +130,8 @@ class Values:
             self.outside.read_anywhere(name)
         elif not is_inert(owner):
             self.outside.assign(Attribute, owner, name, label)
+            if not is_a(owner, (type, ModuleType)):  # the value may be one that it had from its class
+                self.outside.watch(Names, owner, None, label)
             setter = class_attribute(type(owner), name)
             has_setter = hasattr(type(setter), "__set__") and setter is Attribute.read(owner, name)
             if has_setter or class_attribute(type(owner), "__setattr__") not in _STANDARD_SETTERS or not is_safe(owner):

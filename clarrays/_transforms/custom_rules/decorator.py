@@ -9,6 +9,7 @@ import numpy as np
 
 from clarrays._core.array import CLArray, is_differentiated
 from clarrays._core.dtypes import is_inexact
+from clarrays._core.op import users_rule
 from clarrays._core.stack import active_trace, innermost_scope, open_transforms
 from clarrays._core.trees import (
     holds_no_values,
@@ -138,7 +139,9 @@ class _Call:
     def backward(self, residuals: Any, cotangents: Sequence[Any]) -> list[Any]:
         what, remaining = f"what the backward rule of {self._name} returns", iter(cotangents)
         residuals = tree_map(lambda x: x.record if type(x) is _Whole else x, residuals)
-        returned = self._backward(residuals, tree_map(lambda x: next(remaining) if x is _ARRAY else None, self.result))
+        returned = users_rule(self._backward)(
+            residuals, tree_map(lambda x: next(remaining) if x is _ARRAY else None, self.result)
+        )
         if returned is None:
             raise ValueError(f"{what} must be a tuple of one gradient an argument, not None")
         model = outline(self._arguments, self._is_object)

@@ -31,7 +31,7 @@ class Arguments:
     Arrays of the `shared` storages are passed as they are, like captured ones, so that the trace sees them overlap.
     """
 
-    _has_uploads = False
+    hosts: tuple[np.ndarray, ...] = ()  # that it has uploaded
 
     def __init__(self, tree: Any, shared: Collection[Storage] = ()) -> None:
         self.tree, self.shared = tree, shared
@@ -94,18 +94,20 @@ class Arguments:
         if isinstance(x, list | tuple):
             return kind, self._attributes(x), *map(self._describe, x)
         if isinstance(x, dict):
-            keys = tuple(x) if _TEXT.issuperset(map(type, x)) else tuple(map(_typed, x))
+            keys = tuple(x) if _TEXT.issuperset(map(type, x)) else tuple(map(self._compared, x))
             return kind, self._attributes(x), keys, *map(self._describe, x.values())
         if isinstance(x, np.ndarray):
-            self._has_uploads = True
+            if isinstance(x, np.matrix):
+                raise TypeError("jit: a numpy.matrix would become an array, whose * is no matrix product; pass x.A")
+            self.hosts += (x,)
             moved = CLArray(x)  # read-only, as a write would never reach the host
             return self._describe(with_layout(moved, layout_of(moved).as_read_only()))
         if hasattr(x, "_with_leaf"):
             return kind, x._pattern, x._kept, self._describe(x._blocks if x._stack is None else x._stack)
         if is_record(x) and not is_passed_whole(x):
             branches = fields_of(x)
-            self.by_value += filter(is_record, static_fields_of(x).values())
-            fixed = _typed(tuple(static_fields_of(x).items())), self._attributes(x, {*branches, *static_fields_of(x)})
+            static = static_fields_of(x)
+            fixed = self._compared(tuple(static.items())), self._attributes(x, {*branches, *static})
             return kind, fixed, tuple(branches), *map(self._describe, branches.values())
         if kind is slice:
             return kind, x.start, x.stop, x.step
@@ -118,8 +120,16 @@ class Arguments:
                 f"jit: an argument of type {kind.__name__} is not an array and cannot be hashed; "
                 "pass a dict, list, tuple or dataclass of its parts"
             )
-        self.by_value.append(x)
-        return _typed(x)
+        return self._compared(x)
+
+    def _compared(self, x: Any) -> Any:
+        """For what `==` compares. That takes 2 for 2.0, and may overlook parts of an object, which guards check."""
+        kind = type(x)
+        if kind not in PLAIN and kind not in (tuple, frozenset):
+            self.by_value.append(x)
+        if isinstance(x, tuple | frozenset):
+            return kind, (tuple if isinstance(x, tuple) else frozenset)(map(self._compared, x))
+        return kind, x
 
     def _known_by_identity(self, x: Any) -> Any:
         """None if that would keep it alive. Its trace goes when it does, so no other object can take its `id`."""
@@ -144,7 +154,7 @@ class Arguments:
 
     def on_device(self) -> Any:
         """The tree, with any NumPy arrays uploaded."""
-        if not self._has_uploads:
+        if not self.hosts:
             return self.tree
         arrays = iter(self.arrays)
         return tree_map(lambda x: next(arrays) if self.is_array(x) else x, self.tree, self.is_object)
@@ -172,18 +182,13 @@ class Arguments:
         return tree_map(stand_in, self.tree, self.is_object), made
 
 
-def _typed(x: Any) -> Any:
-    """Tells apart the values that `==` does not, such as 2 and 2.0."""
-    return type(x), type(x)(map(_typed, x)) if type(x) in (tuple, frozenset) else x
-
-
 def _by_contents(x: Any) -> Any:
     """For an attribute such as a list. The objects in it are watched, so it is enough that they are the same ones."""
     if type(x) in (list, tuple, dict):
         return type(x), *map(_by_contents, x.items() if type(x) is dict else x)
     if type(x) is slice:
         return slice, *map(_by_contents, (x.start, x.stop, x.step))
-    return _typed(x) if type(x) in PLAIN or type(x) is range else _Same(x)
+    return (type(x), x) if type(x) in PLAIN or type(x) is range else _Same(x)
 
 
 class _Same:

@@ -8,6 +8,8 @@ from functools import cached_property, partial
 from types import FunctionType
 from typing import Any
 
+import numpy as np
+
 from clarrays._core.array import CLArray
 from clarrays._core.op import Op
 from clarrays._core.stack import run_in
@@ -16,11 +18,19 @@ from clarrays._core.traced_number import is_per_call
 from clarrays._core.trees import branches_of, holds_no_values, is_record, is_sparse, leaves
 from clarrays._core.unsized import Unsized
 from clarrays._core.views import parts_of, storage_of
-from clarrays._transforms.captures.kinds import EXACT, PLAIN, is_inert
+from clarrays._transforms.captures.kinds import EXACT, PLAIN, is_inert, is_python_class
+from clarrays._transforms.captures.kinds import parts_of as fixed_parts_of
 from clarrays._transforms.captures.observer import observed
 from clarrays._transforms.captures.outside import Outside
 from clarrays._transforms.captures.places import (
     ABSENT,
+    Attribute,
+    Cell,
+    Contents,
+    Elements,
+    Identity,
+    Item,
+    Place,
     attributes_of,
     class_attribute,
     is_frozen_record,
@@ -31,6 +41,7 @@ from clarrays._transforms.jit.arguments import Arguments
 from clarrays._transforms.jit.escaped import Origins, settle_numbers, settle_stand_ins
 
 _CONTAINER, _LEAF, _BESIDE = "container", "leaf", "beside"  # the parts of a tree
+_HOLDERS = (Attribute, Cell, Contents, Item)
 
 
 class TracedCall:
@@ -45,6 +56,11 @@ class TracedCall:
         if outside:
             pairs = zip(*(_contents(each, arguments.is_object) for each in (tree, arguments.tree)), strict=True)
             outside.stand_ins = {id(x): real for (x, _), (real, _) in pairs if _is_stand_in(x, real)}
+            # A copy of a dataclass has lost what its cached properties held.
+            for record in (
+                x for x, part in _contents(tree, arguments.is_object) if part is _CONTAINER and is_record(x)
+            ):
+                own_attributes(record).update(own_attributes(outside.stand_ins[id(record)]) | own_attributes(record))
         self.error: Exception | None = None
         self.is_whole: Callable[[Any], bool] = holds_no_values
         self.returned: list[Any] = []  # the leaves of `result`
@@ -57,6 +73,9 @@ class TracedCall:
     def _look_at_result(self, outside: Outside | None) -> None:
         if outside and outside.refusal:
             raise TypeError(f"jit: {outside.refusal}")
+        if outside:
+            for place in outside.places:
+                self._require_no_change_to_arguments(place, outside)
         whole: set[int] = set()  # the containers that are returned as they are
         self.is_whole = lambda x: id(x) in whole
 
@@ -75,6 +94,18 @@ class TracedCall:
                     f"jit: cannot return the arrays in a {type(x).__name__}; use a dict, a named tuple or a dataclass"
                 )
 
+    def _require_no_change_to_arguments(self, place: Place, outside: Outside) -> None:
+        """The function has a copy of each container and of each NumPy array, which such a change does not reach."""
+        if type(place) is Elements:
+            is_changed = any(np.may_share_memory(place.owner, x) for x in self.arguments.hosts) and place.has_changed()
+        else:
+            is_changed = place.is_assigned and any(place.owner is x for x in outside.stand_ins.values())
+        if is_changed:
+            raise TypeError(
+                f"jit: {place.site.line} changes `{place.label}`, which is also an argument, but the function got a "
+                "copy of that; change it outside, or do not pass it"
+            )
+
     @property
     def origins(self) -> Origins:
         given = zip(self.parameters, self.arguments.storages, self.arguments.starts, strict=False)
@@ -92,9 +123,20 @@ class TracedCall:
             return cause
         for x in filter(is_record, self.returned):  # an equal argument may hold 2.0 for its 2
             outside.read_all_attributes(x, "an argument")
-        parts = ((x, part) for x, part in _contents(self.result, self.is_whole) if part is not _CONTAINER)
+        parts = [(x, part) for x, part in _contents(self.result, self.is_whole) if part is not _CONTAINER]
+        self._pin_equal_arguments(outside, [x for x, _ in parts])
         new = next((x for x, part in parts if x not in outside and not _serves_every_call(x, part)), None)
         return None if new is None else f"it returns a new {type(new).__name__}, which each call must have to itself"
+
+    def _pin_equal_arguments(self, outside: Outside, returned: list[Any]) -> None:
+        """If the function returns an argument or may have stored it, an equal one serves only if it is just alike."""
+        stored = [x.first if type(x.first) is tuple else (x.first,) for x in outside.places if type(x) in _HOLDERS]
+        held = {id(part) for own in (returned, *stored) for x in own for part in (x, *fixed_parts_of(x))}
+        for x in self.arguments.by_value:
+            if id(x) in held and is_frozen_record(x):
+                outside.read_all_attributes(x, "an argument")
+            elif id(x) in held:
+                outside.watch(Identity, x, None, "an argument")
 
 
 def called(
@@ -132,7 +174,9 @@ def _with_settings(call: Callable[[], Any]) -> tuple[Any, list[tuple[ContextVar[
 def _introduce(outside: Outside, function: Callable[..., Any], given: list[Any], arguments: Arguments) -> None:
     """Tell `outside` of the function, and of the objects in its arguments that the signature does not describe."""
     for argument in given:
-        for x, part in _contents(argument, arguments.is_object):
+        for x, part in _contents(argument, arguments.is_object, with_cached=True):
+            if part is _CONTAINER and x is not argument and is_python_class(type(x)):
+                outside.lose_track_of(type(x), "an argument")
             if part is not _CONTAINER and type(x) not in PLAIN and not (part is _LEAF and arguments.is_array(x)):
                 outside.add(x, "an argument")
                 if x is not argument:  # the function may take it out of its container unseen
@@ -140,16 +184,17 @@ def _introduce(outside: Outside, function: Callable[..., Any], given: list[Any],
     Values(outside).start(function, [x for x in given if x in outside])
 
 
-def _contents(tree: Any, is_leaf: Callable[[Any], bool]) -> Iterator[tuple[Any, str]]:
+def _contents(tree: Any, is_leaf: Callable[[Any], bool], with_cached: bool = False) -> Iterator[tuple[Any, str]]:
     """The containers and the leaves, and beside those their keys and their other attributes."""
     branches = None if type(tree) is CLArray or is_leaf(tree) else branches_of(tree)
     yield tree, _LEAF if branches is None else _CONTAINER
     for key, branch in (branches or {}).items():
         yield key, _BESIDE
-        yield from _contents(branch, is_leaf)
+        yield from _contents(branch, is_leaf, with_cached)
     if branches is not None and type(tree) not in (dict, list, tuple) and not is_sparse(tree):
         for name, x in attributes_of(tree).items():
-            if name not in branches and not isinstance(class_attribute(type(tree), name), cached_property):
+            is_cached = isinstance(class_attribute(type(tree), name), cached_property)
+            if name not in branches and (with_cached or not is_cached):
                 yield x, _BESIDE
 
 
