@@ -2,6 +2,27 @@
 
 # `jit` can watch all that these read.
 WATCHED = {
+    "an argument whose items are its attributes": """
+        class Settings(dict):
+            def __init__(self, **items): super().__init__(items); self.__dict__ = self
+        ARGUMENTS = [Settings(k=2.0)]
+        def f(x, settings): return x * settings.k
+        --- ARGUMENTS[0].k = 3.0""",
+    "an argument that keeps a key's first value": """
+        class Once(dict):
+            def __setitem__(self, key, x): self.setdefault(key, x)
+        ARGUMENTS = [Once(k=2.0)]
+        def f(x, settings): return x * settings["k"]
+        --- ARGUMENTS = [Once(k=3.0)]""",
+    "an equal range": """
+        ARGUMENTS = [range(0, 10, 3)]
+        def f(x, steps): return x * float(steps.stop)
+        --- ARGUMENTS = [range(0, 12, 3)]""",
+    "an attribute that a generator of ours was given": """
+        rng = ca.random.default_rng(0); rng.k = 2.0
+        def get(): return rng
+        def f(x): return x * get().k
+        --- rng.k = 3.0""",
     "the class of an argument's item, under a computed key": """
         @dataclasses.dataclass
         class Layer:

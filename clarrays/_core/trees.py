@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
-from copy import copy
 from dataclasses import fields
 from functools import cached_property
+from types import BuiltinFunctionType
 from typing import Any, TypeAlias
 
 from clarrays._core.array import CLArray
@@ -29,46 +30,74 @@ def static_fields_of(record: Any) -> dict[str, Any]:
     return {each.name: getattr(record, each.name, None) for each in fields(record) if each.metadata.get("static")}
 
 
-def tree_map(function: Callable[[Any], Any], tree: Any, is_leaf: IsLeaf = None) -> Any:
-    """The same nesting, with `function` of each leaf."""
+def tree_map(function: Callable[[Any], Any], tree: Any, is_leaf: IsLeaf = None, *, keeps_cached: bool = False) -> Any:
+    """The same nesting, with `function` of each leaf.
+
+    A dataclass's cached properties were computed from the old leaves, so they are dropped unless `keeps_cached`.
+    """
     if is_leaf and is_leaf(tree):
         return function(tree)
     if isinstance(tree, dict):
-        mapped = copy(tree)  # keeps the type, and a defaultdict's factory
-        for key, branch in tree.items():
-            mapped[key] = tree_map(function, branch, is_leaf)
-        return mapped
+        items = {key: tree_map(function, x, is_leaf, keeps_cached=keeps_cached) for key, x in tree.items()}
+        return items if type(tree) is dict else _with_entries(tree, items)
     if isinstance(tree, list | tuple):
-        branches = [tree_map(function, branch, is_leaf) for branch in tree]
+        branches = [tree_map(function, x, is_leaf, keeps_cached=keeps_cached) for x in tree]
         return type(tree)(branches) if type(tree) in (list, tuple) else _with_items(tree, branches)
     if is_sparse(tree):  # its leaf is its values
         return tree._with_leaf(function)
     if is_record(tree):
-        mapped = copy(tree)  # its `__init__` may check or convert values, and a frozen one refuses `setattr`
-        for name, branch in fields_of(tree).items():
-            object.__setattr__(mapped, name, tree_map(function, branch, is_leaf))
-        for name in _undeclared(tree):
-            if _is_cached(tree, name):  # it was computed from the old leaves
-                del mapped.__dict__[name]
+        mapped = _with_its_attributes(tree)
+        for name, x in fields_of(tree).items():
+            object.__setattr__(mapped, name, tree_map(function, x, is_leaf, keeps_cached=keeps_cached))
+        for name in () if keeps_cached else cached_values(tree):
+            del mapped.__dict__[name]
         return mapped
     return None if tree is None else function(tree)
 
 
+def _with_its_attributes(tree: Any, *items: Any) -> Any:
+    """A new object of its class. None of the class's own code runs, as that may check, convert or leave out values."""
+    base = next(base for base in type(tree).__mro__ if type(vars(base).get("__new__")) is BuiltinFunctionType)
+    made = base.__new__(type(tree), *items)
+    if type(tree).__dictoffset__ and vars(tree) is tree:  # a dict whose items are its attributes
+        object.__setattr__(made, "__dict__", made)
+    elif type(tree).__dictoffset__:
+        vars(made).update(vars(tree))
+    state = object.__getstate__(tree)
+    for name, x in state[1].items() if type(state) is tuple else ():  # its slots
+        object.__setattr__(made, name, x)
+    return made
+
+
+def _with_entries(tree: Any, entries: dict[Any, Any]) -> Any:
+    """For a subclass of dict."""
+    made = _with_its_attributes(tree)
+    if isinstance(tree, defaultdict):
+        made.default_factory = tree.default_factory
+    for key, x in entries.items():
+        (OrderedDict if isinstance(tree, OrderedDict) else dict).__setitem__(made, key, x)
+    for name in mirrored_keys(tree):
+        vars(made)[name] = entries[name]
+    return made
+
+
+def mirrored_keys(tree: dict[Any, Any]) -> list[str]:
+    """Those whose items a subclass also keeps as attributes."""
+    own = vars(tree) if type(tree).__dictoffset__ else {}
+    return [name for name, x in own.items() if name in tree and dict.get(tree, name) is x]
+
+
 def _with_items(tree: Any, items: list[Any]) -> Any:
-    """For a subclass of list or tuple. It keeps its attributes, and its constructor may convert what it is given."""
-    if isinstance(tree, list):
-        mapped = copy(tree)
-        list.__setitem__(mapped, slice(None), items)
-        return mapped
-    if not hasattr(tree, "_fields") and not hasattr(tree, "__dict__"):  # a compiled one allows no other way
-        return type(tree)(items)
-    made = tuple.__new__(type(tree), items)
-    getattr(made, "__dict__", {}).update(getattr(tree, "__dict__", {}))
+    """For a subclass of list or tuple."""
+    if isinstance(tree, tuple):
+        return _with_its_attributes(tree, items)
+    made = _with_its_attributes(tree)
+    list.extend(made, items)
     return made
 
 
 def is_sparse(x: Any) -> bool:
-    return hasattr(x, "_with_leaf")
+    return hasattr(type(x), "_with_leaf")
 
 
 def without_kept_zeros(tree: Any, what: str, is_leaf: IsLeaf = None) -> Any:
@@ -90,6 +119,11 @@ def _undeclared(record: Any) -> dict[str, Any]:
 
 def _is_cached(record: Any, name: str) -> bool:
     return isinstance(getattr(type(record), name, None), cached_property)
+
+
+def cached_values(record: Any) -> dict[str, Any]:
+    """What a dataclass's cached properties hold."""
+    return {name: x for name, x in _undeclared(record).items() if _is_cached(record, name)}
 
 
 def require_declared_arrays(tree: Any, what: str, is_leaf: IsLeaf = None) -> None:

@@ -3,9 +3,11 @@
 import collections
 import copy
 import dataclasses
+import functools
 import gc
 import operator
 import sys
+import time
 import types
 
 import numpy as np
@@ -52,6 +54,12 @@ STATEFUL = {
         c = C()
         def f(x): return x * c.w""",
     "a NumPy array": "a = np.ones(3, 'f4')\ndef f(x):\n    a[1] += 1\n    return x * a",
+    "an attribute that is set by force": """
+        class C: pass
+        c = C(); c.n = 0
+        def f(x):
+            object.__setattr__(c, "n", c.n + 1)
+            return x * float(c.n)""",
     "a generator": "rng = np.random.default_rng(1)\ndef f(x): return x * rng.random(3, 'f4')",
     "a generator's method": "draw = np.random.RandomState(1).rand\ndef f(x): return x * draw()",
     "spawned generators": "s = np.random.SeedSequence(1)\n"
@@ -296,25 +304,55 @@ def test_what_came_before_an_error_has_happened(x):
     assert (total.tolist(), state["h"].tolist()) == ([3, 3, 3], [8, 16, 32])
 
 
+Layer = dataclasses.make_dataclass("Layer", ["w"], frozen=True, eq=False)
+DEFAULT = 0.5
+# Each takes an array, a list that holds one dict twice, a `Layer` and a float, with the caller's own names for them.
+QUESTIONS = {
+    "is": lambda a, model, layer, rate, own: a is own.x,
+    "id": lambda a, model, layer, rate, own: id(a) == id(own.x),
+    "map(id)": lambda a, model, layer, rate, own: id(own.x) in set(map(id, [a])),
+    "tied containers": lambda a, model, layer, rate, own: model[0] is model[1],
+    "a key": lambda a, model, layer, rate, own: own.rates.get(layer) == 2,
+    "in": lambda a, model, layer, rate, own: layer in [own.layer],
+    "type": lambda a, model, layer, rate, own: type(rate) is float,
+    "type of a result": lambda a, model, layer, rate, own: type(rate / 2) is float,
+    "hasattr": lambda a, model, layer, rate, own: not hasattr(rate, "__array__"),
+    "a default": lambda a, model, layer, rate, own: rate is DEFAULT,
+}
+
+
+@pytest.mark.parametrize("name", QUESTIONS)
+def test_a_question_that_a_stand_in_cannot_answer(name, x):
+    class Own:
+        layer = Layer(x.copy())
+        rates = {layer: 2}  # noqa: RUF012
+
+    Own.x, tied = x, {"w": x.copy()}
+    arguments = x, [tied, tied], Own.layer, DEFAULT, Own
+    asking = ca.jit(QUESTIONS[name])
+    assert [asking(*arguments) for _ in range(3)] == [True] * 3
+    # These cannot be run again on the real arguments.
+    for spoiled in counting(QUESTIONS[name]), ca.jit(lambda *given: time.time() and QUESTIONS[name](*given)):
+        for _ in range(3):
+            with pytest.raises(TypeError, match="stand-in"):
+                spoiled(*arguments)
+
+
 def test_which_object_an_argument_is(x):
     are_tied, y = ca.jit(lambda a, b: a is b), x.copy()
     assert [are_tied(x, x), are_tied(x, y), are_tied(y, y)] == [True, False, True]
     is_x = ca.jit(lambda a: a is x)
     assert [is_x(y), is_x(y), is_x(x)] == [False, False, True]
-    for function in (lambda a: a is x, lambda a: id(a), lambda a: set(map(id, [a]))):
-        with pytest.raises(TypeError, match="stand-in"):
-            ca.jit(function)(x)
-    with pytest.raises(TypeError, match="use isinstance"):
-        ca.jit(lambda rate: type(rate) is float)(0.5)
+    assert ca.jit(lambda *rates: set(map(type, rates)) == {float})(0.5, 2.0)
+    assert ca.jit(lambda rate: rate in (None, np.nan))(np.nan)
 
 
-def test_which_object_a_container_is(x):
-    are_tied, layer = ca.jit(lambda model: model[0] is model[1]), {"w": x}
-    with pytest.raises(TypeError, match="stand-in"):
-        are_tied([layer, layer])
-    with pytest.raises(TypeError, match="stand-in"):
-        ca.jit(lambda model: [each is model[2] for each in model[:2]])([dict(layer), layer, layer])
-    assert [are_tied([layer, dict(layer)]), are_tied([layer, layer])] == [False, True]
+def test_a_function_that_is_run_again_writes_once(x):
+    def descend(w):
+        w -= 1.0 if w is x else 2.0
+
+    ca.jit(descend)(x)
+    assert x.tolist() == [0, 1, 3]
 
 
 def test_a_change_to_an_arguments_copy_is_refused(x):
@@ -404,18 +442,44 @@ def test_an_equal_argument_is_not_returned_or_stored_in_place_of_the_one_passed(
         assert returning(x, key)[1] is key and state["last"] is key
 
 
-def test_changing_an_argument_through_another_name_is_refused():
-    batch, settings = np.zeros(3, "float32"), {"k": 2}
+def test_changing_an_argument_through_another_name(x):
+    batch, settings, weights, rng = np.zeros(3, "float32"), {"k": 2}, {"w": x}, np.random.default_rng(0)
 
     def refilling(given):
-        batch[...] += 1
+        batch[...] = rng.random(3)
         return given * 2
 
-    def for_a_while(x, given):
+    def for_a_while(given):
         settings["k"] = 3
-        result, settings["k"] = x * given["k"], 2
+        result, settings["k"] = given["k"], 2
         return result
 
-    for function, *arguments in (refilling, batch), (for_a_while, ca.ones(3, "float32"), settings):
+    def descend(given):
+        weights["w"] -= given["w"] * 0.5
+
+    refused = ca.jit(refilling)
+    for _ in range(3):
         with pytest.raises(TypeError, match="also an argument"):
-            ca.jit(function)(*arguments)
+            refused(batch)
+    assert ca.jit(for_a_while)(settings) == 3
+    ca.jit(descend)(weights)
+    assert x.tolist() == [0.5, 1, 2]
+
+
+@pytest.mark.parametrize("under_a_gradient", [False, True])
+def test_a_cached_property_of_an_argument_is_the_callers(under_a_gradient):
+    @dataclasses.dataclass
+    class Model:
+        w: ca.ndarray
+        first = functools.cached_property(lambda self: self.w * 1.0)
+
+    def calls(wrap):
+        model, y = Model(ca.ones(3, "float32")), ca.ones(3, "float32")
+        using, forget = wrap(lambda model, y: (model.first * y).sum()), wrap(lambda model: delattr(model, "first"))
+        for step in range(6):
+            yield float(ca.grad(using, 1)(model, y).sum() if under_a_gradient else using(model, y))
+            model.w *= 2.0
+            if step == 3:
+                forget(model)
+
+    assert list(calls(ca.jit)) == list(calls(lambda f: f)) == [3, 3, 3, 3, 48, 48]

@@ -161,3 +161,28 @@ def test_a_custom_rule_gets_the_model_itself():
     layer.owner = layer
     assert (float(ca.grad(layer.apply)(1.0)), layer.calls) == (2, 2)
     assert float(ca.grad(lambda w: Layer(w).apply(ca.ones(())))(1.0)) == 3
+
+
+class OwnAttributes(dict):
+    def __init__(self, **items):
+        super().__init__(items)
+        self.__dict__ = self
+
+
+class MirroredAttributes(dict):
+    def __init__(self, **items):
+        super().__init__(items)
+        vars(self).update(items)
+
+
+class ItemsAsAttributes(dict):
+    __getattr__, __setattr__ = dict.__getitem__, dict.__setitem__
+
+
+@pytest.mark.parametrize("kind", [OwnAttributes, MirroredAttributes, ItemsAsAttributes])
+def test_a_dict_whose_items_are_read_as_attributes(kind):
+    step = ca.jit(lambda weights: kind(w=weights.w - ca.grad(lambda p: (p.w * p.w).sum())(weights).w / 4))
+    weights = kind(w=ca.full(3, 8, "float32"))
+    for _ in range(3):
+        weights = step(weights)
+    assert weights.w.tolist() == weights["w"].tolist() == [1, 1, 1]

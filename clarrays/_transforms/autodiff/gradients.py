@@ -139,7 +139,7 @@ def value_and_grad(
     The gradient is taken for the positional argument `argnums`, or for each of a tuple of them. With `has_aux`,
     `function` returns `(result, aux)`, and the new one `((result, aux), gradient)`.
     """
-    as_integers(argnums)  # refuses anything else at once
+    argnums = as_integers(argnums) if np.ndim(argnums) else as_integers(argnums)[0]
 
     def differentiated(*arguments: Any, **options: Any) -> tuple[Any, Any]:
         of_chosen, given = with_chosen("grad", function, argnums, arguments, options)

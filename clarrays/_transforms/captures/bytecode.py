@@ -18,7 +18,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from clarrays._transforms.captures.kinds import is_annotation
+from clarrays._core.traced_number import is_per_call, value_of
+from clarrays._transforms.captures.kinds import PLAIN, is_annotation
 from clarrays._transforms.captures.outside import Outside
 from clarrays._transforms.captures.places import ABSENT, Cell, Contents, Item
 from clarrays._transforms.captures.values import UNKNOWN, Value, Values, is_ignored
@@ -60,6 +61,10 @@ def _steps(code: CodeType) -> dict[int, _Step]:
 
 def _effect(step: dis.Instruction) -> int:
     return dis.stack_effect(step.opcode, step.arg, jump=False)
+
+
+def _holds_nan(x: Any) -> bool:
+    return type(x) in (tuple, list, set, frozenset) and any(type(item) in PLAIN and item != item for item in x)
 
 
 class FrameReader:
@@ -283,6 +288,10 @@ class FrameReader:
         elif step.argrepr in _ARITHMETIC and _INTEGERS.issuperset([type(left.object), type(right.object)]):
             is_safe = right.object or step.argrepr in "+-*"
             result = Value(_ARITHMETIC[step.argrepr](int(left.object), int(right.object))) if is_safe else UNKNOWN
+        elif any(
+            is_per_call(x.object) and type(value_of(y.object)) in PLAIN for x, y in ((left, right), (right, left))
+        ):
+            result = left if is_per_call(left.object) else right  # it stands for the result, which is of its kind
         else:
             result = self._values.lose_track_of(left, right)
         self._stack.append(result)
@@ -292,9 +301,18 @@ class FrameReader:
         self.outside.compare_identities(*(x.object for x in self._pop(2)))
         self._stack.append(UNKNOWN)
 
+    @_handles("COMPARE_OP")
+    def _compare(self, frame: FrameType, step: dis.Instruction) -> None:
+        for value in self._stack[-2:]:
+            self.outside.look_up(value.object)
+        self._one_result(frame, step)
+
     @_handles("CONTAINS_OP")
     def _contains(self, frame: FrameType, step: dis.Instruction) -> None:
         key, owner = self._pop(2)
+        self.outside.look_up(key.object)
+        if is_per_call(key.object) and _holds_nan(owner.object):  # which equals nothing, and is found by identity
+            self.outside.refuse("looks for a float argument among NaNs", "use math.isnan")
         if type(owner.object) is dict:
             self._values.item(owner, key)
         elif type(owner.object) is not frozenset or type(key.object) is not type:  # else nothing can change the answer
@@ -310,7 +328,7 @@ class FrameReader:
         self._stack += [UNKNOWN] * (1 + _effect(step))
 
     @_handles(
-        "COMPARE_OP UNARY_NEGATIVE UNARY_POSITIVE UNARY_INVERT BUILD_LIST BUILD_MAP BUILD_SET BUILD_STRING "
+        "UNARY_NEGATIVE UNARY_POSITIVE UNARY_INVERT BUILD_LIST BUILD_MAP BUILD_SET BUILD_STRING "
         "BUILD_CONST_KEY_MAP LIST_TO_TUPLE FORMAT_VALUE FORMAT_SIMPLE FORMAT_WITH_SPEC CONVERT_VALUE"
     )
     def _one_result(self, frame: FrameType, step: dis.Instruction) -> None:

@@ -14,7 +14,7 @@ from clarrays._core.stack import Result
 from clarrays._core.trees import branches_of, fields_of, tree_map
 from clarrays._transforms.captures.bytecode import FrameReader
 from clarrays._transforms.captures.kinds import LOGGING_CODE, UNFOLLOWED, package
-from clarrays._transforms.captures.outside import Outside
+from clarrays._transforms.captures.outside import Outside, is_installed_file
 
 _RUNTIME = "clarrays._runtime"  # it counts as a package, as it calls the driver and never a user's code
 # These are not followed. What they read is lost when it is passed to them, or when they open it as a tree.
@@ -138,6 +138,8 @@ class _Observer:
             self.stop_if_idle()
         elif not self._is_the_functions_work(frame, name):
             pass
+        elif all(outside.has_given_up for outside in self._outsides) and is_installed_file(code.co_filename):
+            pass  # only a user's own questions to stand-ins are still of interest
         elif sys.version_info[:2] == (3, 12) and not set(code.co_freevars).isdisjoint(
             code.co_varnames + code.co_cellvars
         ):

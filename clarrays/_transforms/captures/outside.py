@@ -20,6 +20,7 @@ import numpy as np
 
 from clarrays._core.array import CLArray
 from clarrays._core.storage import TracedStorage
+from clarrays._core.traced_number import NUMBER_TYPES, is_per_call, value_of
 from clarrays._core.views import storage_of
 from clarrays._transforms.captures.kinds import (
     CONTAINERS,
@@ -54,6 +55,7 @@ from clarrays._transforms.captures.places import (
     own_attributes,
 )
 from clarrays._transforms.captures.shapes import Shapes
+from clarrays._transforms.captures.stand_ins import StandIns
 
 # What may be replaced inside clarrays' own objects: wrappers, `custom_vjp` and sparse arrays.
 OWN_ATTRIBUTES = ("__wrapped__", "_rules", "_blocks", "_pattern")
@@ -68,7 +70,7 @@ class Outside:
         self.shapes = Shapes()
         self.frame: FrameType | None = None  # whose instruction is being looked at
         self.root: FrameType | None = None  # which called the function
-        self.is_following, self.was_hidden = True, False
+        self.is_following, self.has_given_up, self.was_hidden = True, False, False
         self.unsafe: str | None = None  # the first thing that it did whose effects cannot be watched
         self._objects: dict[int, Any] = {}
         self._places: dict[Any, Place] = {}
@@ -80,7 +82,9 @@ class Outside:
         self._loose: list[tuple[Any, str]] = []  # lost objects that have attributes
         self._searched: Counter[str] = Counter()  # how many of those have been asked for each name
         self._subscripts: Counter[int] = Counter()
-        self.stand_ins: dict[int, Any] = {}  # the caller's array or container for each, by the stand-in's `id`
+        self._watched: int | None = None  # how many places it had met when it gave up
+        self.stand_ins = StandIns()
+        self.may_be_misled = False  # whether a stand-in may have given another answer than the real argument would
         self.refusal: str | None = None  # why the trace is not even right for this call
 
     def __contains__(self, x: Any) -> bool:
@@ -108,18 +112,24 @@ class Outside:
     # What is not known to be safe
 
     def give_up(self, deed: str) -> None:
-        """Note that the current line does something whose effects cannot be watched. Nothing more need be seen."""
+        """Note that the current line does something whose effects cannot be watched."""
+        self._run_every_time(deed)
+        if not self.has_given_up:
+            self.has_given_up, self._watched = True, len(self._places)
+        self.is_following &= bool(self.stand_ins)  # all that still matters is what it asks of those
+
+    def _run_every_time(self, deed: str) -> None:
         self.unsafe = self.unsafe or f"{self.site().line} {deed}"
-        self.is_following = False
 
     def go_unobserved(self) -> None:
         """Note that a debugger keeps the rest of this call from being seen."""
-        self.was_hidden = self.was_hidden or self.is_following
+        self.was_hidden = self.was_hidden or not self.has_given_up
         self.miss("runs under a debugger")
 
     def miss(self, deed: str) -> None:
         """Note that some of the function's instructions will not be seen."""
         self.give_up(deed)
+        self.is_following = False
 
     def meet_unknown(self, x: Any, label: str, attribute: str | None = None) -> None:
         """Note a use of an object of an unknown kind, or of one attribute of it."""
@@ -128,30 +138,50 @@ class Outside:
         what = "" if callable(x) else f" of type {type(x).__name__}"
         self.give_up(f"uses `{label}`{what}, which cannot be watched; do that outside, and pass the result in")
 
+    # What a stand-in answers otherwise than the argument would
+
     def compare_identities(self, first: Any, second: Any) -> None:
-        """Note `first is second`, where `ABSENT` may be any object. A stand-in is not what the caller passed."""
-        if any(_may_be_replaced_by_an_equal(x, y) for x, y in ((first, second), (second, first))):
-            site, is_equality = self.site(), self.frame and self.frame.f_code.co_name == "__eq__"
-            if not (site.is_in_library or is_equality):
-                self.unsafe = self.unsafe or f"{site.line} asks which of two equal objects it has; use =="
-        if (id(first) not in self.stand_ins and id(second) not in self.stand_ins) or self.site().is_in_library:
+        """Note `first is second`, where `ABSENT` may be any object."""
+        pairs = (first, second), (second, first)
+        if any(_may_be_replaced_by_an_equal(x, y) for x, y in pairs):
+            is_equality = self.frame and self.frame.f_code.co_name == "__eq__"
+            if not (self.site().is_in_library or is_equality):
+                self._run_every_time("asks which of two equal objects it has; use ==")
+        if any(is_per_call(x) and (y is ABSENT or type(value_of(y)) in NUMBER_TYPES) for x, y in pairs):
+            self.refuse("asks which object a float argument is", "use ==")
+        if (first not in self.stand_ins and second not in self.stand_ins) or self.site().is_in_library:
             return
-        one, other = (self.stand_ins.get(id(x), x) for x in (first, second))
+        one, other = map(self.stand_ins.real, (first, second))
         if one is ABSENT or other is ABSENT or (one is other) != (first is second):
             self.refuse_identities()
         # The signature tells only whether two arrays are one.
         elif type(one) is type(other) and not (_is_traced(first) and _is_traced(second)):
-            # It goes on following, as a later comparison may have to be refused.
-            self.unsafe = self.unsafe or f"{self.site().line} asks which object an argument is"
+            self._run_every_time("asks which object an argument is")
+
+    def look_up(self, key: Any) -> None:
+        """Note that `key` is compared with other objects, which for many classes is by identity."""
+        if key in self.stand_ins and class_attribute(type(key), "__eq__") is vars(object)["__eq__"]:
+            self.refuse_identities()
 
     def refuse_identities(self) -> None:
         if self.stand_ins:
             self.refuse("asks which object an argument is", "use a name or a position instead")
 
+    def doubt(self, deed: str) -> None:
+        """Note that the user's line may have got a wrong answer from a stand-in."""
+        if not self.site().is_in_library:
+            self.may_be_misled = True
+            self._run_every_time(deed)
+
     def refuse(self, deed: str, remedy: str) -> None:
-        """Note that the user's line has got a wrong answer from a stand-in."""
+        """Note that it has."""
+        self.doubt(f"{deed}; {remedy}")
         if not (site := self.site()).is_in_library:
             self.refusal = f"{site.line} {deed}, but gets a stand-in for it; {remedy}"
+
+    def _compare_with_copy(self, kind: type[Place], owner: Any, key: Any, label: str) -> None:
+        if id(self.stand_ins.real(owner)) in self._objects and self.stand_ins.have_parted(kind, owner, key):
+            self.refuse(f"reads `{label}` after changing what is also an argument", "use one name for it")
 
     @property
     def has_numpy_arrays(self) -> bool:
@@ -175,6 +205,7 @@ class Outside:
         return self._places.get(identity)
 
     def read(self, kind: type[Place], owner: Any, key: Any, label: str, name: Hashable = None) -> Place | None:
+        self._compare_with_copy(kind, owner, key, label)
         place = self.watch(kind, owner, key, label, name)
         if place and not place.is_read and not place.is_assigned:
             place.is_read = True
@@ -193,7 +224,7 @@ class Outside:
         return [cell for cell in self._cells[name].values() if Cell.read(cell, None) is value]
 
     def read_elements(self, array: np.ndarray, key: Any, label: str) -> None:
-        if array in self and (Elements, id(array), ...) not in self._places:
+        if array in self and not self.has_given_up and (Elements, id(array), ...) not in self._places:
             self._subscripts[id(array)] += 1
             key = ... if self._subscripts[id(array)] > _MOST_SUBSCRIPTS else key
             self.read(Elements, array, copy.deepcopy(key), label, None if key is ... else self._subscripts[id(array)])
@@ -239,8 +270,10 @@ class Outside:
     # What cannot be followed
 
     def lose_track_of(self, x: Any, label: str) -> None:
+        if is_a(x, CONTAINERS):
+            self._compare_with_copy(Contents, x, None, label)
         waiting = [x]
-        while waiting and self.is_following:
+        while waiting and not self.has_given_up:
             x = waiting.pop()
             if id(x) in self._lost or is_inert(x):
                 continue
@@ -262,7 +295,7 @@ class Outside:
             yield from self._read_class(x, label)
         elif package_of(x) == "clarrays" and not _is_matrix(x, "matvec"):
             yield from (own_attributes(x).get(name) for name in OWN_ATTRIBUTES)
-            if "__wrapped__" in own_attributes(x):  # a user may give it attributes, as any function
+            if own_attributes(x):  # a user may have given it more
                 self._loose.append((x, label))
         elif type(x).__dictoffset__ or is_python_class(type(x)) or type(x) is defaultdict:
             self._loose.append((x, label))
@@ -312,7 +345,11 @@ class Outside:
 
     @property
     def places(self) -> list[Place]:
-        return list(self._places.values())
+        return list(self._places.values())[: self._watched]
+
+    def has_left_no_mark(self) -> bool:
+        """Whether the function can be run again as if for the first time."""
+        return not self.has_given_up and not any(place.has_changed() for place in self.places)
 
     def why_unrepeatable(self) -> str | None:
         """Why leaving out the function's Python could make a difference, though every place holds what it did."""

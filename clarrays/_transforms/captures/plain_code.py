@@ -23,6 +23,7 @@ _WRITING_METHODS = {*dir(list), *dir(dict), *dir(set), *dir(deque)} - {*dir(froz
 _BOOKKEEPING = frozenset(
     f"__{name}__" for name in ("init", "post_init", "new", "repr", "eq", "hash", "setattr", "delattr", "replace")
 ) | {"__getstate__", "__setstate__", "__getnewargs__", "__annotate_func__"}
+_BACK_DOORS = frozenset(["__class__", "__dict__", "__setattr__", "__delattr__"])
 _MOST_OBJECTS = 2000
 
 
@@ -47,7 +48,7 @@ def _summary(code: CodeType) -> _Summary:
     return _Summary(
         names,
         frozenset(step.argval for step in steps if step.opname == "LOAD_GLOBAL"),
-        bool(kinds & _WRITING or assigned.intersection(code.co_freevars) or "__class__" in names),
+        bool(kinds & _WRITING or assigned.intersection(code.co_freevars) or names & _BACK_DOORS),
         bool(updates or kinds & _WRITING_ITEMS or names & _WRITING_METHODS),
     )
 

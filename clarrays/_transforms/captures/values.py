@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from clarrays._core.traced_number import is_per_call
+from clarrays._core.traced_number import is_per_call, value_of
 from clarrays._transforms.captures.kinds import (
     CONTAINERS,
     PLAIN,
@@ -67,6 +67,10 @@ class Values:
         for value in values:
             if value.object is id or value.object is operator.is_:  # as in `map(id, weights)`
                 self.outside.refuse_identities()
+            if value.object is type and self.outside.stand_ins.has_numbers:
+                self.outside.doubt("may ask for the type of a float argument; use isinstance")
+            if type(value.object) is str and value.object in ("now", "today"):
+                self.outside.give_up(f'passes "{value.object}", which NumPy takes for the time')
             if value is not UNKNOWN:
                 self.outside.lose_track_of(*value)
         return UNKNOWN
@@ -96,9 +100,8 @@ class Values:
         stored = ABSENT if owner is ABSENT else Attribute.read(owner, name)
         if owner is object and stored is _SET_ATTRIBUTE:
             return Value(stored, label)
-        is_harmless = name in _OF_NUMPY and not (
-            is_a(owner, np.ndarray) or (owner is ABSENT and outside.has_numpy_arrays)
-        )
+        may_be_numpys = is_a(owner, np.ndarray) or (owner is ABSENT and name == "base" and outside.has_numpy_arrays)
+        is_harmless = name in _OF_NUMPY and not may_be_numpys
         if name in UNSAFE_ATTRIBUTES and _is_built_in(owner, name) and not is_harmless:
             outside.give_up(f"uses `{label}`, which cannot be watched")
         if is_inert(owner):
@@ -141,6 +144,7 @@ class Values:
     def item(self, of: Value, at: Value) -> Value:
         owner, key, outside = of.object, at.object, self.outside
         label = f"{of.label}[{key!r}]" if type(key) in PLAIN else of.label
+        outside.look_up(key)
         if _is_plain_item(owner, key):
             outside.read(Item, owner, key, label)
             found = Item.read(owner, key)
@@ -152,6 +156,7 @@ class Values:
         return self.lose_track_of(of, at)
 
     def assign_item(self, of: Value, at: Value, value: Value) -> None:
+        self.outside.look_up(at.object)
         if _is_plain_item(of.object, at.object):
             self.outside.assign(Item, of.object, at.object, f"{of.label}[{at.object!r}]")
         else:
@@ -183,6 +188,13 @@ class Values:
             return UNKNOWN
         if function is type and count == 1 and is_per_call(first):
             self.outside.refuse("asks for the type of a float argument", "use isinstance")
+        if (
+            function is hasattr
+            and is_per_call(first)
+            and type(second) is str
+            and hasattr(first, second) != hasattr(value_of(first), second)
+        ):
+            self.outside.refuse("asks for the attributes of a float argument", "use isinstance")
         if function is len and count == 1:
             return self.length(arguments[0])
         if first is not ABSENT and ((function is type and count == 1) or function is isinstance):

@@ -14,7 +14,15 @@ from clarrays._core.layout import Layout, contiguous, strided
 from clarrays._core.storage import Storage
 from clarrays._core.trace import Trace
 from clarrays._core.traced_number import NUMBER_TYPES
-from clarrays._core.trees import fields_of, is_passed_whole, is_record, static_fields_of, tree_map
+from clarrays._core.trees import (
+    fields_of,
+    is_passed_whole,
+    is_record,
+    is_sparse,
+    mirrored_keys,
+    static_fields_of,
+    tree_map,
+)
 from clarrays._core.views import layout_of, offset_of, parts_of, storage_of, with_layout
 from clarrays._fusion.nodes import misalignment
 from clarrays._runtime.selection import default_device
@@ -95,22 +103,23 @@ class Arguments:
             return kind, self._attributes(x), *map(self._describe, x)
         if isinstance(x, dict):
             keys = tuple(x) if _TEXT.issuperset(map(type, x)) else tuple(map(self._compared, x))
-            return kind, self._attributes(x), keys, *map(self._describe, x.values())
+            attributes = None if kind is dict else (*(mirrored := mirrored_keys(x)), self._attributes(x, mirrored))
+            return kind, attributes, keys, *map(self._describe, x.values())
         if isinstance(x, np.ndarray):
             if isinstance(x, np.matrix):
                 raise TypeError("jit: a numpy.matrix would become an array, whose * is no matrix product; pass x.A")
             self.hosts += (x,)
             moved = CLArray(x)  # read-only, as a write would never reach the host
             return self._describe(with_layout(moved, layout_of(moved).as_read_only()))
-        if hasattr(x, "_with_leaf"):
+        if is_sparse(x):
             return kind, x._pattern, x._kept, self._describe(x._blocks if x._stack is None else x._stack)
         if is_record(x) and not is_passed_whole(x):
             branches = fields_of(x)
             static = static_fields_of(x)
             fixed = self._compared(tuple(static.items())), self._attributes(x, {*branches, *static})
             return kind, fixed, tuple(branches), *map(self._describe, branches.values())
-        if kind is slice:
-            return kind, x.start, x.stop, x.step
+        if kind is slice or kind is range:
+            return kind, self._compared((x.start, x.stop, x.step))
         if kind is MethodType and (owner := self._known_by_identity(x.__self__)):  # it is new at each look-up
             return kind, owner, self._describe(x.__func__)
         if kind.__hash__ is object.__hash__ and (identity := self._known_by_identity(x)):
@@ -157,7 +166,7 @@ class Arguments:
         if not self.hosts:
             return self.tree
         arrays = iter(self.arrays)
-        return tree_map(lambda x: next(arrays) if self.is_array(x) else x, self.tree, self.is_object)
+        return tree_map(lambda x: next(arrays) if self.is_array(x) else x, self.tree, self.is_object, keeps_cached=True)
 
     def is_array(self, x: Any) -> bool:
         return isinstance(x, np.ndarray) or (type(x) is CLArray and storage_of(x) not in self.shared)
@@ -179,16 +188,16 @@ class Arguments:
             made.append(view_of(storage, layout_of(real), offset))
             return first.setdefault(id(real), made[-1])
 
-        return tree_map(stand_in, self.tree, self.is_object), made
+        return tree_map(stand_in, self.tree, self.is_object, keeps_cached=True), made
 
 
 def _by_contents(x: Any) -> Any:
     """For an attribute such as a list. The objects in it are watched, so it is enough that they are the same ones."""
     if type(x) in (list, tuple, dict):
         return type(x), *map(_by_contents, x.items() if type(x) is dict else x)
-    if type(x) is slice:
-        return slice, *map(_by_contents, (x.start, x.stop, x.step))
-    return (type(x), x) if type(x) in PLAIN or type(x) is range else _Same(x)
+    if type(x) in (slice, range):
+        return type(x), *map(_by_contents, (x.start, x.stop, x.step))
+    return (type(x), x) if type(x) in PLAIN else _Same(x)
 
 
 class _Same:

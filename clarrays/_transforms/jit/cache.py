@@ -88,6 +88,11 @@ class TraceCache:
         call = TracedCall(self._function, arguments, outside)
         if outside and (found := self._kept(known, call, outside)):
             return self._replayed(found[0], arguments, found[1], replay)
+        if outside and outside.may_be_misled and outside.has_left_no_mark() and not (is_seen or arguments.hosts):
+            call.discard()
+            call = TracedCall(self._function, arguments, None)  # on the real arguments
+        elif outside and outside.refusal:
+            known.same_path = None  # so the next call is observed too, and refused
         del outside  # it may hold traced arrays, which would then seem to have been stored
         if is_seen:
             return self._eagerly(known, arguments, None)

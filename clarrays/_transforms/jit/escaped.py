@@ -58,6 +58,10 @@ def _replace_everywhere(pairs: dict[int, tuple[Any, Any]]) -> None:
             for key, x in list(holder.items() if is_a(holder, dict) else enumerate(holder)):
                 if id(x) in pairs:
                     holder[key] = new(x)
+        elif type(holder) is set:
+            items = list(map(new, holder))
+            holder.clear()
+            holder.update(items)
         elif type(holder) is CellType:
             holder.cell_contents = new(holder.cell_contents)
         for name in () if is_a(holder, type) else attributes_of(holder):

@@ -70,7 +70,9 @@ def _forward(function: Callable[..., Any], followed: Sequence[bool], tree: Any) 
 
     def of_followed(*copies: CLArray) -> tuple[list[CLArray], Any]:
         remaining, flags = iter(copies), iter(followed)
-        positional, options = tree_map(lambda x: next(remaining) if next(flags) else x, tree, is_passed_whole)
+        positional, options = tree_map(
+            lambda x: next(remaining) if next(flags) else x, tree, is_passed_whole, keeps_cached=True
+        )
         result = function(*positional, **options)
         return [x for x in leaves(result, holds_no_values) if isinstance(x, CLArray) and is_differentiated(x)], result
 

@@ -8,14 +8,12 @@ from functools import cached_property, partial
 from types import FunctionType
 from typing import Any
 
-import numpy as np
-
 from clarrays._core.array import CLArray
 from clarrays._core.op import Op
 from clarrays._core.stack import run_in
 from clarrays._core.trace import Trace
 from clarrays._core.traced_number import is_per_call
-from clarrays._core.trees import branches_of, holds_no_values, is_record, is_sparse, leaves
+from clarrays._core.trees import branches_of, cached_values, holds_no_values, is_record, is_sparse, leaves
 from clarrays._core.unsized import Unsized
 from clarrays._core.views import parts_of, storage_of
 from clarrays._transforms.captures.kinds import EXACT, PLAIN, is_inert, is_python_class
@@ -30,7 +28,7 @@ from clarrays._transforms.captures.places import (
     Elements,
     Identity,
     Item,
-    Place,
+    Site,
     attributes_of,
     class_attribute,
     is_frozen_record,
@@ -55,12 +53,7 @@ class TracedCall:
         tree, self.parameters = arguments.stand_ins(self.trace) if outside else (arguments.on_device(), [])
         if outside:
             pairs = zip(*(_contents(each, arguments.is_object) for each in (tree, arguments.tree)), strict=True)
-            outside.stand_ins = {id(x): real for (x, _), (real, _) in pairs if _is_stand_in(x, real)}
-            # A copy of a dataclass has lost what its cached properties held.
-            for record in (
-                x for x, part in _contents(tree, arguments.is_object) if part is _CONTAINER and is_record(x)
-            ):
-                own_attributes(record).update(own_attributes(outside.stand_ins[id(record)]) | own_attributes(record))
+            outside.stand_ins.note((x, real) for (x, _), (real, _) in pairs)
         self.error: Exception | None = None
         self.is_whole: Callable[[Any], bool] = holds_no_values
         self.returned: list[Any] = []  # the leaves of `result`
@@ -73,9 +66,6 @@ class TracedCall:
     def _look_at_result(self, outside: Outside | None) -> None:
         if outside and outside.refusal:
             raise TypeError(f"jit: {outside.refusal}")
-        if outside:
-            for place in outside.places:
-                self._require_no_change_to_arguments(place, outside)
         whole: set[int] = set()  # the containers that are returned as they are
         self.is_whole = lambda x: id(x) in whole
 
@@ -89,22 +79,10 @@ class TracedCall:
             if isinstance(x, Unsized):
                 raise x._refusal("is returned")
             holds_arrays = any(isinstance(part, CLArray) for part in own_attributes(x).values())
-            if holds_arrays and outside and outside.is_following and x not in outside and not is_record(x):
+            if holds_arrays and outside and not outside.has_given_up and x not in outside and not is_record(x):
                 raise TypeError(
                     f"jit: cannot return the arrays in a {type(x).__name__}; use a dict, a named tuple or a dataclass"
                 )
-
-    def _require_no_change_to_arguments(self, place: Place, outside: Outside) -> None:
-        """The function has a copy of each container and of each NumPy array, which such a change does not reach."""
-        if type(place) is Elements:
-            is_changed = any(np.may_share_memory(place.owner, x) for x in self.arguments.hosts) and place.has_changed()
-        else:
-            is_changed = place.is_assigned and any(place.owner is x for x in outside.stand_ins.values())
-        if is_changed:
-            raise TypeError(
-                f"jit: {place.site.line} changes `{place.label}`, which is also an argument, but the function got a "
-                "copy of that; change it outside, or do not pass it"
-            )
 
     @property
     def origins(self) -> Origins:
@@ -143,12 +121,9 @@ def called(
     function: Callable[..., Any], arguments: Arguments, tree: Any, trace: Trace | None, outside: Outside | None
 ) -> Any:
     """The result of `function` for `tree`, which may be a copy of the arguments' containers."""
-    trees = [] if tree is arguments.tree else [tree, arguments.tree]
-
-    def items() -> list[Any]:
-        return [x for each in trees for x, _ in _contents(each, arguments.is_object)]
-
-    passed, call = items(), partial(run_in, trace, _with_settings, partial(function, *tree[0], **tree[1]))
+    call = partial(run_in, trace, _with_settings, partial(function, *tree[0], **tree[1]))
+    is_copy = tree is not arguments.tree
+    changes = _Changes(arguments, tree, outside is not None) if outside or is_copy else None
     if outside:
         _introduce(outside, function, [*tree[0], *tree[1].values()], arguments)
     result, settings = observed(outside, call) if outside and outside.is_following else call()
@@ -156,12 +131,53 @@ def called(
         variable.set(value)
         if outside:
             outside.give_up(f"sets `{variable.name}`")
-    if list(map(_identity, items())) != list(map(_identity, passed)):
-        raise TypeError(
-            "jit: the function replaces an item of a list, dict, dataclass or sparse array that it was passed, "
-            "which its caller would not see; write into the array with `[...] =`, or return the new one"
+    if changes and (deed := changes.settle()) and outside:
+        outside.give_up(deed)
+    if changes and outside and changes.has_changed_hosts():
+        outside.refusal = (
+            "the function changes a NumPy array that is also an argument, but got a copy of that; "
+            "change it outside, or do not pass it"
         )
     return result
+
+
+class _Changes:
+    """What a call does to its arguments' containers, of which it may have got copies, and to their NumPy arrays."""
+
+    def __init__(self, arguments: Arguments, tree: Any, watches_hosts: bool) -> None:
+        self._is_object, self._trees = arguments.is_object, (tree, arguments.tree)
+        self._items = self._all_items()
+        pairs = zip(*(_contents(each, self._is_object) for each in self._trees), strict=True)
+        self._caches = [
+            (x, real, cached_values(x)) for (x, part), (real, _) in pairs if part is _CONTAINER and is_record(x)
+        ]
+        self._hosts = [Elements(x, ..., "", Site("", False)) for x in arguments.hosts if watches_hosts]
+
+    def _all_items(self) -> list[Any]:
+        return [x for tree in self._trees for x, _ in _contents(tree, self._is_object)]
+
+    def has_changed_hosts(self) -> bool:
+        return any(place.has_changed() for place in self._hosts)
+
+    def settle(self) -> str | None:
+        """What the call changed. The caller's dataclasses get the values that their copies have cached."""
+        deed = None
+        if list(map(_identity, self._all_items())) != list(map(_identity, self._items)):
+            if self._trees[0] is not self._trees[1]:
+                raise TypeError(
+                    "jit: the function replaces an item of a list, dict, dataclass or sparse array that it was passed, "
+                    "which its caller would not see; write into the array with `[...] =`, or return the new one"
+                )
+            deed = "changes a container that it was passed"
+        for x, real, before in self._caches:
+            now = cached_values(x)
+            for name in (name for name in before | now if before.get(name, ABSENT) is not now.get(name, ABSENT)):
+                deed = f"changes the cached `{name}` of an argument; make that a plain property"
+                if name in now:
+                    vars(real)[name] = now[name]
+                else:
+                    vars(real).pop(name, None)
+        return deed
 
 
 def _with_settings(call: Callable[[], Any]) -> tuple[Any, list[tuple[ContextVar[Any], Any]]]:
@@ -196,10 +212,6 @@ def _contents(tree: Any, is_leaf: Callable[[Any], bool], with_cached: bool = Fal
             is_cached = isinstance(class_attribute(type(tree), name), cached_property)
             if name not in branches and (with_cached or not is_cached):
                 yield x, _BESIDE
-
-
-def _is_stand_in(x: Any, real: Any) -> bool:
-    return x is not real and (type(x) is CLArray or branches_of(x) is not None)
 
 
 def _identity(x: Any) -> Any:
