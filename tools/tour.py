@@ -193,6 +193,16 @@ def _layers(xp: Any, x: Any, i: Any) -> Any:
     return ca.grad(lambda x: ca.nn.max_pool(x, 2).sum())(images), spread
 
 
+def _normalised_product(xp: Any, x: Any, i: Any) -> Any:
+    """The product's groups each take two totals of the vector."""
+
+    def layer(x: Any) -> Any:
+        centred = x[:, 0] - x[:, 1].max()
+        return centred / abs(centred).max() @ x
+
+    return ca.jit(layer)(x) if xp is ca else layer(x)
+
+
 def _long_cache(queries: int, xp: Any, x: Any, i: Any) -> Any:
     """The keys are cut into parts."""
     q, is_seen = x[:queries], x[:, 0] > 0
@@ -300,6 +310,7 @@ def stops() -> Iterator[tuple[str, Stop]]:
         yield f"transforms of {n}, {dtype}", _case(partial(_there_and_back, dtype), (2, n))
     yield "convolutions", _case(check.convolutions)
     yield "convolutions, 64-bit indices", partial(_with_wide_indices, _case(check.convolutions, (24, 40)))
+    yield "a normalised vector's product", _case(_normalised_product, (300, 20))
     yield "layers", _case(_layers, (32, 48))
     for is_backward in (False, True):
         for tiles in fitting(ca.default_device(), np.dtype("float32"), Source(12, 12), is_backward):

@@ -16,6 +16,16 @@ from clarrays._runtime.launches import ArrayArgument, Launch
 POSITION, TOTAL = ir.operation("position"), ir.operation("total")  # their types are the template's
 
 
+class GroupTotal(NamedTuple):
+    """A reduction to one number that each group of the kernel computes for itself, such as a vector's norm."""
+
+    variable: ir.Variable
+    identity: ir.Variable
+    combine: Function
+    length: int
+    term: Procedure  # of a position, the kernel's further parameters, and the totals before this one
+
+
 class Fused(NamedTuple):
     """All of it takes the same further parameters of the kernel."""
 
@@ -26,14 +36,20 @@ class Fused(NamedTuple):
     finishing: tuple[ir.Statement, ...]
     results: tuple[ir.Term, ...]  # each out's value, after those statements
     places: tuple[ir.Term, ...]  # and where it goes
+    totals: tuple[GroupTotal, ...] = ()  # which the prologues take too. Only `matmul/dots.mako` can compute them
 
     @property
     def calls(self) -> list[Function | Procedure]:
-        return [*ir.functions_in(self.finishing), *filter(None, self.prologues)]
+        of_totals = (function for total in self.totals for function in (total.term, total.combine))
+        return [*ir.functions_in(self.finishing), *of_totals, *filter(None, self.prologues)]
 
     @property
     def c_arguments(self) -> str:
         return "".join(f", {value.name}" for value in self.inputs.inputs)
+
+    def c_arguments_after(self, totals: int) -> str:
+        """With the first `totals` of those."""
+        return self.c_arguments + "".join(f", {total.variable.name}" for total in self.totals[:totals])
 
     @property
     def functions(self) -> Functions:

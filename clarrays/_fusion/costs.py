@@ -20,6 +20,7 @@ _MOST_REPEATED_LOADS = 12
 _MOST_ABSORBED, _MOST_ABSORBED_LOADS, _LOADS_IN_A_LAUNCH = 56, 40, 200_000
 # A kernel of this size takes no longer than its launch, whatever it computes.
 SMALL = 1 << 14
+_MOST_MOVED = 16  # operations, into a product's kernel
 _ITEMS_AT_ONCE = 1024  # on each compute unit
 _SHORTEST_UNEVEN_LOOP, _LONGEST_LOOP, _LONGEST_SUM_IN_CACHE, _LONGEST_LOOP_IN_CACHE = 8, 64, 128, 1024
 
@@ -117,11 +118,27 @@ class Costs:
         is_hidden = loads <= 2 or loads * count * formula.size <= _LOADS_IN_A_LAUNCH * device.compute_units
         return versions if is_hidden and loads * count <= _MOST_ABSORBED_LOADS else None
 
+    def moved_into_products(self, formula: Formula) -> list[Version]:
+        """What the products that multiply by this vector should compute: it, and what only it is made from.
+
+        That saves a launch if a total is among those, as in a norm, or if two products are then free to share one.
+        """
+        versions, readers = [formula.out.version] * _suits_a_product(formula), Counter[Version]()
+        for version in versions:
+            for source in {x.version for x in self._formulas[version].reads if x.version in self._formulas}:
+                readers[source] += 1
+                if readers[source] == self._consumers[source] and _suits_a_product(self._formulas[source]):
+                    versions.append(source)
+        moved = [self._formulas[x] for x in versions]
+        products = sum(self._formulas[x].kind == "anchor" and readers[x] == self._consumers[x] for x in readers)
+        is_cheap = len(moved) <= _MOST_MOVED and sum(x.cost for x in moved if x.size > 1) <= _CHEAP
+        return versions if is_cheap and (products > 1 or any(x.row for x in moved)) else []
+
     def comes_from_little(self, formula: Formula) -> bool:
         """Whether its terms follow from far fewer elements, as all pairs of two lists do."""
         return 8 * self._footprint(formula) <= self._most_terms(formula)
 
-    def suits_a_loop(self, formula: Formula) -> bool:
+    def suits_a_loop(self, formula: Formula, *, is_in_rows: bool = False) -> bool:
         """Whether a work-item may compute all of one result of a reduction."""
         if self.comes_from_little(formula) and formula.size >= SMALL:
             assert isinstance(formula.node.op, Reduce)  # a long loop would round a sum worse than teams do
@@ -129,8 +146,15 @@ class Costs:
                 _LONGEST_SUM_IN_CACHE if formula.node.op.reduction is SUM else _LONGEST_LOOP_IN_CACHE
             )
         # Neighbours that each run along a row of their own read memory in a pattern that suits no GPU.
-        is_uneven = spans_rows(formula) and formula.terms > 8 * SMALL
+        # A kernel of rows has so few groups that far less of that is hidden.
+        is_uneven = spans_rows(formula) and formula.terms > (SMALL if is_in_rows else 8 * SMALL)
         return formula.row <= (_SHORTEST_UNEVEN_LOOP if is_uneven else _LONGEST_LOOP)
+
+
+def _suits_a_product(formula: Formula) -> bool:
+    if formula.out.version.is_mutable or formula.out.version.is_final or formula.terms > SMALL:
+        return False
+    return formula.kind == "map" or (formula.kind == "reduction" and formula.size == len(formula.operands) == 1)
 
 
 def is_tiny(device: Device, size: int) -> bool:

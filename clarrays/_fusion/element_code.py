@@ -36,6 +36,9 @@ class Parameters(Protocol):
 
     def scalar(self, x: Any, type: CType) -> Value: ...
 
+    def total(self, read: Read) -> ir.Variable:
+        """A reduction that an anchor's kernel has computed beforehand."""
+
 
 class ElementCode(Code):
     def __init__(self, group: Group, parameters: Parameters) -> None:
@@ -63,7 +66,14 @@ class ElementCode(Code):
     def opened(self, read: Read, digits: Sequence[Digit], old: ir.Term | None) -> ir.Term:
         """The value of a loop or a patch, at the element of its result that has these digits."""
         member = self._group.members[read]
+        if member.formula.row and self._group.anchor:
+            return self.rounded(self._parameters.total(read), CType(read.dtype))
         return self._loop(read, member, digits) if member.formula.row else self._patch(read, member, digits, old)
+
+    def term(self, read: Read, digits: Sequence[Digit]) -> ir.Term:
+        """Of a reduction."""
+        self.digits[read] = digits
+        return self._evaluated(self._group.members[read])
 
     def address(self, access: Access, digits: Sequence[Digit]) -> ir.Term:
         pieces = _pieces(access, digits, self.unsigned)
@@ -109,8 +119,7 @@ class ElementCode(Code):
         unrolled = formula.row if formula.row <= _MOST_UNROLLED else 8
         is_innermost = not any(other.scope == read and each.opens_scope for other, each in self._group.members.items())
         with self.for_(self.unsigned, 0, formula.row, unroll=unrolled if is_innermost else 1) as counter:
-            self.digits[read] = [*digits, Digit(counter, formula.row)]
-            term = self._evaluated(member)
+            term = self.term(read, [*digits, Digit(counter, formula.row)])
             if place:
                 combining.keep_winner(self, plan.combine, (total, place), (term, self.value(member.operands[1])))
             else:

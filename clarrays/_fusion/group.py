@@ -46,6 +46,7 @@ class Group:
     device: Device
     size: int
     room: int = 1  # a multiple of the usual limits on operations, and on the arrays of a reduction
+    moved: int = 0  # members that make a product's vector, which do not count towards the limit around an anchor
     row: int = 0  # the length of the rows that its reductions span
     # It is one reduction by the general kernel, which has no inner reduction other than loops.
     is_plain_reduction: bool = False
@@ -109,7 +110,8 @@ class Group:
         nbytes = 24 * (walked + tables + 3) + 16 * (reductions + gathers) + indices * (8 if needs.is_wide else 4)
         nbytes += sum(max(kind.dtype.itemsize, 8) for _, kind in needs.scalars)
         return (
-            len(self.members) < (_MOST_AROUND_AN_ANCHOR if is_anchor or self.anchor else self.room * MOST_OPERATIONS)
+            len(self.members) < self.room * MOST_OPERATIONS
+            and (len(self.members) - self.moved < _MOST_AROUND_AN_ANCHOR or not (is_anchor or self.anchor))
             and walked <= (self.room * _MOST_REDUCED_ARRAYS + len(needs.positions) if row else _MOST_ARRAYS)
             and tables <= _MOST_TABLES
             and nbytes <= _MOST_ARGUMENT_BYTES - 64

@@ -11,7 +11,7 @@ import numpy as np
 from clarrays._codegen import ir
 from clarrays._codegen.c_types import CType
 from clarrays._codegen.expression import Expression, ExpressionBuilder, InputKind, Procedure, Value
-from clarrays._codegen.fused import POSITION, TOTAL, Around, Fused, Fusible
+from clarrays._codegen.fused import POSITION, TOTAL, Around, Fused, Fusible, GroupTotal
 from clarrays._codegen.scalar import ADD
 from clarrays._codegen.walk import Axes
 from clarrays._core.dtypes import INT64, DType
@@ -84,6 +84,9 @@ class _Kernel:
             self._scalars[key] = self._build.input("scalar", type.dtype)
             self._passed.append(np.frombuffer(x, type.dtype)[0] if isinstance(x, bytes) else x)
         return self._scalars[key]
+
+    def total(self, read: Read) -> ir.Variable:
+        raise NotImplementedError
 
 
 class _Walked(_Kernel):
@@ -190,6 +193,10 @@ def _position_of(read: Read) -> Read:
 class _AroundAnchor(_Kernel):
     """The anchor's own kernels compute the members: those before it as they load, and the others as they store."""
 
+    def __init__(self, group: Group) -> None:
+        super().__init__(group)
+        self._totals: dict[Version, tuple[ir.Variable, Callable[[Expression], GroupTotal]]] = {}
+
     def _planned(self) -> Callable[..., Iterable[Launch]]:
         group, anchor = self._group, self._group.anchor
         assert anchor is not None
@@ -202,7 +209,7 @@ class _AroundAnchor(_Kernel):
         self._passed += [view for view, code in zip(views, codes, strict=True) if code is None]
         prologues = tuple(code(inputs) if code else None for code in codes)
         outs = tuple(CType(read.dtype) for read in group.stored) if finishes else ()
-        fused = Fused(inputs, outs, prologues, *finishing)
+        fused = Fused(inputs, outs, prologues, *finishing, tuple(made(inputs) for _, made in self._totals.values()))
         assert isinstance(op, Fusible)
 
         def launches_on(*operands: Any) -> Iterable[Launch]:
@@ -224,8 +231,31 @@ class _AroundAnchor(_Kernel):
         code.digits[read.scope] = [Digit(position, read.access.distinct)]
         result = code.value(read)
         return lambda inputs: Procedure.of(
-            "prologue", [position, *(x.parameter for x in inputs.inputs)], code.statements, result, CType(read.dtype)
+            "prologue",
+            self._parameters(position, inputs, len(self._totals)),
+            code.statements,
+            result,
+            CType(read.dtype),
         )
+
+    def _parameters(self, position: ir.Variable, inputs: Expression, totals: int) -> list[ir.Variable | ir.Array]:
+        earlier = [variable for variable, _ in self._totals.values()][:totals]
+        return [position, *(x.parameter for x in inputs.inputs), *earlier]
+
+    def total(self, read: Read) -> ir.Variable:
+        formula = self._group.members[read].formula
+        if formula.out.version not in self._totals:
+            code, plan, type = ElementCode(self._group, self), formula.node.plan, formula.expression.result.type
+            position, identity = ir.Variable("position", code.unsigned), self.scalar(plan.identity, type)
+            result, earlier = code.term(read, [Digit(position, formula.row)]), len(self._totals)
+            variable = ir.Variable(f"total{earlier}", type)
+
+            def made(inputs: Expression) -> GroupTotal:
+                term = Procedure.of("term", self._parameters(position, inputs, earlier), code.statements, result, type)
+                return GroupTotal(variable, ir.Variable(identity.name, type), plan.combine, formula.row, term)
+
+            self._totals[formula.out.version] = variable, made
+        return self._totals[formula.out.version][0]
 
     def _finishing(self, anchor: Read) -> tuple[tuple[ir.Statement, ...], tuple[ir.Term, ...], tuple[ir.Term, ...]]:
         """The `finishing`, `results` and `places` of a `Fused`."""

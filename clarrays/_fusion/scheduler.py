@@ -14,7 +14,7 @@ from typing import Any
 
 from clarrays._fusion.access import Access
 from clarrays._fusion.costs import SMALL, Costs, is_tiny, spans_rows
-from clarrays._fusion.formula import Formula, Read, Table, formula_of
+from clarrays._fusion.formula import Formula, PrologueScope, Read, Table, formula_of
 from clarrays._fusion.graph import Graph
 from clarrays._fusion.group import MOST_OPERATIONS, Group, Member
 from clarrays._fusion.nodes import Node, Version
@@ -26,8 +26,8 @@ from clarrays._runtime.device import Device
 _MOST_REPEATS = 4  # of a costly value that would be far larger to store than what it is computed from
 # A product computes a factor as it loads it if that is this cheap, and the other so narrow that it is loaded once.
 _CHEAP_FACTOR, _NARROW = 4, 64
-_BYTES_IN_A_LAUNCH = 100_000  # on each compute unit
-_MOST_RETRIED = 32  # kernels, in a graph that is scheduled a second way
+_BYTES_IN_A_LAUNCH, _TERMS_IN_A_LAUNCH = 100_000, 25_000  # on each compute unit
+_MOST_RETRIED = 128  # kernels, in a graph that is scheduled a second way
 
 
 @dataclass
@@ -106,6 +106,8 @@ class _Scheduler:
     def _place(self, formula: Formula, uses: _Uses, time: int) -> None:
         if not uses.is_needed:
             readers = list(uses.readers)
+            if formula.out.version not in self._absorbed and all(_is_in_a_vector(*reader) for reader in readers):
+                self._absorbed.update(self._costs.moved_into_products(formula))
             if (
                 len(readers) == 1
                 or formula.out.version in self._absorbed
@@ -149,6 +151,9 @@ class _Scheduler:
             return False
         if formula.kind == "anchor":
             return self._takes_anchor(group, formula, read) and self._admit(group, formula, read)
+        if formula.out.version in self._absorbed and _is_in_a_vector(group, read):
+            group.moved += 1
+            return self._admit(group, formula, read, loops=bool(formula.row))
         if not _may_go_inside(formula, group, read, self._costs):
             return False
         may_span = read.scope is None and not (group.is_plain_reduction or group.anchor)
@@ -171,7 +176,8 @@ class _Scheduler:
         return self._recomputes_tiny and is_plain and is_tiny(group.device, group.size) and formula.size <= SMALL
 
     def _may_loop(self, group: Group, formula: Formula) -> bool:
-        return not group.anchor and self._costs.suits_a_loop(formula)
+        is_in_rows = bool(group.row) and not group.device._capabilities.is_serial
+        return not group.anchor and self._costs.suits_a_loop(formula, is_in_rows=is_in_rows)
 
     def _takes_anchor(self, group: Group, formula: Formula, read: Read) -> bool:
         """Whether the group's kernel can be the anchor's, which then hands it each element once."""
@@ -275,12 +281,28 @@ def _needs_vectors(formula: Formula) -> bool:
     return formula.is_transcendental and formula.out.version.device._capabilities.is_serial and formula.size > SMALL
 
 
-def _may_go_inside(formula: Formula, group: Group, read: Read, costs: Costs) -> bool:
-    if (read.scope is not None or group.anchor) and _needs_vectors(formula):
-        return False
+def _outermost_scope(read: Read) -> PrologueScope | None:
     scope = read.scope
     while isinstance(scope, Read):
         scope = scope.scope
+    return scope
+
+
+def _is_in_a_vector(group: Group, read: Read) -> bool:
+    """Whether a GPU wants these elements for a vector, which it multiplies by a matrix in about a launch's time."""
+    scope = _outermost_scope(read)
+    if scope is None or group.anchor is None or group.device._capabilities.is_serial:
+        return False
+    node = group.members[group.anchor].formula.node
+    own = node.views[scope.which].layout
+    is_vector = isinstance(node.op, Matmul) and own.size == own.shape[-1 - scope.which]
+    return is_vector and own.size * group.size <= _TERMS_IN_A_LAUNCH * group.device.compute_units
+
+
+def _may_go_inside(formula: Formula, group: Group, read: Read, costs: Costs) -> bool:
+    if (read.scope is not None or group.anchor) and _needs_vectors(formula):
+        return False
+    scope = _outermost_scope(read)
     if scope is None or group.anchor is None:
         return True
     cone, anchor = costs.cones.get(formula.out.version), group.members[group.anchor].formula

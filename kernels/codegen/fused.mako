@@ -56,6 +56,26 @@ static inline void store_finished(index_t position, Finished results${outs})
 % endfor
 </%def>
 
+## Gives every work-item the totals. It needs GROUP_SIZE, and reads nothing unless the C condition `has_work` holds.
+<%def name="compute_totals(fused, has_work)">
+% for total in fused.totals:
+<% name, type, combine = total.variable.name, total.variable.type.value, total.combine.c_name %>
+    __local ${type} ${name}_shares[GROUP_SIZE];
+    ${type} ${name} = ${total.identity.name};
+    for (int position = get_local_id(0); ${has_work} && position < ${total.length}; position += GROUP_SIZE)
+        ${name} = ${combine}(${name}, ${total.term.c_name}(position${fused.c_arguments_after(loop.index)}));
+    for (int distance = GROUP_SIZE / 2; distance > 0; distance /= 2) {
+        const int item = get_local_id(0);
+        if (item >= distance && item < 2 * distance) ${name}_shares[item] = ${name};
+        barrier(CLK_LOCAL_MEM_FENCE);
+        if (item < distance) ${name} = ${combine}(${name}, ${name}_shares[item + distance]);
+    }
+    if (get_local_id(0) == 0) ${name}_shares[0] = ${name};
+    barrier(CLK_LOCAL_MEM_FENCE);
+    ${name} = ${name}_shares[0];
+% endfor
+</%def>
+
 <%def name="store(fused, position, results)">\
 store_finished(${position}, ${results}${"".join(f", out{which}" for which in range(len(fused.outs)))})\
 </%def>

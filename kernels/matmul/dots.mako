@@ -8,6 +8,7 @@
 ##   lanes    the terms that a work-item loads at a time
 <%namespace name="common" file="/codegen/common.mako"/>
 <%namespace name="walk" file="/codegen/walk.mako"/>
+<%namespace name="around" file="/codegen/fused.mako"/>
 <%namespace name="matmul" file="/matmul/common.mako"/>
 <% total = product.total %>
 ${matmul.define_functions(product, wide)}
@@ -36,6 +37,9 @@ ${f"{product.multiply_add.c_name}({a}, {b}, {total})" if product.b else f"{produ
 
 <% factors = [("a", product.a), ("b", product.b)] if product.b else [("a", product.a)] %>
     ${matmul.prepare_fused(product)}
+% if product.fused:
+    ${around.compute_totals(product.fused, "outputs.pieces > 0")}
+% endif
 % if serial:
     const index_t output = get_global_id(0), member = 0, team_size = 1;
 % else:

@@ -1,5 +1,7 @@
 """Patches, gathers, loops and products fuse with the work around them, and independent launches are shared."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from helpers import sample
@@ -94,6 +96,33 @@ def test_a_cast_and_a_scale_go_into_a_products_loads(each_form, rng, rows):
 def test_products_of_one_operand_share_a_launch(each_form, rng):
     x, *weights = (rng.integers(-2, 3, shape).astype("float32") for shape in [(33, 70), *[(70, 45)] * 3])
     assert len(launches(lambda xp, x, q, k, v: (x @ q, x @ k, x @ v), x, *weights, ulps=0)) == 1
+
+
+def rms_norm(xp, x, w, v):
+    normed = x / xp.sqrt((x * x).mean() + 1e-5)
+    return normed @ w, normed @ v
+
+
+def layer_norm(xp, x, w, v):
+    centred = x - x.mean()
+    return xp.maximum(w.T @ (centred / xp.sqrt((centred * centred).mean())), 0)
+
+
+def gated(xp, x, w, v):
+    gate = x @ w
+    return (gate / (1 + xp.exp(-gate)) * (x @ v)) @ w.T
+
+
+@pytest.mark.sampled(1)
+@pytest.mark.parametrize(
+    ("function", "count"), [(layer_norm, 1), (rms_norm, 1), (gated, 2), (lambda xp, x, w, v: x / abs(x).max() @ w, 1)]
+)
+def test_a_vectors_product_computes_its_norm_or_its_gate(each_form, rng, function, count):
+    x, (w, v) = rng.standard_normal(601, "float32"), rng.standard_normal((2, 601, 83), "float32") / 25
+    with ca.profile() as p:
+        found = ca.jit(partial(function, ca))(*map(ca.asarray, (x, w, v)))
+    np.testing.assert_allclose(ca.asarray(found).get(), function(np, x.astype(float), w, v), atol=2e-5)
+    assert len(p.kernels) == count or ca.default_device()._capabilities.is_serial
 
 
 def test_an_optimisers_updates_share_a_launch(each_form, rng):

@@ -188,8 +188,9 @@ def _product(problem: Problem, a: Factor, b: Factor | None, batch_rank: int, ato
     is_part = problem.k_per_part < problem.k  # which is not rounded to 16 bits before it is summed
     dtype = computed_as(problem.dtype) if is_part else problem.dtype
     if fused := problem.fused:
+        arguments = fused.c_arguments_after(len(fused.totals))
         calls = [
-            f"{procedure.c_name}({{}} - {name}_origin{fused.c_arguments})" if procedure else ""
+            f"{procedure.c_name}({{}} - {name}_origin{arguments})" if procedure else ""
             for name, procedure in zip("ab", fused.prologues, strict=True)
         ]
         a, b = a._replace(computed=calls[0]), b and b._replace(computed=calls[1])

@@ -122,6 +122,6 @@ class Problem(NamedTuple):
         )
         results = (*self.batch.strides[2], self.a.out_stride, self.b.out_stride)
         elements = Axes(shape[1:], ((*dense[1:], m_stride, n_stride), results))
-        fused = self.fused and self.fused._replace(prologues=(None, None))
+        fused = self.fused and self.fused._replace(prologues=(None, None), totals=())
         summed = Problem.sum_of(self.dtype, shape[0], dense[0], elements, self.wide)
         return products, summed._replace(out_dtype=self.out_dtype, fused=fused)
