@@ -159,7 +159,7 @@ def stepwise_loops(monkeypatch):
 @pytest.fixture
 def replays_only(monkeypatch):
     """Fails if a jitted function would have to run its Python in every call."""
-    monkeypatch.setattr(_Signature, "note_unrepeatable", lambda _, cause, *rest: pytest.fail(cause))
+    monkeypatch.setattr(_Signature, "is_repeatable", lambda _, why_not, *rest: not why_not or pytest.fail(why_not))
 
 
 @pytest.fixture

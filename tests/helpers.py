@@ -21,6 +21,11 @@ class Tally(list):
     def write(self, text):
         self.extend([text] if text else [])
 
+    @property
+    def pairs(self):
+        """A function that prints here is run twice for each trace: on its real arguments, and on stand-ins."""
+        return len(self) / 2
+
 
 def sample(rng, shape, dtype="float32"):
     """Random values: between -2 and 2, or over the whole range of an integer dtype."""

@@ -2,6 +2,17 @@
 
 # `jit` can watch all that these read.
 WATCHED = {
+    "a class that is registered later": """
+        class Kind(abc.ABC): pass
+        class C: pass
+        c = C()
+        def f(x): return x * (3.0 if isinstance(c, Kind) else 2.0)
+        --- Kind.register(C)""",
+    "a gradient's rule whose maker also runs inside": """
+        def make(c): return ca.elementwise("x", lambda g: g * c.k)
+        c = types.SimpleNamespace(k=2.0); spike = make(c)
+        f = ca.grad(lambda x: (spike(x) + make(types.SimpleNamespace(k=1.0))(x)).sum())
+        --- c.k = 3.0""",
     "an argument whose items are its attributes": """
         class Settings(dict):
             def __init__(self, **items): super().__init__(items); self.__dict__ = self

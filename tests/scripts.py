@@ -3,8 +3,8 @@
 import textwrap
 
 IMPORTS = """
-import argparse, array, collections, contextlib, contextvars, copy, dataclasses, enum, functools, itertools, operator
-import datetime, io, logging, math, os, random, sys, threading, types, weakref
+import abc, argparse, array, collections, contextlib, contextvars, copy, dataclasses, enum, functools, itertools
+import operator, datetime, io, logging, math, os, random, sys, threading, types, weakref
 import numpy as np, pandas as pd, scipy.sparse, scipy.stats, clarrays as ca
 """
 

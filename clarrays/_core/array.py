@@ -27,7 +27,7 @@ else:
 
 
 class Reshapes:
-    """`latest` changes whenever a shape is assigned, which tells `jit` to look at the arrays that it has captured."""
+    """`latest` changes whenever a shape or a flag is assigned, which tells `jit` to look at its captured arrays."""
 
     latest = object()
 

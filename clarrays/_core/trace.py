@@ -127,8 +127,6 @@ class Trace(Scope):
             storage = self.stand_in(x._storage)
             return x if storage is x._storage else view_of(storage, x._layout, x._offset)
         if type(x) is TracedNumber and x._numbers is not self.numbers:
-            if x._numbers.is_settled:
-                return x._value
             raise TypeError(ESCAPED)
         return x
 

@@ -34,14 +34,9 @@ class Numbers:
 
     def __init__(self) -> None:
         self.token = object()
-        self.is_settled = False  # its one call is over, so those that the function stored stand for their values
         self._count = 0
         self._formulas: list[_Formula] = []
         self._effects: list[Callable[[], Any]] = []
-
-    @property
-    def has_arguments(self) -> bool:
-        return self._count > 0
 
     def argument(self, value: Any) -> TracedNumber:
         self._count += 1
@@ -107,8 +102,6 @@ def computed(function: Callable[..., Any], *arguments: Any) -> Any:
     """`function(*arguments)` for scalars. If one of them is traced, this is recorded and repeated in each call."""
     for x in arguments:
         if type(x) is TracedNumber:
-            if x._numbers.is_settled:
-                return computed(function, *(x._value if each is x else each for each in arguments))
             trace = active_trace()
             if trace is None or x._numbers is not trace.numbers:
                 raise TypeError(ESCAPED)

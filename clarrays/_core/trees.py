@@ -33,45 +33,52 @@ def static_fields_of(record: Any) -> dict[str, Any]:
 def tree_map(function: Callable[[Any], Any], tree: Any, is_leaf: IsLeaf = None, *, keeps_cached: bool = False) -> Any:
     """The same nesting, with `function` of each leaf.
 
-    A dataclass's cached properties were computed from the old leaves, so they are dropped unless `keeps_cached`.
+    A container's cached properties were computed from the old leaves, so they are dropped unless `keeps_cached`.
     """
     if is_leaf and is_leaf(tree):
         return function(tree)
     if isinstance(tree, dict):
-        items = {key: tree_map(function, x, is_leaf, keeps_cached=keeps_cached) for key, x in tree.items()}
-        return items if type(tree) is dict else _with_entries(tree, items)
+        items = {key: tree_map(function, x, is_leaf, keeps_cached=keeps_cached) for key, x in _entries(tree)}
+        return items if type(tree) is dict else _with_entries(tree, items, keeps_cached)
     if isinstance(tree, list | tuple):
-        branches = [tree_map(function, x, is_leaf, keeps_cached=keeps_cached) for x in tree]
-        return type(tree)(branches) if type(tree) in (list, tuple) else _with_items(tree, branches)
+        branches = [tree_map(function, x, is_leaf, keeps_cached=keeps_cached) for x in _items(tree)]
+        return type(tree)(branches) if type(tree) in (list, tuple) else _with_items(tree, branches, keeps_cached)
     if is_sparse(tree):  # its leaf is its values
         return tree._with_leaf(function)
     if is_record(tree):
-        mapped = _with_its_attributes(tree)
+        mapped = _with_its_attributes(tree, keeps_cached)
         for name, x in fields_of(tree).items():
             object.__setattr__(mapped, name, tree_map(function, x, is_leaf, keeps_cached=keeps_cached))
-        for name in () if keeps_cached else cached_values(tree):
-            del mapped.__dict__[name]
         return mapped
     return None if tree is None else function(tree)
 
 
-def _with_its_attributes(tree: Any, *items: Any) -> Any:
+def _entries(tree: dict[Any, Any]) -> Iterable[tuple[Any, Any]]:
+    """As they are stored. A subclass's own methods may sort or filter them."""
+    return (OrderedDict if isinstance(tree, OrderedDict) else dict).items(tree)
+
+
+def _items(tree: Any) -> Iterator[Any]:
+    return list.__iter__(tree) if isinstance(tree, list) else tuple.__iter__(tree)
+
+
+def _with_its_attributes(tree: Any, keeps_cached: bool, *items: Any) -> Any:
     """A new object of its class. None of the class's own code runs, as that may check, convert or leave out values."""
     base = next(base for base in type(tree).__mro__ if type(vars(base).get("__new__")) is BuiltinFunctionType)
     made = base.__new__(type(tree), *items)
     if type(tree).__dictoffset__ and vars(tree) is tree:  # a dict whose items are its attributes
         object.__setattr__(made, "__dict__", made)
     elif type(tree).__dictoffset__:
-        vars(made).update(vars(tree))
+        vars(made).update((name, x) for name, x in vars(tree).items() if keeps_cached or not _is_cached(tree, name))
     state = object.__getstate__(tree)
     for name, x in state[1].items() if type(state) is tuple else ():  # its slots
         object.__setattr__(made, name, x)
     return made
 
 
-def _with_entries(tree: Any, entries: dict[Any, Any]) -> Any:
+def _with_entries(tree: Any, entries: dict[Any, Any], keeps_cached: bool) -> Any:
     """For a subclass of dict."""
-    made = _with_its_attributes(tree)
+    made = _with_its_attributes(tree, keeps_cached)
     if isinstance(tree, defaultdict):
         made.default_factory = tree.default_factory
     for key, x in entries.items():
@@ -87,11 +94,11 @@ def mirrored_keys(tree: dict[Any, Any]) -> list[str]:
     return [name for name, x in own.items() if name in tree and dict.get(tree, name) is x]
 
 
-def _with_items(tree: Any, items: list[Any]) -> Any:
+def _with_items(tree: Any, items: list[Any], keeps_cached: bool) -> Any:
     """For a subclass of list or tuple."""
     if isinstance(tree, tuple):
-        return _with_its_attributes(tree, items)
-    made = _with_its_attributes(tree)
+        return _with_its_attributes(tree, keeps_cached, items)
+    made = _with_its_attributes(tree, keeps_cached)
     list.extend(made, items)
     return made
 
@@ -112,38 +119,42 @@ def without_kept_zeros(tree: Any, what: str, is_leaf: IsLeaf = None) -> Any:
     return tree_map(shown, tree, lambda x: is_sparse(x) or is_own_leaf(x))
 
 
-def _undeclared(record: Any) -> dict[str, Any]:
-    """A dataclass's attributes that are not fields."""
-    return {name: x for name, x in getattr(record, "__dict__", {}).items() if name not in record.__dataclass_fields__}
+def _undeclared(container: Any) -> dict[str, Any]:
+    """Its attributes that are neither fields nor items."""
+    own = vars(container) if type(container).__dictoffset__ else {}
+    declared = (
+        mirrored_keys(container)
+        if isinstance(container, dict)
+        else getattr(type(container), "__dataclass_fields__", ())
+    )
+    return {name: x for name, x in own.items() if name not in declared}
 
 
-def _is_cached(record: Any, name: str) -> bool:
-    return isinstance(getattr(type(record), name, None), cached_property)
-
-
-def cached_values(record: Any) -> dict[str, Any]:
-    """What a dataclass's cached properties hold."""
-    return {name: x for name, x in _undeclared(record).items() if _is_cached(record, name)}
+def _is_cached(container: Any, name: Any) -> bool:
+    return isinstance(name, str) and isinstance(getattr(type(container), name, None), cached_property)
 
 
 def require_declared_arrays(tree: Any, what: str, is_leaf: IsLeaf = None) -> None:
     """For a tree that is to get new leaves, which an array derived in `__post_init__` would not follow."""
-    if type(tree) is CLArray or (is_leaf and is_leaf(tree)):
+    if type(tree) is CLArray or (is_leaf and is_leaf(tree)) or (branches := branches_of(tree)) is None:
         return
-    for name, x in _undeclared(tree).items() if is_record(tree) else ():
+    for name, x in () if is_sparse(tree) else _undeclared(tree).items():
         if not _is_cached(tree, name) and any(isinstance(leaf, CLArray) for leaf in leaves(x, is_record)):
-            raise TypeError(
-                f"{what}: {type(tree).__name__}.{name} holds an array but is not a field, so it would keep its old "
-                "values; make it a property, or declare it as a field"
+            kind, remedy = (
+                ("a field", "declare it as a field") if is_record(tree) else ("an item", "keep it as an item")
             )
-    for branch in (branches_of(tree) or {}).values():
+            raise TypeError(
+                f"{what}: {type(tree).__name__}.{name} holds an array but is not {kind}, so it would keep its old "
+                f"values; make it a property, or {remedy}"
+            )
+    for branch in branches.values():
         require_declared_arrays(branch, what, is_leaf)
 
 
 def leaves(tree: Any, is_leaf: IsLeaf = None) -> list[Any]:
-    found: list[Any] = []
-    tree_map(found.append, tree, is_leaf)
-    return found
+    if type(tree) is CLArray or (is_leaf and is_leaf(tree)) or (branches := branches_of(tree)) is None:
+        return [tree]
+    return [leaf for branch in branches.values() for leaf in leaves(branch, is_leaf)]
 
 
 def with_leaves(tree: Any, new_leaves: Iterable[Any], is_leaf: IsLeaf = None) -> Any:
@@ -159,11 +170,13 @@ def outline(tree: Any, is_leaf: IsLeaf = None) -> Any:
 def branches_of(tree: Any) -> dict[Any, Any] | None:
     """A container's branches, by key, position or name. None for a leaf."""
     if isinstance(tree, dict):
-        return dict(tree)
+        return dict(_entries(tree))
     if isinstance(tree, list | tuple):
-        return dict(enumerate(tree))
+        return dict(enumerate(_items(tree)))
     if is_sparse(tree):
-        return {"data": leaves(tree)[0]}
+        found: list[Any] = []
+        tree._with_leaf(found.append)
+        return {"data": found[0]}
     return fields_of(tree) if is_record(tree) else {} if tree is None else None
 
 

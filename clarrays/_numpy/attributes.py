@@ -7,7 +7,7 @@ from typing import Any
 
 from numpy.typing import DTypeLike
 
-from clarrays._core.array import CLArray, require_no_gradient, view_of
+from clarrays._core.array import CLArray, Reshapes, require_no_gradient, view_of
 from clarrays._core.dtypes import requested
 from clarrays._core.layout import strided
 from clarrays._core.views import as_ndarray, as_scalar, become, layout_of, offset_of, storage_of, with_layout
@@ -37,6 +37,7 @@ class Flags:
             raise ValueError("a view that shows an element twice cannot be made writeable; write into a copy")
         changed = strided(layout.dtype, layout.shape, layout.strides, bool(allowed))
         become(self._array, with_layout(self._array, changed.in_role(layout.role)))
+        Reshapes.latest = object()
 
     def __getitem__(self, key: str) -> bool:
         name = {"C": "c_contiguous", "F": "f_contiguous", "W": "writeable"}.get(key, key.lower())

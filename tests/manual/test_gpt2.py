@@ -42,7 +42,7 @@ def test_it_traces_twice_and_reads_only_the_token(tiny_weights, monkeypatch):
         tokens += stream
     assert len(prompt) + len(tokens) == TINY.positions
     assert tokens == numpys_logits(tiny_weights, TINY.heads, TINY.layers, prompt + tokens)[5:-1].argmax(1).tolist()
-    assert len(traces) == 2
+    assert traces.pairs == 2
     assert [(x.direction, x.nbytes) for x in profile.transfers] == [("to_host", 8)] * (len(tokens) - 2)
 
 

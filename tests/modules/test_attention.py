@@ -224,7 +224,7 @@ def test_a_scale_that_changes_traces_once(rng):
     function = ca.jit(lambda q, k, v, scale: print(file=traces) or nn.attention(q, k, v, scale=scale))
     for scale in (0.1, 0.3):
         assert_close(function(*map(ca.asarray, (q, k, v)), scale), reference(q, k, v, scale=scale))
-    assert len(traces) == 1
+    assert traces.pairs == 1
 
 
 @pytest.mark.parametrize("with_bias", [False, slow(True)])

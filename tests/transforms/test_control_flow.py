@@ -113,7 +113,7 @@ def test_a_float_argument_needs_no_new_trace():
         return ca.grad(lambda x: ca.fori_loop(0, 3, lambda _, x: x * (1 - rate), x).sum())(x)
 
     assert [decay(ca.ones(1, ca.float32), rate).item() for rate in (0.5, 0.25)] == [0.5**3, 0.75**3]
-    assert len(calls) == 1
+    assert calls.pairs == 1
 
 
 @dataclasses.dataclass

@@ -7,7 +7,6 @@ import itertools
 import math
 import pickle
 import sys
-import types
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
@@ -71,10 +70,10 @@ def test_one_trace_for_each_signature(rng):
     for start in (0, 8, 16):
         result = jitted({"x": data[start : start + 8], "rest": (data[start + 1],)}, power=2)
         assert_same(result["sum"][0], data.get()[start : start + 8] ** 2 + data.get()[start + 1])
-    assert len(traces) == 1 and result["none"] is None
+    assert traces.pairs == 1 and result["none"] is None
     jitted({"x": data[:9], "rest": (data[0],)}, power=2)
     jitted({"x": data[:9], "rest": (data[0],)}, power=1)
-    assert len(traces) == 3
+    assert traces.pairs == 3
     # Offsets that differ in their alignment, and a NumPy argument.
     flat = data.reshape(-1)
     for start in range(5):
@@ -95,7 +94,7 @@ def test_a_changing_float_neither_traces_nor_compiles():
         assert not (which and p.compiles)
         step(eager, rate)
         assert_same(ours, eager.get(), ulps=4)
-    assert len(traces) == 1
+    assert traces.pairs == 1
     assert jitted(ours, -1.5).tolist() == [-1.5] * 3
 
 
@@ -156,7 +155,7 @@ def test_what_is_reached_through_items_attributes_and_other_functions():
     check(2)
     model.calls += 1  # which it never reads
     check(2)
-    assert len(traces) == 1
+    assert traces.pairs == 1
     best = model.layers[0]["w"]
     model.layers[0]["w"] = best * 3
     check(6)
@@ -347,10 +346,6 @@ def test_misuse_is_explained():
     for use in (leaked[0].get, lambda: leaked[0] + 1, ca.jit(lambda: leaked[0] + 1)):
         with pytest.raises(TypeError, match="escaped"):
             use()
-    with pytest.raises(TypeError, match="replaces an item"):
-        ca.jit(lambda state: state.update(x=state["x"] + 1))({"x": ca.ones(3)})
-    with pytest.raises(TypeError, match="named tuple"):
-        ca.jit(lambda x: types.SimpleNamespace(y=x + 1))(ca.ones(3))
     with pytest.raises(TypeError, match="cannot be hashed"):
         ca.jit(lambda x: x)({1, 2})
     with pytest.raises(ValueError, match="read-only"):

@@ -102,7 +102,7 @@ def test_only_what_ran_is_watched(x):
     ca.jit(lambda x: ca.grad(model.loss)(x, state, 1))(x)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert len(traces) == 2 and peak < 4e6
+    assert traces.pairs == 2 and peak < 4e6
 
 
 def test_a_flag_that_goes_back_finds_its_trace(x):
@@ -111,7 +111,7 @@ def test_a_flag_that_goes_back_finds_its_trace(x):
     for step in range(6):
         net.training = step % 2 == 0
         assert jitted(x).tolist()[0] == 2 + step % 2
-    assert len(traces) == 2
+    assert traces.pairs == 2
 
 
 def test_a_function_that_keeps_retracing_names_the_cause(x):
@@ -173,7 +173,7 @@ def test_a_frozen_dataclass_with_the_same_fields_keeps_its_trace(x):
     for _ in range(3):
         world["c"] = world["C"](2.0)
         jitted(x)
-    assert len(world["traces"]) == 1
+    assert world["traces"].pairs == 1
 
 
 @pytest.mark.parametrize("read", [lambda path: (path.parent / "k").read_text(), lambda path: np.genfromtxt(path)])
@@ -203,7 +203,7 @@ def test_what_the_garbage_collector_runs_is_not_the_functions_work():
             gc.collect(0)
     finally:
         gc.callbacks.remove(note_time)
-    assert len(traces) == 1
+    assert traces.pairs == 1
     assert gc.isenabled()
 
 

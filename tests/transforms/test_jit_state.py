@@ -7,7 +7,6 @@ import functools
 import gc
 import operator
 import sys
-import time
 import types
 
 import numpy as np
@@ -223,7 +222,7 @@ def test_a_cache_that_is_filled_once_ends_in_a_replay(x):
             cache["w"], cache["spare"] = x * 2, ca.empty(3)
         return x * cache["w"]
 
-    assert [scaled(x).tolist() for _ in range(5)] == [[2, 8, 32]] * 5 and len(runs) == 2
+    assert [scaled(x).tolist() for _ in range(5)] == [[2, 8, 32]] * 5 and len(runs) == 1 + 2
     cache["spare"][...] = 1
     assert cache["spare"].tolist() == [1, 1, 1]
 
@@ -240,7 +239,7 @@ def test_a_mode_that_changes_nothing_is_replayed(x):
 
     for net.training in [True] * 20 + [False] * 5:
         forward(x)
-    assert (net.steps, len(runs)) == (20, 21)
+    assert (net.steps, len(runs)) == (20, 20 + 2)
 
 
 def test_new_objects_are_each_calls_own(x):
@@ -329,13 +328,8 @@ def test_a_question_that_a_stand_in_cannot_answer(name, x):
 
     Own.x, tied = x, {"w": x.copy()}
     arguments = x, [tied, tied], Own.layer, DEFAULT, Own
-    asking = ca.jit(QUESTIONS[name])
-    assert [asking(*arguments) for _ in range(3)] == [True] * 3
-    # These cannot be run again on the real arguments.
-    for spoiled in counting(QUESTIONS[name]), ca.jit(lambda *given: time.time() and QUESTIONS[name](*given)):
-        for _ in range(3):
-            with pytest.raises(TypeError, match="stand-in"):
-                spoiled(*arguments)
+    for asking in ca.jit(QUESTIONS[name]), counting(QUESTIONS[name]):
+        assert [asking(*arguments) for _ in range(3)] == [True] * 3
 
 
 def test_which_object_an_argument_is(x):
@@ -355,13 +349,67 @@ def test_a_function_that_is_run_again_writes_once(x):
     assert x.tolist() == [0, 1, 3]
 
 
-def test_a_change_to_an_arguments_copy_is_refused(x):
-    class Batch(dict):
-        pass
+def test_a_change_to_an_argument_reaches_the_caller(x):
+    state, step = {"w": x, "steps": 0.0}, ca.jit(lambda state: state.update(w=state["w"] * 2, steps=state["steps"] + 1))
+    for _ in range(3):
+        step(state)
+    assert (state["w"].tolist(), state["steps"]) == ([8, 16, 32], 3)
+    with pytest.raises(TypeError, match="replaces an item"):
+        step(state | {"mask": np.ones(3)})
 
-    for change, argument in [(lambda a: a.append(None), []), (lambda a: setattr(a, "seen", True), Batch(x=x))]:
-        with pytest.raises(TypeError, match="replaces an item"):
-            ca.jit(change)(argument)
+
+def test_a_container_that_is_stored_or_returned_is_the_callers(x):
+    kept, settings = types.SimpleNamespace(), {"rate": 2.0, "w": x}
+
+    def store(settings):
+        kept.settings, kept.rate, kept.w = settings, settings["rate"], settings["w"]
+
+    storing, returning = ca.jit(store), ca.jit(lambda x, all: (x * 2, all[1]))
+    for _ in range(4):
+        storing(settings)
+        assert [kept.settings is settings, type(kept.rate) is float, kept.w is x] == [True] * 3
+        assert returning(x, [None, own := dict(settings)])[1] is own
+
+
+def test_a_dataclass_that_is_passed_and_reached_by_another_way(x):
+    @dataclasses.dataclass
+    class Decay:
+        rate: float
+        w: ca.ndarray
+
+        def slope(self, y):
+            return -self.rate * y
+
+    decay, step = Decay(2.0, x + 1), ca.jit(lambda slope, decay, y, dt: y + dt * slope(y))
+    assert [step(decay.slope, decay, x, dt).tolist() for dt in (0.25, 1.0)] == [[0.5, 1, 2], [-1, -2, -4]]
+    assert decay.w.tolist() == [2, 3, 5]
+
+
+def test_a_copy_of_an_argument_has_no_end_of_its_own(x):
+    @dataclasses.dataclass
+    class Run:
+        w: ca.ndarray
+        closed: list
+
+        def __del__(self):
+            self.closed.append(None)
+
+    run, double = Run(x, []), ca.jit(lambda run: run.w * 2)
+    assert [double(run).tolist() for _ in range(3)] == [[2, 4, 8]] * 3
+    assert not run.closed
+
+
+def test_a_result_has_its_own_arguments_attributes(x):
+    @dataclasses.dataclass
+    class Agent:
+        w: ca.ndarray
+
+        def __post_init__(self):
+            self.history = []
+
+    step = ca.jit(lambda agent: ca.tree.map(lambda w: w * 2, agent))
+    for agent in Agent(x), Agent(x):
+        assert step(agent).history is agent.history
 
 
 @pytest.mark.sampled(1)
@@ -387,8 +435,8 @@ def test_arguments_that_share_memory(x):
         for _ in range(3):
             assert_same(jitted(*views(ours)), update(*views(theirs)))
             assert_same(ours, theirs)
-    with pytest.raises(TypeError, match="overlaps"):
-        counting(operator.iadd)(x[1:], x[:-1])
+    counting(operator.iadd)(x[1:], x[:-1])
+    assert x.tolist() == [1, 3, 6]
 
 
 def test_loops_checks_and_draws_in_a_trace_that_serves_one_call(x):

@@ -65,14 +65,14 @@ def test_a_training_step_on_a_dataclass_is_traced_once():
     model = step(step(Model(Layer(ca.ones(2)), ca.ones(())[()])))
     assert (model.layer.weights.tolist(), float(model.scale)) == ([0.375, 0.375], 0.375)
     step(Model(Layer(ca.ones(2), "other"), ca.ones(())))
-    assert calls == ["dense", "other"]
+    assert calls[::2] == ["dense", "other"]
 
 
 def test_a_frozen_dataclass_of_arrays_is_taken_apart_even_if_it_can_be_hashed():
     calls, x = Tally(), Frozen(ca.ones(2))
     double = ca.jit(lambda x: print(file=calls) or Frozen(x.values * 2))
     assert double(double(x)).values.tolist() == [4, 4]
-    assert len(calls) == 1
+    assert calls.pairs == 1
 
 
 def test_a_mutable_dataclass_that_can_be_hashed_stays_an_object():
@@ -84,8 +84,6 @@ def test_a_mutable_dataclass_that_can_be_hashed_stays_an_object():
     counter = Counter(ca.zeros(1))
     assert add(add(counter, 1.0), 2.0) is counter
     assert counter.total.tolist() == [3]
-    with pytest.raises(TypeError, match="replaces an item"):
-        ca.jit(lambda layer: setattr(layer, "weights", layer.weights + 1))(Layer(ca.ones(2)))
 
 
 def test_a_field_of_a_captured_dataclass_is_watched():
@@ -186,3 +184,14 @@ def test_a_dict_whose_items_are_read_as_attributes(kind):
     for _ in range(3):
         weights = step(weights)
     assert weights.w.tolist() == weights["w"].tolist() == [1, 1, 1]
+
+
+def test_a_dict_that_keeps_or_caches_arrays_beside_its_items():
+    class Weights(dict):
+        doubled = functools.cached_property(lambda self: self["w"] * 2)
+
+    weights, slope = Weights(w=ca.ones(2)), ca.grad(lambda weights: weights.doubled.sum())
+    assert weights.doubled.tolist() == slope(weights)["w"].tolist() == [2, 2]
+    weights.alias = weights["w"]
+    with pytest.raises(TypeError, match="not an item"):
+        slope(weights)

@@ -18,7 +18,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from clarrays._core.traced_number import is_per_call, value_of
 from clarrays._transforms.captures.kinds import PLAIN, is_annotation
 from clarrays._transforms.captures.outside import Outside
 from clarrays._transforms.captures.places import ABSENT, Cell, Contents, Item
@@ -288,10 +287,6 @@ class FrameReader:
         elif step.argrepr in _ARITHMETIC and _INTEGERS.issuperset([type(left.object), type(right.object)]):
             is_safe = right.object or step.argrepr in "+-*"
             result = Value(_ARITHMETIC[step.argrepr](int(left.object), int(right.object))) if is_safe else UNKNOWN
-        elif any(
-            is_per_call(x.object) and type(value_of(y.object)) in PLAIN for x, y in ((left, right), (right, left))
-        ):
-            result = left if is_per_call(left.object) else right  # it stands for the result, which is of its kind
         else:
             result = self._values.lose_track_of(left, right)
         self._stack.append(result)
@@ -311,8 +306,8 @@ class FrameReader:
     def _contains(self, frame: FrameType, step: dis.Instruction) -> None:
         key, owner = self._pop(2)
         self.outside.look_up(key.object)
-        if is_per_call(key.object) and _holds_nan(owner.object):  # which equals nothing, and is found by identity
-            self.outside.refuse("looks for a float argument among NaNs", "use math.isnan")
+        if self.outside.stand_ins.may_be_number(key.object) and _holds_nan(owner.object):
+            self.outside.ask_for_identity()  # a NaN equals nothing
         if type(owner.object) is dict:
             self._values.item(owner, key)
         elif type(owner.object) is not frozenset or type(key.object) is not type:  # else nothing can change the answer

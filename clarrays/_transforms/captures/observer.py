@@ -6,7 +6,7 @@ import gc
 import sys
 from collections.abc import Callable
 from threading import RLock
-from types import FrameType, FunctionType
+from types import FrameType
 from typing import Any
 
 from clarrays._core.op import users_rule
@@ -14,7 +14,7 @@ from clarrays._core.stack import Result
 from clarrays._core.trees import branches_of, fields_of, tree_map
 from clarrays._transforms.captures.bytecode import FrameReader
 from clarrays._transforms.captures.kinds import LOGGING_CODE, UNFOLLOWED, package
-from clarrays._transforms.captures.outside import Outside, is_installed_file
+from clarrays._transforms.captures.outside import Outside
 
 _RUNTIME = "clarrays._runtime"  # it counts as a package, as it calls the driver and never a user's code
 # These are not followed. What they read is lost when it is passed to them, or when they open it as a tree.
@@ -138,8 +138,6 @@ class _Observer:
             self.stop_if_idle()
         elif not self._is_the_functions_work(frame, name):
             pass
-        elif all(outside.has_given_up for outside in self._outsides) and is_installed_file(code.co_filename):
-            pass  # only a user's own questions to stand-ins are still of interest
         elif sys.version_info[:2] == (3, 12) and not set(code.co_freevars).isdisjoint(
             code.co_varnames + code.co_cellvars
         ):
@@ -232,9 +230,7 @@ def _open_tree(outside: Outside, frame: FrameType) -> None:
 
 
 def _meet_rule(outside: Outside, frame: FrameType) -> None:
-    """A plain function is found by its code, but that would miss the object that a method or a `partial` holds."""
-    if type(rule := frame.f_locals["rule"]) is not FunctionType:
-        outside.lose_track_of(outside.add(rule, "a gradient's rule"), "a gradient's rule")
+    outside.lose_track_of(outside.add(frame.f_locals["rule"], "a gradient's rule"), "a gradient's rule")
 
 
 def _package_of(frame: FrameType) -> str:

@@ -19,9 +19,7 @@ from typing import Any
 import numpy as np
 
 from clarrays._core.array import CLArray
-from clarrays._core.storage import TracedStorage
-from clarrays._core.traced_number import NUMBER_TYPES, is_per_call, value_of
-from clarrays._core.views import storage_of
+from clarrays._core.traced_number import value_of
 from clarrays._transforms.captures.kinds import (
     CONTAINERS,
     GENERATORS,
@@ -70,7 +68,7 @@ class Outside:
         self.shapes = Shapes()
         self.frame: FrameType | None = None  # whose instruction is being looked at
         self.root: FrameType | None = None  # which called the function
-        self.is_following, self.has_given_up, self.was_hidden = True, False, False
+        self.is_following, self.was_hidden = True, False
         self.unsafe: str | None = None  # the first thing that it did whose effects cannot be watched
         self._objects: dict[int, Any] = {}
         self._places: dict[Any, Place] = {}
@@ -82,10 +80,7 @@ class Outside:
         self._loose: list[tuple[Any, str]] = []  # lost objects that have attributes
         self._searched: Counter[str] = Counter()  # how many of those have been asked for each name
         self._subscripts: Counter[int] = Counter()
-        self._watched: int | None = None  # how many places it had met when it gave up
         self.stand_ins = StandIns()
-        self.may_be_misled = False  # whether a stand-in may have given another answer than the real argument would
-        self.refusal: str | None = None  # why the trace is not even right for this call
 
     def __contains__(self, x: Any) -> bool:
         return id(x) in self._objects or is_a(x, (type, ModuleType))
@@ -112,24 +107,18 @@ class Outside:
     # What is not known to be safe
 
     def give_up(self, deed: str) -> None:
-        """Note that the current line does something whose effects cannot be watched."""
-        self._run_every_time(deed)
-        if not self.has_given_up:
-            self.has_given_up, self._watched = True, len(self._places)
-        self.is_following &= bool(self.stand_ins)  # all that still matters is what it asks of those
-
-    def _run_every_time(self, deed: str) -> None:
+        """Note that the current line does something whose effects cannot be watched. Nothing more need be seen."""
         self.unsafe = self.unsafe or f"{self.site().line} {deed}"
+        self.is_following = False
 
     def go_unobserved(self) -> None:
         """Note that a debugger keeps the rest of this call from being seen."""
-        self.was_hidden = self.was_hidden or not self.has_given_up
+        self.was_hidden = self.was_hidden or self.is_following
         self.miss("runs under a debugger")
 
     def miss(self, deed: str) -> None:
         """Note that some of the function's instructions will not be seen."""
         self.give_up(deed)
-        self.is_following = False
 
     def meet_unknown(self, x: Any, label: str, attribute: str | None = None) -> None:
         """Note a use of an object of an unknown kind, or of one attribute of it."""
@@ -138,50 +127,42 @@ class Outside:
         what = "" if callable(x) else f" of type {type(x).__name__}"
         self.give_up(f"uses `{label}`{what}, which cannot be watched; do that outside, and pass the result in")
 
-    # What a stand-in answers otherwise than the argument would
+    # What a stand-in or an equal object may answer otherwise than the argument itself
 
     def compare_identities(self, first: Any, second: Any) -> None:
         """Note `first is second`, where `ABSENT` may be any object."""
-        pairs = (first, second), (second, first)
-        if any(_may_be_replaced_by_an_equal(x, y) for x, y in pairs):
-            is_equality = self.frame and self.frame.f_code.co_name == "__eq__"
-            if not (self.site().is_in_library or is_equality):
-                self._run_every_time("asks which of two equal objects it has; use ==")
-        if any(is_per_call(x) and (y is ABSENT or type(value_of(y)) in NUMBER_TYPES) for x, y in pairs):
-            self.refuse("asks which object a float argument is", "use ==")
-        if (first not in self.stand_ins and second not in self.stand_ins) or self.site().is_in_library:
-            return
-        one, other = map(self.stand_ins.real, (first, second))
-        if one is ABSENT or other is ABSENT or (one is other) != (first is second):
-            self.refuse_identities()
-        # The signature tells only whether two arrays are one.
-        elif type(one) is type(other) and not (_is_traced(first) and _is_traced(second)):
-            self._run_every_time("asks which object an argument is")
+        pairs, is_users = ((first, second), (second, first)), not self.site().is_in_library
+        is_equality = self.frame and self.frame.f_code.co_name == "__eq__"
+        if is_users and not is_equality and any(_may_be_replaced_by_an_equal(x, y) for x, y in pairs):
+            self.give_up("asks which of two equal objects it has; use ==")
+        if (is_users or first is not ABSENT or second is not ABSENT) and any(self._may_mislead(x, y) for x, y in pairs):
+            self.ask_for_identity()
+
+    def _may_mislead(self, x: Any, other: Any) -> bool:
+        if not self.stand_ins.may_include(x) or other is None:
+            return False
+        if other is ABSENT or (x is ABSENT and self.stand_ins.has_kind_of(other)):
+            return True
+        if type(x) is CLArray is type(other):  # the signature tells whether two arguments are one
+            return x in self.shapes or other in self.shapes
+        return type(value_of(x)) is type(value_of(other))
 
     def look_up(self, key: Any) -> None:
         """Note that `key` is compared with other objects, which for many classes is by identity."""
         if key in self.stand_ins and class_attribute(type(key), "__eq__") is vars(object)["__eq__"]:
-            self.refuse_identities()
+            self.ask_for_identity()
 
-    def refuse_identities(self) -> None:
-        if self.stand_ins:
-            self.refuse("asks which object an argument is", "use a name or a position instead")
+    def ask_for_identity(self) -> None:
+        if self.stand_ins.may_include(ABSENT):
+            self.give_up("may ask which object an argument is; use a name, a position or == instead")
 
-    def doubt(self, deed: str) -> None:
-        """Note that the user's line may have got a wrong answer from a stand-in."""
-        if not self.site().is_in_library:
-            self.may_be_misled = True
-            self._run_every_time(deed)
-
-    def refuse(self, deed: str, remedy: str) -> None:
-        """Note that it has."""
-        self.doubt(f"{deed}; {remedy}")
-        if not (site := self.site()).is_in_library:
-            self.refusal = f"{site.line} {deed}, but gets a stand-in for it; {remedy}"
+    def ask_for_type(self, x: Any) -> None:
+        if self.stand_ins.may_be_number(x):
+            self.give_up("may ask for the type of a float argument; use isinstance")
 
     def _compare_with_copy(self, kind: type[Place], owner: Any, key: Any, label: str) -> None:
         if id(self.stand_ins.real(owner)) in self._objects and self.stand_ins.have_parted(kind, owner, key):
-            self.refuse(f"reads `{label}` after changing what is also an argument", "use one name for it")
+            self.give_up(f"reads `{label}` after changing what is also an argument; use one name for it")
 
     @property
     def has_numpy_arrays(self) -> bool:
@@ -224,7 +205,7 @@ class Outside:
         return [cell for cell in self._cells[name].values() if Cell.read(cell, None) is value]
 
     def read_elements(self, array: np.ndarray, key: Any, label: str) -> None:
-        if array in self and not self.has_given_up and (Elements, id(array), ...) not in self._places:
+        if array in self and (Elements, id(array), ...) not in self._places:
             self._subscripts[id(array)] += 1
             key = ... if self._subscripts[id(array)] > _MOST_SUBSCRIPTS else key
             self.read(Elements, array, copy.deepcopy(key), label, None if key is ... else self._subscripts[id(array)])
@@ -273,7 +254,7 @@ class Outside:
         if is_a(x, CONTAINERS):
             self._compare_with_copy(Contents, x, None, label)
         waiting = [x]
-        while waiting and not self.has_given_up:
+        while waiting and self.is_following:
             x = waiting.pop()
             if id(x) in self._lost or is_inert(x):
                 continue
@@ -345,11 +326,7 @@ class Outside:
 
     @property
     def places(self) -> list[Place]:
-        return list(self._places.values())[: self._watched]
-
-    def has_left_no_mark(self) -> bool:
-        """Whether the function can be run again as if for the first time."""
-        return not self.has_given_up and not any(place.has_changed() for place in self.places)
+        return list(self._places.values())
 
     def why_unrepeatable(self) -> str | None:
         """Why leaving out the function's Python could make a difference, though every place holds what it did."""
@@ -363,10 +340,6 @@ def _may_be_replaced_by_an_equal(x: Any, other: Any) -> bool:
     is_comparable = other is ABSENT or type(other) is kind
     has_equality = type(class_attribute(kind, "__eq__")) is FunctionType and package_of(x) != "clarrays"
     return is_comparable and has_equality and class_attribute(kind, "__hash__") is not None
-
-
-def _is_traced(x: Any) -> bool:
-    return type(x) is CLArray and isinstance(storage_of(x), TracedStorage)
 
 
 def _is_matrix(x: Any, *methods: str) -> bool:

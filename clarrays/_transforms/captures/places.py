@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import abc
 import gc
 import pickle
 import weakref
@@ -127,6 +128,9 @@ class Place:
     def has_changed(self) -> bool:
         return self.now is not self.first and not self.test()(self.owner)
 
+    def restore(self) -> None:
+        """Put `first` back, if this is a place that can hold any object."""
+
 
 class Attribute(Place):
     """An attribute as it is stored in the object or its class: a property is not run, and a method is not bound."""
@@ -145,6 +149,9 @@ class Attribute(Place):
                     return ABSENT
         return found
 
+    def restore(self) -> None:
+        (type if is_a(self.owner, type) else object).__setattr__(self.owner, self.key, self.first)
+
 
 class Item(Place):
     """An item of a dict, a list or a tuple. A global variable is an item of its module's dict."""
@@ -156,6 +163,9 @@ class Item(Place):
         base: Any = list if is_a(owner, list) else tuple
         return base.__getitem__(owner, key) if -base.__len__(owner) <= key < base.__len__(owner) else ABSENT
 
+    def restore(self) -> None:
+        self.owner[self.key] = self.first
+
 
 class Cell(Place):
     """A variable of an enclosing function."""
@@ -166,6 +176,9 @@ class Cell(Place):
             return owner.cell_contents
         except ValueError:
             return ABSENT
+
+    def restore(self) -> None:
+        self.owner.cell_contents = self.first
 
 
 class Length(Place):
@@ -185,6 +198,16 @@ class Contents(Place):
 
     def has_changed(self) -> bool:
         return len(self.now) != len(self.first) or super().has_changed()  # a long log has only grown
+
+    def restore(self) -> None:
+        base: Any = next(x for x in (OrderedDict, *CONTAINERS) if is_a(self.owner, x))
+        base.clear(self.owner)
+        if issubclass(base, dict):
+            half = len(self.first) // 2
+            for key, x in zip(self.first[:half], self.first[half:], strict=True):
+                base.__setitem__(self.owner, key, x)
+        else:
+            (set.update if base is set else base.extend)(self.owner, self.first)
 
 
 class Definition(Place):
@@ -228,6 +251,14 @@ class Identity(Place):
 
     def test(self) -> Test:
         return _same_object(self.first)
+
+
+class Registrations(Place):
+    """A count that grows whenever a class is registered with an abstract one."""
+
+    @staticmethod
+    def read(owner: Any, key: None) -> object:
+        return abc.get_cache_token()
 
 
 class Names(Place):

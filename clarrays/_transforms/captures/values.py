@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import abc
 import io
 import logging
 import operator
@@ -14,7 +15,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from clarrays._core.traced_number import is_per_call, value_of
+from clarrays._core.traced_number import TracedNumber
 from clarrays._transforms.captures.kinds import (
     CONTAINERS,
     PLAIN,
@@ -34,6 +35,7 @@ from clarrays._transforms.captures.places import (
     Item,
     Length,
     Names,
+    Registrations,
     class_attribute,
     own_attributes,
 )
@@ -44,6 +46,8 @@ _OF_NUMPY = ("base", "flags")  # these are unsafe only in its arrays
 _ADDING = frozenset(["append", "appendleft", "extend", "add", "update"])  # these alone do not read a container
 _STANDARD_SETTERS = [vars(kind).get("__setattr__") for kind in (object, type, ModuleType, SimpleNamespace)]
 _WRAPPERS = frozenset(["checkpoint", "grad", "hessian", "jacfwd", "jacrev", "jit", "value_and_grad", "vmap"])
+_ABOUT_IDENTITY = frozenset(map(id, [id, operator.is_, operator.is_not]))
+_OF_TRACED_NUMBERS = {*dir(TracedNumber)} - {*dir(float)}
 _DOTTED_FIELD = re.compile(r"\{[^{}:]*\.")  # in a format string, as in "{0.rate}"
 _SET_ATTRIBUTE = object.__setattr__  # which a frozen dataclass's `__init__` calls
 
@@ -65,10 +69,12 @@ class Values:
     def lose_track_of(self, *values: Value) -> Value:
         """Note that `values` go into an operation that is not followed, and return its result, which is unknown."""
         for value in values:
-            if value.object is id or value.object is operator.is_:  # as in `map(id, weights)`
-                self.outside.refuse_identities()
-            if value.object is type and self.outside.stand_ins.has_numbers:
-                self.outside.doubt("may ask for the type of a float argument; use isinstance")
+            if id(value.object) in _ABOUT_IDENTITY:  # as in `map(id, weights)`
+                self.outside.ask_for_identity()
+            if value.object is type:
+                self.outside.ask_for_type(ABSENT)
+            if value.object is abc._abc_instancecheck or value.object is abc._abc_subclasscheck:  # type: ignore[attr-defined]
+                self.outside.read(Registrations, abc, None, "the classes registered with an abstract one")
             if type(value.object) is str and value.object in ("now", "today"):
                 self.outside.give_up(f'passes "{value.object}", which NumPy takes for the time')
             if value is not UNKNOWN:
@@ -185,16 +191,12 @@ class Values:
             return Value(partial(first), arguments[0].label)  # stands for the wrapper, which is yet to be made
         if function is id:
             self.outside.compare_identities(first, ABSENT)
+            return self.lose_track_of(callee) if first is ABSENT else UNKNOWN
+        is_about_a_float = function is hasattr and type(second) is str and second in _OF_TRACED_NUMBERS
+        if (function is type and count == 1) or is_about_a_float:
+            self.outside.ask_for_type(first)
+        if function is isinstance and second is type:
             return UNKNOWN
-        if function is type and count == 1 and is_per_call(first):
-            self.outside.refuse("asks for the type of a float argument", "use isinstance")
-        if (
-            function is hasattr
-            and is_per_call(first)
-            and type(second) is str
-            and hasattr(first, second) != hasattr(value_of(first), second)
-        ):
-            self.outside.refuse("asks for the attributes of a float argument", "use isinstance")
         if function is len and count == 1:
             return self.length(arguments[0])
         if first is not ABSENT and ((function is type and count == 1) or function is isinstance):

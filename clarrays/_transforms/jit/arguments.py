@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Hashable
 from functools import lru_cache
-from types import MethodType
+from types import MemberDescriptorType, MethodType
 from typing import Any
 
 import numpy as np
@@ -15,11 +15,13 @@ from clarrays._core.storage import Storage
 from clarrays._core.trace import Trace
 from clarrays._core.traced_number import NUMBER_TYPES
 from clarrays._core.trees import (
+    branches_of,
     fields_of,
     is_passed_whole,
     is_record,
     is_sparse,
     mirrored_keys,
+    reachable_from,
     static_fields_of,
     tree_map,
 )
@@ -28,7 +30,7 @@ from clarrays._fusion.nodes import misalignment
 from clarrays._runtime.selection import default_device
 from clarrays._runtime.settings import is_deterministic
 from clarrays._transforms.captures.kinds import PLAIN
-from clarrays._transforms.captures.places import attributes_of
+from clarrays._transforms.captures.places import attributes_of, class_attribute
 
 _TEXT = frozenset([str])
 
@@ -39,7 +41,8 @@ class Arguments:
     Arrays of the `shared` storages are passed as they are, like captured ones, so that the trace sees them overlap.
     """
 
-    hosts: tuple[np.ndarray, ...] = ()  # that it has uploaded
+    hosts: tuple[tuple[np.ndarray, CLArray], ...] = ()  # NumPy's arrays, each with its upload
+    _records: tuple[Any, ...] = ()  # the dataclasses that are passed whole
 
     def __init__(self, tree: Any, shared: Collection[Storage] = ()) -> None:
         self.tree, self.shared = tree, shared
@@ -100,17 +103,21 @@ class Arguments:
         if kind in PLAIN:
             return kind, x
         if isinstance(x, list | tuple):
-            return kind, self._attributes(x), *map(self._describe, x)
+            return kind, self._attributes(x), *map(self._describe, (branches_of(x) or {}).values())
         if isinstance(x, dict):
-            keys = tuple(x) if _TEXT.issuperset(map(type, x)) else tuple(map(self._compared, x))
-            attributes = None if kind is dict else (*(mirrored := mirrored_keys(x)), self._attributes(x, mirrored))
-            return kind, attributes, keys, *map(self._describe, x.values())
+            items, attributes = x, None
+            if kind is not dict:
+                items, mirrored = branches_of(x) or {}, mirrored_keys(x)
+                attributes = *mirrored, self._attributes(x, mirrored)
+            keys = tuple(items) if _TEXT.issuperset(map(type, items)) else tuple(map(self._compared, items))
+            return kind, attributes, keys, *map(self._describe, items.values())
         if isinstance(x, np.ndarray):
             if isinstance(x, np.matrix):
                 raise TypeError("jit: a numpy.matrix would become an array, whose * is no matrix product; pass x.A")
-            self.hosts += (x,)
-            moved = CLArray(x)  # read-only, as a write would never reach the host
-            return self._describe(with_layout(moved, layout_of(moved).as_read_only()))
+            moved = CLArray(x)
+            moved = with_layout(moved, layout_of(moved).as_read_only())  # as a write would never reach the host
+            self.hosts += ((x, moved),)
+            return self._describe(moved)
         if is_sparse(x):
             return kind, x._pattern, x._kept, self._describe(x._blocks if x._stack is None else x._stack)
         if is_record(x) and not is_passed_whole(x):
@@ -118,6 +125,8 @@ class Arguments:
             static = static_fields_of(x)
             fixed = self._compared(tuple(static.items())), self._attributes(x, {*branches, *static})
             return kind, fixed, tuple(branches), *map(self._describe, branches.values())
+        if is_record(x):
+            self._records += (x,)
         if kind is slice or kind is range:
             return kind, self._compared((x.start, x.stop, x.step))
         if kind is MethodType and (owner := self._known_by_identity(x.__self__)):  # it is new at each look-up
@@ -152,21 +161,35 @@ class Arguments:
         if type(container) in (dict, list, tuple) or not (attributes := attributes_of(container)):
             return None
         return tuple(
-            (name, (type(x), x) if type(x) in PLAIN else self._known_by_identity(x) or _by_contents(x))
+            (name, (type(x), x) if type(x) in PLAIN else self._known_by_identity(x) or self._by_contents(x))
             for name, x in attributes.items()
             if name not in known
         )
 
+    def _by_contents(self, x: Any) -> Any:
+        """For an attribute such as a list. The objects in it are watched, so it is enough that they are the same."""
+        if type(x) in (list, dict):
+            self.by_value.append(x)
+        if type(x) in (list, tuple, dict):
+            return type(x), *map(self._by_contents, x.items() if type(x) is dict else x)
+        if type(x) in (slice, range):
+            return type(x), *map(self._by_contents, (x.start, x.stop, x.step))
+        return (type(x), x) if type(x) in PLAIN else _Same(x)
+
     def is_object(self, x: Any) -> bool:
         """Whether `x` is a dataclass that the function gets as it is."""
-        return is_record(x) and any(x is other for other in (*self.others, *self.by_value))
+        return any(x is record for record in self._records)
 
     def on_device(self) -> Any:
-        """The tree, with any NumPy arrays uploaded."""
+        """The tree, with any NumPy arrays uploaded. Only the containers that hold those are copies."""
         if not self.hosts:
             return self.tree
-        arrays = iter(self.arrays)
-        return tree_map(lambda x: next(arrays) if self.is_array(x) else x, self.tree, self.is_object, keeps_cached=True)
+        uploads = {id(host): moved for host, moved in self.hosts}
+
+        def stays(x: Any) -> bool:
+            return self.is_object(x) or uploads.keys().isdisjoint(map(id, reachable_from(x)))
+
+        return tree_map(lambda x: uploads.get(id(x), x), self.tree, stays, keeps_cached=True)
 
     def is_array(self, x: Any) -> bool:
         return isinstance(x, np.ndarray) or (type(x) is CLArray and storage_of(x) not in self.shared)
@@ -191,13 +214,11 @@ class Arguments:
         return tree_map(stand_in, self.tree, self.is_object, keeps_cached=True), made
 
 
-def _by_contents(x: Any) -> Any:
-    """For an attribute such as a list. The objects in it are watched, so it is enough that they are the same ones."""
-    if type(x) in (list, tuple, dict):
-        return type(x), *map(_by_contents, x.items() if type(x) is dict else x)
-    if type(x) in (slice, range):
-        return type(x), *map(_by_contents, (x.start, x.stop, x.step))
-    return (type(x), x) if type(x) in PLAIN else _Same(x)
+def can_be_copied(kind: type) -> bool:
+    """Not if the end of a copy, or setting one of its fields, would run a user's code. Nor a `struct_time`."""
+    members = (class_attribute(kind, name) for name in getattr(kind, "__dataclass_fields__", ()))
+    has_setter = any(hasattr(type(x), "__set__") and type(x) is not MemberDescriptorType for x in members)
+    return not has_setter and not hasattr(kind, "__del__") and not hasattr(kind, "n_fields")
 
 
 class _Same:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import weakref
 from collections import Counter
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, TypeAlias
@@ -13,11 +13,12 @@ from clarrays._core.saved import shared_storages
 from clarrays._core.stack import open_transforms
 from clarrays._transforms.captures.guards import Guards
 from clarrays._transforms.captures.outside import Outside
+from clarrays._transforms.captures.places import Place
 from clarrays._transforms.captures.plain_code import is_plainly_stateless
 from clarrays._transforms.jit.arguments import Arguments
 from clarrays._transforms.jit.retracing import Retracing
 from clarrays._transforms.jit.single_use import SingleUseTraces
-from clarrays._transforms.jit.traced_call import TracedCall, called
+from clarrays._transforms.jit.traced_call import TracedCall, called, uncopiable_class
 from clarrays._transforms.jit.traced_function import Binding, Outdated, TracedFunction
 
 _MOST_SIGNATURES, _MOST_VARIANTS = 64, 8
@@ -43,14 +44,15 @@ class _Signature:
         has_tries_left = self.vain_observations < _MOST_VAIN_OBSERVATIONS
         return has_tries_left and self.same_path.first_broken(arguments.by_value) is not None
 
-    def note_unrepeatable(self, cause: str, outside: Outside, arguments: Arguments) -> None:
-        if outside.was_hidden:
-            self.cause = cause
-            return
-        # A change in the first call may only fill a cache, so the second is observed too.
-        places = [x for x in outside.places if not (self.vain_observations and x.has_changed())]
-        self.cause, self.same_path = cause, Guards(places, arguments.by_value)
-        self.vain_observations += 1
+    def is_repeatable(self, why_not: str | None, outside: Outside, arguments: Arguments) -> bool:
+        """Takes note of what an observation found."""
+        if why_not and not outside.was_hidden:
+            # A change in the first call may only fill a cache, so the second is observed too.
+            places = [x for x in outside.places if not (self.vain_observations and x.has_changed())]
+            self.same_path = Guards(places, arguments.by_value)
+            self.vain_observations += 1
+        self.cause = why_not or self.cause
+        return not why_not
 
 
 class TraceCache:
@@ -78,24 +80,28 @@ class TraceCache:
         self._retracing.note_trace(arguments.signature, (known and known.cause) or cause)
         known = self._latest(arguments, known)
         known.traces = kept
-        # A trace hides operations from a gradient, and puts them off until after those of other libraries. Whether
-        # that matters is known only once the Python has run, and then it may be too late to run it again.
-        is_seen = bool(open_transforms or shared_storages) and not self._is_internal
+        return self._by_its_python(known, arguments, replay)
+
+    def _by_its_python(self, known: _Signature, arguments: Arguments, replay: Replayer) -> Any:
+        """Only a function that is known to change nothing gets stand-ins, which it could store or be misled by."""
         outside = Outside() if known.is_worth_observing(arguments) else None
         positional, options = arguments.tree
-        if is_seen and not (outside and is_plainly_stateless([self._function, positional, *options.values()])):
-            return self._eagerly(known, arguments, outside)
+        if outside and (self._is_internal or is_plainly_stateless([self._function, positional, *options.values()])):
+            if found := self._traced(known, arguments):
+                return self._replayed(found[0], arguments, found[1], replay)
+            outside = None
+        # A trace hides operations from a gradient, and puts them off until after those of other libraries.
+        if (open_transforms or shared_storages) and not self._is_internal:
+            result = called(self._function, arguments, arguments.on_device(), None, outside)
+            if outside and known.is_repeatable(outside.why_unrepeatable(), outside, arguments):
+                self._traced(known, arguments, outside.places)
+            return result
         call = TracedCall(self._function, arguments, outside)
-        if outside and (found := self._kept(known, call, outside)):
-            return self._replayed(found[0], arguments, found[1], replay)
-        if outside and outside.may_be_misled and outside.has_left_no_mark() and not (is_seen or arguments.hosts):
-            call.discard()
-            call = TracedCall(self._function, arguments, None)  # on the real arguments
-        elif outside and outside.refusal:
-            known.same_path = None  # so the next call is observed too, and refused
+        if outside and known.is_repeatable(call.why_unrepeatable(outside), outside, arguments):
+            found = None if call.error else self._traced(known, arguments, outside.places)
+            if found:
+                return self._replayed(found[0], arguments, found[1], replay)
         del outside  # it may hold traced arrays, which would then seem to have been stored
-        if is_seen:
-            return self._eagerly(known, arguments, None)
         error, result = call.error, self._single_use.run(call)  # even then, the arrays that it stored need their values
         if error:
             raise error
@@ -110,30 +116,28 @@ class TraceCache:
                 return self.call(Arguments(arguments.tree, shared.union(arguments.shared)), replay)
         return replay(traced, arguments, binding)
 
-    def _kept(self, known: _Signature, call: TracedCall, outside: Outside) -> tuple[TracedFunction, Binding] | None:
-        """The call's trace, if it can serve later ones."""
-        if cause := call.why_unrepeatable(outside):
-            known.note_unrepeatable(cause, outside, call.arguments)
+    def _traced(
+        self, known: _Signature, arguments: Arguments, touched: Iterable[Place] = ()
+    ) -> tuple[TracedFunction, Binding] | None:
+        """A trace on stand-ins, if that can serve this call and later ones. `touched` is from an earlier run."""
+        outside = Outside()
+        if kind := uncopiable_class(arguments):
+            known.is_repeatable(f"it is passed a {kind.__name__}, which cannot be copied", outside, arguments)
+            return None
+        call = TracedCall(self._function, arguments, outside, on_stand_ins=True)
+        cause = call.why_unrepeatable(outside)
+        outside.stand_ins.take_out_of(touched)
+        if not known.is_repeatable(cause, outside, arguments):
             return None
         if call.error:
-            raise call.error
+            known.cause = f"it raises {call.error!r} on stand-ins for its arguments"
+            return None
         traced = TracedFunction(call, outside)
-        binding, traced.first_captured = traced.bound_to(call.arguments), []
+        binding, traced.first_captured = traced.bound_to(arguments), []
         assert binding is not None
         known.traces = [traced, *known.traces][:_MOST_VARIANTS]
         known.cause, known.same_path, known.vain_observations = None, None, 0
         return traced, binding
-
-    def _eagerly(self, known: _Signature, arguments: Arguments, outside: Outside | None) -> Any:
-        """Run the function as it is. If it proves safe to run again, also trace it for later calls."""
-        result = called(self._function, arguments, arguments.on_device(), None, outside)
-        if outside and (cause := outside.why_unrepeatable()):
-            known.note_unrepeatable(cause, outside, arguments)
-        elif outside:
-            call = TracedCall(self._function, arguments, outside := Outside())
-            if not self._kept(known, call, outside):
-                call.discard()
-        return result
 
     def _latest(self, arguments: Arguments, known: _Signature | None) -> _Signature:
         """The entry for these arguments, moved to the end."""

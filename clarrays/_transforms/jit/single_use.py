@@ -2,26 +2,28 @@
 
 from __future__ import annotations
 
-import itertools
+import gc
 import weakref
 from collections.abc import Hashable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 from clarrays._codegen.walk import ceil_div
 from clarrays._core.array import CLArray, view_of
-from clarrays._core.layout import Layout, byte_range, contiguous, overlap
+from clarrays._core.layout import Layout, byte_range, contiguous
+from clarrays._core.saved import move_watchers
 from clarrays._core.stack import adopted, run_in
 from clarrays._core.storage import Storage, TracedStorage
 from clarrays._core.trace import Call, Check, Trace
 from clarrays._core.traced_number import Numbers, is_per_call, value_of
 from clarrays._core.trees import tree_map
-from clarrays._core.views import parts_of, storage_of
+from clarrays._core.views import become, parts_of, storage_of
 from clarrays._fusion.nodes import scalar_key
-from clarrays._transforms.jit.escaped import Origins, settle_numbers, settle_stand_ins
 from clarrays._transforms.jit.stages import Runnable, runnable
 from clarrays._transforms.jit.traced_call import TracedCall
 
 _MOST_STRUCTURES = 16
+
+Origins: TypeAlias = dict[Storage, Storage]  # the real storage for each one that the trace captured
 
 
 class _Compiled(NamedTuple):
@@ -38,8 +40,8 @@ class SingleUseTraces:
 
         To tell which those are, this empties `call`. Nothing else may hold its trace.
         """
-        origins, numbers = call.origins, call.trace.numbers
-        result = _without_stand_ins(call)
+        result = _result_of(call)
+        origins: Origins = {own: real for real, own in call.trace.captured.items()}
         structure = _Structure(call.trace, origins)
         stand_ins = [(weakref.ref(own), origin) for own, origin in origins.items()]
         vars(call).clear()
@@ -49,8 +51,7 @@ class SingleUseTraces:
         storages = compiled.replay.run(structure.inputs, structure.starts, structure.numbers)
         for storage, slot in zip(kept.values(), compiled.result_slots, strict=True):
             storage.become(storages[slot])
-        settle_stand_ins({own: origin for held, origin in stand_ins if (own := held())})
-        settle_numbers(numbers)
+        _settle({own: origin for held, origin in stand_ins if (own := held())})
         return result
 
     def _compiled_for(self, structure: _Structure, kept: tuple[int, ...]) -> _Compiled:
@@ -62,19 +63,16 @@ class SingleUseTraces:
         return compiled
 
 
-def _without_stand_ins(call: TracedCall) -> Any:
-    """The result. This spares the usual ones the search of all memory that `escaped` would make."""
-    if call.error:
-        return None
-    given = dict(zip(map(id, call.parameters), call.arguments.arrays, strict=False))
+def _result_of(call: TracedCall) -> Any:
+    """With the values of any slices whose start is on the device."""
+    if call.error or not call.trace.windows:
+        return call.result
 
     def real(x: Any) -> Any:
-        if type(x) is CLArray and storage_of(x) in call.trace.windows:
-            return run_in(call.trace, adopted, x)
-        return given.get(id(x), value_of(x))
+        is_window = type(x) is CLArray and storage_of(x) in call.trace.windows
+        return run_in(call.trace, adopted, x) if is_window else x
 
-    is_real = not any(id(x) in given or is_per_call(x) for x in call.returned) and not call.trace.windows
-    return call.result if is_real else tree_map(real, call.result, call.is_whole)
+    return tree_map(real, call.result, call.is_whole, keeps_cached=True)
 
 
 class _Structure:
@@ -84,7 +82,6 @@ class _Structure:
     """
 
     def __init__(self, trace: Trace, origins: Origins) -> None:
-        _require_no_hidden_overlap(trace, origins)
         self._effects, self._origins = trace.numbers.with_effects([]), origins
         self._scalars: dict[Hashable, int] = {}
         self.numbers: list[Any] = []
@@ -159,22 +156,13 @@ def _arrays(step: Call | Check) -> list[CLArray]:
 
 def _real_parts(x: CLArray, origins: Origins) -> tuple[Storage, Layout, int]:
     storage, layout, offset = parts_of(x)
-    real, start = origins.get(storage) or (storage, 0)
-    return real, layout, offset + start // layout.dtype.itemsize
+    return origins.get(storage, storage), layout, offset
 
 
-def _require_no_hidden_overlap(trace: Trace, origins: Origins) -> None:
-    """Two stand-ins for one storage were traced as if apart. Most steps do not mind, as they keep their order."""
-    if len({real for real, _ in origins.values()}) == len(origins):
-        return
-    whole = [view_of(own, own.layout, 0) for own in origins if own.watchers]  # a gradient has kept values from these
-    for step in (step for step in trace.steps if isinstance(step, Call)):
-        for out, x in itertools.product(step.overwritten, [*_arrays(step), *whole]):
-            (real, layout, offset), (other, *view) = _real_parts(out, origins), _real_parts(x, origins)
-            is_harmless = step.op.elementwise and view == [layout, offset] and not storage_of(x).watchers
-            is_hidden = other is real and storage_of(x) is not storage_of(out)
-            if is_hidden and not is_harmless and overlap(layout, offset, *view):  # type: ignore[arg-type]
-                raise TypeError(
-                    "jit: the function writes to an argument that overlaps another array which it reads, and it cannot "
-                    "be traced again to allow for that, as it changes or uses Python state; pass a copy"
-                )
+def _settle(stand_ins: Origins) -> None:
+    """The function has stored views of arrays that it captured. That is rare, so all of Python's memory is searched."""
+    for x in gc.get_referrers(*stand_ins) if stand_ins else ():
+        if type(x) is CLArray:
+            become(x, view_of(*_real_parts(x, stand_ins)))
+    for storage in stand_ins:
+        move_watchers(storage)

@@ -13,9 +13,9 @@ from clarrays._core.op import Op
 from clarrays._core.stack import run_in
 from clarrays._core.trace import Trace
 from clarrays._core.traced_number import is_per_call
-from clarrays._core.trees import branches_of, cached_values, holds_no_values, is_record, is_sparse, leaves
+from clarrays._core.trees import branches_of, holds_no_values, is_record, is_sparse, leaves
 from clarrays._core.unsized import Unsized
-from clarrays._core.views import parts_of, storage_of
+from clarrays._core.views import parts_of
 from clarrays._transforms.captures.kinds import EXACT, PLAIN, is_inert, is_python_class
 from clarrays._transforms.captures.kinds import parts_of as fixed_parts_of
 from clarrays._transforms.captures.observer import observed
@@ -32,28 +32,28 @@ from clarrays._transforms.captures.places import (
     attributes_of,
     class_attribute,
     is_frozen_record,
-    own_attributes,
 )
 from clarrays._transforms.captures.values import Values
-from clarrays._transforms.jit.arguments import Arguments
-from clarrays._transforms.jit.escaped import Origins, settle_numbers, settle_stand_ins
+from clarrays._transforms.jit.arguments import Arguments, can_be_copied
 
 _CONTAINER, _LEAF, _BESIDE = "container", "leaf", "beside"  # the parts of a tree
 _HOLDERS = (Attribute, Cell, Contents, Item)
 
 
 class TracedCall:
-    """With an `outside`, the function gets stand-ins and is observed. Without, the trace serves only this call.
+    """Without stand-ins for the arguments, the trace serves only this call. With an `outside`, it is observed.
 
-    If it raises an `error`, the trace has the steps up to there.
+    If the function raises an `error`, the trace has the steps up to there.
     """
 
-    def __init__(self, function: Callable[..., Any], arguments: Arguments, outside: Outside | None) -> None:
+    def __init__(
+        self, function: Callable[..., Any], arguments: Arguments, outside: Outside | None, *, on_stand_ins: bool = False
+    ) -> None:
         self.arguments, self.trace = arguments, Trace()
-        tree, self.parameters = arguments.stand_ins(self.trace) if outside else (arguments.on_device(), [])
-        if outside:
-            pairs = zip(*(_contents(each, arguments.is_object) for each in (tree, arguments.tree)), strict=True)
-            outside.stand_ins.note((x, real) for (x, _), (real, _) in pairs)
+        tree, self.parameters = arguments.stand_ins(self.trace) if on_stand_ins else (arguments.on_device(), [])
+        # The way to each container that the caller should get back as its own, by the `id` of its stand-in.
+        self.paths = dict(_paths(tree, arguments.is_object)) if on_stand_ins and not arguments.hosts else {}
+        self._tree = tree  # which keeps those `id`s taken
         self.error: Exception | None = None
         self.is_whole: Callable[[Any], bool] = holds_no_values
         self.returned: list[Any] = []  # the leaves of `result`
@@ -64,13 +64,11 @@ class TracedCall:
             self.error, self.result, self.returned = error, None, []
 
     def _look_at_result(self, outside: Outside | None) -> None:
-        if outside and outside.refusal:
-            raise TypeError(f"jit: {outside.refusal}")
         whole: set[int] = set()  # the containers that are returned as they are
         self.is_whole = lambda x: id(x) in whole
 
         def is_whole(x: Any) -> bool:
-            if (outside and x in outside) or holds_no_values(x):
+            if id(x) in self.paths or (outside and x in outside) or holds_no_values(x):
                 whole.add(id(x))
             return id(x) in whole
 
@@ -78,22 +76,6 @@ class TracedCall:
         for x in self.returned:
             if isinstance(x, Unsized):
                 raise x._refusal("is returned")
-            holds_arrays = any(isinstance(part, CLArray) for part in own_attributes(x).values())
-            if holds_arrays and outside and not outside.has_given_up and x not in outside and not is_record(x):
-                raise TypeError(
-                    f"jit: cannot return the arrays in a {type(x).__name__}; use a dict, a named tuple or a dataclass"
-                )
-
-    @property
-    def origins(self) -> Origins:
-        given = zip(self.parameters, self.arguments.storages, self.arguments.starts, strict=False)
-        captured: Origins = {own: (real, 0) for real, own in self.trace.captured.items()}
-        return captured | {storage_of(x): (real, start) for x, real, start in given}
-
-    def discard(self) -> None:
-        """For a trace that will not run. The function may have stored its arguments outside."""
-        settle_stand_ins(self.origins)
-        settle_numbers(self.trace.numbers)
 
     def why_unrepeatable(self, outside: Outside) -> str | None:
         outside.take_in(self.trace.hosts)
@@ -101,7 +83,13 @@ class TracedCall:
             return cause
         for x in filter(is_record, self.returned):  # an equal argument may hold 2.0 for its 2
             outside.read_all_attributes(x, "an argument")
-        parts = [(x, part) for x, part in _contents(self.result, self.is_whole) if part is not _CONTAINER]
+        contents = [
+            pair for pair in _contents(self.result, self.is_whole, with_cached=True) if id(pair[0]) not in self.paths
+        ]
+        made = [id(x) for x, part in contents if part is _CONTAINER and _can_change(x)]
+        if len(set(made)) < len(made):
+            return "it returns one container twice"
+        parts = [(x, part) for x, part in contents if part is not _CONTAINER]
         self._pin_equal_arguments(outside, [x for x, _ in parts])
         new = next((x for x, part in parts if x not in outside and not _serves_every_call(x, part)), None)
         return None if new is None else f"it returns a new {type(new).__name__}, which each call must have to itself"
@@ -122,62 +110,50 @@ def called(
 ) -> Any:
     """The result of `function` for `tree`, which may be a copy of the arguments' containers."""
     call = partial(run_in, trace, _with_settings, partial(function, *tree[0], **tree[1]))
-    is_copy = tree is not arguments.tree
-    changes = _Changes(arguments, tree, outside is not None) if outside or is_copy else None
+    changes = _Changes(arguments, tree) if outside or tree is not arguments.tree else None
     if outside:
-        _introduce(outside, function, [*tree[0], *tree[1].values()], arguments)
+        _introduce(outside, function, tree, arguments)
     result, settings = observed(outside, call) if outside and outside.is_following else call()
     for variable, value in settings:
         variable.set(value)
         if outside:
             outside.give_up(f"sets `{variable.name}`")
-    if changes and (deed := changes.settle()) and outside:
-        outside.give_up(deed)
-    if changes and outside and changes.has_changed_hosts():
-        outside.refusal = (
-            "the function changes a NumPy array that is also an argument, but got a copy of that; "
-            "change it outside, or do not pass it"
-        )
+    if changes and changes.were_made() and outside:
+        outside.give_up("changes a container that it is passed; write into arrays with `[...] =`, or return new ones")
     return result
 
 
 class _Changes:
-    """What a call does to its arguments' containers, of which it may have got copies, and to their NumPy arrays."""
+    """What a call does to its arguments' containers, and to their NumPy arrays. It may have got copies of some."""
 
-    def __init__(self, arguments: Arguments, tree: Any, watches_hosts: bool) -> None:
-        self._is_object, self._trees = arguments.is_object, (tree, arguments.tree)
-        self._items = self._all_items()
-        pairs = zip(*(_contents(each, self._is_object) for each in self._trees), strict=True)
-        self._caches = [
-            (x, real, cached_values(x)) for (x, part), (real, _) in pairs if part is _CONTAINER and is_record(x)
-        ]
-        self._hosts = [Elements(x, ..., "", Site("", False)) for x in arguments.hosts if watches_hosts]
+    def __init__(self, arguments: Arguments, tree: Any) -> None:
+        parts = zip(*(_contents(each, arguments.is_object) for each in (tree, arguments.tree)), strict=True)
+        containers = [(x, real) for (x, part), (real, _) in parts if part is _CONTAINER]
+        self._copied = [(x, _own_items(x)) for pair in containers if pair[0] is not pair[1] for x in pair]
+        self._real = [(x, _own_items(x, with_cached=True)) for _, x in containers]
+        self._hosts = [Elements(x, ..., "", Site("", False)) for x, _ in arguments.hosts]
 
-    def _all_items(self) -> list[Any]:
-        return [x for tree in self._trees for x, _ in _contents(tree, self._is_object)]
+    def were_made(self) -> bool:
+        """It is a `TypeError` if one cannot have reached both a copy and its original."""
+        if any(place.has_changed() for place in self._hosts):
+            raise TypeError(
+                "jit: the function changes a NumPy array that is also an argument, but got a copy of that; "
+                "change it outside, or do not pass it"
+            )
+        if not all(_are_same(items, _own_items(x)) for x, items in self._copied):
+            raise TypeError(
+                "jit: the function replaces an item of a list, dict or dataclass in which it was passed a NumPy array, "
+                "but got a copy of that; pass device arrays, or return the new item"
+            )
+        return not all(_are_same(items, _own_items(x, with_cached=True)) for x, items in self._real)
 
-    def has_changed_hosts(self) -> bool:
-        return any(place.has_changed() for place in self._hosts)
 
-    def settle(self) -> str | None:
-        """What the call changed. The caller's dataclasses get the values that their copies have cached."""
-        deed = None
-        if list(map(_identity, self._all_items())) != list(map(_identity, self._items)):
-            if self._trees[0] is not self._trees[1]:
-                raise TypeError(
-                    "jit: the function replaces an item of a list, dict, dataclass or sparse array that it was passed, "
-                    "which its caller would not see; write into the array with `[...] =`, or return the new one"
-                )
-            deed = "changes a container that it was passed"
-        for x, real, before in self._caches:
-            now = cached_values(x)
-            for name in (name for name in before | now if before.get(name, ABSENT) is not now.get(name, ABSENT)):
-                deed = f"changes the cached `{name}` of an argument; make that a plain property"
-                if name in now:
-                    vars(real)[name] = now[name]
-                else:
-                    vars(real).pop(name, None)
-        return deed
+def _own_items(container: Any, with_cached: bool = False) -> list[Any]:
+    return [x for x, _ in _contents(container, lambda x: x is not container, with_cached)]
+
+
+def _are_same(before: list[Any], after: list[Any]) -> bool:
+    return list(map(_identity, before)) == list(map(_identity, after))
 
 
 def _with_settings(call: Callable[[], Any]) -> tuple[Any, list[tuple[ContextVar[Any], Any]]]:
@@ -187,8 +163,13 @@ def _with_settings(call: Callable[[], Any]) -> tuple[Any, list[tuple[ContextVar[
     return result, [(variable, x) for variable, x in changed if not variable.name.startswith("clarrays_")]
 
 
-def _introduce(outside: Outside, function: Callable[..., Any], given: list[Any], arguments: Arguments) -> None:
+def _introduce(outside: Outside, function: Callable[..., Any], tree: Any, arguments: Arguments) -> None:
     """Tell `outside` of the function, and of the objects in its arguments that the signature does not describe."""
+    given, passed = ([*positional, *options.values()] for positional, options in (tree, arguments.tree))
+    pairs = zip(*(_contents(each, arguments.is_object) for each in (given, passed)), strict=True)
+    outside.stand_ins.note(
+        (x, real) for (x, part), (real, _) in pairs if part is not _BESIDE and not arguments.is_object(x)
+    )
     for argument in given:
         for x, part in _contents(argument, arguments.is_object, with_cached=True):
             if part is _CONTAINER and x is not argument and is_python_class(type(x)):
@@ -198,6 +179,11 @@ def _introduce(outside: Outside, function: Callable[..., Any], given: list[Any],
                 if x is not argument:  # the function may take it out of its container unseen
                     outside.lose_track_of(x, "an argument")
     Values(outside).start(function, [x for x in given if x in outside])
+
+
+def uncopiable_class(arguments: Arguments) -> type | None:
+    kinds = {type(x) for x, part in _contents(arguments.tree, arguments.is_object) if part is _CONTAINER}
+    return next((kind for kind in kinds if not can_be_copied(kind)), None)
 
 
 def _contents(tree: Any, is_leaf: Callable[[Any], bool], with_cached: bool = False) -> Iterator[tuple[Any, str]]:
@@ -212,6 +198,22 @@ def _contents(tree: Any, is_leaf: Callable[[Any], bool], with_cached: bool = Fal
             is_cached = isinstance(class_attribute(type(tree), name), cached_property)
             if name not in branches and (with_cached or not is_cached):
                 yield x, _BESIDE
+
+
+def _paths(
+    tree: Any, is_leaf: Callable[[Any], bool], path: tuple[Any, ...] = ()
+) -> Iterator[tuple[int, tuple[Any, ...]]]:
+    """For the containers that can be changed."""
+    if type(tree) is CLArray or is_leaf(tree) or (branches := branches_of(tree)) is None:
+        return
+    if _can_change(tree):
+        yield id(tree), path
+    for key, branch in branches.items():
+        yield from _paths(branch, is_leaf, (*path, key))
+
+
+def _can_change(container: Any) -> bool:
+    return container is not None and not isinstance(container, tuple) and not is_sparse(container)
 
 
 def _identity(x: Any) -> Any:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any, NamedTuple
 
 from clarrays._core.array import CLArray, view_of
@@ -12,7 +12,7 @@ from clarrays._core.stack import adopted, run_in
 from clarrays._core.storage import Storage
 from clarrays._core.trace import Call
 from clarrays._core.traced_number import is_per_call
-from clarrays._core.trees import leaves, tree_map, with_leaves
+from clarrays._core.trees import branches_of, leaves, tree_map, with_leaves
 from clarrays._core.views import layout_of, offset_of, parts_of, storage_of
 from clarrays._transforms.captures.guards import Guards
 from clarrays._transforms.captures.outside import Outside
@@ -43,6 +43,7 @@ class TracedFunction:
         self._result = tree_map(
             lambda x: run_in(trace, adopted, x) if type(x) is CLArray else x, call.result, self._is_leaf
         )
+        self._paths = {id(x): call.paths[id(x)] for x in call.returned if id(x) in call.paths}
         self._steps, self._numbers, self._assumptions = trace.steps, trace.numbers, trace.assumptions
         self._guards, self._shapes = Guards(outside.places, call.arguments.by_value), outside.shapes
         inputs = [*(storage_of(x) for x in self._parameters), *trace.captured.values()]
@@ -61,10 +62,10 @@ class TracedFunction:
 
     @cached_property
     def can_be_one_tape_entry(self) -> bool:
-        """Not if it writes to an input, returns a view of one, or has rules that may hold its inner arrays."""
+        """Not if it writes to an input, returns one or a view of one, or has rules that may hold its inner arrays."""
         arrays = [x for x in leaves(self._result, self._is_leaf) if isinstance(x, CLArray)]
         are_new = not any(storage_of(x) in self._slots or not layout_of(x).writeable for x in arrays)
-        return are_new and not self.written and not self._has_custom_rules
+        return are_new and not self._paths and not self.written and not self._has_custom_rules
 
     def outdated_by(self, arguments: Arguments) -> Outdated | None:
         """Why the world outside the function is no longer as the trace needs it, if it is not."""
@@ -95,9 +96,7 @@ class TracedFunction:
 
     def run(self, arguments: Arguments, binding: Binding) -> Any:
         numbers = self._numbers.with_effects(binding.numbers)
-        call = _Call(
-            arguments.arrays, self._replay.run(binding.storages, binding.starts, numbers), binding.starts, numbers
-        )
+        call = _Call(arguments, self._replay.run(binding.storages, binding.starts, numbers), binding.starts, numbers)
         return self._make_result(call)
 
     @cached_property
@@ -112,8 +111,10 @@ class TracedFunction:
             if slot >= len(self._slots):
                 return lambda call: view_of(call.storages[slot], layout, offset)
             if slot < len(self._parameters) and x is self._parameters[slot]:
-                return lambda call: call.arrays[slot]
+                return lambda call: call.arguments.arrays[slot]
             return lambda call: _real(x, slot, call.storages, call.starts)
+        if path := self._paths.get(id(x)):
+            return lambda call: reduce(_branch, path, call.arguments.tree)
         if is_per_call(x):
             return lambda call: call.numbers[x._place]
         if type(x) in (list, tuple) and not self._is_leaf(x):
@@ -126,10 +127,14 @@ class TracedFunction:
 
 
 class _Call(NamedTuple):
-    arrays: list[CLArray]
+    arguments: Arguments
     storages: list[Storage]
     starts: list[int]
     numbers: list[Any]
+
+
+def _branch(tree: Any, key: Any) -> Any:
+    return (tree if type(tree) in (dict, list, tuple) else branches_of(tree) or {})[key]
 
 
 def _real(x: CLArray, slot: int, storages: list[Storage], starts: list[int]) -> CLArray:
