@@ -2,6 +2,14 @@
 
 # `jit` can watch all that these read.
 WATCHED = {
+    "a class pattern": """
+        @dataclasses.dataclass(eq=False)
+        class Scale: k: float
+        layer = Scale(2.0)
+        def f(x):
+            match layer:
+                case Scale(k): return x * k
+        --- layer.k = 3.0""",
     "a class that is registered later": """
         class Kind(abc.ABC): pass
         class C: pass

@@ -54,6 +54,10 @@ def with_own_dtype(x: CLArray) -> CLArray:
     return in_role(x, Role.SCALAR) if x._layout.role is Role.NUMBER else x
 
 
+def note_question_about_memory() -> None:
+    """Marks where a user learns of an array's memory or sets its flags, which `jit`'s stand-ins cannot serve."""
+
+
 def become(x: CLArray, other: CLArray) -> None:
     """Make the object `x` the same view of the same storage as `other`."""
     x._storage, x._layout, x._offset = other._storage, other._layout, other._offset

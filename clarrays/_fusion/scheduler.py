@@ -27,7 +27,7 @@ _MOST_REPEATS = 4  # of a costly value that would be far larger to store than wh
 # A product computes a factor as it loads it if that is this cheap, and the other so narrow that it is loaded once.
 _CHEAP_FACTOR, _NARROW = 4, 64
 _BYTES_IN_A_LAUNCH, _TERMS_IN_A_LAUNCH = 100_000, 25_000  # on each compute unit
-_MOST_RETRIED = 128  # kernels, in a graph that is scheduled a second way
+_MOST_RETRIED = 32  # kernels, in a graph that is scheduled a second way
 
 
 @dataclass

@@ -11,7 +11,17 @@ from numpy.typing import DTypeLike
 
 from clarrays._core.array import CLArray, view_of
 from clarrays._core.dtypes import is_complex
-from clarrays._core.views import as_ndarray, become, has_values, in_role, is_same_view, is_scalar, role_of, storage_of
+from clarrays._core.views import (
+    as_ndarray,
+    become,
+    has_values,
+    in_role,
+    is_same_view,
+    is_scalar,
+    note_question_about_memory,
+    role_of,
+    storage_of,
+)
 from clarrays._interop import array_api, dlpack, protocols
 from clarrays._methods.operators import binary, equality, forwarded, in_three_ways, of_host_copy, reflected, unary
 from clarrays._numpy import elementwise, reductions
@@ -81,6 +91,7 @@ class ArrayMethods:
     @property
     def base(self: Any) -> CLArray | None:
         """For a view, a new array over all the memory that it is part of. Otherwise None."""
+        note_question_about_memory()
         whole = view_of(storage_of(self), storage_of(self).layout, 0)
         return None if is_same_view(self, whole) else whole
 

@@ -10,7 +10,16 @@ from numpy.typing import DTypeLike
 from clarrays._core.array import CLArray, Reshapes, require_no_gradient, view_of
 from clarrays._core.dtypes import requested
 from clarrays._core.layout import strided
-from clarrays._core.views import as_ndarray, as_scalar, become, layout_of, offset_of, storage_of, with_layout
+from clarrays._core.views import (
+    as_ndarray,
+    as_scalar,
+    become,
+    layout_of,
+    note_question_about_memory,
+    offset_of,
+    storage_of,
+    with_layout,
+)
 from clarrays._numpy.creation import arange
 from clarrays._numpy.manipulation import reshape
 
@@ -23,7 +32,11 @@ class Flags:
         self.c_contiguous = self.contiguous = layout_of(array).is_c_contiguous
         self.f_contiguous = self.fortran = layout_of(array).is_f_contiguous
         self.forc = self.c_contiguous or self.f_contiguous
-        self.owndata, self.aligned = array.base is None, True
+        self.aligned = True
+
+    @property
+    def owndata(self) -> bool:
+        return self._array.base is None
 
     @property
     def writeable(self) -> bool:
@@ -32,6 +45,7 @@ class Flags:
 
     @writeable.setter
     def writeable(self, allowed: bool) -> None:
+        note_question_about_memory()
         layout = layout_of(self._array)
         if allowed and not layout.writeable and layout.may_repeat:
             raise ValueError("a view that shows an element twice cannot be made writeable; write into a copy")

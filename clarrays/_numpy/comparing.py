@@ -11,7 +11,7 @@ from clarrays._core.array import CLArray
 from clarrays._core.dtypes import is_complex, is_inexact
 from clarrays._core.host_reads import refuse_if
 from clarrays._core.layout import overlap
-from clarrays._core.views import layout_of, offset_of, storage_of
+from clarrays._core.views import layout_of, note_question_about_memory, offset_of, storage_of
 from clarrays._numpy.assignment import deliver
 from clarrays._numpy.conversion import array, asarray
 from clarrays._numpy.elementwise import imag
@@ -63,6 +63,7 @@ def shares_memory(a: Any, b: Any, /, max_work: Any = None) -> bool:
 
     Unlike in NumPy, `max_work` is ignored, and `may_share_memory` is this same function.
     """
+    note_question_about_memory()
     return (
         isinstance(a, CLArray)
         and isinstance(b, CLArray)

@@ -59,6 +59,16 @@ STATEFUL = {
         def f(x):
             object.__setattr__(c, "n", c.n + 1)
             return x * float(c.n)""",
+    "an attribute of a transformed function": """
+        inner = ca.vmap(lambda x: x)
+        inner.steps = itertools.count(1.0)
+        def f(x): return inner(x) * next(inner.steps)""",
+    "a layer that is reached as a leaf": """
+        class Dropout:
+            rng = np.random.default_rng(1)
+            def __call__(self, x): return x * self.rng.random(3, "f4")
+        model = dataclasses.make_dataclass("Model", ["first"])(Dropout())
+        def f(x): return ca.tree.leaves(model)[0](x)""",
     "a generator": "rng = np.random.default_rng(1)\ndef f(x): return x * rng.random(3, 'f4')",
     "a generator's method": "draw = np.random.RandomState(1).rand\ndef f(x): return x * draw()",
     "spawned generators": "s = np.random.SeedSequence(1)\n"
@@ -316,6 +326,7 @@ QUESTIONS = {
     "type": lambda a, model, layer, rate, own: type(rate) is float,
     "type of a result": lambda a, model, layer, rate, own: type(rate / 2) is float,
     "hasattr": lambda a, model, layer, rate, own: not hasattr(rate, "__array__"),
+    "shared memory": lambda a, model, layer, rate, own: ca.shares_memory(a, own.x),
     "a default": lambda a, model, layer, rate, own: rate is DEFAULT,
 }
 
@@ -369,6 +380,43 @@ def test_a_container_that_is_stored_or_returned_is_the_callers(x):
         storing(settings)
         assert [kept.settings is settings, type(kept.rate) is float, kept.w is x] == [True] * 3
         assert returning(x, [None, own := dict(settings)])[1] is own
+
+
+def test_a_change_that_is_undone_reaches_every_name_of_a_container(x):
+    def evaluate(first, second, x):
+        first["scale"] = 3
+        result, first["scale"] = x * second["scale"], 2
+        return result
+
+    jitted, settings = ca.jit(evaluate), {"scale": 2}
+    assert [jitted(settings, other, x).tolist()[0] for other in (dict(settings), settings) * 2] == [2, 3] * 2
+
+
+def test_a_run_on_stand_ins_that_fails_leaves_nothing(x):
+    state, frozen = types.SimpleNamespace(depth=0), [x]
+
+    def scaled(w):
+        state.depth += 1
+        result = w * state.depth * (2 if w in frozen else 1)
+        state.depth -= 1
+        return result
+
+    jitted = ca.jit(scaled)
+    assert ([jitted(x).tolist() for _ in range(3)], state.depth) == ([[2, 4, 8]] * 3, 0)
+
+
+def test_a_warm_up_ends_in_a_replay(x):
+    state, runs = types.SimpleNamespace(steps=0), Tally()
+
+    @ca.jit
+    def warming(x):
+        print(file=runs)
+        if state.steps < 5:
+            state.steps += 1
+        return x * state.steps
+
+    assert [warming(x).tolist()[0] for _ in range(60)] == [1, 2, 3, 4] + [5] * 56
+    assert len(runs) < 35
 
 
 def test_a_dataclass_that_is_passed_and_reached_by_another_way(x):

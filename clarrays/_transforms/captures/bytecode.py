@@ -281,6 +281,7 @@ class FrameReader:
             return self._load_item(frame, step)
         left, right = self._pop(2)
         if step.argrepr == "+=" and type(left.object) is list:  # as `extend`
+            self.outside.change(left.object, left.label)
             self.outside.watch(Contents, left.object, None, left.label)
             self._values.lose_track_of(right)
             result = left
@@ -336,6 +337,18 @@ class FrameReader:
     @_handles("LIST_APPEND LIST_EXTEND SET_ADD SET_UPDATE MAP_ADD DICT_UPDATE DICT_MERGE")
     def _add_to_new_container(self, frame: FrameType, step: dis.Instruction) -> None:
         self._values.lose_track_of(*self._pop(-_effect(step)))
+
+    @_handles("MATCH_CLASS")
+    def _match_class(self, frame: FrameType, step: dis.Instruction) -> None:
+        subject, kind, names = self._pop(3)
+        self._values.lose_track_of(subject, kind)
+        positional = self._values.attribute(kind, "__match_args__").object if step.argval else ()
+        if kind.object is ABSENT or type(names.object) is not tuple:
+            self._unknown(frame, step)
+        else:
+            for name in (*(positional if type(positional) is tuple else ()), *names.object):
+                self._values.lose_track_of(self._values.attribute(subject, name))
+        self._stack.append(UNKNOWN)
 
     # Calls
 

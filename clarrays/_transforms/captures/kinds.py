@@ -57,6 +57,11 @@ PLAIN = EXACT | NUMBER_TYPES  # values that have no parts and never change
 _TUPLE_FIELD = type(vars(collections.namedtuple("Pair", "first second"))["first"])
 _INERT = PLAIN | {CLArray, TracedNumber, range, object, types.EllipsisType, types.NotImplementedType, _TUPLE_FIELD}
 CONTAINERS = (dict, list, set, collections.deque)
+WRITING_METHODS = {x for kind in CONTAINERS for x in dir(kind)} - {
+    *dir(frozenset),
+    *dir(types.MappingProxyType),
+    *dir(tuple),
+}
 GENERATORS = (np.random.Generator, np.random.RandomState, np.random.BitGenerator, np.random.SeedSequence, random.Random)
 MEMOISED = type(functools.cache(len))
 

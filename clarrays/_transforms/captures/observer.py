@@ -12,6 +12,7 @@ from typing import Any
 from clarrays._core.op import users_rule
 from clarrays._core.stack import Result
 from clarrays._core.trees import branches_of, fields_of, tree_map
+from clarrays._core.views import note_question_about_memory
 from clarrays._transforms.captures.bytecode import FrameReader
 from clarrays._transforms.captures.kinds import LOGGING_CODE, UNFOLLOWED, package
 from clarrays._transforms.captures.outside import Outside
@@ -129,6 +130,8 @@ class _Observer:
                 self.tell_all(_open_tree, frame)
             elif code is _USERS_RULE:
                 self.tell_all(_meet_rule, frame)
+            elif code is note_question_about_memory.__code__:
+                self.tell_all(lambda outside, _: outside.ask_about_memory(), frame)
             elif code is _probe.__code__:
                 self._has_seen_probe = True
         elif name in _DEBUGGERS:

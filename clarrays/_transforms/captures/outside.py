@@ -138,6 +138,12 @@ class Outside:
         if (is_users or first is not ABSENT or second is not ABSENT) and any(self._may_mislead(x, y) for x, y in pairs):
             self.ask_for_identity()
 
+    def take_id(self, x: Any) -> None:
+        if self.stand_ins.may_include(x):
+            self.ask_for_identity()
+        elif not self.stand_ins.has_kind_of(x):
+            self.compare_identities(x, ABSENT)
+
     def _may_mislead(self, x: Any, other: Any) -> bool:
         if not self.stand_ins.may_include(x) or other is None:
             return False
@@ -160,9 +166,17 @@ class Outside:
         if self.stand_ins.may_be_number(x):
             self.give_up("may ask for the type of a float argument; use isinstance")
 
-    def _compare_with_copy(self, kind: type[Place], owner: Any, key: Any, label: str) -> None:
-        if id(self.stand_ins.real(owner)) in self._objects and self.stand_ins.have_parted(kind, owner, key):
-            self.give_up(f"reads `{label}` after changing what is also an argument; use one name for it")
+    def ask_about_memory(self) -> None:
+        if self.stand_ins.may_include(ABSENT):
+            self.give_up("may ask whose memory an argument has")
+
+    def change(self, container: Any, label: str) -> None:
+        """Note a change, even one that is undone later. It would miss the copies of a container that is passed."""
+        is_namespace = self.frame and container is self.frame.f_globals
+        if container in self.stand_ins or (
+            container in self and self.stand_ins.has_kind_of(container) and not is_namespace
+        ):
+            self.give_up(f"changes `{label}`; keep that in a device array, or change it outside")
 
     @property
     def has_numpy_arrays(self) -> bool:
@@ -186,7 +200,6 @@ class Outside:
         return self._places.get(identity)
 
     def read(self, kind: type[Place], owner: Any, key: Any, label: str, name: Hashable = None) -> Place | None:
-        self._compare_with_copy(kind, owner, key, label)
         place = self.watch(kind, owner, key, label, name)
         if place and not place.is_read and not place.is_assigned:
             place.is_read = True
@@ -196,6 +209,7 @@ class Outside:
 
     def assign(self, kind: type[Place], owner: Any, key: Any, label: str) -> None:
         """Note that a place is about to be assigned to. A later read does not see its old value."""
+        self.change(owner, label)
         if place := self.watch(kind, owner, key, label):
             self.add(place.first, label)
             place.is_assigned, place.site = True, self.site()
@@ -251,8 +265,6 @@ class Outside:
     # What cannot be followed
 
     def lose_track_of(self, x: Any, label: str) -> None:
-        if is_a(x, CONTAINERS):
-            self._compare_with_copy(Contents, x, None, label)
         waiting = [x]
         while waiting and self.is_following:
             x = waiting.pop()
@@ -327,6 +339,16 @@ class Outside:
     @property
     def places(self) -> list[Place]:
         return list(self._places.values())
+
+    def undo(self, touched: Iterable[Place], was_cut_short: bool) -> None:
+        """Take back what a run on stand-ins has left. On the real arguments it `touched` places, and changed none.
+
+        It may have stored a stand-in where the argument lay. What another thread has changed meanwhile must stay.
+        """
+        for place in (*self.places, *touched):
+            is_its_own = place.is_assigned or (was_cut_short and not place.is_read)
+            if place.has_changed() and (is_its_own or self.stand_ins.are_in(place.now)):
+                place.restore()
 
     def why_unrepeatable(self) -> str | None:
         """Why leaving out the function's Python could make a difference, though every place holds what it did."""

@@ -150,7 +150,11 @@ class Attribute(Place):
         return found
 
     def restore(self) -> None:
-        (type if is_a(self.owner, type) else object).__setattr__(self.owner, self.key, self.first)
+        base = type if is_a(self.owner, type) else object
+        if self.first is ABSENT:
+            base.__delattr__(self.owner, self.key)
+        else:
+            base.__setattr__(self.owner, self.key, self.first)
 
 
 class Item(Place):
@@ -164,7 +168,10 @@ class Item(Place):
         return base.__getitem__(owner, key) if -base.__len__(owner) <= key < base.__len__(owner) else ABSENT
 
     def restore(self) -> None:
-        self.owner[self.key] = self.first
+        if self.first is ABSENT:
+            del self.owner[self.key]
+        else:
+            self.owner[self.key] = self.first
 
 
 class Cell(Place):
@@ -178,7 +185,8 @@ class Cell(Place):
             return ABSENT
 
     def restore(self) -> None:
-        self.owner.cell_contents = self.first
+        if self.first is not ABSENT:
+            self.owner.cell_contents = self.first
 
 
 class Length(Place):

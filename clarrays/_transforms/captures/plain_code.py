@@ -6,23 +6,36 @@ Observing a call takes several times as long as tracing it, and an eager loop or
 from __future__ import annotations
 
 import dis
-from collections import deque
 from collections.abc import Iterable
 from functools import lru_cache, partial
-from types import BuiltinFunctionType, CodeType, FunctionType, MappingProxyType, MethodType, ModuleType
+from types import BuiltinFunctionType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any, NamedTuple
 
-from clarrays._transforms.captures.kinds import is_a, is_inert, is_python_class, package, package_of, parts_of
+from clarrays._core.trees import is_record
+from clarrays._transforms.captures.kinds import (
+    PROTOCOL,
+    WRITING_METHODS,
+    is_a,
+    is_inert,
+    is_python_class,
+    package,
+    package_of,
+    parts_of,
+)
 from clarrays._transforms.captures.outside import OWN_ATTRIBUTES, is_installed_file
 from clarrays._transforms.captures.places import ABSENT, Cell, own_attributes
 
 _WRITING = frozenset(["STORE_ATTR", "DELETE_ATTR", "STORE_GLOBAL", "DELETE_GLOBAL", "IMPORT_NAME", "LOAD_BUILD_CLASS"])
 _WRITING_ITEMS = frozenset(["STORE_SUBSCR", "STORE_SLICE", "DELETE_SUBSCR"])
-_WRITING_METHODS = {*dir(list), *dir(dict), *dir(set), *dir(deque)} - {*dir(frozenset), *dir(MappingProxyType)}
-# The special methods that only make, show or compare an instance. A dataclass has them all.
-_BOOKKEEPING = frozenset(
-    f"__{name}__" for name in ("init", "post_init", "new", "repr", "eq", "hash", "setattr", "delattr", "replace")
-) | {"__getstate__", "__setstate__", "__getnewargs__", "__annotate_func__"}
+# The special methods that only make or copy an instance. A dataclass has them all.
+_BOOKKEEPING = frozenset(f"__{name}__" for name in ("init", "post_init", "new", "setattr", "delattr", "replace")) | {
+    "__getstate__",
+    "__setstate__",
+    "__getnewargs__",
+    "__annotate_func__",
+}
+_COMPARING = frozenset(["__repr__", "__eq__", "__hash__"])  # harmless where the standard library has written them
+_UNNAMED = frozenset([*PROTOCOL, "keys", "matvec", "rmatvec", "matmat", "rmatmat"])  # which others call for the code
 _BACK_DOORS = frozenset(["__class__", "__dict__", "__setattr__", "__delattr__"])
 _MOST_OBJECTS = 2000
 
@@ -49,14 +62,14 @@ def _summary(code: CodeType) -> _Summary:
         names,
         frozenset(step.argval for step in steps if step.opname == "LOAD_GLOBAL"),
         bool(kinds & _WRITING or assigned.intersection(code.co_freevars) or names & _BACK_DOORS),
-        bool(updates or kinds & _WRITING_ITEMS or names & _WRITING_METHODS),
+        bool(updates or kinds & _WRITING_ITEMS or names & WRITING_METHODS),
     )
 
 
 def is_plainly_stateless(roots: Iterable[Any]) -> bool:
     """Whether nothing that these objects' code has a name for can be changed by it. False if in doubt."""
     waiting, seen = list(roots), {}
-    names: set[str] = set()
+    names = set(_UNNAMED)
     namespaces: list[Any] = []  # the attributes of the modules, classes and instances among them
     has_containers = may_write_items = False
     while waiting:
@@ -99,8 +112,12 @@ def _parts(x: Any, namespaces: list[Any]) -> Iterable[Any] | None:
     if kind in (tuple, frozenset, slice, MethodType, property, staticmethod, classmethod):
         return parts_of(x)
     if package_of(x) == "clarrays":
-        own = own_attributes(x)
-        return () if is_a(x, type) else own.values() if hasattr(x, "matvec") else map(own.get, OWN_ATTRIBUTES)
+        if is_a(x, type):
+            return ()
+        namespaces.append(own := own_attributes(x))  # a user may have given it more
+        scalar = own.get("_scalar")
+        rules = scalar.gradients if scalar and scalar.is_users else ()
+        return own.values() if hasattr(x, "matvec") else [*rules, *map(own.get, OWN_ATTRIBUTES)]
     if kind is ModuleType:
         namespaces.append(vars(x))
         return () if package(x.__name__) in ("clarrays", "numpy") else [vars(x).get("__getattr__")]
@@ -113,5 +130,10 @@ def _parts(x: Any, namespaces: list[Any]) -> Iterable[Any] | None:
         return None
     namespaces += [own_attributes(x), *map(vars, bases)]
     members = (item for base in bases for item in vars(base).items())
-    special = [value for name, value in members if name[:2] == "__" and name not in _BOOKKEEPING and callable(value)]
-    return *special, *parts_of(x)
+    special = [value for name, value in members if name[:2] == "__" and callable(value) and _is_users(name, value)]
+    return *special, *parts_of(x), *(own_attributes(x).values() if is_record(x) else ())
+
+
+def _is_users(name: str, method: Any) -> bool:
+    file = method.__code__.co_filename if type(method) is FunctionType else "<string>"
+    return name not in _BOOKKEEPING and not (name in _COMPARING and (file == "<string>" or is_installed_file(file)))

@@ -20,6 +20,7 @@ from clarrays._transforms.captures.kinds import (
     CONTAINERS,
     PLAIN,
     UNSAFE_ATTRIBUTES,
+    WRITING_METHODS,
     is_a,
     is_inert,
     is_output,
@@ -93,6 +94,8 @@ class Values:
             return self.attribute(Value(owner.__func__, of.label), name)
         if type(owner) is str and name == "format" and not _DOTTED_FIELD.search(owner):
             return UNKNOWN
+        if name in WRITING_METHODS and is_a(owner, CONTAINERS):
+            outside.change(owner, of.label)
         if owner is ABSENT:
             outside.read_anywhere(name)
         elif is_a(owner, ModuleType) and name in vars(owner):
@@ -166,6 +169,8 @@ class Values:
         if _is_plain_item(of.object, at.object):
             self.outside.assign(Item, of.object, at.object, f"{of.label}[{at.object!r}]")
         else:
+            if is_a(of.object, CONTAINERS):
+                self.outside.change(of.object, of.label)
             self.lose_track_of(of)
         self.lose_track_of(at, value)
 
@@ -190,8 +195,8 @@ class Values:
             self.lose_track_of(*arguments[1:])
             return Value(partial(first), arguments[0].label)  # stands for the wrapper, which is yet to be made
         if function is id:
-            self.outside.compare_identities(first, ABSENT)
-            return self.lose_track_of(callee) if first is ABSENT else UNKNOWN
+            self.outside.take_id(first)
+            return UNKNOWN
         is_about_a_float = function is hasattr and type(second) is str and second in _OF_TRACED_NUMBERS
         if (function is type and count == 1) or is_about_a_float:
             self.outside.ask_for_type(first)

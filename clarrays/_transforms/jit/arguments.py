@@ -184,12 +184,15 @@ class Arguments:
         """The tree, with any NumPy arrays uploaded. Only the containers that hold those are copies."""
         if not self.hosts:
             return self.tree
-        uploads = {id(host): moved for host, moved in self.hosts}
+        made: dict[int, Any] = {id(host): moved for host, moved in self.hosts}  # each once, however often it is passed
+        hosts = set(made)
 
-        def stays(x: Any) -> bool:
-            return self.is_object(x) or uploads.keys().isdisjoint(map(id, reachable_from(x)))
+        def moved(x: Any) -> Any:
+            if id(x) not in made and not self.is_object(x) and not hosts.isdisjoint(map(id, reachable_from(x))):
+                made[id(x)] = tree_map(moved, x, lambda part: part is not x, keeps_cached=True)
+            return made.get(id(x), x)
 
-        return tree_map(lambda x: uploads.get(id(x), x), self.tree, stays, keeps_cached=True)
+        return moved(self.tree)
 
     def is_array(self, x: Any) -> bool:
         return isinstance(x, np.ndarray) or (type(x) is CLArray and storage_of(x) not in self.shared)

@@ -23,6 +23,7 @@ from clarrays._transforms.jit.traced_function import Binding, Outdated, TracedFu
 
 _MOST_SIGNATURES, _MOST_VARIANTS = 64, 8
 _MOST_VAIN_OBSERVATIONS = 8  # in a row, for one signature
+_CALLS_TO_SETTLE = 32  # after these, and then at each doubling, it is observed again in any case
 _OTHER_VALUES = Outdated("it looks at the value of an argument that keeps changing", may_pass=True)
 
 Replayer: TypeAlias = Callable[[TracedFunction, Arguments, Binding], Any]
@@ -37,9 +38,12 @@ class _Signature:
     cause: str | None = None  # why the last call that was observed left no trace for later ones
     same_path: Guards | None = None  # while they pass, observing again would find the same cause
     vain_observations: int = 0
+    calls_of_its_python: int = 0
 
     def is_worth_observing(self, arguments: Arguments) -> bool:
-        if not self.same_path:
+        self.calls_of_its_python += 1
+        count = self.calls_of_its_python
+        if not self.same_path or (count >= _CALLS_TO_SETTLE and count.bit_count() == 1):  # a warm-up may have ended
             return True
         has_tries_left = self.vain_observations < _MOST_VAIN_OBSERVATIONS
         return has_tries_left and self.same_path.first_broken(arguments.by_value) is not None
@@ -126,7 +130,7 @@ class TraceCache:
             return None
         call = TracedCall(self._function, arguments, outside, on_stand_ins=True)
         cause = call.why_unrepeatable(outside)
-        outside.stand_ins.take_out_of(touched)
+        outside.undo(touched, call.error is not None)
         if not known.is_repeatable(cause, outside, arguments):
             return None
         if call.error:

@@ -165,11 +165,9 @@ def _with_settings(call: Callable[[], Any]) -> tuple[Any, list[tuple[ContextVar[
 
 def _introduce(outside: Outside, function: Callable[..., Any], tree: Any, arguments: Arguments) -> None:
     """Tell `outside` of the function, and of the objects in its arguments that the signature does not describe."""
-    given, passed = ([*positional, *options.values()] for positional, options in (tree, arguments.tree))
-    pairs = zip(*(_contents(each, arguments.is_object) for each in (given, passed)), strict=True)
-    outside.stand_ins.note(
-        (x, real) for (x, part), (real, _) in pairs if part is not _BESIDE and not arguments.is_object(x)
-    )
+    given = [*tree[0], *tree[1].values()]
+    parts = (pair for argument in given for pair in _contents(argument, arguments.is_object))
+    outside.stand_ins.note(x for x, part in parts if part is not _BESIDE and not arguments.is_object(x))
     for argument in given:
         for x, part in _contents(argument, arguments.is_object, with_cached=True):
             if part is _CONTAINER and x is not argument and is_python_class(type(x)):
