@@ -392,6 +392,21 @@ def test_a_change_that_is_undone_reaches_every_name_of_a_container(x):
     assert [jitted(settings, other, x).tolist()[0] for other in (dict(settings), settings) * 2] == [2, 3] * 2
 
 
+def test_updates_in_place_need_no_python(x, replays_only):
+    @ca.jit
+    def descend(weights, layers, model):
+        for place in range(2):
+            weights[f"w{place}"] -= 1
+            layers[place] -= 1
+        model.w -= 1
+
+    arrays = [x.copy() for _ in range(5)]
+    model = dataclasses.make_dataclass("Model", ["w"])(arrays[4])
+    for _ in range(3):
+        descend({"w0": arrays[0], "w1": arrays[1]}, arrays[2:4], model)
+    assert [each.tolist() for each in arrays] == [[-2, -1, 1]] * 5
+
+
 def test_a_run_on_stand_ins_that_fails_leaves_nothing(x):
     state, frozen = types.SimpleNamespace(depth=0), [x]
 

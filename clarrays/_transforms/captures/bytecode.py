@@ -18,10 +18,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from clarrays._core.array import CLArray
 from clarrays._transforms.captures.kinds import PLAIN, is_annotation
 from clarrays._transforms.captures.outside import Outside
 from clarrays._transforms.captures.places import ABSENT, Cell, Contents, Item
-from clarrays._transforms.captures.values import UNKNOWN, Value, Values, is_ignored
+from clarrays._transforms.captures.values import UNKNOWN, UPDATED, Value, Values, is_ignored
 
 _NULL = Value(label="NULL")  # Python's filler beside a function that is called without a `self`
 _ARITHMETIC = {"+": operator.add, "-": operator.sub, "*": operator.mul, "//": operator.floordiv, "%": operator.mod}
@@ -290,6 +291,8 @@ class FrameReader:
             result = Value(_ARITHMETIC[step.argrepr](int(left.object), int(right.object))) if is_safe else UNKNOWN
         else:
             result = self._values.lose_track_of(left, right)
+            if step.argrepr.endswith("=") and (left.object is ABSENT or type(left.object) is CLArray):
+                result = UPDATED
         self._stack.append(result)
 
     @_handles("IS_OP")

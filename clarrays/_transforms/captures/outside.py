@@ -172,10 +172,7 @@ class Outside:
 
     def change(self, container: Any, label: str) -> None:
         """Note a change, even one that is undone later. It would miss the copies of a container that is passed."""
-        is_namespace = self.frame and container is self.frame.f_globals
-        if container in self.stand_ins or (
-            container in self and self.stand_ins.has_kind_of(container) and not is_namespace
-        ):
+        if container in self.stand_ins or (container in self and self.stand_ins.has_kind_of(container)):
             self.give_up(f"changes `{label}`; keep that in a device array, or change it outside")
 
     @property
@@ -209,7 +206,6 @@ class Outside:
 
     def assign(self, kind: type[Place], owner: Any, key: Any, label: str) -> None:
         """Note that a place is about to be assigned to. A later read does not see its old value."""
-        self.change(owner, label)
         if place := self.watch(kind, owner, key, label):
             self.add(place.first, label)
             place.is_assigned, place.site = True, self.site()

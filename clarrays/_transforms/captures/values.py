@@ -61,6 +61,7 @@ class Value(NamedTuple):
 
 
 UNKNOWN = Value()
+UPDATED = Value(label="(updated)")  # what `-=` and its like give, which for an array is the one that was there
 
 
 class Values:
@@ -141,6 +142,8 @@ class Values:
         if owner is ABSENT:
             self.outside.read_anywhere(name)
         elif not is_inert(owner):
+            if value is not UPDATED:
+                self.outside.change(owner, label)
             self.outside.assign(Attribute, owner, name, label)
             if not is_a(owner, (type, ModuleType)):  # the value may be one that it had from its class
                 self.outside.watch(Names, owner, None, label)
@@ -166,11 +169,11 @@ class Values:
 
     def assign_item(self, of: Value, at: Value, value: Value) -> None:
         self.outside.look_up(at.object)
+        if is_a(of.object, CONTAINERS) and value is not UPDATED:
+            self.outside.change(of.object, f"{of.label}[{at.object!r}]" if type(at.object) in PLAIN else of.label)
         if _is_plain_item(of.object, at.object):
             self.outside.assign(Item, of.object, at.object, f"{of.label}[{at.object!r}]")
         else:
-            if is_a(of.object, CONTAINERS):
-                self.outside.change(of.object, of.label)
             self.lose_track_of(of)
         self.lose_track_of(at, value)
 
