@@ -416,6 +416,37 @@ WATCHED = {
             except AssertionError: x = dataclasses.replace(R(x), y=N(x * k).y).y
             return x * np.random.default_rng(0).random() * all(n > 0 for n in x.shape)
         --- k = 3.0""",
+    "a layer around one of its own class": """
+        class Block:
+            def __init__(self, inner=None): self.inner, self.k = inner, 2.0
+            def __call__(self, x): return (self.inner(x) if self.inner else x) * self.k * settings[self.inner is None]
+        net, settings = Block(Block()), {False: 1.0, True: 1.0}
+        def f(x): return net(x)
+        --- settings[False] = 3.0""",
+    "a class's attribute, through a record that is replaced": """
+        C = dataclasses.make_dataclass("C", ["n"], namespace={"k": 2.0}, frozen=True); c = C(1)
+        def f(x): return x * c.k
+        --- c = C(1); C.k = 3.0""",
+    "a computed name on a method": """
+        class C:
+            def g(self): pass
+            g.k1 = 2.0
+        c, n = C(), 1
+        def f(x): return x * getattr(c.g, f"k{n}")
+        --- C.g.k1 = 3.0""",
+    "a computed name on a metaclass": """
+        class Meta(type): k1 = 2.0
+        C, n = Meta("C", (), {}), 1
+        def f(x): return x * getattr(C, f"k{n}")
+        --- Meta.k1 = 3.0""",
+    "the sign of a zero beside an argument's fields": """
+        ARGUMENTS = [dataclasses.make_dataclass("C", [])()]; ARGUMENTS[0].zero = 0.0
+        def f(x, c): return x * math.copysign(1, c.zero)
+        --- ARGUMENTS[0] = type(ARGUMENTS[0])(); ARGUMENTS[0].zero = -0.0""",
+    "the order of a set": """
+        ARGUMENTS = [frozenset([1, 9])]
+        def f(x, s): return x * next(iter(s))
+        --- ARGUMENTS = [frozenset([9, 1])]""",
 }
 
 # These use something that it does not know, so their Python runs in each call.
@@ -494,4 +525,12 @@ UNWATCHED = {
         f, k = make(4), 2.0
         --- k = 3.0""",
     "a view's base": "a = np.ones(3)\ndef f(x): return x * float(a[:1].base[2])\n--- a[2] = 3",
+    "a dtype's metadata": """
+        t = np.dtype("f4", metadata={"k": 2.0})
+        def f(x): return x * t.metadata["k"]
+        --- t = np.dtype("f4", metadata={"k": 3.0})""",
+    "which of two equal tuples": """
+        size = default = (1, 2)
+        def f(x): return x * (2.0 if size is default else 3.0)
+        --- size = tuple([1, 2])""",
 }

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from clarrays._core.stack import active_trace
+from clarrays._core.stack import Scope, active_trace, innermost_scope
 
 ESCAPED = (
     "this value was made inside jit, vmap, a loop or a branch, and has escaped from it; "
@@ -43,6 +43,8 @@ _SPELLINGS = {
     **dict.fromkeys(["nonzero", "flatnonzero", "argwhere"], _NONZERO),
     **dict.fromkeys(["unique", "setdiff1d"], _UNIQUE),
 }
+# A logger or a debugger may fail to print an array, and a subscript that misses the short way takes the long one.
+_MAY_FAIL = frozenset(["text_of", "__format__", "basic_view"])
 _LIBRARIES = {Path(__file__).parent.parent, Path(np.__file__).parent}
 
 
@@ -61,11 +63,22 @@ def _users_line(frame: traceback.FrameSummary | None = None) -> tuple[str, str]:
     return f"line {frame.lineno} of {frame.filename}", f"\n    {frame.line}\n"
 
 
+def _our_callers() -> list[str]:
+    """The names of the functions between here and the user's line, the innermost first."""
+    return [frame.name for frame in takewhile(lambda frame: not _is_users(frame), reversed(traceback.extract_stack()))]
+
+
 def _fixed_shape_advice() -> str | None:
     """What to write in place of the public function that is running, if the shape of its result depends on data."""
-    inside = takewhile(lambda frame: not _is_users(frame), reversed(traceback.extract_stack()))
-    names = [frame.name for frame in inside if frame.name in _SPELLINGS]
+    names = [name for name in _our_callers() if name in _SPELLINGS]
     return _SPELLINGS[names[-1]] if names else None
+
+
+def _refusal(scope: Scope | None, message: str) -> TypeError:
+    """An error that the scope raises again if it is caught, as the function would go on otherwise than eager code."""
+    if scope and _MAY_FAIL.isdisjoint(_our_callers()):
+        scope.refusals.append(message)
+    return TypeError(message)
 
 
 def refuse_host_read() -> TypeError:
@@ -76,7 +89,7 @@ def refuse_host_read() -> TypeError:
         f"Use clarrays.where or clarrays.cond, return the array, or move the line out of the {function} function."
     )
     need = "needs an array's values on the host, which has none while the function is traced"
-    return TypeError(f"{name}: {place} {need}:{text}{advice}")
+    return _refusal(trace, f"{name}: {place} {need}:{text}{advice}")
 
 
 def refuse_selection(use: str, made_at: traceback.FrameSummary | None = None) -> TypeError:
@@ -84,10 +97,11 @@ def refuse_selection(use: str, made_at: traceback.FrameSummary | None = None) ->
     (place, text), (later_place, later_text) = _users_line(made_at), _users_line()
     if later_place != place:
         text += f"That happens in {later_place}:{later_text}"
-    return TypeError(
+    return _refusal(
+        innermost_scope(),
         f"under jit, vmap and loops the length of `x[mask]` is unknown, but the selection in {place} {use}:{text}"
         "It can be used elementwise, assigned through the same mask, and reduced by sum, mean, max and the like. "
-        "For anything else keep the whole shape, as in `clarrays.where(mask, x, 0)`, and count with `mask.sum()`."
+        "For anything else keep the whole shape, as in `clarrays.where(mask, x, 0)`, and count with `mask.sum()`.",
     )
 
 
@@ -101,10 +115,11 @@ def different_masks() -> str:
 
 def refuse_moving_slice() -> TypeError:
     place, text = _users_line()
-    return TypeError(
+    return _refusal(
+        innermost_scope(),
         f"under jit, vmap and loops a slice needs a fixed length, but that in {place} depends on data:{text}"
         "Write it as `x[i : i + n]`, where n is a Python int. For a length that varies, keep the whole shape, "
-        "as in `clarrays.where(clarrays.arange(len(x)) < i, x, 0)` for `x[:i]`."
+        "as in `clarrays.where(clarrays.arange(len(x)) < i, x, 0)` for `x[:i]`.",
     )
 
 
@@ -113,7 +128,8 @@ def refuse_read_in_batch() -> TypeError:
     advice = _fixed_shape_advice() or (
         "`if`, `float`, `get` and shapes that depend on data all do that. Use clarrays.where or clarrays.cond."
     )
-    return TypeError(f"vmap: {place} needs an array's values on the host, but they differ by example:{text}{advice}")
+    need = "needs an array's values on the host, but they differ by example"
+    return _refusal(innermost_scope(), f"vmap: {place} {need}:{text}{advice}")
 
 
 def require_no_trace() -> None:

@@ -64,6 +64,7 @@ class Scope(Transform):
         self.hidden: tuple[range, ...] = outer.hidden if outer else ()  # the depths of transforms that see nothing
         # Views whose place is on the device, by the storage of each one's handle. Nested scopes share them.
         self.windows: WeakKeyDictionary[Storage, Window] = outer.windows if outer else WeakKeyDictionary()
+        self.refusals: list[str] = []  # the errors that its function has met, and that eager code would not
 
     @property
     def trace(self) -> Trace | None:
@@ -95,6 +96,8 @@ def beneath(transform: Transform, function: Callable[..., Result], *arguments: A
     """Call a transform's own rule. Only the transforms outside that one see what it does."""
     scope = Scope(transform.outer)
     scope.hidden += (range(transform.depth, scope.depth),)
+    if caller := _innermost.get():
+        scope.refusals = caller.refusals
     return run_in(scope, function, *arguments)
 
 
@@ -108,7 +111,10 @@ def run_in(scope: Scope | None, function: Callable[..., Result], *arguments: Any
     try:
         if scope:
             open_transforms.add(scope.depth)
-        return context.run(function, *arguments)
+        result = context.run(function, *arguments)
+        if scope and scope.refusals:
+            raise TypeError(f"{scope.refusals[0]}\nThis error was caught, but the way taken then is not eager code's.")
+        return result
     finally:
         if scope:
             open_transforms.discard(scope.depth)

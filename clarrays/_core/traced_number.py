@@ -122,6 +122,8 @@ def pinned(x: Any) -> Any:
 
 def _binary(function: Callable[[Any, Any], Any], *, reflected: bool = False) -> Callable[..., Any]:
     def method(self: TracedNumber, other: Any) -> Any:
+        if isinstance(other, list | tuple | range):  # which NumPy's scalars take for an array
+            return function(other, pinned(self)) if reflected else function(pinned(self), other)
         if not isinstance(other, SCALAR_CLASSES):
             return NotImplemented
         return computed(function, other, self) if reflected else computed(function, self, other)
@@ -179,6 +181,9 @@ class TracedNumber:
 
     def __repr__(self) -> str:
         return repr(pinned(self) if active_trace() else self._value)
+
+    def __str__(self) -> str:
+        return str(pinned(self) if active_trace() else self._value)
 
     def __copy__(self, memo: object = None) -> TracedNumber:
         return self

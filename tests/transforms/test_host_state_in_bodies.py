@@ -27,6 +27,11 @@ DRAWS = [
     "def f(x): return x * float(scipy.stats.norm.rvs())",
     "import scipy\ndef f(x): return x * float(scipy.stats.uniform.rvs())",
     "rngs = {'a': random.Random(0)}\ndef f(x): return x * sum(rng.random() for rng in rngs.values())",
+    "def f(x): return x * random.Random().random()",
+    "rng = functools.cache(lambda: random.Random(0))\ndef f(x): return x * rng().random()",
+    "get = functools.cache(lambda: {'rng': np.random.default_rng(0)})\ndef f(x): return x * get()['rng'].random()",
+    "class C: parts = functools.cached_property(lambda self: types.SimpleNamespace(rng=random.Random(0)))\n"
+    "c = C()\ndef f(x): return x * c.parts.rng.random()",
 ]
 CHANGES = [
     "state = {'n': 0}\ndef f(x): state['n'] += 1; return x * state['n']",
@@ -41,7 +46,10 @@ CHANGES = [
     "t = ca.ones(3, 'f4').sum()\ndef f(x): global t; t += 1; return x * t",
     "c = collections.Counter()\ndef f(x): c.update('a'); return x * c['a']",
     "v = contextvars.ContextVar('v')\ndef f(x): v.set(v.get(0) + 1); return x * v.get()",
-    "rng = functools.cache(lambda: random.Random(0))\ndef f(x): return x * rng().random()",
+    "get = functools.cache(lambda: [1.0, 2.0])\ndef f(x): return x * get().pop()",
+    "d = collections.UserDict()\ndef f(x): n = d['n'] = d.get('n', 0) + 1; return x * n",
+    "a = np.ma.ones(2)\ndef f(x): a[0] *= 2; return x * float(a[0])",
+    "n = 0\ndef f(x): globals()['n'] += 1; return x",
     "steps = itertools.count()\ndef f(x): return x * next(steps)",
     "steps = (n for n in range(9))\ndef f(x): return x * next(steps)",
     "file = io.StringIO('1\\n2')\ndef f(x): return x * float(file.readline())",
@@ -56,6 +64,7 @@ HARMLESS = [
     "file = io.StringIO()\ndef f(x): file.write('a'); print(x.shape, file=file); logging.debug('a'); return x * 2",
     "class C: k = functools.cached_property(lambda self: 2)\nc = C()\ndef f(x): return x * c.k",
     "s, d, a = set(), {}, []\ndef f(x): s.add(1); d.update(k=1); a.append(1); a.pop(); return x * 2",
+    "get = functools.cache(lambda: {'k': [2], 'a': np.ma.ones(2)})\ndef f(x): return x * get()['k'][0]",
     "k = functools.lru_cache(lambda n: n)\ndef f(x): return x * k(2)",
     "import re\ndef f(x): return x * int(re.fullmatch('k=(.)', 'k=2')[1])",
     "def f(x):\n    import colorsys\n    from scipy import constants\n    return x * 2",

@@ -1,6 +1,7 @@
 """A jitted function that changes Python's state, or that cannot be watched, runs its Python in every call."""
 
 import collections
+import contextlib
 import copy
 import dataclasses
 import functools
@@ -38,6 +39,14 @@ STATEFUL = {
                 return x * float(t)
             return f
         f = make()""",
+    "a constructor, called by a class method": """
+        class Step:
+            count = 0
+            def __init__(self): Step.count += 1
+            @classmethod
+            def next(cls): return cls().count
+        step = Step()
+        def f(x): return x * float(step.next())""",
     "a growing list": "a = []\ndef f(x):\n    a.append(1)\n    return x * float(len(a))",
     "a list of arrays": "a = []\ndef f(x):\n    a.append(x * 2.0)\n    return sum(a, x)",
     "a shrinking list": "a = [1.0, 2.0, 3.0, 4.0, 5.0]\ndef f(x): return x * a.pop()",
@@ -352,6 +361,46 @@ def test_which_object_an_argument_is(x):
     assert ca.jit(lambda rate: rate in (None, np.nan))(np.nan)
 
 
+@pytest.mark.parametrize(
+    "ask",
+    [str, lambda t: f"{t!s}", lambda t: np.shape(t == [0.5, 1.0]), lambda t: getattr(t, "__getitem__", 0) == 0],
+)
+def test_a_float_argument_answers_as_itself(ask):
+    jitted = ca.jit(ask)
+    for t in [np.float64(0.5), np.float64(0.5), np.float64(2), 0.5, 0.5]:
+        assert jitted(t) == ask(t)
+
+
+def plain_number(x):
+    try:
+        return x * float(x.sum())
+    except TypeError:
+        return x
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        plain_number,
+        lambda x: x * np.array_equal([x[0], x[1]], [1, 2]),  # NumPy catches the error
+        lambda x: x * np.iterable(x[x > 1]),
+    ],
+)
+@pytest.mark.parametrize("transform", [ca.jit, ca.vmap, lambda f: lambda x: ca.scan(lambda c, _: (f(c), 0), x, x)])
+def test_a_caught_refusal_does_not_choose_the_way(function, transform, x):
+    with pytest.raises(TypeError, match="This error was caught"):
+        transform(function)(x[None] if transform is ca.vmap else x)
+
+
+def test_an_array_that_a_logger_cannot_print_is_no_error(x):
+    def logged(x):
+        with contextlib.suppress(TypeError):
+            print(x)
+        return x * 2
+
+    assert ca.jit(logged)(x).tolist() == [2, 4, 8]
+
+
 def test_a_function_that_is_run_again_writes_once(x):
     def descend(w):
         w -= 1.0 if w is x else 2.0
@@ -380,6 +429,7 @@ def test_a_container_that_is_stored_or_returned_is_the_callers(x):
         storing(settings)
         assert [kept.settings is settings, type(kept.rate) is float, kept.w is x] == [True] * 3
         assert returning(x, [None, own := dict(settings)])[1] is own
+        assert returning(x, [np.ones(3), own])[1] is own
 
 
 def test_a_change_that_is_undone_reaches_every_name_of_a_container(x):

@@ -7,14 +7,14 @@ import os
 import random
 from collections import OrderedDict
 from collections.abc import Callable, Iterable
-from functools import partial
+from functools import cached_property, partial
 from queue import SimpleQueue
-from types import CodeType, FunctionType, ModuleType
+from types import CodeType, FrameType, FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
 
-from clarrays._transforms.captures.kinds import GENERATORS, PLAIN, is_a, is_safe
+from clarrays._transforms.captures.kinds import GENERATORS, MEMOISED, PLAIN, is_a, is_safe
 from clarrays._transforms.captures.observer import observed
 from clarrays._transforms.captures.outside import Outside, is_installed_file
 from clarrays._transforms.captures.places import ABSENT, Attribute, Cell, Contents, Item, Length, Memo, Pickled, Place
@@ -55,8 +55,24 @@ class _BodyOutside(Outside):
         super().__init__()
         self._entropy: str | None = None
         self._iterator: str | None = None
+        self._memoised: set[CodeType | None] = set()
         for draw in (np.random.random, random.random):  # a library may reach their generators in ways that are not seen
             self.add(draw, "a generator")
+
+    def add(self, x: Any, label: str) -> Any:
+        if type(x) is MEMOISED:
+            self._memoised.add(getattr(vars(x).get("__wrapped__"), "__code__", None))
+        return super().add(x, label)
+
+    def note_result(self, frame: FrameType, result: Any) -> None:
+        """What goes into a cache is there for the next run, as if it had been made outside."""
+        code, caller = frame.f_code, frame.f_back
+        is_cached = code in self._memoised or (caller and caller.f_code is cached_property.__get__.__code__)
+        if is_cached and not is_installed_file(code.co_filename):
+            self.frame, label = caller, f"{code.co_name}()"
+            self.lose_track_of(self.add(result, label), label)
+        if code is random.Random.seed.__code__ and frame.f_locals["a"] is None:
+            self.meet_unknown(os.urandom, "a generator")
 
     def give_up(self, deed: str) -> None:
         pass
@@ -82,9 +98,11 @@ class _BodyOutside(Outside):
     def meet_unknown(self, x: Any, label: str, attribute: str | None = None) -> None:
         if x is os.urandom:
             self._entropy = self._entropy or self.site().line
+        elif x is globals and self.frame:
+            self.read(Contents, self.add(self.frame.f_globals, "globals()"), None, "globals()")
         elif _is_advanced(x, attribute):
             self._iterator = self._iterator or f"{self.site().line} advances `{label}`"
-        elif not callable(x) and not is_a(x, (np.ndarray, io.IOBase, ModuleType)):
+        elif not callable(x) and not is_a(x, (io.IOBase, ModuleType)):
             self.read(Pickled, x, None, label)
 
     def problem(self, remedy: str, may_draw: bool) -> str | None:

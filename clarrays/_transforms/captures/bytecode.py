@@ -28,6 +28,7 @@ _NULL = Value(label="NULL")  # Python's filler beside a function that is called 
 _ARITHMETIC = {"+": operator.add, "-": operator.sub, "*": operator.mul, "//": operator.floordiv, "%": operator.mod}
 _INTEGERS = frozenset([bool, int, np.int64])  # narrower ones would wrap
 _JUMPS = frozenset([*dis.hasjrel, *dis.hasjabs])
+_UNREPORTED = "has an instruction that Python did not report"
 
 _Handler = Callable[["FrameReader", FrameType, Any], None]
 _handlers: dict[str, _Handler] = {}
@@ -93,9 +94,16 @@ class FrameReader:
             return
         self.outside.frame, self.is_silent = frame, False
         if last and not self._may_go_anywhere and number != last.number + 1 and step is not self._target(last):
-            self.outside.give_up("has an instruction that Python did not report")
+            self.outside.miss(_UNREPORTED)
         self._may_go_anywhere = False
         _handlers.get(instruction.opname, FrameReader._unknown)(self, frame, instruction)
+
+    def after_return(self, frame: FrameType, result: Any) -> None:
+        """Or after a yield, or an exception that ends the frame."""
+        step, self.outside.frame = self._steps.get(frame.f_lasti), frame
+        if step and step is not self.last and step.instruction.opname in ("RETURN_VALUE", "RETURN_CONST"):
+            self.outside.miss(_UNREPORTED)
+        self.outside.note_result(frame, result)
 
     def _target(self, step: _Step) -> _Step | None:
         return self._steps[step.instruction.argval] if step.instruction.opcode in _JUMPS else None

@@ -5,6 +5,7 @@ from __future__ import annotations
 import gc
 import sys
 from collections.abc import Callable
+from functools import partial
 from threading import RLock
 from types import FrameType
 from typing import Any
@@ -203,6 +204,8 @@ class _Followed:
         if self._theirs:
             self._observer.forward(self._theirs, frame, event, argument)
             frame.f_trace = self
+        if event == "return":
+            self._observer.tell_all(partial(self._after_return, argument), frame)
         if event != "line":  # a return, a yield or an exception
             self._observer.tell_all(self._lose_track_of_stack, frame)
         if event == "return":
@@ -211,6 +214,10 @@ class _Followed:
     def _before_instruction(self, outside: Outside, frame: FrameType) -> None:
         if outside in self._readers:
             self._readers[outside].before_instruction(frame)
+
+    def _after_return(self, result: Any, outside: Outside, frame: FrameType) -> None:
+        if outside in self._readers:
+            self._readers[outside].after_return(frame, result)
 
     def _lose_track_of_stack(self, outside: Outside, frame: FrameType) -> None:
         if outside in self._readers:
@@ -223,6 +230,9 @@ class _Followed:
         theirs = self._theirs
         if frame.f_trace is self:
             frame.f_trace = theirs
+        # Since Python 3.13, that has silenced every frame of this code, as in a recursion.
+        if twin := next((other for other in reversed(self._among) if other.f_code is frame.f_code), None):
+            twin.f_trace_opcodes = True
 
 
 def _open_tree(outside: Outside, frame: FrameType) -> None:

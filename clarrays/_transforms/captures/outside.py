@@ -59,6 +59,7 @@ from clarrays._transforms.captures.stand_ins import StandIns
 OWN_ATTRIBUTES = ("__wrapped__", "_rules", "_blocks", "_pattern")
 _MOST_SUBSCRIPTS = 64  # of one NumPy array, beyond which it is watched whole
 _INSTALLED = ("<frozen", *(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")))
+_OF_CONTAINERS = ("collections", "os")  # what their code stores, as in a `UserDict`, is their caller's
 
 
 class Outside:
@@ -180,12 +181,13 @@ class Outside:
         return bool(self._subscripts)
 
     def site(self) -> Site:
-        frame, first = self.frame, self.frame
+        frame, is_in_library = self.frame, False
         while frame and frame is not self.root and _is_installed(frame):
+            is_in_library |= package(frame.f_globals.get("__name__")) not in _OF_CONTAINERS
             frame = frame.f_back
-        frame = first if frame is self.root else frame
+        frame = self.frame if frame is self.root else frame
         line = f"line {frame.f_lineno} of {frame.f_code.co_filename}" if frame else "it"
-        return Site(line, bool(first and _is_installed(first)))
+        return Site(line, is_in_library)
 
     # Places
 
@@ -247,6 +249,9 @@ class Outside:
             for inner in code.co_consts:
                 if type(inner) is CodeType:
                     self._functions.setdefault(id(inner), [])
+
+    def note_result(self, frame: FrameType, result: Any) -> None:
+        """Note what a frame returns."""
 
     def _must_know(self, code: CodeType) -> bool:
         return True
@@ -356,6 +361,8 @@ class Outside:
 def _may_be_replaced_by_an_equal(x: Any, other: Any) -> bool:
     kind = type(x)
     is_comparable = other is ABSENT or type(other) is kind
+    if kind is tuple:
+        return is_comparable
     has_equality = type(class_attribute(kind, "__eq__")) is FunctionType and package_of(x) != "clarrays"
     return is_comparable and has_equality and class_attribute(kind, "__hash__") is not None
 

@@ -329,6 +329,8 @@ class Pickled(Place):
 
     @staticmethod
     def read(owner: Any, key: None) -> bytearray | None:
+        if is_a(owner, np.ndarray) and owner.nbytes > _MOST_PICKLED_BYTES:  # a subclass would be copied first
+            return None
         content = bytearray()
 
         def write(part: Any) -> None:

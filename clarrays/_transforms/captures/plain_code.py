@@ -103,13 +103,13 @@ def is_plainly_stateless(roots: Iterable[Any]) -> bool:
 def _parts(x: Any, namespaces: list[Any]) -> Iterable[Any] | None:
     """What any use of `x` may reach, or None if that is unknown. Attributes that need a name go into `namespaces`."""
     kind = type(x)
-    if x is type:  # it leads to a class's constructor
+    if x is type or kind is classmethod:  # these lead to a class's constructor
         return None
     if is_inert(x):
         return None if kind is BuiltinFunctionType and x.__module__ not in ("builtins", "math", "cmath") else ()
     if kind is partial:
         return x.func, x.args, *x.keywords.values()
-    if kind in (tuple, frozenset, slice, MethodType, property, staticmethod, classmethod):
+    if kind in (tuple, frozenset, slice, MethodType, property, staticmethod):
         return parts_of(x)
     if package_of(x) == "clarrays":
         if is_a(x, type):

@@ -43,12 +43,13 @@ from clarrays._transforms.captures.places import (
 
 _SIZED = (*CONTAINERS, tuple, str, np.ndarray)
 _ABOUT_SHAPE = frozenset(["shape", "ndim", "size", "dtype", "itemsize"])
-_OF_NUMPY = ("base", "flags")  # these are unsafe only in its arrays
+_OF_NUMPY = ("base", "flags", "metadata")  # these are unsafe only in its arrays and dtypes
 _ADDING = frozenset(["append", "appendleft", "extend", "add", "update"])  # these alone do not read a container
 _STANDARD_SETTERS = [vars(kind).get("__setattr__") for kind in (object, type, ModuleType, SimpleNamespace)]
 _WRAPPERS = frozenset(["checkpoint", "grad", "hessian", "jacfwd", "jacrev", "jit", "value_and_grad", "vmap"])
 _ABOUT_IDENTITY = frozenset(map(id, [id, operator.is_, operator.is_not]))
-_OF_TRACED_NUMBERS = {*dir(TracedNumber)} - {*dir(float)}
+# The special attributes in which a float's stand-in differs from Python's floats or NumPy's.
+_OF_TRACED_NUMBERS = {x for kind in (float, np.float64) for x in {*dir(TracedNumber)} ^ {*dir(kind)} if x[0] == "_"}
 _DOTTED_FIELD = re.compile(r"\{[^{}:]*\.")  # in a format string, as in "{0.rate}"
 _SET_ATTRIBUTE = object.__setattr__  # which a frozen dataclass's `__init__` calls
 
@@ -110,7 +111,8 @@ class Values:
         stored = ABSENT if owner is ABSENT else Attribute.read(owner, name)
         if owner is object and stored is _SET_ATTRIBUTE:
             return Value(stored, label)
-        may_be_numpys = is_a(owner, np.ndarray) or (owner is ABSENT and name == "base" and outside.has_numpy_arrays)
+        may_be_an_array = owner is ABSENT and name == "base" and outside.has_numpy_arrays
+        may_be_numpys = may_be_an_array or is_a(owner, (np.ndarray, np.dtype))
         is_harmless = name in _OF_NUMPY and not may_be_numpys
         if name in UNSAFE_ATTRIBUTES and _is_built_in(owner, name) and not is_harmless:
             outside.give_up(f"uses `{label}`, which cannot be watched")
@@ -128,8 +130,9 @@ class Values:
         is_shared = owner not in outside and name not in own_attributes(owner)  # a new object's class is not new
         if not is_shared or stored is class_attribute(type(owner), name):
             outside.read(Attribute, type(owner) if is_shared else owner, name, label)
-        if owner in outside and name in own_attributes(owner) and is_python_class(type(owner)):
-            outside.watch(Attribute, type(owner), name, label)  # a property that is added there would come first
+        if owner in outside and is_python_class(type(owner)):
+            # A property that is added there would come first. And an equal instance may take this one's place.
+            outside.watch(Attribute, type(owner), name, label)
         found = _as_python_gives_it(stored, owner, name)
         if found is ABSENT:
             self.lose_track_of(of, Value(stored, label))
@@ -200,7 +203,8 @@ class Values:
         if function is id:
             self.outside.take_id(first)
             return UNKNOWN
-        is_about_a_float = function is hasattr and type(second) is str and second in _OF_TRACED_NUMBERS
+        is_look_up = (function is getattr or function is hasattr) and count >= 2
+        is_about_a_float = is_look_up and type(second) is str and second in _OF_TRACED_NUMBERS
         if (function is type and count == 1) or is_about_a_float:
             self.outside.ask_for_type(first)
         if function is isinstance and second is type:
@@ -212,7 +216,7 @@ class Values:
             return Value(type(first), f"type({arguments[0].label})") if function is type else UNKNOWN
         if function is vars and count == 1:
             return self.attribute(arguments[0], "__dict__")
-        if (function is getattr or function is hasattr) and count >= 2 and (type(second) is str or first is not ABSENT):
+        if is_look_up and (type(second) is str or first is not ABSENT):
             self.lose_track_of(*arguments[2:])
             found = self.attribute(arguments[0], second) if type(second) is str else self._any_attribute(arguments[0])
             return found if function is getattr else UNKNOWN
@@ -228,7 +232,8 @@ class Values:
     def _any_attribute(self, of: Value) -> Value:
         """For a name that the function computes, such as `f"layer{i}"`."""
         self.lose_track_of(of)
-        for base in (of.object, *(of.object if is_a(of.object, type) else type(of.object)).__mro__):
+        owner: Any = of.object.__func__ if type(of.object) is MethodType else of.object
+        for base in (*(owner.__mro__ if is_a(owner, type) else [owner]), *type(owner).__mro__):
             if not is_inert(base):
                 self.outside.read_all_attributes(base, of.label)
         return UNKNOWN

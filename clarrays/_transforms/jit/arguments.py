@@ -146,8 +146,8 @@ class Arguments:
         if kind not in PLAIN and kind not in (tuple, frozenset):
             self.by_value.append(x)
         if isinstance(x, tuple | frozenset):
-            return kind, (tuple if isinstance(x, tuple) else frozenset)(map(self._compared, x))
-        return kind, x
+            return kind, tuple(map(self._compared, x))
+        return _exactly(x)
 
     def _known_by_identity(self, x: Any) -> Any:
         """None if that would keep it alive. Its trace goes when it does, so no other object can take its `id`."""
@@ -161,7 +161,7 @@ class Arguments:
         if type(container) in (dict, list, tuple) or not (attributes := attributes_of(container)):
             return None
         return tuple(
-            (name, (type(x), x) if type(x) in PLAIN else self._known_by_identity(x) or self._by_contents(x))
+            (name, _exactly(x) if type(x) in PLAIN else self._known_by_identity(x) or self._by_contents(x))
             for name, x in attributes.items()
             if name not in known
         )
@@ -174,21 +174,25 @@ class Arguments:
             return type(x), *map(self._by_contents, x.items() if type(x) is dict else x)
         if type(x) in (slice, range):
             return type(x), *map(self._by_contents, (x.start, x.stop, x.step))
-        return (type(x), x) if type(x) in PLAIN else _Same(x)
+        return _exactly(x) if type(x) in PLAIN else _Same(x)
 
     def is_object(self, x: Any) -> bool:
         """Whether `x` is a dataclass that the function gets as it is."""
         return any(x is record for record in self._records)
+
+    def holds_host(self, x: Any) -> bool:
+        """Whether one of the NumPy arrays among the arguments is in `x`."""
+        hosts = {id(host) for host, _ in self.hosts}
+        return bool(hosts) and not hosts.isdisjoint(map(id, reachable_from(x)))
 
     def on_device(self) -> Any:
         """The tree, with any NumPy arrays uploaded. Only the containers that hold those are copies."""
         if not self.hosts:
             return self.tree
         made: dict[int, Any] = {id(host): moved for host, moved in self.hosts}  # each once, however often it is passed
-        hosts = set(made)
 
         def moved(x: Any) -> Any:
-            if id(x) not in made and not self.is_object(x) and not hosts.isdisjoint(map(id, reachable_from(x))):
+            if id(x) not in made and not self.is_object(x) and self.holds_host(x):
                 made[id(x)] = tree_map(moved, x, lambda part: part is not x, keeps_cached=True)
             return made.get(id(x), x)
 
@@ -215,6 +219,11 @@ class Arguments:
             return first.setdefault(id(real), made[-1])
 
         return tree_map(stand_in, self.tree, self.is_object, keeps_cached=True), made
+
+
+def _exactly(x: Any) -> tuple[Any, ...]:
+    """Among numbers, `==` would confuse 0.0 with -0.0."""
+    return (type(x), x, repr(x)) if type(x) in NUMBER_TYPES else (type(x), x)
 
 
 def can_be_copied(kind: type) -> bool:

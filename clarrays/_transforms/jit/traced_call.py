@@ -52,7 +52,7 @@ class TracedCall:
         self.arguments, self.trace = arguments, Trace()
         tree, self.parameters = arguments.stand_ins(self.trace) if on_stand_ins else (arguments.on_device(), [])
         # The way to each container that the caller should get back as its own, by the `id` of its stand-in.
-        self.paths = dict(_paths(tree, arguments.is_object)) if on_stand_ins and not arguments.hosts else {}
+        self.paths = dict(_paths(tree, arguments.tree, arguments)) if on_stand_ins else {}
         self._tree = tree  # which keeps those `id`s taken
         self.error: Exception | None = None
         self.is_whole: Callable[[Any], bool] = holds_no_values
@@ -199,15 +199,15 @@ def _contents(tree: Any, is_leaf: Callable[[Any], bool], with_cached: bool = Fal
 
 
 def _paths(
-    tree: Any, is_leaf: Callable[[Any], bool], path: tuple[Any, ...] = ()
+    tree: Any, real: Any, arguments: Arguments, path: tuple[Any, ...] = ()
 ) -> Iterator[tuple[int, tuple[Any, ...]]]:
-    """For the containers that can be changed."""
-    if type(tree) is CLArray or is_leaf(tree) or (branches := branches_of(tree)) is None:
+    """For the containers that can be changed, and that the function would get uncopied. `tree` stands for `real`."""
+    if type(tree) is CLArray or arguments.is_object(tree) or (branches := branches_of(tree)) is None:
         return
-    if _can_change(tree):
+    if _can_change(tree) and not arguments.holds_host(real):
         yield id(tree), path
-    for key, branch in branches.items():
-        yield from _paths(branch, is_leaf, (*path, key))
+    for (key, branch), its_real in zip(branches.items(), (branches_of(real) or {}).values(), strict=True):
+        yield from _paths(branch, its_real, arguments, (*path, key))
 
 
 def _can_change(container: Any) -> bool:
