@@ -118,6 +118,12 @@ def call(*command: str | Path) -> None:
         sys.exit(f"This failed with status {status}: {' '.join(map(str, command))}")
 
 
+def prepare_for_many_processes() -> None:
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads spin, on cores that other tests need
+    if os.environ.pop("PYTHONDONTWRITEBYTECODE", None):  # each process would compile NumPy, SciPy and clarrays anew
+        os.environ.setdefault("PYTHONPYCACHEPREFIX", str(VENV / "bytecode"))
+
+
 def hand_over(arguments: list[str]) -> NoReturn:
     if os.name != "nt":
         os.execv(PYTHON, [str(PYTHON), *arguments])
@@ -134,6 +140,8 @@ def main(arguments: list[str]) -> None:
     if command in COMMANDS:
         extra, start = COMMANDS[command]
         set_up({extra})
+        if command == "test":
+            prepare_for_many_processes()
         hand_over([*start, *rest])
     elif command == "setup" and len(rest) == 1:
         set_up(set(rest[0].split(",")))

@@ -58,7 +58,7 @@ def skip_covered_combinations(items):
 
 
 class ProgramBudget:
-    """Fails a whole quick run that builds too many programs. Unlike its time, their number is the same everywhere."""
+    """Fails a whole quick run that builds too many programs. Unlike its time, their number varies little by machine."""
 
     def __init__(self):
         self.sources = set()

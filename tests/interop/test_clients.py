@@ -39,6 +39,7 @@ def dispatch():
         yield
 
 
+@pytest.mark.sampled(1)
 @pytest.mark.parametrize("scaler", ["StandardScaler", "MinMaxScaler", "MaxAbsScaler", "Normalizer"])
 def test_sklearn_scalers(scaler, host, dispatch):
     x, make = ca.asarray(host), getattr(preprocessing, scaler)
@@ -47,6 +48,7 @@ def test_sklearn_scalers(scaler, host, dispatch):
     assert_same(found, make().fit_transform(host), ulps=64, scale=1)
 
 
+@pytest.mark.sampled(1)
 @pytest.mark.parametrize("classes", [2, 3])
 def test_sklearn_logistic_regression_and_metrics(classes, host, rng, dispatch):
     labels = (host[:, :classes] + rng.normal(size=(ROWS, classes))).argmax(1)

@@ -131,13 +131,14 @@ def check_second_order(f, a, rng, tolerance=None):
             )
 
 
+@pytest.mark.sampled(1)
 @EACH_DTYPE
 @pytest.mark.parametrize("values", [[1, 1, 1, 1], [0, 0, 0, 0], [-1, 0.5, 0.5, 2], [0, 0, 1, 1]])
 def test_smooth_functions_of_equal_eigenvalues(values, dtype, rng):
     check_second_order(of_eigenvalues, with_eigenvalues(rng, values, dtype), rng)
 
 
-@pytest.mark.sampled(4)
+@pytest.mark.sampled(1)
 @EACH_DTYPE
 @pytest.mark.parametrize("rows", [4, 5])
 @pytest.mark.parametrize("values", [[1, 1, 1, 1], [0, 0, 0, 0], [2, 1, 0.5, 0], [1, 1, 0, 0]])

@@ -105,6 +105,7 @@ def test_a_polynomial_through_years(rng):
     np.testing.assert_allclose(ca.polyfit(YEARS, y, 2).get(), np.polyfit(YEARS, y, 2), rtol=1e-3)
 
 
+@pytest.mark.sampled(2)
 @pytest.mark.parametrize("kind", ["tall", "wide", "dependent", "years"])
 @pytest.mark.parametrize("name", ["pinv", "lstsq"])
 def test_derivatives_at_any_scale(name, kind, rng):

@@ -112,7 +112,7 @@ OTHERS = {
 SLOW = ("complex", "steps", "integers", "selections", "geomspace")  # they build the most kernels
 
 
-@pytest.mark.sampled(12)
+@pytest.mark.sampled(6)
 @pytest.mark.parametrize("name", [pytest.param(x, marks=[pytest.mark.slow] * (x in SLOW)) for x in SMOOTH | OTHERS])
 def test_as_in_numpy(name, rng):
     compare((SMOOTH | OTHERS)[name], sample(rng, (6, 7), "float64"), ulps=32, scale=1)
