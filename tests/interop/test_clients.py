@@ -48,7 +48,7 @@ def test_sklearn_scalers(scaler, host, dispatch):
     assert_same(found, make().fit_transform(host), ulps=64, scale=1)
 
 
-@pytest.mark.sampled(1)
+@pytest.mark.slow
 @pytest.mark.parametrize("classes", [2, 3])
 def test_sklearn_logistic_regression_and_metrics(classes, host, rng, dispatch):
     labels = (host[:, :classes] + rng.normal(size=(ROWS, classes))).argmax(1)

@@ -13,6 +13,7 @@ pytestmark = pytest.mark.usefixtures("replays_only")
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
 
+@pytest.mark.slow
 def test_digits_learns_with_the_data_on_the_device():
     train = runpy.run_path(str(EXAMPLES / "digits.py"))["train"]
     with ca.profile() as p:

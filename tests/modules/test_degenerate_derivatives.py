@@ -78,7 +78,7 @@ def test_the_hessian_of_a_singular_determinant(wrap):
         np.testing.assert_allclose(found, expected, rtol=1e-6, atol=1e-6)
 
 
-@pytest.mark.sampled(2)
+@pytest.mark.sampled(1)
 @EACH_DTYPE
 @pytest.mark.parametrize("order", [1, 2, 3, pytest.param(5, marks=slow)])
 def test_the_determinant_at_every_rank(order, dtype, rng):

@@ -73,9 +73,13 @@ def check_subscript(view, where, read, write):
     assert_same(for_values, np.bincount(winner[hit], weights.ravel()[hit], where.size).reshape(where.shape) * 1.0)
 
 
-@given(views(min_rank=1, sizes=(3, 2, 1, 5, 4, 0)), st.data())
-@settings(max_examples=120)
-def test_random_subscripts(view, data):
+@pytest.mark.parametrize("count", [25, pytest.param(120, marks=pytest.mark.slow)])
+def test_random_subscripts(count):
+    drawn = given(views(min_rank=1, sizes=(3, 2, 1, 5, 4, 0)), st.data())(check_a_random_subscript)
+    settings(max_examples=count)(drawn)()
+
+
+def check_a_random_subscript(view, data):
     key = data.draw(subscripts(view.shape))
     ours = placed(key, data.draw)
     try:
