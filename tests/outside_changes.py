@@ -2,6 +2,11 @@
 
 # `jit` can watch all that these read.
 WATCHED = {
+    "a method that NumPy calls on an instance": """
+        class C: pass
+        c = C(); c.sum = lambda **options: 1.0
+        def f(x): return x * np.sum(c)
+        --- c.sum = lambda **options: 3.0""",
     "a class pattern": """
         @dataclasses.dataclass(eq=False)
         class Scale: k: float
@@ -451,6 +456,11 @@ WATCHED = {
 
 # These use something that it does not know, so their Python runs in each call.
 UNWATCHED = {
+    "memory that an object has the address of": """
+        class C: pass
+        a, c = np.ones(2), C(); c.__array_interface__ = a.__array_interface__
+        def f(x): return x * float(np.asarray(c).sum())
+        --- a[0] = 3""",
     "which of two equal arguments it is": """
         C = dataclasses.make_dataclass("C", [], frozen=True)
         ARGUMENTS = [first := C()]

@@ -50,6 +50,12 @@ CHANGES = [
     "d = collections.UserDict()\ndef f(x): n = d['n'] = d.get('n', 0) + 1; return x * n",
     "a = np.ma.ones(2)\ndef f(x): a[0] *= 2; return x * float(a[0])",
     "n = 0\ndef f(x): globals()['n'] += 1; return x",
+    "class C: n = 0\nc = C(); get = lambda: c\ndef f(x): get().n += 1; return x * get().n",
+    "class C: pass\nc = C(); get = lambda: c\ndef f(x): get().n = getattr(get(), 'n', 0) + 1; return x * get().n",
+    "import threading\nc = threading.local(); c.a = (1,)\ndef f(x): c.a += (1,); return x * len(c.a)",
+    "class C: k = functools.cached_property(lambda self: 2)\nc = C()\ndef f(x): c.k += 1; return x * c.k",
+    "p = pd.DataFrame({'n': np.ones(300_000)})\ndef f(x): p.loc[0, 'n'] += 1; return x * float(p.loc[0, 'n'])",
+    "a = np.ma.ones(300_000)\ndef f(x): a[-1] *= 2; return x * float(a[-1])",
     "steps = itertools.count()\ndef f(x): return x * next(steps)",
     "steps = (n for n in range(9))\ndef f(x): return x * next(steps)",
     "file = io.StringIO('1\\n2')\ndef f(x): return x * float(file.readline())",
@@ -104,6 +110,36 @@ def test_a_change_to_what_it_reads_is_refused(transform, x):
 def test_reads_logs_and_caches_are_allowed(transform, x):
     for script in HARMLESS:
         assert TRANSFORMS[transform](load(script)["f"], x).tolist() == [2, 4, 8], script
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        "rng = functools.cache(lambda: ca.random.default_rng(0))\ndef f(x): return x * rng().random(dtype='f4')",
+        "class C: parts = functools.cached_property(lambda self: types.SimpleNamespace(rng=ca.random.default_rng(0)))\n"
+        "c = C()\ndef f(x): return x * c.parts.rng.random(dtype='f4')",
+    ],
+)
+def test_a_device_generator_that_is_made_at_first_use_is_refused(script, x):
+    for transform in ("scan", "vmap", "jit of vmap"):
+        assert "make the generator first" in refusal(transform, script, x)
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        "self.h = x if self.h is None else self.h + x; return self.h",
+        "self.h = (x,) if self.h is None else (self.h[0] + x,); return self.h[0]",
+        "self.d.update({key: n + 1 for key, n in self.d.items()}); return x * sum(self.d.values())",
+        "self.h = self.h or ca.random.default_rng(0); return x * self.h.random(dtype='f4')",
+    ],
+)
+def test_an_installed_models_state_is_no_cache(step, x):
+    world = {"ca": ca, "__name__": "model"}
+    source = f"class Cell:\n    h, d = None, {{'n': 0}}\n    def __call__(self, x): {step}"
+    exec(compile(source, "site-packages/model.py", "exec"), world)
+    with pytest.raises(TypeError, match="which the function also reads"):
+        ca.vmap(world["Cell"]())(x)
 
 
 def test_an_argument_that_is_not_mapped_is_the_callers(x):

@@ -644,3 +644,14 @@ def test_a_cached_property_of_an_argument_is_the_callers(under_a_gradient):
                 forget(model)
 
     assert list(calls(ca.jit)) == list(calls(lambda f: f)) == [3, 3, 3, 3, 48, 48]
+
+
+def test_an_error_that_only_a_stand_in_raises_changes_nothing():
+    def f(x, a):
+        try:
+            return x * a[()]
+        except TypeError:
+            return x
+
+    jitted, x = ca.jit(f), ca.ones(3, "float32")
+    assert [jitted(x, np.float32(a)).tolist() for a in (2, 3, 4)] == [[a] * 3 for a in (2, 3, 4)]

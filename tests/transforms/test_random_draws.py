@@ -21,8 +21,11 @@ def test_jit_draws_what_eager_code_does():
     x, eager, traced, jitted = ca.asarray([0.5, 2, 30]), default_rng(1), default_rng(1), ca.jit(mixed)
     for rate in (1.5, 2.5, 0.25):
         np.testing.assert_allclose(jitted(traced, x, rate).get(), mixed(eager, x, rate).get(), rtol=1e-6)
+    for function in (mixed, jitted):
+        with pytest.raises(ValueError, match="lam must be >= 0"):
+            function(traced, x, -1.0)
     with pytest.raises(ValueError, match="scale must be >= 0"):
-        jitted(traced, x, -1.0)
+        jitted(traced, 0 * x, -1.0)
 
 
 @pytest.mark.sampled(1)

@@ -8,16 +8,39 @@ import random
 from collections import OrderedDict
 from collections.abc import Callable, Iterable
 from functools import cached_property, partial
+from itertools import chain
 from queue import SimpleQueue
 from types import CodeType, FrameType, FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
 
-from clarrays._transforms.captures.kinds import GENERATORS, MEMOISED, PLAIN, is_a, is_safe
+from clarrays._core.array import CLArray
+from clarrays._core.stack import next_depth
+from clarrays._transforms.captures.kinds import (
+    CONTAINERS,
+    GENERATORS,
+    MEMOISED,
+    PLAIN,
+    is_a,
+    is_safe,
+    package_of,
+    parts_of,
+)
 from clarrays._transforms.captures.observer import observed
 from clarrays._transforms.captures.outside import Outside, is_installed_file
-from clarrays._transforms.captures.places import ABSENT, Attribute, Cell, Contents, Item, Length, Memo, Pickled, Place
+from clarrays._transforms.captures.places import (
+    ABSENT,
+    Attribute,
+    Cell,
+    Contents,
+    Item,
+    Length,
+    Memo,
+    Pickled,
+    Place,
+    own_attributes,
+)
 from clarrays._transforms.captures.plain_code import is_plainly_stateless
 from clarrays._transforms.captures.values import Values
 
@@ -56,12 +79,16 @@ class _BodyOutside(Outside):
         self._entropy: str | None = None
         self._iterator: str | None = None
         self._memoised: set[CodeType | None] = set()
+        self._began_at = next_depth()
+        self._kept_generator: str | None = None
         for draw in (np.random.random, random.random):  # a library may reach their generators in ways that are not seen
             self.add(draw, "a generator")
 
     def add(self, x: Any, label: str) -> Any:
         if type(x) is MEMOISED:
             self._memoised.add(getattr(vars(x).get("__wrapped__"), "__code__", None))
+        if _seeded_at(x) > self._began_at:  # it would draw as one that each run seeds anew
+            self._kept_generator = self._kept_generator or self.site().line
         return super().add(x, label)
 
     def note_result(self, frame: FrameType, result: Any) -> None:
@@ -92,6 +119,10 @@ class _BodyOutside(Outside):
         if place := self.read(kind, owner, key, name):
             self.lose_track_of(place.now, name)
 
+    def _read_if_present(self, owner: Any, name: str, label: str) -> None:
+        super()._read_if_present(owner, name, label)
+        self.read(Attribute, owner, name, f"{label}.{name}")  # the function itself may be about to add it
+
     def _must_know(self, code: CodeType) -> bool:
         return not is_installed_file(code.co_filename)  # the search is too slow for each call of a large library
 
@@ -113,6 +144,8 @@ class _BodyOutside(Outside):
                 draw = f"{place.site.line} draws from `{place.label}`"
             else:
                 deed = deed or f"{place.site.line} changes `{place.label}`, which the function also reads"
+        if self._kept_generator and not may_draw:
+            return f"{self._kept_generator} makes a random generator and keeps it, {once}; make the generator first"
         if draw and not may_draw:
             return f"{draw} on the host, {once}; draw from clarrays.random, or draw all the numbers first and pass them"
         return deed and f"{deed}, {once}; {remedy}, or use plain Python"
@@ -136,19 +169,37 @@ def _is_advanced(x: Any, attribute: str | None) -> bool:
     return hasattr(type(x), "__next__") and type(type(x).__next__) is not FunctionType
 
 
+def _seeded_at(x: Any) -> int:
+    """For one of clarrays' generators, the depth of transforms at which it was seeded. Otherwise -1."""
+    return int(own_attributes(x).get("_made_at", -1)) if package_of(x) == "clarrays" else -1
+
+
 def _is_cache(place: Place) -> bool:
     """Whether it only holds what a library has computed or imported at first use."""
-    if any(is_a(x, GENERATORS) or _is_advanced(x, None) for x in (place.now if type(place) is Memo else [place.now])):
+    kind, is_in_library = type(place), place.site.is_in_library
+    added = _added(place)
+    if any(is_a(x, GENERATORS) or _seeded_at(x) >= 0 or _is_advanced(x, None) for x in added):
         return False  # it was made here, so its use has not been watched
-    if type(place) is Attribute and not is_safe(place.owner) and type(place.first) not in PLAIN:
-        return True  # compiled code may make it anew at each look
-    if type(place) is Memo or (place.first is ABSENT and is_a(place.now, ModuleType)):
+    if kind is Memo or (place.first is ABSENT and is_a(place.now, ModuleType)):
         return True
-    if type(place) is Attribute and hasattr(type(place.first), "__get__") and not callable(place.first):
-        return True  # a cached property
-    is_filled = (
-        place.first is ABSENT
-        or place.first is None
-        or (type(place) is not Item and type(place.owner) in (dict, OrderedDict))
-    )
-    return place.site.is_in_library and is_filled
+    if kind is Attribute and (is_in_library or not place.is_assigned):
+        if hasattr(type(place.first), "__get__") and not callable(place.first):
+            return True  # a cached property
+        if not is_safe(place.owner) and type(place.first) not in PLAIN:
+            return True  # compiled code may make it anew at each look
+    if not is_in_library or any(type(x) is CLArray for x in added):
+        return False
+    if kind is Contents and type(place.owner) in (dict, OrderedDict):
+        half = len(place.first) // 2
+        entries = zip(place.first[:half], place.first[half:], strict=True)
+        return all(place.owner.get(key, x) is x for key, x in entries)
+    is_about_a_dict = kind is not Item and type(place.owner) in (dict, OrderedDict)
+    return place.first is ABSENT or place.first is None or is_about_a_dict
+
+
+def _added(place: Place) -> list[Any]:
+    """What a place holds now and did not before, with what is in those of them that are containers."""
+    old = set(map(id, place.first)) if type(place) in (Contents, Memo) else None
+    added = [place.now] if old is None else [x for x in place.now if id(x) not in old]
+    inner = (Contents.read(x, None) if is_a(x, CONTAINERS) else parts_of(x) for x in added)
+    return [*added, *chain.from_iterable(inner)]

@@ -66,7 +66,7 @@ GENERATORS = (np.random.Generator, np.random.RandomState, np.random.BitGenerator
 MEMOISED = type(functools.cache(len))
 
 # Functions and classes whose results follow from their arguments. They reach into an instance of a Python class only
-# through its special methods and through `PROTOCOL`.
+# through its special methods, `PROTOCOL`, `ADDRESSES` and `ARRAY_METHODS`.
 
 _PURE = _ids(
     _named(builtins, "abs all any ascii bin callable chr divmod enumerate filter format hash hex id isinstance"),
@@ -85,7 +85,9 @@ _DISPATCHER = type(np.sum)  # the type of NumPy's functions of arrays
 _IMPURE = ("load", "save", "fromfile", "genfromtxt", "memory_info", "profile")
 
 UNFOLLOWED = frozenset(["numpy", "importlib", "_frozen_importlib", "_frozen_importlib_external"])  # packages
-PROTOCOL = ("shape", "dtype", "ndim", "size", "device", "real", "imag", "__array_interface__", "__array_struct__")
+PROTOCOL = ("shape", "dtype", "ndim", "size", "device", "real", "imag")
+ADDRESSES = ("__array_interface__", "__array_struct__")  # through these, NumPy reads memory that is not watched
+ARRAY_METHODS = frozenset(name for name, x in vars(np.ndarray).items() if callable(x))  # `np.sum(x)` calls `x.sum`
 
 # The compiled classes whose instances can be watched, or have nothing to watch.
 _CLASSES = _ids(

@@ -206,6 +206,9 @@ class _Followed:
             frame.f_trace = self
         if event == "return":
             self._observer.tell_all(partial(self._after_return, argument), frame)
+        if event == "exception":
+            for outside in self._readers:
+                outside.raised.append(argument[0])
         if event != "line":  # a return, a yield or an exception
             self._observer.tell_all(self._lose_track_of_stack, frame)
         if event == "return":

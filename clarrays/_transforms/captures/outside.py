@@ -21,6 +21,8 @@ import numpy as np
 from clarrays._core.array import CLArray
 from clarrays._core.traced_number import value_of
 from clarrays._transforms.captures.kinds import (
+    ADDRESSES,
+    ARRAY_METHODS,
     CONTAINERS,
     GENERATORS,
     MEMOISED,
@@ -71,6 +73,7 @@ class Outside:
         self.root: FrameType | None = None  # which called the function
         self.is_following, self.was_hidden = True, False
         self.unsafe: str | None = None  # the first thing that it did whose effects cannot be watched
+        self.raised: list[type] = []  # the errors that reached its frames
         self._objects: dict[int, Any] = {}
         self._places: dict[Any, Place] = {}
         self._cells: defaultdict[str, dict[int, Any]] = defaultdict(dict)  # by the name of their variable
@@ -293,11 +296,14 @@ class Outside:
                 self._loose.append((x, label))
         elif type(x).__dictoffset__ or is_python_class(type(x)) or type(x) is defaultdict:
             self._loose.append((x, label))
+            if any(Attribute.read(x, name) is not ABSENT for name in ADDRESSES):
+                self.meet_unknown(x, label)
             if is_a(x, (SimpleNamespace, *CONTAINERS)) or _is_matrix(x, "matvec", "tocsr"):
                 self.read_all_attributes(x, label)
             elif not is_a(x, ModuleType):
                 self.watch(Names, x, None, label)
-                for name in (*PROTOCOL, *["args"] * is_a(x, BaseException)):
+                methods = [name for name, own in own_attributes(x).items() if name in ARRAY_METHODS and callable(own)]
+                for name in (*PROTOCOL, *methods, *["args"] * is_a(x, BaseException)):
                     self._read_if_present(x, name, label)
         if is_a(x, CONTAINERS) or type(x) is MEMOISED:
             place = self.read(Memo if type(x) is MEMOISED else Contents, x, None, label)

@@ -6,6 +6,7 @@ import abc
 import gc
 import pickle
 import weakref
+import zlib
 from collections import OrderedDict, defaultdict
 from collections.abc import Callable
 from contextvars import ContextVar
@@ -23,7 +24,8 @@ from clarrays._transforms.captures.kinds import CONTAINERS, EXACT, PLAIN, SLOTS,
 ABSENT: Any = object()  # what a place holds when it is empty
 
 _PLAIN_LOOK_UP: Any = object.__getattribute__
-_MOST_PICKLED_BYTES = 1 << 20
+# A frame is a whole array, or 64 KB of small objects. One that is shared is written at each use, which may never end.
+_MOST_PICKLE_FRAMES = 1024
 
 Test = Callable[[Any], bool]
 
@@ -325,26 +327,29 @@ def _selected(owner: Any, key: Any) -> np.ndarray:
 
 
 class Pickled(Place):
-    """The state of an object of an unknown kind, such as a random generator. None if it is large or has no pickle."""
+    """A checksum of an object of an unknown kind, such as a random generator. None if it has no pickle."""
 
     @staticmethod
-    def read(owner: Any, key: None) -> bytearray | None:
-        if is_a(owner, np.ndarray) and owner.nbytes > _MOST_PICKLED_BYTES:  # a subclass would be copied first
-            return None
-        content = bytearray()
+    def read(owner: Any, key: None) -> int | None:
+        if type(owner) is ContextVar:
+            owner = owner.get(None)
+        elif is_a(owner, np.ndarray):  # the pickle of a subclass would be a copy
+            owner = (np.asarray(owner), np.ma.getmask(owner)) if owner.flags.writeable else None
+        checksum = frames = 0
 
         def write(part: Any) -> None:
-            if len(content) + memoryview(part).nbytes > _MOST_PICKLED_BYTES:
+            nonlocal checksum, frames
+            checksum, frames = zlib.crc32(pickle.PickleBuffer(part).raw(), checksum), frames + 1
+            if frames > _MOST_PICKLE_FRAMES:
                 raise OverflowError
-            content.extend(pickle.PickleBuffer(part).raw())
 
         pickler = pickle.Pickler(SimpleNamespace(write=write), pickle.HIGHEST_PROTOCOL)
         pickler.fast = True  # so that it does not matter which equal parts are one object
         try:
-            pickler.dump(owner.get(None) if type(owner) is ContextVar else owner)
+            pickler.dump(owner)
         except Exception:
             return None
-        return content
+        return checksum
 
     def has_changed(self) -> bool:
         return self.first is not None and self.now not in (None, self.first)

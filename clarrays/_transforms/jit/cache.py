@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import weakref
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, TypeAlias
@@ -13,7 +13,6 @@ from clarrays._core.saved import shared_storages
 from clarrays._core.stack import open_transforms
 from clarrays._transforms.captures.guards import Guards
 from clarrays._transforms.captures.outside import Outside
-from clarrays._transforms.captures.places import Place
 from clarrays._transforms.captures.plain_code import is_plainly_stateless
 from clarrays._transforms.jit.arguments import Arguments
 from clarrays._transforms.jit.retracing import Retracing
@@ -98,11 +97,11 @@ class TraceCache:
         if (open_transforms or shared_storages) and not self._is_internal:
             result = called(self._function, arguments, arguments.on_device(), None, outside)
             if outside and known.is_repeatable(outside.why_unrepeatable(), outside, arguments):
-                self._traced(known, arguments, outside.places)
+                self._traced(known, arguments, outside)
             return result
         call = TracedCall(self._function, arguments, outside)
         if outside and known.is_repeatable(call.why_unrepeatable(outside), outside, arguments):
-            found = None if call.error else self._traced(known, arguments, outside.places)
+            found = None if call.error else self._traced(known, arguments, outside)
             if found:
                 return self._replayed(found[0], arguments, found[1], replay)
         del outside  # it may hold traced arrays, which would then seem to have been stored
@@ -121,16 +120,18 @@ class TraceCache:
         return replay(traced, arguments, binding)
 
     def _traced(
-        self, known: _Signature, arguments: Arguments, touched: Iterable[Place] = ()
+        self, known: _Signature, arguments: Arguments, earlier: Outside | None = None
     ) -> tuple[TracedFunction, Binding] | None:
-        """A trace on stand-ins, if that can serve this call and later ones. `touched` is from an earlier run."""
+        """A trace on stand-ins, if that can serve this call and later ones. `earlier` saw the real arguments."""
         outside = Outside()
         if kind := uncopiable_class(arguments):
             known.is_repeatable(f"it is passed a {kind.__name__}, which cannot be copied", outside, arguments)
             return None
         call = TracedCall(self._function, arguments, outside, on_stand_ins=True)
         cause = call.why_unrepeatable(outside)
-        outside.undo(touched, call.error is not None)
+        outside.undo(earlier.places if earlier else (), call.error is not None)
+        if earlier and not call.error and outside.raised != earlier.raised:
+            cause = cause or "it catches other errors on stand-ins for its arguments than on the arguments"
         if not known.is_repeatable(cause, outside, arguments):
             return None
         if call.error:
