@@ -2,6 +2,13 @@
 
 # `jit` can watch all that these read.
 WATCHED = {
+    "whether a NumPy array may be written to": """
+        a = np.zeros(2)
+        def f(x):
+            try: a[:] = 0
+            except ValueError: return x * 2.0
+            return x * 3.0
+        --- a.flags.writeable = False""",
     "a method that NumPy calls on an instance": """
         class C: pass
         c = C(); c.sum = lambda **options: 1.0

@@ -28,6 +28,16 @@ DRAWS = [
     "import scipy\ndef f(x): return x * float(scipy.stats.uniform.rvs())",
     "rngs = {'a': random.Random(0)}\ndef f(x): return x * sum(rng.random() for rng in rngs.values())",
     "def f(x): return x * random.Random().random()",
+    "def f(x): return x * np.random.RandomState().rand()",
+    "c = argparse.Namespace(rng=random.Random(0))\ndef f(x): return x * operator.attrgetter('rng')(c).random()",
+    "class C: pass\nc = C(); c.rng0 = random.Random(0); get = lambda: c\n"
+    "def f(x, i=0): return x * getattr(get(), f'rng{i}').random()",
+    "import weakref\nclass C: pass\nc = C(); c.rng = random.Random(0); parent = weakref.ref(c)\n"
+    "def f(x): return x * parent().rng.random()",
+    "import threading\nc = threading.local(); c.rng = random.Random(0); get = lambda: c\n"
+    "def f(x): return x * get().rng.random()",
+    "view = types.MappingProxyType({'a': random.Random(0)})\ndef f(x): return x * view['a'].random()",
+    "v = contextvars.ContextVar('v', default=random.Random(0))\ndef f(x): return x * v.get().random()",
     "rng = functools.cache(lambda: random.Random(0))\ndef f(x): return x * rng().random()",
     "get = functools.cache(lambda: {'rng': np.random.default_rng(0)})\ndef f(x): return x * get()['rng'].random()",
     "class C: parts = functools.cached_property(lambda self: types.SimpleNamespace(rng=random.Random(0)))\n"
@@ -66,6 +76,8 @@ HARMLESS = [
     "p = pd.DataFrame({'k': [2.0]}, index=['a'])\ndef f(x): return x * float(p.loc['a', 'k'] * p.k.sum() / 2)",
     "def f(x): return x * float(4 * scipy.stats.norm.cdf(0))",
     "def f(x): return x * (2 + 0 * np.random.default_rng([1, 2]).random())",
+    "def f(x): return x * float(2 + 0 * np.random.RandomState(0).rand() * scipy.stats.norm.rvs(random_state=0))",
+    "c = argparse.Namespace(k0=2, rng=random.Random(0))\ndef f(x): return x * operator.attrgetter('k0')(c)",
     "log, c = [], types.SimpleNamespace()\ndef f(x): log.append(x.shape); c.ndim = x.ndim; return x * 2",
     "file = io.StringIO()\ndef f(x): file.write('a'); print(x.shape, file=file); logging.debug('a'); return x * 2",
     "class C: k = functools.cached_property(lambda self: 2)\nc = C()\ndef f(x): return x * c.k",
@@ -220,6 +232,16 @@ def test_a_condition_and_a_gradients_rule_are_part_of_the_body(x):
     noisy.defvjp(lambda x: (x, None), lambda _, g: (drawing(g),))
     with pytest.raises(TypeError, match="draws from `rng`"):
         ca.grad(lambda x: ca.vmap(noisy)(x).sum())(x)
+
+
+@pytest.mark.parametrize("first", ["c.first", "first"])
+def test_a_flag_that_the_body_clears_for_the_condition_is_refused(first, x):
+    world = load(f"""
+        c, first = types.SimpleNamespace(first=True), True
+        def body(x): global first; {first} = False; return x * 2
+        def condition(x): return (x[0] < 0) | {first}""")
+    with pytest.raises(TypeError, match=f"changes `{first}`"):
+        ca.while_loop(world["condition"], world["body"], x)
 
 
 def test_a_carrys_own_containers_may_change(x):

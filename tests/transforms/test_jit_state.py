@@ -655,3 +655,17 @@ def test_an_error_that_only_a_stand_in_raises_changes_nothing():
 
     jitted, x = ca.jit(f), ca.ones(3, "float32")
     assert [jitted(x, np.float32(a)).tolist() for a in (2, 3, 4)] == [[a] * 3 for a in (2, 3, 4)]
+
+
+def test_a_numpy_array_that_is_passed_twice_is_one_array():
+    jitted = ca.jit(lambda p: p["in"] * (3.0 if p["in"] is p["out"] else 1.0))
+    a, b = np.ones(3, "float32"), np.ones(3, "float32")
+    assert [jitted({"in": a, "out": out}).tolist()[0] for out in (a, a, b, a, b)] == [3, 3, 1, 3, 1]
+
+
+def test_a_subclass_of_numpys_array_is_refused():
+    class Kilometres(np.ndarray):
+        pass
+
+    with pytest.raises(TypeError, match="a Kilometres would become a plain array"):
+        ca.jit(lambda x: x * 2)(np.ones(3, "float32").view(Kilometres))

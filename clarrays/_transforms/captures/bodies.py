@@ -2,15 +2,21 @@
 
 from __future__ import annotations
 
+import gc
 import io
+import operator
 import os
 import random
+import threading
+import weakref
 from collections import OrderedDict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from contextlib import suppress
+from contextvars import ContextVar
 from functools import cached_property, partial
 from itertools import chain
 from queue import SimpleQueue
-from types import CodeType, FrameType, FunctionType, ModuleType
+from types import CodeType, FrameType, FunctionType, MappingProxyType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -48,22 +54,39 @@ _REMEDIES = {
     "vmap": "pass each example's value as a mapped argument",
     **dict.fromkeys(["scan", "fori_loop", "while_loop"], "keep that state in a device array or in the carry"),
 }
+_ENTROPY = (os.urandom, getattr(os, "getrandom", os.urandom))
+_ATTRIBUTE_READERS = frozenset(map(id, [getattr, vars, operator.attrgetter, operator.methodcaller]))
+_VIEWS: tuple[type, ...] = (MappingProxyType, type({}.values()), type({}.items()))
 
 
 def stateless(
-    name: str, function: Callable[..., Any], given: Iterable[Any] = (), *, may_draw: bool = False
+    name: str,
+    function: Callable[..., Any],
+    given: Iterable[Any] = (),
+    *,
+    may_draw: bool = False,
+    test: Callable[[], Any] = lambda: None,
 ) -> Callable[..., Any]:
     """`function`, raising a `TypeError` if it draws on the host or changes Python state that it reads.
 
-    `given` are the caller's own objects among its arguments. `name` is that of the transform.
+    `given` are the caller's own objects among its arguments. `name` is that of the transform. A loop's `test`
+    runs after the function. It also stands for the test before the first step, so it may read nothing that changes.
     """
 
+    def run(call: Callable[[], Any], outside: _BodyOutside | None = None) -> Any:
+        result = call()
+        if outside:
+            outside.begin_test()
+        test()
+        return result
+
     def checked(*arguments: Any, **options: Any) -> Any:
+        call = partial(function, *arguments, **options)
         if is_plainly_stateless([function, arguments, *options.values()]):
-            return function(*arguments, **options)
+            return run(call)
         outside = _BodyOutside()
         Values(outside).start(function, given)
-        result = observed(outside, partial(function, *arguments, **options))
+        result = observed(outside, partial(run, call, outside))
         if problem := outside.problem(_REMEDIES.get(name, "change it outside the function"), may_draw):
             raise TypeError(f"{name}: {problem}")
         return result
@@ -81,6 +104,8 @@ class _BodyOutside(Outside):
         self._memoised: set[CodeType | None] = set()
         self._began_at = next_depth()
         self._kept_generator: str | None = None
+        self._assigned_before_test: set[Place] = set()
+        self._reads_any_attribute = False
         for draw in (np.random.random, random.random):  # a library may reach their generators in ways that are not seen
             self.add(draw, "a generator")
 
@@ -90,6 +115,15 @@ class _BodyOutside(Outside):
         if _seeded_at(x) > self._began_at:  # it would draw as one that each run seeds anew
             self._kept_generator = self._kept_generator or self.site().line
         return super().add(x, label)
+
+    def begin_test(self) -> None:
+        self._assigned_before_test = {place for place in self.places if place.is_assigned}
+
+    def read(self, kind: type[Place], owner: Any, key: Any, label: str, name: Hashable = None) -> Place | None:
+        place = super().read(kind, owner, key, label, name)
+        if place and place in self._assigned_before_test:
+            place.is_read = True
+        return place
 
     def note_result(self, frame: FrameType, result: Any) -> None:
         """What goes into a cache is there for the next run, as if it had been made outside."""
@@ -123,11 +157,28 @@ class _BodyOutside(Outside):
         super()._read_if_present(owner, name, label)
         self.read(Attribute, owner, name, f"{label}.{name}")  # the function itself may be about to add it
 
+    def _read_whole(self, x: Any, label: str) -> Iterator[Any]:
+        yield from super()._read_whole(x, label)
+        if self._reads_any_attribute:
+            self._read_instance(x, label)
+
+    def _read_instance(self, x: Any, label: str) -> None:
+        if not is_a(x, (type, ModuleType)) and package_of(x) != "clarrays":
+            self.read_all_attributes(x, label)
+
     def _must_know(self, code: CodeType) -> bool:
         return not is_installed_file(code.co_filename)  # the search is too slow for each call of a large library
 
     def meet_unknown(self, x: Any, label: str, attribute: str | None = None) -> None:
-        if x is os.urandom:
+        for held in _held_by(x):
+            self.lose_track_of(self.add(held, label), label)
+        if _takes_any_attribute(x) and not self._reads_any_attribute and not self.site().is_in_library:
+            self._reads_any_attribute = True
+            for owner, its_label in list(self._loose):
+                self._read_instance(owner, its_label)
+        elif is_a(x, threading.local) and attribute is None:
+            self._loose.append((x, label))
+        elif any(x is source for source in _ENTROPY):
             self._entropy = self._entropy or self.site().line
         elif x is globals and self.frame:
             self.read(Contents, self.add(self.frame.f_globals, "globals()"), None, "globals()")
@@ -158,6 +209,21 @@ class _BodyOutside(Outside):
             is_read = place.is_read or any((kind, id(place.owner)) in read for kind in overlapping)
             if is_read and place.has_changed() and not _is_cache(place):
                 yield place
+
+
+def _takes_any_attribute(x: Any) -> bool:
+    """Whether it reads attributes whose names are not seen."""
+    return id(x) in _ATTRIBUTE_READERS or id(type(x)) in _ATTRIBUTE_READERS
+
+
+def _held_by(x: Any) -> list[Any]:
+    """What one of Python's compiled references or views leads to."""
+    if is_a(x, weakref.ref):
+        return [weakref.ref.__call__(x)]
+    if type(x) is ContextVar:
+        with suppress(LookupError):
+            return [x.get()]
+    return gc.get_referents(x) if type(x) in _VIEWS else []
 
 
 def _is_advanced(x: Any, attribute: str | None) -> bool:

@@ -299,14 +299,14 @@ class Elements(Place):
     @staticmethod
     def read(owner: Any, key: Any) -> tuple[Any, ...]:
         part = _selected(owner, key)
-        return part.shape, part.dtype, part.tobytes()
+        return part.shape, part.dtype, part.flags.writeable, part.tobytes()
 
     def test(self) -> Test:
-        key, (shape, dtype, content) = self.key, self.first
+        key, (shape, dtype, is_writeable, content) = self.key, self.first
 
         def test(owner: Any) -> bool:
             part = _selected(owner, key)
-            if part.shape != shape or part.dtype != dtype:
+            if part.shape != shape or part.dtype != dtype or part.flags.writeable != is_writeable:
                 return False
             # `startswith` compares memory without copying it first.
             return bool(

@@ -260,7 +260,8 @@ class Values:
 
 def is_ignored(callee: Value, arguments: Sequence[Value]) -> bool:
     """Whether the call only prints or logs, or makes a generator whose draws are the same in each call."""
-    is_seeded = callee.object is np.random.default_rng and arguments and type(arguments[0].object) is int
+    is_generator = callee.object is np.random.default_rng or callee.object is np.random.RandomState
+    is_seeded = is_generator and arguments and type(arguments[0].object) is int
     return bool(is_seeded) or is_output(callee.object)
 
 

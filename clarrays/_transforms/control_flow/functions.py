@@ -149,13 +149,12 @@ def _while(
         is_unfinished[...] = _as_flag(f"{name}: the condition", cond(carry.tree), device, allows_numbers=False)
         return []
 
-    def step_and_test(*_: Any) -> None:
+    def advance(*_: Any) -> None:
         carry.replace(body(carry.tree))
-        test()
 
     def step() -> list[CLArray]:
         # The two are checked as one, as the condition may read what the body changes.
-        stateless(name, step_and_test, [body, cond])(body, cond, init)
+        stateless(name, advance, [body, cond], test=test)(body, cond, init)
         if max_steps is not None or number.cache_info().currsize:
             steps[...] += 1
         if max_steps is not None:

@@ -112,12 +112,7 @@ class Arguments:
             keys = tuple(items) if _TEXT.issuperset(map(type, items)) else tuple(map(self._compared, items))
             return kind, attributes, keys, *map(self._describe, items.values())
         if isinstance(x, np.ndarray):
-            if isinstance(x, np.matrix):
-                raise TypeError("jit: a numpy.matrix would become an array, whose * is no matrix product; pass x.A")
-            moved = CLArray(x)
-            moved = with_layout(moved, layout_of(moved).as_read_only())  # as a write would never reach the host
-            self.hosts += ((x, moved),)
-            return self._describe(moved)
+            return self._describe(self._uploaded(x))
         if is_sparse(x):
             return kind, x._pattern, x._kept, self._describe(x._blocks if x._stack is None else x._stack)
         if is_record(x) and not is_passed_whole(x):
@@ -139,6 +134,20 @@ class Arguments:
                 "pass a dict, list, tuple or dataclass of its parts"
             )
         return self._compared(x)
+
+    def _uploaded(self, x: np.ndarray) -> CLArray:
+        """Once, however often it is passed."""
+        for host, moved in self.hosts:
+            if host is x:
+                return moved
+        moved = CLArray(x)
+        if type(x) not in (np.ndarray, np.memmap):
+            raise TypeError(
+                f"jit: a {type(x).__name__} would become a plain array; pass numpy.asarray(x) if that will do"
+            )
+        moved = with_layout(moved, layout_of(moved).as_read_only())  # as a write would never reach the host
+        self.hosts += ((x, moved),)
+        return moved
 
     def _compared(self, x: Any) -> Any:
         """For what `==` compares. That takes 2 for 2.0, and may overlook parts of an object, which guards check."""
@@ -189,7 +198,7 @@ class Arguments:
         """The tree, with any NumPy arrays uploaded. Only the containers that hold those are copies."""
         if not self.hosts:
             return self.tree
-        made: dict[int, Any] = {id(host): moved for host, moved in self.hosts}  # each once, however often it is passed
+        made: dict[int, Any] = {id(host): moved for host, moved in self.hosts}
 
         def moved(x: Any) -> Any:
             if id(x) not in made and not self.is_object(x) and self.holds_host(x):
