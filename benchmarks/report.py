@@ -183,7 +183,7 @@ def _chart(path: Path, groups: Groups, portable: Groups) -> None:
     axes.set_yticks(range(len(titles)), list(titles.values()))
     axes.set(xlabel="Speed of each case against its fastest peer", ylim=(len(titles) - 0.4, -0.6), axisbelow=True)
     axes.grid(axis="x", alpha=0.4)
-    axes.legend(loc="upper right")
+    axes.legend(loc="lower right")
     figure.savefig(path, dpi=90)
 
 
