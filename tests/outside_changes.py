@@ -2,6 +2,11 @@
 
 # `jit` can watch all that these read.
 WATCHED = {
+    "a look-up that the class gets later": """
+        class C: pass
+        c = C(); c.k = 2.0
+        def f(x): return x * c.k
+        --- C.__getattribute__ = lambda self, name: 3.0""",
     "whether a NumPy array may be written to": """
         a = np.zeros(2)
         def f(x):

@@ -66,6 +66,8 @@ CHANGES = [
     "class C: k = functools.cached_property(lambda self: 2)\nc = C()\ndef f(x): c.k += 1; return x * c.k",
     "p = pd.DataFrame({'n': np.ones(300_000)})\ndef f(x): p.loc[0, 'n'] += 1; return x * float(p.loc[0, 'n'])",
     "a = np.ma.ones(300_000)\ndef f(x): a[-1] *= 2; return x * float(a[-1])",
+    "p = pd.Series({'rng': random.Random(0), 'f': lambda: 0})\ndef f(x): return x * p['rng'].random()",
+    "import weakref\nd = weakref.WeakKeyDictionary()\ndef f(x): d[f] = d.get(f, 0) + 1; return x * d[f]",
     "steps = itertools.count()\ndef f(x): return x * next(steps)",
     "steps = (n for n in range(9))\ndef f(x): return x * next(steps)",
     "file = io.StringIO('1\\n2')\ndef f(x): return x * float(file.readline())",
@@ -143,6 +145,8 @@ def test_a_device_generator_that_is_made_at_first_use_is_refused(script, x):
         "self.h = x if self.h is None else self.h + x; return self.h",
         "self.h = (x,) if self.h is None else (self.h[0] + x,); return self.h[0]",
         "self.d.update({key: n + 1 for key, n in self.d.items()}); return x * sum(self.d.values())",
+        "self.h = 1 if self.h is None else self.h + 1; return x * self.h",
+        "self.d['k'] = self.d.get('k', 0) + 1; return x * self.d['k']",
         "self.h = self.h or ca.random.default_rng(0); return x * self.h.random(dtype='f4')",
     ],
 )

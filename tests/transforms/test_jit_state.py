@@ -650,7 +650,7 @@ def test_an_error_that_only_a_stand_in_raises_changes_nothing():
     def f(x, a):
         try:
             return x * a[()]
-        except TypeError:
+        except:  # noqa: E722
             return x
 
     jitted, x = ca.jit(f), ca.ones(3, "float32")
@@ -669,3 +669,34 @@ def test_a_subclass_of_numpys_array_is_refused():
 
     with pytest.raises(TypeError, match="a Kilometres would become a plain array"):
         ca.jit(lambda x: x * 2)(np.ones(3, "float32").view(Kilometres))
+
+
+def test_a_returned_dataclass_keeps_its_cached_property():
+    @dataclasses.dataclass
+    class Result:
+        x: object
+        steps = functools.cached_property(lambda self: 0)
+
+    def f(x):
+        result = Result(x)
+        result.steps = 5
+        return result
+
+    jitted = ca.jit(f)
+    assert [jitted(ca.ones(3, "float32")).steps for _ in range(3)] == [5, 5, 5]
+
+
+def test_an_import_that_failed_is_tried_again(tmp_path, monkeypatch):
+    def f(x):
+        try:
+            from optional_settings import factor
+        except ImportError:
+            factor = 2.0
+        return x * factor
+
+    jitted, x = ca.jit(f), ca.ones(3, "float32")
+    assert [jitted(x).tolist()[0] for _ in range(3)] == [2, 2, 2]
+    (tmp_path / "optional_settings.py").write_text("factor = 3.0")
+    monkeypatch.syspath_prepend(tmp_path)
+    assert jitted(x).tolist()[0] == 3
+    del sys.modules["optional_settings"]

@@ -7,6 +7,7 @@ import io
 import operator
 import os
 import random
+import sys
 import threading
 import weakref
 from collections import OrderedDict
@@ -54,6 +55,8 @@ _REMEDIES = {
     "vmap": "pass each example's value as a mapped argument",
     **dict.fromkeys(["scan", "fori_loop", "while_loop"], "keep that state in a device array or in the carry"),
 }
+# A number or a NumPy array that these libraries keep is a cache. In any other it may be a count or an average.
+_CACHING_NUMBERS = sys.stdlib_module_names | {"numpy", "pandas", "scipy"}
 _ENTROPY = (os.urandom, getattr(os, "getrandom", os.urandom))
 _ATTRIBUTE_READERS = frozenset(map(id, [getattr, vars, operator.attrgetter, operator.methodcaller]))
 _VIEWS: tuple[type, ...] = (MappingProxyType, type({}.values()), type({}.items()))
@@ -172,7 +175,7 @@ class _BodyOutside(Outside):
     def meet_unknown(self, x: Any, label: str, attribute: str | None = None) -> None:
         for held in _held_by(x):
             self.lose_track_of(self.add(held, label), label)
-        if _takes_any_attribute(x) and not self._reads_any_attribute and not self.site().is_in_library:
+        if _takes_any_attribute(x) and not self._reads_any_attribute and not self.site().library:
             self._reads_any_attribute = True
             for owner, its_label in list(self._loose):
                 self._read_instance(owner, its_label)
@@ -242,18 +245,19 @@ def _seeded_at(x: Any) -> int:
 
 def _is_cache(place: Place) -> bool:
     """Whether it only holds what a library has computed or imported at first use."""
-    kind, is_in_library = type(place), place.site.is_in_library
+    kind, library = type(place), place.site.library
     added = _added(place)
     if any(is_a(x, GENERATORS) or _seeded_at(x) >= 0 or _is_advanced(x, None) for x in added):
         return False  # it was made here, so its use has not been watched
     if kind is Memo or (place.first is ABSENT and is_a(place.now, ModuleType)):
         return True
-    if kind is Attribute and (is_in_library or not place.is_assigned):
+    if kind is Attribute and (library or not place.is_assigned):
         if hasattr(type(place.first), "__get__") and not callable(place.first):
             return True  # a cached property
         if not is_safe(place.owner) and type(place.first) not in PLAIN:
             return True  # compiled code may make it anew at each look
-    if not is_in_library or any(type(x) is CLArray for x in added):
+    state = CLArray if library in _CACHING_NUMBERS else (CLArray, np.ndarray, np.number, int, float)
+    if not library or any(is_a(x, state) and type(x) is not bool for x in added):
         return False
     if kind is Contents and type(place.owner) in (dict, OrderedDict):
         half = len(place.first) // 2

@@ -61,7 +61,8 @@ from clarrays._transforms.captures.stand_ins import StandIns
 OWN_ATTRIBUTES = ("__wrapped__", "_rules", "_blocks", "_pattern")
 _MOST_SUBSCRIPTS = 64  # of one NumPy array, beyond which it is watched whole
 _INSTALLED = ("<frozen", *(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")))
-_OF_CONTAINERS = ("collections", "os")  # what their code stores, as in a `UserDict`, is their caller's
+# What the code of these stores, as in a `UserDict`, is their caller's.
+_OF_CONTAINERS = ("collections", "configparser", "os", "shelve", "weakref")
 
 
 class Outside:
@@ -135,7 +136,7 @@ class Outside:
 
     def compare_identities(self, first: Any, second: Any) -> None:
         """Note `first is second`, where `ABSENT` may be any object."""
-        pairs, is_users = ((first, second), (second, first)), not self.site().is_in_library
+        pairs, is_users = ((first, second), (second, first)), not self.site().library
         is_equality = self.frame and self.frame.f_code.co_name == "__eq__"
         if is_users and not is_equality and any(_may_be_replaced_by_an_equal(x, y) for x, y in pairs):
             self.give_up("asks which of two equal objects it has; use ==")
@@ -184,13 +185,14 @@ class Outside:
         return bool(self._subscripts)
 
     def site(self) -> Site:
-        frame, is_in_library = self.frame, False
+        frame, library = self.frame, ""
         while frame and frame is not self.root and _is_installed(frame):
-            is_in_library |= package(frame.f_globals.get("__name__")) not in _OF_CONTAINERS
+            if not library and (name := package(frame.f_globals.get("__name__"))) not in _OF_CONTAINERS:
+                library = name
             frame = frame.f_back
         frame = self.frame if frame is self.root else frame
         line = f"line {frame.f_lineno} of {frame.f_code.co_filename}" if frame else "it"
-        return Site(line, is_in_library)
+        return Site(line, library)
 
     # Places
 
@@ -361,6 +363,8 @@ class Outside:
         """Why leaving out the function's Python could make a difference, though every place holds what it did."""
         if not self.unsafe and (place := next(filter(lambda x: x.has_changed(), self.places), None)):
             return f"{place.site.line} changes `{place.label}`; keep that in a device array, or change it outside"
+        if not self.unsafe and any(issubclass(kind, ImportError) for kind in self.raised):
+            return "it tries an import that fails, and that may later succeed; import outside"
         return self.unsafe
 
 

@@ -102,7 +102,7 @@ class Site(NamedTuple):
     """Where the function touched something."""
 
     line: str  # the user's, as a message names it
-    is_in_library: bool  # the instruction itself belongs to an installed package, which that line called
+    library: str  # the installed package that has the instruction itself, which that line called; or empty
 
 
 class Place:
@@ -326,6 +326,13 @@ def _selected(owner: Any, key: Any) -> np.ndarray:
         return np.empty(0)
 
 
+class _LenientPickler(pickle.Pickler):
+    """A lambda or a local class, which has no pickle, must not hide the state beside it."""
+
+    def reducer_override(self, x: Any) -> Any:
+        return (int, (id(x),)) if is_a(x, (FunctionType, type)) and x is not int else NotImplemented
+
+
 class Pickled(Place):
     """A checksum of an object of an unknown kind, such as a random generator. None if it has no pickle."""
 
@@ -343,7 +350,7 @@ class Pickled(Place):
             if frames > _MOST_PICKLE_FRAMES:
                 raise OverflowError
 
-        pickler = pickle.Pickler(SimpleNamespace(write=write), pickle.HIGHEST_PROTOCOL)
+        pickler = _LenientPickler(SimpleNamespace(write=write), pickle.HIGHEST_PROTOCOL)
         pickler.fast = True  # so that it does not matter which equal parts are one object
         try:
             pickler.dump(owner)

@@ -45,7 +45,7 @@ class _Summary(NamedTuple):
 
     names: frozenset[str]  # of attributes and globals
     globals: frozenset[str]
-    may_write: bool  # to a variable or an attribute
+    may_write: bool  # to a variable or an attribute. Catching an error counts, as only a stand-in may raise that
     may_write_items: bool
 
 
@@ -61,7 +61,7 @@ def _summary(code: CodeType) -> _Summary:
     return _Summary(
         names,
         frozenset(step.argval for step in steps if step.opname == "LOAD_GLOBAL"),
-        bool(kinds & _WRITING or assigned.intersection(code.co_freevars) or names & _BACK_DOORS),
+        bool(kinds & {*_WRITING, "PUSH_EXC_INFO"} or assigned.intersection(code.co_freevars) or names & _BACK_DOORS),
         bool(updates or kinds & _WRITING_ITEMS or names & WRITING_METHODS),
     )
 

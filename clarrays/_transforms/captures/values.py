@@ -133,6 +133,7 @@ class Values:
         if owner in outside and is_python_class(type(owner)):
             # A property that is added there would come first. And an equal instance may take this one's place.
             outside.watch(Attribute, type(owner), name, label)
+            outside.watch(Attribute, type(owner), "__getattribute__", label)
         found = _as_python_gives_it(stored, owner, name)
         if found is ABSENT:
             self.lose_track_of(of, Value(stored, label))
@@ -150,6 +151,8 @@ class Values:
             self.outside.assign(Attribute, owner, name, label)
             if not is_a(owner, (type, ModuleType)):  # the value may be one that it had from its class
                 self.outside.watch(Names, owner, None, label)
+                if owner in self.outside:
+                    self.outside.watch(Attribute, type(owner), "__setattr__", label)
             setter = class_attribute(type(owner), name)
             has_setter = hasattr(type(setter), "__set__") and setter is Attribute.read(owner, name)
             if has_setter or class_attribute(type(owner), "__setattr__") not in _STANDARD_SETTERS or not is_safe(owner):

@@ -89,6 +89,8 @@ class TracedCall:
         made = [id(x) for x, part in contents if part is _CONTAINER and _can_change(x)]
         if len(set(made)) < len(made):
             return "it returns one container twice"
+        if any(len(_own_items(x, with_cached=True)) > len(_own_items(x)) for x, part in contents if part is _CONTAINER):
+            return "it returns a dataclass whose cached property has a value"
         parts = [(x, part) for x, part in contents if part is not _CONTAINER]
         self._pin_equal_arguments(outside, [x for x, _ in parts])
         new = next((x for x, part in parts if x not in outside and not _serves_every_call(x, part)), None)
@@ -131,7 +133,7 @@ class _Changes:
         containers = [(x, real) for (x, part), (real, _) in parts if part is _CONTAINER]
         self._copied = [(x, _own_items(x)) for pair in containers if pair[0] is not pair[1] for x in pair]
         self._real = [(x, _own_items(x, with_cached=True)) for _, x in containers]
-        self._hosts = [Elements(x, ..., "", Site("", False)) for x, _ in arguments.hosts]
+        self._hosts = [Elements(x, ..., "", Site("", "")) for x, _ in arguments.hosts]
 
     def were_made(self) -> bool:
         """It is a `TypeError` if one cannot have reached both a copy and its original."""
