@@ -2,6 +2,35 @@
 
 # `jit` can watch all that these read.
 WATCHED = {
+    "a static field in a tree's structure": """
+        class C: k = 2.0
+        @dataclasses.dataclass
+        class Net:
+            w: object
+            c: object = dataclasses.field(metadata={"static": True})
+        c = C(); structure = ca.tree.structure(Net(1.0, c))
+        def f(x): return x * ca.tree.unflatten(structure, [x]).c.k
+        --- c.k = 3.0""",
+    "an attribute in an equal structure": """
+        Net = dataclasses.make_dataclass("Net", ["w"])
+        net = Net(1.0); net.k = 2
+        ARGUMENTS = [ca.tree.structure(net)]
+        def f(x, structure): return x * float(structure.unflatten([x]).k)
+        --- net.k = 3; ARGUMENTS = [ca.tree.structure(net)]""",
+    "a formula among a copy of our names": """
+        names = dict(vars(ca), k=2.0); formula = eval("lambda x: x * k", names)
+        def f(x): return formula(x)
+        --- names["k"] = 3.0""",
+    "a residual of an earlier pullback": """
+        c = types.SimpleNamespace(k=2.0)
+        same = ca.custom_vjp(lambda x: x); same.defvjp(lambda x: (x, c), lambda c, g: (g * c.k,))
+        pullback = ca.vjp(same, ca.ones(3, "f4"))[1]
+        def f(x): return pullback(x)[0]
+        --- c.k = 3.0""",
+    "an attribute that a wrapper gets later": """
+        wrappers = {"a": ca.grad(abs)}; pick = lambda name: wrappers[name]
+        def f(x): return x * getattr(pick("a"), "k", 2.0)
+        --- wrappers["a"].k = 3.0""",
     "a look-up that the class gets later": """
         class C: pass
         c = C(); c.k = 2.0

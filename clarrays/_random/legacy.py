@@ -64,8 +64,9 @@ def seed(seed: Any = None) -> None:
     def restart() -> None:
         _shared.__setstate__(Generator(seed).__getstate__())
 
-    Generator(seed)  # refuses a bad seed now, also under `jit`
+    fresh = Generator(seed)  # refuses a bad seed now, also under `jit`
     per_call(restart)
+    _shared._made_at = fresh._made_at  # in a loop's body, each step begins with this seed
 
 
 def rand(*shape: int) -> CLArray:

@@ -29,6 +29,7 @@ DRAWS = [
     "rngs = {'a': random.Random(0)}\ndef f(x): return x * sum(rng.random() for rng in rngs.values())",
     "def f(x): return x * random.Random().random()",
     "def f(x): return x * np.random.RandomState().rand()",
+    "def f(x): return x * np.random.sample()",
     "c = argparse.Namespace(rng=random.Random(0))\ndef f(x): return x * operator.attrgetter('rng')(c).random()",
     "class C: pass\nc = C(); c.rng0 = random.Random(0); get = lambda: c\n"
     "def f(x, i=0): return x * getattr(get(), f'rng{i}').random()",
@@ -68,6 +69,7 @@ CHANGES = [
     "a = np.ma.ones(300_000)\ndef f(x): a[-1] *= 2; return x * float(a[-1])",
     "p = pd.Series({'rng': random.Random(0), 'f': lambda: 0})\ndef f(x): return x * p['rng'].random()",
     "import weakref\nd = weakref.WeakKeyDictionary()\ndef f(x): d[f] = d.get(f, 0) + 1; return x * d[f]",
+    "class C: n0 = 0\nc = C()\ndef f(x, i=0): setattr(c, f'n{i}', getattr(c, f'n{i}') + 1); return x * c.n0",
     "steps = itertools.count()\ndef f(x): return x * next(steps)",
     "steps = (n for n in range(9))\ndef f(x): return x * next(steps)",
     "file = io.StringIO('1\\n2')\ndef f(x): return x * float(file.readline())",

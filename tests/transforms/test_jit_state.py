@@ -700,3 +700,15 @@ def test_an_import_that_failed_is_tried_again(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
     assert jitted(x).tolist()[0] == 3
     del sys.modules["optional_settings"]
+
+
+def test_a_new_structure_of_the_same_tree_keeps_its_trace(capsys):
+    @ca.jit
+    def f(structure, leaves):
+        print("traced")
+        return structure.unflatten(leaves)["a"] * 2
+
+    for _ in range(6):
+        leaves, structure = ca.tree.flatten({"a": ca.ones(3, "float32"), "b": [None]})
+        assert f(structure, leaves).tolist() == [2, 2, 2]
+    assert capsys.readouterr().out.count("traced") <= 2

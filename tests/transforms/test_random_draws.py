@@ -189,3 +189,15 @@ def test_what_has_no_gradient_says_so():
     with pytest.raises(TypeError, match="gamma_gradient has no gradient"):
         ca.grad(ca.grad(rng.standard_gamma))(x)
     assert float(ca.grad(lambda lam: rng.poisson(lam) * 1.0 + lam)(x)) == 1
+
+
+@pytest.mark.parametrize("wrap", [lambda f: f, ca.jit])
+def test_a_body_that_seeds_the_shared_generator_repeats_its_numbers(wrap):
+    def seeded(x):
+        ca.random.seed(0)
+        return x + ca.random.random(4)
+
+    x, batched = ca.zeros((3, 4)), wrap(ca.vmap(seeded))
+    for _ in range(3):
+        assert batched(x).tolist() == [seeded(x[0]).tolist()] * 3
+    assert len(set(ca.vmap(lambda x: x + ca.random.random(4))(x)[:, 0].tolist())) == 3

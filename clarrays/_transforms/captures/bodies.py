@@ -57,6 +57,7 @@ _REMEDIES = {
 }
 # A number or a NumPy array that these libraries keep is a cache. In any other it may be a count or an average.
 _CACHING_NUMBERS = sys.stdlib_module_names | {"numpy", "pandas", "scipy"}
+_NUMPYS_GENERATOR = np.random.random.__self__  # type: ignore[attr-defined]
 _ENTROPY = (os.urandom, getattr(os, "getrandom", os.urandom))
 _ATTRIBUTE_READERS = frozenset(map(id, [getattr, vars, operator.attrgetter, operator.methodcaller]))
 _VIEWS: tuple[type, ...] = (MappingProxyType, type({}.values()), type({}.items()))
@@ -111,6 +112,12 @@ class _BodyOutside(Outside):
         self._reads_any_attribute = False
         for draw in (np.random.random, random.random):  # a library may reach their generators in ways that are not seen
             self.add(draw, "a generator")
+
+    def read_all_attributes(self, x: Any, label: str) -> None:
+        super().read_all_attributes(x, label)
+        for base in type(x).__mro__:  # the function may be about to replace one of their defaults
+            for name in [name for name, member in vars(base).items() if type(member) in PLAIN and name[:2] != "__"]:
+                self.read(Attribute, x, name, f"{label}.{name}")
 
     def add(self, x: Any, label: str) -> Any:
         if type(x) is MEMOISED:
@@ -183,6 +190,8 @@ class _BodyOutside(Outside):
             self._loose.append((x, label))
         elif any(x is source for source in _ENTROPY):
             self._entropy = self._entropy or self.site().line
+        elif _may_use_numpys_generator(x):
+            self.read(Pickled, _NUMPYS_GENERATOR, None, label)  # `np.random.sample` draws from it, but is no method
         elif x is globals and self.frame:
             self.read(Contents, self.add(self.frame.f_globals, "globals()"), None, "globals()")
         elif _is_advanced(x, attribute):
@@ -212,6 +221,11 @@ class _BodyOutside(Outside):
             is_read = place.is_read or any((kind, id(place.owner)) in read for kind in overlapping)
             if is_read and place.has_changed() and not _is_cache(place):
                 yield place
+
+
+def _may_use_numpys_generator(x: Any) -> bool:
+    is_function = type(x) in (FunctionType, type(np.random.sample))
+    return is_function and str(x.__module__).startswith(("numpy.random", "numpy.matlib"))
 
 
 def _takes_any_attribute(x: Any) -> bool:

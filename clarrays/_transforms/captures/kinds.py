@@ -35,10 +35,17 @@ def package(module_name: Any) -> str:
     return str(module_name).partition(".")[0]
 
 
+def package_with(variables: dict[str, Any]) -> str:
+    """That of the code with these globals. A copy of ours or NumPy's, as `eval` may be given, is the user's."""
+    name = package(module := variables.get("__name__"))
+    is_copy = name in ("clarrays", "numpy") and getattr(sys.modules.get(str(module)), "__dict__", None) is not variables
+    return "" if is_copy else name
+
+
 def package_of(x: Any) -> str:
     """The package that has the code of a function, a class or an instance."""
     if type(x) is types.FunctionType:
-        return package(x.__globals__.get("__name__"))
+        return package_with(x.__globals__)
     return package((x if is_a(x, type) else type(x)).__module__)
 
 

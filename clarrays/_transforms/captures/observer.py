@@ -15,7 +15,7 @@ from clarrays._core.stack import Result
 from clarrays._core.trees import branches_of, fields_of, tree_map
 from clarrays._core.views import note_question_about_memory
 from clarrays._transforms.captures.bytecode import FrameReader
-from clarrays._transforms.captures.kinds import LOGGING_CODE, UNFOLLOWED, package
+from clarrays._transforms.captures.kinds import LOGGING_CODE, UNFOLLOWED, package, package_with
 from clarrays._transforms.captures.outside import Outside
 
 _RUNTIME = "clarrays._runtime"  # it counts as a package, as it calls the driver and never a user's code
@@ -251,6 +251,8 @@ def _meet_rule(outside: Outside, frame: FrameType) -> None:
 
 def _package_of(frame: FrameType) -> str:
     module = frame.f_globals.get("__name__")
+    if frame.f_code.co_filename == "<string>":
+        return package_with(frame.f_globals)
     if module not in _packages:
         _packages[module] = _RUNTIME if str(module).startswith(_RUNTIME) else package(module)
     return _packages[module]

@@ -57,8 +57,8 @@ from clarrays._transforms.captures.places import (
 from clarrays._transforms.captures.shapes import Shapes
 from clarrays._transforms.captures.stand_ins import StandIns
 
-# What may be replaced inside clarrays' own objects: wrappers, `custom_vjp` and sparse arrays.
-OWN_ATTRIBUTES = ("__wrapped__", "_rules", "_blocks", "_pattern")
+# What may be replaced or be a user's inside clarrays' own objects: wrappers, `custom_vjp`, sparse arrays and `TreeDef`.
+OWN_ATTRIBUTES = ("__wrapped__", "_rules", "_blocks", "_pattern", "_numbered")
 _MOST_SUBSCRIPTS = 64  # of one NumPy array, beyond which it is watched whole
 _INSTALLED = ("<frozen", *(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")))
 # What the code of these stores, as in a `UserDict`, is their caller's.
@@ -296,6 +296,7 @@ class Outside:
             yield from (own_attributes(x).get(name) for name in OWN_ATTRIBUTES)
             if own_attributes(x):  # a user may have given it more
                 self._loose.append((x, label))
+                self.watch(Names, x, None, label)
         elif type(x).__dictoffset__ or is_python_class(type(x)) or type(x) is defaultdict:
             self._loose.append((x, label))
             if any(Attribute.read(x, name) is not ABSENT for name in ADDRESSES):

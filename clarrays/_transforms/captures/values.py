@@ -35,6 +35,7 @@ from clarrays._transforms.captures.places import (
     Contents,
     Item,
     Length,
+    Members,
     Names,
     Registrations,
     class_attribute,
@@ -149,7 +150,9 @@ class Values:
             if value is not UPDATED:
                 self.outside.change(owner, label)
             self.outside.assign(Attribute, owner, name, label)
-            if not is_a(owner, (type, ModuleType)):  # the value may be one that it had from its class
+            if is_a(owner, type):  # the value may be one that it had from a base, or an instance from its class
+                self.outside.watch(Members, owner, None, label)
+            elif not is_a(owner, ModuleType):
                 self.outside.watch(Names, owner, None, label)
                 if owner in self.outside:
                     self.outside.watch(Attribute, type(owner), "__setattr__", label)
@@ -264,7 +267,7 @@ class Values:
 def is_ignored(callee: Value, arguments: Sequence[Value]) -> bool:
     """Whether the call only prints or logs, or makes a generator whose draws are the same in each call."""
     is_generator = callee.object is np.random.default_rng or callee.object is np.random.RandomState
-    is_seeded = is_generator and arguments and type(arguments[0].object) is int
+    is_seeded = is_generator and arguments and is_a(arguments[0].object, (int, np.integer))
     return bool(is_seeded) or is_output(callee.object)
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from clarrays._core.array import CLArray, is_differentiated
 from clarrays._core.dtypes import is_inexact
 from clarrays._core.op import users_rule
 from clarrays._core.stack import active_trace, innermost_scope, open_transforms
+from clarrays._core.traced_number import current_call
 from clarrays._core.trees import (
     holds_no_values,
     is_passed_whole,
@@ -120,6 +122,7 @@ class _Call:
         if self._owner._rules is None:
             raise TypeError(f"custom_vjp: {self._name} has no gradient yet; call its defvjp(forward, backward)")
         forward, self._backward = self._owner._rules
+        self._recorded_in = current_call()
         if self._is_repeated:  # they may run once the loop or the batch has ended, and stand for all its runs
             forward, self._backward = (stateless("custom_vjp", rule) for rule in self._owner._rules)
         returned = forward(*self._filled(arrays), **self._options)
@@ -139,6 +142,8 @@ class _Call:
     def backward(self, residuals: Any, cotangents: Sequence[Any]) -> list[Any]:
         what, remaining = f"what the backward rule of {self._name} returns", iter(cotangents)
         residuals = tree_map(lambda x: x.record if type(x) is _Whole else x, residuals)
+        if self._recorded_in is not current_call():  # `jit` has not seen the objects among them go in
+            users_rule(partial(self._backward, residuals))
         returned = users_rule(self._backward)(
             residuals, tree_map(lambda x: next(remaining) if x is _ARRAY else None, self.result)
         )

@@ -31,6 +31,7 @@ from clarrays._runtime.selection import default_device
 from clarrays._runtime.settings import is_deterministic
 from clarrays._transforms.captures.kinds import PLAIN
 from clarrays._transforms.captures.places import attributes_of, class_attribute
+from clarrays._transforms.trees import TreeDef
 
 _TEXT = frozenset([str])
 
@@ -122,6 +123,8 @@ class Arguments:
             return kind, fixed, tuple(branches), *map(self._describe, branches.values())
         if is_record(x):
             self._records += (x,)
+        if kind is TreeDef:  # its `==` overlooks the attributes that are no fields
+            return kind, self._describe(x._numbered)
         if kind is slice or kind is range:
             return kind, self._compared((x.start, x.stop, x.step))
         if kind is MethodType and (owner := self._known_by_identity(x.__self__)):  # it is new at each look-up

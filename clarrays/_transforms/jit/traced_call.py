@@ -226,4 +226,4 @@ def _serves_every_call(x: Any, part: str) -> bool:
         return part is _LEAF
     if not isinstance(x, Op) and (type(x) is tuple or is_frozen_record(x)):
         return all(_serves_every_call(each, _BESIDE) for each in (x if type(x) is tuple else attributes_of(x).values()))
-    return isinstance(x, Op) or (is_inert(x) and type(x) is not FunctionType)
+    return isinstance(x, Op) or (is_inert(x) and type(x) not in (FunctionType, object))
