@@ -2,6 +2,14 @@
 
 # `jit` can watch all that these read.
 WATCHED = {
+    "a first check against an abstract class with a compiled subclass": """
+        import abc
+        class Base(abc.ABC): pass
+        class Compiled(array.array, Base): pass
+        class C: k = 2.0
+        c = C()
+        def f(x): return x * (1.0 if isinstance(c, Base) else c.k)
+        --- Base.register(C)""",
     "a static field in a tree's structure": """
         class C: k = 2.0
         @dataclasses.dataclass

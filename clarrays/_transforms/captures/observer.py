@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import gc
 import sys
+from abc import ABCMeta
 from collections.abc import Callable
 from functools import partial
 from threading import RLock
@@ -22,7 +23,7 @@ _RUNTIME = "clarrays._runtime"  # it counts as a package, as it calls the driver
 # These are not followed. What they read is lost when it is passed to them, or when they open it as a tree.
 _TRUSTED = UNFOLLOWED | {"clarrays", _RUNTIME}
 _TREE_MAP, _BRANCHES_OF, _FIELDS_OF = tree_map.__code__, branches_of.__code__, fields_of.__code__
-_USERS_RULE = users_rule.__code__
+_USERS_RULE, _SUBCLASS_CHECK = users_rule.__code__, ABCMeta.__subclasscheck__.__code__
 # When clarrays calls these, all that they call in turn is ignored.
 _SILENT = (UNFOLLOWED - {"numpy"}) | {_RUNTIME, "logging", "ml_dtypes", "warnings"}
 _WEAK_REFERENCES = ("weakref", "_weakrefset")  # their callbacks run in whichever frame drops an object
@@ -168,6 +169,8 @@ class _Observer:
         code, caller = frame.f_code, frame.f_back
         is_known = any(outside.knows(code) for outside in self._outsides)
         if id(code) in LOGGING_CODE or (name in _WEAK_REFERENCES and not is_known):
+            return False
+        if code is _SUBCLASS_CHECK and caller and caller.f_code is code:  # a first check asks every subclass there is
             return False
         is_standard = name in sys.stdlib_module_names or name.startswith("namedtuple_")
         if caller not in self._followed and (is_standard or name in _SILENT) and not is_known:
