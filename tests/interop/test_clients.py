@@ -165,6 +165,7 @@ def test_sklearn_pca(solver, host, dispatch):
     assert_same(found, model.fit_transform(host), ulps=10_000, scale=1)
 
 
+@pytest.mark.slow
 def test_sklearn_ridge_and_discriminant_analysis(host, rng, dispatch):
     targets = host[:, :3] + rng.normal(size=(ROWS, 3))
 
@@ -180,6 +181,7 @@ def test_sklearn_ridge_and_discriminant_analysis(host, rng, dispatch):
         assert_same(ours, theirs, ulps=1000, scale=1)
 
 
+@pytest.mark.slow
 def test_sklearn_gaussian_mixture(host, dispatch):
     host[::2] += 3
     model = mixture.GaussianMixture(2, init_params="random_from_data", random_state=0)

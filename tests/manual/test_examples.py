@@ -66,6 +66,7 @@ def test_turbulence_decays_exactly_and_conserves_enstrophy(tmp_path):
     assert Image.open(tmp_path / "flow.png").size == (48, 48)
 
 
+@pytest.mark.slow
 def test_the_epidemic_fit_finds_the_rates():
     example = runpy.run_path(str(EXAMPLES / "epidemic.py"))
     truth, counts = example["simulate"](70, 0)

@@ -228,6 +228,7 @@ def test_a_scale_that_changes_traces_once(rng):
 
 
 @pytest.mark.parametrize("with_bias", [False, slow(True)])
+@pytest.mark.slow
 def test_second_derivatives_and_forward_mode(with_bias, monkeypatch, rng):
     monkeypatch.setattr(attention_formulas, "_SCORES_IN_A_BLOCK", 1)
     arrays = [*inputs(rng, (2,), 17, 19, 3, 2, "float64")[:3], *[sample(rng, (17, 19), "float64")] * with_bias]

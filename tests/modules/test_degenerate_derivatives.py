@@ -69,7 +69,8 @@ def slope_of_det(a, *directions):
     return total
 
 
-@pytest.mark.parametrize("wrap", [lambda f: f, pytest.param(ca.jit, marks=slow)])
+@slow
+@pytest.mark.parametrize("wrap", [lambda f: f, ca.jit])
 def test_the_hessian_of_a_singular_determinant(wrap):
     units = np.eye(9).reshape(9, 3, 3)
     for a in np.float32([3 * np.eye(3) - 1, np.zeros((3, 3)), np.eye(3), np.ones((3, 3)), np.diag([1e15, 1, 1e-15])]):

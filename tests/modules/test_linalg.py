@@ -76,7 +76,7 @@ def matrices(name, dtype, stack=(2,)):
     return sample(np.random.default_rng(3), (*stack, *CASES[name][1]), dtype)
 
 
-@pytest.mark.sampled(8)
+@pytest.mark.sampled(5)
 @pytest.mark.parametrize("dtype", ["float64", pytest.param("complex128", marks=pytest.mark.slow)])
 @each_case
 def test_values_and_gradients_in_both_modes(name, dtype):

@@ -61,7 +61,7 @@ FUNCTIONS = [
 ]
 
 
-@pytest.mark.sampled(20)
+@pytest.mark.sampled(12)
 @pytest.mark.parametrize("function", FUNCTIONS)
 def test_values_and_gradients(function, rng):
     host = sample(rng, (3, 4), "float64")

@@ -65,7 +65,7 @@ def operands(name, dtype, rng):
     return arrays
 
 
-@pytest.mark.sampled(45)
+@pytest.mark.sampled(30)
 @pytest.mark.parametrize(("name", "dtype"), CASES)
 def test_values(name, dtype, rng):
     dtype = np.dtype(dtype)

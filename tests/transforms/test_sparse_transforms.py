@@ -68,7 +68,8 @@ def test_jit_vmap_and_jvp_trace_only_the_values(format, rng):
     jitted = ca.jit(program)
     expected = [everything(sp, (factor * a).copy(), b.copy(), x).astype("float32") for factor in (1, -2)]
     scale = np.abs(expected).max()
-    assert_same(jitted(matrix), expected[0], ulps=16, scale=scale)
+    for _ in range(2):  # the first call changes `other`, whose duplicates it sums in place
+        assert_same(jitted(matrix), expected[0], ulps=16, scale=scale)
     with ca.profile() as p:
         second = jitted(-2 * matrix)
     assert_same(second, expected[1], ulps=16, scale=scale)
