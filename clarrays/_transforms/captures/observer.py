@@ -151,7 +151,9 @@ class _Observer:
             self.tell_all(lambda outside, _: outside.miss(deed), frame)
         else:
             followed = self._followed[frame] = _Followed(self, self._followed, frame, theirs)
-            self.tell_all(followed.add_reader, frame)
+            # The first check against an abstract class asks all its subclasses, which the function never uses.
+            if not (code is _SUBCLASS_CHECK and frame.f_back and frame.f_back.f_code is code):
+                self.tell_all(followed.add_reader, frame)
             return frame.f_trace
         return theirs
 
@@ -169,8 +171,6 @@ class _Observer:
         code, caller = frame.f_code, frame.f_back
         is_known = any(outside.knows(code) for outside in self._outsides)
         if id(code) in LOGGING_CODE or (name in _WEAK_REFERENCES and not is_known):
-            return False
-        if code is _SUBCLASS_CHECK and caller and caller.f_code is code:  # a first check asks every subclass there is
             return False
         is_standard = name in sys.stdlib_module_names or name.startswith("namedtuple_")
         if caller not in self._followed and (is_standard or name in _SILENT) and not is_known:
