@@ -42,7 +42,6 @@ class Arguments:
     Arrays of the `shared` storages are passed as they are, like captured ones, so that the trace sees them overlap.
     """
 
-    hosts: tuple[tuple[np.ndarray, CLArray], ...] = ()  # NumPy's arrays, each with its upload
     _records: tuple[Any, ...] = ()  # the dataclasses that are passed whole
 
     def __init__(self, tree: Any, shared: Collection[Storage] = ()) -> None:
@@ -51,6 +50,7 @@ class Arguments:
         self.storages: list[Storage] = []
         self.starts: list[int] = []  # for each array, the byte of its storage that its stand-in begins at
         self.numbers: list[Any] = []
+        self.hosts: dict[int, tuple[np.ndarray, CLArray]] = {}  # NumPy's arrays with their uploads, by `id`
         self.others: list[Any] = []  # that are known by identity, and which the signature holds weakly
         self.by_value: list[Any] = []  # objects that an equal one may stand for
         (positional, options), describe = tree, self._describe
@@ -140,16 +140,15 @@ class Arguments:
 
     def _uploaded(self, x: np.ndarray) -> CLArray:
         """Once, however often it is passed."""
-        for host, moved in self.hosts:
-            if host is x:
-                return moved
+        if id(x) in self.hosts:
+            return self.hosts[id(x)][1]
         moved = CLArray(x)
         if type(x) not in (np.ndarray, np.memmap):
             raise TypeError(
                 f"jit: a {type(x).__name__} would become a plain array; pass numpy.asarray(x) if that will do"
             )
         moved = with_layout(moved, layout_of(moved).as_read_only())  # as a write would never reach the host
-        self.hosts += ((x, moved),)
+        self.hosts[id(x)] = x, moved
         return moved
 
     def _compared(self, x: Any) -> Any:
@@ -194,14 +193,13 @@ class Arguments:
 
     def holds_host(self, x: Any) -> bool:
         """Whether one of the NumPy arrays among the arguments is in `x`."""
-        hosts = {id(host) for host, _ in self.hosts}
-        return bool(hosts) and not hosts.isdisjoint(map(id, reachable_from(x)))
+        return bool(self.hosts) and not self.hosts.keys().isdisjoint(map(id, reachable_from(x)))
 
     def on_device(self) -> Any:
         """The tree, with any NumPy arrays uploaded. Only the containers that hold those are copies."""
         if not self.hosts:
             return self.tree
-        made: dict[int, Any] = {id(host): moved for host, moved in self.hosts}
+        made: dict[int, Any] = {id(host): moved for host, moved in self.hosts.values()}
 
         def moved(x: Any) -> Any:
             if id(x) not in made and not self.is_object(x) and self.holds_host(x):

@@ -133,7 +133,7 @@ class _Changes:
         containers = [(x, real) for (x, part), (real, _) in parts if part is _CONTAINER]
         self._copied = [(x, _own_items(x)) for pair in containers if pair[0] is not pair[1] for x in pair]
         self._real = [(x, _own_items(x, with_cached=True)) for _, x in containers]
-        self._hosts = [Elements(x, ..., "", Site("", "")) for x, _ in arguments.hosts]
+        self._hosts = [Elements(x, ..., "", Site("", "")) for x, _ in arguments.hosts.values()]
 
     def were_made(self) -> bool:
         """It is a `TypeError` if one cannot have reached both a copy and its original."""
