@@ -109,3 +109,9 @@ def check_gradients(function, *hosts, order=1, tolerance=1e-6):
             return sum((part * np.conj(way)).real.sum() for part, way in zip(parts, directions, strict=True))
 
         scalar = reference = along
+
+
+def counting(function):
+    """The function under `jit`, with a change that makes its Python run in each call."""
+    calls = []
+    return ca.jit(lambda *arguments: calls.append(None) or function(*arguments))
