@@ -256,3 +256,10 @@ def test_a_carrys_own_containers_may_change(x):
         return carry
 
     assert ca.fori_loop(0, 2, step, {"x": x})["x"].tolist() == [4, 8, 16]
+
+
+def test_a_draw_from_pytorch_is_refused(x):
+    torch = pytest.importorskip("torch")
+    with pytest.raises(TypeError, match="torch"):
+        ca.vmap(lambda a: a * torch.rand(1).item())(x)
+    assert ca.vmap(lambda a: a * torch.ones(2).sum().item())(x).tolist() == [2, 4, 8]

@@ -294,3 +294,14 @@ def test_a_new_structure_of_the_same_tree_keeps_its_trace(capsys):
         leaves, structure = ca.tree.flatten({"a": ca.ones(3, "float32"), "b": [None]})
         assert f(structure, leaves).tolist() == [2, 2, 2]
     assert capsys.readouterr().out.count("traced") <= 2
+
+
+@pytest.mark.parametrize("ask", [lambda a, own: a is own, lambda a, own: id(a) == id(own)])
+def test_asking_which_object_a_numpy_argument_is_is_refused(ask, x):
+    own = np.ones(3, "float32")
+    f = ca.jit(lambda a: a * (2 if ask(a, own) else 3))
+    assert f(x).tolist() == [3, 6, 12]
+    for given in (own.copy(), own, own):
+        with pytest.raises(TypeError, match="which object a NumPy argument is"):
+            f(given)
+    assert ca.jit(lambda a: a * (2 if a is None else 3))(own).tolist() == [3, 3, 3]

@@ -3,6 +3,7 @@
 import collections
 import copy
 import dataclasses
+import functools
 import gc
 import operator
 import sys
@@ -427,3 +428,15 @@ def test_an_import_that_failed_is_tried_again(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
     assert jitted(x).tolist()[0] == 3
     del sys.modules["optional_settings"]
+
+
+def test_a_caches_counts_and_a_classes_special_members_are_read_anew(x):
+    class Model:
+        __rates__ = [1.0]  # noqa: RUF012
+
+    square = functools.cache(lambda n: n * n)
+    counted, rated = ca.jit(lambda a: a * square.cache_info().hits), ca.jit(lambda a: a * vars(Model)["__rates__"][0])
+    for turn in range(4):
+        square(2)
+        Model.__rates__[0] = float(turn)
+        assert counted(x).tolist() == rated(x).tolist() == (x * turn).tolist()

@@ -17,7 +17,7 @@ from contextvars import ContextVar
 from functools import cached_property, partial
 from itertools import chain
 from queue import SimpleQueue
-from types import CodeType, FrameType, FunctionType, MappingProxyType, ModuleType
+from types import BuiltinFunctionType, CodeType, FrameType, FunctionType, MappingProxyType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -31,6 +31,7 @@ from clarrays._transforms.captures.kinds import (
     PLAIN,
     is_a,
     is_safe,
+    package,
     package_of,
     parts_of,
 )
@@ -190,8 +191,8 @@ class _BodyOutside(Outside):
             self._loose.append((x, label))
         elif any(x is source for source in _ENTROPY):
             self._entropy = self._entropy or self.site().line
-        elif _may_use_numpys_generator(x):
-            self.read(Pickled, _NUMPYS_GENERATOR, None, label)  # `np.random.sample` draws from it, but is no method
+        elif generator := _generator_behind(x):
+            self.read(Pickled, self.add(generator, label), None, label)
         elif x is globals and self.frame:
             self.read(Contents, self.add(self.frame.f_globals, "globals()"), None, "globals()")
         elif _is_advanced(x, attribute):
@@ -223,9 +224,12 @@ class _BodyOutside(Outside):
                 yield place
 
 
-def _may_use_numpys_generator(x: Any) -> bool:
-    is_function = type(x) in (FunctionType, type(np.random.sample))
-    return is_function and str(x.__module__).startswith(("numpy.random", "numpy.matlib"))
+def _generator_behind(x: Any) -> Any:
+    """The one that a function may draw from without being its method, as `np.random.sample` and `torch.rand` do."""
+    module = str(x.__module__) if type(x) in (FunctionType, BuiltinFunctionType, type(np.random.sample)) else ""
+    if module.startswith(("numpy.random", "numpy.matlib")):
+        return _NUMPYS_GENERATOR
+    return getattr(sys.modules.get("torch"), "default_generator", None) if package(module) == "torch" else None
 
 
 def _takes_any_attribute(x: Any) -> bool:

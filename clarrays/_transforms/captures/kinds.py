@@ -112,7 +112,7 @@ UNSAFE_ATTRIBUTES = frozenset(
     """
     __builtins__ __closure__ __defaults__ __globals__ __traceback__ ag_frame cr_frame gi_frame base
     __delattr__ __dir__ __get__ __getattribute__ __getstate__ __reduce__ __reduce_ex__ __set__ __setattr__
-    __subclasses__ format format_map dump tofile flags setflags metadata
+    __subclasses__ format format_map dump tofile flags setflags metadata cache_info
     """.split()  # noqa: SIM905
 )
 

@@ -74,6 +74,7 @@ class Outside:
         self.root: FrameType | None = None  # which called the function
         self.is_following, self.was_hidden = True, False
         self.unsafe: str | None = None  # the first thing that it did whose effects cannot be watched
+        self._refusal: str | None = None  # what it did that even its own Python gets wrong
         self.raised: list[type] = []  # the errors that reached its frames
         self._objects: dict[int, Any] = {}
         self._places: dict[Any, Place] = {}
@@ -137,6 +138,8 @@ class Outside:
     def compare_identities(self, first: Any, second: Any) -> None:
         """Note `first is second`, where `ABSENT` may be any object."""
         pairs, is_users = ((first, second), (second, first)), not self.site().library
+        if any(self.stand_ins.may_be_upload(x) and is_a(y, np.ndarray) for x, y in pairs):
+            self._ask_for_identity_of_upload()
         is_equality = self.frame and self.frame.f_code.co_name == "__eq__"
         if is_users and not is_equality and any(_may_be_replaced_by_an_equal(x, y) for x, y in pairs):
             self.give_up("asks which of two equal objects it has; use ==")
@@ -144,6 +147,8 @@ class Outside:
             self.ask_for_identity()
 
     def take_id(self, x: Any) -> None:
+        if self.stand_ins.may_be_upload(x) and not self.site().library:
+            self._ask_for_identity_of_upload()
         if self.stand_ins.may_include(x):
             self.ask_for_identity()
         elif not self.stand_ins.has_kind_of(x):
@@ -166,6 +171,9 @@ class Outside:
     def ask_for_identity(self) -> None:
         if self.stand_ins.may_include(ABSENT):
             self.give_up("may ask which object an argument is; use a name, a position or == instead")
+
+    def _ask_for_identity_of_upload(self) -> None:
+        self._refusal = f"{self.site().line} asks which object a NumPy argument is, but the function got a copy of that"
 
     def ask_for_type(self, x: Any) -> None:
         if self.stand_ins.may_be_number(x):
@@ -333,7 +341,7 @@ class Outside:
         """`Names` or `Members` notices one that is added later, except to a module."""
         is_present = name in own_attributes(owner) or type(class_attribute(type(owner), name)) in SLOTS
         if name == "__dict__" and is_a(owner, type):
-            for member in [x for key, x in vars(owner).items() if not key.startswith("__")]:
+            for member in [x for key, x in vars(owner).items() if key[:2] != "__" or is_a(x, CONTAINERS)]:
                 self.lose_track_of(self.add(member, label), label)
         elif is_present or is_a(owner, ModuleType):
             self._read_and_lose_track(owner, name, label)
@@ -362,6 +370,8 @@ class Outside:
 
     def why_unrepeatable(self) -> str | None:
         """Why leaving out the function's Python could make a difference, though every place holds what it did."""
+        if self._refusal:
+            raise TypeError(f"jit: {self._refusal}; ask outside, or pass a device array")
         if not self.unsafe and (place := next(filter(lambda x: x.has_changed(), self.places), None)):
             return f"{place.site.line} changes `{place.label}`; keep that in a device array, or change it outside"
         if not self.unsafe and any(issubclass(kind, ImportError) for kind in self.raised):

@@ -19,7 +19,7 @@ import numpy as np
 
 from clarrays._core.dtypes import kind_of
 from clarrays._core.traced_number import NUMBER_TYPES
-from clarrays._transforms.captures.kinds import CONTAINERS, EXACT, PLAIN, SLOTS, is_a
+from clarrays._transforms.captures.kinds import CONTAINERS, EXACT, PLAIN, SLOTS, is_a, package_of
 
 ABSENT: Any = object()  # what a place holds when it is empty
 
@@ -340,6 +340,8 @@ class Pickled(Place):
     def read(owner: Any, key: None) -> int | None:
         if type(owner) is ContextVar:
             owner = owner.get(None)
+        elif (package_of(owner), type(owner).__name__) == ("torch", "Generator"):  # its pickle holds an address
+            owner = owner.get_state().numpy()
         elif is_a(owner, np.ndarray):  # the pickle of a subclass would be a copy
             owner = (np.asarray(owner), np.ma.getmask(owner)) if owner.flags.writeable else None
         checksum = frames = 0

@@ -17,6 +17,7 @@ class StandIns:
     def __init__(self) -> None:
         self._parts: dict[int, Any] = {}
         self._kinds: set[type] = set()
+        self.has_uploads = False
 
     def note(self, parts: Iterable[Any]) -> None:
         """`parts` has each container and leaf that the function gets."""
@@ -29,6 +30,10 @@ class StandIns:
 
     def __contains__(self, x: Any) -> bool:
         return id(x) in self._parts
+
+    def may_be_upload(self, x: Any) -> bool:
+        """Whether `x` may stand for a NumPy array."""
+        return self.has_uploads and type(x) is CLArray and x in self and not x.flags.writeable
 
     def has_kind_of(self, x: Any) -> bool:
         return type(x) in self._kinds or self.may_be_number(x)

@@ -170,6 +170,7 @@ def _introduce(outside: Outside, function: Callable[..., Any], tree: Any, argume
     given = [*tree[0], *tree[1].values()]
     parts = (pair for argument in given for pair in _contents(argument, arguments.is_object))
     outside.stand_ins.note(x for x, part in parts if part is not _BESIDE and not arguments.is_object(x))
+    outside.stand_ins.has_uploads = bool(arguments.hosts)
     for argument in given:
         for x, part in _contents(argument, arguments.is_object, with_cached=True):
             if part is _CONTAINER and x is not argument and is_python_class(type(x)):
