@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from functools import lru_cache
 from typing import Any
 from weakref import WeakSet
@@ -9,6 +10,7 @@ from weakref import WeakSet
 from clarrays._core.array import CLArray, differs_by_example, require_no_gradient
 from clarrays._core.layout import Layout, byte_range
 from clarrays._core.refusals import require_no_trace
+from clarrays._core.stack import active_trace, beneath, next_depth
 from clarrays._core.storage import Storage
 from clarrays._core.views import whole_of, with_layout, without_broadcast
 
@@ -20,14 +22,20 @@ shared_storages: WeakSet[Storage] = WeakSet()  # those that another library may 
 class Saved:
     """Holds an array's present values. If its storage is about to be overwritten, `array` is replaced by a copy."""
 
-    __slots__ = ("__weakref__", "array")
+    __slots__ = ("__weakref__", "array", "depth")
 
     def __init__(self, array: CLArray) -> None:
         watchers = watchers_of(array)
         # A view of its own, as the shape of `array` can be assigned.
         self.array = snapshot(array) if watchers.is_shared else with_layout(array, array._layout)
+        # Traces of a greater depth are opened later. A copy has nothing to fear from those.
+        self.depth = math.inf if watchers.is_shared else next_depth()
         if not watchers.is_shared:
             watchers.add(self)
+
+    def replace_by(self, copy: CLArray) -> None:
+        watchers_of(self.array).discard(self)
+        self.array, self.depth = copy, math.inf
 
 
 def saved(x: Any) -> Any:
@@ -36,7 +44,15 @@ def saved(x: Any) -> Any:
 
 
 def restored(x: Any) -> Any:
-    return x.array if isinstance(x, Saved) else x
+    """A trace that began after the saving gets a copy, as its replays would not notice one that is made later."""
+    if not isinstance(x, Saved):
+        return x
+    trace, first_since = active_trace(), None
+    while trace and trace.depth > x.depth:
+        trace, first_since = trace.parent, trace
+    if first_since:
+        x.replace_by(beneath(first_since, snapshot, x.array))
+    return x.array
 
 
 class Watchers:
@@ -64,6 +80,9 @@ class Watchers:
             bounds = tuple((min(new[0], old[0]), max(new[1], old[1])) for new, old in pairs)
         self._bounds = bounds
 
+    def discard(self, saved: Saved) -> None:
+        self._saved.discard(saved)
+
     def before_write(self, target: CLArray) -> None:
         """Clear the facts, and replace the saved views by copies, unless `target` is outside their bounds."""
         self._facts.clear()
@@ -76,8 +95,7 @@ class Watchers:
             view = saved.array._layout, saved.array._offset
             if view not in copies:
                 copies[view] = snapshot(saved.array)
-            saved.array = copies[view]
-            self._saved.discard(saved)
+            saved.replace_by(copies[view])
         self._bounds = ()
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from copy import deepcopy
 from typing import Any
 
 from numpy.typing import DTypeLike
@@ -59,7 +60,7 @@ def seed(seed: Any = None) -> None:
 
     It then gives the numbers of `default_rng(seed)`, which are not NumPy's.
     """
-    seed = seed.tolist() if isinstance(seed, CLArray) else seed
+    seed = seed.tolist() if isinstance(seed, CLArray) else deepcopy(seed)  # under `jit` it is read later
 
     def restart() -> None:
         _shared.__setstate__(Generator(seed).__getstate__())

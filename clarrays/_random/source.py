@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Sequence
+from functools import partial
 from threading import Lock
 from typing import Any, Self
 
@@ -60,7 +61,11 @@ class Source:
         return {"key": int(self._key), "draws": self._draws, "children": self._children}
 
     def __setstate__(self, state: dict[str, int]) -> None:
-        self._restart(state["key"], state["draws"], state.get("children", 0))
+        restart = partial(self._restart, state["key"], state["draws"], state.get("children", 0))
+        if vars(self) and self._differs_by_call:
+            per_call(restart)
+        else:
+            restart()
         self._device, self._made_in, self._made_at = None, None, -1
 
     def spawn(self, n_children: int) -> list[Self]:

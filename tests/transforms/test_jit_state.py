@@ -440,3 +440,76 @@ def test_a_caches_counts_and_a_classes_special_members_are_read_anew(x):
         square(2)
         Model.__rates__[0] = float(turn)
         assert counted(x).tolist() == rated(x).tolist() == (x * turn).tolist()
+
+
+def _in_a_loop(f):
+    return lambda g: ca.fori_loop(0, 2, lambda _, carry: f(g), g)
+
+
+@pytest.mark.parametrize("transform", [ca.jit, _in_a_loop, lambda f: ca.jit(_in_a_loop(f))])
+@pytest.mark.parametrize("writes_inside", [False, True])
+def test_a_pullback_keeps_the_values_that_it_saved(transform, writes_inside, x):
+    w = x.copy()
+    y, pullback = ca.vjp(lambda v: v * w, x)
+
+    def step(g):
+        if writes_inside:
+            w[...] += 1
+        return pullback(g)[0]
+
+    f = transform(step)
+    for _ in range(3):
+        assert f(x).tolist() == (x * x).tolist()
+        w += 1
+        y -= 1
+
+
+def test_a_numpy_array_that_is_used_and_returned_is_each_calls_own(x):
+    @ca.jit
+    def f(a):
+        grid = np.ones(3, "float32")
+        return a * grid, grid
+
+    grids = [f(x)[1] for _ in range(3)]
+    grids[0] *= 5
+    assert [grid[0] for grid in grids] == [5, 1, 1]
+
+
+def test_rare_ways_to_a_changing_value(x):
+    class Pair(collections.namedtuple("Pair", "w")):
+        first: int
+
+    names, pair = {**vars(np)}, Pair(x)
+    functions = [
+        ca.jit(eval(compile("lambda a: a * K", "<formula>", "eval"), names)),
+        ca.jit(lambda a: ca.grad(lambda p: (p.w * a * p.k).sum())(pair).w),
+        ca.jit(lambda a: a * (len(Pair.__annotations__) - 1)),
+    ]
+    for k in range(1, 5):
+        names["K"] = pair.k = Pair.__annotations__[str(k)] = k
+        assert [f(x).tolist() for f in functions] == [(x * k).tolist()] * 3
+
+
+def test_a_generator_is_restarted_in_each_call():
+    rng = ca.random.default_rng(0)
+    state = rng.__getstate__()
+
+    def draws():
+        rng.__setstate__(state)
+        seed = [1]
+        ca.random.seed(seed)
+        seed[0] = 2
+        return rng.random(3), ca.random.rand(3)
+
+    f = ca.jit(draws)
+    for _ in range(3):
+        assert [x.tolist() for x in f()] == [x.tolist() for x in draws()]
+
+
+def test_a_sparse_array_is_given_the_values_that_it_has(x):
+    matrix = ca.sparse.csr_array(np.eye(3, dtype="float32"))
+    matrix.data = x
+    f = ca.jit(lambda values: setattr(matrix, "data", values))
+    for values in (x, x, 2 * x, x):
+        f(values)
+        assert matrix.data.tolist() == values.tolist()

@@ -16,7 +16,7 @@ from clarrays._core.stack import Result
 from clarrays._core.trees import branches_of, fields_of, tree_map
 from clarrays._core.views import note_question_about_memory
 from clarrays._transforms.captures.bytecode import FrameReader
-from clarrays._transforms.captures.kinds import LOGGING_CODE, UNFOLLOWED, package, package_with
+from clarrays._transforms.captures.kinds import LOGGING_CODE, UNFOLLOWED, package_with
 from clarrays._transforms.captures.outside import Outside
 
 _RUNTIME = "clarrays._runtime"  # it counts as a package, as it calls the driver and never a user's code
@@ -29,7 +29,7 @@ _SILENT = (UNFOLLOWED - {"numpy"}) | {_RUNTIME, "logging", "ml_dtypes", "warning
 _WEAK_REFERENCES = ("weakref", "_weakrefset")  # their callbacks run in whichever frame drops an object
 _DEBUGGERS = ("bdb", "pdb")
 
-_packages: dict[Any, str] = {}  # by the name of a module
+_packages: dict[Any, tuple[int, str]] = {}  # by the name of a module, with the `id` of its variables
 
 
 def observed(outside: Outside, call: Callable[[], Result]) -> Result:
@@ -253,9 +253,11 @@ def _meet_rule(outside: Outside, frame: FrameType) -> None:
 
 
 def _package_of(frame: FrameType) -> str:
-    module = frame.f_globals.get("__name__")
-    if frame.f_code.co_filename == "<string>":
-        return package_with(frame.f_globals)
-    if module not in _packages:
-        _packages[module] = _RUNTIME if str(module).startswith(_RUNTIME) else package(module)
-    return _packages[module]
+    variables = frame.f_globals
+    module = variables.get("__name__")
+    known, name = _packages.get(module, (None, ""))
+    if known != id(variables):  # code may run in a copy of a module's variables
+        name = _RUNTIME if str(module).startswith(_RUNTIME) else package_with(variables)
+        if getattr(sys.modules.get(str(module)), "__dict__", None) is variables:
+            _packages[module] = id(variables), name
+    return name

@@ -309,7 +309,7 @@ class Outside:
             self._loose.append((x, label))
             if any(Attribute.read(x, name) is not ABSENT for name in ADDRESSES):
                 self.meet_unknown(x, label)
-            if is_a(x, (SimpleNamespace, *CONTAINERS)) or _is_matrix(x, "matvec", "tocsr"):
+            if is_a(x, (SimpleNamespace, tuple, *CONTAINERS)) or _is_matrix(x, "matvec", "tocsr"):
                 self.read_all_attributes(x, label)
             elif not is_a(x, ModuleType):
                 self.watch(Names, x, None, label)

@@ -115,7 +115,8 @@ class Values:
         may_be_an_array = owner is ABSENT and name == "base" and outside.has_numpy_arrays
         may_be_numpys = may_be_an_array or is_a(owner, (np.ndarray, np.dtype))
         is_harmless = name in _OF_NUMPY and not may_be_numpys
-        if name in UNSAFE_ATTRIBUTES and _is_built_in(owner, name) and not is_harmless:
+        is_computed = name == "__annotations__" and is_a(owner, type)  # since Python 3.14
+        if (name in UNSAFE_ATTRIBUTES or is_computed) and _is_built_in(owner, name) and not is_harmless:
             outside.give_up(f"uses `{label}`, which cannot be watched")
         if is_inert(owner):
             return UNKNOWN
@@ -158,6 +159,8 @@ class Values:
                     self.outside.watch(Attribute, type(owner), "__setattr__", label)
             setter = class_attribute(type(owner), name)
             has_setter = hasattr(type(setter), "__set__") and setter is Attribute.read(owner, name)
+            if has_setter and value is not UPDATED and owner in self.outside and package_of(owner) == "clarrays":
+                self.outside.give_up(f"replaces `{label}`; write into it with `[...] =`")  # its setter is not followed
             if has_setter or class_attribute(type(owner), "__setattr__") not in _STANDARD_SETTERS or not is_safe(owner):
                 self.lose_track_of(of, Value(self.outside.add(setter, label), label))
         return self.lose_track_of(value)

@@ -78,7 +78,6 @@ class TracedCall:
                 raise x._refusal("is returned")
 
     def why_unrepeatable(self, outside: Outside) -> str | None:
-        outside.take_in(self.trace.hosts)
         if cause := outside.why_unrepeatable():
             return cause
         for x in filter(is_record, self.returned):  # an equal argument may hold 2.0 for its 2
@@ -94,6 +93,7 @@ class TracedCall:
         parts = [(x, part) for x, part in contents if part is not _CONTAINER]
         self._pin_equal_arguments(outside, [x for x, _ in parts])
         new = next((x for x, part in parts if x not in outside and not _serves_every_call(x, part)), None)
+        outside.take_in(self.trace.hosts)  # only now, as the function may have made some of them
         return None if new is None else f"it returns a new {type(new).__name__}, which each call must have to itself"
 
     def _pin_equal_arguments(self, outside: Outside, returned: list[Any]) -> None:
