@@ -21,12 +21,12 @@ def keep_winner(code: Code, beats: Function, best: tuple[ir.Target, ir.Target], 
 
 
 def in_pairs(combine: Function, terms: ir.Array, count: int) -> ir.Block:
-    """Leaves the total of `count` terms, a power of two, in the first. It needs the loops of `codegen/walk.mako`."""
-    total = ir.Load(terms, ir.LANE)
-    return [
-        ir.ForLanes(f"FOR_FIRST({half})", [accumulation(combine, total, ir.Load(terms, ir.LANE + half))])
-        for half in halvings(count)
-    ]
+    """Leaves the total of `count` terms in the first. It needs the loops of `codegen/walk.mako`."""
+    if count == 1:
+        return []
+    left = (count + 1) // 2
+    step = accumulation(combine, ir.Load(terms, ir.LANE), ir.Load(terms, ir.LANE + left))
+    return [ir.ForLanes(f"FOR_FIRST({count // 2})", [step]), *in_pairs(combine, terms, left)]
 
 
 def halvings(count: int) -> list[int]:

@@ -62,6 +62,14 @@ class Function(NamedTuple):
         return f"    return {library.instantiate(self.body, self.generic, self.width)};"
 
 
+class Reach(NamedTuple):
+    """Unless its first argument lies in this range, a procedure gives zero or, with `keeps_old`, its second."""
+
+    start: int
+    stop: int
+    keeps_old: bool
+
+
 class Procedure(NamedTuple):
     """A C function of several statements, which may read memory. A step calls it as it would a `Function`."""
 
@@ -73,6 +81,7 @@ class Procedure(NamedTuple):
     result: CType
     calls: tuple[Function | Procedure, ...]
     width: int = 1
+    reach: Reach | None = None
 
     @staticmethod
     def of(

@@ -63,12 +63,17 @@ class ElementCode(Code):
         old = self.value(member.operands[-1]) if member.formula.old else None
         return self.opened(read, self._digits_of(read, member.formula.size), old)
 
-    def opened(self, read: Read, digits: Sequence[Digit], old: ir.Term | None) -> ir.Term:
-        """The value of a loop or a patch, at the element of its result that has these digits."""
+    def opened(self, read: Read, digits: Sequence[Digit], old: ir.Term | None, reach: int | None = None) -> ir.Term:
+        """The value of a loop or a patch, at the element of its result that has these digits.
+
+        A patch may be asked for only `reach` elements around its box.
+        """
         member = self._group.members[read]
         if member.formula.row and self._group.anchor:
             return self.rounded(self._parameters.total(read), CType(read.dtype))
-        return self._loop(read, member, digits) if member.formula.row else self._patch(read, member, digits, old)
+        if member.formula.row:
+            return self._loop(read, member, digits)
+        return self._patch(read, member, digits, old, reach or member.formula.size)
 
     def term(self, read: Read, digits: Sequence[Digit]) -> ir.Term:
         """Of a reduction."""
@@ -126,12 +131,12 @@ class ElementCode(Code):
                 self.add(combining.accumulation(plan.combine, total, term))
         return place or total
 
-    def _patch(self, read: Read, member: Member, digits: Sequence[Digit], old: ir.Term | None) -> ir.Term:
+    def _patch(self, read: Read, member: Member, digits: Sequence[Digit], old: ir.Term | None, reach: int) -> ir.Term:
         formula, patch = member.formula, member.formula.node.patch
         assert patch is not None
         type, conditions, inside = formula.expression.result.type, [], []
         # A large box is computed everywhere, at some element inside it, so that no branch holds its loads back.
-        is_large = 2 * formula.terms >= formula.size
+        is_large = 2 * formula.terms >= reach
         for axis, (size, start, count) in enumerate(patch.box):
             place = math.prod(later for later, _, _ in patch.box[axis + 1 :])
             coordinate = self.constant(self.unsigned, _digit(digits, place, size, self.unsigned) - start)

@@ -122,7 +122,7 @@ def formula_of(node: Node) -> Formula | None:
             return _patch_formula(node, node.patch, out, operands, Access.of(written, node.patch.offset))
         return Formula("map", node, out, size, plan.expression, operands, Access.of(written, out.offset))
     if isinstance(plan, ReducePlan):
-        kept, reduced, _ = plan.spaces
+        kept, reduced = plan.spaces[:2]
         pairs = zip(kept.strides, reduced.strides, strict=False)
         terms = (zip(kept.shape + reduced.shape, outer + inner, strict=True) for outer, inner in pairs)
         operands = _operands(node, terms)

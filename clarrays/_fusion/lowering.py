@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
@@ -10,7 +11,7 @@ import numpy as np
 
 from clarrays._codegen import ir
 from clarrays._codegen.c_types import CType
-from clarrays._codegen.expression import Expression, ExpressionBuilder, InputKind, Procedure, Value
+from clarrays._codegen.expression import Expression, ExpressionBuilder, InputKind, Procedure, Reach, Value
 from clarrays._codegen.fused import POSITION, TOTAL, Around, Fused, Fusible, GroupTotal
 from clarrays._codegen.scalar import ADD
 from clarrays._codegen.walk import Axes
@@ -18,8 +19,9 @@ from clarrays._core.dtypes import INT64, DType
 from clarrays._core.layout import contiguous
 from clarrays._core.plan import Plan
 from clarrays._fusion.access import Access, common_axes
+from clarrays._fusion.costs import SMALL
 from clarrays._fusion.element_code import Digit, ElementCode
-from clarrays._fusion.formula import Read, Table
+from clarrays._fusion.formula import Formula, Read, Table
 from clarrays._fusion.group import Group, Member
 from clarrays._fusion.nodes import Node, Version, View, copy_node, scalar_key
 from clarrays._primitives.map.launch import choose_launch
@@ -27,6 +29,8 @@ from clarrays._primitives.reduce.op import Reduce, ReducePlan, Spaces
 from clarrays._primitives.reduce.rows import row_launch
 from clarrays._runtime.fallback import first_working
 from clarrays._runtime.launches import ArrayArgument, Launch, flattened
+
+_LONGEST_SHARED_AXIS = 4
 
 
 def lower(group: Group) -> Sequence[Node]:
@@ -105,10 +109,13 @@ class _Walked(_Kernel):
         self._locating = self._root.operands[1:] if self._is_reduction else []
 
     def _planned(self) -> Callable[..., Iterable[Launch]]:
-        group, expression = self._group, self._expression()
+        group = self._group
         names = dict.fromkeys(str(member.formula.node.op) for member in reversed(group.members.values()))
         name = "_".join(["fused", *[name for name in names if name != "copy"][-3:]])
         written = list(map(group.written, group.stored))
+        if self._is_reduction and len(written) == 1 and (sharing := self._sharing_loops(name, *written)):
+            return sharing
+        expression = self._expression()
         if self._is_reduction:
             return self._reduction(
                 name, expression, common_axes(group.size, [*self._accesses, *written[1:], written[0]], [group.row])
@@ -120,12 +127,39 @@ class _Walked(_Kernel):
             launch = choose_launch(group.device, name, expression, axes.merged(), is_fused=True)
         return lambda *operands: [launch.on(*expression.arguments(operands[:count]), *flattened(operands[count:]))]
 
-    def _reduction(self, name: str, expression: Expression, axes: Axes) -> Callable[..., Iterable[Launch]]:
+    def _sharing_loops(self, name: str, written: Access) -> Callable[..., Iterable[Launch]] | None:
+        """Where a loop's value stays the same along a short kept axis, as a distance does along a force's 3 parts.
+
+        A work-item's lanes then lie along that axis, and a term is one procedure of its coordinates. So the compiler
+        sees all that the lanes have in common with each other and with the loop, and computes it once.
+        """
+        group = self._group
+        loops = [read.access for read, member in self._members.items() if member.opens_scope and member.formula.row]
+        if not loops or self._locating or group.device._capabilities.is_serial:
+            return None
+        shape, strides = common_axes(group.size, [*loops, written], [group.row, *group.needs.cuts])
+        short = (axis for axis, size in enumerate(shape) if size <= _LONGEST_SHARED_AXIS and strides[-1][axis])
+        shared = next((axis for axis in short if not all(row[axis] for row in strides[:-1])), None)
+        if shared is None:
+            return None
+        code, coordinates = ElementCode(group, self), [self._build.input("position", INT64) for _ in shape]
+        variables = [ir.Variable(x.name, code.signed) for x in coordinates]
+        code.digits[None] = [Digit(ir.cast(code.unsigned, x), size) for x, size in zip(variables, shape, strict=True)]
+        result, type = code.computed(group.stored[0]), self._root.formula.expression.result.type
+        term = Procedure.of("loop", [*variables, *(x.parameter for x in code.used)], code.statements, result, type)
+        expression = self._build.finish(self._build.apply(term, *coordinates, *code.used))
+        axes = Axes(shape, (*map(tuple, np.eye(len(shape), dtype=int).tolist()), strides[-1]))
+        return self._reduction(name, expression, axes, shared_axis=sum(map(bool, strides[-1][:shared])))
+
+    def _reduction(
+        self, name: str, expression: Expression, axes: Axes, shared_axis: int | None = None
+    ) -> Callable[..., Iterable[Launch]]:
         op, result_strides = self._root.formula.node.op, axes.strides[-1]
         assert isinstance(op, Reduce)
         kept = axes.taken([axis for axis in range(axes.rank) if result_strides[axis]])
         reduced = Axes(axes.shape, axes.strides[:-1]).taken([a for a in range(axes.rank) if not result_strides[a]])
-        spaces = Spaces(kept.merged(), reduced.merged(), axes.is_wide)
+        is_wide = axes.is_wide if shared_axis is None else self._group.needs.is_wide  # that of its procedure
+        spaces = Spaces(kept.merged(), reduced.merged(), is_wide, shared_axis)
         return ReducePlan(self._group.device, [], [], op, name, expression, spaces, is_fused=True).launches_on
 
     def _expression(self) -> Expression:
@@ -180,10 +214,22 @@ class _Walked(_Kernel):
         type, old = CType(formula.out.layout.dtype), [self._values[member.operands[-1]]] if formula.old else []
         position, old_value = ir.Variable("position", code.signed), ir.Variable("old", type)
         digit = Digit(code.constant(code.unsigned, position + read.access.offset), formula.size)
-        result = code.opened(read, [digit], old_value if old else None)
+        reach = _reach(read, formula)
+        result = code.opened(read, [digit], old_value if old else None, len(reach) if reach else None)
         parameters = [position, *[old_value] * len(old), *(x.parameter for x in code.used)]
         procedure = Procedure.of("loop" if formula.row else "patch", parameters, code.statements, result, type)
+        procedure = procedure._replace(reach=Reach(reach.start, reach.stop, bool(old)) if reach else None)
         return self._build.apply(procedure, self._values[_position_of(read)], *old, *code.used)
+
+
+def _reach(read: Read, formula: Formula) -> range | None:
+    """The positions that a patch may change, if they are a long stretch that most pieces lie outside of."""
+    if formula.node.patch is None or formula.out.version.device._capabilities.is_serial:
+        return None
+    (_, start, count), *inner = formula.node.patch.box
+    place = math.prod(size for size, _, _ in inner)
+    reach = range(start * place - read.access.offset, (start + count) * place - read.access.offset)
+    return reach if SMALL <= len(reach) < formula.size // 2 else None
 
 
 def _position_of(read: Read) -> Read:

@@ -57,6 +57,7 @@ class LoopKernel:
             arrays=tuple(arrays),
             scalars=scalars,
             functions=source.functions,
+            outlined=source.outlined,
             types=source.types,
             body=c_block(source.statements),
             wide=source.is_wide,

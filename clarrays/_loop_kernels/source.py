@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
 
 from clarrays._codegen import ir, walk
 from clarrays._codegen.c_types import CType
-from clarrays._codegen.expression import Functions
+from clarrays._codegen.expression import Function, Functions, Procedure
 from clarrays._codegen.scalar_form import LaneCode
 from clarrays._core.dtypes import INT32, INT64
 from clarrays._core.storage import Storage
@@ -21,6 +22,7 @@ from clarrays._loop_kernels.team import Team, point_of
 from clarrays._loop_kernels.vectors import vectorised, with_scalar_calls
 from clarrays._loop_kernels.writer import Writer
 
+_MOST_INLINED_CALLS, _LONG_FUNCTION = 8, 2000  # the second in characters
 _LONG = CType(INT64)
 # Whether any lane has raised each of `LaneCode.alarms`, and then the `end` that any has outlasted in a `while`.
 STATUS = ir.Array("status", CType(INT32), "global")
@@ -48,9 +50,18 @@ class Source:
         return Functions.of(ir.functions_in(self.statements))
 
     @property
+    def outlined(self) -> frozenset[Function | Procedure]:
+        """The long ones with many calls. A GPU's compiler takes seconds over the copies, which are no faster."""
+        calls = Counter(x.function for x in self._symbols() if isinstance(x, ir.Call) and not self._is_serial)
+        often = (function for function, count in calls.items() if count > _MOST_INLINED_CALLS)
+        return frozenset(x for x in often if sum(map(len, Functions.of([x]).helpers)) > _LONG_FUNCTION)
+
+    def _symbols(self) -> Iterator[ir.Term]:
+        return (x for statement in ir.statements_in(self.statements) for x in ir.symbols_of(statement))
+
+    @property
     def types(self) -> frozenset[CType]:
-        symbols = (x for statement in ir.statements_in(self.statements) for x in ir.symbols_of(statement))
-        named = (*symbols, *self.operands.values(), *self.spares.values(), *self.scalars.arguments)
+        named = (*self._symbols(), *self.operands.values(), *self.spares.values(), *self.scalars.arguments)
         return frozenset(self.functions.types | {x.type for x in named if isinstance(x, ir.Variable | ir.Array)})
 
     def _kernel(self, given: Collection[Storage]) -> list[ir.Statement]:

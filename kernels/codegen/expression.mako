@@ -11,12 +11,12 @@
 %>
 
 ## Defines the scalar functions that steps call, after the helpers from `scalar/` that they need.
-<%def name="define_functions(functions)">
+<%def name="define_functions(functions, outlined=())">
 % for helper in functions.helpers:
 ${helper}
 % endfor
 % for function in functions.each:
-static inline ${function.c_result} ${function.c_name}(${function.c_parameters})
+static ${"__attribute__((noinline))" if function in outlined else "inline"} ${function.c_result} ${function.c_name}(${function.c_parameters})
 {
 ${function.c_body}
 }

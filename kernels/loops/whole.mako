@@ -4,11 +4,12 @@
 ##   arrays     each an `ir.Array`, and whether the kernel writes to it
 ##   scalars    `ir.Variable`s
 ##   functions  those that the body calls
+##   outlined   those of them that are not to be inlined
 ##   types      all that it uses
 <%namespace name="common" file="/codegen/common.mako"/>
 <%namespace name="code" file="/codegen/expression.mako"/>
 ${common.prelude(types, wide)}
-${code.define_functions(functions)}
+${code.define_functions(functions, outlined)}
 
 <%common:kernel name="${name}" group_size="${group_size}">
 % for array, writes in arrays:

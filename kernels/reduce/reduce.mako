@@ -19,6 +19,7 @@
 ##   state_words              the 32-bit words that hold a `State`
 ##   kernels                  which ones to write, each as whether it is partial and whether it is for columns
 ##   lane_steps               each operand's step from lane to lane in the first pass, or None to take it from the walk
+##   fixed                    the inputs of the first pass that the compiler is told stay put: in slots, and in steps
 ##   atomic                   the splits' results may be added atomically
 <%namespace name="common" file="/codegen/common.mako"/>
 <%namespace name="walk" file="/codegen/walk.mako"/>
@@ -145,7 +146,7 @@ typedef struct {
     }
 </%def>
 
-<%def name="reduction(name, expression, kept_rank, reduced_rank, lanes_are_kept, steps=None)">
+<%def name="reduction(name, expression, kept_rank, reduced_rank, lanes_are_kept, steps=None, fixed=((), ()))">
 <%
     kernel_name = f"{name}_{'columns' if lanes_are_kept else 'rows'}"
     total, sides = expression.results[0].type, [f"side{which}" for which in range(len(expression.results) - 1)]
@@ -199,7 +200,7 @@ ${walk.declare(f"Reduced_{kernel_name}", reduced_rank, inputs)}
     const int live_outputs = slot < kept.pieces ? live : 0;
 % for input in inputs:
 <% step = steps[loop.index] if steps else f"{'kept' if lanes_are_kept else 'reduced'}.lane_step[{loop.index}]" %>
-    const index_t ${input}_first = ${input}_at, ${input}_step = ${step};
+    const index_t ${input}_first = ${0 if loop.index in fixed[0] else f"{input}_at"}, ${input}_step = ${step};
 % endfor
 
     ${total.value} values[${states}];
@@ -223,6 +224,9 @@ ${walk.declare(f"Reduced_{kernel_name}", reduced_rank, inputs)}
         ${input}_at = ${input}_first;
     % endfor
         ${walk.locate("reduced", "step", reduced_rank, inputs, not lanes_are_kept)}
+    % for which in sorted(fixed[1]):
+        ${inputs[which]}_at = ${inputs[which]}_first;
+    % endfor
     % if usual and steps:
         if (live < LANES) break;
         const int live = LANES;
@@ -298,6 +302,6 @@ ${walk.declare(f"Reduced_{kernel_name}", reduced_rank, inputs)}
     % if is_partial:
 ${reduction(f"{name}_partial", partials, 1, 1, lanes_are_kept)}
     % else:
-${reduction(name, expression, kept_rank, reduced_rank, lanes_are_kept, lane_steps)}
+${reduction(name, expression, kept_rank, reduced_rank, lanes_are_kept, lane_steps, fixed)}
     % endif
 % endfor

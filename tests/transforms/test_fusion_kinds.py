@@ -150,6 +150,37 @@ def test_all_pairs_take_no_memory(each_form, rng):
     assert p.peak_bytes < 1201**2
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(("targets", "sources", "width"), [(1201, 1103, 2), (1103, 1201, 4), (5, 700_001, 3)])
+def test_the_parts_of_a_force_share_its_distance(each_form, rng, targets, sources, width):
+    def forces(xp, x, y, masses):
+        offsets = y[None] - x[:, None]
+        return (offsets * (masses[::-1] * (offsets**2).sum(axis=2))[:, :, None]).sum(axis=1)
+
+    hosts = [rng.integers(-9, 9, shape) for shape in [(targets, width), (sources, width), sources]]
+    launches(forces, *hosts, ulps=0)
+
+
+@pytest.mark.slow
+def test_long_planes_are_stacked_in_one_launch(each_form, rng):
+    def streamed(xp, f):
+        stacked = xp.stack([xp.roll(f[plane], (plane - 2, 1 - plane), (0, 1)) for plane in range(5)])
+        return stacked.reshape(-1)[20_011:] + 1
+
+    names = launches(streamed, sample(rng, (5, 151, 203), "float32"), ulps=0)
+    assert len(names) == 1 or ca.default_device()._capabilities.is_serial
+
+
+@pytest.mark.slow
+def test_a_small_softmax_down_the_columns_is_one_launch_on_a_gpu(each_form, rng):
+    def softmax(xp, x):
+        terms = xp.exp(x - x.max(axis=0))
+        return terms / terms.sum(axis=0)
+
+    names = launches(softmax, sample(rng, (301, 7), "float32"))
+    assert len(names) <= 2 or ca.default_device()._capabilities.is_serial
+
+
 def test_a_stencil_in_place_copies_nothing_back(each_form, rng):
     def diffuse(xp, u):
         for _ in range(6):

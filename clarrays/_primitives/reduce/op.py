@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 
 from clarrays._codegen.atomics import can_be_atomic
 from clarrays._codegen.c_types import CType
-from clarrays._codegen.expression import Expression, Function, Procedure, reading
+from clarrays._codegen.expression import Expression, Function, reading
 from clarrays._codegen.scalar import ADD, ScalarOp
 from clarrays._codegen.scalar_form import LaneCode, ScalarForm, Total, keeps_sums, spread
-from clarrays._codegen.walk import Axes, group_size, lanes_for_size, next_power_of_two, round_up
+from clarrays._codegen.walk import Axes, group_size, lanes_for_size, round_up
 from clarrays._core.array import CLArray
 from clarrays._core.bind import bind
 from clarrays._core.dtypes import BOOL, INT64, DType, computed_as, is_complex, is_inexact
@@ -136,6 +136,7 @@ class Spaces(NamedTuple):
     kept: Axes  # with the strides of the strided inputs, of any further results, and then the result's
     reduced: Axes
     wide: bool
+    shared_axis: int | None = None  # on a GPU, a short kept axis to put the lanes along, so that they share costly work
 
 
 class ReducePlan(Plan):
@@ -177,17 +178,15 @@ def _passes(
 ) -> Iterator[Launch]:
     """A pass that leaves several rows of partial results is followed by another, which reduces those."""
     count = len(operands) - len(expression.results)
-    (result, *sides), (kept, reduced, wide) = operands[count:], spaces
+    (result, *sides), (kept, reduced, wide, shared_axis) = operands[count:], spaces
     total, locates, outputs = computed_as(op.dtype), op.reduction.locates, kept.size
     atomic = op.atomic and can_be_atomic(device, total, ordered=False)
     style = Style.of(device, total, wide, locates, combine.name == "add", atomic)
-    if is_fused:
+    if shared_axis is not None:
+        style = style._replace(lanes=kept.shape[shared_axis])
+    elif is_fused:
         style = style._replace(lanes=max(lanes_for_size(device, style.lanes, outputs * reduced.size), 2))
-    first = style
-    if not device._capabilities.is_serial and (axis := _shared_axis(expression, kept)) is not None:
-        style = style._replace(lanes=next_power_of_two(kept.shape[axis]))
-        first = style._replace(shared_axis=axis)
-    passes = [plan_pass(device, kept, reduced, first)]
+    passes = [plan_pass(device, kept, reduced, style._replace(shared_axis=shared_axis))]
     while (rows := passes[-1].rows) > 1:
         along, across = Axes((outputs,), ((1,),) * (2 + locates)), Axes((rows,), ((outputs,),) * (1 + locates))
         passes.append(plan_pass(device, along, across, style))
@@ -212,6 +211,7 @@ def _passes(
         state_words=style.state_words,
         kernels=tuple(sorted(kernels)),
         lane_steps=passes[0].lane_steps if is_fused else None,
+        fixed=_fixed_inputs(spaces),
     )
     sources, scalars = [*expression.arguments(operands[:count]), *flattened(sides)], expression.zero_scalars
     for stage, (is_partial, lanes_are_kept) in zip(passes, needed, strict=True):
@@ -230,12 +230,14 @@ def _passes(
         sources, scalars = flattened(map(ArrayArgument, targets)), []
 
 
-def _shared_axis(expression: Expression, kept: Axes) -> int | None:
-    """A short axis along which a loop's value stays the same, as a distance does along the 3 parts of a force."""
-    loops = [step for step in expression.steps if isinstance(step.function, Procedure) and step.function.kind == "loop"]
-    places = [expression.strided.index(step.arguments[0]) for step in loops]
-    short = (axis for axis, size in enumerate(kept.shape) if 1 < size <= 4)
-    return next((axis for axis in short if any(not kept.strides[place][axis] for place in places)), None)
+def _fixed_inputs(spaces: Spaces) -> tuple[frozenset[int], frozenset[int]]:
+    """With a shared axis: the inputs that are the same in every slot, and those that are in every step."""
+    kept, reduced, _, shared_axis = spaces
+    if shared_axis is None:
+        return frozenset(), frozenset()
+    slots = kept.taken([axis for axis in range(kept.rank) if axis != shared_axis])
+    in_slots, in_steps = ({x for x, row in enumerate(axes.strides) if not any(row)} for axes in (slots, reduced))
+    return frozenset(in_slots), frozenset(in_steps)
 
 
 def _with_ones(shape: Shape, axes: Shape) -> Shape:

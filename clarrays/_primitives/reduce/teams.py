@@ -169,7 +169,8 @@ def _gpu_teams(device: Device, kept: Axes, reduced: Axes, style: Style) -> _Team
     fewest_splits = max(ceil_div(chain, _MOST_STEPS), 1) if style.rounds else 1
     splits = fewest_splits
     room = enough_items // round_up(slots.pieces * size, GROUP_SIZE)
-    if size == GROUP_SIZE and chain > _STEPS_WORTH_A_FINISH:
+    leaves_most_idle = 4 * slots.pieces * size <= device.compute_units * GROUP_SIZE and chain <= _STEPS_WORTH_A_PASS
+    if (size == GROUP_SIZE or leaves_most_idle) and chain > _STEPS_WORTH_A_FINISH:
         # The splits need no further pass, but each group takes a while to report. So beyond two on each compute unit,
         # there are more only as long as each gets several steps.
         splits = max(splits, min(room, chain, max(room // 4, chain // _STEPS_WORTH_A_FINISH)))
