@@ -20,7 +20,8 @@ from clarrays._core.views import layout_of, storage_of
 from clarrays._loop_kernels.choice import best_placement
 from clarrays._loop_kernels.nest import Task, Unfit
 from clarrays._loop_kernels.portions import Portions
-from clarrays._loop_kernels.source import BOUNDS, STATUS, Source
+from clarrays._loop_kernels.source import BOUNDS, Source
+from clarrays._loop_kernels.writer import STATUS
 from clarrays._primitives.map.filling import ASSIGN, clearing
 from clarrays._runtime.fallback import deferring_builds, first_working
 from clarrays._runtime.kernel import Kernel

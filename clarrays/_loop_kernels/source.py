@@ -20,12 +20,10 @@ from clarrays._loop_kernels.scalars import Scalars
 from clarrays._loop_kernels.spares import Spare
 from clarrays._loop_kernels.team import Team, point_of
 from clarrays._loop_kernels.vectors import vectorised, with_scalar_calls
-from clarrays._loop_kernels.writer import Writer
+from clarrays._loop_kernels.writer import STATUS, Writer
 
 _MOST_INLINED_CALLS, _LONG_FUNCTION = 8, 2000  # the second in characters
 _LONG = CType(INT64)
-# Whether any lane has raised each of `LaneCode.alarms`, and then the `end` that any has outlasted in a `while`.
-STATUS = ir.Array("status", CType(INT32), "global")
 # What a launch is to do: its turns, its first lane or piece of lanes, and the work that nested `while`s may take.
 BOUNDS = [ir.Variable(x, _LONG) for x in ("begin", "end", "all_turns", "first", "allowance")]
 BEGIN, END, ALL_TURNS, FIRST, ALLOWANCE = BOUNDS

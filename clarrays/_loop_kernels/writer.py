@@ -10,13 +10,17 @@ from math import ceil
 from typing import Any
 
 from clarrays._codegen import ir
+from clarrays._codegen.c_types import CType
 from clarrays._codegen.scalar_form import LaneCode
+from clarrays._core.dtypes import INT32
 from clarrays._loop_kernels.costs import work
 from clarrays._loop_kernels.elements import Elements
 from clarrays._loop_kernels.homes import Registers
 from clarrays._loop_kernels.nest import Compound, Conditional, Node, Repeat, Sweep
 from clarrays._loop_kernels.placement import TURNS_OF_A_WHILE, Home, Placement
 
+# Whether any lane has raised each of `LaneCode.alarms`, and then the `end` that any has outlasted in a `while`.
+STATUS = ir.Array("status", CType(INT32), "global")
 # On a GPU, rows are loaded some turns ahead, as a load takes as long as several hundred additions.
 _MOST_TURNS_AHEAD, _MOST_ELEMENTS_AHEAD, _WORK_IN_A_LOAD = 16, 32, 500
 
@@ -146,6 +150,9 @@ class Writer:
                     ir.Assign(ir.Load(x, place), ir.Load(y, place)) for x, y in zip(current, coming, strict=True)
                 )
             load(first + count)
+            # With no store in between, a compiler may move each load down to its use, where every turn waits for it.
+            with code.if_(ir.operation("{} <= 0", self._fuel)):
+                code.add(ir.Assign(ir.Load(STATUS, 0), 1))
             with each_turn() as place:
                 values = (code.constant(x.type, ir.Load(x, place)) for x in current)
                 for row in rows.values():

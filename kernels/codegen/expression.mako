@@ -16,7 +16,8 @@
 ${helper}
 % endfor
 % for function in functions.each:
-static ${"__attribute__((noinline))" if function in outlined else "inline"} ${function.c_result} ${function.c_name}(${function.c_parameters})
+<% manner = "__attribute__((noinline))" if function in outlined else "inline" %>\
+static ${manner} ${function.c_result} ${function.c_name}(${function.c_parameters})
 {
 ${function.c_body}
 }
