@@ -39,7 +39,7 @@ from clarrays._primitives.reduce import teams
 from clarrays._primitives.sort import radix
 from clarrays._replay import packing
 from clarrays._runtime import fallback, programs
-from clarrays._runtime.capabilities import NVIDIA
+from clarrays._runtime.families import NVIDIA
 from clarrays._runtime.templates import KERNELS
 
 SHAPE = (45, 131)

@@ -96,7 +96,7 @@ class _Executor:
         self._scratch: dict[Scratch, int] = {}
         self._steps = [
             (kernel.launcher(items, group), itemgetter(*map(self._place, arguments)))
-            for kernel, items, group, arguments in launches
+            for kernel, items, group, arguments, _ in launches
         ]
 
     def _place(self, argument: Any) -> int:

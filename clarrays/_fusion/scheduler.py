@@ -19,8 +19,8 @@ from clarrays._fusion.graph import Graph
 from clarrays._fusion.group import MOST_OPERATIONS, Group, Member
 from clarrays._fusion.nodes import Node, Version
 from clarrays._primitives.fft.op import Fft
+from clarrays._primitives.matmul.matrix_units import SHORTEST_FOR_WARPS, warp_tiling_sets
 from clarrays._primitives.matmul.op import Matmul
-from clarrays._primitives.matmul.tilings import SHORTEST_FOR_WARPS, warp_tiling_sets
 from clarrays._runtime.device import Device
 
 _MOST_REPEATS = 4  # of a costly value that would be far larger to store than what it is computed from

@@ -7,10 +7,8 @@ from typing import TypeVar
 
 import pyopencl as cl
 
+from clarrays._runtime.families import Family, family_of
 from clarrays._runtime.settings import is_portable
-
-# PCI's numbers, which OpenCL uses too.
-NVIDIA, AMD, INTEL = 0x10DE, 0x1002, 0x8086
 
 # Every GPU allows groups of this size, and AMD's allow no more by default.
 GROUP_SIZE = 256
@@ -33,6 +31,8 @@ class Capabilities:
     ptx_level: int
     # The vendor whose measured tilings it gets. It is 0 when portable, which gives those of any other card.
     tuned_for: int
+    # Its kind of AMD or Intel GPU. It is empty for any other device, and when portable.
+    family: Family
     most_argument_bytes: int
     has_own_memory: bool
     can_round_division: bool
@@ -65,6 +65,7 @@ def read_capabilities(handle: cl.Device) -> Capabilities:
         simd_width=_gpu_simd_width(handle, extensions) if is_gpu else handle.native_vector_width_float,
         ptx_level=_ptx_level(handle, extensions),
         tuned_for=0 if is_portable() else handle.vendor_id,
+        family="" if is_portable() or not is_gpu else family_of(handle.vendor_id, handle.name, extensions),
         most_argument_bytes=handle.max_parameter_size,
         has_own_memory=not handle.host_unified_memory,
         can_round_division=bool(handle.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT),

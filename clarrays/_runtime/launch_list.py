@@ -93,7 +93,7 @@ class LaunchList:
             return b"".join(map(initial_bytes, map(value, x.parts))) if isinstance(x, Joined) else value(x)
 
         filled = [list(map(argument, launch.arguments)) for launch in self._launches]  # a scalar may be refused
-        for done, ((kernel, items, group, _), arguments) in enumerate(zip(self._launches, filled, strict=True), 1):
+        for done, ((kernel, items, group, *_), arguments) in enumerate(zip(self._launches, filled, strict=True), 1):
             kernel.launcher(items, group)(arguments)
             if self._reading and self._reading.place == done:
                 with self._queue.lock:

@@ -69,6 +69,7 @@ class Launch(NamedTuple):
     items: int
     group: int
     arguments: tuple[Any, ...]
+    work: float = 0  # its arithmetic, in operations on floats; 0 where each work-item does little
 
     def on(self, *leading: Any) -> Launch:
         """For a launch that has only its last arguments so far: this launch with all of them."""

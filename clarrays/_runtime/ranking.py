@@ -1,7 +1,7 @@
 """Which device is the best, judged by what compares across vendors and drivers."""
 
-from clarrays._runtime.capabilities import INTEL, NVIDIA
 from clarrays._runtime.device import Device
+from clarrays._runtime.families import INTEL, NVIDIA
 
 # Compute capabilities whose multiprocessors have 64 float32 lanes, where the others have about 128.
 _NARROW_NVIDIA = {(6, 0), (7, 0), (7, 2), (7, 5), (8, 0)}

@@ -7,8 +7,8 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from clarrays._runtime.capabilities import AMD, INTEL, NVIDIA
 from clarrays._runtime.device import Device
+from clarrays._runtime.families import AMD, INTEL, NVIDIA
 
 DRIVERS = {
     NVIDIA: ("NVIDIA", "the display driver (Debian and Ubuntu: also nvidia-opencl-icd)"),

@@ -10,7 +10,7 @@ from conftest import claiming
 import clarrays as ca
 from clarrays._primitives.matmul import tilings as matmul_tilings
 from clarrays._runtime import programs, tuning_file
-from clarrays._runtime.capabilities import NVIDIA
+from clarrays._runtime.families import NVIDIA
 from clarrays._runtime.queue import Queue
 from clarrays._runtime.templates import render
 

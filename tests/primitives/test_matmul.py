@@ -6,8 +6,9 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as nps
 
 import clarrays as ca
+from clarrays._primitives.matmul.matrix_units import warp_tiling_sets
 from clarrays._primitives.matmul.op import tiled_product
-from clarrays._primitives.matmul.tilings import default_tilings, warp_tiling_sets
+from clarrays._primitives.matmul.tilings import default_tilings
 
 
 def whole(rng, shape, dtype="float32"):

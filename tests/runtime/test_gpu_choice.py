@@ -8,8 +8,8 @@ import pytest
 
 from clarrays import __main__ as command
 from clarrays._runtime import intel_wheel, selection, vendors
-from clarrays._runtime.capabilities import AMD, INTEL, NVIDIA
 from clarrays._runtime.device import describe
+from clarrays._runtime.families import AMD, INTEL, NVIDIA
 
 ATOMICS = "cl_khr_int64_base_atomics"
 FULL = f"cl_khr_fp64 {ATOMICS}"

@@ -11,7 +11,8 @@ from clarrays._cli.tuning import layers, products
 from clarrays._cli.tuning.search import tune
 from clarrays._primitives.attention.source import Source
 from clarrays._primitives.attention.tiles import fitting
-from clarrays._primitives.matmul.tilings import Tiling, default_tilings, few_column_tilings, tilings, warp_tiling_sets
+from clarrays._primitives.matmul.matrix_units import warp_tiling_sets
+from clarrays._primitives.matmul.tilings import Tiling, default_tilings, few_column_tilings, tilings
 from clarrays._runtime import tuning_file
 
 FLOAT32 = np.dtype("float32")

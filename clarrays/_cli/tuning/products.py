@@ -13,14 +13,13 @@ import clarrays as ca
 from clarrays._cli.tuning.search import Search, seconds_per_call
 from clarrays._core.dtypes import FLOAT16, FLOAT64, DType, computed_as
 from clarrays._primitives.matmul.forms import AnyTiling
+from clarrays._primitives.matmul.matrix_units import HALF_CANDIDATES, default_warp_tilings
 from clarrays._primitives.matmul.op import tiled_product
 from clarrays._primitives.matmul.tilings import (
-    HALF_CANDIDATES,
     TUNED_DTYPES,
     Tiling,
     cpu_width,
     default_tilings,
-    default_warp_tilings,
 )
 from clarrays._runtime.device import Device
 

@@ -79,6 +79,8 @@ def _launches(
     sizes = [q_parts * stripes * tiles.queries, k_parts * stripes * tiles.keys]
     sizes += [*problem.strides("g")[-2:], *stats_strides[-2:], delta_strides[-2]]
     launches = list(clearing(device, dq.layout, dq.argument))
+    kernel, group = built.kernel("attention_backward"), tiles.group_size
+    work = 2 * members * problem.queries * problem.keys * (3 * source.qk_width + 2 * source.v_width) / stripes
     for turn in range(stripes):
         values = (
             problem.packed_scale,
@@ -86,7 +88,7 @@ def _launches(
             problem.struct(wide),
             pack([stripes, turn, *sizes], wide),
         )
-        launch = Launch(built.kernel("attention_backward"), pieces.size * tiles.group_size, tiles.group_size, values)
+        launch = Launch(kernel, pieces.size * group, group, values, work)
         launches.append(launch.tried_out().on(*arrays))
     dq = dq._replace(layout=dq.layout.permuted([*range(len(stack) + 1), len(stack) + 2, len(stack) + 1]))
     for parts, result in zip((dq, dk, dv), gradients, strict=True):

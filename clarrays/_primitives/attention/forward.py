@@ -145,7 +145,8 @@ def _launch(
         **parameters,
     ).kernel("attention_rows" if template == "rows" else "attention_tiled")
     values = problem.packed_scale, pieces.walk(wide).struct, problem.struct(wide), pack(sizes, wide)
-    launch = Launch(kernel, pieces.size * group, group, values).tried_out(around.zero_scalars)
+    work = 2 * math.prod(problem.stack) * problem.queries * problem.keys * (source.qk_width + source.v_width)
+    launch = Launch(kernel, pieces.size * group, group, values, work).tried_out(around.zero_scalars)
     return launch.on(
         *problem.arguments, *out.argument, *(stats.argument if stats else ()), *around.inputs, *around.outs
     )

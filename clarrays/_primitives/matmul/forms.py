@@ -10,18 +10,20 @@ from clarrays._codegen.atomics import atomic_methods
 from clarrays._codegen.c_types import CType
 from clarrays._codegen.walk import ceil_div, division, group_size, log2, next_power_of_two, pack, round_up
 from clarrays._core.dtypes import computed_as
+from clarrays._primitives.matmul.matrix_units import (
+    SHORTEST_FOR_WARPS,
+    SPEED_BY_WARP_ROLE,
+    WarpTiling,
+    warp_tiling_sets,
+)
 from clarrays._primitives.matmul.problem import Problem, Side
 from clarrays._primitives.matmul.source import Factor, Product
 from clarrays._primitives.matmul.tilings import (
-    SHORTEST_FOR_WARPS,
     SPEED_BY_ROLE,
-    SPEED_BY_WARP_ROLE,
     Tiling,
-    WarpTiling,
     cpu_width,
     few_column_tilings,
     tiling_sets,
-    warp_tiling_sets,
 )
 from clarrays._runtime.capabilities import CPU_VECTOR_WIDTH, GROUP_SIZE
 from clarrays._runtime.device import Device
