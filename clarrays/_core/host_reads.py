@@ -93,7 +93,7 @@ def worked_out(
     answer = run_in(None, function, *real)
     if not trace.constants.issuperset(x._storage for x in real):
         inputs = [
-            trace.adopt(actual) if actual._storage in trace.constants else x
+            trace.in_outermost(trace.adopt(actual) if actual._storage in trace.constants else x)
             for x, actual in zip(arrays, real, strict=True)
         ]
         trace.assumptions.append(Assumption(function, inputs, answer))

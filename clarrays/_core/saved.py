@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from functools import lru_cache
 from typing import Any
 from weakref import WeakSet
@@ -22,20 +21,19 @@ shared_storages: WeakSet[Storage] = WeakSet()  # those that another library may 
 class Saved:
     """Holds an array's present values. If its storage is about to be overwritten, `array` is replaced by a copy."""
 
-    __slots__ = ("__weakref__", "array", "depth")
+    __slots__ = ("__weakref__", "array", "depth", "is_copy")
 
     def __init__(self, array: CLArray) -> None:
         watchers = watchers_of(array)
         # A view of its own, as the shape of `array` can be assigned.
         self.array = snapshot(array) if watchers.is_shared else with_layout(array, array._layout)
-        # Traces of a greater depth are opened later. A copy has nothing to fear from those.
-        self.depth = math.inf if watchers.is_shared else next_depth()
-        if not watchers.is_shared:
-            watchers.add(self)
+        self.depth, self.is_copy = next_depth(), watchers.is_shared  # traces of a greater depth are opened later
+        watchers_of(self.array).add(self)
 
     def replace_by(self, copy: CLArray) -> None:
         watchers_of(self.array).discard(self)
-        self.array, self.depth = copy, math.inf
+        self.array, self.is_copy = copy, True
+        watchers_of(copy).add(self)  # a user's rule may write to what it is given
 
 
 def saved(x: Any) -> Any:
@@ -44,15 +42,15 @@ def saved(x: Any) -> Any:
 
 
 def restored(x: Any) -> Any:
-    """A trace that began after the saving gets a copy, as its replays would not notice one that is made later."""
+    """A trace that began after the saving gets a read-only copy, as its replays would miss one that is made later."""
     if not isinstance(x, Saved):
         return x
     trace, first_since = active_trace(), None
     while trace and trace.depth > x.depth:
         trace, first_since = trace.parent, trace
-    if first_since:
+    if first_since and not x.is_copy:
         x.replace_by(beneath(first_since, snapshot, x.array))
-    return x.array
+    return with_layout(x.array, x.array._layout.as_read_only()) if first_since else x.array
 
 
 class Watchers:

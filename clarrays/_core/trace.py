@@ -130,6 +130,11 @@ class Trace(Scope):
             raise TypeError(ESCAPED)
         return x
 
+    def in_outermost(self, x: CLArray) -> CLArray:
+        """An array that this trace has captured, as the first of the traces around it has it."""
+        outer = next((outer for outer, own in self.captured.items() if own is x._storage), None)
+        return self.parent.in_outermost(view_of(outer, x._layout, x._offset)) if self.parent and outer else x
+
     def constant(self, uploaded: CLArray) -> CLArray:
         """A traced copy of an uploaded array, which each call may write to. If nothing writes, the copy is dropped."""
         copy = uploaded.copy("K")

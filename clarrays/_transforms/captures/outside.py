@@ -104,6 +104,9 @@ class Outside:
             for name in OWN_ATTRIBUTES:
                 if name in own_attributes(x):
                     self.read(Attribute, x, name, label)
+            for part in () if is_a(x, type) else attributes_of(x).values():
+                if type(part) is CLArray:  # as in `x.flags`
+                    self.add(part, label)
         elif type(x) is FunctionType:
             self._functions.setdefault(id(x.__code__), []).append(x)
             if id(x.__code__) in self._entered:
@@ -327,7 +330,7 @@ class Outside:
             for name, member in vars(kind).items():
                 if type(member) is FunctionType:
                     self.add(member, label)
-                elif name.startswith("__") and (callable(member) or is_a(member, (classmethod, property))):
+                elif (name.startswith("__") or _is_matrix(kind, "matvec")) and _runs_code(member):
                     yield self.add(member, label)
         yield from kind.__bases__
 
@@ -386,6 +389,11 @@ def _may_be_replaced_by_an_equal(x: Any, other: Any) -> bool:
         return is_comparable
     has_equality = type(class_attribute(kind, "__eq__")) is FunctionType and package_of(x) != "clarrays"
     return is_comparable and has_equality and class_attribute(kind, "__hash__") is not None
+
+
+def _runs_code(member: Any) -> bool:
+    is_descriptor = is_python_class(type(member)) and class_attribute(type(member), "__get__") is not ABSENT
+    return is_descriptor or callable(member) or is_a(member, (classmethod, property))
 
 
 def _is_matrix(x: Any, *methods: str) -> bool:

@@ -105,6 +105,8 @@ def _parts(x: Any, namespaces: list[Any]) -> Iterable[Any] | None:
     kind = type(x)
     if x is type or kind is classmethod:  # these lead to a class's constructor
         return None
+    if kind is FunctionType and x.__closure__ and str(x.__module__).startswith("clarrays._transforms"):
+        return None  # a pullback may hold a user's rules
     if is_inert(x):
         return None if kind is BuiltinFunctionType and x.__module__ not in ("builtins", "math", "cmath") else ()
     if kind is partial:

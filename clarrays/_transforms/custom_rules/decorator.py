@@ -102,12 +102,15 @@ class _Call:
         self._objects = objects  # the dataclasses among the arguments that stay the same ones
         self._arguments = tree_map(_placeholder, arguments, self._is_object)
         self.result: Any = None
+        self._made_in = current_call()
         self._is_repeated = bool((scope := innermost_scope()) and scope.repetitions)
 
     def _is_object(self, x: Any) -> bool:
         return any(x is other for other in self._objects)
 
     def _filled(self, arrays: Sequence[CLArray]) -> Any:
+        if self._made_in is not current_call():  # a pullback runs it again, and `jit` has not seen it begin
+            users_rule(partial(self._owner, self._arguments, self._options))
         remaining = iter(arrays)
         return tree_map(lambda x: next(remaining) if x is _ARRAY else x, self._arguments, self._is_object)
 
@@ -121,11 +124,11 @@ class _Call:
     def forward(self, arrays: Sequence[CLArray]) -> tuple[list[CLArray], Any]:
         if self._owner._rules is None:
             raise TypeError(f"custom_vjp: {self._name} has no gradient yet; call its defvjp(forward, backward)")
-        forward, self._backward = self._owner._rules
+        arguments, (forward, self._backward) = self._filled(arrays), self._owner._rules
         self._recorded_in = current_call()
         if self._is_repeated:  # they may run once the loop or the batch has ended, and stand for all its runs
             forward, self._backward = (stateless("custom_vjp", rule) for rule in self._owner._rules)
-        returned = forward(*self._filled(arrays), **self._options)
+        returned = forward(*arguments, **self._options)
         if not (isinstance(returned, tuple | list) and len(returned) == 2):
             raise TypeError(f"custom_vjp: the forward rule of {self._name} must return a pair (result, residuals)")
         for x in leaves(returned[0], holds_no_values):

@@ -1,0 +1,81 @@
+"""Objects of clarrays that are made outside a jitted function, such as pullbacks, hide no change from it."""
+
+import types
+
+import numpy as np
+import pytest
+
+import clarrays as ca
+from clarrays.sparse.linalg import LinearOperator
+
+pytestmark = pytest.mark.filterwarnings("ignore:jit:RuntimeWarning")
+
+
+@pytest.fixture
+def x():
+    return ca.asarray([1, 2, 4], "float32")
+
+
+def with_rule(backward, residuals=lambda a, *others: others):
+    function = ca.custom_vjp(lambda a, *others: a * 1)
+    function.defvjp(lambda *arguments: (arguments[0] * 1, residuals(*arguments)), backward)
+    return function
+
+
+def test_a_rule_that_a_checkpoint_runs_again(x):
+    settings = types.SimpleNamespace(k=0)
+    scaled = with_rule(lambda others, g: (g * others[0].k, None))
+    f = ca.jit(ca.vjp(ca.checkpoint(lambda a: scaled(a, settings)), x)[1])
+    for settings.k in range(1, 5):
+        assert f(x)[0].tolist() == (x * settings.k).tolist()
+
+
+def test_a_rules_effects_happen_once_in_a_call(x):
+    log = []
+    f = ca.jit(ca.vjp(with_rule(lambda _, g: (log.append(1) or g,)), x)[1])
+    for count in range(1, 4):
+        f(x)
+        assert len(log) == count
+
+
+def test_a_rule_that_writes_to_its_residual(x):
+    pullback = ca.vjp(with_rule(lambda kept, g: (kept.__imul__(2) * g,), lambda a: a * 1), x)[1]
+    assert [pullback(x)[0].tolist() for _ in range(3)] == [[2, 8, 32]] * 3
+    with pytest.raises(ValueError, match="read-only"):
+        ca.jit(pullback)(x)
+
+
+def test_members_that_are_no_plain_functions(x):
+    class Scale:
+        k = 0
+
+        def apply(self, a):
+            return a * self.k
+
+        def __get__(self, instance, owner):
+            return self.apply
+
+    first, second = Scale(), Scale()
+    operator = type("Operator", (LinearOperator,), {"_matvec": first.apply})(np.float32, (3, 3))
+    network = type("Network", (), {"__call__": second})()
+    functions = ca.jit(lambda a: operator @ a), ca.jit(lambda a: network(a))
+    for first.k in range(1, 4):
+        second.k = first.k
+        assert [f(x).tolist() for f in functions] == [(x * first.k).tolist()] * 2
+
+
+def test_kept_flags(x):
+    w = x.copy()
+    flags = w.flags
+    f = ca.jit(lambda a: a * (2 if flags.writeable else 3))
+    for w.flags.writeable in (True, True, True, False):
+        assert f(x).tolist() == (x * (2 if w.flags.writeable else 3)).tolist()
+
+
+@pytest.mark.slow
+def test_a_sparse_array_that_a_loop_builds(x):
+    rows = ca.arange(3)
+    f = ca.jit(lambda a: ca.fori_loop(0, 2, lambda _, u: ca.sparse.coo_array((x, (rows, rows)), shape=(3, 3)) @ u, a))
+    assert f(x).tolist() == [1, 8, 64]
+    rows[...] = rows[::-1]
+    assert f(x).tolist() == [16, 8, 4]
