@@ -3,7 +3,8 @@
 That code is written once for a type `T`, with double-precision literals. It may also use `R` (the real
 part's type), `R_MAX`, `R_MIN`, `R_EPSILON`, `R_LOG_MAX` and `R_FRACTION_BITS`, and for integers `BITS` and `U`
 (an unsigned type that arithmetic wraps in). Code for floats that also takes vectors has `I`, the integers as wide
-as `T`, with `as_I`, `as_T` and `convert_T`, and `SOME(mask)` for whether any lane is true.
+as `T`, with `as_I`, `as_T` and `convert_T`, and `SOME(mask)` for whether any lane is true. `DIVIDE` and `SQRT`
+are the correctly rounded operations of `kernels/codegen/division.mako`, for real numbers.
 
 What differs between the precisions is in `float32/` and `float64/`. A program gets only the helpers that it calls.
 """
@@ -52,6 +53,8 @@ def instantiate(code: str, type: CType, width: int = 1) -> str:
         "as_T": f"as_{type.value}{vector}",
         "convert_T": f"convert_{type.value}{vector}",
         "SOME": "any" if vector else "",
+        "DIVIDE": "ROUGH_DIVIDE" if type.is_double else f"DIVIDE{vector}",  # every device rounds doubles correctly
+        "SQRT": "sqrt" if type.is_double else f"SQRT{vector}",
     }
     suffix = CType(computed_as(type.dtype)).suffix + (f"x{width}" if width > 1 else "")
 

@@ -110,7 +110,7 @@ _ANGLE = f"({np.pi} * x)"
 _sinc = internal(
     "sinc",
     np.sin,
-    {"f": f"x == 0 ? (T)1 : ({periodic('sin', _ANGLE)}) / {_ANGLE}", "c": "complex_sinc_derivative(x, 0)"},
+    {"f": f"x == 0 ? (T)1 : DIVIDE({periodic('sin', _ANGLE)}, {_ANGLE})", "c": "complex_sinc_derivative(x, 0)"},
     lambda g, x: g * _sinc_derivative(x, 1),
 )
 

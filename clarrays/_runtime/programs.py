@@ -63,7 +63,8 @@ def program(device: Device, template: str, **parameters: Hashable) -> Program:
 
 @lru_cache(maxsize=2048)
 def _rendered(device: Device, template: str, **parameters: Hashable) -> Program:
-    return _of_source(device, render(template, serial=device._capabilities.is_serial, **parameters))
+    traits = {"serial": device._capabilities.is_serial, "can_round_division": device._capabilities.can_round_division}
+    return _of_source(device, render(template, **traits, **parameters))
 
 
 _of_source = lru_cache(maxsize=256)(Program)

@@ -3,13 +3,14 @@
 ## Three render parameters mean the same in all templates, whose own comments only name them:
 ##
 ##   serial      the device is a CPU, where a work-item does best alone on a long stretch. Every template is given
-##               it, and it is the only one that a shared def reads without taking it as an argument
+##               it and `can_round_division`, the only ones that a shared def reads without taking them as arguments
 ##   wide        indices take 64 bits, not 32
 ##   group_size  the work-items in a group
 ##
 ## A type is a `CType`: `.stored` is its C name in memory and `.value` in arithmetic, and `.load` and `.store` write the
 ## C that goes between the two. A def's other arguments are mostly C, as text. What a def declares is in
 ## its caller's scope.
+<%namespace name="division" file="/codegen/division.mako"/>
 
 ## Comes first, as all other shared code uses its names. `types` are those of the program, which may need float64.
 <%def name="prelude(types, wide)">
@@ -26,6 +27,8 @@ typedef ${"ulong" if wide else "uint"} uindex_t;
 typedef long offset_t;
 
 #define UNROLL _Pragma("unroll")
+
+${division.define()}
 
 // pointer + count. Done in bytes, NVIDIA's compiler adds it once rather than again in every later access.
 #define MOVED(type, pointer, count) ((__global type *)((__global char *)(pointer) + (long)(count) * (long)sizeof(type)))

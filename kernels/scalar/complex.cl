@@ -39,26 +39,31 @@ T complex_multiply(T a, T b)
     return (T)(a.x * b.x - a.y * b.y, a.x * b.y + a.y * b.x);
 }
 
+T complex_over_real(T z, R divisor)
+{
+    return (T)(DIVIDE(z.x, divisor), DIVIDE(z.y, divisor));
+}
+
 // Smith's method, which never squares the divisor.
 T complex_divide(T a, T b)
 {
-    if (b.x == 0 && b.y == 0) return a / fabs(b.x);
+    if (b.x == 0 && b.y == 0) return a * INFINITY;
     if (fabs(b.x) >= fabs(b.y)) {
-        const R ratio = b.y / b.x;
-        return (T)(a.x + a.y * ratio, a.y - a.x * ratio) * (1 / (b.x + b.y * ratio));
+        const R ratio = DIVIDE(b.y, b.x);
+        return (T)(a.x + a.y * ratio, a.y - a.x * ratio) * DIVIDE(1, b.x + b.y * ratio);
     }
-    const R ratio = b.x / b.y;
-    return (T)(a.x * ratio + a.y, a.y * ratio - a.x) * (1 / (b.y + b.x * ratio));
+    const R ratio = DIVIDE(b.x, b.y);
+    return (T)(a.x * ratio + a.y, a.y * ratio - a.x) * DIVIDE(1, b.y + b.x * ratio);
 }
 
 T complex_reciprocal(T z)
 {
     if (fabs(z.x) >= fabs(z.y)) {
-        const R ratio = z.y / z.x;
-        return (T)(1, -ratio) / (z.x + z.y * ratio);
+        const R ratio = DIVIDE(z.y, z.x);
+        return complex_over_real((T)(1, -ratio), z.x + z.y * ratio);
     }
-    const R ratio = z.x / z.y;
-    return (T)(ratio, -1) / (z.x * ratio + z.y);
+    const R ratio = DIVIDE(z.x, z.y);
+    return complex_over_real((T)(ratio, -1), z.x * ratio + z.y);
 }
 
 T complex_sign(T z)
@@ -67,7 +72,7 @@ T complex_sign(T z)
     if (isinf(z.x)) return (T)(copysign(1.0, z.x), 0);
     if (isinf(z.y)) return (T)(0, copysign(1.0, z.y));
     const R length = hypot(z.x, z.y);
-    return length == 0 ? (T)(0, 0) : z / length;
+    return length == 0 ? (T)(0, 0) : complex_over_real(z, length);
 }
 
 T complex_sqrt(T z)
@@ -78,7 +83,7 @@ T complex_sqrt(T z)
     const R largest = fmax(fabs(z.x), fabs(z.y));
     const R scale = largest > R_MAX / 4 ? 0.5 : largest < R_MIN * 4 ? 1 / R_EPSILON : 1;
     const T scaled = z * scale * scale;
-    const R root = sqrt((fabs(scaled.x) + hypot(scaled.x, scaled.y)) / 2), other = scaled.y / (2 * root);
+    const R root = SQRT((fabs(scaled.x) + hypot(scaled.x, scaled.y)) / 2), other = DIVIDE(scaled.y, 2 * root);
     return (z.x >= 0 ? (T)(root, other) : (T)(fabs(other), copysign(root, z.y))) / scale;
 }
 

@@ -18,7 +18,7 @@ T real_erfc(T x)
 T real_expit(T x)
 {
     const T smaller = exp(-fabs(x));
-    return (x < 0 ? smaller : (T)1) / (1 + smaller);
+    return DIVIDE(x < 0 ? smaller : (T)1, 1 + smaller);
 }
 
 // The odds less one are exact near a half, where their logarithm has its root.

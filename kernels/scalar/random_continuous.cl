@@ -21,10 +21,10 @@ T cauchy_random(ulong bits)
 
 T triangular_random(ulong bits, T left, T mode, T right)
 {
-    const T width = right - left, rising = (mode - left) / width, falling = (right - mode) / width;
+    const T width = right - left, rising = DIVIDE(mode - left, width), falling = DIVIDE(right - mode, width);
     const T below = open_unit_random(bits), above = open_unit_random(~bits);
     const int rises = below <= rising;
-    const T distance = width * sqrt(rises ? below * rising : above * falling);
+    const T distance = width * SQRT(rises ? below * rising : above * falling);
     return clamp(rises ? left + distance : right - distance, left, right);
 }
 

@@ -33,10 +33,10 @@ T real_remainder(T x, T y)
 // Derived from the exact remainder, as floor(x / y) is one too high where the quotient rounds up.
 T real_floor_divide(T x, T y)
 {
-    if (y == 0) return x / y;
+    if (y == 0) return DIVIDE(x, y);
     const T rest = fmod(x, y);
-    const T whole = (x - rest) / y - (rest != 0 && (rest < 0) != (y < 0));
-    if (whole == 0) return copysign(0.0, x / y);
+    const T whole = DIVIDE(x - rest, y) - (rest != 0 && (rest < 0) != (y < 0));
+    if (whole == 0) return copysign(0.0, x) * copysign(1.0, y);
     const T below = floor(whole);
     return whole - below > 0.5 ? below + 1 : below;
 }

@@ -24,7 +24,7 @@ multiply = Ufunc(
 )
 divide = Ufunc(
     np.divide,
-    {"f": "x / y", "c": "complex_divide(x, y)"},
+    {"f": "DIVIDE(x, y)", "c": "complex_divide(x, y)"},
     lambda g, y: g / y,
     lambda g, y, out: -g * (out / y),
 )
@@ -73,7 +73,7 @@ sign._define(replace(sign._scalar, rules_run_forwards=False), "`numpy.sign` on t
 heaviside = Ufunc(np.heaviside, {"f": "isnan(x) ? x : x == 0 ? y : x > 0"}, flat, lambda g, x: where(x == 0, g, 0))
 reciprocal = Ufunc(
     np.reciprocal,
-    {"i": "x == 1 || x == -1 ? x : 0", "u": "x == 1", "f": "1 / x", "c": "complex_reciprocal(x)"},
+    {"i": "x == 1 || x == -1 ? x : 0", "u": "x == 1", "f": "DIVIDE(1, x)", "c": "complex_reciprocal(x)"},
     lambda g, out: -g * square(out),
 )
 square: Ufunc = Ufunc(

@@ -26,14 +26,14 @@ def _quotient(name: str, code: Mapping[str, str]) -> Ufunc:
 
 
 divide_or_zero: Ufunc = _quotient(
-    "divide_or_zero", {"f": "y == 0 ? 0 : x / y", "c": "all(y == 0) ? (T)0 : complex_divide(x, y)"}
+    "divide_or_zero", {"f": "y == 0 ? 0 : DIVIDE(x, y)", "c": "all(y == 0) ? (T)0 : complex_divide(x, y)"}
 )
 # A side over the hypotenuse.
-cosine: Ufunc = _quotient("cosine", {"f": "y == 0 ? 0 : isinf(x) ? sign(x) : x / y"})
+cosine: Ufunc = _quotient("cosine", {"f": "y == 0 ? 0 : isinf(x) ? sign(x) : DIVIDE(x, y)"})
 
 # The square root of a sum of squares. Such a length has a corner at zero, where its gradient is zero like that of abs.
 root_of_squares: Ufunc = internal(
-    "root_of_squares", np.sqrt, {"f": "sqrt(x)", "c": "complex_sqrt(x)"}, lambda g, out: divide_or_zero(g, out + out)
+    "root_of_squares", np.sqrt, {"f": "SQRT(x)", "c": "complex_sqrt(x)"}, lambda g, out: divide_or_zero(g, out + out)
 )
 
 arcsin_slope: Ufunc = internal(

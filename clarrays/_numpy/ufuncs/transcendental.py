@@ -33,7 +33,7 @@ def periodic(built_in: str, angle: str = "x") -> str:
     return f"any({huge}) ? ({huge} ? {plain} : {built_in}({huge} ? (T)0 : {angle})) : {plain}"
 
 
-sqrt = _built_in(np.sqrt, "sqrt(x)", "complex_sqrt(x)", lambda g, out: g / (out + out))
+sqrt = _built_in(np.sqrt, "SQRT(x)", "complex_sqrt(x)", lambda g, out: g / (out + out))
 cbrt = _built_in(np.cbrt, "cbrt(x)", None, lambda g, out: g / (3 * out * out))
 hypot = _built_in(
     np.hypot,
