@@ -11,7 +11,7 @@ typedef struct {
 
 T factored_value(Factored x)
 {
-    const T ratio = x.numerator / x.denominator;
+    const T ratio = DIVIDE(x.numerator, x.denominator);
     return fabs(ratio) < INFINITY && ratio != 0 ? times_exp(ratio, x.exponent) : ratio;
 }
 
@@ -133,7 +133,8 @@ Factored regular_beta(T x, T y)
     }
     if (SOME(!is_far)) {
         const Factored above = gamma_factored(pair_of(b), zero), below = gamma_factored(exact_sum(a, b), zero);
-        ratio = is_far ? ratio : above.numerator / below.numerator * (below.denominator / above.denominator);
+        ratio = is_far ? ratio
+                       : DIVIDE(above.numerator, below.numerator) * DIVIDE(below.denominator, above.denominator);
         exponent = pair_where(is_far, exponent, pair_subtract(above.exponent, below.exponent));
     }
     const Factored first = gamma_factored(pair_of(a), rate);

@@ -160,6 +160,7 @@ def test_functions_that_divide_are_exact_where_numpys_are(plant):
         np.testing.assert_array_equal(ca.linspace(0, 41 * x, 42).get(), np.arange(42)[:, None] * i)
         np.testing.assert_array_equal(ca.interp(x, x[::40], 3 * x[::40]).get(), 3 * i)
         np.testing.assert_array_equal(ca.histogram(x, 100)[0].get(), np.histogram(i, 100)[0])
+        np.testing.assert_array_equal(ca.special.gamma(x[:11]).get(), np.cumprod([1, *range(1, 11)]))
 
 
 def test_fused_kernels_and_whole_loops_are_corrected(plant, rng):
