@@ -34,6 +34,13 @@ static inline float float_beyond(float x, int steps)
     return as_float(as_int(x) + steps);
 }
 
+// For x near 1. Only the second product rounds. Mesa's ldexp would flush a denormal that its products keep.
+static inline float times_two_to(float x, int exponent)
+{
+    const int whole = clamp(exponent, -200, 200), part = whole / 2;
+    return x * as_float((part + 127) << 23) * as_float((whole - part + 127) << 23);
+}
+
 // Newton's step gives one of the two floats around x / y. For both of them, fma gives the remainder exactly.
 static inline float moderate_quotient(float x, float y)
 {
@@ -57,10 +64,10 @@ static inline float rounded_quotient(float x, float y)
     const int exponent = x_exponent - y_exponent;
     float fraction = moderate_quotient(top, bottom);
     // A denormal is rounded a second time. If the first rounding has put it on a tie, it goes back to its own side.
-    const float in_least_denormals = ldexp(fraction, clamp(exponent + 149, -2, 25)), rest = fma(-fraction, bottom, top);
+    const float in_least_denormals = times_two_to(fraction, exponent + 149), rest = fma(-fraction, bottom, top);
     if (in_least_denormals - floor(in_least_denormals) == 0.5f)
         fraction = float_beyond(fraction, (rest > 0) - (rest < 0));
-    return copysign(ldexp(fraction, exponent), x) * sign_of_y;
+    return copysign(times_two_to(fraction, exponent), x) * sign_of_y;
 }
 
 // Newton's step, and then Tuckerman's test: the nearest float's products with its two neighbours enclose x.
