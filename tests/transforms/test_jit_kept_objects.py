@@ -1,12 +1,13 @@
 """Objects of clarrays that are made outside a jitted function, such as pullbacks, hide no change from it."""
 
+import dataclasses
 import types
 
 import numpy as np
 import pytest
 
 import clarrays as ca
-from clarrays.sparse.linalg import LinearOperator
+from clarrays.sparse.linalg import LinearOperator, aslinearoperator
 
 pytestmark = pytest.mark.filterwarnings("ignore:jit:RuntimeWarning")
 
@@ -79,3 +80,32 @@ def test_a_sparse_array_that_a_loop_builds(x):
     assert f(x).tolist() == [1, 8, 64]
     rows[...] = rows[::-1]
     assert f(x).tolist() == [16, 8, 4]
+
+
+def test_a_module_as_an_operator_and_a_subclass_of_custom_vjp(x):
+    module, doubled = types.ModuleType("scaling"), type("Rule", (ca.custom_vjp,), {})(lambda a: a * 2)
+    module.shape, module.dtype = (3, 3), ca.float32
+    functions = ca.jit(lambda a: aslinearoperator(module) @ a), ca.jit(ca.grad(lambda a: (doubled(a) * x).sum()))
+    for k in range(1, 4):
+        module.matvec = lambda a, k=k: a * k
+        doubled.defvjp(lambda a: (a * 2, None), lambda _, g, k=k: (g * k,))
+        assert [f(x).tolist() for f in functions * 2] == [(x * k).tolist()] * 4
+
+
+def test_a_frozen_dataclass_that_differs_outside_its_fields(x):
+    options = {"__init__": lambda self, **given: vars(self).update(given)}
+    named = dataclasses.make_dataclass("Named", [], namespace=options, frozen=True, init=False)
+    mapping = dataclasses.make_dataclass("Mapping", [], bases=(dict,), frozen=True, init=False)
+    f = ca.jit(lambda a: a * first.rate * second["rate"])
+    for names, rate in [(["rate", "decay"], 1)] * 3 + [(["decay", "rate"], 1), (["decay", "rate"], 3)]:
+        first, second = named(**dict(zip(names, (1, 2), strict=True))), mapping(rate=rate)
+        assert f(x).tolist() == (x * first.rate * rate).tolist()
+
+
+def test_an_archive_is_read_in_each_call(x, tmp_path):
+    ca.savez(tmp_path / "weights.npz", w=x)
+    with ca.load(tmp_path / "weights.npz") as archive:
+        f = ca.jit(lambda a: a * archive["w"])
+        assert [f(x).tolist() for _ in range(3)] == [[1, 4, 16]] * 3
+    with pytest.raises(AttributeError):  # as NumPy's does once it is closed
+        f(x)

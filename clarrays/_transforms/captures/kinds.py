@@ -90,9 +90,11 @@ _PURE_MODULES = frozenset(["math", "cmath", "itertools", operator.add.__module__
 _DISPATCHER = type(np.sum)  # the type of NumPy's functions of arrays
 # The names of those, and of our own functions, that use a file or the state of a device.
 _IMPURE = ("load", "save", "fromfile", "genfromtxt", "memory_info", "profile")
+_IMPURE_CLASSES = ("Archive", "_Members", "Profile")  # of what our own functions among them return
 
 UNFOLLOWED = frozenset(["numpy", "importlib", "_frozen_importlib", "_frozen_importlib_external"])  # packages
 PROTOCOL = ("shape", "dtype", "ndim", "size", "device", "real", "imag")
+OPERATOR_METHODS = ("matvec", "rmatvec", "matmat", "rmatmat")
 ADDRESSES = ("__array_interface__", "__array_struct__")  # through these, NumPy reads memory that is not watched
 ARRAY_METHODS = frozenset(name for name, x in vars(np.ndarray).items() if callable(x))  # `np.sum(x)` calls `x.sum`
 
@@ -163,6 +165,8 @@ def is_safe(x: Any) -> bool:
         return x.__name__ not in UNSAFE_ATTRIBUTES
     if is_a(x, np.ndarray):
         return kind is np.ndarray and not x.dtype.hasobject
+    if kind.__name__ in _IMPURE_CLASSES and package_of(kind) == "clarrays":
+        return False
     return _is_safe_class(kind) and (not is_a(x, type) or _is_safe_class(x))
 
 

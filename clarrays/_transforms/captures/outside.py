@@ -26,6 +26,7 @@ from clarrays._transforms.captures.kinds import (
     CONTAINERS,
     GENERATORS,
     MEMOISED,
+    OPERATOR_METHODS,
     PLAIN,
     PROTOCOL,
     SLOTS,
@@ -100,7 +101,7 @@ class Outside:
         self._objects[id(x)] = x
         for part in parts_of(x):
             self.add(part, label)
-        if package_of(x) == "clarrays":
+        if "clarrays" in map(package_of, (x, *type(x).__mro__)):
             for name in OWN_ATTRIBUTES:
                 if name in own_attributes(x):
                     self.read(Attribute, x, name, label)
@@ -314,7 +315,10 @@ class Outside:
                 self.meet_unknown(x, label)
             if is_a(x, (SimpleNamespace, tuple, *CONTAINERS)) or _is_matrix(x, "matvec", "tocsr"):
                 self.read_all_attributes(x, label)
-            elif not is_a(x, ModuleType):
+            elif is_a(x, ModuleType):
+                for name in (*PROTOCOL, *OPERATOR_METHODS) if "matvec" in vars(x) else ():
+                    self._read_if_present(x, name, label)
+            else:
                 self.watch(Names, x, None, label)
                 methods = [name for name, own in own_attributes(x).items() if name in ARRAY_METHODS and callable(own)]
                 for name in (*PROTOCOL, *methods, *["args"] * is_a(x, BaseException)):

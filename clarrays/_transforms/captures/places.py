@@ -19,7 +19,7 @@ import numpy as np
 
 from clarrays._core.dtypes import kind_of
 from clarrays._core.traced_number import NUMBER_TYPES
-from clarrays._transforms.captures.kinds import CONTAINERS, EXACT, PLAIN, SLOTS, is_a, package_of
+from clarrays._transforms.captures.kinds import CONTAINERS, EXACT, PLAIN, SLOTS, is_a, is_python_class, package_of
 
 ABSENT: Any = object()  # what a place holds when it is empty
 
@@ -40,7 +40,8 @@ def same_as(then: Any) -> Test:
     if kind is tuple:
         return _same_items(then)
     # A user's `==` may overlook a field, take 2 for 2.0, or fail on arrays.
-    if is_frozen_record(then) and class_attribute(kind, "__eq__") is not vars(object)["__eq__"]:
+    has_equality = class_attribute(kind, "__eq__") is not vars(object)["__eq__"]
+    if is_frozen_record(then) and has_equality and all(map(is_python_class, kind.__mro__[:-1])):
         is_it, has_its_fields = _same_object(then), _same_items(_fields(then))
         return lambda now: is_it(now) or (type(now) is kind and has_its_fields(_fields(now)))
     return _same_object(then)
@@ -51,8 +52,8 @@ def is_frozen_record(x: Any) -> bool:
 
 
 def _fields(record: Any) -> tuple[Any, ...]:
-    names = {**class_attribute(type(record), "__dataclass_fields__"), **own_attributes(record)}
-    return tuple(Attribute.read(record, name) for name in names)
+    names = {**class_attribute(type(record), "__dataclass_fields__"), **attributes_of(record)}
+    return *names, *(Attribute.read(record, name) for name in names)
 
 
 def _same_object(then: Any) -> Test:

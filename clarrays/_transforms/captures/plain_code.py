@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 from clarrays._core.trees import is_record
 from clarrays._transforms.captures.kinds import (
+    OPERATOR_METHODS,
     PROTOCOL,
     WRITING_METHODS,
     is_a,
@@ -35,7 +36,7 @@ _BOOKKEEPING = frozenset(f"__{name}__" for name in ("init", "post_init", "new", 
     "__annotate_func__",
 }
 _COMPARING = frozenset(["__repr__", "__eq__", "__hash__"])  # harmless where the standard library has written them
-_UNNAMED = frozenset([*PROTOCOL, "keys", "matvec", "rmatvec", "matmat", "rmatmat"])  # which others call for the code
+_UNNAMED = frozenset([*PROTOCOL, *OPERATOR_METHODS, "keys"])  # which others call for the code
 _BACK_DOORS = frozenset(["__class__", "__dict__", "__setattr__", "__delattr__"])
 _MOST_OBJECTS = 2000
 
