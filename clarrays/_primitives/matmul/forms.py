@@ -13,6 +13,7 @@ from clarrays._core.dtypes import computed_as
 from clarrays._primitives.matmul.matrix_units import (
     SHORTEST_FOR_WARPS,
     SPEED_BY_WARP_ROLE,
+    UnitTiling,
     WarpTiling,
     warp_tiling_sets,
 )
@@ -31,7 +32,7 @@ from clarrays._runtime.fallback import first_working
 from clarrays._runtime.launches import Launch
 from clarrays._runtime.programs import program
 
-AnyTiling: TypeAlias = Tiling | WarpTiling
+AnyTiling: TypeAlias = Tiling | UnitTiling | WarpTiling
 
 _DOT_LANES = 16
 _DOT_ITEMS_PER_COMPUTE_UNIT = 2048
@@ -54,11 +55,18 @@ def choose_tilings(device: Device, problem: Problem, may_split: bool) -> Iterato
     elif (min(m, n) > 1 and max(m, n) > _TINY) or problem.windows:
         if problem.windows:
             yield from (tiling for tiling in few_column_tilings(device, problem.dtype) if n <= tiling.tile_n)
-        # The matrix units' kernel copies its factors as they lie in memory.
-        are_stored = not problem.windows and not (problem.fused and any(problem.fused.prologues))
-        if are_stored and min(m, n) > SHORTEST_FOR_WARPS and problem.a.dtype == problem.b.dtype == problem.dtype:
-            yield from (_fastest(device, problem, may_split, each) for each in warp_tiling_sets(device, problem.dtype))
+        if _suits_matrix_units(problem):
+            sets = warp_tiling_sets(device, problem.dtype, through_window=bool(problem.windows))
+            yield from (_fastest(device, problem, may_split, by_role) for by_role in sets)
         yield from (_fastest(device, problem, may_split, by_role) for by_role in tiling_sets(device, problem.dtype))
+
+
+def _suits_matrix_units(problem: Problem) -> bool:
+    """Their kernels copy a factor's bits, so it can be neither computed nor cast."""
+    are_stored = not (problem.fused and any(problem.fused.prologues))
+    shortest = SHORTEST_FOR_WARPS // 2 if problem.windows else SHORTEST_FOR_WARPS
+    is_large = min(problem.a.rows, problem.b.rows) > shortest
+    return are_stored and is_large and problem.a.dtype == problem.b.dtype == problem.dtype
 
 
 def _fastest(device: Device, problem: Problem, may_split: bool, by_role: Mapping[str, AnyTiling]) -> AnyTiling:
@@ -91,7 +99,8 @@ def _groups_at_once(problem: Problem, tiling: AnyTiling) -> int:
     """On a compute unit. Reading through a window waits longer, so it takes as many as the registers hold."""
     if not problem.windows:
         return _GROUPS_PER_COMPUTE_UNIT
-    registers = tiling.item_m * tiling.item_n * max(problem.dtype.itemsize, 4) // 4 + _SPARE_REGISTERS
+    totals = tiling.item_m * tiling.item_n // (tiling.units.lanes if isinstance(tiling, UnitTiling) else 1)
+    registers = totals * max(problem.dtype.itemsize, 4) // 4 + _SPARE_REGISTERS
     return min(max(_REGISTERS // (registers * tiling.group_size), 1), 4)
 
 
@@ -129,7 +138,7 @@ def vector_widths(device: Device, problem: Problem, tiling: AnyTiling | None) ->
             side.window.holds_vectors(wanted) if side.window else fast == 1 and not (extent % wanted or slow % wanted)
         )
         is_aligned = not any(stride % wanted for stride in problem.batch.strides[which])
-        is_enough = tile * tiling.tile_k >= wanted * tiling.group_size
+        is_enough = isinstance(tiling, UnitTiling) or tile * tiling.tile_k >= wanted * tiling.group_size
         return wanted if side.dtype == problem.dtype and is_whole and is_aligned and is_enough else 1
 
     return width(0, problem.a, tiling.tile_m), width(1, problem.b, tiling.tile_n)
@@ -175,7 +184,7 @@ def tiled_launch(
         line_bytes = (max(side.row_stride, side.k_stride) * side.dtype.itemsize for side in (a, b))
         kernel = build("nvidia/matmul", fills_sectors=not any(n % 32 for n in line_bytes)).kernel("matmul_mma")
     else:
-        name = "cpu" if serial else "tiled"
+        name = "cpu" if serial else "units" if isinstance(tiling, UnitTiling) else "tiled"
         kernel = build(f"matmul/{name}").kernel(f"matmul_{name}")
     sizes = [a.rows, b.rows, problem.k, problem.k_per_part]
     sizes += [a.row_stride, a.k_stride, b.row_stride, b.k_stride, a.out_stride, b.out_stride]

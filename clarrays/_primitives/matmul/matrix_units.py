@@ -5,13 +5,48 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from clarrays._core.dtypes import BFLOAT16, FLOAT16, FLOAT64, DType
+from clarrays._core.dtypes import BFLOAT16, FLOAT16, FLOAT64, DType, is_16_bit_float
 from clarrays._runtime import tuning_file
 from clarrays._runtime.device import Device
 
 
+class Units(NamedTuple):
+    """A kind of matrix units. Its template has the instruction and the layout that `matmul/slabs.mako` asks for."""
+
+    name: str
+    template: str
+    lanes: int  # the work-items that run an instruction together
+    words: int  # the registers in which one of them holds its share of `a`
+    run: int = 4  # neighbouring columns of the result that one of them gets
+    block: int = 8  # elements of a row that must lie together in local memory
+
+    @property
+    def rows(self) -> int:
+        """Of `a`, in one instruction."""
+        return min(self.lanes, 16)
+
+
+class UnitTiling(NamedTuple):
+    """For the kernel that all matrix units share: as `Tiling`, but the block is a wave's."""
+
+    tile_m: int
+    tile_n: int
+    tile_k: int
+    item_m: int
+    item_n: int
+    units: Units
+
+    @property
+    def group_size(self) -> int:
+        return (self.tile_m // self.item_m) * (self.tile_n // self.item_n) * self.units.lanes
+
+    @property
+    def idle_depth(self) -> int:
+        return 2 * self.tile_k
+
+
 class WarpTiling(NamedTuple):
-    """For matrix units: as `Tiling`, but the block is a warp's, and slabs pass through a ring of `stages` buffers."""
+    """For NVIDIA's own kernel: as `UnitTiling`, but slabs pass through a ring of `stages` buffers."""
 
     tile_m: int
     tile_n: int
@@ -30,7 +65,27 @@ class WarpTiling(NamedTuple):
 
 
 SHORTEST_FOR_WARPS = 32  # a result with a side this short gains nothing from the matrix units
-SPEED_BY_WARP_ROLE = {"huge": 1.05, "large": 1.0, "medium": 0.85}
+SPEED_BY_WARP_ROLE = {"huge": 1.05, "large": 1.0, "medium": 0.85, "narrow": 0.6}
+
+UNITS = {
+    units.name: units
+    for units in [
+        Units("rdna3", "amd/matmul", 32, words=8),
+        Units("rdna4", "amd/matmul", 32, words=4),
+        Units("cdna", "amd/matmul", 64, words=2),
+        Units("arc-a", "intel/matmul", 8, words=8, block=16),
+        Units("arc-b", "intel/matmul", 16, words=8, block=16),
+        Units("nvidia", "nvidia/fragments", 32, words=4, run=2),
+    ]
+}
+# By the lanes. These fit 32 KB of local memory, and spill no registers when compiled for AMD and Intel.
+_SHARED = {
+    8: {"large": (128, 128, 32, 32, 16), "medium": (64, 64, 32, 16, 16), "narrow": (128, 32, 32, 16, 16)},
+    16: {"large": (128, 128, 32, 32, 32), "medium": (64, 64, 32, 16, 32), "narrow": (128, 32, 32, 16, 16)},
+    32: {"large": (128, 128, 32, 32, 64), "medium": (64, 64, 32, 32, 32), "narrow": (128, 32, 32, 32, 32)},
+    64: {"large": (128, 128, 32, 64, 64), "medium": (64, 64, 32, 32, 32), "narrow": (128, 32, 32, 32, 32)},
+}
+
 _HALVES = {"large": WarpTiling(128, 128, 32, 64, 64, 3), "medium": WarpTiling(64, 64, 32, 32, 32, 4)}
 _LARGER_HALVES = {"huge": WarpTiling(128, 256, 32, 64, 64, 4), "large": WarpTiling(128, 128, 64, 64, 64, 3)}
 # NVIDIA's driver reports 48 KB of local memory, but builds a kernel with as much as the card has. So these sets, which
@@ -55,10 +110,28 @@ def default_warp_tilings(device: Device, dtype: DType) -> Sequence[dict[str, War
     return sets if device._capabilities.ptx_level >= capability else []
 
 
-def warp_tiling_sets(device: Device, dtype: DType) -> Sequence[Mapping[str, WarpTiling]]:
+def matrix_units(device: Device, dtype: DType) -> Units | None:
+    """Those that products, convolutions and attention use for `dtype`. This alone decides whether they use any."""
+    if default_warp_tilings(device, dtype):
+        return UNITS["nvidia"]
+    return UNITS.get(device._capabilities.family) if is_16_bit_float(dtype) else None
+
+
+def unit_tilings(units: Units) -> dict[str, UnitTiling]:
+    return {role: UnitTiling(*numbers, units) for role, numbers in _SHARED[units.lanes].items()}
+
+
+def warp_tiling_sets(
+    device: Device, dtype: DType, *, through_window: bool = False
+) -> Sequence[Mapping[str, WarpTiling | UnitTiling]]:
     """As `tiling_sets`, for the matrix units. It is empty where there are none for `dtype`."""
+    if not (units := matrix_units(device, dtype)):
+        return []
+    # NVIDIA's own kernel has its factors copied to local memory as they lie, which a window does not allow.
+    if through_window or units.name != "nvidia":
+        return [unit_tilings(units)] if is_16_bit_float(dtype) else []
     sets, tuned = default_warp_tilings(device, dtype), tuning_file.load(device, _parse)
-    return [sets[-1] | tuned, *sets] if sets and tuned and dtype != FLOAT64 else sets
+    return [sets[-1] | tuned, *sets] if tuned and dtype != FLOAT64 else sets
 
 
 def _parse(device: Device, content: Any) -> dict[str, WarpTiling]:
