@@ -94,10 +94,7 @@ class _Executor:
         self._constants: list[Any] = []  # with gaps for the packed scalars and the scratch buffers
         self._scalars: list[tuple[int, int, Callable[[Any], bytes]]] = []
         self._scratch: dict[Scratch, int] = {}
-        self._steps = [
-            (kernel.launcher(items, group), itemgetter(*map(self._place, arguments)))
-            for kernel, items, group, arguments, _ in launches
-        ]
+        self._steps = [(launch.launcher(), itemgetter(*map(self._place, launch.arguments))) for launch in launches]
 
     def _place(self, argument: Any) -> int:
         if isinstance(argument, BufferOf | OffsetOf):

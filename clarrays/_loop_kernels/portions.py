@@ -12,10 +12,10 @@ from clarrays._loop_kernels.costs import work
 from clarrays._loop_kernels.nest import Conditional, Repeat, Unfit
 from clarrays._loop_kernels.placement import Placement
 from clarrays._runtime.device import Device
+from clarrays._runtime.pacing import FLOAT64_SLOWDOWN, MOST_WORK, MOST_WORK_OF_AN_ITEM
 
-# The additions in one launch: about 0.2 s on a card of 0.3 TFLOP/s, or on a CPU's core.
-_MOST_WORK_OF_AN_ITEM, _MOST_WORK_ON_A_GPU, _MOST_WORK_ON_A_CORE = 1e7, 3e10, 5e8
-_FLOAT64_SLOWDOWN = 16  # on cards for desktops
+# The additions in one launch. A card's FLOP/s count two for each, and a CPU is bounded only so that Ctrl-C works.
+_MOST_WORK_OF_AN_ITEM, _MOST_WORK_ON_A_GPU, _MOST_WORK_ON_A_CORE = MOST_WORK_OF_AN_ITEM, MOST_WORK / 2, 5e8
 _ROOM_FOR_WHILES = 8  # times their guessed work
 _LANES_IN_A_GROUP = 64  # few, so that few lanes still spread over the device
 
@@ -34,7 +34,7 @@ class Portions:
         if turn > _MOST_WORK_OF_AN_ITEM:
             raise Unfit("a single step would hold the device for too long")
         has_float64 = any(real_part(x.layout.dtype) == FLOAT64 for x in placement.homes)
-        on_gpu = _MOST_WORK_ON_A_GPU / (_FLOAT64_SLOWDOWN if has_float64 else 1)
+        on_gpu = _MOST_WORK_ON_A_GPU / (FLOAT64_SLOWDOWN if has_float64 else 1)
         most = device._capabilities.choose(cpu=_MOST_WORK_ON_A_CORE * device.compute_units, gpu=on_gpu)
         most /= self._team * width
         self._pieces_at_once = round_up(max(int(min(most / turn, self._pieces)), 1), _LANES_IN_A_GROUP)

@@ -61,4 +61,4 @@ class _Packed:
                 x = starts.get(x, 0) if isinstance(x, Scratch) else 0
             parts += [initial_bytes(x) if isinstance(x, int) else x, bytes(-len(initial_bytes(x)) % 4)]
         arguments = *(buffers[place] for place in self._passed.values()), Joined(tuple(parts))
-        return Launch(self._kernel, plain.items, plain.group, arguments)
+        return plain._replace(kernel=self._kernel, arguments=arguments)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
@@ -119,4 +120,12 @@ class Replay:
 
 
 def launches_in(device: Device, steps: Sequence[Step], is_streamlined: bool) -> list[Launch]:
-    return bundled(device, steps) if is_streamlined else [launch for step in steps for launch in step.launches]
+    if not is_streamlined:
+        return [launch for step in steps for launch in step.launches]
+    return bundled(device, map(_alone_if_long, steps))
+
+
+def _alone_if_long(step: Step) -> Step:
+    """A launch is cut as if its groups had equal work, which those of a bundle have not. No large step is bundled."""
+    is_long = any(launch.kernel.may_be_cut(launch.items, launch.work) for launch in step.launches)
+    return step._replace(nbytes=sys.maxsize) if is_long else step

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import sqlite3
+import time
 import warnings
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import contextmanager
 from operator import itemgetter
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyopencl as cl
@@ -14,7 +16,8 @@ import pyopencl as cl
 from clarrays._runtime import driver
 from clarrays._runtime.caches import damaged_pyopencl_cache
 from clarrays._runtime.driver import Enqueuer
-from clarrays._runtime.fallback import Refusal, are_builds_deferred, is_form_optional
+from clarrays._runtime.fallback import Refusal, are_builds_deferred, first_working, is_form_optional
+from clarrays._runtime.pacing import Pace
 from clarrays._runtime.profile import KernelRun, active_profiles
 from clarrays._runtime.queue import building
 
@@ -28,8 +31,6 @@ _RAW_BYTES = np.dtype("V")
 _DTYPES = {"input": None, "output": None, "integer": np.int64, "bytes": _RAW_BYTES}
 MOST_ITEMS = 2**32 - 1  # that ROCm takes in one launch
 
-_Range: TypeAlias = tuple[tuple[int, ...], tuple[int, ...], tuple[int, ...] | None]  # items, group and offset
-
 
 class Kernel:
     """The `kind` of each of its `parameters` says what a launch passes for it."""
@@ -41,8 +42,10 @@ class Kernel:
         self._dtypes = [_DTYPES[parameter.kind] for parameter in self.parameters]
         self._pointers = [place for place, dtype in enumerate(self._dtypes) if dtype is None]
         self._values_of = itemgetter(*(place for place, dtype in enumerate(self._dtypes) if dtype is not None))
+        self.pace = Pace(self._device)
         self._shared: cl.Kernel | None = None
         self._values: Any = None  # the arguments other than buffers that the shared object holds now
+        self._in_parts: Kernel | None = None
         self._runs: bool | None = None  # unknown until it is tried out
         self._can_idle = False  # a form has vouched that zeros for all its arguments make it do nothing
 
@@ -62,7 +65,7 @@ class Kernel:
         before = self._program.source.before(self._source)
         wrapper = self._program.another(f"wrappers/{template}", before=before, inner=self._source, **parameters)
         kernel = wrapper.kernel(self.name)
-        kernel._can_idle = self._can_idle
+        kernel._can_idle, kernel.pace = self._can_idle, self.pace
         return kernel
 
     def private_copy(self) -> cl.Kernel:
@@ -74,15 +77,15 @@ class Kernel:
             except sqlite3.Error as error:
                 raise damaged_pyopencl_cache(error) from error
 
-    def launcher(self, items: int, group: int) -> Callable[[Sequence[Any]], None]:
+    def launcher(self, items: int, group: int, work: float) -> Callable[[Sequence[Any]], None]:
         """A function that enqueues `items` work-items, in groups of `group`, on the arguments that it is given."""
         queue, kernel, values_of, pointers = self._queue, self._kernel, self._values_of, self._pointers
         direct, through_pyopencl = Enqueuer.of(queue.commands, kernel, items, group)
-        set_arg, profiles = kernel.set_arg, active_profiles.get
+        set_arg, profiles, may_be_cut = kernel.set_arg, active_profiles.get, self.may_be_cut(items, work)
 
         def launch(arguments: Sequence[Any]) -> None:
-            if profiles() or items > MOST_ITEMS:
-                return self._launch_unusual(items, group, arguments)
+            if profiles() or (may_be_cut and self.is_cut(items, work)):
+                return self._launch_unusual(items, group, work, arguments)
             values = values_of(arguments)
             with queue.lock:
                 if values == self._values:
@@ -105,39 +108,69 @@ class Kernel:
 
         return launch
 
-    def _launch_unusual(self, items: int, group: int, arguments: Sequence[Any]) -> None:
+    def may_be_cut(self, items: int, work: float) -> bool:
+        return items > MOST_ITEMS or work > self.pace.least_allowance
+
+    def is_cut(self, items: int, work: float) -> bool:
+        """At the speed that the kernel has shown so far."""
+        return items > MOST_ITEMS or work > self.pace.allowance
+
+    def _launch_unusual(self, items: int, group: int, work: float, arguments: Sequence[Any]) -> None:
         """A launch that is profiled, or too large to be one."""
         queue, profiles = self._queue, active_profiles.get()
-        kernel, ranges = self._parts(items, group)
-        if profiles:
-            queue.finish()  # nothing else orders the two queues
+        kernel = self._for_parts(items, group, arguments) if self.is_cut(items, work) else self
         commands = queue.timed_commands if profiles else queue.commands
-        events = kernel._enqueue(commands, ranges, arguments)
-        if profiles:
-            events[-1].wait()
+        with kernel._holding(arguments):
+            queue.finish()  # nothing else orders the two queues, and earlier work must not be timed
+            if kernel is self:
+                events = [driver.enqueue_nd_range_kernel(commands, self._kernel, (items,), (group,))]
+                events[0].wait()
+            else:
+                events = kernel._run_parts(commands, items // group, group, work)
+        for profile in profiles:
             seconds = sum(event.profile.end - event.profile.start for event in events) * 1e-9
-            for profile in profiles:
-                profile.kernels.append(KernelRun(self.name, kernel._program.text, seconds, kernel._program.built()))
-        else:
-            queue.end_batch()
+            profile.kernels.append(KernelRun(self.name, kernel._program.text, seconds, kernel._program.built()))
 
-    def _parts(self, items: int, group: int) -> tuple[Kernel, list[_Range]]:
-        """The kernel and the launches that together are `items` work-items of this one."""
-        if items <= MOST_ITEMS:
-            return self, [((items,), (group,), None)]
-        groups = MOST_ITEMS // group
-        kernel = self.wrapped("in_parts", groups=groups)
-        sizes = (min(left, groups * group) for left in range(items, 0, -groups * group))
-        return kernel, [((size, 1), (group, 1), (0, part)) for part, size in enumerate(sizes)]
+    def _for_parts(self, items: int, group: int, arguments: Sequence[Any]) -> Kernel:
+        """The kernel that runs a range of this one's groups. If the driver refuses that, this one must run whole."""
 
-    def _enqueue(self, commands: cl.CommandQueue, ranges: list[_Range], arguments: Sequence[Any]) -> list[cl.Event]:
+        def accepted() -> Kernel:
+            kernel = self.wrapped("in_parts")
+            values = [x for x, dtype in zip(arguments, self._dtypes, strict=True) if dtype is _RAW_BYTES]
+            kernel.require_to_run(group, values)
+            return kernel
+
+        if items > MOST_ITEMS:
+            return self.wrapped("in_parts")
+        if self._in_parts is None:
+            self._in_parts = first_working([accepted], lambda: self)
+        return self._in_parts
+
+    def _run_parts(self, commands: cl.CommandQueue, groups: int, group: int, work: float) -> list[cl.Event]:
+        """Each is waited for. That times it, and keeps a driver from submitting several as one job."""
+        events, first, work_of_each = [], 0, work / groups
+        try:
+            while first < groups:
+                count = min(groups - first, MOST_ITEMS // group)
+                count, start = self.pace.groups_at_once(count, work_of_each), time.perf_counter()
+                sizes = (count * group, 1), (group, 1), (0, first)
+                events.append(driver.enqueue_nd_range_kernel(commands, self._kernel, *sizes))
+                events[-1].wait()
+                self.pace.note(count * work_of_each, time.perf_counter() - start)
+                first += count
+        except BaseException:  # such as Ctrl-C
+            self._queue.clear_counters(commands)
+            raise
+        return events
+
+    @contextmanager
+    def _holding(self, arguments: Sequence[Any]) -> Iterator[None]:
+        """Inside, the shared object has these arguments, and no other thread enqueues."""
         kernel = self._kernel
         with self._queue.lock:
             self._values = None
             kernel.set_args(*arguments)
-            events = [driver.enqueue_nd_range_kernel(commands, kernel, *each) for each in ranges]
-            commands.flush()
-        return events
+            yield
 
     def try_out(self, group: int, values: Sequence[bytes]) -> None:
         """Inside an optional form of `first_working`, raise `Refusal` unless the driver runs this kernel.
@@ -178,6 +211,7 @@ class Kernel:
             for dtype in self._dtypes
         ]
         # On the second queue, so as not to wait for the work that is under way.
-        (event,) = self._enqueue(self._queue.timed_commands, [((group,), (group,), None)], arguments)
+        with self._holding(arguments):
+            event = driver.enqueue_nd_range_kernel(self._queue.timed_commands, self._kernel, (group,), (group,))
         event.wait()
         return event.command_execution_status == cl.command_execution_status.COMPLETE

@@ -17,9 +17,9 @@ import pyopencl as cl
 
 from clarrays._runtime.device import Device
 from clarrays._runtime.driver import Enqueuer, bytes_setter, set_bytes
-from clarrays._runtime.kernel import MOST_ITEMS
 from clarrays._runtime.launches import BufferOf, Joined, Launch, OffsetOf, ScalarOf, Scratch, initial_bytes
 from clarrays._runtime.memory import Buffer, Workspace
+from clarrays._runtime.pacing import MOST_WORK
 from clarrays._runtime.profile import active_profiles
 from clarrays._runtime.queue import Queue
 
@@ -51,13 +51,14 @@ class LaunchList:
         self._scratch = list(
             dict.fromkeys(x for launch in launches for x in launch.arguments if isinstance(x, Scratch))
         )
-        self._can_bind = all(launch.items <= MOST_ITEMS for launch in launches)
+        sizes = {(launch.kernel, launch.items, launch.expected_work) for launch in launches}
+        self._long = [(kernel, items, work) for kernel, items, work in sizes if kernel.may_be_cut(items, work)]
         self._has_run = False
         self._bound: _Bound | None = None
 
     def run(self, buffers: Sequence[Buffer], starts: Sequence[int], numbers: Sequence[Any]) -> list[int] | None:
         """Returns what was to be read. That is the only wait, and it comes after the last launch is enqueued."""
-        if self._has_run and self._can_bind and not active_profiles.get():
+        if self._has_run and not active_profiles.get() and not (self._long and self._has_cuts()):
             if self._bound is None:
                 self._bound = _Bound(self._queue, self._launches, self._scratch, self._reading)
             words = self._bound.run(buffers, starts, numbers)
@@ -67,13 +68,16 @@ class LaunchList:
 
     def repeat(self, turns: range, places: Sequence[Sequence[Place]]) -> None:
         """Run once for each turn, the first being even. `places` has the operands for even turns and for odd ones."""
-        if self._can_bind and not active_profiles.get():
+        if not active_profiles.get() and not self._has_cuts():
             self._bound = self._bound or _Bound(self._queue, self._launches, self._scratch, None)
             self._bound.repeat(turns, places)
             return
         for turn in turns:
             own = places[turn % 2]
             self._run_unbound([x.buffer for x in own], [x.start + turn * x.step for x in own], ())
+
+    def _has_cuts(self) -> bool:
+        return any(kernel.is_cut(items, work) for kernel, items, work in self._long)
 
     def _run_unbound(
         self, buffers: Sequence[Buffer], starts: Sequence[int], numbers: Sequence[Any]
@@ -93,8 +97,8 @@ class LaunchList:
             return b"".join(map(initial_bytes, map(value, x.parts))) if isinstance(x, Joined) else value(x)
 
         filled = [list(map(argument, launch.arguments)) for launch in self._launches]  # a scalar may be refused
-        for done, ((kernel, items, group, *_), arguments) in enumerate(zip(self._launches, filled, strict=True), 1):
-            kernel.launcher(items, group)(arguments)
+        for done, (launch, arguments) in enumerate(zip(self._launches, filled, strict=True), 1):
+            launch.launcher()(arguments)
             if self._reading and self._reading.place == done:
                 with self._queue.lock:
                     words = self._queue.start_reading(scratch[self._reading.scratch], 2)
@@ -212,6 +216,8 @@ class _Bound:
             kernel.set_args(*arguments)
             enqueuers.append(Enqueuer.of(queue.commands, kernel, launch.items, launch.group))
         cuts = {*range(0, len(launches), _LAUNCHES_PER_FLUSH if queue.needs_flush else len(launches)), len(launches)}
+        if queue.needs_flush:  # a driver may time all that one flush submits as one job
+            cuts |= {done for done, x in enumerate(launches, 1) if x.expected_work > MOST_WORK / _LAUNCHES_PER_FLUSH}
         # After each stretch of launches comes a flush, or the reading of the buffer with this key.
         self._stretches = [
             (enqueuers[start:end], keys[reading.scratch] if reading and reading.place == end else None)

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from clarrays._runtime.kernel import Kernel
+from clarrays._runtime.pacing import USUAL_WORK_OF_AN_ITEM
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,7 +70,14 @@ class Launch(NamedTuple):
     items: int
     group: int
     arguments: tuple[Any, ...]
-    work: float = 0  # its arithmetic, in operations on floats; 0 where each work-item does little
+    work: float = 0  # as `pacing.py` counts it, and spread evenly over the groups; 0 where each work-item does little
+
+    @property
+    def expected_work(self) -> float:
+        return self.work or self.items * USUAL_WORK_OF_AN_ITEM
+
+    def launcher(self) -> Callable[[Sequence[Any]], None]:
+        return self.kernel.launcher(self.items, self.group, self.expected_work)
 
     def on(self, *leading: Any) -> Launch:
         """For a launch that has only its last arguments so far: this launch with all of them."""

@@ -69,6 +69,11 @@ class Queue:
         with self.lock:
             return cl.Buffer(self._context, flags, hostbuf=np.zeros(COUNTERS, np.int32))
 
+    def clear_counters(self, commands: cl.CommandQueue) -> None:
+        """After a launch of which only some parts ran. The caller holds the lock."""
+        if "counters" in vars(self):
+            cl.enqueue_copy(commands, self.counters, np.zeros(COUNTERS, np.int32))
+
     def build(self, source: ProgramSource) -> cl.Program:
         """Compile `source`, unless it is on disk."""
         forks.before_driver_call()

@@ -1,12 +1,17 @@
 ## A team reduces the n × n matrix `h` in place, by Francis's double shifts, until it is triangular but for blocks of
 ## 2 × 2 on its diagonal. `z` starts as the identity and takes the same changes of basis. The entries must be about 1
 ## at most. `failed` is `member + 1` if the iteration does not converge.
+##
+## `stage` is "whole", or for a large matrix one of "isolate", "balance", "reduce" and "iterate", which is spread over
+## `launches` launches. Each but the last stops once it has used its `allowance` of turns of the team's loops. The
+## counters wait in `progress`, which starts as zeros, and `norm` in `norms`.
 <%namespace name="factor" file="/factor/common.mako"/>
 <%namespace name="householder" file="/factor/householder.mako"/>
 ${factor.prelude()}
 ${householder.define()}
 #define H(i, j) AT(h, i, j)
 #define Z(i, j) AT(z, i, j)
+#define MOST_SWEEPS 20  // of balancing
 #define EXCHANGE(x, y) { const T old = x; x = y; y = old; }
 
 ## Multiplies columns k to k + 2 of a row by the reflection (1, second, third).
@@ -30,53 +35,85 @@ ${householder.define()}
         SYNC();
 </%def>
 
+<%
+    counters = ["launch", "isolated", "is_isolated", "sweep", "has_changed", "balanced", "ordered", "reduced"]
+    counters += ["last", "tries"]
+%>
+// A loop that each member runs alone reads the same elements as the others, and takes less time for a turn.
+#define ALONE(turns) ((turns) / 8 + 1)
+#define HAS_TIME ${"true" if stage == "whole" else "(left > 0)"}
+
 <%factor:kernel name="schur">
     ${factor.begin()}
     ${factor.declare_sizes()}
+% if stage == "whole":
+    int ${", ".join(f"{counter} = 0" for counter in counters)};
+    R norm = 0;
+    long left = 0;
+% else:
+    % for place, counter in enumerate(counters):
+    int ${counter} = ITEM(progress, ${place});
+    % endfor
+    R norm = tries ? *norms : 0;
+    SYNC();
+    launch = (launch + 1) % launches;
+    long left = launch ? allowance : LONG_MAX;
+% endif
+    const long turns_in_a_row = (n + TEAM - 1) / TEAM;
+    int end = n - isolated;
 
+% if stage in ("whole", "isolate"):
     // A row with nothing beside its diagonal shows an eigenvalue exactly, and moves to the bottom.
-    int end = n;
-    for (; end > 1; end--) {
+    for (; end > 1 && !is_isolated && HAS_TIME; end--, isolated++) {
         int lone = -1;
         for (int i = end - 1; i >= 0 && lone < 0; i--) {
             int j = 0;
             while (j < end && (j == i || is_zero(H(i, j)))) j++;
             if (j == end) lone = i;
+            left -= ALONE(j);
         }
+        left -= 3 * turns_in_a_row;
+        is_isolated = lone < 0;
         SYNC();
         if (lone < 0) break;
         ${exchange_places("lone", "end - 1")}
     }
+% endif
 
+% if stage in ("whole", "balance"):
     // Balancing: powers of two give each row and its column like sizes, so that small eigenvalues keep their digits.
-    for (int sweep = 0, has_changed = 1; has_changed && sweep < 20; sweep++) {
-        has_changed = 0;
-        for (int k = 0; k < end; k++) {
-            R column = 0, row = 0;
-            for (int i = 0; i < end; i++) column += rough_size(H(i, k)), row += rough_size(H(k, i));
-            R factor = column > SMALLEST && row > SMALLEST ? ldexp((R)1, (ilogb(row) - ilogb(column)) / 2) : 1;
-            if (column * factor + row / factor >= (R)0.95f * (column + row)) factor = 1;
-            has_changed |= factor != 1;
-            SYNC();
-            FOR_MINE(i, 0, n) {
-                if (i != k) H(i, k) *= factor, H(k, i) /= factor;
-                Z(i, k) *= factor;
-            }
-            SYNC();
+    while (sweep < MOST_SWEEPS && HAS_TIME) {
+        const int k = balanced++;
+        R column = 0, row = 0;
+        for (int i = 0; i < end; i++) column += rough_size(H(i, k)), row += rough_size(H(k, i));
+        R factor = column > SMALLEST && row > SMALLEST ? ldexp((R)1, (ilogb(row) - ilogb(column)) / 2) : 1;
+        if (column * factor + row / factor >= (R)0.95f * (column + row)) factor = 1;
+        has_changed |= factor != 1;
+        SYNC();
+        FOR_MINE(i, 0, n) {
+            if (i != k) H(i, k) *= factor, H(k, i) /= factor;
+            Z(i, k) *= factor;
         }
+        SYNC();
+        left -= ALONE(end) + turns_in_a_row;
+        if (balanced == end) sweep = has_changed ? sweep + 1 : MOST_SWEEPS, has_changed = balanced = 0;
     }
 
     // Far larger rows go first. The reflections would otherwise mix their rounding errors into the small ones.
-    for (int k = 0; k + 1 < end; k++) {
+    for (int k = ordered; k + 1 < end && HAS_TIME; k = ++ordered) {
+        left -= ALONE(end) + 3 * turns_in_a_row;
         int largest = k;
         for (int i = k + 1; i < end; i++) if (rough_size(H(i, i)) > rough_size(H(largest, largest))) largest = i;
         if (rough_size(H(largest, largest)) <= 16 * rough_size(H(k, k))) largest = k;
         SYNC();
         ${exchange_places("k", "largest")}
     }
+% endif
 
+% if stage in ("whole", "reduce"):
     // To Hessenberg's form.
-    for (int k = 0; k + 2 < end; k++) {
+    for (int k = reduced; k + 2 < end && HAS_TIME; k = ++reduced) {
+        left -= (end - k) * (6 * turns_in_a_row + 1);
         R largest = 0, tail = 0;
         for (int i = k + 1; i < end; i++) largest = fmax(largest, largest_part(H(i, k)));
         const R scale = unit_scale(largest);
@@ -90,8 +127,10 @@ ${householder.define()}
             for (int i = k + 1; i < end; i++) H(i, j) -= times(V(i), sum);
         }
         SYNC();
+        // Were this the same in every step, PoCL 3.0 would test it once, and for the whole team.
+        ${"volatile " * (stage == "reduce")}const int rows = n;
 % for matrix in "HZ":
-        FOR_MINE(i, 0, n) {
+        FOR_MINE(i, 0, rows) {
             T sum = of_real(0);
             for (int j = k + 1; j < end; j++) sum = plus_product(sum, ${matrix}(i, j), V(j));
             sum = times(sum, step.tau);
@@ -102,11 +141,14 @@ ${householder.define()}
         FOR_MINE(i, k + 1, end) H(i, k) = of_real(i == k + 1 ? step.beta / scale : 0);
         SYNC();
     }
+% endif
 
-    R norm = 0;
-    for (int i = 0; i < end; i++) norm = fmax(norm, rough_size(H(i, i)) + (i ? rough_size(H(i, i - 1)) : 0));
-    int last = end - 1;
-    for (int tries = 1; last > 0 && tries <= 300; tries++) {
+% if stage in ("whole", "iterate"):
+    if (!tries) {
+        for (int i = 0; i < end; i++) norm = fmax(norm, rough_size(H(i, i)) + (i ? rough_size(H(i, i - 1)) : 0));
+        last = end - 1, tries = 1;
+    }
+    for (; last > 0 && tries <= 300 && HAS_TIME; tries++) {
         // The rows from `top` to `last` are still coupled. A block that stalls is judged beside the whole matrix.
         int top = last;
         for (; top > 0; top--) {
@@ -130,6 +172,7 @@ ${householder.define()}
         SYNC();
         if (top > 0 && lane == 0) H(top, top - 1) = of_real(0);
         const int stop = top + 2 <= last ? last : top;
+        left -= (stop - top + 1) * (3 * turns_in_a_row + 1);
         for (int k = top; k < stop; k++) {
             const bool has_third = k + 2 <= last;
             if (k > top) {
@@ -162,4 +205,13 @@ ${householder.define()}
         SYNC();
     }
     if (lane == 0) *failed = last > 0 ? member + 1 : 0;
+% endif
+% if stage != "whole":
+    if (lane == 0) {
+    % for place, counter in enumerate(counters):
+        ITEM(progress, ${place}) = ${counter};
+    % endfor
+        *norms = norm;
+    }
+% endif
 </%factor:kernel>

@@ -3,6 +3,7 @@
 ## `total_blocks` is launched once for each level of a tree. It totals every BLOCK elements of a line, then every BLOCK
 ## of those totals, and so on. In `reduce_segments` a work-item takes one segment, and covers it with the largest blocks
 ## that fit, so it reads fewer than 2 * BLOCK values on each level however long the segment is.
+## Without a tree, a launch takes `steps` terms of each segment after the first `done`, and leaves its total in `out`.
 ##
 ## Parameters: `wide`, `group_size`, and
 ##   type       the elements' type
@@ -81,6 +82,10 @@ ${walk.declare("Segments", rank, of_segments)}
     ${common.takes_pointer("indices", "long")}
     ${common.takes_integer("indices_offset")}
     ${common.takes_pointer("out", type.stored, writes=True)}
+% if not block:
+    ${common.takes_integer("done")}
+    ${common.takes_integer("steps")}
+% endif
     ${common.takes_struct("segments", "Segments")}
     ${common.takes_struct("line", "Line")}
 
@@ -100,6 +105,12 @@ ${walk.declare("Segments", rank, of_segments)}
     for (index_t level = 0, nodes = line.length / BLOCK; low < high; level += nodes, nodes /= BLOCK)
         ${take_ends("NODE(level + i)")}
 % else:
+    if (done) {
+        if (done >= high - low) return;
+        total = ${type.load("out", "out_at")};
+        low += done;
+    }
+    if (steps < high - low) high = low + steps;
     for (index_t i = low; i < high; i++) total = COMBINE(total, ELEMENT(i));
 % endif
     ${type.store("out", "out_at", "total")};

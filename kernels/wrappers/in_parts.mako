@@ -1,13 +1,13 @@
-## For work that has more work-items than one launch may. The kernel sees the ids that it would have in a single launch.
+## For a launch that is cut into ranges of its groups. The kernel sees the ids that it would have in the whole.
 ##
-## A launch has its number as its offset along a second axis. An offset along the first would not do: get_group_id
+## A part has its first group as its offset along a second axis. An offset along the first would not do: get_group_id
 ## ignores it, and drivers may keep it in 32 bits.
 ##
-## Parameters: `inner` and `before` (see `unless.mako`), and `groups`, the number in each launch.
+## Parameters: `inner` and `before` (see `unless.mako`).
 <%namespace name="common" file="/codegen/common.mako"/>
 static inline ulong group_in_all_parts(void)
 {
-    return (ulong)get_global_id(1) * ${groups}UL + get_group_id(0);
+    return (ulong)get_global_id(1) + get_group_id(0);
 }
 
 #undef get_group_id

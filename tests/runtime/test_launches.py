@@ -83,7 +83,7 @@ def test_more_work_items_than_one_launch_takes(monkeypatch, rng, function):
         monkeypatch.setattr(driver, "_loader", lambda: None)
         monkeypatch.setattr(driver, "enqueue_nd_range_kernel", as_rocm)
         np.testing.assert_array_equal(function(ca, x).get(), function(np, host))
-        assert (0, 1) in offsets
+        assert any(offset and offset[1] for offset in offsets)
         with ca.profile() as profile:
             np.testing.assert_array_equal(function(ca, x).get(), function(np, host))
         assert all(run.seconds > 0 for run in profile.kernels)

@@ -8,9 +8,10 @@ from __future__ import annotations
 import math
 
 from clarrays._codegen.walk import ceil_div, log2, next_power_of_two
+from clarrays._codegen.work import arithmetic, traffic
 from clarrays._core.array import CLArray
 from clarrays._core.dtypes import INT32, real_part
-from clarrays._linalg.algorithms.qr import groups_for_each, multiply_by_q
+from clarrays._linalg.algorithms.qr import groups_for_each, multiply_by_q, steps_in_a_launch, work_of_a_reflection
 from clarrays._linalg.matrix_parts import (
     diagonal_of,
     hermitian_from_lower,
@@ -38,12 +39,19 @@ def eigh(a: CLArray, has_vectors: bool) -> list[CLArray]:
     if form and n <= _LARGEST_SMALL:
         results = {"eigenvalues": new(a, n, dtype=real_part(a.dtype))}
         results |= {"eigenvectors": new(a, n, n)} if has_vectors else {}
-        launch("small_eigh", "small_eigh", form, {"a": a}, results, {"n": n}, has_vectors=has_vectors)
+        work = work_of_rotations(a)
+        launch("small_eigh", "small_eigh", form, {"a": a}, results, {"n": n}, work=work, has_vectors=has_vectors)
         return list(results.values())
     whole = hermitian_from_lower(a)
     scale = unit_scale(whole, (1, 2))
     values, *vectors = largest_of_scaled(where(isnan(scale), 0, whole * scale).copy(), n, has_vectors)
     return [values / scale[:, 0], *(where(isnan(scale), math.nan, x) for x in vectors)]
+
+
+def work_of_rotations(a: CLArray) -> int:
+    """For about 8 sweeps, each of which turns every pair of columns."""
+    _, m, n = a.shape
+    return 8 * n * n * (8 * (m + n) + 32) * arithmetic(a.dtype)
 
 
 def largest_of_scaled(work: CLArray, wanted: int, has_vectors: bool) -> list[CLArray]:
@@ -74,9 +82,12 @@ def _tridiagonalised(work: CLArray, diagonal: CLArray, beside: CLArray) -> tuple
     first = 0
     while first < n:
         parts = groups_for_each(device, count, n - first, _ROWS_PER_GROUP, _LONGEST_ALONE, n)
-        end = n if parts == 1 else first + 1
+        step = work_of_a_reflection(work, n - first, n - first)
+        end = first + steps_in_a_launch(device, parts, n - first, step)
         sizes = {"n": n, "first": first, "end": end, "parts": parts}
-        launch("tridiagonalise", "tridiagonalise", whole_group(device), {}, writes, sizes, parts)
+        launch(
+            "tridiagonalise", "tridiagonalise", whole_group(device), {}, writes, sizes, parts, work=(end - first) * step
+        )
         first = end
     return v, tau
 
@@ -105,7 +116,9 @@ def _merged(d: CLArray, halves: CLArray, coupling: CLArray) -> tuple[CLArray, CL
     values, transform, each = new(d, n), new(d, n, n), single_items(device)
 
     def stage(name: str, form: Form, teams: int, reads: dict[str, CLArray], writes: dict[str, CLArray]) -> None:
-        launch("merge", f"merge_{name}", form, {"coupling": coupling} | reads, writes, {"n": n}, teams, stage=name)
+        passes = 8 * d.itemsize if name == "roots" else 1  # one for each bit
+        reads, work = {"coupling": coupling} | reads, n * n * (16 * passes * arithmetic(d.dtype) + traffic(d.dtype))
+        launch("merge", f"merge_{name}", form, reads, writes, {"n": n}, teams, work=work, stage=name)
 
     stage("deflate", whole_group(device), 1, {"d": d, "last_row": halves[::2, -1], "first_row": halves[1::2, 0]}, state)
     stage("roots", device._capabilities.choose(cpu=each, gpu=Form(16, 64)), n, {}, state)

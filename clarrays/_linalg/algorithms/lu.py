@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from clarrays._codegen.walk import round_up
+from clarrays._codegen.work import traffic
 from clarrays._core.array import CLArray
 from clarrays._core.dtypes import INT32, INT64, real_part
 from clarrays._linalg.algorithms.triangular import LEAF, solve_in_place
@@ -112,4 +113,5 @@ def exchange_rows(x: CLArray, pivots: CLArray, steps: range, leaving: range = ra
     columns = x.shape[-1] - len(leaving)
     sizes = {"rows": x.shape[1], "columns": columns, "gap_start": leaving.start, "gap": len(leaving)}
     sizes |= {"first": steps.start, "steps": len(steps), "step": steps.step}
-    launch("exchange_rows", "exchange_rows", single_items(x.device), {}, {"x": x, "pivots": pivots}, sizes, columns)
+    writes, work = {"x": x, "pivots": pivots}, columns * len(steps) * 16 * traffic(x.dtype)  # each far from the last
+    launch("exchange_rows", "exchange_rows", single_items(x.device), {}, writes, sizes, columns, work=work)

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from itertools import pairwise
-
 import numpy as np
 
 from clarrays._codegen.walk import ceil_div, round_up
+from clarrays._codegen.work import arithmetic, traffic
 from clarrays._core.array import CLArray
 from clarrays._linalg.algorithms.triangular import LEAF, substitute
 from clarrays._linalg.matrix_parts import (
@@ -21,6 +20,7 @@ from clarrays._linalg.matrix_parts import (
 from clarrays._numpy.ufuncs.arithmetic import multiply
 from clarrays._primitives.factor.calls import launch, subtract_product
 from clarrays._primitives.factor.forms import small_form, whole_group
+from clarrays._runtime import pacing
 from clarrays._runtime.device import Device
 
 _PANEL = LEAF
@@ -79,9 +79,21 @@ def _factor_panel(panel: CLArray, r: CLArray, v: CLArray, tau: CLArray) -> None:
         "current": new(panel, 2, m),
         "sums": new(panel, 2 * parts, _PANEL),
     }
-    for first, end in [(-1, n)] if parts == 1 else pairwise(range(-1, n + 1)):
-        sizes = {"m": m, "n": n, "first": first, "end": end, "parts": parts}
-        launch("qr_panel", "qr_panel", whole_group(device), {}, writes, sizes, parts, width=_PANEL)
+    step = work_of_a_reflection(panel, m, n)
+    steps = steps_in_a_launch(device, parts, n + 1, step)
+    for first in range(-1, n, steps):
+        end = min(first + steps, n)
+        sizes, work = {"m": m, "n": n, "first": first, "end": end, "parts": parts}, (end - first) * step
+        launch("qr_panel", "qr_panel", whole_group(device), {}, writes, sizes, parts, work=work, width=_PANEL)
+
+
+def work_of_a_reflection(a: CLArray, rows: int, columns: int) -> int:
+    return rows * columns * (8 * arithmetic(a.dtype) + 2 * traffic(a.dtype))
+
+
+def steps_in_a_launch(device: Device, groups: int, steps: int, work_of_each: int) -> int:
+    """Several `groups` on one matrix can wait for each other only between launches."""
+    return 1 if groups > 1 else pacing.steps_at_once(device, steps, work_of_each, pacing.MOST_WORK_OF_A_GROUP)
 
 
 def groups_for_each(device: Device, count: int, rows: int, rows_per_group: int, longest_alone: int, most: int) -> int:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from clarrays._core.array import CLArray
 from clarrays._core.dtypes import INT64, real_part
-from clarrays._linalg.algorithms.eigh import largest_of_scaled
+from clarrays._linalg.algorithms.eigh import largest_of_scaled, work_of_rotations
 from clarrays._linalg.algorithms.qr import qr
 from clarrays._linalg.matrix_parts import (
     adjoint,
@@ -34,7 +34,8 @@ def svd(a: CLArray, has_vectors: bool) -> list[CLArray]:
     if form and n <= _LARGEST_SMALL and m <= _MOST_SMALL_ROWS:
         results = {"singular_values": new(a, n, dtype=real_part(a.dtype)), "failed": new(a, dtype=INT64)}
         results |= {"u": new(a, m, n), "vh": new(a, n, n)} if has_vectors else {}
-        launch("small_svd", "small_svd", form, {"a": a}, results, {"m": m, "n": n}, has_vectors=has_vectors)
+        sizes, work = {"m": m, "n": n}, work_of_rotations(a)
+        launch("small_svd", "small_svd", form, {"a": a}, results, sizes, work=work, has_vectors=has_vectors)
         return list(results.values())
     scale = unit_scale(a, (1, 2))
     scaled = where(isnan(scale), 0, a * scale)

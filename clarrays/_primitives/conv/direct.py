@@ -9,6 +9,7 @@ from typing import Literal, TypeAlias
 from clarrays._codegen.c_types import CType
 from clarrays._codegen.fused import Around
 from clarrays._codegen.walk import Axes, any_is_wide, ceil_div, group_size, pack, round_up
+from clarrays._codegen.work import arithmetic, traffic
 from clarrays._core.dtypes import DType, computed_as, is_complex
 from clarrays._core.layout import Layout, Shape
 from clarrays._primitives.conv.geometry import (
@@ -96,7 +97,8 @@ def window_launch(
     structs = window.struct(wide), written.struct(wide), pieces.walk(wide).struct, pack(sizes, wide)
     arguments = *a.argument, *(w.argument if w else ()), *out.argument, *around.inputs, *around.outs, *structs
     group = group_size(device, _PLACES * width)
-    return Launch(kernel, round_up(pieces.size, group), group, arguments)
+    work = pieces.size * _PLACES * width * window.taps * _work_of_a_term(dtype)
+    return Launch(kernel, round_up(pieces.size, group), group, arguments, work)
 
 
 def weights_launches(
@@ -132,12 +134,17 @@ def weights_launches(
     sizes = [window.places, length, place_step, place_stride, window.taps, math.prod(result.shape[-2:])]
     sums = ArrayArgument(Scratch(partial_sums.size * total.itemsize))
     structs = window.struct(wide), pieces.walk(wide).struct, pack(sizes, wide)
-    yield Launch(kernel, round_up(pieces.size, group), group, (*x.argument, *y.argument, *sums, *structs))
+    work = pieces.size * lanes * width * length * _work_of_a_term(dtype)
+    yield Launch(kernel, round_up(pieces.size, group), group, (*x.argument, *y.argument, *sums, *structs), work)
 
     problem = Problem.sum_of(dtype, parts, result.size, Axes((result.size,), ((1,), (1,))), wide)._replace(
         fused=around.code
     )
     yield dots_launch(device, problem, only_sums=True).on(*sums, *w.argument, *around.inputs, *around.outs)
+
+
+def _work_of_a_term(dtype: DType) -> int:
+    return 2 * arithmetic(dtype) + traffic(dtype)
 
 
 def _parts(device: Device, window: Window, items_per_part: int) -> tuple[int, int]:

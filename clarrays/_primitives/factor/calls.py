@@ -13,6 +13,7 @@ from clarrays._codegen.c_types import CType
 from clarrays._codegen.expression import ExpressionBuilder
 from clarrays._codegen.fused import POSITION, TOTAL, Around, Fused
 from clarrays._codegen.walk import any_is_wide, pack, round_up
+from clarrays._codegen.work import arithmetic, traffic
 from clarrays._core.array import CLArray
 from clarrays._core.dtypes import DType, is_complex
 from clarrays._core.layout import Layout
@@ -28,6 +29,8 @@ from clarrays._runtime.fallback import first_working
 from clarrays._runtime.launches import ArrayArgument, Launch, flattened
 from clarrays._runtime.programs import program
 
+_WIDEST_PANEL = 64
+
 
 def launch(
     template: str,
@@ -37,17 +40,22 @@ def launch(
     writes: Mapping[str, CLArray],
     sizes: Mapping[str, int],
     teams: int = 1,
+    *,
+    work: float = 0,
+    times: int = 1,
     **parameters: Hashable,
 ) -> None:
     """Run `teams` teams on each matrix, by the first of the `forms` that works. See `kernels/factor/common.mako`.
 
     The first array gives the dtype and the number of matrices. A kernel with several forms must idle on sizes of zero.
+    `work` is that for each matrix, if it is not about that of an elimination. The same launch is made `times` times.
     """
     operands = {key: _as_matrices(layout_of(x)) for key, x in {**reads, **writes}.items()}
     first = next(iter({**reads, **writes}.values()))
     device, count, dtype = first.device, len(first), first.dtype
     wide = any_is_wide(*operands.values()) or count * teams >= walk.NARROW_LIMIT // GROUP_SIZE
     struct = pack([count, *sizes.values(), *(stride for x in operands.values() for stride in x.strides)], wide)
+    work = count * (work or max(map(_work_of_elimination, operands.values())))
 
     def of_form(form: Form) -> Launch:
         built = program(
@@ -62,15 +70,20 @@ def launch(
             **parameters,
         )
         items = round_up(count * teams * form.team, form.group)
-        made = Launch(built.kernel(name), items, form.group, (struct,))
+        made = Launch(built.kernel(name), items, form.group, (struct,), work)
         return made if isinstance(forms, Form) else made.tried_out()
 
     def launches_on(*arguments: ArrayArgument) -> list[Launch]:
         *optional, plainest = (partial(of_form, form) for form in ([forms] if isinstance(forms, Form) else forms))
-        return [first_working(optional, plainest).on(*flattened(arguments))]
+        return [first_working(optional, plainest).on(*flattened(arguments))] * times
 
     if teams:
         _note(list(reads.values()), list(writes.values()), launches_on)
+
+
+def _work_of_elimination(matrices: Layout) -> int:
+    _, m, n = matrices.shape
+    return m * n * (8 * min(m, n, _WIDEST_PANEL) * arithmetic(matrices.dtype) + 4 * traffic(matrices.dtype))
 
 
 def _as_matrices(layout: Layout) -> Layout:

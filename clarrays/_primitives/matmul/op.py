@@ -11,6 +11,7 @@ from typing import Any
 from clarrays._codegen.atomics import can_be_atomic
 from clarrays._codegen.fused import PLAIN, Around, Fusible
 from clarrays._codegen.scalar_form import ScalarForm
+from clarrays._codegen.walk import round_up
 from clarrays._core.array import CLArray
 from clarrays._core.bind import bind
 from clarrays._core.dtypes import DType
@@ -32,8 +33,11 @@ from clarrays._primitives.matmul.forms import (
 )
 from clarrays._primitives.matmul.problem import Problem
 from clarrays._primitives.matmul.scalar_form import product_form
+from clarrays._runtime import pacing
 from clarrays._runtime.device import Device
 from clarrays._runtime.launches import ArrayArgument, Launch, Scratch
+
+_TILE_SIDE = 128  # about the largest
 
 
 @dataclass(frozen=True)
@@ -127,14 +131,18 @@ def problem_launches(
 ) -> Iterator[Launch]:
     """`operands` are the two factors and the result, and `users` is the result's layout if it is a user's `out`.
 
-    The parts of a long k meet in a temporary, but in a user's `out` only by atomics, if it `can_add`, or not at all.
+    The parts of a long k meet in a temporary, but in a user's `out` only by atomics, if it `can_add`, or not at all,
+    unless one group would otherwise hold the device for too long.
     """
     a, b, out = operands
-    may_split = has_long_k(device, problem) and (can_add or not users) and not problem.out_window
+    is_long = has_long_k(device, problem) and not problem.out_window
+    may_split = is_long and (can_add or not users)
     tilings = partial(choose_tilings, device, problem, may_split)
     depth = k_per_part(device, problem, forced or next(tilings(), None)) if may_split else problem.k
+    if is_long:
+        depth = min(depth, _deepest_part(device, problem))
     target, total = out, None
-    if depth < problem.k and users:
+    if depth < problem.k and users and can_add:
         problem = problem.in_accumulating_parts(depth)
         yield from clearing(device, users, out)
     elif depth < problem.k:
@@ -144,9 +152,15 @@ def problem_launches(
         launch = tiled_launch(device, problem, forced, alignments, atomic_forms(device, problem)[0])
     else:
         launch = product_launch(device, problem, tilings(), alignments)
-    yield launch.on(*a, *b, *target, *around.inputs, *(() if total else around.outs))
+    yield launch._replace(work=problem.work).on(*a, *b, *target, *around.inputs, *(() if total else around.outs))
     if total:
-        yield dots_launch(device, total, only_sums=True).on(*target, *out, *around.inputs, *around.outs)
+        launch = dots_launch(device, total, only_sums=True)._replace(work=total.work)
+        yield launch.on(*target, *out, *around.inputs, *around.outs)
+
+
+def _deepest_part(device: Device, problem: Problem) -> int:
+    term = problem.work_of_a_term(min(problem.a.rows, _TILE_SIDE), min(problem.b.rows, _TILE_SIDE))
+    return round_up(pacing.steps_at_once(device, problem.k, term, pacing.MOST_WORK_OF_A_GROUP), 64)
 
 
 def tiled_product(tiling: AnyTiling, dtype: DType, a: CLArray, b: CLArray, out: CLArray | None = None) -> CLArray:

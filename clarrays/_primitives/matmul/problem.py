@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from clarrays._codegen.fused import Fused
 from clarrays._codegen.walk import Axes, any_is_wide, ceil_div
+from clarrays._codegen.work import arithmetic, traffic
 from clarrays._core.dtypes import DType, computed_as
 from clarrays._core.layout import Layout, contiguous
 from clarrays._primitives.matmul.window import Window
@@ -69,6 +70,15 @@ class Problem(NamedTuple):
     @property
     def outputs(self) -> int:
         return self.batch.size * self.a.rows * self.b.rows
+
+    @property
+    def work(self) -> int:
+        terms = self.batch.size * self.k_per_part * self.work_of_a_term(self.a.rows, self.b.rows)
+        return terms + self.outputs * traffic(self.out_dtype)
+
+    def work_of_a_term(self, m: int, n: int) -> int:
+        """Of one step along k, for m × n results."""
+        return 2 * m * n * arithmetic(self.dtype) + (m + n) * traffic(self.dtype)
 
     @property
     def windows(self) -> list[Window]:

@@ -14,6 +14,7 @@ from clarrays._codegen.expression import Expression, Function, reading
 from clarrays._codegen.scalar import ADD, ScalarOp
 from clarrays._codegen.scalar_form import LaneCode, ScalarForm, Total, keeps_sums, spread
 from clarrays._codegen.walk import Axes, group_size, lanes_for_size, round_up
+from clarrays._codegen.work import of_call, of_element, traffic
 from clarrays._core.array import CLArray
 from clarrays._core.bind import bind
 from clarrays._core.dtypes import BOOL, INT64, DType, computed_as, is_complex, is_inexact
@@ -214,6 +215,7 @@ def _passes(
         fixed=_fixed_inputs(spaces),
     )
     sources, scalars = [*expression.arguments(operands[:count]), *flattened(sides)], expression.zero_scalars
+    work = outputs * (reduced.size * (of_element(expression) + of_call(combine)) + traffic(total))
     for stage, (is_partial, lanes_are_kept) in zip(passes, needed, strict=True):
         targets: list[Any] = [Scratch(stage.rows * outputs * each.itemsize) for each in [total, INT64][: 1 + locates]]
         if stage.rows == 1:
@@ -225,9 +227,10 @@ def _passes(
         if stage.last_finishes:
             meeting = [Scratch(stage.splits * outputs * style.state_words * 4), device._queue.counters]
         kernel = built.kernel(f"{name}{'_partial' * is_partial}_{'columns' if lanes_are_kept else 'rows'}")
-        launch = Launch(kernel, *stage.sizes, (identity, *stage.structs)).tried_out(scalars)
+        launch = Launch(kernel, *stage.sizes, (identity, *stage.structs), work).tried_out(scalars)
         yield launch.on(*sources, *targets, *meeting)
         sources, scalars = flattened(map(ArrayArgument, targets)), []
+        work = outputs * stage.rows * (traffic(total) + of_call(combine))
 
 
 def _fixed_inputs(spaces: Spaces) -> tuple[frozenset[int], frozenset[int]]:

@@ -11,6 +11,7 @@ from clarrays._codegen.c_types import CType
 from clarrays._codegen.expression import ROUNDINGS, Functions
 from clarrays._codegen.scalar import ScalarOp
 from clarrays._codegen.walk import Axes, any_is_wide, group_size, launch_shape, pack
+from clarrays._codegen.work import of_call, traffic
 from clarrays._core.array import CLArray
 from clarrays._core.bind import bind
 from clarrays._core.dtypes import computed_as
@@ -18,6 +19,7 @@ from clarrays._core.layout import Layout, Shape, contiguous
 from clarrays._core.op import Backward, Batched, Op
 from clarrays._core.plan import Plan
 from clarrays._core.views import broadcast_view
+from clarrays._runtime import pacing
 from clarrays._runtime.device import Device
 from clarrays._runtime.launches import ArrayArgument, Launch, Scratch
 from clarrays._runtime.programs import program
@@ -86,7 +88,16 @@ class ReduceSegments(Op):
         for size in levels:
             yield launch("total_blocks", size, [], below, level)
             below, level = level, level + size
-        yield launch("reduce_segments", starts.shape[-1], [index_strides, result.strides], *indices, out.buffer)
+        segments = partial(launch, "reduce_segments", starts.shape[-1], [index_strides, result.strides], *indices)
+        if self.in_any_order:
+            yield segments(out.buffer)
+            return
+        term = of_call(combine) + traffic(lines.dtype)
+        steps = pacing.steps_at_once(device, length, of_call(combine), pacing.MOST_WORK_OF_AN_ITEM)
+        work: float = (lines.size + result.size) * term
+        for done in range(0, max(length - 1, 1), steps):
+            yield segments(out.buffer, done, steps)._replace(work=work)
+            work = min(work, pacing.MOST_WORK)  # the later ones often have nothing to do, and must not be timed
 
     @property
     def linear_input(self) -> int | None:  # type: ignore[override]

@@ -15,6 +15,7 @@ _ITEMS_PER_COMPUTE_UNIT = 2048  # that a GPU needs to hide the latency of its me
 _COALESCED_ITEMS = 32
 # Rounding errors grow with the longest chain of additions, so a work-item sums a few blocks of a few steps.
 _STEPS_PER_BLOCK, _MOST_STEPS = 8, 64
+_MOST_EXACT_STEPS = 1 << 14  # where nothing rounds. With more, one group could hold the device for too long
 # A work-item takes this many steps in about the time of another launch.
 _STEPS_WORTH_A_PASS = 16
 _STEPS_WORTH_A_FINISH = 4
@@ -166,7 +167,7 @@ def _gpu_teams(device: Device, kept: Axes, reduced: Axes, style: Style) -> _Team
         axis = reduced.lane_axis(lanes, innermost=reduced.shape[-1] >= 4 * lanes)
         steps = reduced.walk(wide, lanes, axis, reduced.run_length(axis, lanes, min(size, _COALESCED_ITEMS)))
     chain = ceil_div(steps.pieces, size)
-    fewest_splits = max(ceil_div(chain, _MOST_STEPS), 1) if style.rounds else 1
+    fewest_splits = max(ceil_div(chain, _MOST_STEPS if style.rounds else _MOST_EXACT_STEPS), 1)
     splits = fewest_splits
     room = enough_items // round_up(slots.pieces * size, GROUP_SIZE)
     leaves_most_idle = 4 * slots.pieces * size <= device.compute_units * GROUP_SIZE and chain <= _STEPS_WORTH_A_PASS

@@ -12,6 +12,7 @@ from clarrays._codegen.c_types import CType
 from clarrays._codegen.expression import reading
 from clarrays._codegen.scalar_form import Core, LaneCode, ScalarForm
 from clarrays._codegen.walk import Axes, ceil_div, group_size, launch_shape, log2, next_power_of_two, pack
+from clarrays._codegen.work import arithmetic, traffic
 from clarrays._core.array import CLArray
 from clarrays._core.bind import bind
 from clarrays._core.dtypes import DType, computed_as
@@ -134,7 +135,8 @@ class _Levels:
 
         def launch(only_totals: bool) -> Launch:
             arguments = *source, carries, target, self._identity, walk.struct, pack([*fields, only_totals], self._wide)
-            return Launch(self._built.kernel(name), *launch_shape(device, walk.pieces * team), arguments)
+            work = lines.size * length * 2 * (traffic(self._total) + arithmetic(self._total))
+            return Launch(self._built.kernel(name), *launch_shape(device, walk.pieces * team), arguments, work)
 
         if chunks > 1:
             yield launch(only_totals=True)

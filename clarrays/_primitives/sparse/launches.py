@@ -18,6 +18,7 @@ from clarrays._codegen.walk import (
     next_power_of_two,
     pack,
 )
+from clarrays._codegen.work import arithmetic, traffic
 from clarrays._core.array import CLArray
 from clarrays._core.dtypes import DType
 from clarrays._core.layout import Layout
@@ -122,7 +123,9 @@ def _spmm_in_form(
 
     kernel, inputs, out = built.kernel(f"spmm_{form.name}"), operands[:2], operands[-1]
     indices, *rows = (array.buffer for array in operands[2:-1])
-    product = Launch(kernel, groups * tiles * form.group_size, form.group_size, (struct,)).tried_out()
+    work = pattern.blocks * pattern.block[1] * columns * (2 * pattern.block[0] * arithmetic(x.dtype) + traffic(x.dtype))
+    work += result.size * traffic(result.dtype)
+    product = Launch(kernel, groups * tiles * form.group_size, form.group_size, (struct,), work).tried_out()
     partials = Scratch(pattern.segments * row_size * x.dtype.itemsize) if is_balanced else None
     launches = [product.on(*(rows[:3] if is_balanced else rows * 3), indices, *flattened(inputs), partials, *out)]
     if is_balanced:  # the segments of each long row are added up
@@ -144,4 +147,5 @@ def sddmm_launches(
     places = _buffers(pattern, wide, pattern.block_rows, pattern.indices)
     struct = pack([values, k, log2(team), *a.strides, *b.strides], wide)
     arguments = *places, *flattened(operands[:2]), operands[2].buffer, struct
-    yield Launch(built.kernel("sddmm"), *launch_shape(device, values * team), arguments)
+    work = values * k * 2 * (arithmetic(a.dtype) + traffic(a.dtype))
+    yield Launch(built.kernel("sddmm"), *launch_shape(device, values * team), arguments, work)
