@@ -26,7 +26,7 @@ def has_watchdog(device: Device) -> bool:
 
 def steps_at_once(device: Device, steps: int, work_of_each: float, most: float) -> int:
     """How many of a kernel's consecutive steps one launch may take."""
-    return max(min(int(most / work_of_each), steps) if has_watchdog(device) else steps, 1)
+    return max(min(int(most / max(work_of_each, 1)), steps) if has_watchdog(device) else steps, 1)
 
 
 class Pace:

@@ -5,6 +5,7 @@
 ##
 ## Parameters: `wide`, `group_size`, `lanes`, those of `conv/common.mako`, and
 ##   combines  "products" with `b`, or the "mean", the "max" or the "argmax"
+##   resumes   the window is so large that a launch takes only the taps `first_tap` to `end_tap` of its first axis
 <%namespace name="common" file="/codegen/common.mako"/>
 <%namespace name="walk" file="/codegen/walk.mako"/>
 <%namespace name="matmul" file="/matmul/common.mako"/>
@@ -12,6 +13,9 @@
 <%
     operands, axes = ["a", "b", "out", "place", "phase"], range(product.window_rank)
     term = product.a.stored if "max" in combines else product.total
+    # The arrays that one such launch hands to the next, with their types.
+    state = {"totals": term.value} | ({"winners": "index_t"} if "max" in combines else {})
+    state |= {"excess": term.value} if combines == "mean" else {}
 %>
 ${conv.declare(product, wide, lanes, width, operands)}
 
@@ -32,6 +36,13 @@ typedef struct {
     ${common.takes_struct("out_window", "Window")}
     ${common.takes_struct("pieces", "Pieces")}
     ${common.takes_struct("sizes", "Sizes")}
+% if resumes:
+    % for name, c_type in state.items():
+    ${common.takes_pointer(f"kept_{name}", c_type, writes=True)}
+    % endfor
+    ${common.takes_integer("first_tap")}
+    ${common.takes_integer("end_tap")}
+% endif
 
     const index_t piece = get_global_id(0);
     if (piece >= pieces.pieces) return;
@@ -55,7 +66,14 @@ typedef struct {
     ${term.value} excess[LANES][WIDTH] = {{0}};  // what rounding has added to each total: Kahan's compensation
 % endif
 
-% for axis in axes:
+% if resumes:
+#define KEPT(array) array[((long)piece * LANES + lane) * WIDTH + channel]
+    % for name in state:
+    if (first_tap) FOR_LANES FOR_CHANNELS ${name}[lane][channel] = KEPT(kept_${name});
+    % endfor
+    for (index_t t0 = first_tap; t0 < end_tap; t0++)
+% endif
+% for axis in axes[resumes:]:
     for (index_t t${axis} = 0; t${axis} < sizes.taps[${axis}]; t${axis}++)
 % endfor
         for (index_t summed = 0; summed < a_window.inner[RANK - 1]; summed++) {
@@ -78,6 +96,14 @@ typedef struct {
                 ${take_largest(term) if "max" in combines else add_terms(term)}
             }
         }
+% if resumes:
+    if (end_tap < sizes.taps[0]) {
+    % for name in state:
+        FOR_LANES FOR_CHANNELS KEPT(kept_${name}) = ${name}[lane][channel];
+    % endfor
+        return;
+    }
+% endif
 
     const Spot phase = tap_in(out_window, phase_at);
     FOR_LANES {

@@ -98,6 +98,14 @@ def test_cut_by_groups(monkeypatch, enqueued, rng, case):
     np.testing.assert_allclose(whole[0], reference(x), rtol=1e-5, atol=2e-6)
 
 
+def test_a_bundle_is_cut_too(monkeypatch, enqueued, rng):
+    monkeypatch.setattr(pacing, "MOST_WORK", 1e7)  # one product fits, and three do not
+    hosts = [rng.integers(-3, 4, (200, 70)).astype(np.float32) for _ in range(3)]
+    results = on_card(ca.jit(lambda *arrays: tuple(x @ x.T for x in arrays)), *hosts)
+    np.testing.assert_array_equal(results, [x @ x.T for x in hosts])
+    assert parts_of("matmul", enqueued) > 1
+
+
 def test_launches_grow_with_the_speed_that_their_own_kernel_shows(monkeypatch, enqueued):
     monkeypatch.setattr(pacing, "MOST_WORK", 1e5)
     with_clock(monkeypatch, 1e-3)
@@ -199,6 +207,24 @@ def test_ordered_segments_hand_on_their_totals(monkeypatch, enqueued, rng, dtype
     ends = [*np.maximum(starts[1:], starts[:-1] + 1), 1002]
     expected = [np.subtract.accumulate(x[:, start:end], 1)[:, -1] for start, end in zip(starts, ends, strict=True)]
     np.testing.assert_array_equal(result, np.stack(expected, 1))
+
+
+@pytest.mark.parametrize("combines", ["products", "mean", "max", "argmax"])
+def test_a_large_window_hands_on_its_totals(monkeypatch, enqueued, rng, combines):
+    x, w = rng.standard_normal((2, 61, 9, 2), np.float32), rng.standard_normal((41, 3, 2, 2), np.float32)
+    windows = np.lib.stride_tricks.sliding_window_view(x, (41, 3), (1, 2))
+    largest = windows.max((-2, -1))
+    function, expected = {
+        "products": (ca.nn.conv, np.einsum("bhwcij,ijcd->bhwd", windows, w)),
+        "mean": (lambda x, _: ca.nn.avg_pool(x, (41, 3), 1), windows.mean((-2, -1))),
+        "max": (lambda x, _: ca.nn.max_pool(x, (41, 3), 1), largest),
+        "argmax": (
+            ca.grad(lambda x, _: ca.nn.max_pool(x, (41, 3), 1).sum()),
+            (x[..., None] == largest.ravel()).sum(-1),
+        ),
+    }[combines]
+    (result,) = in_steps(monkeypatch, enqueued, f"window_{combines}", function, x, w)
+    np.testing.assert_allclose(result, expected, atol=1e-4)
 
 
 def test_a_long_k_is_cut_even_where_the_results_fill_the_card(monkeypatch, enqueued, rng):

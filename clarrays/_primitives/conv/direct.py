@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Literal, TypeAlias
 
 from clarrays._codegen.c_types import CType
@@ -27,6 +28,7 @@ from clarrays._primitives.matmul.operand import Operand
 from clarrays._primitives.matmul.problem import Problem
 from clarrays._primitives.matmul.source import Factor, Product
 from clarrays._primitives.matmul.window import Window
+from clarrays._runtime import pacing
 from clarrays._runtime.device import Device
 from clarrays._runtime.launches import ArrayArgument, Launch, Scratch
 from clarrays._runtime.programs import program
@@ -36,11 +38,12 @@ Combines: TypeAlias = Literal["products", "mean", "max", "argmax"]
 
 _PLACES, _MOST_TAPS = 4, 9  # that a work-item takes together
 _NEIGHBOURS = 32
+_WAIT = 8  # how many operations a lone work-item could do in the time of one term
 _ITEMS_PER_COMPUTE_UNIT, _CPU_ITEMS_PER_COMPUTE_UNIT = 512, 64
 _SHORTEST_PART, _LONGEST_PART = 8, 4096  # places. A longer loop would round its sum badly
 
 
-def window_launch(
+def window_launches(
     device: Device,
     dtype: DType,
     combines: Combines,
@@ -50,7 +53,7 @@ def window_launch(
     *,
     is_transposed: bool = False,
     divisor: int = 1,
-) -> Launch:
+) -> Iterator[Launch]:
     """One pass from the first array to the last. The one between them has the weights, if there are any."""
     (a, w, out), rank = arrays, len(courses)
     weights = w.layout if w else out.layout.viewed([1] * (rank + 3), [0] * (rank + 3))
@@ -80,11 +83,14 @@ def window_launch(
     product = Product(first, second, CType(out.layout.dtype), dtype, pieces.rank, fused=around.code, window_rank=rank)
     if combines == "argmax":
         product = product._replace(dtype=out.layout.dtype)
+    rows, row_of_taps = courses[0].taps, _PLACES * width * math.prod(x.taps for x in courses[1:]) * window.channels
+    at_once = pacing.steps_at_once(device, rows, row_of_taps * _WAIT * arithmetic(dtype), pacing.MOST_WORK_OF_AN_ITEM)
     kernel = program(
         device,
         "conv/direct",
         product=product,
         combines=combines,
+        resumes=at_once < rows,
         lanes=_PLACES,
         width=width,
         steps=steps,
@@ -97,8 +103,16 @@ def window_launch(
     structs = window.struct(wide), written.struct(wide), pieces.walk(wide).struct, pack(sizes, wide)
     arguments = *a.argument, *(w.argument if w else ()), *out.argument, *around.inputs, *around.outs, *structs
     group = group_size(device, _PLACES * width)
-    work = pieces.size * _PLACES * width * window.taps * _work_of_a_term(dtype)
-    return Launch(kernel, round_up(pieces.size, group), group, arguments, work)
+    launch = partial(Launch, kernel, round_up(pieces.size, group), group)
+    work_of_a_row = pieces.size * row_of_taps * _work_of_a_term(dtype)
+    if at_once >= rows:
+        yield launch(arguments, rows * work_of_a_row)
+        return
+    nbytes = pieces.size * _PLACES * width * max(dtype.itemsize, 8)
+    kept = [Scratch(nbytes) for _ in range(1 if combines == "products" else 2)]
+    for row in range(0, rows, at_once):
+        end = min(row + at_once, rows)
+        yield launch((*arguments, *kept, row, end), (end - row) * work_of_a_row)
 
 
 def weights_launches(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Literal, TypeAlias
 
 from clarrays._codegen.fused import PLAIN, Around, Fusible
@@ -82,10 +83,9 @@ class Conv(Bilinear, Fusible):
         if self.gives == "w":
             return direct.weights_launches(device, self.dtype, self.geometry, first, second, out, around)
         is_transposed, arrays = self.gives == "x", (first, second, out)
-        return [
-            direct.window_launch(device, self.dtype, "products", courses, arrays, around, is_transposed=is_transposed)
-            for courses in (transposed_passes(self.geometry) if is_transposed else [forward_pass(self.geometry)])
-        ]
+        of_pass = partial(direct.window_launches, device, self.dtype, "products", is_transposed=is_transposed)
+        passes = transposed_passes(self.geometry) if is_transposed else [forward_pass(self.geometry)]
+        return [launch for courses in passes for launch in of_pass(courses, arrays, around)]
 
     def backward(self, call: Backward) -> None:
         roles = _INPUTS[self.gives]

@@ -15,7 +15,7 @@ from clarrays._core.layout import Layout, contiguous
 from clarrays._core.op import Backward, Batched
 from clarrays._core.plan import Plan
 from clarrays._core.views import alignment, arranged
-from clarrays._primitives.conv.direct import Combines, window_launch
+from clarrays._primitives.conv.direct import Combines, window_launches
 from clarrays._primitives.conv.geometry import Geometry, forward_pass, transposed_passes
 from clarrays._primitives.indexing.op import gather
 from clarrays._primitives.map.filling import clearing
@@ -63,7 +63,9 @@ class Pool(Fusible):
             yield from clearing(device, out.layout, out.argument)
         taps = math.prod(axis.taps for axis in self.geometry)
         for courses in transposed_passes(self.geometry) if self.is_transposed else [forward_pass(self.geometry)]:
-            yield window_launch(device, x.layout.dtype, self.combines, courses, (x, None, out), around, divisor=taps)
+            yield from window_launches(
+                device, x.layout.dtype, self.combines, courses, (x, None, out), around, divisor=taps
+            )
 
     @property
     def differentiable_form(self) -> Callable[..., CLArray] | None:
