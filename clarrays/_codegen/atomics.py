@@ -9,6 +9,7 @@ _BUILT_INS = {
     ("maximum", 4): "atomic_max",
     ("minimum", 4): "atomic_min",
 }
+_WITH_FLOAT64_ATOMICS = "cdna", "arc-b"
 
 
 def can_be_atomic(device: Device, dtype: DType, ordered: bool) -> bool:
@@ -21,4 +22,9 @@ def atomic_methods(device: Device, operation: str, dtype: DType) -> list[str]:
     """The fastest first. The last is portable."""
     if is_integer(dtype):
         return [_BUILT_INS.get((operation, dtype.itemsize), "swap")]
-    return ["nvidia", "swap"] if operation == "add" and device._capabilities.ptx_level >= 60 else ["swap"]
+    capabilities = device._capabilities
+    if operation != "add":
+        return ["swap"]
+    if capabilities.float_atomics and (dtype.itemsize == 4 or capabilities.family in _WITH_FLOAT64_ATOMICS):
+        return [capabilities.float_atomics, "swap"]
+    return ["nvidia", "swap"] if capabilities.ptx_level >= 60 else ["swap"]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Literal, TypeAlias, TypeVar
 
 import pyopencl as cl
 
@@ -18,6 +18,7 @@ _NVIDIAS_DRIVER, _POCL = "NVIDIA CUDA", "Portable Computing Language"
 _RUSTICL = "rusticl"
 
 _Choice = TypeVar("_Choice")
+Dialect: TypeAlias = Literal["", "amd", "intel"]  # a folder of `kernels/`
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,9 @@ class Capabilities:
     tuned_for: int
     # Its kind of AMD or Intel GPU. It is empty for any other device, and when portable.
     family: Family
+    # Whose sub-group shuffles, and whose atomic sums of floats, it uses. If empty, local memory and swaps serve.
+    shuffles: Dialect
+    float_atomics: Dialect
     most_argument_bytes: int
     has_own_memory: bool
     can_round_division: bool
@@ -59,19 +63,37 @@ def read_capabilities(handle: cl.Device) -> Capabilities:
     extensions, platform = handle.extensions.split(), handle.platform.name
     is_gpu = bool(handle.type & cl.device_type.GPU)
     has_vector_cores = bool(handle.type & cl.device_type.CPU) and not is_gpu and handle.native_vector_width_float > 1
+    family = "" if is_portable() or not is_gpu else family_of(handle.vendor_id, handle.name, extensions)
+    dialect = _dialect(extensions) if family else ""
     return Capabilities(
         vendor=handle.vendor_id,
         is_serial=has_vector_cores or handle.max_work_group_size < GROUP_SIZE,
         simd_width=_gpu_simd_width(handle, extensions) if is_gpu else handle.native_vector_width_float,
         ptx_level=_ptx_level(handle, extensions),
         tuned_for=0 if is_portable() else handle.vendor_id,
-        family="" if is_portable() or not is_gpu else family_of(handle.vendor_id, handle.name, extensions),
+        family=family,
+        shuffles=dialect,
+        float_atomics=dialect if _adds_floats_atomically(handle, family, extensions) else "",
         most_argument_bytes=handle.max_parameter_size,
         has_own_memory=not handle.host_unified_memory,
         can_round_division=bool(handle.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT),
         needs_flush=not platform.startswith((_NVIDIAS_DRIVER, _POCL)),
         exceeds_its_limits=platform.startswith((_NVIDIAS_DRIVER, _RUSTICL)),
     )
+
+
+def _dialect(extensions: list[str]) -> Dialect:
+    """Mesa's compiler knows neither vendor's built-ins, and lists neither extension."""
+    if "cl_amd_device_attribute_query" in extensions:
+        return "amd"
+    return "intel" if "cl_intel_subgroups" in extensions else ""
+
+
+def _adds_floats_atomically(handle: cl.Device, family: Family, extensions: list[str]) -> bool:
+    """RDNA2 cannot, and Xe-LP's compiler writes a loop of swaps. AMD's instruction may miss the host's memory."""
+    if family in ("arc-a", "arc-b"):
+        return "cl_ext_float_atomics" in extensions
+    return family in ("rdna3", "rdna4", "cdna") and not handle.host_unified_memory
 
 
 def _ptx_level(handle: cl.Device, extensions: list[str]) -> int:

@@ -3,7 +3,7 @@
 <%namespace name="nvidia" file="/nvidia/atomics.mako"/>
 
 ## Defines `update_atomically(target, value, identity)`: `*target = combine(*target, value)`.
-## `combine` names a C function. `method` is "swap", "nvidia" or the name of a built-in; the last two do their own
+## `combine` names a C function. `method` is "swap", a vendor or the name of a built-in; the last two do their own
 ## arithmetic, which must be that of `combine`.
 <%def name="define(type, combine, method)">
 % if type.dtype.itemsize == 8:
@@ -14,9 +14,27 @@ ${by_swapping(type, combine)}
 % elif method == "nvidia":
 ${by_swapping(type, combine, "update_by_swapping")}
 ${nvidia.add(type, "update_by_swapping")}
+% elif method in ("amd", "intel"):
+${by_swapping(type, combine, "update_by_swapping")}
+${local.get_namespace(f"/{method}/atomics.mako").define_native_add(type)}
+${by_native_add(type)}
 % else:
 ${by_built_in(type, method)}
 % endif
+</%def>
+
+## A vendor's `native_atomic_add` may flush denormals to zero, so tiny values are swapped in. A larger one is not
+## changed by adding a denormal, and cannot cancel to one.
+<%def name="by_native_add(type)">
+<% bits, atomic, tiny = ("ulong", "atom", "0x1p-960") if type.is_double else ("uint", "atomic", "0x1p-100f") %>
+static inline void update_atomically(__global ${type.stored} *target, ${type.value} value, ${type.value} identity)
+{
+    const ${bits} own = as_${bits}(value), negative_zero = as_${bits}((${type.value})-0.0f);
+    // Zeros are common, and need no loop: they change only a negative zero.
+    if (own << 1 == 0) ${atomic}_cmpxchg((volatile __global ${bits} *)target, negative_zero, own);
+    else if (fabs(value) < ${tiny}) update_by_swapping(target, value, identity);
+    else native_atomic_add(target, value);
+}
 </%def>
 
 <%def name="by_swapping(type, combine, name='update_atomically')">

@@ -1,7 +1,7 @@
 ## Each element of `out` as a dot product of its own: for matrix × vector, tiny matrices and stacks of vectors.
 ##
 ## A team of work-items (on a CPU, one) shares an element. Its members take the terms in turn, and then add their totals
-## through local memory.
+## through local memory or shuffles.
 ##
 ## Parameters: `wide`, `group_size`, and
 ##   product  see `matmul/common.mako`. Without a `b` this is a plain sum of `a`, which joins the parts of a long k
@@ -10,11 +10,13 @@
 <%namespace name="walk" file="/codegen/walk.mako"/>
 <%namespace name="around" file="/codegen/fused.mako"/>
 <%namespace name="matmul" file="/matmul/common.mako"/>
+<%namespace name="shuffle" file="/codegen/shuffles.mako"/>
 <% total = product.total %>
 ${matmul.define_functions(product, wide)}
 ${walk.lanes(lanes)}
 ${walk.declare("Outputs", product.batch_rank, ["a", "b", "out", "k"])}
 #define GROUP_SIZE ${group_size}
+${shuffle.define()}
 
 typedef struct {
     index_t k, k_per_part, a_k_stride, b_k_stride;
@@ -83,11 +85,12 @@ ${f"{product.multiply_add.c_name}({a}, {b}, {total})" if product.b else f"{produ
     % endfor
 
     __local ${total.value} shares[GROUP_SIZE];
-    for (int distance = team_size / 2; distance > 0; distance /= 2) {
+    for (int distance = team_size / 2; ${shuffle.is_too_far("distance", "sizes.member_shift")}; distance /= 2) {
         if (member >= distance && member < 2 * distance) shares[item] = total;
         barrier(CLK_LOCAL_MEM_FENCE);
         if (member < distance) total = ${product.add.c_name}(total, shares[item + (distance << sizes.member_shift)]);
     }
+    ${shuffle.combine_near(total.value, "total", product.add.c_name, "team_size", "sizes.member_shift")}
 % endif
     out += out_offset + out_at;
     if (member == 0 && output < outputs.pieces) ${matmul.store(product, "0", "total")};

@@ -26,12 +26,14 @@
 <%namespace name="code" file="/codegen/expression.mako"/>
 <%namespace name="atomics" file="/codegen/atomics.mako"/>
 <%namespace name="combining" file="/codegen/combining.mako"/>
+<%namespace name="shuffle" file="/codegen/shuffles.mako"/>
 <%! from clarrays._codegen.combining import halvings %>
 <% total = expression.results[0].type %>
 ${common.prelude(expression.types, wide)}
 ${code.define_functions(expression.functions + combine)}
 ${walk.lanes(lanes)}
 #define GROUP_SIZE ${group_size}
+${shuffle.define()}
 // A sum starts afresh after this many steps, which keeps its rounding errors as small as a pairwise sum's.
 #define STEPS_PER_BLOCK ${steps_per_block}
 
@@ -134,15 +136,18 @@ typedef struct {
 </%def>
 
 ## Leaves each team's total in the `state` of its first member.
-<%def name="merge_team(for_outputs)">
+<%def name="merge_team(outputs, for_outputs)">
     if (team_size > 1) {
         ${for_outputs} shared[lane][item] = state[lane];
-        for (int distance = team_size / 2; distance > 0; distance /= 2) {
+        for (int distance = team_size / 2; ${shuffle.is_too_far("distance", "teams.member_shift")}; distance /= 2) {
             barrier(CLK_LOCAL_MEM_FENCE);
             const int partner = item + (distance << teams.member_shift);
             if (member < distance)
                 ${for_outputs} shared[lane][item] = state[lane] = merged(state[lane], shared[lane][partner]);
         }
+% for lane in range(outputs):
+        ${shuffle.combine_near("State", f"state[{lane}]", "merged", "team_size", "teams.member_shift")}
+% endfor
     }
 </%def>
 
@@ -253,7 +258,7 @@ ${walk.declare(f"Reduced_{kernel_name}", reduced_rank, inputs)}
     __local State shared[${outputs}][GROUP_SIZE];
     __local volatile uint receipts[GROUP_SIZE];
     __local int is_last;
-    ${merge_team(for_outputs)}
+    ${merge_team(outputs, for_outputs)}
     if (teams.last_finishes) {
         const index_t first = split * teams.outputs + out_at, lane_step = kept.lane_step[${len(inputs)}];
         uint receipt = 0;
@@ -277,7 +282,7 @@ ${walk.declare(f"Reduced_{kernel_name}", reduced_rank, inputs)}
             }
         }
         split = 0;
-        ${merge_team(for_outputs)}
+        ${merge_team(outputs, for_outputs)}
     }
     if (member > 0) return;
 % endif

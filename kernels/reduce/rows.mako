@@ -15,6 +15,7 @@
 <%namespace name="walk" file="/codegen/walk.mako"/>
 <%namespace name="code" file="/codegen/expression.mako"/>
 <%namespace name="combining" file="/codegen/combining.mako"/>
+<%namespace name="shuffle" file="/codegen/shuffles.mako"/>
 <%! from clarrays._codegen.printer import c_term %>
 <%
     results = range(len(expression.results))
@@ -24,6 +25,7 @@ ${common.prelude(expression.types, wide)}
 ${code.define_functions(expression.functions)}
 ${walk.lanes(lanes)}
 #define GROUP_SIZE ${group_size}
+${shuffle.define()}
 ${walk.declare("Walk", rank, operands)}
 
 typedef struct {
@@ -52,21 +54,30 @@ typedef struct {
         ${combining.in_pairs(step.function, "terms", terms)}
         ${step.name} = terms[0];
 % if not serial:
-        // In each round up to 8 members pool their totals, and all get the same. Two buffers in turn need one barrier.
-    % for distance in (1 << shift for shift in range(0, team.bit_length() - 1, 3)):
-<% count = min(8, team // distance) %>
-        {
-            __local ${total} *totals = (__local ${total} *)exchange[turn ^= 1];
-            totals[item] = ${step.name};
-            barrier(CLK_LOCAL_MEM_FENCE);
-            totals += item & ~${(count - 1) * distance};
-            ${step.name} = totals[0];
-            UNROLL for (int other = 1; other < ${count}; other++)
-                ${step.name} = ${combine}(${step.name}, totals[other * ${distance}]);
-        }
-    % endfor
+    % if context.get("shuffles"):
+        ${shuffle.combine_near(total, step.name, combine, team)}
+        UNROLL for (int distance = SHUFFLE_WIDTH; distance < ${team}; distance *= 8)
+            ${pool(step, "distance", f"min(8, {team} / distance)")}
+    % else:
+        % for distance in (1 << shift for shift in range(0, team.bit_length() - 1, 3)):
+        ${pool(step, distance, min(8, team // distance))}
+        % endfor
+    % endif
 % endif
     }
+</%def>
+
+## `count` members, `distance` apart, pool their totals, and all get the same. Two buffers in turn need one barrier.
+<%def name="pool(step, distance, count)">
+        {
+            __local ${step.type.value} *totals = (__local ${step.type.value} *)exchange[turn ^= 1];
+            totals[item] = ${step.name};
+            barrier(CLK_LOCAL_MEM_FENCE);
+            totals += item & ~((${count} - 1) * ${distance});
+            ${step.name} = totals[0];
+            UNROLL for (int other = 1; other < ${count}; other++)
+                ${step.name} = ${step.function.c_name}(${step.name}, totals[other * ${distance}]);
+        }
 </%def>
 
 <%common:kernel name="${name}" group_size="${group_size}">

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from clarrays._codegen.c_types import CType
 from clarrays._codegen.expression import Expression
+from clarrays._codegen.shuffles import program_with_shuffles
 from clarrays._codegen.walk import Axes, ceil_div, group_size, launch_shape, next_power_of_two, pack
 from clarrays._core.dtypes import FLOAT32
 from clarrays._primitives.map.launch import MOST_LOADS_IN_FLIGHT
 from clarrays._runtime.capabilities import GROUP_SIZE
 from clarrays._runtime.device import Device
 from clarrays._runtime.launches import Launch
-from clarrays._runtime.programs import program
 
 # Every step of a CPU's kernel keeps a whole row on its stack.
 _CPU_LANES = (16, 256, 2048)
@@ -39,7 +39,7 @@ def row_launch(device: Device, name: str, expression: Expression, axes: Axes) ->
     team = next_power_of_two(ceil_div(length, lanes))
     rows = axes.taken(range(axes.rank - 1)).merged()
     totals = [CType(FLOAT32), *(step.type for step in expression.steps if step.spans_row)]
-    built = program(
+    built = program_with_shuffles(
         device,
         "reduce/rows",
         name=name,
