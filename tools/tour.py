@@ -23,7 +23,7 @@ from unittest.mock import patch
 import numpy as np
 
 import clarrays as ca
-from clarrays._cli import check
+from clarrays._cli import check, references
 from clarrays._codegen import walk
 from clarrays._core.bind import _plan
 from clarrays._core.views import layout_of, with_layout
@@ -39,7 +39,7 @@ from clarrays._primitives.reduce import teams
 from clarrays._primitives.sort import radix
 from clarrays._replay import packing
 from clarrays._runtime import fallback, programs
-from clarrays._runtime.families import NVIDIA
+from clarrays._runtime.families import NVIDIA, Family
 from clarrays._runtime.templates import KERNELS
 
 SHAPE = (45, 131)
@@ -219,6 +219,19 @@ def _in_tiles(tiles: Tiles, is_backward: bool, stop: Stop) -> str | None:
     return fault
 
 
+def _as_for(family: Family, stop: Stop) -> str | None:
+    """With the portable forms that such a card gets."""
+    device = ca.default_device()
+    with ca.use_device(replace(device, _capabilities=replace(device._capabilities, family=family))):
+        return stop()
+
+
+def _few_channels(xp: Any, x: Any, i: Any) -> Any:
+    images, weights = x[:, :96].reshape(1, -1, 32), x.ravel()[: 3 * 32 * 12].reshape(3, 32, 12)
+    convolve = partial(ca.nn.conv, stride=2, padding=1) if xp is ca else partial(references.convolution, groups=1)
+    return convolve(images, weights), convolve(images, weights[..., :3])
+
+
 def _more_distributions() -> str | None:
     """With the slopes that have C of their own."""
     rng, a, special = ca.random.default_rng(0), ca.asarray([0.3, 2.5, 40, 300], "float32"), ca.special
@@ -316,6 +329,12 @@ def stops() -> Iterator[tuple[str, Stop]]:
         for tiles in fitting(ca.default_device(), np.dtype("float32"), Source(12, 12), is_backward):
             name = f"attention's {'gradients' if is_backward else 'result'} in tiles of {tiles[:4]}"
             yield name, partial(_in_tiles, tiles, is_backward, _case(check.attention, (70, 24)))
+    yield "attention for CDNA", partial(_as_for, "cdna", _case(check.attention, (64, 24)))
+    yield "few channels for Arc", partial(_as_for, "arc-a", _case(_few_channels))
+    yield (
+        "Cholesky for Arc",
+        partial(_as_for, "arc-a", _case(check.of_squares(lambda xp, a: [xp.linalg.cholesky(a)], 7, 40))),
+    )
     for queries in (1, 5):
         yield f"{queries} queries and a long cache", _case(partial(_long_cache, queries), (1030, 5))
     for length in (3, 50, 300):
@@ -326,13 +345,14 @@ def stops() -> Iterator[tuple[str, Stop]]:
     yield "segments in order", _case(lambda xp, x, i: xp.subtract.reduceat(x.round().astype("float16"), i[:9], 1))
     yield "a long inner axis", _case(lambda xp, x, i: (x @ x.T, xp.matmul(x, x.T, out=x[:, :9].copy())), (9, 2100))
     yield "tiny matrices", _case(lambda xp, x, i: x.reshape(-1, 3, 3) @ x.reshape(-1, 3, 3))
-    for name, vendor in [("any", 0), ("NVIDIA", NVIDIA)]:  # NVIDIA's own tilings are portable code too
-        capabilities = replace(ca.default_device()._capabilities, tuned_for=vendor)
+    cards: dict[str, dict[str, Any]] = {"any": {}, "NVIDIA": {"tuned_for": NVIDIA}, "Arc": {"family": "arc-a"}}
+    for name, traits in cards.items():  # their own tilings are portable code too
+        capabilities = replace(ca.default_device()._capabilities, **traits)
         device = replace(ca.default_device(), _capabilities=capabilities)
         for kind in map(np.dtype, ("float32", "float64", "complex128")):
             for role, tiling in default_tilings(device, kind).items():
                 if tiling.fits(device, kind) and (
-                    not vendor or tiling != default_tilings(ca.default_device(), kind).get(role)
+                    not traits or tiling != default_tilings(ca.default_device(), kind).get(role)
                 ):
                     yield f"{kind} tiling {role}, {name}", _case(partial(_tiled, kind, tiling), (40, 44))
     for block, columns in [((1, 1), 1), ((1, 1), 7), ((1, 1), 136), ((4, 2), 8), ((8, 8), 132)]:
@@ -391,7 +411,7 @@ def main() -> None:
         for path in KERNELS.glob("*/*.mako")
         if path.parent.name not in ("nvidia", "wrappers")
         and "<%common:kernel" in path.read_text()
-        and not re.search("cpu|common", path.name)
+        and not re.search("cpu|common|units", path.name)
     ]
     missed = (
         []

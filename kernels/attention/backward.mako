@@ -8,6 +8,8 @@
 ## starts as zeros. The rows of `dq`, `dk` and `dv` are dense, and padded to a multiple of four. In the walk, `stripe`,
 ## `q_tile` and `k_tile` have no memory: the last two are the numbers of the first tiles of the group's stripes.
 ##
+## With `tiles.shares_buffer`, the tiles of `q` and `g` take turns in local memory, at the price of two more barriers.
+##
 ## Parameters: `wide`, and those of `attention/common.mako` and `attention/tiles.mako`.
 <%namespace name="common" file="/codegen/common.mako"/>
 <%namespace name="walk" file="/codegen/walk.mako"/>
@@ -20,7 +22,7 @@
     for_keys = [("dk", qk_padded, "(QK_WIDTH + 3) / 4 * 4"), ("dv", v_padded, "(V_WIDTH + 3) / 4 * 4")]
 %>
 ${attention.declare(source, product, wide, tiles.group_size, operands)}
-${tile.declare(source, tiles, total)}
+${tile.declare(source, tiles, total, "k_tile[TILE_K]" if tiles.shares_buffer else "q_tile[QK_PADDED]")}
 
 typedef struct {
     index_t stripes, turn, q_step, k_step;  // the steps are from one tile of a stripe to the next
@@ -76,7 +78,12 @@ ${f"IS_HIDDEN(scores[i][j]) {other}? HIDDEN : " if source.hides_keys else ""}\
     ${common.takes_struct("turn", "Turn")}
 
     SHARED real k_tile[QK_PADDED * (TILE_K + 4)] ALIGNED, v_tile[V_PADDED * (TILE_K + 4)] ALIGNED;  // both transposed
+% if tiles.shares_buffer:
+    SHARED real q_tile[TILE_Q * ${max(qk_padded, v_padded) + 4}] ALIGNED;
+    SHARED real *const g_tile = q_tile;
+% else:
     SHARED real q_tile[TILE_Q * (QK_PADDED + 4)] ALIGNED, g_tile[TILE_Q * (V_PADDED + 4)] ALIGNED;
+% endif
     SHARED real transposed[TILE_K * (TILE_Q + 4)] ALIGNED;  // the weights, and then the scores' gradients
     SHARED real row_shifts[TILE_Q] ALIGNED, row_inverses[TILE_Q] ALIGNED, row_deltas[TILE_Q] ALIGNED;
     ${walk.take_element("pieces", "(index_t)get_group_id(0)", product.batch_rank, operands)}
@@ -119,7 +126,7 @@ ${f"IS_HIDDEN(scores[i][j]) {other}? HIDDEN : " if source.hides_keys else ""}\
             }
             SYNC;
             ${tile.stage("q", "QK", "TILE_Q")}
-            ${tile.stage("g", "V", "TILE_Q")}
+            ${"" if tiles.shares_buffer else tile.stage("g", "V", "TILE_Q")}
             SYNC;
 
             ${tile.compute_scores(source, tiles, total, inspects=source.hides_keys)}
@@ -132,6 +139,11 @@ ${f"IS_HIDDEN(scores[i][j]) {other}? HIDDEN : " if source.hides_keys else ""}\
                 slopes[i][j] = 0;
             }
             ${transpose("scores")}
+% if tiles.shares_buffer:
+            SYNC;
+            ${tile.stage("g", "V", "TILE_Q")}
+            SYNC;
+% endif
             ${tile.multiply(tiles, total, "slopes", "g_tile", "v_tile", queries, v_padded, keys)}
             ${tile.inspect("slopes") if source.hides_keys else ""}
             FOR_SCORES
@@ -140,6 +152,7 @@ ${f"IS_HIDDEN(scores[i][j]) {other}? HIDDEN : " if source.hides_keys else ""}\
             ${tile.multiply_seen(source, tiles, total, "dv_totals", "transposed", "g_tile", keys, queries, v_padded)}
             SYNC;
             ${transpose("slopes")}
+            ${tile.stage("q", "QK", "TILE_Q") if tiles.shares_buffer else ""}
             ${transfer("dq", qk_padded, queries, 0, "q_first", "QK_WIDTH", "dq_width", begun="true")}
             SYNC;
             ${tile.multiply_seen(source, tiles, total, "dk_totals", "transposed", "q_tile", keys, queries, qk_padded)}

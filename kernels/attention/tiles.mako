@@ -10,7 +10,8 @@
 <%namespace name="attention" file="/attention/common.mako"/>
 <%! from math import gcd %>
 
-<%def name="declare(source, tiles, type)">
+## `unused` is an element of local memory in a tile's padding.
+<%def name="declare(source, tiles, type, unused='q_tile[QK_PADDED]')">
 #define TILE_Q ${tiles.queries}
 #define TILE_K ${tiles.keys}
 #define DOWN ${tiles.down}
@@ -36,7 +37,7 @@
 #define IS_HIDDEN(x) (as_uint(x) == 1u << 31)
 % endif
 #define IS_NOT_FINITE(x) !(fabs(x) < INFINITY)
-#define MET_NOT_FINITE q_tile[QK_PADDED]  // the group's flag, in a place that no tile uses
+#define MET_NOT_FINITE ${unused}  // the group's flag, in a place that no tile uses
 </%def>
 
 ## Declares `item`, `item_row` and `item_column`. Neighbours zigzag down patches, as they do in `matmul/tiled.mako`.

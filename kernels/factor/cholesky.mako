@@ -2,7 +2,7 @@
 ## and `parts` groups share it. Each factors the top square for itself, and the first stores it.
 ##
 ## `failed` is set to `member + 1` if a pivot is not positive. A panel leaves it alone otherwise, and needs `l` to
-## start as zeros.
+## start as zeros. `looks_left` chooses between a GPU's two orders of the same arithmetic.
 <%namespace name="factor" file="/factor/common.mako"/>
 ${factor.prelude()}
 #define WIDTH ${width}
@@ -42,9 +42,12 @@ ${factor.prelude()}
         }
     }
 % else:
-    // A work-item keeps a row in registers. Each step passes one column round, in two buffers by turns, and with it
-    // the next diagonal element.
+    // A work-item keeps a row in registers. Each step passes one column round, and with it the next diagonal element.
+    % if not looks_left:
     __local T columns_of_teams[GROUP / TEAM][2][WIDTH] __attribute__((aligned(16)));
+    % elif is_panel:
+    ${factor.shared("T", "tile", "WIDTH * (WIDTH - 1) / 2")}
+    % endif
     __local R roots_of_teams[GROUP / TEAM][WIDTH];
     % if not is_panel:
     ${factor.shared("T", "tile", "WIDTH * (WIDTH + 1)")}
@@ -61,26 +64,32 @@ ${factor.prelude()}
     barrier(CLK_LOCAL_MEM_FENCE);
     UNROLL for (int j = 0; j < WIDTH; j++) row[j] = tile[lane * (WIDTH + 1) + j];
     % endif
+    % if looks_left:
+    R diagonal = real_of(${"SOURCE(own, own)" if is_panel else "tile[lane * (WIDTH + 2)]"});
+    % else:
     __local T (*const columns)[WIDTH] = columns_of_teams[get_local_id(0) / TEAM];
+    % endif
     __local R *const roots = roots_of_teams[get_local_id(0) / TEAM];
     if (lane == 0) roots[0] = sqrt(real_of(row[0]));
     barrier(CLK_LOCAL_MEM_FENCE);
     bool has_failed = false;
     % for k in range(width):
+        % if not looks_left:
     has_failed |= !(roots[${k}] > 0);
+        % endif
     row[${k}] = lane == ${k} ? of_real(roots[${k}]) : row[${k}] / roots[${k}];
         % if k + 1 < width:
-    if (lane < WIDTH) columns[${k % 2}][lane] = conjugate(row[${k}]);
-    if (lane == ${k + 1})
-        roots[${k + 1}] = sqrt(real_of(minus_product(row[${k + 1}], row[${k}], conjugate(row[${k}]))));
-    barrier(CLK_LOCAL_MEM_FENCE);
-    UNROLL for (int j = ${k + 1}; j < WIDTH; j++) row[j] = minus_product(row[j], row[${k}], columns[${k % 2}][j]);
+    ${(update_next_column if looks_left else update_later_columns)(k)}
         % endif
     % endfor
+    % if looks_left:
+    for (int k = 0; k < WIDTH; k++) has_failed |= !(roots[k] > 0);
+    % endif
     % if is_panel:
     if (own < m && (lane >= WIDTH || part == 0))
         UNROLL for (int j = 0; j < WIDTH; j++) if (j < n && j <= own) AT(l, own, j) = row[j];
     % else:
+    ${"barrier(CLK_LOCAL_MEM_FENCE);" * looks_left}
     UNROLL for (int j = 0; j < WIDTH; j++) tile[lane * (WIDTH + 1) + j] = row[j];
     barrier(CLK_LOCAL_MEM_FENCE);
     if (is_live && lane < n)
@@ -89,3 +98,23 @@ ${factor.prelude()}
 % endif
     if (is_live && part == 0 && lane == 0${" && has_failed" * is_panel}) *failed = has_failed ? member + 1 : 0;
 </%factor:kernel>
+
+## Subtracts column `k` from all those after it. The columns pass through two buffers by turns.
+<%def name="update_later_columns(k)">
+    if (lane < WIDTH) columns[${k % 2}][lane] = conjugate(row[${k}]);
+    if (lane == ${k + 1})
+        roots[${k + 1}] = sqrt(real_of(minus_product(row[${k + 1}], row[${k}], conjugate(row[${k}]))));
+    barrier(CLK_LOCAL_MEM_FENCE);
+    UNROLL for (int j = ${k + 1}; j < WIDTH; j++) row[j] = minus_product(row[j], row[${k}], columns[${k % 2}][j]);
+</%def>
+
+## Subtracts all columns so far from the one after `k`. `tile` keeps the rows of the top square, up to the diagonal.
+## AMD's and Intel's compilers put off the other order's arithmetic until now, and spill all that they read for it.
+<%def name="update_next_column(k)">
+    if (lane > ${k} && lane < WIDTH) tile[lane * (lane - 1) / 2 + ${k}] = conjugate(row[${k}]);
+    diagonal = real_of(minus_product(of_real(diagonal), row[${k}], conjugate(row[${k}])));
+    if (lane == ${k + 1}) roots[${k + 1}] = sqrt(diagonal);
+    barrier(CLK_LOCAL_MEM_FENCE);
+    UNROLL for (int j = 0; j <= ${k}; j++)
+        row[${k + 1}] = minus_product(row[${k + 1}], row[j], tile[${k * (k + 1) // 2} + j]);
+</%def>

@@ -95,8 +95,8 @@ typedef struct {
         }
     barrier(CLK_LOCAL_MEM_FENCE);
     FOR_TILE {
+        if (at >= live) break;
         const int row_start = (at >> shift) * length, place = at & (padded - 1), position = POSITION(LOAD(SPREAD(at)));
-        if (at < live && place < length)
-            out[row_start + place] = ${"position" if gives_order else "values[row_start + position]"};
+        if (place < length) out[row_start + place] = ${"position" if gives_order else "values[row_start + position]"};
     }
 </%common:kernel>

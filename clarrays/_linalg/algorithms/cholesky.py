@@ -12,6 +12,7 @@ from clarrays._linalg.matrix_parts import adjoint, new, new_zeros
 from clarrays._primitives.factor.calls import launch, subtract_product
 from clarrays._primitives.factor.forms import Form, whole_group
 from clarrays._primitives.map.filling import copied_as
+from clarrays._runtime.families import INTELS_FAMILIES
 
 _BLOCK = 512  # wide enough for a product at full speed. Within it, the panels are updated from their own block only
 _GROUP = 128  # of a panel. A small one passes its barriers sooner
@@ -20,7 +21,7 @@ _GROUP = 128  # of a panel. A small one passes its barriers sooner
 def cholesky(a: CLArray) -> tuple[CLArray, CLArray]:
     """The lower factor, and the `failure_numbers` of the matrices that are not positive definite."""
     n, device = a.shape[-1], a.device
-    widest = 64 if a.itemsize == 4 and not device._capabilities.is_serial else 32  # that a row's registers can hold
+    widest = _widest_panel(a)
     if n <= widest:
         width, factor, failed = max(next_power_of_two(n), 4), new(a, n, n), new(a, dtype=INT64)
         teams = max(min(128 // width, 16384 // (width * (width + 1) * a.itemsize)), 1)
@@ -47,10 +48,16 @@ def cholesky(a: CLArray) -> tuple[CLArray, CLArray]:
     return factor, failed
 
 
+def _widest_panel(a: CLArray) -> int:
+    """As a work-item's registers can hold a row of. Intel's are the fewest."""
+    capabilities = a.device._capabilities
+    widest = 64 if a.itemsize == 4 and not capabilities.is_serial else 32
+    return widest // 2 if capabilities.family in INTELS_FAMILIES else widest
+
+
 def _factor_panel(
     a: CLArray, factor: CLArray, failed: CLArray, form: Form, width: int, parts: int, is_panel: bool
 ) -> None:
     name, sizes = "cholesky_panel" if is_panel else "small_cholesky", {"m": a.shape[1], "n": a.shape[2], "parts": parts}
-    launch(
-        "cholesky", name, form, {"a": a}, {"l": factor, "failed": failed}, sizes, parts, width=width, is_panel=is_panel
-    )
+    parameters = {"width": width, "is_panel": is_panel, "looks_left": bool(a.device._capabilities.family)}
+    launch("cholesky", name, form, {"a": a}, {"l": factor, "failed": failed}, sizes, parts, **parameters)

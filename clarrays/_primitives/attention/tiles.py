@@ -9,6 +9,7 @@ from clarrays._core.dtypes import DType
 from clarrays._primitives.attention.source import Source
 from clarrays._runtime import tuning_file
 from clarrays._runtime.device import Device
+from clarrays._runtime.families import Family
 
 WIDEST = 256  # of a head that the kernels take
 _NARROW = 64  # the widest head that takes the first of a tile's speeds
@@ -28,6 +29,7 @@ class Tiles(NamedTuple):
     across: int
     speeds: tuple[float, float] = (1, 1)  # on a full device, relative to the others: for narrow heads, and for wide
     unrolled: int = 2  # steps of a product's loop
+    shares_buffer: bool = False  # the gradient keeps a tile of queries or of the result's gradient, not both at once
 
     @property
     def group_size(self) -> int:
@@ -36,7 +38,7 @@ class Tiles(NamedTuple):
     @property
     def name(self) -> str:
         """In a tuning file."""
-        return f"{self.queries}x{self.keys} by {self.down}x{self.across}"
+        return f"{self.queries}x{self.keys} by {self.down}x{self.across}{', sharing' * self.shares_buffer}"
 
     def speed(self, source: Source) -> float:
         return self.speeds[source.larger_width > _NARROW]
@@ -44,7 +46,8 @@ class Tiles(NamedTuple):
     def local_elements(self, source: Source, is_backward: bool) -> int:
         queries, keys, qk_width, v_width = self.queries, self.keys, source.qk_padded, source.v_padded
         if is_backward:
-            return (qk_width + v_width) * (keys + queries + 4) + keys * (queries + 4) + 11 * queries
+            of_query = max(qk_width, v_width) + 4 if self.shares_buffer else qk_width + v_width + 8
+            return (qk_width + v_width) * (keys + 4) + keys * (queries + 4) + queries * (of_query + 3)
         return queries * (qk_width + keys + self.across + 8) + max(qk_width * (keys + 4), keys * (v_width + 4))
 
     def totals(self, source: Source, is_backward: bool) -> int:
@@ -82,6 +85,20 @@ BACKWARD = [
     Tiles(16, 16, 8, 8, (0.41, 0.46)),
     Tiles(8, 8, 8, 8, (0.05, 0.05)),
 ]
+# The largest tiles on which AMD's and Intel's cards spill nothing and hold a quarter of their waves: the result's for
+# narrow and wide heads, and then the gradient's. Each is the queries, the keys and `shares_buffer`, for a whole group.
+_ROOMY = [(64, 64, False), (64, 32, False), (32, 64, True), (32, 32, True)]
+_ARC = [(64, 64, False), (32, 32, False), (32, 64, True), (32, 32, True)]
+_BY_FAMILY: dict[Family, list[tuple[int, int, bool]]] = {
+    "rdna2": _ROOMY,
+    "rdna3": _ROOMY,
+    "rdna4": _ROOMY,
+    "cdna": [(32, 32, False), (32, 16, False), (32, 32, True), (16, 16, True)],
+    "xe-lp": [(64, 64, False), (32, 16, False), (32, 32, False), (32, 16, True)],
+    "arc-a": _ARC,
+    "arc-b": _ARC,
+}
+_OF_OTHERS = 0.25  # the share of its speed that any other tile is thought to have there, until it is measured
 _CPU = [Tiles(64, 64, 1, 1), Tiles(32, 32, 1, 1, (0.8, 0.8)), Tiles(16, 16, 1, 1, (0.5, 0.5))]
 
 
@@ -107,14 +124,22 @@ def _fitting(device: Device, total: DType, source: Source, is_backward: bool, su
         return []
     if device._capabilities.is_serial:  # the totals, and tiles on their way in, take about as much again
         return [x for x in _CPU if 2 * x.local_elements(source, is_backward) * total.itemsize <= _CPU_STACK_BYTES]
-    has_more = device._capabilities.ptx_level >= 80 and not surely
+    has_more, choices = device._capabilities.ptx_level >= 80 and not surely, BACKWARD if is_backward else FORWARD
+    if family := device._capabilities.family:
+        choices = _for_family(family, source, is_backward, choices)
     return [
         tiles
-        for tiles in (BACKWARD if is_backward else FORWARD)
+        for tiles in choices
         if tiles.local_elements(source, is_backward) * total.itemsize
         <= (_NVIDIA_LOCAL_BYTES if has_more else device.local_memory_bytes)
         and tiles.totals(source, is_backward) * total.itemsize <= 4 * _MOST_TOTALS
     ]
+
+
+def _for_family(family: Family, source: Source, is_backward: bool, others: list[Tiles]) -> list[Tiles]:
+    queries, keys, shares_buffer = _BY_FAMILY[family][2 * is_backward + (source.larger_width > _NARROW)]
+    slowed = (x._replace(speeds=(_OF_OTHERS * x.speeds[0], _OF_OTHERS * x.speeds[1])) for x in others)
+    return [Tiles(queries, keys, 16, 16, unrolled=1, shares_buffer=shares_buffer), *slowed]
 
 
 def has_kernels(device: Device, total: DType, qk_width: int, v_width: int) -> bool:

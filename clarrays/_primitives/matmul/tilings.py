@@ -9,7 +9,7 @@ from clarrays._core.dtypes import FLOAT32, FLOAT64, DType, computed_as, is_compl
 from clarrays._runtime import tuning_file
 from clarrays._runtime.capabilities import GROUP_SIZE
 from clarrays._runtime.device import Device
-from clarrays._runtime.families import NVIDIA
+from clarrays._runtime.families import INTELS_FAMILIES, NVIDIA, Family
 
 _CPU_STACK_BYTES = 2**18
 
@@ -79,7 +79,7 @@ SPEED_BY_ROLE = {
     "stacked": 0.5,
 }
 
-# By the bytes of an element. These fit 32 KB of local memory, and spill no registers when compiled for AMD and Intel.
+# By the bytes of an element. These fit 32 KB of local memory, and spill no registers when compiled for AMD.
 # Reading ahead halves the registers on AMD, whose compiler otherwise reads a whole slab before it multiplies.
 _GPU = {
     4: {
@@ -100,6 +100,15 @@ _GPU = {
     },
     16: {"large": Tiling(64, 32, 8, 4, 2), "small": Tiling(16, 16, 16, 2, 2, 4)},
 }
+# Where those do not fit. Intel's work-items have at most 128 registers, and CDNA has little local memory for a wave.
+_INTEL = {
+    4: {"large": Tiling(128, 64, 8, 8, 4, reads_ahead=True), "medium": Tiling(64, 64, 16, 8, 4, 2, reads_ahead=True)},
+    8: {"large": Tiling(64, 64, 8, 4, 4)},
+}
+_BY_FAMILY: dict[Family, dict[int, dict[str, Tiling]]] = {
+    **dict.fromkeys(INTELS_FAMILIES, _INTEL),
+    "cdna": {8: {"stacked": Tiling(32, 32, 8, 4, 2)}},
+}
 _NVIDIA = {
     4: {
         "large": Tiling(128, 128, 8, 16, 8, reads_ahead=True),
@@ -114,6 +123,8 @@ _NVIDIA = {
 }
 # For a convolution with few output channels, such as the gradient for a colour image. The narrowest comes first.
 FEW_COLUMNS = Tiling(128, 4, 16, 4, 4, 2), Tiling(128, 16, 16, 8, 4, 2)
+# Those take too much local memory for their few work-items to fill AMD's and Intel's cards.
+_LEAN_FEW_COLUMNS = Tiling(32, 4, 16, 2, 4, 4, reads_ahead=True), Tiling(128, 16, 16, 4, 4, 2)
 
 TUNED_DTYPES = FLOAT32, FLOAT64
 
@@ -125,7 +136,7 @@ def default_tilings(device: Device, total: DType) -> dict[str, Tiling]:
         return {"large": Tiling(96, 128, 128, 6, max(vectors * cpu_width(total), 4))}
     size = max(total.itemsize, 4)
     is_nvidia = device._capabilities.tuned_for == NVIDIA and is_real_float(total)
-    return _GPU[size] | (_NVIDIA[size] if is_nvidia else {})
+    return _GPU[size] | (_NVIDIA[size] if is_nvidia else _BY_FAMILY.get(device._capabilities.family, {}).get(size, {}))
 
 
 def tilings(device: Device, dtype: DType) -> dict[str, Tiling]:
@@ -145,7 +156,8 @@ def tiling_sets(device: Device, dtype: DType) -> Iterator[dict[str, Tiling]]:
 def few_column_tilings(device: Device, dtype: DType) -> Iterator[Tiling]:
     """The narrowest first."""
     total, tuned = computed_as(dtype), _tuned(device).few_columns
-    chosen = (tuned.get(default.tile_n, default) if total == FLOAT32 else default for default in FEW_COLUMNS)
+    defaults = _LEAN_FEW_COLUMNS if device._capabilities.family else FEW_COLUMNS
+    chosen = (tuned.get(default.tile_n, default) if total == FLOAT32 else default for default in defaults)
     return (tiling for tiling in chosen if tiling.fits(device, total))
 
 
