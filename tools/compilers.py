@@ -52,22 +52,22 @@ class Usage(NamedTuple):
 
 class Compiled(NamedTuple):
     kernels: dict[str, Usage]
-    assembly: str
+    assembly: str  # if it was asked for
 
 
 class CompileError(Exception):
     """Its message is the compiler's."""
 
 
-def compile_for(family: Family, source: str, options: str = "-cl-std=CL1.2") -> Compiled:
+def compile_for(family: Family, source: str, options: str = "-cl-std=CL1.2", *, disassembles: bool = True) -> Compiled:
     target = TARGETS[family]
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         (folder / "program.cl").write_text(source)
-        return (_compile_for_amd if target.is_amd else _compile_for_intel)(target, folder, options)
+        return (_compile_for_amd if target.is_amd else _compile_for_intel)(target, folder, options, disassembles)
 
 
-def _compile_for_amd(target: Target, folder: Path, options: str) -> Compiled:
+def _compile_for_amd(target: Target, folder: Path, options: str, disassembles: bool) -> Compiled:
     chip = ["-target", "amdgcn-amd-amdhsa", f"-mcpu={target.name}", "-mcode-object-version=5"]
     libraries = f"--rocm-device-lib-path={HOME}/amd/lib/amdgcn/bitcode"
     _run(folder, "clang-19", *chip, *options.split(), "-w", "-O3", libraries, "program.cl", "-o", "program.hsaco")
@@ -83,16 +83,25 @@ def _compile_for_amd(target: Target, folder: Path, options: str) -> Compiled:
         occupancy = _occupancy(target, waves, -(-group_size // wave_size), _round_up(local, 512))
         spilled = int(fields["private_segment_fixed_size"])
         kernels[fields["name"]] = Usage(registers, spilled, local, wave_size, occupancy)
-    return Compiled(kernels, _run(folder, "llvm-objdump-19", "--disassemble", "program.hsaco"))
+    return Compiled(kernels, _run(folder, "llvm-objdump-19", "--disassemble", "program.hsaco") if disassembles else "")
 
 
-def _compile_for_intel(target: Target, folder: Path, options: str) -> Compiled:
+def _compile_for_intel(target: Target, folder: Path, options: str, disassembles: bool) -> Compiled:
     libraries = next((HOME / "intel/usr/lib").glob("*-linux-gnu"))
     loader, program = next(libraries.glob("ld-linux*")), next((HOME / "intel/usr/bin").glob("ocloc*"))
     ocloc = [str(loader), "--library-path", str(libraries), str(program)]
     output = ["--format", "zebin", "-output", "program", "-output_no_suffix"]
     _run(folder, *ocloc, "compile", "-file", "program.cl", "-device", target.name, *output, "-options", f"{options} -w")
-    _run(folder, *ocloc, "disasm", "-file", "program.bin", "-dump", "parts")
+    _run(
+        folder,
+        *ocloc,
+        "disasm",
+        "-file",
+        "program.bin",
+        "-dump",
+        "parts",
+        *["-skip-asm-translation"] * (not disassembles),
+    )
     notes = (folder / "parts/.ze_info").read_text().partition("\nkernels_misc_info:")[0]
     kernels = {}
     for entry in re.split(r"^  - name: +", notes, flags=re.M)[1:]:
