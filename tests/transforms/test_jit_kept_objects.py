@@ -1,6 +1,7 @@
 """Objects of clarrays that are made outside a jitted function, such as pullbacks, hide no change from it."""
 
 import dataclasses
+import functools
 import types
 
 import numpy as np
@@ -109,3 +110,37 @@ def test_an_archive_is_read_in_each_call(x, tmp_path):
         assert [f(x).tolist() for _ in range(3)] == [[1, 4, 16]] * 3
     with pytest.raises(AttributeError):  # as NumPy's does once it is closed
         f(x)
+
+
+def test_the_keys_and_static_fields_of_a_kept_pullbacks_gradients(x):
+    model = dataclasses.make_dataclass(
+        "Model", ["w", ("settings", object, dataclasses.field(metadata={"static": True}))]
+    )
+    settings, key = types.SimpleNamespace(rate=0), type("Key", (), {"steps": 0})()
+    pullback = ca.vjp(lambda m, named: m.w + named[key], model(x, settings), {key: x})[1]
+
+    @ca.jit
+    def count(g):
+        for own in pullback(g)[1]:
+            own.steps += 1
+
+    scale = ca.jit(lambda g: (gradient := pullback(g)[0]).w * gradient.settings.rate)
+    for settings.rate in range(1, 5):
+        count(x)
+        assert key.steps == settings.rate and scale(x).tolist() == (x * settings.rate).tolist()
+
+
+def test_returned_frozen_dataclasses(x):
+    @dataclasses.dataclass(frozen=True)
+    class Grid:
+        n: int
+
+        @functools.cached_property
+        def scaled(self):
+            return self.n * k
+
+    named = dataclasses.make_dataclass("Named", [("name", str, dataclasses.field(compare=False))], frozen=True)
+    outer = dataclasses.make_dataclass("Outer", ["inner"], frozen=True)
+    f, g = ca.jit(lambda a: (a * 2, Grid(len(a)))), ca.jit(lambda a, given: (a * 2, outer(((given,),))))
+    for k in range(4):
+        assert f(x)[1].scaled == 3 * k and g(x, named(str(k)))[1].inner[0][0].name == str(k)

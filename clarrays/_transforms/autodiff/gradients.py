@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextvars import copy_context
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,8 +13,10 @@ from clarrays._core.array import CLArray
 from clarrays._core.bind import bind
 from clarrays._core.dtypes import is_inexact, is_real_float
 from clarrays._core.layout import Role, as_integers
+from clarrays._core.op import users_rule
 from clarrays._core.stack import adopted
 from clarrays._core.tape import Tape, residuals_of, with_residuals
+from clarrays._core.traced_number import current_call
 from clarrays._core.trees import (
     leaves,
     leaves_matching,
@@ -37,7 +40,7 @@ class Recording:
         require_declared_arrays(arguments, name)
         # Copies have storages of their own, so arguments that alias each other or a constant stay apart.
         copies = tree_map(lambda x: differentiable_copy(name, x), without_kept_zeros(arguments, name))
-        self._structure = outline(copies)
+        self.structure = outline(copies)
         tape = Tape()
 
         def call() -> None:
@@ -65,7 +68,7 @@ class Recording:
             sweep.add_cotangent(region, cotangent)
         copy_context().run(sweep.run, entries)  # so that Ctrl-C leaves none of its settings behind
         found = (in_role(sweep.gradient(region), region.layout.role) for region in self._arguments)
-        gradients: tuple[Any, ...] = with_leaves(self._structure, found)
+        gradients: tuple[Any, ...] = with_leaves(self.structure, found)
         return gradients
 
 
@@ -123,9 +126,11 @@ def vjp(function: Callable[..., Any], *arguments: Any, has_aux: bool = False) ->
     pullback, aux)`.
     """
     recording = Recording("vjp", function, arguments, has_aux)
-    structure = outline(recording.result)
+    structure, made_in = outline(recording.result), current_call()
 
     def pullback(cotangent: Any) -> tuple[Any, ...]:
+        if made_in is not current_call():  # `jit` has not seen the keys and static fields that the gradients get
+            users_rule(partial(with_leaves, recording.structure))
         return recording.pull_back(leaves_matching(structure, cotangent, "the cotangent"), once=False)
 
     return (recording.result, pullback, recording.returned[1]) if has_aux else (recording.result, pullback)

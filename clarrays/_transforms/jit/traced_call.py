@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextvars import ContextVar, copy_context
 from functools import cached_property, partial
 from types import FunctionType
@@ -99,7 +99,7 @@ class TracedCall:
     def _pin_equal_arguments(self, outside: Outside, returned: list[Any]) -> None:
         """If the function returns an argument or may have stored it, an equal one serves only if it is just alike."""
         stored = [x.first if type(x.first) is tuple else (x.first,) for x in outside.places if type(x) in _HOLDERS]
-        held = {id(part) for own in (returned, *stored) for x in own for part in (x, *fixed_parts_of(x))}
+        held = {id(part) for own in (returned, *stored) for x in own for part in _with_fixed_parts(x)}
         for x in self.arguments.by_value:
             if id(x) in held and is_frozen_record(x):
                 outside.read_all_attributes(x, "an argument")
@@ -221,10 +221,27 @@ def _identity(x: Any) -> Any:
     return parts_of(x) if type(x) is CLArray else (type(x), x) if type(x) in EXACT else id(x)
 
 
+def _with_fixed_parts(x: Any) -> Iterable[Any]:
+    """At any depth, with the fields of frozen dataclasses."""
+    found, waiting = {}, [x]
+    while waiting:
+        if id(x := waiting.pop()) not in found and type(x) not in PLAIN:
+            found[id(x)] = x
+            waiting += attributes_of(x).values() if is_frozen_record(x) else fixed_parts_of(x)
+    return found.values()
+
+
+def _is_wholly_frozen(x: Any) -> bool:
+    """A subclass may be given other attributes, and a cached property may be filled."""
+    members = (member for base in type(x).__mro__ for member in vars(base).values())
+    is_own = is_frozen_record(x) and "__dataclass_params__" in vars(type(x))
+    return is_own and not any(isinstance(member, cached_property) for member in members)
+
+
 def _serves_every_call(x: Any, part: str) -> bool:
     """Whether a part of the result never changes, or is one that a replay makes anew."""
     if type(x) is CLArray or is_per_call(x):
         return part is _LEAF
-    if not isinstance(x, Op) and (type(x) is tuple or is_frozen_record(x)):
+    if not isinstance(x, Op) and (type(x) is tuple or _is_wholly_frozen(x)):
         return all(_serves_every_call(each, _BESIDE) for each in (x if type(x) is tuple else attributes_of(x).values()))
     return isinstance(x, Op) or (is_inert(x) and type(x) not in (FunctionType, object))
