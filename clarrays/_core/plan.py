@@ -8,6 +8,7 @@ from typing import Any, Generic, TypeAlias, TypeVar
 
 from clarrays._core.array import CLArray
 from clarrays._core.layout import Layout
+from clarrays._runtime.argument_limit import with_structs_in_buffers
 from clarrays._runtime.device import Device
 from clarrays._runtime.fallback import are_builds_deferred, deferring_builds
 from clarrays._runtime.launches import ArrayArgument, BufferOf, Launch, OffsetOf, ScalarOf, Scratch
@@ -70,7 +71,7 @@ class Plan:
             ArrayArgument(BufferOf(place), OffsetOf(place)) if isinstance(x, Layout) else ScalarOf(place)
             for place, x in enumerate([*self.inputs, *self.results])
         )
-        return list(self.launches_on(*operands))
+        return [with_structs_in_buffers(self.device, launch) for launch in self.launches_on(*operands)]
 
     @kept_property
     def run(self) -> Callable[[Sequence[Any]], None]:

@@ -9,12 +9,12 @@ from clarrays._codegen import walk
 from clarrays._fusion.access import Access, are_compatible
 from clarrays._fusion.formula import Formula, Read, Table
 from clarrays._fusion.nodes import scalar_key
+from clarrays._runtime.argument_limit import PROMISED_BYTES, WRAPPERS_BYTES
 from clarrays._runtime.device import Device
 
 # A larger kernel saves little more memory traffic, runs short of registers, and takes long to compile.
 MOST_OPERATIONS, _MOST_ARRAYS, _MOST_REDUCED_ARRAYS, _MOST_TABLES = 96, 16, 8, 16
 _MOST_AROUND_AN_ANCHOR = 24  # operations, whose code is repeated for several elements
-_MOST_ARGUMENT_BYTES = 1024  # all that OpenCL promises
 
 
 class Member(NamedTuple):
@@ -106,6 +106,7 @@ class Group:
         tables += sum(not x.access.axes for x in own)
         reductions = sum(bool(member.formula.row) for member in self.members.values())
         gathers = sum(isinstance(x, Table) for member in self.members.values() for x in member.operands)
+        # Its kernel is not written yet. This foresees `has_room`, the same on all devices, so that they fuse alike.
         indices = (walked + 3) * (len(needs.cuts) + 4) + 20
         nbytes = 24 * (walked + tables + 3) + 16 * (reductions + gathers) + indices * (8 if needs.is_wide else 4)
         nbytes += sum(max(kind.dtype.itemsize, 8) for _, kind in needs.scalars)
@@ -114,7 +115,7 @@ class Group:
             and (len(self.members) - self.moved < _MOST_AROUND_AN_ANCHOR or not (is_anchor or self.anchor))
             and walked <= (self.room * _MOST_REDUCED_ARRAYS + len(needs.positions) if row else _MOST_ARRAYS)
             and tables <= _MOST_TABLES
-            and nbytes <= _MOST_ARGUMENT_BYTES - 64
+            and nbytes <= PROMISED_BYTES - WRAPPERS_BYTES
             and are_compatible({*needs.cuts, row or 1})
             and self.row in (0, row)
             and (self.is_plain_reduction or min(needs.cuts, default=row) >= row)  # a row is a single axis

@@ -23,6 +23,7 @@ from clarrays._loop_kernels.portions import Portions
 from clarrays._loop_kernels.source import BOUNDS, Source
 from clarrays._loop_kernels.writer import STATUS
 from clarrays._primitives.map.filling import ASSIGN, clearing
+from clarrays._runtime.argument_limit import TooManyArguments, has_room
 from clarrays._runtime.fallback import deferring_builds, first_working
 from clarrays._runtime.kernel import Kernel
 from clarrays._runtime.launches import ArrayArgument, Launch, ScalarOf, Scratch, flattened
@@ -48,10 +49,8 @@ class LoopKernel:
         arrays = [(x, storage in written) for storage, x in source.operands.items()]
         arrays += [(x, True) for x in (*source.spares.values(), STATUS)]
         scalars = *source.scalars.arguments, *BOUNDS
-        nbytes = 24 * len(arrays) + sum(max(x.type.dtype.itemsize, 8) for x in scalars)
-        if nbytes > self._device._capabilities.most_argument_bytes - 64:
-            raise Unfit(f"it uses {len(source.operands)} arrays, which are too many for one kernel")
-        kernel = program(
+        rendering = partial(
+            program,
             self._device,
             "loops/whole",
             name=name,
@@ -63,7 +62,13 @@ class LoopKernel:
             body=c_block(source.statements),
             wide=source.is_wide,
             group_size=group,
-        ).kernel(name)
+        )
+        try:
+            kernel = deferring_builds(rendering).kernel(name)
+        except TooManyArguments:
+            kernel = None
+        if not (kernel and has_room(self._device, kernel.parameters)):
+            raise Unfit(f"it uses {len(source.operands)} arrays, which are too many for one kernel")
         kernel.require_to_run(group, [])
         return kernel
 

@@ -8,13 +8,15 @@ from collections.abc import Collection, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from clarrays._codegen.walk import round_up
+from clarrays._runtime.argument_limit import has_room
 from clarrays._runtime.device import Device
 from clarrays._runtime.kernel import Kernel
-from clarrays._runtime.launches import Launch, OffsetOf, ScalarOf
+from clarrays._runtime.launches import Launch, ScalarOf
+from clarrays._runtime.source import Parameter
 
 _LARGEST_BYTES = 8 << 20  # that a step may use. One that moves to join another holds its memory for longer
 _MOST_IN_A_BUNDLE, _MOST_CANDIDATES = 16, 64
+_FIRST_GROUP = Parameter("first_group", "offset_t", "integer")  # which a bundle takes for each of its launches
 
 
 class Step(NamedTuple):
@@ -94,15 +96,11 @@ def _columns(launches: Sequence[Launch]) -> list[Sequence[Any]]:
 
 
 def _fit(device: Device, launches: Sequence[Launch]) -> bool:
-    sizes = (
-        len(x) if isinstance(x, bytes) else 8 if isinstance(x, int | OffsetOf) else 16
-        for column in _columns(launches)
-        for x in column
-    )
-    nbytes = sum(round_up(size, 16 if size == 16 else 8) for size in sizes) + 8 * len(launches)
+    pairs = zip(launches[0].kernel.parameters, _columns(launches), strict=True)
+    parameters = [parameter for parameter, column in pairs for _ in column]
     return (
         len(launches) <= _MOST_IN_A_BUNDLE
-        and nbytes <= device._capabilities.most_argument_bytes - 64
+        and has_room(device, [*parameters, *[_FIRST_GROUP] * len(launches)])
         and sum(launch.items for launch in launches) < 2**31
     )
 

@@ -7,6 +7,7 @@ from functools import cached_property, lru_cache
 
 import pyopencl as cl
 
+from clarrays._runtime.argument_limit import within_limit
 from clarrays._runtime.device import Device
 from clarrays._runtime.fallback import Refusal, are_builds_deferred, is_form_optional
 from clarrays._runtime.kernel import Kernel
@@ -64,7 +65,7 @@ def program(device: Device, template: str, **parameters: Hashable) -> Program:
 @lru_cache(maxsize=2048)
 def _rendered(device: Device, template: str, **parameters: Hashable) -> Program:
     traits = {"serial": device._capabilities.is_serial, "can_round_division": device._capabilities.can_round_division}
-    return _of_source(device, render(template, **traits, **parameters))
+    return _of_source(device, within_limit(device, render(template, **traits, **parameters)))
 
 
 _of_source = lru_cache(maxsize=256)(Program)

@@ -11,6 +11,8 @@ class Parameter(NamedTuple):
     type: str  # in C
     # What a launch passes: a buffer that is only read or also written, a Python int, or `bytes`.
     kind: Literal["input", "output", "integer", "bytes"]
+    nbytes: int = 8  # the most that it takes among the arguments, with its padding
+    is_struct: bool = False  # of bytes that are known when the launch is listed, so a buffer could hold them instead
 
     @property
     def is_pointer(self) -> bool:

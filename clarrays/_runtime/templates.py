@@ -12,6 +12,7 @@ from clarrays._runtime.source import KernelSource, Parameter, ProgramSource
 _PACKAGE = Path(__file__).parent.parent
 # A wheel holds the kernels inside the package; a checkout has them beside it.
 KERNELS = _PACKAGE / "_kernels" if (_PACKAGE / "_kernels").is_dir() else _PACKAGE.parent / "kernels"
+_USUAL_INDICES = 16  # the most in a struct whose template does not say
 
 
 @cache
@@ -33,10 +34,19 @@ class _Recorder:
         self._parts: list[str | KernelSource] = []
         self._text: list[str] = []  # since the last kernel
         self._parameters: list[Parameter] = []  # of the next
+        self._indices: dict[str, int] = {}  # in the structs, by their types
+        self.index_bytes = 8
         self.write = self._text.append
 
     def add_parameter(self, *fields: Any) -> None:
         self._parameters.append(Parameter(*fields))
+
+    def size_struct(self, c_type: str, indices: int) -> None:
+        self._indices[c_type] = indices
+
+    def add_struct(self, name: str, c_type: str) -> None:
+        nbytes = self._indices.get(c_type, _USUAL_INDICES) * self.index_bytes
+        self.add_parameter(name, f"const {c_type}", "bytes", nbytes + nbytes % 8, True)
 
     def add_kernel(self, name: str, group_size: int, body: str) -> None:
         kernel = KernelSource(name, group_size, tuple(self._parameters), _tidied(body))

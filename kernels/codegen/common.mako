@@ -14,6 +14,7 @@
 
 ## Comes first, as all other shared code uses its names. `types` are those of the program, which may need float64.
 <%def name="prelude(types, wide)">
+<% recorder.index_bytes = 8 if wide else 4 %>
 % if any(type.is_double for type in types):
 #pragma OPENCL EXTENSION cl_khr_fp64 : enable
 % endif
@@ -76,16 +77,22 @@ ${takes_integer(f"{name}_offset")}
 <% recorder.add_parameter(name, "offset_t", "integer") %>
 </%def>
 
-## For these two, the host passes bytes.
-<%def name="takes_scalar(name, c_type)">
-<% recorder.add_parameter(name, c_type, "bytes") %>
+## The host passes bytes, which may change from run to run. A double2 may need 8 more to be aligned.
+<%def name="takes_scalar(name, c_type, nbytes=8)">
+<% recorder.add_parameter(name, c_type, "bytes", 24 if c_type == "double2" else nbytes) %>
 </%def>
 
+## The host passes bytes, which are the same in every run.
 <%def name="takes_struct(name, c_type)">
-<% recorder.add_parameter(name, f"const {c_type}", "bytes") %>
+<% recorder.add_struct(name, c_type) %>
+</%def>
+
+## A struct that may hold more than 16 `index_t` must say how many, for `clarrays/_runtime/argument_limit.py`.
+<%def name="struct_holds(c_type, indices)">
+<% recorder.size_struct(c_type, indices) %>
 </%def>
 
 ## One that is like another kernel's `Parameter`.
 <%def name="takes_like(name, parameter)">
-<% recorder.add_parameter(name, parameter.type, parameter.kind) %>
+<% recorder.add_parameter(name, parameter.type, parameter.kind, parameter.nbytes) %>
 </%def>

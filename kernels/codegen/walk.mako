@@ -14,6 +14,7 @@
 ##   <name>_at     how far the piece's first lane lies from there, in elements
 ##   <name>_step   how far each lane lies from the one before
 ##   <name>_lanes  a private array, with a value for each lane
+<%namespace name="common" file="/codegen/common.mako"/>
 
 ## Defines LANES and the loops over `lane`. FOR_LIVE needs `live`. On a GPU it runs over the other lanes too, so its
 ## body must be harmless for them.
@@ -41,6 +42,7 @@ typedef struct {
     index_t stride[${len(operands)} * ${rank}];  // flat, as Mesa miscounts the size of nested arrays
     index_t lane_step[${len(operands)}];
 } ${type_name};
+${common.struct_holds(type_name, 4 + 3 * rank + len(operands) * (rank + 1))}
 </%def>
 
 ## Moves each operand's `<name>_at` on to the first lane of `piece`, and sets `live`. The caller declares both, and

@@ -67,6 +67,7 @@ typedef struct {
     index_t ${", ".join(["count", *sizes])};
     Strides ${", ".join(name for name, _, _ in arrays)};
 } Sizes;
+${common.struct_holds("Sizes", 1 + len(sizes) + 3 * len(arrays))}
 
 // An element of an operand, in the matrix number `member`. A stack of vectors has one row, and one of numbers is 1 × 1.
 #define AT(name, i, j) name[(i) * sizes.name.row + (j) * sizes.name.column]

@@ -11,6 +11,7 @@
 typedef struct {
     index_t size[${len(index_types)}], stride[${len(index_types)}];
 } IndexedAxes;
+${common.struct_holds("IndexedAxes", 2 * len(index_types))}
 
 // Moves `at` along an indexed axis, and tells whether the index was in range.
 static inline bool move_by_index(index_t *at, long index, index_t size, index_t stride)

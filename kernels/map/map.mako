@@ -56,6 +56,7 @@ typedef struct {
     index_t column_tiles, column_multiplier, column_shift;
     index_t row_stride[${len(operands)}], column_stride[${len(operands)}];
 } Plane;
+${common.struct_holds("Plane", 8 + 2 * len(operands))}
 
 <%common:kernel name="${name}_tiled" group_size="${group_size}">
     ${code.parameters(expression)}

@@ -2,6 +2,7 @@
 ##
 ## A *place* is an image and a position of the window in it. A *tap* is a position inside the window and a channel. Each
 ## is a `Spot`: an offset, and a coordinate on each of the `rank` axes of space. An element lies at the sum of the two.
+<%namespace name="common" file="/codegen/common.mako"/>
 
 <%def name="define(rank)">
 #define RANK ${rank}
@@ -13,6 +14,7 @@ typedef struct {
     index_t places[RANK], place_multiplier[RANK], place_shift[RANK];
     index_t inner[RANK], inner_multiplier[RANK], inner_shift[RANK];  // the taps on the next axis, and last the channels
 } Window;
+${common.struct_holds("Window", 2 + 11 * rank)}
 
 typedef struct {
     index_t offset, along[RANK];

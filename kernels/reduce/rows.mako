@@ -32,6 +32,7 @@ typedef struct {
     index_t length;
     index_t stride[${len(operands)}];
 } Row;
+${common.struct_holds("Row", 1 + len(operands))}
 
 ## Declares `<step.name>`, the total of the whole row, in every member of the team.
 <%def name="reduce_row(step)">

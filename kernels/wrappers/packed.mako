@@ -6,11 +6,13 @@
 ##            A pointer's words are its offset in bytes
 <%namespace name="common" file="/codegen/common.mako"/>
 <%
+    count = max(words.stop for _, words in sources)
+
     def listed(words):
         return ", ".join(f"clarrays_packed.words[{word}]" for word in words)
 %>
 typedef struct {
-    uint words[${max(words.stop for _, words in sources)}];
+    uint words[${count}];
 } PackedWords;
 
 ${before}
@@ -19,7 +21,7 @@ ${before}
 % for buffer in sorted({buffer for buffer, _ in sources} - {None}):
     ${common.takes_pointer(f"clarrays_buffer_{buffer}", "char", writes=True)}
 % endfor
-    ${common.takes_struct("clarrays_packed", "PackedWords")}
+    ${common.takes_scalar("clarrays_packed", "const PackedWords", 4 * count)}
 
 % for parameter, (buffer, words) in zip(inner.parameters, sources):
     % if buffer is None:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from clarrays._core.array import CLArray
 from clarrays._core.bind import bind
+from clarrays._core.dtypes import INT64
 from clarrays._core.layout import Layout, Shape, broadcast_shapes
 from clarrays._core.views import arranged, broadcast_view, layout_of, with_layout
 from clarrays._numpy.assignment import fitted
@@ -18,6 +19,10 @@ from clarrays._primitives.indexing.compact import coordinates
 from clarrays._primitives.indexing.indexed import Indexed
 from clarrays._primitives.indexing.last_occurrence import Coupled, coupled, without_losers
 from clarrays._primitives.indexing.op import Scatter
+from clarrays._primitives.map.op import where
+
+# A kernel's arguments have room for so many. Of more axes than that, most have length one.
+_MOST_INDEX_ARRAYS = 32
 
 
 class Selection(NamedTuple):
@@ -142,7 +147,23 @@ def _assemble(
             indices.append(
                 arranged(on_device(array, view.device), [None] * before + [*range(array.ndim)] + [None] * after)
             )
-    return Selection(arranged(view, [*free, *(axis for group in groups for axis in group.axes)]), indices, distinct)
+    axes = [axis for group in groups for axis in group.axes]
+    if len(indices) > _MOST_INDEX_ARRAYS:
+        axes, indices = _without_unit_axes(view, axes, indices)
+    return Selection(arranged(view, [*free, *axes]), indices, distinct)
+
+
+def _without_unit_axes(
+    view: CLArray, axes: Sequence[int | None], indices: Sequence[CLArray]
+) -> tuple[list[int | None], list[CLArray]]:
+    """An index for an axis of length one can only be out of range. The first index then is so in its place."""
+    sizes = [1 if axis is None else view.shape[axis] for axis in axes]
+    kept = [place for place, size in enumerate(sizes) if size != 1 or not place]
+    first = indices[0].astype(INT64)
+    for place, index in enumerate(indices):
+        if place not in kept:
+            first = where((index == 0) | (index == -1), first, sizes[0])
+    return [axes[place] for place in kept], [first, *(indices[place] for place in kept[1:])]
 
 
 def assign(selection: Selection, value: Any) -> None:

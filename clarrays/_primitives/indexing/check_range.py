@@ -5,6 +5,7 @@ from __future__ import annotations
 from clarrays._codegen.c_types import CType
 from clarrays._codegen.walk import Axes, group_size, launch_shape
 from clarrays._core.layout import Layout
+from clarrays._runtime.argument_limit import with_structs_in_buffers
 from clarrays._runtime.device import Device
 from clarrays._runtime.launches import ArrayArgument, BufferOf, Launch, Scratch
 from clarrays._runtime.programs import program
@@ -25,4 +26,5 @@ def check_range_launch(
         group_size=group_size(device),
     )
     arguments = *x, status, number, allowed.start, allowed.stop, axes.walk(axes.is_wide).struct
-    return Launch(built.kernel("check_range"), *launch_shape(device, axes.size), arguments)
+    launch = Launch(built.kernel("check_range"), *launch_shape(device, axes.size), arguments)
+    return with_structs_in_buffers(device, launch)  # it is part of no plan
