@@ -34,7 +34,7 @@ class _Arithmetic:
         return ir.cast(self.type, value)
 
     def quotient(self, x: ir.Term, y: ir.Term) -> ir.Term:
-        return self("{} / {}", x, y)
+        return self("DIVIDE({}, {})", x, y)
 
     def by_pivot(self, x: ir.Term, pivot: ir.Term) -> ir.Term:
         """A division is slow, so a pivot's reciprocal is taken once. Newton's step then mends the rounding."""
@@ -163,7 +163,7 @@ def _cholesky(compute: _Arithmetic, a: Core, factor: Core) -> list[ir.Term]:
             value = compute.minus_products(a.read(i, j), rows[i][:j], rows[j][:j])
             if i == j:
                 compute.code.give_up_if(ir.operation("!({} > 0)", value))
-            rows[i][j] = compute("sqrt({})", value) if i == j else compute.quotient(value, rows[j][j])
+            rows[i][j] = compute("SQRT({})", value) if i == j else compute.quotient(value, rows[j][j])
         for j in range(n):
             factor.write([i, j], rows[i][j])
     return [_NO_FAILURE]

@@ -116,7 +116,7 @@ typedef struct {
         FOR_CHANNELS {
             values[channel] = ${"winners" if combines == "argmax" else "totals"}[lane][channel];
 % if combines == "mean":
-            values[channel] /= sizes.divisor;
+            values[channel] = DIVIDE(values[channel], sizes.divisor);
 % endif
             positions[channel] = out_at + place.offset + phase.offset + channel;
             exists[channel] = true;

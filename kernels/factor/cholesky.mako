@@ -27,9 +27,9 @@ ${factor.prelude()}
     for (int i = 0; i < n; i++) for (int j = 0; j <= i; j++) top[j][i] = AT(a, i, j);
     for (int k = 0; k < n; k++) {
         ${take_column("top")}
-        const R pivot = real_of(column[k]), root = sqrt(pivot);
+        const R pivot = real_of(column[k]), root = SQRT(pivot);
         has_failed |= !(pivot > 0);
-        for (int i = 0; i < WIDTH; i++) top[k][i] = i > k ? column[i] / root : of_real(0);
+        for (int i = 0; i < WIDTH; i++) top[k][i] = i > k ? over_real(column[i], root) : of_real(0);
         top[k][k] = of_real(root);
     }
     if (part == 0) for (int i = 0; i < n; i++) for (int j = 0; j < n; j++) AT(l, i, j) = top[j][i];
@@ -37,7 +37,7 @@ ${factor.prelude()}
         for (int k = 0; k < n; k++) {
             for (int i = 0; i < WIDTH; i++) rest[k][i] = AT(a, min(first + i, m - 1), k);
             ${take_column("rest")}
-            for (int i = 0; i < WIDTH; i++) rest[k][i] = column[i] / real_of(top[k][k]);
+            for (int i = 0; i < WIDTH; i++) rest[k][i] = over_real(column[i], real_of(top[k][k]));
             for (int i = 0; i < min(WIDTH, m - first); i++) AT(l, first + i, k) = rest[k][i];
         }
     }
@@ -70,14 +70,14 @@ ${factor.prelude()}
     __local T (*const columns)[WIDTH] = columns_of_teams[get_local_id(0) / TEAM];
     % endif
     __local R *const roots = roots_of_teams[get_local_id(0) / TEAM];
-    if (lane == 0) roots[0] = sqrt(real_of(row[0]));
+    if (lane == 0) roots[0] = SQRT(real_of(row[0]));
     barrier(CLK_LOCAL_MEM_FENCE);
     bool has_failed = false;
     % for k in range(width):
         % if not looks_left:
     has_failed |= !(roots[${k}] > 0);
         % endif
-    row[${k}] = lane == ${k} ? of_real(roots[${k}]) : row[${k}] / roots[${k}];
+    row[${k}] = lane == ${k} ? of_real(roots[${k}]) : over_real(row[${k}], roots[${k}]);
         % if k + 1 < width:
     ${(update_next_column if looks_left else update_later_columns)(k)}
         % endif
@@ -103,7 +103,7 @@ ${factor.prelude()}
 <%def name="update_later_columns(k)">
     if (lane < WIDTH) columns[${k % 2}][lane] = conjugate(row[${k}]);
     if (lane == ${k + 1})
-        roots[${k + 1}] = sqrt(real_of(minus_product(row[${k + 1}], row[${k}], conjugate(row[${k}]))));
+        roots[${k + 1}] = SQRT(real_of(minus_product(row[${k + 1}], row[${k}], conjugate(row[${k}]))));
     barrier(CLK_LOCAL_MEM_FENCE);
     UNROLL for (int j = ${k + 1}; j < WIDTH; j++) row[j] = minus_product(row[j], row[${k}], columns[${k % 2}][j]);
 </%def>
@@ -113,7 +113,7 @@ ${factor.prelude()}
 <%def name="update_next_column(k)">
     if (lane > ${k} && lane < WIDTH) tile[lane * (lane - 1) / 2 + ${k}] = conjugate(row[${k}]);
     diagonal = real_of(minus_product(of_real(diagonal), row[${k}], conjugate(row[${k}])));
-    if (lane == ${k + 1}) roots[${k + 1}] = sqrt(diagonal);
+    if (lane == ${k + 1}) roots[${k + 1}] = SQRT(diagonal);
     barrier(CLK_LOCAL_MEM_FENCE);
     UNROLL for (int j = 0; j <= ${k}; j++)
         row[${k + 1}] = minus_product(row[${k + 1}], row[j], tile[${k * (k + 1) // 2} + j]);

@@ -27,6 +27,7 @@ static inline R largest_part(T x) { return any(isnan(x)) ? INFINITY : fmax(fabs(
 static inline R squared_size(T x) { return fma(x.x, x.x, x.y * x.y); }
 static inline T times(T x, T y) { return fma((T)x.x, y, (T)(-x.y * y.y, x.y * y.x)); }
 static inline T plus_product(T sum, T x, T y) { return fma((T)x.x, y, fma((T)(-x.y, x.y), y.yx, sum)); }
+static inline T over_real(T x, R y) { return (T)(DIVIDE(x.x, y), DIVIDE(x.y, y)); }
 
 // By Smith's method, which never squares the divisor.
 static inline T over(T x, T y)
@@ -47,7 +48,8 @@ static inline R largest_part(T x) { return isnan(x) ? INFINITY : fabs(x); }
 static inline R squared_size(T x) { return x * x; }
 static inline T times(T x, T y) { return x * y; }
 static inline T plus_product(T sum, T x, T y) { return fma(x, y, sum); }
-static inline T over(T x, T y) { return x / y; }
+static inline T over(T x, T y) { return DIVIDE(x, y); }
+static inline T over_real(T x, R y) { return DIVIDE(x, y); }
 % endif
 static inline T minus_product(T sum, T x, T y) { return plus_product(sum, -x, y); }
 static inline bool is_zero(T x) { return real_of(x) == 0 && imaginary_of(x) == 0; }

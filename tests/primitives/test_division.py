@@ -189,3 +189,15 @@ def test_vectors_and_doubles_on_a_cpu_that_does_not_round(rng):
         for dtype in (np.float32, np.float64):
             assert_same_bits(ca.divide, np.divide, x.astype(dtype), y.astype(dtype))
             assert_same_bits(ca.sqrt, np.sqrt, x.astype(dtype))
+
+
+def test_factorisations_and_pooling_are_exact_where_they_can_be(plant):
+    i = np.arange(1, 1002, dtype=np.float32)[:, None, None]
+    lower = i * np.tri(3, dtype=np.float32)
+    with plant("some ulp off"):
+        x = ca.asarray(i)
+        np.testing.assert_array_equal(ca.linalg.cholesky(ca.asarray(lower @ lower.mT)).get(), lower)
+        np.testing.assert_array_equal(
+            ca.linalg.solve(ca.asarray(lower), ca.asarray(41 * lower)).get() - 41 * np.eye(3), 0
+        )
+        np.testing.assert_array_equal(ca.nn.avg_pool(ca.broadcast_to(x, (1001, 41, 1)), 41).get(), i)
