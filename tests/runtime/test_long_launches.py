@@ -107,7 +107,7 @@ def test_a_bundle_is_cut_too(monkeypatch, enqueued, rng):
 
 
 def test_launches_grow_with_the_speed_that_their_own_kernel_shows(monkeypatch, enqueued):
-    monkeypatch.setattr(pacing, "MOST_WORK", 1e5)
+    monkeypatch.setattr(pacing, "MOST_WORK", 5e4)
     with_clock(monkeypatch, 1e-3)
     host = np.arange(200_000, dtype=np.float32)
     x, doubled = ca.asarray(host, device=card()), ca.jit(lambda x: x + x)
@@ -248,6 +248,11 @@ FULL_SIZES = {
         lambda: ca.broadcast_to(empty(512, 1), (512, 10**7)) @ ca.broadcast_to(empty(512), (10**7, 512)),
     ),
     "attention": (4 * 8 * 32768**2 * 64, lambda: ca.nn.attention(*[empty(8, 32768, 64)] * 3)),
+    "its gradient": (
+        14 * 8 * 32768**2 * 64,
+        lambda: ca.grad(lambda x: ca.nn.attention(x, x, x).sum())(empty(8, 32768, 64)),
+    ),
+    "costly map": (10**10, lambda: ca.special.betainc(empty(4096, 1), empty(4096), 0.5)),
     "convolve": (2 * 10**12, lambda: ca.convolve(*[ca.empty(10**6, "int32")] * 2)),
     "reduceat": (10**8, lambda: ca.subtract.reduceat(empty(10**7), [0])),
     "all pairs": (9 * 10**12, lambda: ca.jit(nearest)(empty(10**6, 3))),

@@ -8,6 +8,7 @@ from functools import partial
 
 from clarrays._codegen.c_types import CType
 from clarrays._codegen.walk import Axes, any_is_wide, ceil_div, pack, round_up
+from clarrays._codegen.work import arithmetic
 from clarrays._core.layout import contiguous
 from clarrays._primitives.attention.source import Problem
 from clarrays._primitives.attention.tiles import Tiles, fitting
@@ -16,6 +17,7 @@ from clarrays._primitives.matmul import problem as matmul
 from clarrays._primitives.matmul.forms import dots_launch
 from clarrays._primitives.matmul.operand import Operand
 from clarrays._primitives.matmul.source import Product
+from clarrays._runtime import pacing
 from clarrays._runtime.device import Device
 from clarrays._runtime.fallback import first_working
 from clarrays._runtime.launches import ArrayArgument, Launch, Scratch, flattened
@@ -52,7 +54,11 @@ def _launches(
     # a gradient of its own for the shorter side.
     wanted = ceil_div(at_once, members * min(q_tiles, k_tiles))
     q_parts, k_parts = (max(min(wanted, own // other), 1) for own, other in [(q_tiles, k_tiles), (k_tiles, q_tiles)])
-    stripes = _stripes(members * q_parts * k_parts, ceil_div(q_tiles, q_parts), ceil_div(k_tiles, k_parts), at_once)
+    score = 2 * (3 * source.qk_width + 2 * source.v_width) * arithmetic(problem.total)
+    work, pairs = members * problem.queries * problem.keys * score, members * q_parts * k_parts
+    # A group does one of stripes² blocks of a pair of parts, which must not hold a card for long.
+    fewest = math.ceil(math.sqrt(work / pairs / pacing.MOST_WORK_OF_A_GROUP)) if pacing.has_watchdog(device) else 1
+    stripes = _stripes(pairs, ceil_div(q_tiles, q_parts), ceil_div(k_tiles, k_parts), at_once, max(fewest, 1))
 
     dq = _temporary(problem, k_parts, source.qk_width, problem.queries)
     dk, dv = (
@@ -80,7 +86,6 @@ def _launches(
     sizes += [*problem.strides("g")[-2:], *stats_strides[-2:], delta_strides[-2]]
     launches = list(clearing(device, dq.layout, dq.argument))
     kernel, group = built.kernel("attention_backward"), tiles.group_size
-    work = 2 * members * problem.queries * problem.keys * (3 * source.qk_width + 2 * source.v_width) / stripes
     for turn in range(stripes):
         values = (
             problem.packed_scale,
@@ -88,7 +93,7 @@ def _launches(
             problem.struct(wide),
             pack([stripes, turn, *sizes], wide),
         )
-        launch = Launch(kernel, pieces.size * group, group, values, work)
+        launch = Launch(kernel, pieces.size * group, group, values, work / stripes)
         launches.append(launch.tried_out().on(*arrays))
     dq = dq._replace(layout=dq.layout.permuted([*range(len(stack) + 1), len(stack) + 2, len(stack) + 1]))
     for parts, result in zip((dq, dk, dv), gradients, strict=True):
@@ -96,12 +101,13 @@ def _launches(
     return launches
 
 
-def _stripes(members: int, q_tiles: int, k_tiles: int, at_once: int) -> int:
+def _stripes(members: int, q_tiles: int, k_tiles: int, at_once: int, fewest: int) -> int:
     def time(count: int) -> float:
         group = ceil_div(k_tiles, count) * (ceil_div(q_tiles, count) + _TILES_IN_A_LAUNCH)
         return count * (ceil_div(members * count, at_once) * group + _TILES_IN_A_LAUNCH)
 
-    return min(range(1, min(q_tiles, k_tiles, _MOST_STRIPES) + 1), key=time)
+    most = min(q_tiles, k_tiles, max(_MOST_STRIPES, fewest))
+    return min(range(min(fewest, most), most + 1), key=time)
 
 
 def _temporary(problem: Problem, parts: int, rows: int, columns: int) -> Operand:

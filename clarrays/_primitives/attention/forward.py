@@ -9,6 +9,7 @@ from typing import NamedTuple
 from clarrays._codegen.c_types import CType
 from clarrays._codegen.fused import PLAIN, Around
 from clarrays._codegen.walk import Axes, any_is_wide, ceil_div, next_power_of_two, pack, round_up
+from clarrays._codegen.work import arithmetic
 from clarrays._core.layout import Shape, contiguous
 from clarrays._primitives.attention.source import Problem
 from clarrays._primitives.attention.tiles import Tiles, fitting
@@ -146,6 +147,7 @@ def _launch(
     ).kernel("attention_rows" if template == "rows" else "attention_tiled")
     values = problem.packed_scale, pieces.walk(wide).struct, problem.struct(wide), pack(sizes, wide)
     work = 2 * math.prod(problem.stack) * problem.queries * problem.keys * (source.qk_width + source.v_width)
+    work *= arithmetic(problem.total)
     launch = Launch(kernel, pieces.size * group, group, values, work).tried_out(around.zero_scalars)
     return launch.on(
         *problem.arguments, *out.argument, *(stats.argument if stats else ()), *around.inputs, *around.outs

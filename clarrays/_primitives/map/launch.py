@@ -16,6 +16,7 @@ from clarrays._codegen.walk import (
     pack,
     streaming_lanes,
 )
+from clarrays._codegen.work import of_element
 from clarrays._core.dtypes import computed_as
 from clarrays._runtime.capabilities import GROUP_SIZE
 from clarrays._runtime.device import Device
@@ -71,7 +72,7 @@ def _launch(
     else:
         walk = axes.streaming_walk(device, wide, lanes)
         launch = Launch(built.kernel(name), *launch_shape(device, walk.pieces, lanes), (walk.struct,))
-    return launch.tried_out(expression.zero_scalars)
+    return launch._replace(work=axes.size * of_element(expression)).tried_out(expression.zero_scalars)
 
 
 def _transposition(expression: Expression, axes: Axes) -> tuple[int, Tile | None]:

@@ -6,6 +6,7 @@ from clarrays._codegen.c_types import CType
 from clarrays._codegen.expression import Expression
 from clarrays._codegen.shuffles import program_with_shuffles
 from clarrays._codegen.walk import Axes, ceil_div, group_size, launch_shape, next_power_of_two, pack
+from clarrays._codegen.work import of_element
 from clarrays._core.dtypes import FLOAT32
 from clarrays._primitives.map.launch import MOST_LOADS_IN_FLIGHT
 from clarrays._runtime.capabilities import GROUP_SIZE
@@ -54,4 +55,4 @@ def row_launch(device: Device, name: str, expression: Expression, axes: Axes) ->
     )
     structs = rows.walk(wide).struct, pack([length, *strides], wide)
     launch = Launch(built.kernel(name), *launch_shape(device, rows.size * team, lanes), structs)
-    return launch.tried_out(expression.zero_scalars)
+    return launch._replace(work=axes.size * of_element(expression)).tried_out(expression.zero_scalars)
