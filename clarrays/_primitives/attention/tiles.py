@@ -94,7 +94,7 @@ _BY_FAMILY: dict[Family, list[tuple[int, int, bool]]] = {
     "rdna3": _ROOMY,
     "rdna4": _ROOMY,
     "cdna": [(32, 32, False), (32, 16, False), (32, 32, True), (16, 16, True)],
-    "xe-lp": [(64, 64, False), (32, 16, False), (32, 32, False), (32, 16, True)],
+    "xe-lp": [(64, 64, False), (32, 16, False), (32, 16, False), (32, 16, True)],
     "arc-a": _ARC,
     "arc-b": _ARC,
 }
