@@ -12,14 +12,20 @@ from typing import Any
 class Wrapper:
     """Stands for a function: it has its name, binds as a method, and is copied or pickled by wrapping it again."""
 
-    __wrapped__: Callable[..., Any]
+    # `functools.wraps` overwrites `__wrapped__` and the entries of `__dict__`, so all that a call needs is in slots.
+    __slots__ = ("__dict__", "__weakref__", "_function")
 
     def __init__(self, function: Callable[..., Any]) -> None:
         update_wrapper(self, function, updated=())  # type: ignore[arg-type]
+        self._function = function
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        for name, value in state.items():
+            setattr(self, name, value)
 
     def _recipe(self) -> tuple[Any, ...]:
         """How to make another, in the form of `__reduce__`."""
-        return type(self), (self.__wrapped__,)
+        return type(self), (self._function,)
 
     def __reduce__(self) -> tuple[Any, ...] | str:
         """A decorated function is found by its name, which now belongs to this."""
@@ -40,6 +46,8 @@ class Wrapper:
 class Transformed(Wrapper):
     """The result of `transform(function, *settings)`, which runs `call`."""
 
+    __slots__ = ("_call", "_settings", "_transform")
+
     def __init__(
         self, call: Callable[..., Any], transform: Callable[..., Any], function: Callable[..., Any], *settings: Any
     ) -> None:
@@ -47,10 +55,10 @@ class Transformed(Wrapper):
         self._call, self._transform, self._settings = call, transform, settings
 
     def _recipe(self) -> tuple[Any, ...]:
-        return self._transform, (self.__wrapped__, *self._settings)
+        return self._transform, (self._function, *self._settings)
 
     def __call__(self, /, *arguments: Any, **options: Any) -> Any:
         return self._call(*arguments, **options)
 
     def __repr__(self) -> str:
-        return f"{self._transform.__name__}({self.__wrapped__!r})"
+        return f"{self._transform.__name__}({self._function!r})"

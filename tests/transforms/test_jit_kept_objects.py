@@ -144,3 +144,17 @@ def test_returned_frozen_dataclasses(x):
     f, g = ca.jit(lambda a: (a * 2, Grid(len(a)))), ca.jit(lambda a, given: (a * 2, outer(((given,),))))
     for k in range(4):
         assert f(x)[1].scaled == 3 * k and g(x, named(str(k)))[1].inner[0][0].name == str(k)
+
+
+@pytest.mark.parametrize("transform", [ca.jit, ca.vmap, ca.checkpoint, ca.custom_vjp])
+def test_wraps_changes_only_a_transforms_names(transform, x):
+    def scaled(settings, a):
+        return a * settings.k
+
+    settings, x = types.SimpleNamespace(k=0), x[None]
+    named = functools.wraps(scaled)(transform(functools.partial(scaled, settings)))
+    doubled = functools.wraps(named)(transform(lambda a: named(a) * 2))
+    f = ca.jit(lambda a: named(a))
+    for settings.k in (2, 2, 3, 4):
+        assert (2 * f(x)).tolist() == doubled(x).tolist() == (2 * x * settings.k).tolist()
+    assert doubled.__name__ == "scaled"

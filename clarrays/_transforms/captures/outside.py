@@ -59,7 +59,7 @@ from clarrays._transforms.captures.shapes import Shapes
 from clarrays._transforms.captures.stand_ins import StandIns
 
 # What may be replaced or be a user's inside clarrays' own objects: wrappers, `custom_vjp`, sparse arrays and `TreeDef`.
-OWN_ATTRIBUTES = ("__wrapped__", "_rules", "_blocks", "_pattern", "_numbered")
+OWN_ATTRIBUTES = ("__wrapped__", "_function", "_rules", "_blocks", "_pattern", "_numbered")
 _MOST_SUBSCRIPTS = 64  # of one NumPy array, beyond which it is watched whole
 _INSTALLED = ("<frozen", *(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")))
 # What the code of these stores, as in a `UserDict`, is their caller's.
@@ -102,11 +102,10 @@ class Outside:
         for part in parts_of(x):
             self.add(part, label)
         if "clarrays" in map(package_of, (x, *type(x).__mro__)):
-            for name in OWN_ATTRIBUTES:
-                if name in own_attributes(x):
+            for name, part in () if is_a(x, type) else attributes_of(x).items():
+                if name in OWN_ATTRIBUTES:
                     self.read(Attribute, x, name, label)
-            for part in () if is_a(x, type) else attributes_of(x).values():
-                if type(part) is CLArray:  # as in `x.flags`
+                elif type(part) is CLArray:  # as in `x.flags`
                     self.add(part, label)
         elif type(x) is FunctionType:
             self._functions.setdefault(id(x.__code__), []).append(x)
@@ -305,7 +304,7 @@ class Outside:
         elif is_a(x, type):
             yield from self._read_class(x, label)
         elif package_of(x) == "clarrays" and not _is_matrix(x, "matvec"):
-            yield from (own_attributes(x).get(name) for name in OWN_ATTRIBUTES)
+            yield from map(attributes_of(x).get, OWN_ATTRIBUTES)
             if own_attributes(x):  # a user may have given it more
                 self._loose.append((x, label))
                 self.watch(Names, x, None, label)

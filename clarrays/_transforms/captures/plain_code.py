@@ -24,7 +24,7 @@ from clarrays._transforms.captures.kinds import (
     parts_of,
 )
 from clarrays._transforms.captures.outside import OWN_ATTRIBUTES, is_installed_file
-from clarrays._transforms.captures.places import ABSENT, Cell, own_attributes
+from clarrays._transforms.captures.places import ABSENT, Cell, attributes_of, own_attributes
 
 _WRITING = frozenset(["STORE_ATTR", "DELETE_ATTR", "STORE_GLOBAL", "DELETE_GLOBAL", "IMPORT_NAME", "LOAD_BUILD_CLASS"])
 _WRITING_ITEMS = frozenset(["STORE_SUBSCR", "STORE_SLICE", "DELETE_SUBSCR"])
@@ -117,7 +117,7 @@ def _parts(x: Any, namespaces: list[Any]) -> Iterable[Any] | None:
     if package_of(x) == "clarrays":
         if is_a(x, type):
             return ()
-        namespaces.append(own := own_attributes(x))  # a user may have given it more
+        namespaces.append(own := attributes_of(x))  # a user may have given it more
         scalar = own.get("_scalar")
         rules = scalar.gradients if scalar and scalar.is_users else ()
         return own.values() if hasattr(x, "matvec") else [*rules, *map(own.get, OWN_ATTRIBUTES)]

@@ -38,6 +38,7 @@ from clarrays._transforms.captures.places import (
     Members,
     Names,
     Registrations,
+    attributes_of,
     class_attribute,
     own_attributes,
 )
@@ -256,7 +257,8 @@ class Values:
             self.outside.read(Contents, function.keywords, None, f"{label}.keywords")
             return self._is_followed(function.func, label)
         if package_of(function) == "clarrays":  # its wrappers pass arguments on, or take them apart with `tree_map`
-            return self._is_followed(own_attributes(function).get("__wrapped__"), label)
+            own = attributes_of(function)
+            return self._is_followed(own.get("_function", own.get("__wrapped__")), label)
         if kind is FunctionType:
             return is_safe(function)
         method = class_attribute(kind, "__call__")

@@ -38,9 +38,10 @@ class custom_vjp(Wrapper):
     As a method, it passes `self` first, to the rules as well.
     """
 
+    __slots__ = ("_name", "_rules")
+
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function)
-        self._function = function
         self._name = getattr(function, "__name__", "the function")
         self._rules: tuple[Callable[..., Any], Callable[..., Any]] | None = None
 

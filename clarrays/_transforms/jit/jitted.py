@@ -29,11 +29,12 @@ class jit(Wrapper):
     known to make no difference, apart from printing and logging.
     """
 
+    __slots__ = ("_forward_traces", "_traces")
+
     def __init__(self, function: Callable[..., Any]) -> None:
         if not callable(function):
             raise TypeError(f"jit: needs a function, not {type(function).__name__}")
         super().__init__(function)
-        self._function = function
         self._traces = TraceCache(function)
         forward = partial(_forward, function)
         forward.__wrapped__ = function  # type: ignore[attr-defined]
