@@ -1,7 +1,7 @@
 """The vendors' matrix instructions in plain OpenCL C, so that a CPU runs the kernels that use them.
 
-The layouts are those of AMD's matrix instruction calculator, of `cl_intel_subgroup_matrix_multiply_accumulate` and of
-PTX's manual. They are stated here from the instruction's side, and share nothing with the kernels' own.
+The layouts are those of AMD's matrix instruction calculator and of `cl_intel_subgroup_matrix_multiply_accumulate`.
+They are stated here from the instruction's side, and share nothing with the kernels' own.
 """
 
 from typing import NamedTuple
@@ -39,11 +39,7 @@ _MFMA = """
 _INTEL = """
 #define cl_intel_subgroup_matrix_multiply_accumulate
 #define intel_reqd_sub_group_size(size) aligned(size == LANES ? 16 : -1)
-#undef get_sub_group_id
-#undef get_sub_group_local_id
-#define get_sub_group_id() (get_local_id(0) / LANES)
-#define get_sub_group_local_id() (get_local_id(0) % LANES)
-#define DEALT(p, i) (p)[get_sub_group_local_id() + (i) * LANES]
+#define DEALT(p, i) (p)[get_local_id(0) % LANES + (i) * LANES]
 #define FOUR(p, i) DEALT(p, i), DEALT(p, i + 1), DEALT(p, i + 2), DEALT(p, i + 3)
 #define BLOCK_READ(p) (FOUR(p, 0), FOUR(p, 4))
 #define intel_sub_group_block_read8(p) ((uint8)BLOCK_READ(p))

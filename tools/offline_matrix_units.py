@@ -14,7 +14,9 @@ from multiprocessing.pool import ThreadPool
 from typing import Any, NamedTuple
 
 from clarrays._codegen.c_types import CType
-from clarrays._core.dtypes import BFLOAT16, FLOAT16, DType
+from clarrays._core.dtypes import BFLOAT16, BOOL, FLOAT16, FLOAT32, DType
+from clarrays._primitives.attention.source import Source
+from clarrays._primitives.attention.units import fitting_tiles
 from clarrays._primitives.matmul.matrix_units import UNITS, unit_tilings
 from clarrays._primitives.matmul.source import Factor, Product
 from clarrays._runtime.families import Family
@@ -30,6 +32,7 @@ _INSTRUCTIONS: dict[Family, tuple[str, str]] = {
     "arc-b": (r"dpas\.8x8 \(16\|.*:hf", r"dpas\.8x8 \(16\|.*:bf"),
 }
 _LOCAL_BYTES, _LEAST_OCCUPANCY = 32 * 1024, 0.25
+_GPU = {"wide": False, "serial": False, "can_round_division": False}
 
 # Whether each factor runs along k, and what else the product does.
 _USES: dict[str, tuple[bool, bool, dict[str, Any]]] = {
@@ -55,10 +58,24 @@ def _products(family: Family) -> Iterator[_Case]:
     ):
         a, b = (Factor.of(dtype, dtype, runs_along_k, width) for runs_along_k in along_k)
         product = Product(a, b, CType(dtype), dtype, 1, **more)
-        source = render(
-            "matmul/units", product=product, tiling=tiling, wide=False, serial=False, can_round_division=False
-        )
+        source = render("matmul/units", product=product, tiling=tiling, **_GPU)
         yield _Case(f"{role} {use}{', unaligned' * (width == 1)}", family, dtype, source.text())
+    inner = source.kernel("matmul_units")  # a wrapper must keep the size of the waves
+    yield _Case("wrapped", family, dtype, render("wrappers/unless", before=source.before(inner), inner=inner).text())
+
+
+def _attentions(family: Family) -> Iterator[_Case]:
+    """Those with a mask are unaligned too."""
+    kinds = [(64, FLOAT16, False), (64, BFLOAT16, True), (128, BFLOAT16, False), (128, FLOAT16, True)]
+    for (width, dtype, is_masked), result in itertools.product(kinds, ("out", "q", "k", "v")):
+        x, mask = Factor.of(dtype, dtype), Factor.of(BOOL, BOOL) if is_masked else None
+        source = Source(width, width, not is_masked, x, x, x, mask, None if result == "out" else x)
+        if tiles := fitting_tiles(UNITS[family], source, result, "" if is_masked else "qkvg"):
+            template, out = ("units", dtype) if result == "out" else ("units_backward", FLOAT32)
+            shared = {"source": source, "product": Product(x, None, CType(out), out, 2), "tiles": tiles}
+            text = render(f"attention/{template}", **shared, keeps_stats=True, **_GPU)
+            name = f"{'masked' if is_masked else 'causal'} attention of width {width}"
+            yield _Case(f"{name}, {result} by {tiles.step} × {tiles.columns}", family, dtype, text.text())
 
 
 def _faults(case: _Case) -> list[str]:
@@ -97,7 +114,7 @@ def main() -> None:
     parser.add_argument("families", nargs="*", default=list(_INSTRUCTIONS))
     parser.add_argument("--every", type=int, default=1, metavar="N", help="only every N-th kernel")
     options = parser.parse_args()
-    by_family = [list(_products(family)) for family in options.families]
+    by_family = [[*_products(family), *_attentions(family)] for family in options.families]
     cases = list(itertools.chain(*by_family))[:: options.every]
     with ThreadPool() as pool:
         faults = list(itertools.chain(*pool.map(_faults, cases, 1)))

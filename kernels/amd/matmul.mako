@@ -26,7 +26,6 @@
 #endif
 #pragma OPENCL EXTENSION cl_khr_fp16 : enable
 
-#define ITEM get_local_id(0)
 #define UNIT_N 16
 #define LANE_ROWS 1
 #define LANE_COLUMNS ${totals}

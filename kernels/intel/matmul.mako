@@ -13,7 +13,6 @@
 #define reqd_work_group_size(x, y, z) \
     reqd_work_group_size(x, y, z), intel_reqd_sub_group_size(WAVE), annotate("num-thread-per-eu 4")
 
-#define ITEM (get_sub_group_id() * WAVE + get_sub_group_local_id())
 #define UNIT_N 8
 #define LANE_ROWS 1
 #define LANE_COLUMNS 8

@@ -11,7 +11,6 @@
 ##   LANE_ROWS, LANE_COLUMNS  of the results in a lane's `Totals`, whose member `each` has them row by row
 ##   ROW(r), COLUMN(c)        where those lie in the product. Columns come in runs of `units.run` neighbours
 ##   SHARER                   the lane's number among the SHARERS that have the same rows
-##   ITEM                     the work-item's number, counted wave by wave
 
 <%def name="declare(units, type)">
 #define WAVE ${units.lanes}
@@ -26,9 +25,9 @@
 <%include file="/${units.template}.mako" args="units=units, type=type"/>
 </%def>
 
-## Declares `item`, `wave` and `lane`.
+## Declares `item`, `wave` and `lane`. In a group with one axis, every vendor fills its waves in order.
 <%def name="take_place()">
-    const uint item = ITEM % GROUP_SIZE, wave = item / WAVE, lane = item % WAVE;
+    const uint item = get_local_id(0) % GROUP_SIZE, wave = item / WAVE, lane = item % WAVE;
 </%def>
 
 ## Repeats the caller's body for this work-item's chunks of a slab, which are eight neighbours in global memory.

@@ -2,7 +2,6 @@
 ##
 ## Two instructions of 16 × 8 make a product of 16 × 16. A fragment is a lane's two elements of each of its quarters.
 <%page args="units, type"/>
-#define ITEM get_local_id(0)
 #define UNIT_N 16
 #define LANE_ROWS 2
 #define LANE_COLUMNS 4

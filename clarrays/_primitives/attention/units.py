@@ -1,0 +1,150 @@
+"""Attention on matrix units: its tiles, and its gradients' launches. See `kernels/attention/on_units.mako`."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import NamedTuple
+
+from clarrays._codegen.c_types import CType
+from clarrays._codegen.walk import Axes, any_is_wide, ceil_div, pack, round_up
+from clarrays._primitives.attention.source import Problem, Source
+from clarrays._primitives.matmul.matrix_units import Units, matrix_units
+from clarrays._primitives.matmul.operand import Operand
+from clarrays._primitives.matmul.source import Factor, Product
+from clarrays._runtime.capabilities import GROUP_SIZE
+from clarrays._runtime.device import Device
+from clarrays._runtime.launches import Launch
+from clarrays._runtime.programs import program
+
+_MOST_HELD, _LOCAL_BYTES, _CHUNK = 128, 32 * 1024, 8
+_BYTES_OF_A_ROW = 24  # of local memory, for its statistics
+# For what `UnitTiles.registers` counts. With more, the compilers need more than the 256 that there are.
+_USUAL_REGISTERS, _MOST_REGISTERS = 176, {"rdna3": 164}
+_FEW_QUERIES, _SHORT, _COMPUTE_UNITS_PER_GROUP = 4, 1024, 8
+
+
+class Roles(NamedTuple):
+    """The inputs of a kernel. Each that is `held` is multiplied with one that is `compared`."""
+
+    held: str
+    compared: str
+    summed: str
+
+
+# By the result: attention's own, or the gradient for an input.
+_ROLES = {
+    "out": Roles("q", "k", "v"),
+    "q": Roles("qg", "kv", "k"),
+    "k": Roles("kv", "qg", "q"),
+    "v": Roles("k", "q", "g"),
+}
+
+
+class UnitTiles(NamedTuple):
+    units: Units
+    type: CType
+    result: str
+    aligned: str  # the inputs that can be read in vectors
+    step: int
+    columns: int  # of the result, at a time
+
+    @property
+    def held(self) -> int:
+        return min(GROUP_SIZE // self.units.lanes * self.units.rows, _MOST_HELD)
+
+    queries = held  # in the forward pass
+
+    @property
+    def group_size(self) -> int:
+        return self.held // self.units.rows * self.units.lanes
+
+    @property
+    def roles(self) -> Roles:
+        return _ROLES[self.result]
+
+    def factor(self, name: str) -> Factor:
+        return Factor(self.type, (), runs_along_k=True, width=_CHUNK if name in self.aligned else 1)
+
+    def local_bytes(self, source: Source) -> int:
+        slabs = [(self.step, _width(source, self.roles.compared)), (self.columns, self.step), (self.held, self.step)]
+        return sum(2 * (rows // 8 * 9 + 2) * depth for rows, depth in slabs) + self.held * _BYTES_OF_A_ROW
+
+    def registers(self, source: Source) -> int:
+        """Of a work-item, for its fragments, its totals and scores, and what it fetches."""
+        (held, compared, summed), units = self.roles, self.units
+        floats = (self.columns + (len(held) + bool(source.mask)) * self.step) * units.rows // units.lanes
+        fetched = sum(
+            ceil_div(width * self.step, _CHUNK * self.group_size) * (4 if name in self.aligned else 16)
+            for name, width in [*((name, _width(source, name)) for name in compared), (summed, self.columns)]
+        )
+        return _width(source, held) // 16 * units.words + floats + fetched
+
+
+def _width(source: Source, names: str) -> int:
+    return sum(source.qk_padded if name in "qk" else source.v_padded for name in names)
+
+
+def fitting_tiles(units: Units, source: Source, result: str, aligned: str) -> UnitTiles | None:
+    """Those with the most columns, and then the longest step, that fit local memory and the registers."""
+    assert source.q
+    width, registers = _width(source, _ROLES[result].summed), _MOST_REGISTERS.get(units.name, _USUAL_REGISTERS)
+    for columns, step in itertools.product((width, round_up(width // 2, 16)), (64, 32, 16)):
+        tiles = UnitTiles(units, source.q.stored, result, aligned, step, columns)
+        if tiles.local_bytes(source) <= _LOCAL_BYTES and tiles.registers(source) <= registers:
+            return tiles
+    return None
+
+
+def unit_tiles(device: Device, problem: Problem, result: str = "out") -> list[UnitTiles]:
+    """The one choice for the matrix units, or none where they cannot serve."""
+    arrays = {name: x for name, x in problem.arrays.items() if name != "mask"}
+    units = matrix_units(device, problem.dtype) if problem.dtype.itemsize == 2 else None
+    if not units or problem.queries <= _FEW_QUERIES or any(x.layout.dtype != problem.dtype for x in arrays.values()):
+        return []
+    tiles = fitting_tiles(units, problem.source, result, "".join(name for name, x in arrays.items() if _is_aligned(x)))
+    return [tiles] if tiles else []
+
+
+def _is_aligned(x: Operand) -> bool:
+    *strides, last = x.layout.strides_within(x.layout.shape)
+    return last == 1 and not any(number % _CHUNK for number in (x.alignment, x.layout.shape[-1], *strides))
+
+
+def unit_gradients(
+    device: Device, problem: Problem, stats: Operand, delta: Operand, gradients: Sequence[Operand]
+) -> Iterator[Callable[[], list[Launch]]]:
+    """As an optional form for `backward_launches`, where the matrix units can serve."""
+    chosen = [tiles for name in "qkv" for tiles in unit_tiles(device, problem, name)]
+    if len(chosen) < len(gradients):
+        return
+    # A group goes through all of the other side, so few groups would leave the device idle for long.
+    shorter, longer = sorted((problem.queries, problem.keys))
+    groups = math.prod(problem.stack) * ceil_div(shorter, chosen[0].held)
+    if longer <= _SHORT or groups * _COMPUTE_UNITS_PER_GROUP >= device.compute_units:
+        launch = partial(_gradient_launch, device, problem, stats, delta)
+        yield lambda: list(map(launch, chosen, gradients))
+
+
+def _gradient_launch(
+    device: Device, problem: Problem, stats: Operand, delta: Operand, tiles: UnitTiles, out: Operand
+) -> Launch:
+    source, stack, group = problem.source, problem.stack, tiles.group_size
+    stats_strides, delta_strides = (x.layout.strides_within(stack + x.layout.shape[-2:]) for x in (stats, delta))
+    axes = [(size, (*own, 0)) for size, own in problem.stack_axes(stats_strides, delta_strides, out.layout.strides)]
+    axes.append((ceil_div(out.layout.shape[-2], tiles.held), (*(0,) * (len(problem.arrays) + 3), tiles.held)))
+    pieces = Axes.of(axes).merged()
+    wide = problem.is_wide or pieces.is_wide or any_is_wide(stats.layout, delta.layout, out.layout)
+
+    assert source.v
+    product = Product(source.v, None, CType(problem.total), problem.total, pieces.rank)
+    built = program(device, "attention/units_backward", source=source, product=product, tiles=tiles, wide=wide)
+    strides = pack([*problem.strides("g")[-2:], *stats_strides[-2:], delta_strides[-2]], wide)
+    values = problem.packed_scale, pieces.walk(wide).struct, problem.struct(wide), strides
+    _, compared, summed = tiles.roles
+    width = ceil_div(_width(source, summed), tiles.columns) * (_width(source, compared) + tiles.columns)
+    work = 2 * math.prod(stack) * problem.queries * problem.keys * width
+    launch = Launch(built.kernel("attention_units_backward"), pieces.size * group, group, values, work)
+    return launch.tried_out().on(*problem.arguments, *stats.argument, *delta.argument, *out.argument)
