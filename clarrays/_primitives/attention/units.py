@@ -17,6 +17,7 @@ from clarrays._primitives.matmul.source import Factor, Product
 from clarrays._runtime.capabilities import GROUP_SIZE
 from clarrays._runtime.device import Device
 from clarrays._runtime.launches import Launch
+from clarrays._runtime.pacing import MOST_WORK_OF_A_GROUP
 from clarrays._runtime.programs import program
 
 _MOST_HELD, _LOCAL_BYTES, _CHUNK = 128, 32 * 1024, 8
@@ -24,6 +25,7 @@ _BYTES_OF_A_ROW = 24  # of local memory, for its statistics
 # For what `UnitTiles.registers` counts. With more, the compilers need more than the 256 that there are.
 _USUAL_REGISTERS, _MOST_REGISTERS = 176, {"rdna3": 164}
 _FEW_QUERIES, _SHORT, _COMPUTE_UNITS_PER_GROUP = 4, 1024, 8
+_LEAST_SPEED = 8  # of any matrix units, relative to the slow card that `pacing.py` counts by
 
 
 class Roles(NamedTuple):
@@ -67,6 +69,10 @@ class UnitTiles(NamedTuple):
 
     def factor(self, name: str) -> Factor:
         return Factor(self.type, (), runs_along_k=True, width=_CHUNK if name in self.aligned else 1)
+
+    def work_of_a_score(self, source: Source) -> int:
+        _, compared, summed = self.roles
+        return 2 * ceil_div(_width(source, summed), self.columns) * (_width(source, compared) + self.columns)
 
     def local_bytes(self, source: Source) -> int:
         slabs = [(self.step, _width(source, self.roles.compared)), (self.columns, self.step), (self.held, self.step)]
@@ -120,10 +126,12 @@ def unit_gradients(
     chosen = [tiles for name in "qkv" for tiles in unit_tiles(device, problem, name)]
     if len(chosen) < len(gradients):
         return
-    # A group goes through all of the other side, so few groups would leave the device idle for long.
+    # A group goes through all of the other side, which must neither leave the device idle nor hold it for long.
     shorter, longer = sorted((problem.queries, problem.keys))
     groups = math.prod(problem.stack) * ceil_div(shorter, chosen[0].held)
-    if longer <= _SHORT or groups * _COMPUTE_UNITS_PER_GROUP >= device.compute_units:
+    fills_device = longer <= _SHORT or groups * _COMPUTE_UNITS_PER_GROUP >= device.compute_units
+    work = longer * max(tiles.held * tiles.work_of_a_score(problem.source) for tiles in chosen)
+    if fills_device and work <= _LEAST_SPEED * MOST_WORK_OF_A_GROUP:
         launch = partial(_gradient_launch, device, problem, stats, delta)
         yield lambda: list(map(launch, chosen, gradients))
 
@@ -143,8 +151,6 @@ def _gradient_launch(
     built = program(device, "attention/units_backward", source=source, product=product, tiles=tiles, wide=wide)
     strides = pack([*problem.strides("g")[-2:], *stats_strides[-2:], delta_strides[-2]], wide)
     values = problem.packed_scale, pieces.walk(wide).struct, problem.struct(wide), strides
-    _, compared, summed = tiles.roles
-    width = ceil_div(_width(source, summed), tiles.columns) * (_width(source, compared) + tiles.columns)
-    work = 2 * math.prod(stack) * problem.queries * problem.keys * width
+    work = math.prod(stack) * problem.queries * problem.keys * tiles.work_of_a_score(source)
     launch = Launch(built.kernel("attention_units_backward"), pieces.size * group, group, values, work)
     return launch.tried_out().on(*problem.arguments, *stats.argument, *delta.argument, *out.argument)
