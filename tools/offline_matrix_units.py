@@ -65,16 +65,16 @@ def _products(family: Family) -> Iterator[_Case]:
 
 
 def _attentions(family: Family) -> Iterator[_Case]:
-    """Those with a mask are unaligned too."""
-    kinds = [(64, FLOAT16, False), (64, BFLOAT16, True), (128, BFLOAT16, False), (128, FLOAT16, True)]
-    for (width, dtype, is_masked), result in itertools.product(kinds, ("out", "q", "k", "v")):
+    kinds = itertools.product((64, 128), ("causal", "masked", "masked and unaligned"), ("out", "q", "k", "v"))
+    for (width, kind, result), dtype in zip(kinds, itertools.cycle([FLOAT16, BFLOAT16, FLOAT16])):
+        is_masked = "masked" in kind
         x, mask = Factor.of(dtype, dtype), Factor.of(BOOL, BOOL) if is_masked else None
         source = Source(width, width, not is_masked, x, x, x, mask, None if result == "out" else x)
-        if tiles := fitting_tiles(UNITS[family], source, result, "" if is_masked else "qkvg"):
+        if tiles := fitting_tiles(UNITS[family], source, result, "" if "unaligned" in kind else "qkvg"):
             template, out = ("units", dtype) if result == "out" else ("units_backward", FLOAT32)
             shared = {"source": source, "product": Product(x, None, CType(out), out, 2), "tiles": tiles}
             text = render(f"attention/{template}", **shared, keeps_stats=True, **_GPU)
-            name = f"{'masked' if is_masked else 'causal'} attention of width {width}"
+            name = f"{kind} attention of width {width}"
             yield _Case(f"{name}, {result} by {tiles.step} × {tiles.columns}", family, dtype, text.text())
 
 

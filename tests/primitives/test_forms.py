@@ -81,6 +81,15 @@ def test_matrix_units_give_way_to_tiles_and_are_asked_for_once(driver):
 
 
 @pytest.mark.slow
+@pytest.mark.skipif(ca.default_device()._capabilities.family != "", reason="needs a device of no such family")
+@pytest.mark.parametrize("family", ["rdna3", "arc-b"])
+def test_another_cards_matrix_units_do_not_build(driver, family):
+    a = whole_numbers(64, 64, dtype=np.float16)
+    with driver.use(family=family):
+        assert names_of(product, a, a) == ["matmul_tiled"]
+
+
+@pytest.mark.slow
 def test_tuned_then_nvidias_then_portable_tiles_then_dots(driver):
     tuned = dict.fromkeys(("large", "tiny"), matmul_tilings.Tiling(16, 16, 8, 2, 2)._asdict())
     driver.fails_to_launch = lambda name, group: name == "matmul_tiled"

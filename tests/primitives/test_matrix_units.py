@@ -77,7 +77,7 @@ def test_every_tiling_with_ragged_edges_and_infinities(units, dtype, role, views
 
 
 @pytest.mark.parametrize("family", ["rdna3"])
-def test_a_long_k_is_cut_and_summed_in_float32(units, rng):
+def test_a_long_k_is_cut_and_summed_in_float32(units, wide_indices, rng):
     a, b = abs(whole(rng, (40, 5003), HALF)), abs(whole(rng, (5003, 37), HALF))
     with ca.profile() as profile:
         assert_same(on_units(ca.matmul, a, b), exact_product(a, b))

@@ -20,7 +20,7 @@ from clarrays._runtime.launches import Launch
 from clarrays._runtime.pacing import MOST_WORK_OF_A_GROUP
 from clarrays._runtime.programs import program
 
-_MOST_HELD, _LOCAL_BYTES, _CHUNK = 128, 32 * 1024, 8
+_NARROW, _WIDEST, _LOCAL_BYTES, _CHUNK = 64, 128, 32 * 1024, 8
 _BYTES_OF_A_ROW = 24  # of local memory, for its statistics
 # For what `UnitTiles.registers` counts. With more, the compilers need more than the 256 that there are.
 _USUAL_REGISTERS, _MOST_REGISTERS = 176, {"rdna3": 164}
@@ -50,14 +50,14 @@ class UnitTiles(NamedTuple):
     type: CType
     result: str
     aligned: str  # the inputs that can be read in vectors
+    held: int
     step: int
     columns: int  # of the result, at a time
 
     @property
-    def held(self) -> int:
-        return min(GROUP_SIZE // self.units.lanes * self.units.rows, _MOST_HELD)
-
-    queries = held  # in the forward pass
+    def queries(self) -> int:
+        """Of a group, in the forward pass."""
+        return self.held
 
     @property
     def group_size(self) -> int:
@@ -96,9 +96,13 @@ def _width(source: Source, names: str) -> int:
 def fitting_tiles(units: Units, source: Source, result: str, aligned: str) -> UnitTiles | None:
     """Those with the most columns, and then the longest step, that fit local memory and the registers."""
     assert source.q
+    if source.larger_width > _WIDEST:
+        return None
     width, registers = _width(source, _ROLES[result].summed), _MOST_REGISTERS.get(units.name, _USUAL_REGISTERS)
+    # Wide heads take a whole group, each of whose work-items then has less to fetch.
+    held = min(GROUP_SIZE // units.lanes * units.rows, GROUP_SIZE if source.larger_width > _NARROW else GROUP_SIZE // 2)
     for columns, step in itertools.product((width, round_up(width // 2, 16)), (64, 32, 16)):
-        tiles = UnitTiles(units, source.q.stored, result, aligned, step, columns)
+        tiles = UnitTiles(units, source.q.stored, result, aligned, held, step, columns)
         if tiles.local_bytes(source) <= _LOCAL_BYTES and tiles.registers(source) <= registers:
             return tiles
     return None
