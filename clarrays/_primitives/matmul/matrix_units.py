@@ -125,12 +125,13 @@ def warp_tiling_sets(
     device: Device, dtype: DType, *, through_window: bool = False
 ) -> Sequence[Mapping[str, WarpTiling | UnitTiling]]:
     """As `tiling_sets`, for the matrix units. It is empty where there are none for `dtype`."""
-    if not (units := matrix_units(device, dtype)):
+    units, tuned = matrix_units(device, dtype), tuning_file.load(device, _parse)
+    if not units:
         return []
     # NVIDIA's own kernel has its factors copied to local memory as they lie, which a window does not allow.
     if through_window or units.name != "nvidia":
         return [unit_tilings(units)] if is_16_bit_float(dtype) else []
-    sets, tuned = default_warp_tilings(device, dtype), tuning_file.load(device, _parse)
+    sets = default_warp_tilings(device, dtype)
     return [sets[-1] | tuned, *sets] if tuned and dtype != FLOAT64 else sets
 
 
