@@ -11,7 +11,7 @@ from clarrays._cli.tuning import layers, products
 from clarrays._cli.tuning.search import tune
 from clarrays._primitives.attention.source import Source
 from clarrays._primitives.attention.tiles import fitting
-from clarrays._primitives.matmul.matrix_units import warp_tiling_sets
+from clarrays._primitives.matmul.matrix_units import default_warp_tilings, warp_tiling_sets
 from clarrays._primitives.matmul.tilings import Tiling, default_tilings, few_column_tilings, tilings
 from clarrays._runtime import tuning_file
 
@@ -77,10 +77,11 @@ def test_a_stored_tiling_is_the_one_that_runs(fresh_device, encoding):
     ],
 )
 def test_a_damaged_file_is_ignored_with_a_warning(fresh_device, damaged):
-    device = fresh_device()
+    device, half = fresh_device(ptx_level=80), np.dtype("float16")
     tuning_file.path(device).write_text(damaged)
     with pytest.warns(UserWarning, match="ignoring .* clarrays tune"):
         assert tilings(device, FLOAT32) == default_tilings(device, FLOAT32)
+        assert warp_tiling_sets(device, half) == default_warp_tilings(device, half)
     assert tuning_file.path(device).read_text() == damaged
 
 
