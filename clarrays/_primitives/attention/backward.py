@@ -12,6 +12,7 @@ from clarrays._codegen.work import arithmetic
 from clarrays._core.layout import contiguous
 from clarrays._primitives.attention.source import Problem
 from clarrays._primitives.attention.tiles import Tiles, fitting
+from clarrays._primitives.attention.units import unit_gradients
 from clarrays._primitives.map.filling import ASSIGN, clearing
 from clarrays._primitives.matmul import problem as matmul
 from clarrays._primitives.matmul.forms import dots_launch
@@ -41,7 +42,8 @@ def backward_launches(
     by_tiles = partial(_launches, device, problem, stats, delta, gradients)
     choices = sorted(fitting(device, problem.total, problem.source, is_backward=True), key=time)
     plainest = fitting(device, problem.total, problem.source, is_backward=True, surely=True)[-1]
-    return first_working((partial(by_tiles, tiles) for tiles in choices), partial(by_tiles, plainest))
+    on_units = unit_gradients(device, problem, stats, delta, gradients)
+    return first_working([*on_units, *(partial(by_tiles, tiles) for tiles in choices)], partial(by_tiles, plainest))
 
 
 def _launches(

@@ -13,6 +13,7 @@ from clarrays._codegen.work import arithmetic
 from clarrays._core.layout import Shape, contiguous
 from clarrays._primitives.attention.source import Problem
 from clarrays._primitives.attention.tiles import Tiles, fitting
+from clarrays._primitives.attention.units import UnitTiles, unit_tiles
 from clarrays._primitives.matmul.operand import Operand
 from clarrays._primitives.matmul.source import Product
 from clarrays._runtime.capabilities import GROUP_SIZE
@@ -57,7 +58,8 @@ def forward_launches(
         fitting(device, problem.total, problem.source, is_backward=False) if problem.queries > _FEW_QUERIES else []
     )
     choices.sort(key=partial(_time, device, problem))
-    return first_working((partial(by_tiles, tiles) for tiles in choices), partial(by_tiles, None))
+    forms = (partial(by_tiles, tiles) for tiles in (*unit_tiles(device, problem), *choices))
+    return first_working(forms, partial(by_tiles, None))
 
 
 def _time(device: Device, problem: Problem, tiles: Tiles) -> float:
@@ -67,7 +69,7 @@ def _time(device: Device, problem: Problem, tiles: Tiles) -> float:
     return rounds * tiles.queries * round_up(keys, tiles.keys) / tiles.speed(problem.source)
 
 
-def _launches(device: Device, problem: Problem, targets: _Targets, tiles: Tiles | None) -> list[Launch]:
+def _launches(device: Device, problem: Problem, targets: _Targets, tiles: Tiles | UnitTiles | None) -> list[Launch]:
     groups = math.prod(problem.stack) * ceil_div(problem.queries, tiles.queries if tiles else 1)
     parts = _GROUPS_PER_COMPUTE_UNIT * device.compute_units // groups
     length = round_up(ceil_div(problem.keys, parts or 1), _PART_UNIT)
@@ -90,7 +92,7 @@ def _launches(device: Device, problem: Problem, targets: _Targets, tiles: Tiles 
     ]
 
 
-def _tiled(tiles: Tiles, device: Device, problem: Problem, targets: _Targets, length: int) -> Launch:
+def _tiled(tiles: Tiles | UnitTiles, device: Device, problem: Problem, targets: _Targets, length: int) -> Launch:
     (out, stats), blocks, nothing = (
         targets.strides,
         ceil_div(problem.queries, tiles.queries),
@@ -101,7 +103,8 @@ def _tiled(tiles: Tiles, device: Device, problem: Problem, targets: _Targets, le
     # Causal tiles differ in their work, so the longest of all members go first. Otherwise neighbours share their keys.
     stack.insert(0 if problem.is_causal else len(stack), (blocks, (*nothing, 0, 0, tiles.queries, 0)))
     sizes = [length, (blocks - 1) * tiles.queries, out[-3], stats[-3]]
-    return _launch(device, problem, targets, Axes.of(stack), sizes, "forward", tiles.group_size, tiles=tiles)
+    template = "units" if isinstance(tiles, UnitTiles) else "forward"
+    return _launch(device, problem, targets, Axes.of(stack), sizes, template, tiles.group_size, tiles=tiles)
 
 
 def _by_rows(device: Device, problem: Problem, targets: _Targets, length: int) -> Launch:
@@ -129,7 +132,7 @@ def _launch(
     sizes: list[int],
     template: str,
     group: int,
-    **parameters: int | Tiles,
+    **parameters: int | Tiles | UnitTiles,
 ) -> Launch:
     (out, stats, around), source, pieces = targets, problem.source, axes.merged()
     wide = problem.is_wide or pieces.is_wide or any_is_wide(out.layout, (stats or out).layout)
@@ -144,7 +147,7 @@ def _launch(
         wide=wide,
         group_size=group,
         **parameters,
-    ).kernel("attention_rows" if template == "rows" else "attention_tiled")
+    ).kernel("attention_tiled" if template == "forward" else f"attention_{template}")
     values = problem.packed_scale, pieces.walk(wide).struct, problem.struct(wide), pack(sizes, wide)
     work = 2 * math.prod(problem.stack) * problem.queries * problem.keys * (source.qk_width + source.v_width)
     work *= arithmetic(problem.total)
