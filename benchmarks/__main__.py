@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import os
 import re
 import signal
 import sys
@@ -123,4 +124,5 @@ def main() -> None:
 
 
 if __name__ == "__main__":
+    os.environ.setdefault("CLARRAYS_RACE", "0")  # the figures are those of the default tilings
     main()

@@ -391,6 +391,7 @@ from clarrays._transforms.custom_rules.decorator import custom_vjp
 from clarrays._transforms.jit.jitted import jit
 
 from clarrays import fft, interop, lib, linalg, nn, random, sparse, special, tree  # isort: skip
+from clarrays import _tuning  # isort: skip
 
 __version__ = "0.2.0"
 __array_api_version__ = _array_api.API_VERSIONS[-1]
@@ -419,6 +420,7 @@ concat, permute_dims, pow = concatenate, transpose, power
 if not TYPE_CHECKING:  # it would hide misspelt names from type checkers
     __getattr__ = _missing_names(__name__, "numpy")
 _protocols.register_with_dask()
+_tuning.install(__version__)
 
 # fmt: off
 __all__ = [

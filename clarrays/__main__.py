@@ -1,13 +1,18 @@
-"""`python -m clarrays`: lists the devices, or checks or tunes one."""
+"""`python -m clarrays`: lists the devices, or checks, times or tunes one."""
 
 import argparse
+import platform
 import sys
+from importlib.metadata import version
+
+import numpy as np
 
 from clarrays import Device, __version__, default_device, devices
+from clarrays._cli.bench import bench
 from clarrays._cli.check import check
-from clarrays._cli.tuning import layers, products
-from clarrays._cli.tuning.search import tune
+from clarrays._cli.tune import tune
 from clarrays._runtime.vendors import missing_drivers
+from clarrays._tuning.races import FAMILIES
 
 
 def _report(index: int, device: Device, chosen: bool) -> str:
@@ -24,11 +29,21 @@ def _report(index: int, device: Device, chosen: bool) -> str:
     )
 
 
+def _description(device: Device) -> str:
+    """For a report that a user sends."""
+    return (
+        f"clarrays {__version__}, pyopencl {version('pyopencl')}, NumPy {np.__version__}\n"
+        f"Python {platform.python_version()} on {platform.platform()}\n"
+        + _report(devices().index(device), device, chosen=False)
+    )
+
+
 def _main() -> None:
     parser = argparse.ArgumentParser("python -m clarrays", description="List the OpenCL devices and their limits.")
     parser.add_argument("--version", action="version", version=f"clarrays {__version__}")
     commands = parser.add_subparsers(dest="command")
     commands.add_parser("check", help="compare every primitive with NumPy on the chosen device, and print a report")
+    commands.add_parser("bench", help="time each family of kernels on the chosen device, and print a report")
     tuning = commands.add_parser("tune", help="find and store the fastest tilings for the chosen device")
     tuning.add_argument(
         "--candidates", type=_positive, metavar="N", help="try at most N tilings for each kind of shape"
@@ -41,11 +56,12 @@ def _main() -> None:
     except (RuntimeError, ValueError) as error:
         sys.exit(str(error))
     if arguments.command == "check":
-        sys.exit(not check(_report(devices().index(chosen), chosen, chosen=False)))
+        sys.exit(not check(_description(chosen)))
+    if arguments.command == "bench":
+        return bench(chosen, _description(chosen))
     if arguments.command == "tune":
         try:
-            families = products.searches, layers.attention_searches, layers.convolution_searches
-            return tune(chosen, families, arguments.candidates)
+            return tune(chosen, FAMILIES, arguments.candidates)
         except OSError as error:
             sys.exit(f"cannot store the tuning: {error}; set CLARRAYS_CACHE_DIR to a folder that can be written")
         except KeyboardInterrupt:

@@ -16,7 +16,7 @@ from clarrays._codegen import walk
 from clarrays._core.bind import _plan
 from clarrays._core.saved import shared_storages
 from clarrays._loop_kernels import choice, kernel
-from clarrays._runtime import pocl_source, programs, selection
+from clarrays._runtime import pocl_source, programs, racing, selection
 from clarrays._runtime.pocl import is_wheel
 from clarrays._runtime.queue import Queue
 from clarrays._runtime.templates import render
@@ -40,15 +40,17 @@ def disguised(**traits):
 def claiming(**traits):
     """A new device object. The traits are fields of `Device` or of its `Capabilities`."""
     device = ca.default_device()
-    own = {name: traits.pop(name) for name in vars(device._capabilities) if name in traits}
+    own = {"is_judged": False} | {name: traits.pop(name) for name in vars(device._capabilities) if name in traits}
     return dataclasses.replace(device, _capabilities=dataclasses.replace(device._capabilities, **own), **traits)
 
 
 @pytest.fixture(autouse=True, scope="session")
 def _default_tuning(tmp_path_factory):
-    """Keeps the user's own tuning files out of the tests."""
+    """Keeps the user's own tuning files out of the tests, and the card's speed from choosing what they run."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("CLARRAYS_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("CLARRAYS_RACE", "0")
+        patch.setattr(racing.judges, "try_form", lambda device, form: racing.FASTER)
         yield
 
 

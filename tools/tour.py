@@ -23,7 +23,7 @@ from unittest.mock import patch
 import numpy as np
 
 import clarrays as ca
-from clarrays._cli import check, references
+from clarrays._cli import check
 from clarrays._codegen import walk
 from clarrays._core.bind import _plan
 from clarrays._core.views import layout_of, with_layout
@@ -41,6 +41,7 @@ from clarrays._replay import packing
 from clarrays._runtime import fallback, programs
 from clarrays._runtime.families import NVIDIA, Family
 from clarrays._runtime.templates import KERNELS
+from clarrays._tuning import references
 
 SHAPE = (45, 131)
 # Every entry point of the templates, as a pattern of its name.

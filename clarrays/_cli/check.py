@@ -3,19 +3,18 @@
 from __future__ import annotations
 
 import math
-import platform
 import time
 from collections.abc import Callable
 from functools import partial, reduce
-from importlib.metadata import version
 from typing import Any
 
 import numpy as np
 from tqdm import tqdm
 
 import clarrays as ca
-from clarrays._cli import references, science_cases
+from clarrays._cli import science_cases
 from clarrays._core.dtypes import is_inexact
+from clarrays._tuning import references
 
 # Takes a namespace, a float32 matrix of values in (-2, 2), and for each of its columns, the index of some column.
 Case = Callable[[Any, Any, Any], Any]
@@ -246,8 +245,7 @@ def check(description: str) -> bool:
             except Exception as error:  # any failure belongs in the report
                 faults[name] = f"{type(error).__name__}: {error}"
     failed = {name: fault for name, fault in faults.items() if fault}
-    print(f"clarrays {ca.__version__}, pyopencl {version('pyopencl')}, NumPy {np.__version__}")
-    print(f"Python {platform.python_version()} on {platform.platform()}\n{description}")
+    print(description)
     for name, fault in failed.items():
         print(f"FAILED {name}: {fault}")
     print(

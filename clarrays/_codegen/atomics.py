@@ -2,6 +2,7 @@
 
 from clarrays._core.dtypes import DType, is_integer, is_real_float
 from clarrays._runtime.device import Device
+from clarrays._runtime.racing import trusts
 
 _BUILT_INS = {
     ("add", 4): "atomic_add",
@@ -26,5 +27,7 @@ def atomic_methods(device: Device, operation: str, dtype: DType) -> list[str]:
     if operation != "add":
         return ["swap"]
     if capabilities.float_atomics and (dtype.itemsize == 4 or capabilities.family in _WITH_FLOAT64_ATOMICS):
-        return [capabilities.float_atomics, "swap"]
-    return ["nvidia", "swap"] if capabilities.ptx_level >= 60 else ["swap"]
+        own: str = capabilities.float_atomics
+    else:
+        own = "nvidia" if capabilities.ptx_level >= 60 else ""
+    return [own, "swap"] if own and trusts(device, "atomic sums", dtype.name) else ["swap"]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from operator import itemgetter
 from typing import Any, Generic, TypeAlias, TypeVar
 
@@ -12,6 +13,7 @@ from clarrays._runtime.argument_limit import with_structs_in_buffers
 from clarrays._runtime.device import Device
 from clarrays._runtime.fallback import are_builds_deferred, deferring_builds
 from clarrays._runtime.launches import ArrayArgument, BufferOf, Launch, OffsetOf, ScalarOf, Scratch
+from clarrays._runtime.racing import Renewed
 
 # All that a plan may know of an input: an array's layout or a scalar's type.
 Signature: TypeAlias = Layout | type
@@ -52,17 +54,21 @@ class Plan:
     ) -> None:
         self.device, self.inputs, self.results, self.launches_on = device, inputs, results, launches_on
 
-    @kept_property
+    @property
     def launches(self) -> list[Launch]:
-        """Kernels are built at this first use, which never comes for an operation that `jit` fuses."""
-        return deferring_builds(self._listed, defer=False)
+        """Kernels are built at the first use, which never comes for an operation that `jit` fuses."""
+        return self._built_launches.current()
 
     @kept_property
-    def _unbuilt_launches(self) -> list[Launch]:
-        return self._listed()
+    def _built_launches(self) -> Renewed[list[Launch]]:
+        return Renewed(partial(deferring_builds, self._listed, defer=False), iter)
+
+    @kept_property
+    def _unbuilt_launches(self) -> Renewed[list[Launch]]:
+        return Renewed(self._listed, iter)
 
     def launches_for_replay(self) -> list[Launch]:
-        return self._unbuilt_launches if are_builds_deferred() else self.launches
+        return self._unbuilt_launches.current() if are_builds_deferred() else self.launches
 
     def _listed(self) -> list[Launch]:
         if not any(result.size for result in self.results):
@@ -76,6 +82,10 @@ class Plan:
     @kept_property
     def run(self) -> Callable[[Sequence[Any]], None]:
         """Takes the inputs and then the results."""
+        runner = Renewed(self._runner, lambda _: self.launches)
+        return runner.first if runner.is_fixed else lambda operands: runner.current(runs=1)(operands)
+
+    def _runner(self) -> Callable[[Sequence[Any]], None]:
         return _Executor(self.device, len(self.inputs) + len(self.results), self.launches).run
 
 

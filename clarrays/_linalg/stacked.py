@@ -11,7 +11,7 @@ from clarrays._core.array import CLArray, view_of
 from clarrays._core.bind import bind_all
 from clarrays._core.layout import Layout, contiguous
 from clarrays._core.op import Batched, Op
-from clarrays._core.plan import Plan, kept_property
+from clarrays._core.plan import Plan
 from clarrays._core.stack import run_in
 from clarrays._core.storage import Storage
 from clarrays._core.trace import Call, Trace
@@ -87,8 +87,7 @@ class _ListedPlan(Plan):
             launches += [x._replace(arguments=tuple(map(fill, x.arguments))) for x in step.plan.launches_for_replay()]
         return sharing(launches, None)
 
-    @kept_property
-    def run(self) -> Callable[[Sequence[Any]], None]:
+    def _runner(self) -> Callable[[Sequence[Any]], None]:
         launches = LaunchList(self.device, self.launches)
 
         def run(operands: Sequence[CLArray]) -> None:

@@ -112,4 +112,4 @@ def _as_one(launches: list[Launch]) -> Launch:
     kernel = first.kernel.wrapped("together", count=len(launches), shared=tuple(len(column) == 1 for column in columns))
     *starts, groups = itertools.accumulate(launch.items // first.group for launch in launches)
     work = sum(launch.expected_work for launch in launches)
-    return Launch(kernel, groups * first.group, first.group, (*starts, *itertools.chain(*columns)), work)
+    return Launch(kernel, groups * first.group, first.group, (*starts, *itertools.chain(*columns)), work, first.contest)

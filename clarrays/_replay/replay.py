@@ -6,10 +6,9 @@ import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 from clarrays._core.saved import announce_write
-from clarrays._core.stack import Result
 from clarrays._core.storage import Storage, new_storage
 from clarrays._core.trace import Check
 from clarrays._fusion.graph import Graph
@@ -26,16 +25,30 @@ from clarrays._runtime.device import Device
 from clarrays._runtime.fallback import deferring_builds, first_working
 from clarrays._runtime.launch_list import LaunchList
 from clarrays._runtime.launches import Launch
+from clarrays._runtime.racing import Renewed
+
+_Replay = TypeVar("_Replay", bound="Replay")
 
 
-def replay_of(graph: Graph) -> Replay:
-    return streamlined(partial(Replay, graph))
+def replay_of(graph: Graph) -> Replay | RenewedReplay:
+    replay = streamlined(partial(Replay, graph))
+    return replay.first if replay.is_fixed else RenewedReplay(replay)
 
 
-def streamlined(make: Callable[..., Result]) -> Result:
+def streamlined(make: Callable[..., _Replay]) -> Renewed[_Replay]:
     """With kernels wrapped for the fewest launches and arguments. If the driver refuses one, with the plain ones."""
     wrapped = partial(deferring_builds, partial(make, is_streamlined=True))
-    return first_working([wrapped], partial(make, is_streamlined=False))
+    return Renewed(partial(first_working, [wrapped], partial(make, is_streamlined=False)), lambda x: x.contested)
+
+
+class RenewedReplay:
+    """It is run as a `Replay` is, and takes up the winners of races."""
+
+    def __init__(self, replay: Renewed[Replay]) -> None:
+        self._replay, self.result_slots = replay, replay.first.result_slots
+
+    def run(self, inputs: list[Storage], starts: Sequence[int], numbers: Sequence[Any]) -> list[Storage]:
+        return self._replay.current(runs=1).run(inputs, starts, numbers)
 
 
 class Replay:
@@ -55,6 +68,7 @@ class Replay:
             for node in lower(scheduled) if isinstance(scheduled, Group) else [scheduled]:
                 device = node.views[0].version.device if node.check else node.plan.device
                 steps[device] += self._check(node.check, *node.views) if node.check else [self._step(node, device)]
+        self.contested = [x for each in steps.values() for step in each for x in step.launches if x.contest]
         self._lists = [
             self._launch_list(device, each, is_streamlined)
             for device, each in steps.items()

@@ -44,6 +44,9 @@ class Capabilities:
     needs_flush: bool
     # It runs larger groups, and with more local memory, than it reports. Mesa 22 says 32 for every kernel.
     exceeds_its_limits: bool
+    # Its vendor's forms must pass a trial, and its tilings may be raced. See `racing.py`.
+    is_judged: bool
+    on_trial: tuple[str, ...] | None = None  # during a trial, the only one of those forms that it uses
 
     def choose(self, *, cpu: _Choice, gpu: _Choice) -> _Choice:
         """One of two settings: that for serial kernels, or that for kernels with teams."""
@@ -78,6 +81,7 @@ def read_capabilities(handle: cl.Device) -> Capabilities:
         has_own_memory=not handle.host_unified_memory,
         can_round_division=bool(handle.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT),
         needs_flush=not platform.startswith((_NVIDIAS_DRIVER, _POCL)),
+        is_judged=is_gpu,
         exceeds_its_limits=platform.startswith((_NVIDIAS_DRIVER, _RUSTICL)),
     )
 

@@ -71,6 +71,7 @@ class Launch(NamedTuple):
     group: int
     arguments: tuple[Any, ...]
     work: float = 0  # as `pacing.py` counts it, and spread evenly over the groups; 0 where each work-item does little
+    contest: tuple[str, ...] = ()  # the entry of the tuning that chose its kernel, which a race may change
 
     @property
     def expected_work(self) -> float:

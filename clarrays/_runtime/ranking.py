@@ -12,8 +12,13 @@ def merit(device: Device) -> tuple[int, ...]:
     if device.kind != "gpu":
         return False, False, device._capabilities.is_serial, device.compute_units
     # float64 comes before speed, as it changes results, and one card may have it under only one of its drivers.
-    speed = device.compute_units * _lanes_per_unit(device) * device._handle.max_clock_frequency
-    return True, device._capabilities.has_own_memory, device.has_float64, device.has_atomics64, speed
+    return True, device._capabilities.has_own_memory, device.has_float64, device.has_atomics64, nominal_speed(device)
+
+
+def nominal_speed(device: Device) -> int:
+    """In float32 operations a second."""
+    megahertz: int = max(device._handle.max_clock_frequency, 1)
+    return 2 * device.compute_units * _lanes_per_unit(device) * megahertz * 10**6
 
 
 def _lanes_per_unit(device: Device) -> int:

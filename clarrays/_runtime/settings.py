@@ -28,6 +28,11 @@ def is_portable() -> bool:
     return os.environ.get("CLARRAYS_PORTABLE", "0") not in ("", "0")
 
 
+def may_race() -> bool:
+    """Whether the library may race tilings by itself, and use the winners."""
+    return os.environ.get("CLARRAYS_RACE") != "0"
+
+
 def memory_limit() -> int | None:
     """The most bytes that each device's pool may hold."""
     if not (text := os.environ.get("CLARRAYS_MEMORY_LIMIT", "").strip()):

@@ -7,13 +7,13 @@ from conftest import claiming
 from helpers import assert_same
 
 import clarrays as ca
-from clarrays._cli.tuning import layers, products
-from clarrays._cli.tuning.search import tune
+from clarrays._cli.tune import tune
 from clarrays._primitives.attention.source import Source
 from clarrays._primitives.attention.tiles import fitting
 from clarrays._primitives.matmul.matrix_units import default_warp_tilings, warp_tiling_sets
 from clarrays._primitives.matmul.tilings import Tiling, default_tilings, few_column_tilings, tilings
 from clarrays._runtime import tuning_file
+from clarrays._tuning import layers, products
 
 FLOAT32 = np.dtype("float32")
 # Format 1, as users have it stored. The numbers suit both a CPU and a GPU.

@@ -11,7 +11,7 @@ from clarrays._codegen.walk import Axes, any_is_wide, ceil_div, pack, round_up
 from clarrays._codegen.work import arithmetic
 from clarrays._core.layout import contiguous
 from clarrays._primitives.attention.source import Problem
-from clarrays._primitives.attention.tiles import Tiles, fitting
+from clarrays._primitives.attention.tiles import Tiles, contest_of, fitting
 from clarrays._primitives.attention.units import unit_gradients
 from clarrays._primitives.map.filling import ASSIGN, clearing
 from clarrays._primitives.matmul import problem as matmul
@@ -95,7 +95,9 @@ def _launches(
             problem.struct(wide),
             pack([stripes, turn, *sizes], wide),
         )
-        launch = Launch(kernel, pieces.size * group, group, values, work / stripes)
+        launch = Launch(
+            kernel, pieces.size * group, group, values, work / stripes, contest_of(source, is_backward=True)
+        )
         launches.append(launch.tried_out().on(*arrays))
     dq = dq._replace(layout=dq.layout.permuted([*range(len(stack) + 1), len(stack) + 2, len(stack) + 1]))
     for parts, result in zip((dq, dk, dv), gradients, strict=True):

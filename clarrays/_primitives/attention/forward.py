@@ -12,7 +12,7 @@ from clarrays._codegen.walk import Axes, any_is_wide, ceil_div, next_power_of_tw
 from clarrays._codegen.work import arithmetic
 from clarrays._core.layout import Shape, contiguous
 from clarrays._primitives.attention.source import Problem
-from clarrays._primitives.attention.tiles import Tiles, fitting
+from clarrays._primitives.attention.tiles import Tiles, contest_of, fitting
 from clarrays._primitives.attention.units import UnitTiles, unit_tiles
 from clarrays._primitives.matmul.operand import Operand
 from clarrays._primitives.matmul.source import Product
@@ -151,7 +151,8 @@ def _launch(
     values = problem.packed_scale, pieces.walk(wide).struct, problem.struct(wide), pack(sizes, wide)
     work = 2 * math.prod(problem.stack) * problem.queries * problem.keys * (source.qk_width + source.v_width)
     work *= arithmetic(problem.total)
-    launch = Launch(kernel, pieces.size * group, group, values, work).tried_out(around.zero_scalars)
+    contest = contest_of(source, is_backward=False) if template == "forward" else ()
+    launch = Launch(kernel, pieces.size * group, group, values, work, contest).tried_out(around.zero_scalars)
     return launch.on(
         *problem.arguments, *out.argument, *(stats.argument if stats else ()), *around.inputs, *around.outs
     )

@@ -112,6 +112,11 @@ def fitting(device: Device, total: DType, source: Source, is_backward: bool, *, 
     ]
 
 
+def contest_of(source: Source, is_backward: bool) -> tuple[str, ...]:
+    """The entry of the tuning that has the speeds of its tiles."""
+    return "attention", "backward" if is_backward else "forward", "wide" if source.larger_width > _NARROW else "narrow"
+
+
 def _parse(device: Device, content: Any) -> dict[str, list[dict[str, float]]]:
     found = {way: [own.get(kind, {}) for kind in TUNED_WIDTHS] for way, own in content.get("attention", {}).items()}
     if not all(0 < speed < math.inf for kinds in found.values() for speeds in kinds for speed in speeds.values()):

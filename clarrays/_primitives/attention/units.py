@@ -111,8 +111,8 @@ def fitting_tiles(units: Units, source: Source, result: str, aligned: str) -> Un
 def unit_tiles(device: Device, problem: Problem, result: str = "out") -> list[UnitTiles]:
     """The one choice for the matrix units, or none where they cannot serve."""
     arrays = {name: x for name, x in problem.arrays.items() if name != "mask"}
-    units = matrix_units(device, problem.dtype) if problem.dtype.itemsize == 2 else None
-    if not units or problem.queries <= _FEW_QUERIES or any(x.layout.dtype != problem.dtype for x in arrays.values()):
+    may_serve = problem.queries > _FEW_QUERIES and all(x.layout.dtype == problem.dtype for x in arrays.values())
+    if not may_serve or not (units := matrix_units(device, problem.dtype, "attention")):
         return []
     tiles = fitting_tiles(units, problem.source, result, "".join(name for name, x in arrays.items() if _is_aligned(x)))
     return [tiles] if tiles else []

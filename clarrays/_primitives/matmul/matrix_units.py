@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from clarrays._core.dtypes import BFLOAT16, FLOAT16, FLOAT64, DType, is_16_bit_float
 from clarrays._runtime import tuning_file
 from clarrays._runtime.device import Device
+from clarrays._runtime.racing import trusts
 
 
 class Units(NamedTuple):
@@ -110,11 +111,12 @@ def default_warp_tilings(device: Device, dtype: DType) -> Sequence[dict[str, War
     return sets if device._capabilities.ptx_level >= capability else []
 
 
-def matrix_units(device: Device, dtype: DType) -> Units | None:
-    """Those that products, convolutions and attention use for `dtype`. This alone decides whether they use any."""
-    if default_warp_tilings(device, dtype):
-        return UNITS["nvidia"]
-    return UNITS.get(device._capabilities.family) if is_16_bit_float(dtype) else None
+def matrix_units(device: Device, dtype: DType, use: str = "products") -> Units | None:
+    """Those that products, convolutions or attention use for `dtype`. This alone decides whether they use any."""
+    is_nvidias = bool(default_warp_tilings(device, dtype))
+    units = UNITS.get("nvidia" if is_nvidias else device._capabilities.family)
+    has_form = units and (is_16_bit_float(dtype) or (is_nvidias and use == "products"))
+    return units if has_form and trusts(device, f"{use} on matrix units", dtype.name) else None
 
 
 def unit_tilings(units: Units) -> dict[str, UnitTiling]:
@@ -125,12 +127,13 @@ def warp_tiling_sets(
     device: Device, dtype: DType, *, through_window: bool = False
 ) -> Sequence[Mapping[str, WarpTiling | UnitTiling]]:
     """As `tiling_sets`, for the matrix units. It is empty where there are none for `dtype`."""
-    units, tuned = matrix_units(device, dtype), tuning_file.load(device, _parse)
+    units = matrix_units(device, dtype, "convolutions" if through_window else "products")
+    tuned = tuning_file.load(device, _parse)
     if not units:
         return []
     # NVIDIA's own kernel has its factors copied to local memory as they lie, which a window does not allow.
     if through_window or units.name != "nvidia":
-        return [unit_tilings(units)] if is_16_bit_float(dtype) else []
+        return [unit_tilings(units)]
     sets = default_warp_tilings(device, dtype)
     return [sets[-1] | tuned, *sets] if tuned and dtype != FLOAT64 else sets
 

@@ -21,6 +21,7 @@ from clarrays._core.plan import Plan
 from clarrays._core.views import alignment, broadcast_view, widened, with_axes_moved
 from clarrays._primitives.map.filling import clearing
 from clarrays._primitives.matmul.bilinear import Bilinear
+from clarrays._primitives.matmul.contests import contest_of
 from clarrays._primitives.matmul.forms import (
     AnyTiling,
     atomic_forms,
@@ -152,6 +153,7 @@ def problem_launches(
         launch = tiled_launch(device, problem, forced, alignments, atomic_forms(device, problem)[0])
     else:
         launch = product_launch(device, problem, tilings(), alignments)
+        launch = launch._replace(contest=contest_of(device, problem.dtype, next(tilings(), None)))
     yield launch._replace(work=problem.work).on(*a, *b, *target, *around.inputs, *(() if total else around.outs))
     if total:
         launch = dots_launch(device, total, only_sums=True)._replace(work=total.work)

@@ -139,6 +139,12 @@ def default_tilings(device: Device, total: DType) -> dict[str, Tiling]:
     return _GPU[size] | (_NVIDIA[size] if is_nvidia else _BY_FAMILY.get(device._capabilities.family, {}).get(size, {}))
 
 
+def known_tilings(total: DType, role: str) -> list[Tiling]:
+    """Those that serve a role on some GPU."""
+    by_roles = (table.get(total.itemsize, {}) for table in (_NVIDIA, _GPU, *_BY_FAMILY.values()))
+    return [by_role[role] for by_role in by_roles if role in by_role]
+
+
 def tilings(device: Device, dtype: DType) -> dict[str, Tiling]:
     total = computed_as(dtype)
     return default_tilings(device, total) | _tuned(device).by_dtype.get(total.name, {})

@@ -20,6 +20,7 @@ from clarrays._runtime.fallback import first_working
 from clarrays._runtime.kernel import Kernel
 from clarrays._runtime.launches import ArrayArgument, Launch, Scratch
 from clarrays._runtime.programs import program
+from clarrays._runtime.racing import trusts
 
 _DIGIT_BITS = 8
 _VOTES = 70  # the lowest compute capability that `kernels/nvidia/teams.mako` works on
@@ -85,7 +86,8 @@ class RadixSort:
             built.kernel("radix_move").try_out(group, self._passes[:1])
             return built.kernel("radix_count"), built.kernel("radix_move")
 
-        faster = [partial(kernels, votes=True)] if device._capabilities.ptx_level >= _VOTES else []
+        has_votes = device._capabilities.ptx_level >= _VOTES and trusts(device, "votes in sorts")
+        faster = [partial(kernels, votes=True)] if has_votes else []
         self._count, self._move = first_working(faster, partial(kernels, votes=False))
 
     @property

@@ -25,6 +25,7 @@ from clarrays._runtime.device import Device
 from clarrays._runtime.fallback import are_builds_deferred
 from clarrays._runtime.launch_list import Place
 from clarrays._runtime.launches import ArrayArgument, Launch, Scratch
+from clarrays._runtime.racing import Renewed
 from clarrays._transforms.control_flow.body import Body
 from clarrays._transforms.jit.small_steps import with_small_steps_joined
 from clarrays._transforms.jit.stages import Stages, is_run_by_host, runnable, with_loops_listed
@@ -78,7 +79,7 @@ class LoopRunner:
         return Graph(self._steps, self._inputs, self._targets, renews=True)
 
     @cached_property
-    def _replay(self) -> RepeatedReplay | Stages:
+    def _replay(self) -> Renewed[RepeatedReplay] | Stages:
         if self._graph is None:
             return Stages(self._steps, self._inputs + self._targets, ())
         return streamlined(partial(RepeatedReplay, self._graph))
@@ -103,8 +104,8 @@ class LoopRunner:
         """A body with no rows and no results may be run any number of times."""
         walks = zip(arrays, self._walks(map(layout_of, arrays)), strict=True)
         places = [Place(storage_of(x).buffer, _start(x) + first, step) for x, (first, step) in walks]
-        if isinstance(self._replay, RepeatedReplay):
-            self._repeat(self._replay, count, arrays, places)
+        if isinstance(self._replay, Renewed):
+            self._repeat(self._replay.current(runs=count), count, arrays, places)
             return
         storages = list(map(storage_of, arrays))
         for turn in range(count):

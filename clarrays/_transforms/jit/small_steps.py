@@ -27,7 +27,7 @@ from clarrays._loop_kernels.kernel import LoopKernel
 from clarrays._loop_kernels.lanes import combined_axes
 from clarrays._loop_kernels.nest import Sweep, Task, Unfit, node_of
 from clarrays._loop_kernels.placement import MOST_UNROLLED_TERMS, Home
-from clarrays._replay.replay import Replay, replay_of
+from clarrays._replay.replay import RenewedReplay, Replay, replay_of
 
 _FEWEST_KERNELS = 3  # that it must replace, as its ends no longer fuse with their neighbours
 _WORTHWHILE = 0.8  # of the cost without it
@@ -140,7 +140,7 @@ class _CheckedPlan(HostPlan):
         return None
 
     @kept_property
-    def _replay(self) -> Replay:
+    def _replay(self) -> Replay | RenewedReplay:
         return replay_of(Graph(self._steps, self._task.outside, ()))
 
     def run(self, operands: Sequence[Any]) -> None:

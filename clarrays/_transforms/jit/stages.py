@@ -14,7 +14,7 @@ from clarrays._core.storage import Storage, new_storage
 from clarrays._core.trace import Call, Check, storages_of
 from clarrays._core.views import parts_of, storage_of
 from clarrays._fusion.graph import Graph
-from clarrays._replay.replay import Replay, replay_of
+from clarrays._replay.replay import RenewedReplay, Replay, replay_of
 from clarrays._runtime.profile import note_stepwise
 from clarrays._transforms.jit.small_steps import with_small_steps_joined
 
@@ -120,7 +120,7 @@ def _allocate(storages: Iterable[Storage], real: dict[Storage, tuple[Storage, in
 
 
 def _replay(
-    replay: Replay,
+    replay: Replay | RenewedReplay,
     given: Sequence[Storage],
     kept: Sequence[Storage],
     real: dict[Storage, tuple[Storage, int]],

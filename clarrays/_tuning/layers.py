@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from functools import cached_property, partial
 from itertools import product
 from typing import Any
@@ -11,31 +10,20 @@ from typing import Any
 import numpy as np
 
 import clarrays as ca
-from clarrays._cli import references
-from clarrays._cli.tuning.search import Search, seconds_per_call
-from clarrays._core.bind import _plan
 from clarrays._core.dtypes import FLOAT32
 from clarrays._primitives.attention.source import Source
-from clarrays._primitives.attention.tiles import TUNED_WIDTHS, Tiles, fitting
+from clarrays._primitives.attention.tiles import TUNED_WIDTHS, Tiles, contest_of, fitting
 from clarrays._primitives.matmul.tilings import FEW_COLUMNS, Tiling
 from clarrays._runtime import tuning_file
 from clarrays._runtime.device import Device
+from clarrays._runtime.findings import put
+from clarrays._tuning import references
+from clarrays._tuning.search import Search, seconds_per_call
 
 _LENGTH = 1024  # of attention's queries and keys
 _TAPS, _CHANNELS, _PLACES = 9, 64, 4096  # of a convolution
 _TOLERANCE = 1e-3  # of a result's largest value
 _NEVER = 1e-9  # the speed of a tile that must not be chosen
-
-
-@contextmanager
-def _planned_with(content: dict[str, Any]) -> Iterator[None]:
-    """Calls run as if the tuning file held this."""
-    _plan.cache_clear()
-    try:
-        with tuning_file.assuming(content):
-            yield
-    finally:
-        _plan.cache_clear()
 
 
 def _seconds_if_right(call: Callable[[], Any], expected: tuple[np.ndarray, ...]) -> float | None:
@@ -57,7 +45,7 @@ class _Attention(Search):
         with tuning_file.assuming({}):
             self._all = sorted(fitting(device, FLOAT32, self._source, is_backward), key=self._speed, reverse=True)
         flops = (10 if is_backward else 4) * self._shape[0] * _LENGTH**2 * width
-        super().__init__(("attention", "backward" if is_backward else "forward", kind), self._all, flops)
+        super().__init__(contest_of(self._source, is_backward), self._all, flops)
 
     def _speed(self, tiles: Tiles) -> float:
         return tiles.speed(self._source)
@@ -72,7 +60,7 @@ class _Attention(Search):
     def seconds(self, candidate: Tiles) -> float | None:
         (q, k, v, gradient), expected = self._arrays
         speeds = {tiles.name: 1 if tiles == candidate else _NEVER for tiles in self._all}
-        with _planned_with(self.put(speeds, {})):
+        with tuning_file.assuming(put({}, self.place, speeds)):
             if self._is_backward:
                 return _seconds_if_right(partial(ca.vjp(ca.nn.attention, q, k, v)[1], gradient), expected)
             return _seconds_if_right(partial(ca.nn.attention, q, k, v), expected)
@@ -103,7 +91,7 @@ class _FewColumns(Search):
 
     def seconds(self, candidate: Tiling) -> float | None:
         (x, w), expected = self._arrays
-        with _planned_with(self.put(candidate._asdict(), {})):
+        with tuning_file.assuming(put({}, self.place, candidate._asdict())):
             return _seconds_if_right(partial(ca.nn.conv, x, w, stride=2, padding=1), (expected,))
 
 

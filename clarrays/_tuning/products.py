@@ -10,7 +10,6 @@ from itertools import product
 import numpy as np
 
 import clarrays as ca
-from clarrays._cli.tuning.search import Search, seconds_per_call
 from clarrays._core.dtypes import FLOAT16, FLOAT64, DType, computed_as
 from clarrays._primitives.matmul.forms import AnyTiling
 from clarrays._primitives.matmul.matrix_units import HALF_CANDIDATES, default_warp_tilings
@@ -20,8 +19,10 @@ from clarrays._primitives.matmul.tilings import (
     Tiling,
     cpu_width,
     default_tilings,
+    known_tilings,
 )
 from clarrays._runtime.device import Device
+from clarrays._tuning.search import Search, seconds_per_call
 
 # By role: the tiles to try, and a shape that the role serves, as (stack, m, k, n), for a GPU of 128 compute units.
 _GPU_ROLES = {
@@ -43,6 +44,12 @@ class _Product(Search):
     ) -> None:
         super().__init__(place, candidates, 2 * math.prod(shape))
         self._dtype, self._shape = dtype, shape
+
+    def contenders(self, count: int) -> list[AnyTiling]:
+        """Those that serve the role on some other card come first, and then a spread of the rest."""
+        known = [x for x in self.candidates[1:] if x in known_tilings(self._dtype, self.place[-1])]
+        spread = self.candidates[:: -max(len(self.candidates) // count, 1)]
+        return list(dict.fromkeys([self.candidates[0], *known, *spread]))[:count]
 
     @cached_property
     def _checks(self) -> list[list[ca.CLArray]]:
@@ -86,7 +93,8 @@ def searches(device: Device) -> Iterator[Search]:
             continue
         for role, default in default_tilings(device, dtype).items():
             shape = (1, 768, 512, 768) if device._capabilities.is_serial else _gpu_shape(device, role)
-            fitting = (tiling for tiling in _candidates(device, dtype, role) if tiling.fits(device, dtype))
+            known = () if device._capabilities.is_serial else known_tilings(dtype, role)
+            fitting = (x for x in (*known, *_candidates(device, dtype, role)) if x.fits(device, dtype))
             yield _Product(("matmul", dtype.name, role), [default, *fitting], dtype, shape)
     for by_role in default_warp_tilings(device, FLOAT16)[:1]:
         for role, usual in by_role.items():

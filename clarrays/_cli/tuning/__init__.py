@@ -1,1 +1,0 @@
-"""`python -m clarrays tune`: finds the fastest tilings on one device."""

@@ -1,0 +1,39 @@
+"""A short search for one entry of the tuning, made while the user's program waits."""
+
+from __future__ import annotations
+
+import time
+
+import clarrays as ca
+from clarrays._runtime import findings
+from clarrays._runtime.device import Device
+from clarrays._runtime.programs import DriverError
+from clarrays._tuning import layers, products
+
+FAMILIES = products.searches, layers.attention_searches, layers.convolution_searches
+MOST_CANDIDATES, SECONDS = 8, 3.0  # no further candidate starts after that time
+
+
+def race(device: Device, place: findings.Place) -> bool:
+    """Keeps the winner, and returns whether that is another than the default."""
+    deadline, seconds = time.monotonic() + SECONDS, {}
+    search = next((x for family in FAMILIES for x in family(device) if x.place == place), None)
+    if search is None:
+        return False
+    contenders, search.candidates = search.contenders(MOST_CANDIDATES), []
+    try:
+        with ca.use_device(device):
+            for candidate in contenders:
+                if len(search.candidates) > 1 and time.monotonic() > deadline:
+                    break
+                search.candidates.append(candidate)
+                try:
+                    if taken := search.seconds(candidate):
+                        seconds[candidate] = taken
+                except DriverError:
+                    continue
+    except MemoryError:  # the program needs it, and a later one may leave more
+        return False
+    if seconds:
+        findings.keep(device, place, search.entry(seconds))
+    return bool(seconds) and search.best(seconds) != contenders[0]
