@@ -44,8 +44,18 @@ def device_for(array: Any) -> Device:
         theirs.finish()  # before a new queue corrects PoCL's name for the processor, as their work may be compiling
     if device is None:
         described = describe(theirs.device if theirs else context.devices[0])
+        if described._capabilities.float_atomics == "amd":  # any of their buffers may lie in the host's memory
+            described = replace(described, _capabilities=replace(described._capabilities, float_atomics=""))
         device = _by_context[context.int_ptr] = replace(described, platform=f"{described.platform}, in your context")
         is_in_order = theirs and not theirs.properties & cl.command_queue_properties.OUT_OF_ORDER_EXEC_MODE_ENABLE
         commands = theirs if is_in_order else cl.CommandQueue(context)
         vars(device)["_queue"] = Queue(device._handle, device._capabilities, commands)
+    flags = array.base_data.flags if array.base_data else 0
+    if device._capabilities.float_atomics == "amd" and flags & (
+        cl.mem_flags.ALLOC_HOST_PTR | cl.mem_flags.USE_HOST_PTR
+    ):
+        raise ValueError(
+            "from_pyopencl: this card's atomic sums can miss a buffer in the host's memory; "
+            "make it without ALLOC_HOST_PTR and USE_HOST_PTR, or in a context of your own"
+        )
     return device

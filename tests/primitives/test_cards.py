@@ -93,6 +93,9 @@ def centred(x):
 # Each is NumPy's function, how it is run, and shapes with teams smaller and larger than a sub-group.
 SHUFFLED = {
     "rows": (centred, ca.jit, [(301, 13), (37, 3001)]),
+    "sums": (lambda x: x.sum(0)[:, None] + x.sum(1), lambda f: f, [(301, 13), (3, 30_001)]),
+    "winners": (lambda x: x.argmax(0)[:, None] + x.argmax(1), lambda f: f, [(301, 13), (3, 30_001)]),
+    "dots": (lambda x: (x @ x[0])[:, None] + x[:, 0] @ x, lambda f: f, [(301, 13), (37, 3001)]),
 }
 
 
@@ -100,6 +103,8 @@ SHUFFLED = {
 @pytest.mark.parametrize("name", SHUFFLED)
 def test_shuffles(name, dialect, monkeypatch, rng):
     function, transform, shapes = SHUFFLED[name]
+    if name != "rows" and ca.default_device().platform.startswith("Portable"):
+        pytest.skip("PoCL takes minutes to build so many barriers")
     if dialect == "amd" or not offers("cl_intel_subgroups"):
         stand_in_for(dialect, monkeypatch)
     with card(shuffles=dialect):
@@ -163,3 +168,11 @@ def test_attention_whose_tiles_share_a_buffer(widths, rng):
         attention.assert_close(result, attention.reference(q, k, v, causal=True))
         for ours, theirs in zip(using("g_tile = q_tile", pullback, g), expected, strict=True):
             attention.assert_close(ours, theirs)
+
+
+def test_sorts_and_transforms_in_smaller_pieces(rng):
+    keys, x = whole(rng, 20_011), rng.standard_normal((3, 1024)) + 0j
+    with card(family="arc-b"):
+        assert_same(ca.argsort(ca.asarray(keys), stable=True), np.argsort(keys, stable=True))
+    with card(family="cdna"):
+        np.testing.assert_allclose(ca.fft.fft(x).get(), np.fft.fft(x), rtol=0, atol=1e-12)

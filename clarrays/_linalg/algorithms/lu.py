@@ -101,7 +101,8 @@ def _most_columns(a: CLArray, width: int) -> int:
 def _factor_panel(panel: CLArray, pivots: CLArray, first: int, before: int, width: int) -> None:
     (_, m, columns), device = panel.shape, panel.device
     large = [_LARGE_GROUP] if min(m, device.max_group_size) >= _LARGE_GROUP else []
-    forms = [whole_group(device, size) for size in (*large, GROUP_SIZE if m > 128 else 64)]
+    is_small = m <= 128 and not device._capabilities.family  # on AMD and Intel, so few would leave a core idle
+    forms = [whole_group(device, size) for size in (*large, 64 if is_small else GROUP_SIZE)]
     sizes = {"m": m, "steps": pivots.shape[-1], "columns": columns, "before": before, "first": first}
     rows_at_once = _ROWS_AT_ONCE if width == _TALL_PANEL and not device._capabilities.is_serial else 1
     options = {"width": width, "most_columns": _most_columns(panel, width), "rows_at_once": rows_at_once}

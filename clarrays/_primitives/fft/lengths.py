@@ -73,9 +73,10 @@ def split(n: int, largest: int) -> tuple[int, ...]:
     return min(options, key=lambda factors: (len(factors), -factors[-1], factors[0]))
 
 
-def radices_of(n: int, *, is_along: bool) -> tuple[int, ...]:
+def radices_of(n: int, *, is_along: bool, is_cramped: bool = False) -> tuple[int, ...]:
     """Along a short line they are small, so that it has enough work-items to read whole sectors of memory."""
-    return split(n, min(max(n // 4, 4), _LARGEST_COMPOSITE) if is_along else _LARGEST_COMPOSITE)
+    largest = _LARGEST_COMPOSITE // 2 if is_cramped else _LARGEST_COMPOSITE
+    return split(n, min(max(n // 4, 4), largest) if is_along else largest)
 
 
 @lru_cache(maxsize=256)

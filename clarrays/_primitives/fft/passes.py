@@ -26,6 +26,7 @@ _LOCAL_BYTES = 32 * 1024
 _LONGEST_ON_A_CPU = 2048  # two copies of its lines then fit in the second cache
 _REGISTER_BYTES = 256  # of elements, for each work-item
 _SMALL_GROUP = 128
+_CDNA_BYTES_PER_ITEM = 128  # of local memory, beyond which it holds less than a quarter of its waves
 _LINE_BYTES, _SECTOR_BYTES = 128, 32  # that lines side by side should fill, and the least that they must
 
 
@@ -110,7 +111,8 @@ def _teams(whole: Whole, stages: Sequence[Stage], reads_along: bool, writes_alon
     while lines > 1 and (lines * length * itemsize > _LOCAL_BYTES or lines * pitch * itemsize // 2 > _LOCAL_BYTES):
         lines //= 2
     team = ceil_div(team, ceil_div(team, GROUP_SIZE // lines))
-    return Teams(team, lines, pitch, 2 if lines * pitch * itemsize <= _LOCAL_BYTES else 1, reads_along, writes_along)
+    room = _CDNA_BYTES_PER_ITEM * team * lines if whole.device._capabilities.family == "cdna" else _LOCAL_BYTES
+    return Teams(team, lines, pitch, 2 if lines * pitch * itemsize <= room else 1, reads_along, writes_along)
 
 
 def _lines(step: Pass, source: Side, target: Side) -> tuple[Axes, bool, bool]:
@@ -131,7 +133,12 @@ def pass_launch(
 ) -> Launch:
     device, ends, real = whole.device, step.ends, real_part(whole.dtype)
     is_serial, (lines, reads_along, writes_along) = device._capabilities.is_serial, _lines(step, source, target)
-    radices = radices_of(step.length, is_along=reads_along and not is_serial)
+    # For complex128, Arc B has too few registers, and CDNA too little local memory for each work-item.
+    family = device._capabilities.family
+    is_cramped = whole.dtype.itemsize == 16 and (
+        family == "cdna" or (family == "arc-b" and (writes_along or step.order > 0))
+    )
+    radices = radices_of(step.length, is_along=reads_along and not is_serial, is_cramped=is_cramped)
     stages = stages_of(radices, *[radices[::-1]] * step.convolves)
     shape = _teams(whole, stages, reads_along, writes_along)
     wanted: dict[str, tuple[Any, ...]] = {"twiddles": (makers.twiddles, stages)}

@@ -8,6 +8,7 @@ from typing import NamedTuple, TypeAlias
 
 from clarrays._codegen.atomics import atomic_methods
 from clarrays._codegen.c_types import CType
+from clarrays._codegen.shuffles import program_with_shuffles
 from clarrays._codegen.walk import ceil_div, division, group_size, log2, next_power_of_two, pack, round_up
 from clarrays._core.dtypes import computed_as
 from clarrays._primitives.matmul.matrix_units import (
@@ -261,7 +262,7 @@ def _dots_in_groups(
     total, group = computed_as(problem.dtype), team.group
     a = Factor.of(total, total) if only_sums else Factor.of(problem.a.dtype, problem.dtype)
     b = None if only_sums else Factor.of(problem.b.dtype, problem.dtype)
-    kernel = program(
+    kernel = program_with_shuffles(
         device,
         "matmul/dots",
         product=_product(problem, a, b, elements.rank, atomic),

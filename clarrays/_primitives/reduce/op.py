@@ -13,6 +13,7 @@ from clarrays._codegen.c_types import CType
 from clarrays._codegen.expression import Expression, Function, reading
 from clarrays._codegen.scalar import ADD, ScalarOp
 from clarrays._codegen.scalar_form import LaneCode, ScalarForm, Total, keeps_sums, spread
+from clarrays._codegen.shuffles import program_with_shuffles
 from clarrays._codegen.walk import Axes, group_size, lanes_for_size, round_up
 from clarrays._codegen.work import of_call, of_element, traffic
 from clarrays._core.array import CLArray
@@ -25,7 +26,6 @@ from clarrays._core.views import as_ndarray
 from clarrays._primitives.reduce.teams import Style, plan_pass
 from clarrays._runtime.device import Device
 from clarrays._runtime.launches import ArrayArgument, Launch, Scratch, flattened
-from clarrays._runtime.programs import program
 
 
 @dataclass(frozen=True, eq=False)
@@ -194,7 +194,7 @@ def _passes(
     needed = [(bool(place), each.lanes_are_kept) for place, each in enumerate(passes)]
     # An eager reduction builds all four kernels, so that no other size builds any. A fused one has only one size.
     kernels = set(needed) if is_fused else itertools.product([False, True], repeat=2)
-    built = program(
+    built = program_with_shuffles(
         device,
         "reduce/reduce",
         name=name,

@@ -17,6 +17,7 @@ from clarrays._primitives.scan.op import Scan
 from clarrays._runtime.capabilities import GROUP_SIZE
 from clarrays._runtime.device import Device
 from clarrays._runtime.fallback import first_working
+from clarrays._runtime.families import INTELS_FAMILIES
 from clarrays._runtime.kernel import Kernel
 from clarrays._runtime.launches import ArrayArgument, Launch, Scratch
 from clarrays._runtime.programs import program
@@ -58,7 +59,8 @@ class RadixSort:
     ) -> None:
         rows, length = shape
         widest, group = max(dtype.itemsize, 8 if wide and has_payload else 4), device._capabilities.largest_team
-        tile = (_WIDE_STAGED_BYTES if wide else _STAGED_BYTES) // widest
+        lacks_registers = wide or device._capabilities.family in INTELS_FAMILIES
+        tile = (_WIDE_STAGED_BYTES if lacks_registers else _STAGED_BYTES) // widest
         shares = ceil_div(_CHUNKS_PER_COMPUTE_UNIT * device.compute_units, rows)
         chunk_length = device._capabilities.choose(cpu=_CPU_CHUNK, gpu=round_up(ceil_div(length, shares), tile))
         chunks = ceil_div(length, chunk_length)

@@ -80,6 +80,8 @@ def choose(device: Device, pattern: Outline, x: Layout, is_aligned: bool, padded
     """The kernel form for a product. `padded` forces staging in local memory, if `may_stage` and a block fits there."""
     (rows, columns), dtype = pattern.block, x.dtype
     staged = _staged_blocks(pattern, dtype) if may_stage else 0
+    if device._capabilities.family:  # a group may be one wave, and many must share a core's local memory
+        staged = ceil_div(staged, 4)
     if x.shape[1] == 1 and not (padded and staged):
         entries = min(pattern.mean_length, pattern.segment_length or pattern.mean_length) * columns
         length = ceil_div(int(entries), _ENTRIES_PER_ITEM)
@@ -103,7 +105,8 @@ def choose(device: Device, pattern: Outline, x: Layout, is_aligned: bool, padded
     if (padded or pays) and staged and parts * 32 <= GROUP_SIZE:
         team = max(team, 32) if parts * team <= GROUP_SIZE else 32
         return Choice(Form("padded", team * parts, item_rows, 1, staged), width, team)
-    if is_csr and width > 1 and row_vectors >= 16:  # a narrow tile of x stays in the cache for longer
+    has_room = device._capabilities.family != "arc-b"  # in its registers, for two vectors
+    if is_csr and width > 1 and row_vectors >= 16 and has_room:  # a narrow tile of x stays in the cache for longer
         team = 16 if x.shape[0] <= _SHORT_OPERAND and row_vectors >= 32 else 8
         return Choice(Form(name, GROUP_SIZE, vectors=2), width, team)
     return Choice(Form(name, GROUP_SIZE, item_rows), width, min(team, 32))
