@@ -163,10 +163,10 @@ def is_tiny(device: Device, size: int) -> bool:
 
 
 def spans_rows(formula: Formula) -> bool:
-    """Whether a reduction has rows that a kernel can hold in registers. Unless they are few, they run along memory."""
+    """Whether a reduction has rows that a kernel can hold in registers. Only small ones may cross memory."""
     device = formula.out.version.device
     if len(formula.reads) > 1 or not 1 < formula.row <= longest_row(device):
         return False
     size, stride = formula.reads[0].access.axes[-1]
-    is_in_cache = stride and formula.terms <= SMALL and not device._capabilities.is_serial
-    return bool(abs(stride) == 1 or is_in_cache) and size % formula.row == 0
+    may_be_strided = formula.is_spread and formula.terms <= SMALL and not device._capabilities.is_serial
+    return bool(abs(stride) == 1 or (stride and may_be_strided)) and size % formula.row == 0

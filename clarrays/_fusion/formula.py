@@ -61,6 +61,7 @@ class Formula(NamedTuple):
     written: Access
     row: int = 0
     old: Read | None = None  # a patch's elements outside its box
+    is_spread: bool = False  # a reduction's result is broadcast over its rows again, as in a softmax
 
     @property
     def reads(self) -> list[Read]:
@@ -107,6 +108,12 @@ def _composed(operands: Sequence[Any], outer: Access, scope: Read | PrologueScop
             x = Read(x.version, access, x.dtype, scope)
         composed.append(x)
     return composed
+
+
+def formulas_of(nodes: Sequence[Node]) -> list[Formula | None]:
+    formulas = list(map(formula_of, nodes))
+    uses = {(x.version, formula.size) for formula in formulas if formula for x in formula.reads}
+    return [x._replace(is_spread=True) if x and x.row and (x.out.version, x.terms) in uses else x for x in formulas]
 
 
 def formula_of(node: Node) -> Formula | None:

@@ -14,7 +14,7 @@ from typing import Any
 
 from clarrays._fusion.access import Access
 from clarrays._fusion.costs import SMALL, Costs, is_tiny, spans_rows
-from clarrays._fusion.formula import Formula, PrologueScope, Read, Table, formula_of
+from clarrays._fusion.formula import Formula, PrologueScope, Read, Table, formulas_of
 from clarrays._fusion.graph import Graph
 from clarrays._fusion.group import MOST_OPERATIONS, Group, Member
 from clarrays._fusion.nodes import Node, Version
@@ -42,7 +42,7 @@ class _Uses:
 
 def schedule(graph: Graph) -> list[Group | Node]:
     """The kernels to launch and the nodes to run as they are, in order."""
-    formulas = list(map(formula_of, graph.nodes))
+    formulas = formulas_of(graph.nodes)
     costs = Costs(list(filter(None, formulas)), graph.nodes)
     usual = _Scheduler(graph, formulas, costs, recomputes_tiny=False).steps
     if (
