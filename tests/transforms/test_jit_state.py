@@ -513,3 +513,33 @@ def test_a_sparse_array_is_given_the_values_that_it_has(x):
     for values in (x, x, 2 * x, x):
         f(values)
         assert matrix.data.tolist() == values.tolist()
+
+
+def test_changes_that_python_and_numpy_make_unseen(x):
+    first, second = type("First", (), {}), type("Second", (), {})
+    child, grid = type("Child", (first,), {"shape": [1]}), types.SimpleNamespace()
+    own, record = child(), np.array([(1, 2)], [("k", "f4"), ("j", "f4")])
+    loose = type("Loose", (str,), {"__eq__": lambda *_: True, "__hash__": lambda _: 0})
+    own.exp, grid.name = lambda: 1.0, loose("a")
+    numbers = [
+        lambda: record[0]["k"],
+        lambda: 1 + isinstance(own, second),
+        lambda: np.shape(own)[0],
+        lambda: np.exp(own),
+    ]
+    functions = [functools.partial(ca.jit(lambda a, number=number: a * number()), x) for number in numbers]
+    named = ca.jit(lambda a, name: a * (1 + name.isupper()))
+    functions.append(lambda: named(x, grid.name))
+    assert [f().tolist() for f in functions * 3] == [[1, 2, 4]] * 15
+    record.dtype.names, child.__bases__, child.shape[0] = ("j", "k"), (second,), 2
+    own.exp, grid.name = lambda: 2.0, loose("A")
+    assert [f().tolist() for f in functions] == [[2, 4, 8]] * 5
+
+
+def test_a_generator_that_is_seeded_inside_and_drawn_from_by_a_rule(x):
+    def loss(a):
+        rng = ca.random.default_rng(0)
+        return ca.elementwise("x", lambda g: g * rng.random(g.shape, ca.float32))(a).sum()
+
+    gradient = ca.grad(ca.jit(loss))
+    assert [gradient(x).tolist() for _ in range(3)] == [ca.grad(loss)(x).tolist()] * 3

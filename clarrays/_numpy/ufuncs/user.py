@@ -14,6 +14,7 @@ import numpy as np
 from clarrays._codegen.expression import Function
 from clarrays._codegen.scalar import Gradient, Operand, ScalarOp, common_dtype, like
 from clarrays._core.dtypes import FLOAT64, DType, is_exact, kind_of
+from clarrays._core.stack import active_trace
 from clarrays._numpy.ufuncs.ufunc import Ufunc
 
 _INPUTS = "xyz"
@@ -60,6 +61,8 @@ def elementwise(
         raise TypeError(
             f"elementwise: {name} has {count} inputs, so it takes that many gradients, not {len(gradients)}"
         )
+    if (trace := active_trace()) and gradients:
+        trace.has_custom_rules = True  # they may hold objects that each call makes anew
     allowed = ["g", *_INPUTS[:count], "out"]
     for gradient in filter(None, gradients):
         if unknown := inspect.signature(gradient).parameters.keys() - allowed:

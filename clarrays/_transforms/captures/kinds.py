@@ -96,7 +96,10 @@ UNFOLLOWED = frozenset(["numpy", "importlib", "_frozen_importlib", "_frozen_impo
 PROTOCOL = ("shape", "dtype", "ndim", "size", "device", "real", "imag")
 OPERATOR_METHODS = ("matvec", "rmatvec", "matmat", "rmatmat")
 ADDRESSES = ("__array_interface__", "__array_struct__")  # through these, NumPy reads memory that is not watched
-ARRAY_METHODS = frozenset(name for name, x in vars(np.ndarray).items() if callable(x))  # `np.sum(x)` calls `x.sum`
+# `np.sum(x)` calls `x.sum`, and `np.exp(x)` may call `x.exp`.
+ARRAY_METHODS = frozenset(name for name, x in vars(np.ndarray).items() if callable(x)) | {
+    name for name, x in vars(np).items() if type(x) is np.ufunc
+}
 
 # The compiled classes whose instances can be watched, or have nothing to watch.
 _CLASSES = _ids(

@@ -345,7 +345,10 @@ class Outside:
 
     def _read_if_present(self, owner: Any, name: str, label: str) -> None:
         """`Names` or `Members` notices one that is added later, except to a module."""
-        is_present = name in own_attributes(owner) or type(class_attribute(type(owner), name)) in SLOTS
+        of_class = class_attribute(type(owner), name)
+        is_present = (
+            name in own_attributes(owner) or type(of_class) in SLOTS or is_a(of_class, (*CONTAINERS, np.ndarray))
+        )
         if name == "__dict__" and is_a(owner, type):
             for member in [x for key, x in vars(owner).items() if key[:2] != "__" or is_a(x, CONTAINERS)]:
                 self.lose_track_of(self.add(member, label), label)

@@ -10,6 +10,7 @@ import zlib
 from collections import OrderedDict, defaultdict
 from collections.abc import Callable
 from contextvars import ContextVar
+from copy import deepcopy
 from itertools import chain
 from operator import call, is_
 from types import FunctionType, MemberDescriptorType, SimpleNamespace
@@ -280,6 +281,12 @@ class Names(Place):
         return type(owner), *own_attributes(owner)
 
 
+class Bases(Place):
+    @staticmethod
+    def read(owner: Any, key: None) -> tuple[type, ...]:
+        return owner.__mro__
+
+
 class Members(Place):
     """All that a class itself defines, which includes the special methods that Python calls unseen."""
 
@@ -300,7 +307,8 @@ class Elements(Place):
     @staticmethod
     def read(owner: Any, key: Any) -> tuple[Any, ...]:
         part = _selected(owner, key)
-        return part.shape, part.dtype, part.flags.writeable, part.tobytes()
+        dtype = deepcopy(part.dtype) if part.dtype.names else part.dtype  # its fields can be renamed
+        return part.shape, dtype, part.flags.writeable, part.tobytes()
 
     def test(self) -> Test:
         key, (shape, dtype, is_writeable, content) = self.key, self.first

@@ -32,6 +32,7 @@ from clarrays._transforms.captures.outside import Outside
 from clarrays._transforms.captures.places import (
     ABSENT,
     Attribute,
+    Bases,
     Contents,
     Item,
     Length,
@@ -223,6 +224,8 @@ class Values:
             return self.length(arguments[0])
         if first is not ABSENT and ((function is type and count == 1) or function is isinstance):
             self.outside.read(Attribute, first, "__class__", f"type({arguments[0].label})")
+            if is_python_class(type(first)):
+                self.outside.watch(Bases, type(first), None, f"type({arguments[0].label})")
             return Value(type(first), f"type({arguments[0].label})") if function is type else UNKNOWN
         if function is vars and count == 1:
             return self.attribute(arguments[0], "__dict__")

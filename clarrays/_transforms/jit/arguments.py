@@ -158,6 +158,8 @@ class Arguments:
             self.by_value.append(x)
         if isinstance(x, tuple | frozenset):
             return kind, tuple(map(self._compared, x))
+        if kind not in PLAIN and isinstance(x, str | bytes):  # no guard covers its characters
+            return kind, x, str.encode(x, errors="surrogatepass") if isinstance(x, str) else bytes.__bytes__(x)
         return _exactly(x)
 
     def _known_by_identity(self, x: Any) -> Any:
