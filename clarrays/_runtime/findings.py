@@ -54,11 +54,13 @@ def get(device: Device, place: Place) -> Any:
     return found
 
 
-def keep(device: Device, place: Place, entry: Any) -> None:
-    """With a folder that cannot be written, for this process alone."""
+def keep(device: Device, place: Place, entry: Any) -> bool:
+    """False if the folder cannot be written. The entry then holds for this process alone."""
     put(of(device), place, entry)
     with suppress(OSError):  # other processes may have added to the file
         replace_file(path(device), json.dumps(put(_stored(device), place, entry), indent=2).encode())
+        return True
+    return False
 
 
 def _stored(device: Device) -> dict[str, Any]:

@@ -17,6 +17,7 @@ from clarrays._runtime import driver
 from clarrays._runtime.caches import damaged_pyopencl_cache
 from clarrays._runtime.driver import Enqueuer
 from clarrays._runtime.fallback import Refusal, are_builds_deferred, first_working, is_form_optional
+from clarrays._runtime.interrupts import first_interrupt_deferred
 from clarrays._runtime.pacing import Pace
 from clarrays._runtime.profile import KernelRun, active_profiles
 from clarrays._runtime.queue import building
@@ -126,7 +127,8 @@ class Kernel:
                 events = [driver.enqueue_nd_range_kernel(commands, self._kernel, (items,), (group,))]
                 events[0].wait()
             else:
-                events = kernel._run_parts(commands, items // group, group, work)
+                with first_interrupt_deferred():
+                    events = kernel._run_parts(commands, items // group, group, work)
         for profile in profiles:
             seconds = sum(event.profile.end - event.profile.start for event in events) * 1e-9
             profile.kernels.append(KernelRun(self.name, kernel._program.text, seconds, kernel._program.built()))
@@ -158,7 +160,7 @@ class Kernel:
                 events[-1].wait()
                 self.pace.note(count * work_of_each, time.perf_counter() - start)
                 first += count
-        except BaseException:  # such as Ctrl-C
+        except BaseException:  # such as a second Ctrl-C
             self._queue.clear_counters(commands)
             raise
         return events

@@ -37,6 +37,7 @@ class judges:
 
 
 _trying, _racing = RLock(), Lock()
+_lacked_memory: set[tuple[Device, tuple[str, ...]]] = set()
 
 
 def trusts(device: Device, *form: str) -> bool:
@@ -46,13 +47,25 @@ def trusts(device: Device, *form: str) -> bool:
     if not device._capabilities.is_judged:
         return True
     place = "forms", ", ".join(form)
-    with _trying:
-        if findings.get(device, place) not in VERDICTS:
-            try:
-                findings.keep(device, place, Context().run(judges.try_form, device, form))
-            except MemoryError:  # a later call may find room for the trial
-                return False
+    if findings.get(device, place) not in VERDICTS:
+        with _trying:
+            _try(device, place, form)
     return bool(findings.get(device, place) == FASTER)
+
+
+def _try(device: Device, place: Place, form: tuple[str, ...]) -> None:
+    if findings.get(device, place) in VERDICTS or ((device, form) in _lacked_memory and not is_deterministic()):
+        return
+    try:
+        verdict = Context().run(judges.try_form, device, form)
+    except MemoryError:
+        if is_deterministic():  # the kernel must not depend on how much memory is free
+            raise
+        _lacked_memory.add((device, form))
+        return
+    # A timing that cannot be kept could go the other way in the next run, and so change its results' last bits.
+    if not findings.keep(device, place, verdict) and verdict == SLOWER:
+        findings.keep(device, place, FASTER)
 
 
 @dataclass

@@ -13,7 +13,7 @@ import clarrays as ca
 from clarrays._core.dtypes import FLOAT32
 from clarrays._primitives.attention.source import Source
 from clarrays._primitives.attention.tiles import TUNED_WIDTHS, Tiles, contest_of, fitting
-from clarrays._primitives.matmul.tilings import FEW_COLUMNS, Tiling
+from clarrays._primitives.matmul.tilings import Tiling, default_few_column_tilings
 from clarrays._runtime import tuning_file
 from clarrays._runtime.device import Device
 from clarrays._runtime.findings import put
@@ -100,4 +100,8 @@ def attention_searches(device: Device) -> list[Search]:
 
 
 def convolution_searches(device: Device) -> list[Search]:
-    return [] if device._capabilities.is_serial else [_FewColumns(device, default) for default in FEW_COLUMNS]
+    return (
+        []
+        if device._capabilities.is_serial
+        else [_FewColumns(device, default) for default in default_few_column_tilings(device)]
+    )

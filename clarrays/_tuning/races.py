@@ -2,23 +2,27 @@
 
 from __future__ import annotations
 
+import math
 import time
 
 import clarrays as ca
 from clarrays._runtime import findings
 from clarrays._runtime.device import Device
 from clarrays._runtime.programs import DriverError
+from clarrays._runtime.settings import memory_limit
 from clarrays._tuning import layers, products
 
 FAMILIES = products.searches, layers.attention_searches, layers.convolution_searches
 MOST_CANDIDATES, SECONDS = 8, 3.0  # no further candidate starts after that time
+_LEAST_FREE_BYTES = 1 << 30  # so that a race's arrays leave room for those of the program's other threads
 
 
 def race(device: Device, place: findings.Place) -> bool:
     """Keeps the winner, and returns whether that is another than the default."""
     deadline, seconds = time.monotonic() + SECONDS, {}
     search = next((x for family in FAMILIES for x in family(device) if x.place == place), None)
-    if search is None:
+    room = min(memory_limit() or math.inf, device.memory_bytes) - ca.memory_info(device)["used"]
+    if search is None or room < _LEAST_FREE_BYTES:
         return False
     contenders, search.candidates = search.contenders(MOST_CANDIDATES), []
     try:

@@ -87,9 +87,9 @@ def _with_only(device: Device, form: tuple[str, ...]) -> Device:
     return twin
 
 
-def _prepared(device: Device, name: str, *options: str) -> tuple[Callable[[], float], list[np.ndarray]]:
-    """A function that times the trial, and its results."""
-    with ca.use_device(device):
+def _prepared(device: Device, name: str, *options: str) -> tuple[Callable[[], float], list[np.ndarray], set[str]]:
+    """A function that times the trial, its results, and the sources of its kernels."""
+    with ca.use_device(device), ca.profile() as profile:
         calls = _TRIALS[name](min(device.compute_units, 128), *options)
         results = [x.get().astype(np.float64) for x in ca.tree.leaves([call() for call in calls])]
 
@@ -97,15 +97,17 @@ def _prepared(device: Device, name: str, *options: str) -> tuple[Callable[[], fl
         with ca.use_device(device):
             return seconds_per_call(calls[0])
 
-    return seconds, results
+    return seconds, results, {run.source for run in profile.kernels}
 
 
 def try_form(device: Device, form: tuple[str, ...]) -> str:
     """`form` has the name of a trial, and any dtype."""
-    time_portable, expected = _prepared(_with_only(device, ()), *form)
+    time_portable, expected, portable_kernels = _prepared(_with_only(device, ()), *form)
     try:
-        time_own, found = _prepared(_with_only(device, form), *form)
+        time_own, found, kernels = _prepared(_with_only(device, form), *form)
     except DriverError:
+        return REFUSED
+    if kernels == portable_kernels:  # the form gave way to the portable one
         return REFUSED
     tolerance = _ATTENTION_TOLERANCE if _TRIALS[form[0]] is _attention else 0
     if not all(abs(x - right).max() <= tolerance * abs(right).max() for x, right in zip(found, expected, strict=True)):

@@ -1,6 +1,7 @@
 """No launch holds a card for long, and cutting one changes no bit of its result."""
 
 import itertools
+import signal
 from types import SimpleNamespace
 
 import numpy as np
@@ -157,6 +158,19 @@ def test_an_interrupt_between_parts_spoils_no_later_total(monkeypatch):
         x.sum()
     x[...] = ca.asarray(np.full(70_001, 2, np.float32), device=x.device)
     assert x.sum().item() == 140_002
+
+
+def test_ctrl_c_waits_for_the_last_part(monkeypatch):
+    def interrupt_once(*_):
+        monkeypatch.setattr(pacing.Pace, "note", lambda *_: None)
+        signal.raise_signal(signal.SIGINT)
+
+    monkeypatch.setattr(pacing, "MOST_WORK", 1e4)
+    x = ca.asarray(np.ones(70_001, np.float32), device=card())
+    monkeypatch.setattr(pacing.Pace, "note", interrupt_once)
+    with pytest.raises(KeyboardInterrupt):
+        ca.negative(x, out=x)
+    assert (x.get() == -1).all()
 
 
 def in_steps(monkeypatch, enqueued, name, function, *hosts, most=2e6):

@@ -84,6 +84,19 @@ def test_what_turns_racing_off(card, timed, monkeypatch):
     assert not uses_the_winner(square, card(), calls=20) and not timed
 
 
+def test_a_race_and_a_trial_without_memory_to_spare(card, timed, monkeypatch):
+    def lacking(device, form):
+        timed.append(form)
+        raise MemoryError
+
+    monkeypatch.setattr(racing.judges, "try_form", lacking)
+    device = card(memory_bytes=1 << 29)
+    assert not races.race(device, LARGE)
+    assert not any(racing.trusts(device, "shuffles") for _ in range(3)) and len(timed) == 1
+    with ca.deterministic(), pytest.raises(MemoryError):
+        racing.trusts(device, "shuffles")
+
+
 def test_a_race_ends_in_time(card, timed, monkeypatch):
     monkeypatch.setattr(races, "SECONDS", 0)
     races.race(device := card(), LARGE)
@@ -120,7 +133,7 @@ def test_findings_hold_for_one_driver_and_need_no_folder(card, timed, tmp_path, 
     ("fault", "verdict"), [(None, racing.FASTER), ("time", racing.SLOWER), ("result", racing.WRONG)]
 )
 def test_a_vendors_form_serves_only_if_it_is_right_and_no_slower(card, monkeypatch, fault, verdict):
-    """The planted form of an atomic sum is the portable one, or one that keeps the larger of the two terms."""
+    """The planted form of an atomic sum subtracts the negated term or, if it is wrong, the term itself."""
     tried = []
 
     def is_on_trial():
@@ -129,7 +142,8 @@ def test_a_vendors_form_serves_only_if_it_is_right_and_no_slower(card, monkeypat
     def added(size, dtype):
         places, values = ca.arange(3001) % 7, ca.ones(3001, dtype)
         tried.append(atomics.atomic_methods(ca.default_device(), "add", FLOAT32))
-        ufunc = ca.maximum if fault == "result" and is_on_trial() else ca.add
+        ufunc = ca.subtract if is_on_trial() else ca.add
+        values *= -1 if is_on_trial() and fault != "result" else 1
         return [lambda: (ufunc.at(totals := ca.zeros(7, dtype), places, values), totals)[1]]
 
     monkeypatch.setattr(scatter_atomic, "atomic_methods", lambda *_: ["swap"])  # PoCL cannot build the real one
@@ -147,7 +161,7 @@ def test_a_vendors_form_serves_only_if_it_is_right_and_no_slower(card, monkeypat
 def test_each_trial_runs(card, monkeypatch, name):
     monkeypatch.setattr(trials, "seconds_per_call", lambda call: 1)
     dtype = ("float16",) if "matrix units" in name else ("float32",) * (name == "atomic sums")
-    assert trials.try_form(card(compute_units=2), (name, *dtype)) == racing.FASTER
+    assert trials.try_form(card(compute_units=2), (name, *dtype)) == racing.REFUSED  # a CPU has no such form
 
 
 @pytest.mark.slow

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import math
+import sys
 from typing import Any, NamedTuple
 
 from clarrays._core.dtypes import DType
@@ -119,7 +119,9 @@ def contest_of(source: Source, is_backward: bool) -> tuple[str, ...]:
 
 def _parse(device: Device, content: Any) -> dict[str, list[dict[str, float]]]:
     found = {way: [own.get(kind, {}) for kind in TUNED_WIDTHS] for way, own in content.get("attention", {}).items()}
-    if not all(0 < speed < math.inf for kinds in found.values() for speeds in kinds for speed in speeds.values()):
+    if not all(
+        0 < speed < sys.float_info.max for kinds in found.values() for speeds in kinds for speed in speeds.values()
+    ):
         raise ValueError("a speed of attention is not a positive number")
     return found
 

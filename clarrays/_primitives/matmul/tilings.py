@@ -159,10 +159,14 @@ def tiling_sets(device: Device, dtype: DType) -> Iterator[dict[str, Tiling]]:
         yield _GPU[max(total.itemsize, 4)]
 
 
+def default_few_column_tilings(device: Device) -> tuple[Tiling, ...]:
+    return _LEAN_FEW_COLUMNS if device._capabilities.family else FEW_COLUMNS
+
+
 def few_column_tilings(device: Device, dtype: DType) -> Iterator[Tiling]:
     """The narrowest first."""
     total, tuned = computed_as(dtype), _tuned(device).few_columns
-    defaults = _LEAN_FEW_COLUMNS if device._capabilities.family else FEW_COLUMNS
+    defaults = default_few_column_tilings(device)
     chosen = (tuned.get(default.tile_n, default) if total == FLOAT32 else default for default in defaults)
     return (tiling for tiling in chosen if tiling.fits(device, total))
 

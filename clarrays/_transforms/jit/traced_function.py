@@ -8,6 +8,7 @@ from functools import cached_property, reduce
 from typing import Any, NamedTuple
 
 from clarrays._core.array import CLArray, view_of
+from clarrays._core.plan import kept_property
 from clarrays._core.stack import adopted, run_in
 from clarrays._core.storage import Storage
 from clarrays._core.trace import Call
@@ -55,7 +56,7 @@ class TracedFunction:
         written = {storage_of(x) for step in trace.steps if isinstance(step, Call) for x in step.overwritten}
         self.written = [slot for storage, slot in self._slots.items() if storage in written]
 
-    @cached_property
+    @kept_property
     def _replay(self) -> Runnable:
         returned = dict.fromkeys(storage_of(x) for x in leaves(self._result, self._is_leaf) if isinstance(x, CLArray))
         return runnable(self._steps, list(self._slots), returned, has_batches=self._has_batches)
