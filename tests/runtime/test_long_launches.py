@@ -262,7 +262,8 @@ FULL_SIZES = {
         lambda: ca.broadcast_to(empty(512, 1), (512, 10**7)) @ ca.broadcast_to(empty(512), (10**7, 512)),
     ),
     "attention": (4 * 8 * 32768**2 * 64, lambda: ca.nn.attention(*[empty(8, 32768, 64)] * 3)),
-    "its gradient": (
+    "a million keys": (4 * 4096 * 10**6 * 64, lambda: ca.nn.attention(empty(4096, 64), *[empty(10**6, 64)] * 2)),
+    "attention's gradient": (
         14 * 8 * 32768**2 * 64,
         lambda: ca.grad(lambda x: ca.nn.attention(x, x, x).sum())(empty(8, 32768, 64)),
     ),

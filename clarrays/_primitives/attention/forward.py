@@ -16,6 +16,7 @@ from clarrays._primitives.attention.tiles import Tiles, contest_of, fitting
 from clarrays._primitives.attention.units import UnitTiles, unit_tiles
 from clarrays._primitives.matmul.operand import Operand
 from clarrays._primitives.matmul.source import Product
+from clarrays._runtime import pacing
 from clarrays._runtime.capabilities import GROUP_SIZE
 from clarrays._runtime.device import Device
 from clarrays._runtime.fallback import first_working
@@ -73,8 +74,13 @@ def _launches(device: Device, problem: Problem, targets: _Targets, tiles: Tiles 
     groups = math.prod(problem.stack) * ceil_div(problem.queries, tiles.queries if tiles else 1)
     parts = _GROUPS_PER_COMPUTE_UNIT * device.compute_units // groups
     length = round_up(ceil_div(problem.keys, parts or 1), _PART_UNIT)
-    launch = partial(_tiled, tiles) if tiles else _by_rows
-    if problem.keys <= max(_SHORT, length) or (tiles and groups >= device.compute_units):
+    if problem.keys <= _SHORT or (tiles and groups >= device.compute_units):
+        length = problem.keys
+    # Nor may one group have so many keys that it holds a card for long.
+    key = 2 * (tiles.queries if tiles else 1) * (problem.source.qk_width + problem.source.v_width)
+    most = pacing.steps_at_once(device, problem.keys, key * arithmetic(problem.total), pacing.MOST_WORK_OF_A_GROUP)
+    length, launch = min(length, round_up(most, _PART_UNIT)), partial(_tiled, tiles) if tiles else _by_rows
+    if problem.keys <= length:
         return [launch(device, problem, targets, problem.keys)]
 
     rows, parts = (*problem.stack, problem.queries), ceil_div(problem.keys, length)
