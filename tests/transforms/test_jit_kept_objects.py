@@ -158,3 +158,26 @@ def test_wraps_changes_only_a_transforms_names(transform, x):
     for settings.k in (2, 2, 3, 4):
         assert (2 * f(x)).tolist() == doubled(x).tolist() == (2 * x * settings.k).tolist()
     assert doubled.__name__ == "scaled"
+
+
+def test_descriptors_a_new_class_and_a_generators_children(x):
+    class Scaled:
+        k = 1
+
+        def __get__(self, instance, owner=None):
+            return vars(instance)["rate"] * self.k
+
+        def __set__(self, instance, value):
+            vars(instance)["rate"] = value
+
+    scaled, layer, rng = Scaled(), type("Layer", (), {})(), ca.random.default_rng(0)
+    settings, chosen = type("Settings", (), {"rate": scaled})(), [0]
+    settings.rate = layer.rate = rng.scale = 1
+    jacobian = ca.jacrev(lambda a, b: a + 3 * b, chosen)
+    numbers = [lambda: settings.rate, lambda: layer.rate, lambda: rng.spawn(1)[0].scale]
+    functions = [ca.jit(lambda a, number=number: a * number()) for number in numbers]
+    assert [f(x).tolist() for f in functions * 3] == [[1, 2, 4]] * 9
+    scaled.k = rng.scale = 2
+    layer.__class__, chosen[0] = type("Frozen", (), {"rate": property(lambda _: 2)}), 1
+    assert [f(x).tolist() for f in functions] == [[2, 4, 8]] * 3
+    assert jacobian(x, x)[0].tolist() == np.eye(3).tolist()

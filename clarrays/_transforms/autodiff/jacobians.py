@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Sequence
+from copy import copy
 from functools import partial
 from itertools import pairwise
 from typing import Any
@@ -28,6 +29,7 @@ def jacrev(f: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: boo
     result is, with each leaf nested as the argument is, or as a tuple of them. With `has_aux`, `f` returns `(result,
     aux)`, and the new function `(jacobian, aux)`.
     """
+    argnums = copy(argnums)
 
     def jacobian(*arguments: Any, **options: Any) -> Any:
         recording = Recording("jacrev", *with_chosen("jacrev", f, argnums, arguments, options), has_aux)
@@ -48,6 +50,7 @@ def jacfwd(f: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: boo
 
     Its arguments and its result are those of `jacrev`.
     """
+    argnums = copy(argnums)
 
     def jacobian(*arguments: Any, **options: Any) -> Any:
         of_chosen, given = with_chosen("jacfwd", f, argnums, arguments, options)

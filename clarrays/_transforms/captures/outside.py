@@ -299,11 +299,14 @@ class Outside:
 
     def _read_whole(self, x: Any, label: str) -> Iterator[Any]:
         """Watch all that compiled code, NumPy or clarrays may read of an outside object, and give what it holds."""
+        if _has_method(x, "spawn") and not is_a(x, type):  # a generator's children get what a user has given it
+            for name in [name for name in own_attributes(x) if name[0] != "_"]:
+                self._read_and_lose_track(x, name, label)
         if type(x) is np.ndarray:
             self.read_elements(x, ..., label)
         elif is_a(x, type):
             yield from self._read_class(x, label)
-        elif package_of(x) == "clarrays" and not _is_matrix(x, "matvec"):
+        elif package_of(x) == "clarrays" and not _has_method(x, "matvec"):
             yield from map(attributes_of(x).get, OWN_ATTRIBUTES)
             if own_attributes(x):  # a user may have given it more
                 self._loose.append((x, label))
@@ -312,7 +315,7 @@ class Outside:
             self._loose.append((x, label))
             if any(Attribute.read(x, name) is not ABSENT for name in ADDRESSES):
                 self.meet_unknown(x, label)
-            if is_a(x, (SimpleNamespace, tuple, *CONTAINERS)) or _is_matrix(x, "matvec", "tocsr"):
+            if is_a(x, (SimpleNamespace, tuple, *CONTAINERS)) or _has_method(x, "matvec", "tocsr"):
                 self.read_all_attributes(x, label)
             elif is_a(x, ModuleType):
                 for name in (*PROTOCOL, *OPERATOR_METHODS) if "matvec" in vars(x) else ():
@@ -333,8 +336,10 @@ class Outside:
             for name, member in vars(kind).items():
                 if type(member) is FunctionType:
                     self.add(member, label)
-                elif (name.startswith("__") or _is_matrix(kind, "matvec")) and _runs_code(member):
+                elif (name.startswith("__") or _has_method(kind, "matvec")) and _runs_code(member):
                     yield self.add(member, label)
+                elif _runs_code(member):  # what a descriptor then reads of itself is seen
+                    self.add(member, label)
         yield from kind.__bases__
 
     def read_anywhere(self, name: str) -> None:
@@ -402,8 +407,8 @@ def _runs_code(member: Any) -> bool:
     return is_descriptor or callable(member) or is_a(member, (classmethod, property))
 
 
-def _is_matrix(x: Any, *methods: str) -> bool:
-    """Whether it is a linear operator or SciPy's sparse array, whose attributes clarrays reads."""
+def _has_method(x: Any, *methods: str) -> bool:
+    """Any of these. They tell the objects whose attributes clarrays reads, such as linear operators."""
     return not is_a(x, ModuleType) and any(Attribute.read(x, name) is not ABSENT for name in methods)
 
 

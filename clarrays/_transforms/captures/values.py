@@ -138,6 +138,7 @@ class Values:
             # A property that is added there would come first. And an equal instance may take this one's place.
             outside.watch(Attribute, type(owner), name, label)
             outside.watch(Attribute, type(owner), "__getattribute__", label)
+            outside.watch(Attribute, owner, "__class__", label)
         found = _as_python_gives_it(stored, owner, name)
         if found is ABSENT:
             self.lose_track_of(of, Value(stored, label))
