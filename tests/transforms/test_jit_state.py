@@ -543,3 +543,23 @@ def test_a_generator_that_is_seeded_inside_and_drawn_from_by_a_rule(x):
 
     gradient = ca.grad(ca.jit(loss))
     assert [gradient(x).tolist() for _ in range(3)] == [ca.grad(loss)(x).tolist()] * 3
+
+
+def test_changes_of_names_alone(x):
+    def scale(*, a=1, b=2):
+        return a
+
+    settings, module = type("Settings", (), {}), types.ModuleType("settings")
+    settings.first, record = 2, np.dtype([("a", "f4"), ("b", "f4")])
+    numbers = [
+        lambda: vars(settings).get("second", 1),
+        lambda: scale(),
+        lambda: getattr(module, "k", 1),
+        lambda: 1 + record.names.index("a"),
+    ]
+    functions = [ca.jit(lambda a, number=number: a * number()) for number in numbers]
+    assert [f(x).tolist() for f in functions * 3] == [[1, 2, 4]] * 12
+    del settings.first
+    settings.second, scale.__kwdefaults__, record.names = 2, {"b": 1, "a": 2}, ("b", "a")
+    module.__getattr__ = lambda name: 2
+    assert [f(x).tolist() for f in functions] == [[2, 4, 8]] * 4

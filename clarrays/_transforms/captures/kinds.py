@@ -140,6 +140,8 @@ def is_annotation(x: Any) -> bool:
 def is_inert(x: Any) -> bool:
     """Whether there is nothing in `x` to watch, and any use of it is safe."""
     kind = type(x)
+    if is_a(x, np.dtype) and x.names:  # its fields can be renamed
+        return False
     if id(x) in _PURE or (type(kind) is type and kind in _INERT) or is_a(x, (np.dtype, np.finfo, np.iinfo)):
         return True
     if kind is np.ufunc:

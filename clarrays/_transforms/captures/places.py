@@ -227,7 +227,7 @@ class Definition(Place):
 
     @staticmethod
     def read(owner: Any, key: None) -> tuple[Any, ...]:
-        return owner.__code__, *(owner.__defaults__ or ()), *(owner.__kwdefaults__ or {}).values()
+        return owner.__code__, *(owner.__defaults__ or ()), *chain(*(owner.__kwdefaults__ or {}).items())
 
 
 class Memo(Place):
@@ -294,7 +294,7 @@ class Members(Place):
     def read(owner: Any, key: None) -> tuple[Any, ...]:
         members = vars(owner).copy()
         members.pop("__slotnames__", None)  # the first copy of an instance adds it
-        return owner.__mro__, owner.__name__, *members.values()
+        return owner.__mro__, owner.__name__, owner.__qualname__, *members, *members.values()
 
     def test(self) -> Test:
         read, then = self.read, self.first
@@ -308,14 +308,14 @@ class Elements(Place):
     def read(owner: Any, key: Any) -> tuple[Any, ...]:
         part = _selected(owner, key)
         dtype = deepcopy(part.dtype) if part.dtype.names else part.dtype  # its fields can be renamed
-        return part.shape, dtype, part.flags.writeable, part.tobytes()
+        return (part.shape, part.strides), dtype, part.flags.writeable, part.tobytes()
 
     def test(self) -> Test:
-        key, (shape, dtype, is_writeable, content) = self.key, self.first
+        key, (geometry, dtype, is_writeable, content) = self.key, self.first
 
         def test(owner: Any) -> bool:
             part = _selected(owner, key)
-            if part.shape != shape or part.dtype != dtype or part.flags.writeable != is_writeable:
+            if (part.shape, part.strides) != geometry or part.dtype != dtype or part.flags.writeable != is_writeable:
                 return False
             # `startswith` compares memory without copying it first.
             return bool(

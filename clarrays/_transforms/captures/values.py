@@ -108,6 +108,8 @@ class Values:
             return Value(vars(owner)[name], label)
         elif is_a(owner, ModuleType) and "__getattr__" in vars(owner):
             self.lose_track_of(self.attribute(of, "__getattr__"))
+        elif is_a(owner, ModuleType):
+            outside.watch(Item, outside.add(vars(owner), of.label), "__getattr__", label)
         elif type(owner) in CONTAINERS and name in _ADDING:
             outside.watch(Contents, owner, None, of.label)
             return UNKNOWN
