@@ -64,6 +64,7 @@ def seed(seed: Any = None) -> None:
 
     def restart() -> None:
         _shared.__setstate__(Generator(seed).__getstate__())
+        _shared._made_at = -1
 
     fresh = Generator(seed)  # refuses a bad seed now, also under `jit`
     per_call(restart)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Sequence
+from copy import deepcopy
 from functools import partial
 from threading import Lock
 from typing import Any, Self
@@ -39,8 +40,12 @@ class Source:
 
     def __init__(self, seed: Any = None, *, device: DeviceLike | None = None) -> None:
         seed = seed.tolist() if isinstance(seed, CLArray) else seed
-        self._restart(_key_of(seed if isinstance(seed, np.random.SeedSequence) else np.random.SeedSequence(seed)))
+        key = _key_of(seed if isinstance(seed, np.random.SeedSequence) else np.random.SeedSequence(seed))
         self._device = None if device is None else find_device(device)
+        if "_key" in vars(self) and self._differs_by_call:  # one from outside a jitted function is seeded again
+            per_call(partial(Source.__init__, self, deepcopy(seed), device=device))
+            return
+        self._restart(key)
         # A generator that is seeded inside a jitted function is made anew in each call, so it must give the same
         # numbers each time.
         self._made_in = None if seed is None else current_call()
@@ -62,11 +67,13 @@ class Source:
 
     def __setstate__(self, state: dict[str, int]) -> None:
         restart = partial(self._restart, state["key"], state["draws"], state.get("children", 0))
-        if vars(self) and self._differs_by_call:
+        if "_key" not in vars(self):
+            self._device, self._made_in, self._made_at = None, None, -1
+            restart()
+        elif self._differs_by_call:
             per_call(restart)
         else:
             restart()
-        self._device, self._made_in, self._made_at = None, None, -1
 
     def spawn(self, n_children: int) -> list[Self]:
         """A list of new generators on the same device, independent of this one and of all its other children."""

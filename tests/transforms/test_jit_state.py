@@ -492,18 +492,21 @@ def test_rare_ways_to_a_changing_value(x):
 
 def test_a_generator_is_restarted_in_each_call():
     rng = ca.random.default_rng(0)
-    state = rng.__getstate__()
+    state, outer = rng.__getstate__(), ca.random.default_rng(1)
 
     def draws():
         rng.__setstate__(state)
         seed = [1]
         ca.random.seed(seed)
         seed[0] = 2
-        return rng.random(3), ca.random.rand(3)
+        inner = ca.random.default_rng(5)
+        inner.__setstate__(state)
+        outer.__init__(3)
+        return rng.random(3), ca.random.rand(3), inner.random(3), outer.random(3)
 
     f = ca.jit(draws)
     for _ in range(3):
-        assert [x.tolist() for x in f()] == [x.tolist() for x in draws()]
+        assert [x.tolist() for x in (*f(), outer.random(3))] == [x.tolist() for x in (*draws(), outer.random(3))]
 
 
 def test_a_sparse_array_is_given_the_values_that_it_has(x):
@@ -563,3 +566,19 @@ def test_changes_of_names_alone(x):
     settings.second, scale.__kwdefaults__, record.names = 2, {"b": 1, "a": 2}, ("b", "a")
     module.__getattr__ = lambda name: 2
     assert [f(x).tolist() for f in functions] == [[2, 4, 8]] * 4
+
+
+def test_a_submodule_that_is_imported_again(x, tmp_path, monkeypatch):
+    @ca.jit
+    def f(a):
+        import rates_package.rates
+
+        return a * rates_package.rates.RATE
+
+    (tmp_path / "rates_package").mkdir()
+    monkeypatch.syspath_prepend(tmp_path)
+    for rate in (2, 30):
+        (tmp_path / "rates_package/rates.py").write_text(f"RATE = {rate}")
+        assert [f(x).tolist() for _ in range(3)] == [(x * rate).tolist()] * 3
+        del sys.modules["rates_package.rates"]
+    del sys.modules["rates_package"]

@@ -13,6 +13,7 @@ import sys
 from collections.abc import Callable
 from functools import lru_cache
 from importlib.util import resolve_name
+from itertools import accumulate
 from types import CodeType, FrameType
 from typing import Any, NamedTuple
 
@@ -225,8 +226,9 @@ class FrameReader:
     def _import(self, frame: FrameType, step: dis.Instruction) -> None:
         level, parts = self._pop(2)
         name = resolve_name("." * level.object + step.argval, frame.f_globals.get("__package__"))
-        name = name if type(parts.object) is tuple else name.partition(".")[0]
-        self._stack.append(self._values.item(Value(self.outside.add(sys.modules, ""), "sys.modules"), Value(name)))
+        modules = Value(self.outside.add(sys.modules, ""), "sys.modules")
+        found = [self._values.item(modules, Value(x)) for x in accumulate(name.split("."), "{}.{}".format)]
+        self._stack.append(found[-1 if type(parts.object) is tuple else 0])
         self.is_silent = True  # a module's code runs only once
 
     @_handles("IMPORT_FROM")
