@@ -181,3 +181,14 @@ def test_descriptors_a_new_class_and_a_generators_children(x):
     layer.__class__, chosen[0] = type("Frozen", (), {"rate": property(lambda _: 2)}), 1
     assert [f(x).tolist() for f in functions] == [[2, 4, 8]] * 3
     assert jacobian(x, x)[0].tolist() == np.eye(3).tolist()
+
+
+def test_a_new_object_at_a_freed_ones_address_beside_a_changing_hash(x):
+    settings = dataclasses.make_dataclass("Settings", ["is_training"], unsafe_hash=True)(True)
+    kind, f = type("Loss", (), {}), ca.jit(lambda loss, settings, a: a * loss.weight * settings.is_training)
+    for weight in range(12):
+        loss = kind()
+        loss.weight, settings.is_training = weight, True
+        assert f(loss, settings, x).tolist() == (x * weight).tolist()
+        settings.is_training = False
+        del loss

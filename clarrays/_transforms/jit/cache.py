@@ -70,6 +70,8 @@ class TraceCache:
     def call(self, arguments: Arguments, replay: Replayer = TracedFunction.run) -> Any:
         """The function's result. If a trace can stand for its Python, that is `replay`'s."""
         known = self._signatures.get(arguments.signature)
+        if known and known.owners and any(owner() is None for owner in known.owners):
+            known = None  # another object has a freed one's `id`. `_forget` misses an entry whose hash has changed
         kept, cause = [], None
         for traced in known.traces if known else ():
             outdated = traced.outdated_by(arguments)
