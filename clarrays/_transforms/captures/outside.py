@@ -318,7 +318,8 @@ class Outside:
             if is_a(x, (SimpleNamespace, tuple, *CONTAINERS)) or _has_method(x, "matvec", "tocsr"):
                 self.read_all_attributes(x, label)
             elif is_a(x, ModuleType):
-                for name in (*PROTOCOL, *OPERATOR_METHODS) if "matvec" in vars(x) else ():
+                is_operator = "matvec" in vars(x) and package(vars(x).get("__name__")) not in ("clarrays", "numpy")
+                for name in (*PROTOCOL, *OPERATOR_METHODS) if is_operator else ():
                     self._read_if_present(x, name, label)
             else:
                 self.watch(Names, x, None, label)
