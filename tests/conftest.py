@@ -13,7 +13,7 @@ from sampling import ProgramBudget, mark_the_rest_slow, skip_covered_combination
 
 import clarrays as ca
 from clarrays._codegen import walk
-from clarrays._core.bind import _plan
+from clarrays._core.bind import forget_plans
 from clarrays._core.saved import shared_storages
 from clarrays._loop_kernels import choice, kernel
 from clarrays._runtime import pocl_source, programs, racing, selection
@@ -174,7 +174,7 @@ def basic_device():
 @pytest.fixture
 def wide_indices(monkeypatch):
     """Makes small arrays take the 64-bit kernels of huge ones."""
-    _plan.cache_clear()
+    forget_plans()
     monkeypatch.setattr(walk, "NARROW_LIMIT", 2)
     yield
-    _plan.cache_clear()
+    forget_plans()

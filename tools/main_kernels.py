@@ -13,6 +13,7 @@ from unittest.mock import patch
 import numpy as np
 
 import clarrays as ca
+from clarrays._core.plan import Plan
 from clarrays._primitives.matmul.op import tiled_product
 from clarrays._primitives.matmul.tilings import default_tilings
 from clarrays._runtime.capabilities import Dialect
@@ -87,6 +88,7 @@ def sources(device: Device, case: Case) -> dict[str, list[str]]:
     with ExitStack() as stack:
         for owner, name, stand_in in [
             (Kernel, "launcher", noting),
+            (Plan, "is_plain", False),  # a direct call would pass by the launcher
             (Kernel, "require_to_run", lambda self, *x: is_spared(self._program) or require_to_run(self, *x)),
             (Program, "built", lambda self: is_spared(self) or built(self)),
         ]:

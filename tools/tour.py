@@ -25,7 +25,7 @@ import numpy as np
 import clarrays as ca
 from clarrays._cli import check
 from clarrays._codegen import walk
-from clarrays._core.bind import _plan
+from clarrays._core.bind import forget_plans
 from clarrays._core.views import layout_of, with_layout
 from clarrays._linalg.algorithms import eigh, qr
 from clarrays._primitives.attention import backward, forward
@@ -65,19 +65,19 @@ def _case(case: check.Case, shape: tuple[int, int] = SHAPE) -> Stop:
 
 
 def _with_wide_indices(stop: Stop) -> str | None:
-    _plan.cache_clear()
+    forget_plans()
     with patch.object(walk, "NARROW_LIMIT", 2):
         fault = stop()
-    _plan.cache_clear()
+    forget_plans()
     return fault
 
 
 def _in_two_passes(stop: Stop) -> str | None:
     """As reductions of far more elements go."""
-    _plan.cache_clear()
+    forget_plans()
     with patch.object(teams, "_MOST_PUBLISHED", 0):
         fault = stop()
-    _plan.cache_clear()
+    forget_plans()
     return fault
 
 
@@ -171,14 +171,14 @@ def _at_ties(xp: Any, x: Any, i: Any) -> Any:
 
 def _in_blocks(function: Callable[[Any, Any], Any], xp: Any, a: Any) -> Any:
     """As far larger matrices go: by panels that several groups share."""
-    _plan.cache_clear()
+    forget_plans()
     with (
         patch.object(forms, "_LONGEST_SIDE", 9),
         patch.multiple(qr, _LONGEST_ALONE=8, _ROWS_PER_GROUP=8),
         patch.multiple(eigh, _LONGEST_ALONE=20, _LARGEST_LEAF=8),
     ):
         results = function(xp, a[:1])
-    _plan.cache_clear()
+    forget_plans()
     return results
 
 
@@ -213,10 +213,10 @@ def _long_cache(queries: int, xp: Any, x: Any, i: Any) -> Any:
 
 
 def _in_tiles(tiles: Tiles, is_backward: bool, stop: Stop) -> str | None:
-    _plan.cache_clear()
+    forget_plans()
     with patch.object(backward if is_backward else forward, "fitting", lambda *_, **__: [tiles]):
         fault = stop()
-    _plan.cache_clear()
+    forget_plans()
     return fault
 
 

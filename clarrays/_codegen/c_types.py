@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import struct
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -19,6 +20,13 @@ from clarrays._core.dtypes import (
     kind_of,
     real_part,
 )
+
+# For the usual cases `struct` gives NumPy's bytes, several times sooner.
+_QUICK_PACKERS = {
+    (np.dtype(code), kind): struct.Struct(code).pack
+    for code in "fdiq"
+    for kind in (int, np.dtype(code).type, *([float] if code in "fd" else []))
+}
 
 
 class CType(NamedTuple):
@@ -88,6 +96,11 @@ class CType(NamedTuple):
 
     def pack(self, value: Any) -> bytes:
         """A host scalar as a kernel argument. NumPy refuses those that do not fit."""
+        if quick := _QUICK_PACKERS.get((self.dtype, type(value))):
+            try:
+                return quick(value)
+            except (OverflowError, struct.error):
+                pass
         converted = self.dtype.type(value)
         return bytes((np.float32(converted) if is_16_bit_float(self.dtype) else converted).data)
 

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sequence
+import struct
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache
 from typing import NamedTuple
-
-import numpy as np
 
 from clarrays._core.dtypes import INT32, INT64, DType
 from clarrays._core.layout import Layout, Shape
+from clarrays._core.sizes import lifted
 from clarrays._runtime.capabilities import CPU_VECTOR_WIDTH, GROUP_SIZE
 from clarrays._runtime.device import Device
 
@@ -53,8 +54,15 @@ def division(divisor: int, wide: bool) -> tuple[int, int]:
 
 def pack(fields: Iterable[int], wide: bool) -> bytes:
     """A struct of `index_t`."""
-    dtype, mask = (np.uint64, 2**64 - 1) if wide else (np.uint32, 2**32 - 1)
-    return np.array([field & mask for field in fields], dtype).tobytes()
+    mask = 2**64 - 1 if wide else 2**32 - 1
+    unsigned = [field & mask for field in fields]
+    packed: bytes = lifted(_packer(len(unsigned), wide), *unsigned)
+    return packed
+
+
+@cache
+def _packer(count: int, wide: bool) -> Callable[..., bytes]:
+    return struct.Struct(f"={count}{'Q' if wide else 'I'}").pack
 
 
 def index_dtype(wide: bool) -> DType:
@@ -131,7 +139,7 @@ class Axes(NamedTuple):
         # Lanes that are a multiple of 32 elements apart are all as well aligned as the first.
         run = max(
             next_power_of_two(ceil_div(neighbours, inner)),
-            _COALESCED_ITEMS // math.gcd(inner, _COALESCED_ITEMS),
+            _COALESCED_ITEMS // lifted(math.gcd, inner, _COALESCED_ITEMS),
         )
         while run > 1 and run * lanes * (8 if run * inner > neighbours else 1) >= 2 * self.shape[axis]:
             run //= 2

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from clarrays._core.dtypes import DType, is_integer
+from clarrays._core.elements import place_of
 from clarrays._core.layout import Layout, Role, Shape, ShapeLike, as_integers, contiguous, memory_order, reshaped
 from clarrays._core.namespaces import with_missing_names
 from clarrays._core.refusals import refuse_read_in_batch, require_no_trace
@@ -208,11 +209,20 @@ def to_host(x: CLArray) -> np.ndarray:
     require_no_trace()
     if differs_by_example(x):
         raise refuse_read_in_batch()
+    if not x._layout.shape:
+        return np.ndarray((), x._layout.dtype, bytearray(_bytes_of_element(x)))
     dense = x if x._layout.is_dense else x.copy("K")
     order = dense._layout.order
     host = np.empty([x.shape[axis] for axis in order], x.dtype)
     x.device._queue.download(dense._storage.buffer, dense._offset * x.itemsize, host)
     return host if order == tuple(range(x.ndim)) else host.transpose(np.argsort(order))
+
+
+def _bytes_of_element(x: CLArray) -> bytes:
+    queue, nbytes = x._storage.device._queue, x._layout.nbytes
+    with queue.lock:
+        buffer, offset = place_of(x)
+        return queue.read_element(buffer, offset * nbytes, nbytes)
 
 
 def require_no_gradient(x: CLArray, message: str) -> None:
@@ -222,8 +232,10 @@ def require_no_gradient(x: CLArray, message: str) -> None:
 
 
 def is_differentiated(x: CLArray) -> bool:
-    return any(mark.examples is None or is_differentiated(mark.examples) for mark in x._storage.marks)
+    marks = x._storage.marks
+    return bool(marks) and any(mark.examples is None or is_differentiated(mark.examples) for mark in marks)
 
 
 def differs_by_example(x: CLArray) -> bool:
-    return any(mark.examples is not None for mark in x._storage.marks)
+    marks = x._storage.marks
+    return bool(marks) and any(mark.examples is not None for mark in marks)

@@ -3,37 +3,147 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
-from functools import lru_cache, partial
-from typing import Any
+from collections.abc import Callable, Sequence
+from functools import cache, lru_cache, partial
+from typing import Any, TypeAlias
 
-from clarrays._core.array import CLArray, allocate
-from clarrays._core.layout import Layout, Role, overlap
+from clarrays._core.array import CLArray, allocate, view_of
+from clarrays._core.direct_calls import DirectCall, direct_call
+from clarrays._core.dtypes import DType
+from clarrays._core.elements import LARGEST_SOURCE_BYTES, deferred_copy
+from clarrays._core.layout import Layout, Role, contiguous, overlap
 from clarrays._core.op import Op
+from clarrays._core.patterns import Pattern
 from clarrays._core.plan import Plan
-from clarrays._core.saved import announce_write, snapshot
+from clarrays._core.saved import announce_write, snapshot, watchers_of
 from clarrays._core.stack import Outs, Transform, innermost_scope, open_transforms
+from clarrays._core.storage import new_storage
 from clarrays._core.views import is_same_view
 from clarrays._core.windows import through_windows, window_of
 from clarrays._runtime.device import Device
+from clarrays._runtime.profile import active_profiles
 from clarrays._runtime.selection import default_device
 
 _NEW = (None,)
+# An operation, whether it has an `out`, and then the signature and the device of each operand.
+_Key: TypeAlias = tuple[Any, ...]
+_calls: dict[_Key, DirectCall | None] = {}  # how to run each eager call, or None if it has come only once
+_MOST_CALLS = 8192
 
 
 def bind(op: Op, inputs: Sequence[Any], out: CLArray | None = None) -> CLArray:
     """Apply an operation with one result to arrays and scalars. Returns `out` if there is one, else a new array."""
     if open_transforms:
         return bind_all(op, inputs, (out,))[0]
-    if out is None:
-        plan = _plan_for(op, inputs, None, _NEW)
-        out = allocate(plan.device, plan.results[0])
+    if out is not None:
+        return _write(op, inputs, out)
+    if len(inputs) == 2 and type(x := inputs[0]) is type(y := inputs[1]) is CLArray:
+        key: _Key = op, False, x._layout, x._storage.device, y._layout, y._storage.device
     else:
-        inputs = _apart_from(out, inputs, op)
-        plan = _plan_for(op, inputs, out._storage.device, (out._layout,))
+        key = _with_signatures((op, False), inputs)
+    result = (_calls.get(key) or _new_call(key, inputs, None))(*inputs)
+    return _run(_plan_for_one(op, inputs, None), *inputs) if result is None else result
+
+
+def _write(op: Op, inputs: Sequence[Any], out: CLArray) -> CLArray:
+    storage = out._storage
+    for x in inputs:
+        if type(x) is CLArray and x._storage is storage and not (x is out and op.elementwise):
+            inputs = _apart_from(out, inputs, op)
+            break
+    key = _with_signatures((op, True), operands := (*inputs, out))
+    call = _calls.get(key) or _new_call(key, inputs, out)
+    if storage.watchers is not None:
         announce_write(out)
-    plan.run((*inputs, out))
-    return out
+    return _run(_plan_for_one(op, inputs, out), *operands) if call(*operands) is None else out
+
+
+def _with_signatures(key: _Key, operands: Sequence[Any]) -> _Key:
+    for x in operands:
+        key += (x._layout, x._storage.device) if type(x) is CLArray else (x.__class__, None)
+    return key
+
+
+def _plan_for_one(op: Op, inputs: Sequence[Any], out: CLArray | None) -> Plan:
+    if out is None:
+        return _plan_for(op, inputs, None, _NEW)
+    return _plan_for(op, inputs, out._storage.device, (out._layout,))
+
+
+def _run(plan: Plan, *operands: Any) -> CLArray:
+    """By the general executor, which can run any plan."""
+    if len(operands) == len(plan.inputs):
+        operands = *operands, allocate(plan.device, plan.results[0])
+    plan.run(operands)
+    result: CLArray = operands[-1]
+    return result
+
+
+def _new_call(key: _Key, inputs: Sequence[Any], out: CLArray | None) -> DirectCall:
+    op, signatures, devices = key[0], key[2::2], key[3::2]
+    pattern = call = None
+    if op.plans_by_pattern:
+        kinds = [(x.dtype, len(x.shape), x.writeable) if type(x) is Layout and x.shape else x for x in signatures]
+        pattern = _pattern(op, out is not None, devices, *kinds)
+        call = pattern.call_for(signatures)
+    if call is None:
+        plan = _plan_for_one(op, inputs, out)
+        if op.keeps_plans or not any(devices):  # with no array, it runs on whichever device is the default
+            return partial(_run, plan)
+        if pattern and pattern.is_due:
+            call = pattern.learn(plan, signatures)
+        elif key in _calls:  # writing a direct call takes a while, and many plans are run only once
+            call = direct_call(plan, has_out=out is not None)
+        else:
+            _remember(key, None)
+            return partial(_run, plan)
+        call = call or partial(_run, plan)
+    _remember(key, call)
+    return call
+
+
+def _remember(key: _Key, call: DirectCall | None) -> None:
+    if len(_calls) >= _MOST_CALLS:
+        _calls.clear()
+    _calls[key] = call
+
+
+@lru_cache(maxsize=1024)
+def _pattern(op: Op, has_out: bool, devices: tuple[Device | None, ...], *kinds: Any) -> Pattern:
+    def plan(signatures: Sequence[Any]) -> Plan:
+        inputs, outs = (signatures[:-1], (signatures[-1],)) if has_out else (signatures, _NEW)
+        return _plan.__wrapped__(op, next(filter(None, devices)), outs, *inputs)
+
+    return Pattern(plan, has_out)
+
+
+def read_element(op: Op, element: CLArray) -> CLArray:
+    """`bind(op, (element,))` for an operation that copies a 0-d view, which in eager code is put off."""
+    source = element._storage
+    if open_transforms or source.layout.nbytes > LARGEST_SOURCE_BYTES or active_profiles.get():
+        return bind(op, (element,))
+    if (source.watchers or watchers_of(element)).is_shared:
+        return bind(op, (element,))
+    layout, copy = _copier(op, element._layout.dtype)
+    return view_of(deferred_copy(element, layout, copy), layout, 0)
+
+
+@cache
+def _copier(op: Op, dtype: DType) -> tuple[Layout, Callable[[CLArray], Any]]:
+    layout = contiguous(dtype, ()).in_role(Role.SCALAR)
+
+    def copy(element: CLArray) -> Any:
+        """No transform that is open by then may see it."""
+        result = view_of(new_storage(element.device, layout), layout, 0)
+        return _run(_plan_for_one(op, (element,), None), element, result)._storage.buffer
+
+    return layout, copy
+
+
+def forget_plans() -> None:
+    _plan.cache_clear()
+    _pattern.cache_clear()
+    _calls.clear()
 
 
 def bind_all(op: Op, inputs: Sequence[Any], outs: Outs) -> Sequence[CLArray]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from enum import Enum, auto
 from functools import lru_cache
 from typing import Any, SupportsIndex, TypeAlias
@@ -13,6 +13,7 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from clarrays._core.dtypes import DType
+from clarrays._core.kept import kept_property
 
 Shape: TypeAlias = tuple[int, ...]
 ShapeLike: TypeAlias = SupportsIndex | Iterable[SupportsIndex]
@@ -29,6 +30,11 @@ class Role(Enum):
     SCALAR = auto()  # one of NumPy's scalars: `+=` gives a new one, and an array that is made of it is a copy
     NUMBER = auto()  # a Python number that a loop or a branch has put on the device: a scalar that promotes weakly
 
+    __hash__ = object.__hash__  # an enum's own is written in Python
+
+
+_ARRAY = Role.ARRAY
+
 
 class Layout:
     """A dtype, a shape, strides counted in elements, and a role.
@@ -37,37 +43,53 @@ class Layout:
     makes them the cheapest of dictionary keys.
     """
 
-    __slots__ = (
-        "dtype",
-        "highest",
-        "is_dense",
-        "is_scalar",
-        "lowest",
-        "nbytes",
-        "order",
-        "role",
-        "shape",
-        "size",
-        "strides",
-        "widest_vector",
-        "writeable",
-    )
+    # A loop may make a new one in every step, so the rest is computed on demand.
+    __slots__ = ("__dict__", "dtype", "is_scalar", "nbytes", "role", "shape", "size", "strides", "writeable")
 
-    def __init__(self, dtype: DType, shape: Shape, strides: Shape, writeable: bool, role: Role = Role.ARRAY) -> None:
-        self.dtype, self.shape, self.strides, self.writeable = dtype, shape, strides, writeable
-        self.role, self.is_scalar = role, role is not Role.ARRAY
-        self.size = math.prod(shape)
-        self.nbytes = self.size * dtype.itemsize
-        # The most elements that a kernel reads as one aligned vector.
-        self.widest_vector = max(4, 16 // dtype.itemsize)
-        reaches = [(size - 1) * stride for size, stride in zip(shape, strides, strict=True) if size]
-        # The extreme offsets of any element from the first.
-        self.lowest = sum(reach for reach in reaches if reach < 0)
-        self.highest = sum(reach for reach in reaches if reach > 0)
-        # The axes from the slowest in memory to the fastest.
-        self.order = memory_order(shape, [strides])
-        # Whether the elements fill a block of memory, each once and running forwards.
-        self.is_dense = self.is_contiguous_in(self.order)
+    def __init__(self, dtype: DType, shape: Shape, strides: Shape, writeable: bool, role: Role = _ARRAY) -> None:
+        self.dtype, self.shape, self.strides = dtype, shape, strides
+        self.writeable, self.role, self.is_scalar = writeable, role, role is not _ARRAY
+        self.size = size = math.prod(shape)
+        self.nbytes = size * dtype.itemsize
+
+    @kept_property
+    def widest_vector(self) -> int:
+        """The most elements that a kernel reads as one aligned vector."""
+        return max(4, 16 // self.dtype.itemsize)
+
+    @kept_property
+    def reach(self) -> tuple[int, int]:
+        """The lowest and the highest offset of any element from the first."""
+        lowest = highest = 0
+        for size, stride in zip(self.shape, self.strides, strict=True):
+            if size and stride < 0:
+                lowest += (size - 1) * stride
+            elif size:
+                highest += (size - 1) * stride
+        return lowest, highest
+
+    @property
+    def lowest(self) -> int:
+        return self.reach[0]
+
+    @property
+    def highest(self) -> int:
+        return self.reach[1]
+
+    @kept_property
+    def order(self) -> Shape:
+        """The axes from the slowest in memory to the fastest."""
+        return memory_order(self.shape, [self.strides])
+
+    @kept_property
+    def is_dense(self) -> bool:
+        """Whether the elements fill a block of memory, each once and running forwards."""
+        return self.is_contiguous_in(self.order)
+
+    @kept_property
+    def of_row(self) -> Layout:
+        """Without its first axis."""
+        return self.viewed(self.shape[1:], self.strides[1:])
 
     def is_contiguous_in(self, order: Sequence[int]) -> bool:
         expected = _dense_strides(self.shape, order)
@@ -149,9 +171,7 @@ class Layout:
 _ANCHOR = np.empty(16, np.uint8)
 
 
-@lru_cache(maxsize=8192)
-def strided(dtype: DType, shape: Shape, strides: Shape, writeable: bool) -> Layout:
-    return Layout(dtype, shape, strides, writeable)
+strided: Callable[[DType, Shape, Shape, bool], Layout] = lru_cache(maxsize=8192)(Layout)
 
 
 @lru_cache(maxsize=128)
@@ -222,9 +242,27 @@ def overlap(first: Layout, first_offset: int, second: Layout, second_offset: int
     second_start, second_end = byte_range(second, second_offset)
     if first_end <= second_start or second_end <= first_start:
         return False
+    if first.dtype is second.dtype and _take_turns(first, first_offset, second, second_offset):
+        return False
+    if first.is_dense and second.is_dense:
+        return True
     most_work: Any = 10_000
     first, second = _without_idle_axes(first), _without_idle_axes(second)
     return bool(np.may_share_memory(first.phantom(first_offset), second.phantom(second_offset), most_work))
+
+
+def _take_turns(first: Layout, first_offset: int, second: Layout, second_offset: int) -> bool:
+    """Whether they keep to different parts of each long step, as different columns of a matrix do. True is certain."""
+    period = max(map(abs, first.strides + second.strides), default=0)
+    if period < 2:
+        return False
+    (low, high), (other_low, other_high) = _reach_within(first, period), _reach_within(second, period)
+    distance = (second_offset + other_low - first_offset - low) % period
+    return high - low < distance < period - (other_high - other_low)
+
+
+def _reach_within(layout: Layout, period: int) -> tuple[int, int]:
+    return layout.viewed(layout.shape, [stride if stride % period else 0 for stride in layout.strides]).reach
 
 
 def _without_idle_axes(layout: Layout) -> Layout:
@@ -235,8 +273,8 @@ def _without_idle_axes(layout: Layout) -> Layout:
 
 
 def byte_range(layout: Layout, offset: int) -> tuple[int, int]:
-    itemsize = layout.dtype.itemsize
-    return (offset + layout.lowest) * itemsize, (offset + layout.highest + 1) * itemsize
+    (lowest, highest), itemsize = layout.reach, layout.dtype.itemsize
+    return (offset + lowest) * itemsize, (offset + highest + 1) * itemsize
 
 
 def broadcast_shapes(name: str, shapes: Sequence[Shape]) -> Shape:

@@ -96,6 +96,8 @@ class Op:
     keeps_plans = False
     # It refers to arrays or other large objects, which a cache that holds it would keep alive.
     holds_memory = False
+    # Its planner can run on the symbolic sizes of `sizes.py`, so one plan may serve many shapes in eager code.
+    plans_by_pattern = False
     # Its result is a constant for every gradient.
     stops_gradient = False
     # If the operation is linear in one input and no other has a gradient, that input's position.

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from operator import itemgetter
-from typing import Any, Generic, TypeAlias, TypeVar
+from typing import Any, TypeAlias
 
 from clarrays._core.array import CLArray
+from clarrays._core.kept import kept_property
 from clarrays._core.layout import Layout
 from clarrays._runtime.argument_limit import with_structs_in_buffers
 from clarrays._runtime.device import Device
@@ -17,23 +18,6 @@ from clarrays._runtime.racing import Renewed
 
 # All that a plan may know of an input: an array's layout or a scalar's type.
 Signature: TypeAlias = Layout | type
-_Value = TypeVar("_Value")
-
-
-class kept_property(Generic[_Value]):
-    """`cached_property` without Python 3.11's lock, which all instances share.
-
-    Listing launches may analyse a sparse pattern, and that runs other plans, so two threads would wait for each other.
-    """
-
-    def __init__(self, compute: Callable[[Any], _Value]) -> None:
-        self._compute, self.__doc__ = compute, compute.__doc__
-
-    def __get__(self, instance: Any, owner: type | None = None) -> _Value:
-        if instance is None:
-            return self  # type: ignore[return-value]
-        value: _Value = vars(instance).setdefault(self._compute.__name__, self._compute(instance))
-        return value
 
 
 class Plan:
@@ -53,6 +37,11 @@ class Plan:
         launches_on: Callable[..., Iterable[Launch]],
     ) -> None:
         self.device, self.inputs, self.results, self.launches_on = device, inputs, results, launches_on
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether running it is nothing more than enqueueing its launches."""
+        return type(self).run is Plan.run and type(self)._runner is Plan._runner
 
     @property
     def launches(self) -> list[Launch]:

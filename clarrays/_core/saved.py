@@ -7,6 +7,7 @@ from typing import Any
 from weakref import WeakSet
 
 from clarrays._core.array import CLArray, differs_by_example, require_no_gradient
+from clarrays._core.elements import settle_before_write
 from clarrays._core.layout import Layout, byte_range
 from clarrays._core.refusals import require_no_trace
 from clarrays._core.stack import active_trace, beneath, next_depth
@@ -84,6 +85,7 @@ class Watchers:
     def before_write(self, target: CLArray) -> None:
         """Clear the facts, and replace the saved views by copies, unless `target` is outside their bounds."""
         self._facts.clear()
+        settle_before_write(target)
         if not self._bounds:
             return
         if any(new[1] <= old[0] or old[1] <= new[0] for new, old in zip(_bounds_of(target), self._bounds, strict=True)):

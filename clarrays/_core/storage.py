@@ -29,7 +29,9 @@ class Mark:
 class Storage:
     """A buffer on a device. `layout` is that of the array it was allocated for, which fills it exactly."""
 
-    __slots__ = ("__weakref__", "buffer", "device", "layout", "made_in", "marks", "token", "watchers")
+    __slots__ = ("__weakref__", "buffer", "device", "layout", "made_in", "marks", "source", "token", "watchers")
+
+    source: Any  # see `DeferredStorage`
 
     def __init__(self, device: Device, buffer: Buffer, layout: Layout) -> None:
         self.device = device
@@ -45,6 +47,32 @@ class Storage:
             if mark.transform is transform:
                 return mark
         return None
+
+
+class DeferredStorage(Storage):
+    """For a copy of one element that has not been made yet. See `elements.py`.
+
+    Its `source` has that element's buffer and offset, its view, and the function that copies it. That is None once
+    it has become a plain storage.
+    """
+
+    __slots__ = ()
+
+    @property
+    def buffer(self) -> Any:
+        DeferredStorage.settle(self)
+        return self.buffer
+
+    @staticmethod
+    def settle(storage: Storage) -> None:
+        with storage.device._queue.lock:
+            if type(storage) is DeferredStorage:
+                _, element, copy = storage.source
+                _own_buffer.__set__(storage, copy(element))
+                storage.__class__, storage.source = Storage, None
+
+
+_own_buffer: Any = vars(Storage)["buffer"]
 
 
 class HollowStorage(Storage):

@@ -12,7 +12,7 @@ import numpy as np
 from clarrays._core.array import CLArray
 from clarrays._core.bind import bind
 from clarrays._core.dtypes import is_integer
-from clarrays._core.traced_number import SCALAR_CLASSES
+from clarrays._core.traced_number import SCALAR_CLASSES, SCALAR_TYPES
 from clarrays._core.views import layout_of
 from clarrays._numpy.arguments import DIRECT_TYPES, PandasData
 from clarrays._numpy.ufuncs.arithmetic import multiply
@@ -55,7 +55,7 @@ def unary(function: Any) -> Callable[[CLArray], CLArray]:
 
 def binary(function: Any) -> Binary:
     def method(self: CLArray, other: Any) -> Any:
-        if type(other) is type(self) or _takes(function, self, other):
+        if type(other) is type(self) or type(other) in SCALAR_TYPES or _takes(function, self, other):
             return function(self, other)
         return NotImplemented
 
@@ -99,8 +99,8 @@ def in_three_ways(function: Any, is_plain: bool = True) -> tuple[Binary, Binary,
         return bind(op, (other, self)) if type(other) in DIRECT_TYPES else general_reflected(self, other)
 
     def into_self(self: CLArray, other: Any) -> Any:
-        if type(other) in DIRECT_TYPES and not layout_of(self).is_scalar:
-            return bind(op, (self, other), self)
+        if type(other) in DIRECT_TYPES:
+            return bind(op, (self, other), None if layout_of(self).is_scalar else self)
         return in_place(self, other)
 
     return forward, backward, into_self

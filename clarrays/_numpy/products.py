@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
-from functools import lru_cache
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,8 +15,11 @@ from clarrays._codegen.scalar import like
 from clarrays._core.array import CLArray
 from clarrays._core.bind import bind
 from clarrays._core.dtypes import BFLOAT16, DType, inferred, is_complex, requested
-from clarrays._core.layout import Layout, Shape, as_integers, broadcast_shapes
-from clarrays._core.views import alignment, as_ndarray, as_scalar, layout_of, storage_of, with_layout
+from clarrays._core.layout import Layout, Shape, as_integers, broadcast_shapes, contiguous
+from clarrays._core.op import Op
+from clarrays._core.plan import Plan
+from clarrays._core.stack import open_transforms
+from clarrays._core.views import alignment, arranged, as_ndarray, as_scalar, layout_of, storage_of, with_layout
 from clarrays._numpy.arguments import as_axes, as_output
 from clarrays._numpy.assignment import deliver
 from clarrays._numpy.conversion import asarray, check_cast
@@ -85,6 +89,27 @@ def _checked(
     return _Call(op, a, b, matrices, out.shape)
 
 
+@dataclass(frozen=True, eq=False)
+class _EagerProduct(Op):
+    """All of `matmul` with no options, so that its handling of vectors is planned by pattern too. It has no rules."""
+
+    ordered: bool
+    alignments: tuple[int, int]
+
+    plans_by_pattern = True
+
+    def __str__(self) -> str:
+        return "matmul"
+
+    def plan(self, device: Device, inputs: Sequence[Any], outs: Sequence[Layout | None]) -> Plan:
+        call = _checked(device, *inputs, None, None, "same_kind", self.ordered, self.alignments)
+        of_matrices = call.op.plan(device, (call.a, call.b), outs)
+        return Plan(device, inputs, [contiguous(call.op.dtype, call.shape)], of_matrices.launches_on)
+
+
+_eager_product = cache(_EagerProduct)
+
+
 def matmul(
     a: Any, b: Any, /, out: Any = None, *, casting: str = "same_kind", dtype: DTypeLike | None = None
 ) -> CLArray:
@@ -99,12 +124,16 @@ def matmul(
             if takes(a) or takes(b):
                 return product(a, b, out, casting=casting, dtype=dtype)
         a, b = as_arrays([a, b])
+    left, right = layout_of(a), layout_of(b)
+    if out is dtype is None and casting == "same_kind" and left.size and not open_transforms:
+        has_vector = len(left.shape) + len(right.shape) < 4  # and so no tiles, which alone care about alignment
+        return bind(_eager_product(is_deterministic(), (1, 1) if has_vector else (alignment(a), alignment(b))), (a, b))
     out, device = as_output("matmul", out), storage_of(a).device
     asked = None if dtype is None else requested(dtype, device)
     call = _checked(
         device,
-        layout_of(a),
-        layout_of(b),
+        left,
+        right,
         None if out is None else layout_of(out),
         asked,
         casting,
@@ -181,6 +210,8 @@ def tensordot(a: Any, b: Any, axes: Any = 2) -> CLArray:
 
 def dot(a: Any, b: Any, out: Any = None) -> CLArray:
     """The sum of products over the last axis of `a` and the second to last axis of `b` (the only axis of a vector)."""
+    if type(a) is type(b) is CLArray and a.ndim and 0 < b.ndim <= 2:
+        return matmul(a, b, out)
     a, b = as_arrays([a, b])
     if not a.ndim or not b.ndim:
         return multiply(a, b, out=out)
@@ -198,7 +229,9 @@ def inner(a: Any, b: Any, /) -> CLArray:
 def outer(a: Any, b: Any, out: Any = None) -> CLArray:
     """The product of every element of `a` with every element of `b`, as a matrix."""
     a, b = as_arrays([a, b])
-    return multiply(reshape(a, (a.size, 1)), reshape(b, b.size), out=out)
+    column, row = (x if x.ndim == 1 else reshape(x, x.size) for x in (a, b))
+    column = arranged(column, (0, None))
+    return multiply(column, row) if out is None else multiply(column, row, out=out)
 
 
 def trace(

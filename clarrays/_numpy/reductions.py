@@ -24,7 +24,7 @@ from clarrays._core.dtypes import (
     kind_of,
     requested_or_default,
 )
-from clarrays._core.layout import Layout, Shape, ShapeLike
+from clarrays._core.layout import Shape, ShapeLike
 from clarrays._core.views import layout_of
 from clarrays._numpy.arguments import as_axes
 from clarrays._numpy.assignment import deliver
@@ -125,13 +125,18 @@ def accumulator(x: CLArray, dtype: DTypeLike | None, out: Any = None) -> DType:
     return requested_or_default(dtype, {"b": INT64, "i": INT64, "u": UINT64}.get(kind_of(x.dtype), x.dtype), x.device)
 
 
+def plain_op(reduction: Reduction, x: CLArray, axis: ShapeLike | None, keepdims: bool) -> Reduce | None:
+    """For the usual reduction of floats, with no other option: the one operation that it takes."""
+    layout = layout_of(x)
+    if layout.size and (axis is None or type(axis) is int):
+        return _plain_op(reduction, layout.dtype, len(layout.shape), axis, bool(keepdims))
+    return None
+
+
 @lru_cache(maxsize=1024)
-def plain_sum(layout: Layout, axis: int | None, keepdims: bool) -> tuple[Reduce, int] | None:
-    """For the usual sum of floats, with no other option: its operation, and its number of terms."""
-    if not (layout.size and layout.shape and is_inexact(layout.dtype) and computed_as(layout.dtype) == layout.dtype):
-        return None
-    axes = as_axes(axis, len(layout.shape))
-    return reduce_op(SUM, axes, layout.dtype, keepdims), math.prod(layout.shape[place] for place in axes)
+def _plain_op(reduction: Reduction, dtype: DType, ndim: int, axis: int | None, keepdims: bool) -> Reduce | None:
+    is_plain = ndim and is_inexact(dtype) and computed_as(dtype) == dtype
+    return reduce_op(reduction, as_axes(axis, ndim), dtype, keepdims) if is_plain else None
 
 
 def sum(
@@ -147,9 +152,8 @@ def sum(
     if type(a) is Masked:
         return call_reduction(sum, a, axis, out, keepdims, where, dtype=dtype, initial=initial)
     a = as_input(a)
-    is_plain = dtype is out is initial is None and where is True
-    if is_plain and (axis is None or type(axis) is int) and (plain := plain_sum(layout_of(a), axis, bool(keepdims))):
-        return bind(plain[0], (a,))
+    if dtype is out is initial is None and where is True and (op := plain_op(SUM, a, axis, keepdims)):
+        return bind(op, (a,))
     found = accumulator(a, dtype, out)
     return _finish("sum", arithmetic.add, _reduce(SUM, a, axis, found, keepdims, where), found, initial, out)
 
@@ -186,6 +190,8 @@ def _extreme(
     where: Any,
 ) -> CLArray:
     x = as_input(x)
+    if out is initial is None and where is True and (op := plain_op(reduction, x, axis, keepdims)):
+        return bind(op, (x,))
     if initial is None and (where is not True or not reduced_count(x, axis)):
         raise ValueError(f"{reduction.name}: an empty or masked axis has no extreme; pass `initial`")
     return _finish(

@@ -13,7 +13,7 @@ from clarrays._core.bind import bind
 from clarrays._core.dtypes import DType, computed_as, is_complex, is_inexact, real_part, requested_or_default
 from clarrays._core.host_reads import refuse_if
 from clarrays._core.layout import ShapeLike
-from clarrays._core.views import arranged, as_scalar, layout_of
+from clarrays._core.views import arranged, as_scalar
 from clarrays._numpy.arguments import as_axes
 from clarrays._numpy.assignment import deliver
 from clarrays._numpy.conversion import asarray
@@ -23,11 +23,12 @@ from clarrays._numpy.joining import concatenate
 from clarrays._numpy.manipulation import broadcast_to
 from clarrays._numpy.masked import Masked, call_reduction
 from clarrays._numpy.operands import as_arrays, as_mask
-from clarrays._numpy.reductions import plain_sum, reduced_count, sum
+from clarrays._numpy.reductions import plain_op, reduced_count, sum
 from clarrays._numpy.ufuncs.arithmetic import divide, square, subtract
 from clarrays._numpy.ufuncs.logic import maximum
 from clarrays._numpy.ufuncs.slopes import root_of_squares
 from clarrays._numpy.ufuncs.transcendental import sqrt
+from clarrays._primitives.reduce.op import SUM
 
 
 def _moment_dtype(x: CLArray, dtype: DTypeLike | None) -> DType:
@@ -60,10 +61,9 @@ def mean(
     if type(a) is Masked:
         return call_reduction(mean, a, axis, out, keepdims, where, dtype=dtype)
     a = asarray(a)
-    is_plain = dtype is out is None and where is True
-    if is_plain and (axis is None or type(axis) is int) and (plain := plain_sum(layout_of(a), axis, bool(keepdims))):
-        total = bind(plain[0], (a,))
-        return bind(divide._plain, (total, plain[1]), total)
+    if dtype is out is None and where is True and (op := plain_op(SUM, a, axis, keepdims)):
+        total = bind(op, (a,))
+        return bind(divide._plain, (total, a.size // total.size), total)
     return deliver("mean", _average(a, axis, _moment_dtype(a, dtype), keepdims, where), out)
 
 

@@ -1,4 +1,4 @@
-"""The two calls that each launch makes, sent straight to the OpenCL loader where it can be found.
+"""The calls that each launch makes, and reads of one element, sent straight to the OpenCL loader where it can be found.
 
 pyopencl asks for an event with every launch, which doubles the time that a small kernel takes on the device. Where the
 loader cannot be found, or reports an error, the call goes through pyopencl, which also raises that error.
@@ -15,6 +15,8 @@ from typing import NamedTuple
 
 import pyopencl as cl
 from pyopencl import _cl, enqueue_nd_range_kernel
+
+_FewBytes = ctypes.c_char * 16
 
 
 @cache
@@ -48,6 +50,28 @@ class Enqueuer(NamedTuple):
         return Enqueuer(
             partial(loader.clEnqueueNDRangeKernel, *handles, 1, None, *sizes, 0, None, None), through_pyopencl
         )
+
+
+def enqueuer_of_any_size(commands: cl.CommandQueue, kernel: cl.Kernel) -> Callable[..., int]:
+    """It takes the last five arguments of `clEnqueueNDRangeKernel`. If it does not give 0, go through pyopencl."""
+    if not (loader := _loader()):
+        return lambda *_: 1
+    handles = (ctypes.c_void_p.from_param(x.int_ptr) for x in (commands, kernel))
+    return partial(loader.clEnqueueNDRangeKernel, *handles, 1, None)
+
+
+def reader(commands: cl.CommandQueue) -> Callable[[cl.Buffer, int, int], bytes]:
+    """It waits for a few bytes of a buffer, given where they start and their number."""
+    loader, handle = _loader(), ctypes.c_void_p.from_param(commands.int_ptr)
+
+    def read(buffer: cl.Buffer, start: int, nbytes: int) -> bytes:
+        host, sizes = _FewBytes(), (ctypes.c_size_t(start), ctypes.c_size_t(nbytes))
+        source = ctypes.c_void_p(buffer.int_ptr)
+        if not loader or loader.clEnqueueReadBuffer(handle, source, 1, *sizes, host, 0, None, None):
+            cl.enqueue_copy(commands, memoryview(host)[:nbytes], buffer, src_offset=start)
+        return host.raw[:nbytes]
+
+    return read
 
 
 def set_bytes(kernel: cl.Kernel, place: int, value: bytes) -> None:

@@ -7,7 +7,9 @@ import time
 import warnings
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import cached_property
 from operator import itemgetter
+from struct import unpack
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -41,17 +43,17 @@ class Kernel:
         self.parameters = self._source.parameters
         self._device, self._queue = program.device, program.device._queue
         self._dtypes = [_DTYPES[parameter.kind] for parameter in self.parameters]
-        self._pointers = [place for place, dtype in enumerate(self._dtypes) if dtype is None]
+        self.pointers = [place for place, dtype in enumerate(self._dtypes) if dtype is None]
         self._values_of = itemgetter(*(place for place, dtype in enumerate(self._dtypes) if dtype is not None))
         self.pace = Pace(self._device)
         self._shared: cl.Kernel | None = None
-        self._values: Any = None  # the arguments other than buffers that the shared object holds now
+        self.held_values: Any = None  # the arguments other than buffers that the shared object holds now
         self._in_parts: Kernel | None = None
         self._runs: bool | None = None  # unknown until it is tried out
         self._can_idle = False  # a form has vouched that zeros for all its arguments make it do nothing
 
     @property
-    def _kernel(self) -> cl.Kernel:
+    def shared(self) -> cl.Kernel:
         """The driver's object that all eager launches share."""
         if self._shared is None:
             kernel = self.private_copy()
@@ -60,6 +62,15 @@ class Kernel:
                     kernel.set_scalar_arg_dtypes(self._dtypes)
                     self._shared = kernel
         return self._shared
+
+    @cached_property
+    def enqueue(self) -> Callable[..., int]:
+        """Of the shared object, as `driver.enqueuer_of_any_size` describes."""
+        return driver.enqueuer_of_any_size(self._queue.commands, self.shared)
+
+    def enqueue_through_pyopencl(self, items: bytes, group: bytes) -> None:
+        """Each size is a `size_t`."""
+        driver.enqueue_nd_range_kernel(self._queue.commands, self.shared, unpack("N", items), unpack("N", group))
 
     def wrapped(self, template: str, **parameters: Hashable) -> Kernel:
         """This kernel's body in a new kernel, which a template of `kernels/wrappers/` declares."""
@@ -80,7 +91,7 @@ class Kernel:
 
     def launcher(self, items: int, group: int, work: float) -> Callable[[Sequence[Any]], None]:
         """A function that enqueues `items` work-items, in groups of `group`, on the arguments that it is given."""
-        queue, kernel, values_of, pointers = self._queue, self._kernel, self._values_of, self._pointers
+        queue, kernel, values_of, pointers = self._queue, self.shared, self._values_of, self.pointers
         direct, through_pyopencl = Enqueuer.of(queue.commands, kernel, items, group)
         set_arg, profiles, may_be_cut = kernel.set_arg, active_profiles.get, self.may_be_cut(items, work)
 
@@ -89,16 +100,16 @@ class Kernel:
                 return self._launch_unusual(items, group, work, arguments)
             values = values_of(arguments)
             with queue.lock:
-                if values == self._values:
+                if values == self.held_values:
                     try:
                         for place in pointers:
                             set_arg(place, arguments[place])
                     except TypeError:  # before pyopencl 2026.1.3, only `set_args` takes None for a null pointer
                         kernel.set_args(*arguments)
                 else:
-                    self._values = None  # in case of an interrupt
+                    self.held_values = None  # in case of an interrupt
                     kernel.set_args(*arguments)
-                    self._values = values
+                    self.held_values = values
                 if direct():
                     through_pyopencl()
                 if queue.needs_flush:
@@ -124,7 +135,7 @@ class Kernel:
         with kernel._holding(arguments):
             queue.finish()  # nothing else orders the two queues, and earlier work must not be timed
             if kernel is self:
-                events = [driver.enqueue_nd_range_kernel(commands, self._kernel, (items,), (group,))]
+                events = [driver.enqueue_nd_range_kernel(commands, self.shared, (items,), (group,))]
                 events[0].wait()
             else:
                 with first_interrupt_deferred():
@@ -156,7 +167,7 @@ class Kernel:
                 count = min(groups - first, MOST_ITEMS // group)
                 count, start = self.pace.groups_at_once(count, work_of_each), time.perf_counter()
                 sizes = (count * group, 1), (group, 1), (0, first)
-                events.append(driver.enqueue_nd_range_kernel(commands, self._kernel, *sizes))
+                events.append(driver.enqueue_nd_range_kernel(commands, self.shared, *sizes))
                 events[-1].wait()
                 self.pace.note(count * work_of_each, time.perf_counter() - start)
                 first += count
@@ -168,9 +179,9 @@ class Kernel:
     @contextmanager
     def _holding(self, arguments: Sequence[Any]) -> Iterator[None]:
         """Inside, the shared object has these arguments, and no other thread enqueues."""
-        kernel = self._kernel
+        kernel = self.shared
         with self._queue.lock:
-            self._values = None
+            self.held_values = None
             kernel.set_args(*arguments)
             yield
 
@@ -202,8 +213,8 @@ class Kernel:
         if device._capabilities.exceeds_its_limits:
             return True
         return (
-            self._kernel.get_work_group_info(info.WORK_GROUP_SIZE, device._handle) >= group
-            and self._kernel.get_work_group_info(info.LOCAL_MEM_SIZE, device._handle) <= device.local_memory_bytes
+            self.shared.get_work_group_info(info.WORK_GROUP_SIZE, device._handle) >= group
+            and self.shared.get_work_group_info(info.LOCAL_MEM_SIZE, device._handle) <= device.local_memory_bytes
         )
 
     def _completes_idle(self, group: int, values: Sequence[bytes]) -> bool:
@@ -214,6 +225,6 @@ class Kernel:
         ]
         # On the second queue, so as not to wait for the work that is under way.
         with self._holding(arguments):
-            event = driver.enqueue_nd_range_kernel(self._queue.timed_commands, self._kernel, (group,), (group,))
+            event = driver.enqueue_nd_range_kernel(self._queue.timed_commands, self.shared, (group,), (group,))
         event.wait()
         return event.command_execution_status == cl.command_execution_status.COMPLETE

@@ -5,8 +5,8 @@ from __future__ import annotations
 import gc
 import itertools
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from threading import Lock
+from collections.abc import Callable, Iterator, Sequence
+from threading import RLock
 from typing import Any, TypeAlias
 
 import pyopencl as cl
@@ -32,7 +32,7 @@ class Workspace:
 class Memory:
     """Reuses freed buffers, which is safe without waiting because the queue runs in order."""
 
-    def __init__(self, queue: cl.CommandQueue, lock: Lock) -> None:
+    def __init__(self, queue: cl.CommandQueue, lock: RLock) -> None:
         device = queue.device
         flags: Any = cl.mem_flags.READ_WRITE
         if device.type & cl.device_type.CPU:
@@ -81,6 +81,14 @@ class Memory:
         for profile in active_profiles.get():
             profile._note_allocation()
         return buffer
+
+    @property
+    def is_limited(self) -> bool:
+        return self._limit is not None
+
+    def allocator_for(self, nbytes: int) -> Callable[[int], Buffer]:
+        """The first try of `allocate`, for a caller that holds the lock. If the driver fails, call `allocate`."""
+        return (self._pool.allocate if nbytes < _LARGE_BYTES else self._allocate_large) if nbytes else lambda _: None
 
     def workspace_keys(self, sizes: Sequence[int]) -> list[tuple[int, int]]:
         """Where a workspace keeps distinct buffers of at least these sizes."""

@@ -5,13 +5,13 @@ from __future__ import annotations
 import warnings
 from collections.abc import Callable
 from functools import cached_property, partial
-from threading import Lock
+from threading import Lock, RLock
 from typing import Any
 
 import numpy as np
 import pyopencl as cl
 
-from clarrays._runtime import binaries, forks, pocl, staging
+from clarrays._runtime import binaries, driver, forks, pocl, staging
 from clarrays._runtime.capabilities import Capabilities
 from clarrays._runtime.memory import Buffer, Memory
 from clarrays._runtime.profile import Transfer, active_profiles
@@ -37,7 +37,8 @@ class Queue:
         self._context = commands.context if commands else cl.Context([handle])  # Intel's queues do not keep it alive
         self.commands = commands or cl.CommandQueue(self._context)
         # One thread enqueues at a time. A kernel's arguments are its state until it is enqueued.
-        self.lock = Lock()
+        self.lock = RLock()
+        self._read = driver.reader(self.commands)
         self.memory = Memory(self.commands, self.lock)
         forks.guard_lock(self)
         self.launches_left_in_batch = _LAUNCHES_PER_BATCH
@@ -104,6 +105,12 @@ class Queue:
             return cl.enqueue_copy(self.commands, part, buffer, src_offset=byte_offset + start, is_blocking=waits)
 
         self._transfer(host, copy, "to_host")
+
+    def read_element(self, buffer: Buffer, byte_offset: int, nbytes: int) -> bytes:
+        """The caller holds the lock."""
+        element = self._read(buffer, byte_offset, nbytes)
+        _note_transfer("to_host", nbytes)
+        return element
 
     def _transfer(self, host: np.ndarray, copy: Callable[..., cl.Event], direction: str) -> None:
         if not host.nbytes:

@@ -9,6 +9,8 @@ from hypothesis.extra import numpy as nps
 from strategies import views
 
 import clarrays as ca
+from clarrays._core.layout import overlap
+from clarrays._core.views import parts_of
 
 
 @given(views())
@@ -141,3 +143,17 @@ def test_errors_are_numpys(call, error):
     for xp in (np, ca):
         with pytest.raises(error):
             call(xp, xp.ones((2, 3)))
+
+
+def test_overlap_agrees_with_numpy(rng):
+    host, x = np.empty((6, 7, 4), np.float32), ca.empty((6, 7, 4), ca.float32)
+
+    def item(size):
+        start, stop = sorted(rng.integers(0, size + 1, 2).tolist())
+        choices = [int(rng.integers(size)), slice(start, stop), slice(start, None, 2), slice(stop, None, -1)]
+        return choices[rng.integers(4)]
+
+    for _ in range(3000):
+        keys = [(*map(item, host.shape), ...) for _ in range(2)]
+        found = overlap(*parts_of(x[keys[0]])[1:], *parts_of(x[keys[1]])[1:])
+        assert found == np.shares_memory(host[keys[0]], host[keys[1]]), keys

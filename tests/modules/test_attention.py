@@ -8,7 +8,7 @@ from helpers import Tally, assert_same, check_gradients, sample
 
 import clarrays as ca
 from clarrays import nn
-from clarrays._core.bind import _plan
+from clarrays._core.bind import forget_plans
 from clarrays._nn import attention_formulas
 from clarrays._primitives.attention import backward, forward, tiles
 from clarrays._primitives.attention.source import Source
@@ -81,10 +81,10 @@ def test_results_and_gradients(each_form, sizes, causal, rng):
 def test_every_tile(each_form, is_backward, monkeypatch, rng):
     q, k, v, g = inputs(rng, (2,), 150, 141, 64, 48)
     for each in tiles.fitting(ca.default_device(), q.dtype, Source(64, 48), is_backward, surely=True):
-        _plan.cache_clear()
+        forget_plans()
         monkeypatch.setattr(backward if is_backward else forward, "fitting", lambda *_, each=each, **__: [each])
         check(q, k, v, g, causal=True)
-    _plan.cache_clear()
+    forget_plans()
 
 
 @pytest.mark.slow

@@ -283,6 +283,7 @@ def test_full_sizes_are_planned_in_short_launches(monkeypatch, case):
         return lambda _: planned.append((self.pace, items // group, work))
 
     monkeypatch.setattr(kernel.Kernel, "launcher", launcher)
+    monkeypatch.setattr("clarrays._core.plan.Plan.is_plain", False)  # a direct call would pass by the launcher
     monkeypatch.setattr(kernel.Kernel, "require_to_run", lambda *_: None)
     with ca.use_device(device):
         function()

@@ -67,6 +67,9 @@ STATEFUL = {
         def f(x):
             object.__setattr__(c, "n", c.n + 1)
             return x * float(c.n)""",
+    "a draw through the array API": """
+        a = np.ones(3); np.random.seed(0)
+        def f(x): return x * a.__array_namespace__().random.rand()""",
     "an attribute of a transformed function": """
         inner = ca.vmap(lambda x: x)
         inner.steps = itertools.count(1.0)
@@ -137,6 +140,23 @@ def test_a_function_that_is_first_called_under_a_gradient_is_fused_afterwards(x)
     with ca.profile() as p:
         assert_same(gradient(x), 2 / np.cosh(x.get() * 2 + 1) ** 2, ulps=4, scale=1)
     assert len(p.kernels) <= 4
+
+
+def test_an_attribute_with_a_computed_name_is_written_in_every_call(x):
+    class State:
+        def __setattr__(self, name, value):
+            object.__setattr__(self, "_" + name, value)
+
+    @ca.jit
+    def step(x):
+        state.mode = "train"
+        return x * 2.0
+
+    state = State()
+    for _ in range(4):
+        state.mode = "eval"
+        step(x)
+        assert state._mode == "train"
 
 
 def test_a_generator_of_ours_cannot_be_copied():

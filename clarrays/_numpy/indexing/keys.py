@@ -17,6 +17,7 @@ from clarrays._core.views import has_values, layout_of, parts_of, with_layout
 from clarrays._numpy.operands import on_its_side
 from clarrays._runtime.device import Device
 
+_INTEGERS = frozenset([int, np.intp])
 _INVALID = "only integers, slices (`:`), ellipsis (`...`), None and integer or boolean arrays are valid indices"
 
 
@@ -50,34 +51,39 @@ class Key(NamedTuple):
 
 
 def basic_view(x: CLArray, key: Any) -> CLArray | None:
-    """The view for a subscript of only ints and slices, by a shorter way than `read_key`. None for any other."""
+    """The view for the usual subscripts without arrays, by a shorter way than `read_key`. None for any other."""
     storage, layout, offset = parts_of(x)
-    items = key if type(key) is tuple else (key,)
     sizes, steps = layout.shape, layout.strides
-    if len(items) > len(sizes):
+    if type(key) is int:
+        if sizes and -(size := sizes[0]) <= key < size:
+            return view_of(storage, layout.of_row, offset + key % size * steps[0])
         return None
     shape: Shape = ()
     strides: Shape = ()
-    for item, size, stride in zip(items, sizes, steps):  # noqa: B905 (naming `strict` makes it twice as slow)
-        if type(item) is slice:
-            try:
-                start, stop, step = item.indices(size)
-            except TypeError:  # as for a moving slice
+    axis = 0
+    try:
+        for item in key if type(key) is tuple else (key,):
+            if type(item) is slice:
+                start, stop, step = item.indices(sizes[axis])
+                count = stop - start if step == 1 else len(range(start, stop, step))
+                if count < 1:
+                    return None
+                offset += start * (stride := steps[axis])
+                shape += (count,)
+                strides += (stride if step == 1 or count == 1 else stride * step,)
+            elif type(item) in _INTEGERS and -(size := sizes[axis]) <= item < size:
+                offset += int(item) % size * steps[axis]
+            elif item is None and sizes and len(shape) + len(sizes) < MAX_RANK:
+                shape, strides = (*shape, 1), (*strides, 0)
+                continue
+            else:
                 return None
-            count = stop - start if step == 1 else len(range(start, stop, step))
-            if count < 1:
-                return None
-            offset += start * stride
-            shape += (count,)
-            strides += (stride * step if count > 1 else stride,)
-        elif type(item) is int and -size <= item < size:
-            offset += item % size * stride
-        else:
-            return None
-    rest = len(items)
-    return view_of(
-        storage, strided(layout.dtype, shape + sizes[rest:], strides + steps[rest:], layout.writeable), offset
-    )
+            axis += 1
+    except (IndexError, TypeError):  # too many indices, or a moving slice
+        return None
+    if axis < len(sizes):
+        shape, strides = shape + sizes[axis:], strides + steps[axis:]
+    return view_of(storage, strided(layout.dtype, shape, strides, layout.writeable), offset)
 
 
 def read_key(x: CLArray, key: Any) -> Key:

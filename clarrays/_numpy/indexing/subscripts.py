@@ -5,8 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from clarrays._core.array import CLArray
-from clarrays._core.bind import bind
-from clarrays._core.layout import Role
+from clarrays._core.bind import bind, read_element
 from clarrays._core.stack import open_transforms
 from clarrays._core.views import arranged, as_ndarray, as_scalar, is_same_view, layout_of
 from clarrays._numpy.assignment import as_assigned, copy_into, fitted
@@ -24,7 +23,7 @@ from clarrays._primitives.map.filling import ASSIGN
 
 def read(x: CLArray, subscript: Any, *, outer: bool = False) -> CLArray:
     if (view := basic_view(x, subscript)) is not None:
-        return view if view.ndim else bind(ASSIGN, (view,))
+        return view if layout_of(view).shape else read_element(ASSIGN, view)
     key = read_key(x.copy() if layout_of(x).is_scalar else x, subscript)  # a write to a view must not reach a scalar
     result = _selected(key, outer)
     if type(result) is not CLArray or result.ndim:
@@ -53,15 +52,16 @@ def _selected(key: Key, outer: bool) -> CLArray:
 
 def write(x: CLArray, subscript: Any, value: Any, *, outer: bool = False) -> None:
     view = basic_view(x, subscript)
-    if (
-        view is not None
-        and type(value) is CLArray
-        and layout_of(value).in_role(Role.ARRAY) is layout_of(view)
-        and layout_of(view).writeable
-    ):
-        if not is_same_view(value, view):  # as it is at the end of `x[key] += 1`
-            bind(ASSIGN, (value,), view)
-        return
+    if view is not None and (layout := layout_of(view)).writeable:
+        if type(value) is CLArray:
+            given = layout_of(value)
+            if given.dtype is layout.dtype and given.shape in (layout.shape, ()):
+                if not is_same_view(value, view):  # as it is at the end of `x[key] += 1`
+                    bind(ASSIGN, (value,), view)
+                return
+        elif type(value) in (int, float):
+            bind(ASSIGN, (layout.dtype.type(value),), view)
+            return
     key = read_key(x, subscript)
     if key.moving:
         if has_only_integers(key):

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import math
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 from clarrays._core.array import CLArray
-from clarrays._core.dtypes import is_inexact, is_real_float, kind_of
+from clarrays._core.dtypes import DType, is_inexact, is_real_float, kind_of
 from clarrays._core.host_reads import refuse_if
 from clarrays._core.views import promoted_as
 from clarrays._numpy.masked import Masked
@@ -42,18 +43,30 @@ _fourth_power = internal(
 )
 
 
+def _shortcut(dtype: DType, exponent: Any) -> Ufunc | None:
+    """NumPy's shortcuts for floats, which are exact where `pow` may be 16 ulp off."""
+    shortcuts = {2: square, 1: positive, -1: reciprocal, 0.5: sqrt}
+    if is_real_float(dtype):  # a few products are more accurate too, and many times faster
+        shortcuts |= {3: _cube, 4: _fourth_power}
+    shortcut = next((function for value, function in shortcuts.items() if exponent == value), None)
+    return shortcut if shortcut and np.result_type(dtype, exponent) == dtype else None
+
+
+@lru_cache(maxsize=256, typed=True)
+def _plain_power(dtype: DType, exponent: float) -> Ufunc | None:
+    return _shortcut(dtype, exponent) if is_inexact(dtype) else None
+
+
 class _Power(Ufunc):
     def __call__(self, *arguments: Any, **options: Any) -> CLArray:
+        is_usual = len(arguments) == 2 and type(arguments[0]) is CLArray and type(arguments[1]) in (int, float)
+        if is_usual and (shortcut := _plain_power(arguments[0].dtype, arguments[1])):
+            return shortcut(arguments[0], **options)
         if len(arguments) < 2 or type(arguments[0]) is Masked or type(arguments[1]) is Masked:
             return super().__call__(*arguments, **options)
         base, exponent = (on_its_side(x) if isinstance(x, list | tuple | range) else x for x in arguments[:2])
         if isinstance(base, CLArray) and is_inexact(base.dtype) and not isinstance(exponent, CLArray | np.ndarray):
-            # NumPy's shortcuts, which are exact where `pow` may be 16 ulp off.
-            shortcuts = {2: square, 1: positive, -1: reciprocal, 0.5: sqrt}
-            if is_real_float(base.dtype):  # a few products are more accurate too, and many times faster
-                shortcuts |= {3: _cube, 4: _fourth_power}
-            shortcut = next((function for value, function in shortcuts.items() if exponent == value), None)
-            if shortcut and np.result_type(base.dtype, exponent) == base.dtype:
+            if shortcut := _shortcut(base.dtype, exponent):
                 return shortcut(base, *arguments[2:], **options)
         elif _is_integer_power(base, exponent, options.get("dtype")) and np.size(base):
             is_negative, where = exponent < 0, options.get("where", True)

@@ -47,7 +47,7 @@ class Map(Op):
     batch_axes: int = 0  # the leading axes that such a position leaves out
     stops_gradient: bool = False
 
-    elementwise = True
+    elementwise = plans_by_pattern = True
 
     def __str__(self) -> str:
         return self.scalars[0].name

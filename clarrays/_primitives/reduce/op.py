@@ -60,6 +60,8 @@ class Reduce(Op):
     keepdims: bool = False
     atomic: bool = False  # groups that share a result may add to it in any order
 
+    plans_by_pattern = True
+
     def __str__(self) -> str:
         return self.reduction.name
 

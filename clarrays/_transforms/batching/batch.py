@@ -14,7 +14,7 @@ from clarrays._core.layout import Layout, contiguous
 from clarrays._core.op import Op
 from clarrays._core.saved import announce_write
 from clarrays._core.stack import Binder, Outs, Repetition, Result, Scope, active_trace, beneath, run_in
-from clarrays._core.storage import HollowStorage, Mark, Storage, TracedStorage
+from clarrays._core.storage import DeferredStorage, HollowStorage, Mark, Storage, TracedStorage
 from clarrays._core.views import arranged, broadcast_view, layout_of, storage_of, whole_of
 from clarrays._primitives.map.filling import ASSIGN, copied_as, counting
 from clarrays._runtime.device import Device
@@ -96,6 +96,7 @@ class Batch(Follower):
 
     def _attach(self, storage: Storage, examples: CLArray) -> None:
         self._mark(storage, Mark(self, examples))
+        DeferredStorage.settle(storage)
         if type(storage) is Storage:
             storage.buffer, storage.__class__ = None, HollowStorage
         elif self._trace:

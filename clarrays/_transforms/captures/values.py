@@ -7,6 +7,7 @@ import io
 import logging
 import operator
 import re
+import sys
 from collections import OrderedDict
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
@@ -115,7 +116,9 @@ class Values:
             return UNKNOWN
         stored = ABSENT if owner is ABSENT else Attribute.read(owner, name)
         if owner is object and stored is _SET_ATTRIBUTE:
-            return Value(stored, label)
+            return Value(outside.add(stored, label), label)
+        if name == "__array_namespace__":  # compiled code returns these
+            self.lose_track_of(*(Value(outside.add(sys.modules[x], x), x) for x in ("numpy", "clarrays")))
         may_be_an_array = owner is ABSENT and name == "base" and outside.has_numpy_arrays
         may_be_numpys = may_be_an_array or is_a(owner, (np.ndarray, np.dtype))
         is_harmless = name in _OF_NUMPY and not may_be_numpys
