@@ -78,7 +78,7 @@ class Recording:
                 needed.update(x.name for x in line.reads)
         namespace = dict(self._constants)
         exec("\n    ".join([f"def for_sizes({', '.join(parameters)}):", *reversed(lines)]), namespace)
-        return namespace["for_sizes"]  # type: ignore[no-any-return]
+        return namespace["for_sizes"]
 
 
 def value_of(x: Any) -> Any:

@@ -69,7 +69,7 @@ class DeferredStorage(Storage):
             if type(storage) is DeferredStorage:
                 _, element, copy = storage.source
                 _own_buffer.__set__(storage, copy(element))
-                storage.__class__, storage.source = Storage, None
+                storage.__class__, storage.source = Storage, None  # type: ignore[assignment]
 
 
 _own_buffer: Any = vars(Storage)["buffer"]
