@@ -259,6 +259,7 @@ from clarrays._numpy.sorting import (
     searchsorted,
     sort,
     sort_complex,
+    top_k,
 )
 from clarrays._numpy.stacking import (
     append,
@@ -468,12 +469,12 @@ __all__ = [
     "sign", "signbit", "signedinteger", "sin", "sinc", "single", "sinh", "size", "sliding_window_view", "sort",
     "sort_complex", "spacing", "sparse", "special", "split", "sqrt", "square", "squeeze", "stack", "std",
     "stop_gradient", "subtract", "sum", "swapaxes", "synchronize", "take", "take_along_axis", "tan", "tanh",
-    "tensordot", "tile", "trace", "transpose", "trapezoid", "tree", "tri", "tril", "tril_indices", "tril_indices_from",
-    "trim_zeros", "triu", "triu_indices", "triu_indices_from", "true_divide", "trunc", "ubyte", "uint", "uint8",
-    "uint16", "uint32", "uint64", "uintc", "uintp", "ulong", "ulonglong", "union1d", "unique", "unique_all",
-    "unique_counts", "unique_inverse", "unique_values", "unpackbits", "unravel_index", "unsignedinteger", "unstack",
-    "unwrap", "use_device", "ushort", "value_and_grad", "vander", "var", "vdot", "vecdot", "vecmat", "vjp", "vmap",
-    "vsplit", "vstack", "where", "while_loop", "zeros", "zeros_like",
+    "tensordot", "tile", "top_k", "trace", "transpose", "trapezoid", "tree", "tri", "tril", "tril_indices",
+    "tril_indices_from", "trim_zeros", "triu", "triu_indices", "triu_indices_from", "true_divide", "trunc", "ubyte",
+    "uint", "uint8", "uint16", "uint32", "uint64", "uintc", "uintp", "ulong", "ulonglong", "union1d", "unique",
+    "unique_all", "unique_counts", "unique_inverse", "unique_values", "unpackbits", "unravel_index", "unsignedinteger",
+    "unstack", "unwrap", "use_device", "ushort", "value_and_grad", "vander", "var", "vdot", "vecdot", "vecmat", "vjp",
+    "vmap", "vsplit", "vstack", "where", "while_loop", "zeros", "zeros_like",
 ]
 
 

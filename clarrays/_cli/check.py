@@ -41,6 +41,17 @@ def _sparse_products(block: tuple[int, int]) -> Case:
     return case
 
 
+def _selection(xp: Any, x: Any, i: Any) -> Any:
+    """In rows that one group searches, and in one that several share."""
+    results = []
+    for rows in (xp.resize(x, (2, 2501)), xp.resize(x, max(x.size, 33_001))):
+        kth = [3, 1200, -2]
+        order = np.argsort(-rows, stable=True)[..., :20] if xp is np else ca.top_k(rows, 20)[1]
+        parted = xp.partition(rows, kth)
+        results += [order, parted[..., kth], xp.sort(parted[..., :1200]), xp.median(rows, -1, keepdims=True)]
+    return tuple(results)
+
+
 def _sampled_product(xp: Any, x: Any, i: Any) -> Any:
     pattern = _sparse(xp, x, (1, 1))
     a, b = x[: pattern.shape[0], :20], x[:20, : pattern.shape[1]]
@@ -168,6 +179,7 @@ CASES: dict[str, Case] = {
     "atomic extremes": lambda xp, x, i: _written(i.copy(), lambda y: xp.maximum.at(y, i % 11, i)),
     "ordered sums": _in_order,
     "sorting": lambda xp, x, i: (xp.sort(x[:, :50]), xp.sort(x, None), xp.argsort(x, None, stable=True)),
+    "selection": _selection,
     "searching": lambda xp, x, i: xp.searchsorted(xp.sort(x[0]), x),
     "matrix products": lambda xp, x, i: (x @ x.T, x[:, :13].T @ x),
     "matrix × vector": lambda xp, x, i: (x @ x[0], x[:, 0] @ x, x.ravel() @ x.ravel()),

@@ -1,4 +1,4 @@
-"""Medians and quantiles, by sorting."""
+"""Medians and quantiles, from the values at a few ranks."""
 
 from __future__ import annotations
 
@@ -15,11 +15,10 @@ from clarrays._numpy.arguments import as_axes
 from clarrays._numpy.assignment import deliver
 from clarrays._numpy.conversion import asarray
 from clarrays._numpy.creation import full
-from clarrays._numpy.indexing.functions import along_lines
 from clarrays._numpy.manipulation import expand_dims, moveaxis
 from clarrays._numpy.operands import on_its_side
 from clarrays._numpy.searching import where
-from clarrays._numpy.sorting import sort
+from clarrays._numpy.sorting import at_ranks
 from clarrays._numpy.ufuncs.logic import isnan
 
 # Hyndman and Fan's continuous methods, by the two constants of their plotting positions.
@@ -83,9 +82,9 @@ def _quantile(
     kept = [size for place, size in enumerate(a.shape) if place not in axes]
     length = math.prod(a.shape[place] for place in axes)
     if length:
-        lines = sort(moveaxis(a, axes, range(-len(axes), 0)).reshape(*kept, length))
+        lines = moveaxis(a, axes, range(-len(axes), 0)).reshape(*kept, length)
         has_nan = is_inexact(a.dtype)
-        count = (~isnan(lines)).sum(-1, keepdims=True) if skips_nan and has_nan else length
+        count = length - isnan(lines).sum(-1, keepdims=True) if skips_nan and has_nan else length
         fractions = q.reshape(*[1] * len(kept), q.size).astype(float)
         if is_median:  # in whole numbers, which are exact on a device without float64 too
             below, above = (np.maximum(count - lower, 0) // 2 + np.zeros(fractions.shape, int) for lower in (1, 0))
@@ -93,7 +92,11 @@ def _quantile(
             fractions = asarray(fractions, float, device=a.device) if isinstance(count, CLArray) else fractions
             place = np.maximum(np.minimum(_place(method, fractions, count), count - 1), 0)
             below, above = np.floor(place), np.ceil(place)
-        result, above = (along_lines(lines, asarray(x, INT64, device=a.device)).astype(dtype) for x in (below, above))
+        ranks = [below] if method in _OF_ELEMENTS else [below, above]
+        if has_nan and not skips_nan:  # any NaN is the last
+            ranks.append(np.full((*[1] * len(kept), 1), length - 1))
+        found = at_ranks(lines, asarray(np.concatenate([x.astype(INT64) for x in ranks], -1), device=a.device))
+        result, above = (found[..., start : start + q.size].astype(dtype) for start in (0, q.size))
         if is_median:
             working = computed_as(dtype)
             result = (result.astype(working) / 2 + above.astype(working) / 2).astype(dtype)
@@ -103,7 +106,7 @@ def _quantile(
                 weight == 0, result, where(weight < 0.5, result + rise * weight, above - rise * (1 - weight))
             )
         if has_nan and not skips_nan:
-            result = where(isnan(lines[..., -1:]), math.nan, result)
+            result = where(isnan(found[..., -1:]), math.nan, result)
         result = moveaxis(result, -1, 0).reshape((*q.shape, *kept))
     else:
         result = full((*q.shape, *kept), math.nan, dtype if is_inexact(dtype) else float, device=a.device)

@@ -1,7 +1,8 @@
-"""Sorting and searching. Every sort is stable, and puts NaN last."""
+"""Sorting, selecting and searching. Every sort is stable, and puts NaN last."""
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,7 +10,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from clarrays._core.array import CLArray
-from clarrays._core.bind import bind
+from clarrays._core.bind import bind, bind_all
 from clarrays._core.dtypes import INT64, is_complex, is_integer
 from clarrays._core.host_reads import refuse_if
 from clarrays._core.views import as_scalar, has_values
@@ -22,11 +23,9 @@ from clarrays._numpy.manipulation import moveaxis, reshape
 from clarrays._numpy.operands import as_arrays, on_its_side
 from clarrays._numpy.ufuncs.logic import isnan
 from clarrays._primitives.map.op import where
-from clarrays._primitives.sort.op import Search, Sort
-
-
-def _in_c_order(x: CLArray) -> CLArray:
-    return x.astype(x.dtype, "C", copy=False)
+from clarrays._primitives.sort.op import Search, Sort, in_c_order, is_short
+from clarrays._primitives.sort.radix_select import MOST_RANKS
+from clarrays._primitives.sort.selection import Largest, Partition, Select
 
 
 def _lines(name: str, a: Any, axis: int | None, kind: str | None, order: Any) -> tuple[CLArray, int]:
@@ -44,7 +43,7 @@ def _order(lines: CLArray, descending: bool = False) -> CLArray:
     if not lines.size:
         return empty(lines.shape, INT64, device=lines.device)
     if not is_complex(lines.dtype):
-        return bind(Sort(True, descending), (_in_c_order(lines),))
+        return bind(Sort(True, descending), (in_c_order(lines),))
     signed = -lines if descending else lines
     return lexsort([signed.imag, signed.real, 2 * isnan(lines.real).astype("uint8") + isnan(lines.imag)])
 
@@ -65,7 +64,7 @@ def sort(
     lines, axis = _lines("sort", a, axis, kind, order)
     if is_complex(lines.dtype) or not lines.size:
         return moveaxis(_by_order(lines, descending), -1, axis)
-    return moveaxis(bind(Sort(False, bool(descending), _by_order), (_in_c_order(lines),)), -1, axis)
+    return moveaxis(bind(Sort(False, bool(descending), _by_order), (in_c_order(lines),)), -1, axis)
 
 
 def sort_complex(a: Any) -> CLArray:
@@ -106,24 +105,79 @@ def lexsort(keys: Sequence[Any] | CLArray, axis: int = -1) -> CLArray:
     return moveaxis(order, -1, axis)
 
 
-def _check_kth(name: str, a: CLArray, kth: Any, axis: int | None) -> None:
-    size, kth = a.size if axis is None else a.shape[normalize_axis_index(axis, a.ndim)], on_its_side(kth)
+def _selects(lines: CLArray, ranks: int) -> bool:
+    """Whether to find this many ranks in each line by selection. Otherwise a sort is as cheap, or the only way."""
+    is_long = bool(lines.size) and not is_short(lines.device, lines.shape[-1])
+    return is_long and 0 < ranks <= MOST_RANKS and not is_complex(lines.dtype)
+
+
+def at_ranks(lines: CLArray, ranks: CLArray) -> CLArray:
+    """`along_lines(sort(lines), ranks)`, for int64 ranks that are either each line's own or the same for all."""
+    if not _selects(lines, ranks.shape[-1]):
+        return along_lines(sort(lines), ranks)
+    return bind(Select(along_lines, at_ranks), (in_c_order(lines), in_c_order(ranks)))
+
+
+def _ranks(name: str, kth: Any, lines: CLArray) -> Any:
+    """`kth` as a vector that counts from the start, on the host unless it came from the device."""
+    length, kth = lines.shape[-1], on_its_side(kth)
     if not is_integer(kth.dtype):
         raise TypeError(f"{name}: kth must be integers, not {kth.dtype}")
-    if a.size and ((kth < -size) | (kth >= size)).any():
-        raise ValueError(f"{name}: kth {kth} is out of bounds for an axis of length {size}")
+    if kth.ndim > 1:
+        raise ValueError(f"{name}: kth must be a number or a vector, not of shape {kth.shape}")
+    if lines.size:
+        which = "kth" if isinstance(kth, CLArray) else f"kth {kth}"
+        is_outside = ((kth < -length) | (kth >= length)).any()
+        refuse_if(is_outside, f"{name}: {which} is out of bounds for an axis of length {length}")
+    return kth.reshape(-1).astype(INT64) % max(length, 1)
+
+
+def _partitioned(name: str, a: Any, kth: Any, axis: int | None, kind: str, order: Any, *, gives_order: bool) -> CLArray:
+    if kind != "introselect":
+        raise ValueError(f"{name}: kind must be 'introselect', not {kind!r}")
+    lines, axis = _lines(name, a, axis, None, order)
+    ranks = _ranks(name, kth, lines)
+    if not _selects(lines, ranks.size):
+        return moveaxis(_order(lines) if gives_order else sort(lines), -1, axis)
+    operands = in_c_order(lines), asarray(ranks, device=lines.device)
+    return moveaxis(bind(Partition(None if gives_order else along_lines), operands), -1, axis)
 
 
 def partition(a: Any, kth: Any, axis: int | None = -1, kind: str = "introselect", order: None = None) -> CLArray:
-    """A copy of `a` with the `kth` elements in their sorted positions. Unlike NumPy, it sorts all the rest too."""
-    _check_kth("partition", a := asarray(a), kth, axis)
-    return sort(a, axis, order=order)
+    """A copy of `a` with the `kth` elements in their sorted positions, none larger before and none smaller after."""
+    return _partitioned("partition", a, kth, axis, kind, order, gives_order=False)
 
 
 def argpartition(a: Any, kth: Any, axis: int | None = -1, kind: str = "introselect", order: None = None) -> CLArray:
-    """The indices that put the `kth` elements in their sorted positions. Unlike NumPy, it sorts all the rest too."""
-    _check_kth("argpartition", a := asarray(a), kth, axis)
-    return argsort(a, axis, order=order)
+    """The indices that would partition `a`. At each `kth` stands the index that `argsort` has there."""
+    return _partitioned("argpartition", a if np.ndim(a) else reshape(a, 1), kth, axis, kind, order, gives_order=True)
+
+
+def _largest_first(lines: CLArray) -> CLArray:
+    """The stable descending order that starts with NaN."""
+    return lines.shape[-1] - 1 - _order(lines[..., ::-1])[..., ::-1]
+
+
+def top_k(x: Any, k: int, axis: int | None = -1) -> tuple[CLArray, CLArray]:
+    """The `k` largest values along `axis`, largest first, and their indices.
+
+    NaN is above all numbers, and of equal values the earlier comes first. An `axis` of None flattens `x`.
+    """
+    (lines, axis), k = _lines("top_k", x, axis, None, None), operator.index(k)
+    if not 0 <= k <= lines.shape[-1]:
+        raise ValueError(f"top_k: k must be from 0 to the axis's length, {lines.shape[-1]}, not {k}")
+    if not k or not lines.size:
+        values = lines[..., :k].copy()
+        indices = _order(values)
+    elif is_complex(lines.dtype):
+        indices = _largest_first(lines)[..., :k].copy()
+        values = along_lines(lines, indices)
+    else:
+        values, indices = bind_all(Largest(k, along_lines), (in_c_order(lines),), (None, None))
+        if not is_short(lines.device, k):
+            order = _largest_first(values)
+            values, indices = along_lines(values, order), along_lines(indices, order)
+    return moveaxis(values, -1, axis), moveaxis(indices, -1, axis)
 
 
 def searchsorted(a: Any, v: Any, side: str = "left", sorter: Any = None) -> CLArray:
@@ -138,7 +192,7 @@ def searchsorted(a: Any, v: Any, side: str = "left", sorter: Any = None) -> CLAr
     if not table.size or not values.size:
         return as_scalar(zeros(values.shape, INT64, device=table.device))
     if not is_complex(dtype):
-        return bind(Search(side == "right"), (table, _in_c_order(values)))
+        return bind(Search(side == "right"), (table, in_c_order(values)))
     # The search kernel takes only real numbers, so sort the values and the table together. The sort is stable, so the
     # order in which they are joined decides ties.
     flat, start = reshape(values, -1), 0 if side == "left" else table.size

@@ -6,7 +6,8 @@
 ##
 ## Parameters: `group_size`, and
 ##   keys         a `Keys`, for `sort/key.mako`
-##   gives_order  write the positions, as `argsort` does, and not the values
+##   gives        "values" or "order", as `sort` and `argsort` do, or "largest" for `top_k`: the first `width` of both,
+##                in a descending order that starts with NaN
 ##   tile         the entries of a tile
 <%namespace name="common" file="/codegen/common.mako"/>
 <%namespace name="key" file="/sort/key.mako"/>
@@ -34,7 +35,7 @@ typedef ulong2 entry_t;
 % endif
 
 typedef struct {
-    index_t rows, length, padded_shift, descending;
+    index_t rows, length, padded_shift, descending, width;
 } Rows;
 
 ## Orders the entries that are `distance` apart. `falls` may depend on the first one's `lane`.
@@ -50,7 +51,12 @@ typedef struct {
 <%common:kernel name="sort_rows" group_size="${group_size}">
     ${common.takes_pointer("values", "bits_t")}
     ${common.takes_integer("values_offset")}
-    ${common.takes_pointer("out", "long" if gives_order else "bits_t", writes=True)}
+    ${common.takes_pointer("out", "long" if gives == "order" else "bits_t", writes=True)}
+% if gives == "largest":
+    ${common.takes_pointer("indices", "long", writes=True)}
+    ## The index of each value, or null for its position in its row.
+    ${common.takes_pointer("origins", "long")}
+% endif
     ${common.takes_struct("shape", "Rows")}
 
     __local ulong tile[TILE];
@@ -61,14 +67,13 @@ typedef struct {
     const index_t first_row = get_group_id(0) * (TILE >> shift);
     const int live = min(shape.rows - first_row, (index_t)(TILE >> shift)) << shift;
     values += values_offset + first_row * length;
-    out += first_row * length;
 
     #define FOR_TILE \
         ${"" if serial else "UNROLL "}for (int part = 0, at = item; part < TILE / GROUP_SIZE; part++, at += GROUP_SIZE)
     FOR_TILE {
         const int position = at & (padded - 1),
                   source = (min(at, live - 1) >> shift) * length + min(position, length - 1);
-        const bits_t key = key_of(values[source], -shape.descending);
+        const bits_t key = ${"~" if gives == "largest" else ""}key_of(values[source], -shape.descending);
         const entry_t entry = ENTRY(position < length ? key : (bits_t)-1, position);
         STORE(SPREAD(at), entry);
     }
@@ -97,6 +102,11 @@ typedef struct {
     FOR_TILE {
         if (at >= live) break;
         const int row_start = (at >> shift) * length, place = at & (padded - 1), position = POSITION(LOAD(SPREAD(at)));
-        if (place < length) out[row_start + place] = ${"position" if gives_order else "values[row_start + position]"};
+        if (place >= shape.width) continue;
+        const index_t to = (first_row + (at >> shift)) * shape.width + place;
+        out[to] = ${"position" if gives == "order" else "values[row_start + position]"};
+% if gives == "largest":
+        indices[to] = origins ? origins[first_row * length + row_start + position] : position;
+% endif
     }
 </%common:kernel>

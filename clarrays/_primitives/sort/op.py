@@ -54,27 +54,41 @@ class Sort(Op):
 
     def plan(self, device: Device, inputs: Sequence[Any], outs: Sequence[Layout | None]) -> Plan:
         (layout,) = inputs
-        is_short = layout.shape[-1] <= device._capabilities.choose(cpu=_SHORT_CPU_ROW, gpu=_SHORT_ROW)
+        form = _short_rows if is_short(device, layout.shape[-1]) else _long_rows
         result = contiguous(INT64 if self.gives_order else layout.dtype, layout.shape)
-        return Plan(device, inputs, [result], partial(_short_rows if is_short else _long_rows, device, self, layout))
+        return Plan(device, inputs, [result], partial(form, device, self, layout))
 
     def batched(self, call: Batched) -> Sequence[CLArray]:
-        return [bind(self, (_in_c_order(call.inputs[0]),))]
+        return [bind(self, (in_c_order(call.inputs[0]),))]
 
 
-def _in_c_order(x: CLArray) -> CLArray:
+def in_c_order(x: CLArray) -> CLArray:
     return x.astype(x.dtype, "C", copy=False)
 
 
-def _short_rows(device: Device, op: Sort, layout: Layout, x: ArrayArgument, out: ArrayArgument) -> Iterator[Launch]:
+def is_short(device: Device, length: int) -> bool:
+    """Whether one launch sorts rows of this length, with no memory beside its result."""
+    return length <= device._capabilities.choose(cpu=_SHORT_CPU_ROW, gpu=_SHORT_ROW)
+
+
+def _network(device: Device, layout: Layout, gives: str, descending: bool, width: int) -> Launch:
     length, group = layout.shape[-1], device._capabilities.largest_team
     rows, padded = layout.size // length, max(next_power_of_two(length), _ENTRIES_PER_ITEM)
-    keys = Keys.of(layout.dtype)
-    built = program(device, "sort/rows", keys=keys, gives_order=op.gives_order, tile=_SHORT_ROW, group_size=group)
-    struct = pack([rows, length, log2(padded), op.descending], wide=True)
-    yield Launch(
-        built.kernel("sort_rows"), ceil_div(rows, _SHORT_ROW // padded) * group, group, (*x, out.buffer, struct)
-    )
+    built = program(device, "sort/rows", keys=Keys.of(layout.dtype), gives=gives, tile=_SHORT_ROW, group_size=group)
+    struct = pack([rows, length, log2(padded), descending, width], wide=True)
+    return Launch(built.kernel("sort_rows"), ceil_div(rows, _SHORT_ROW // padded) * group, group, (struct,))
+
+
+def _short_rows(device: Device, op: Sort, layout: Layout, x: ArrayArgument, out: ArrayArgument) -> Iterator[Launch]:
+    gives = "order" if op.gives_order else "values"
+    yield _network(device, layout, gives, op.descending, layout.shape[-1]).on(*x, out.buffer)
+
+
+def largest_of_short_rows(
+    device: Device, layout: Layout, count: int, x: ArrayArgument, origins: Any, targets: Sequence[Any]
+) -> Launch:
+    """Writes the `count` largest values and their indices, which are their `origins` if that buffer is not None."""
+    return _network(device, layout, "largest", False, count).on(*x, *targets, origins)
 
 
 def _long_rows(device: Device, op: Sort, layout: Layout, x: ArrayArgument, out: ArrayArgument) -> Iterator[Launch]:
@@ -141,4 +155,4 @@ class Search(Op):
         if call.is_batched[0] or tables.ndim > 2:
             tables, values = (broadcast_view(x, (call.size, *x.shape[1:])) for x in (tables, values))
         rows = tables.reshape(math.prod(tables.shape[:-1]), tables.shape[-1])
-        return [bind(self, (rows if len(rows) != 1 else rows[0], _in_c_order(values)))]
+        return [bind(self, (rows if len(rows) != 1 else rows[0], in_c_order(values)))]
