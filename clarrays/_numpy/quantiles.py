@@ -96,10 +96,10 @@ def _quantile(
         if has_nan and not skips_nan:  # any NaN is the last
             ranks.append(np.full((*[1] * len(kept), 1), length - 1))
         found = at_ranks(lines, asarray(np.concatenate([x.astype(INT64) for x in ranks], -1), device=a.device))
-        result, above = (found[..., start : start + q.size].astype(dtype) for start in (0, q.size))
+        terms = found.astype(computed_as(dtype), copy=False) / 2 if is_median else found.astype(dtype, copy=False)
+        result, above = terms[..., : q.size], terms[..., q.size : 2 * q.size]
         if is_median:
-            working = computed_as(dtype)
-            result = (result.astype(working) / 2 + above.astype(working) / 2).astype(dtype)
+            result = (result + above).astype(dtype, copy=False)
         elif method not in _OF_ELEMENTS:
             weight, rise = asarray(place % 1, dtype, device=a.device), above - result
             result = where(

@@ -11,7 +11,7 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from clarrays._core.array import CLArray
 from clarrays._core.bind import bind, bind_all
-from clarrays._core.dtypes import INT64, is_complex, is_integer
+from clarrays._core.dtypes import INT64, is_boolean, is_complex, is_integer
 from clarrays._core.host_reads import refuse_if
 from clarrays._core.views import as_scalar, has_values
 from clarrays._numpy.conversion import asarray
@@ -24,7 +24,7 @@ from clarrays._numpy.operands import as_arrays, on_its_side
 from clarrays._numpy.ufuncs.logic import isnan
 from clarrays._primitives.map.op import where
 from clarrays._primitives.sort.op import Search, Sort, in_c_order, is_short
-from clarrays._primitives.sort.radix_select import MOST_RANKS
+from clarrays._primitives.sort.radix_select import ELEMENTS_WORTH_A_RANK, MOST_RANKS
 from clarrays._primitives.sort.selection import Largest, Partition, Select
 
 
@@ -108,7 +108,8 @@ def lexsort(keys: Sequence[Any] | CLArray, axis: int = -1) -> CLArray:
 def _selects(lines: CLArray, ranks: int) -> bool:
     """Whether to find this many ranks in each line by selection. Otherwise a sort is as cheap, or the only way."""
     is_long = bool(lines.size) and not is_short(lines.device, lines.shape[-1])
-    return is_long and 0 < ranks <= MOST_RANKS and not is_complex(lines.dtype)
+    most = min(MOST_RANKS, lines.shape[-1] // ELEMENTS_WORTH_A_RANK)
+    return is_long and 0 < ranks <= most and not is_complex(lines.dtype)
 
 
 def at_ranks(lines: CLArray, ranks: CLArray) -> CLArray:
@@ -122,11 +123,12 @@ def _ranks(name: str, kth: Any, lines: CLArray) -> Any:
     """`kth` as a vector that counts from the start, on the host unless it came from the device."""
     length, kth = lines.shape[-1], on_its_side(kth)
     if not is_integer(kth.dtype):
-        raise TypeError(f"{name}: kth must be integers, not {kth.dtype}")
+        error = ValueError if is_boolean(kth.dtype) else TypeError
+        raise error(f"{name}: kth must be integers, not {kth.dtype}")
     if kth.ndim > 1:
         raise ValueError(f"{name}: kth must be a number or a vector, not of shape {kth.shape}")
     if lines.size:
-        which = "kth" if isinstance(kth, CLArray) else f"kth {kth}"
+        which = "kth" if isinstance(kth, CLArray) else f"kth {kth.tolist()}"
         is_outside = ((kth < -length) | (kth >= length)).any()
         refuse_if(is_outside, f"{name}: {which} is out of bounds for an axis of length {length}")
     return kth.reshape(-1).astype(INT64) % max(length, 1)
@@ -134,7 +136,8 @@ def _ranks(name: str, kth: Any, lines: CLArray) -> Any:
 
 def _partitioned(name: str, a: Any, kth: Any, axis: int | None, kind: str, order: Any, *, gives_order: bool) -> CLArray:
     if kind != "introselect":
-        raise ValueError(f"{name}: kind must be 'introselect', not {kind!r}")
+        error = ValueError if isinstance(kind, str) else TypeError
+        raise error(f"{name}: kind must be 'introselect', not {kind!r}")
     lines, axis = _lines(name, a, axis, None, order)
     ranks = _ranks(name, kth, lines)
     if not _selects(lines, ranks.size):

@@ -76,7 +76,7 @@ def test_axes_views_and_what_is_sorted_instead(rng):
         check_top_k(x[::-1, :, 1::2], 2, axis, ca.asarray(x)[::-1, :, 1::2])
     check_top_k(x[1:], 160, on_device=ca.asarray(x)[1:])
     for count in (16, 17):
-        check_partition(x, np.arange(count) * 9)
+        check_partition(x.reshape(5, -1), np.arange(count) * 800)
     z = rng.integers(0, 5, (2, 100)) + 1j * rng.integers(0, 5, (2, 100))
     check_partition(z, 40)
     check_top_k(z, 40)
@@ -107,6 +107,7 @@ def test_numpys_errors(name):
         (ValueError, [0, -101], {}),
         (ValueError, [[1]], {}),
         (ValueError, 1, {"kind": "quicksort"}),
+        (TypeError, 1, {"kind": None}),
         (TypeError, 1.0, {}),
         (np.exceptions.AxisError, 1, {"axis": 1}),
     ]:
@@ -148,8 +149,10 @@ def test_jit_and_vmap(rng):
     hosts = sample(rng, (3, 2, 40_001), "float32"), np.array([7, -9, 20_000]), np.array([0.1, 0.5, 0.9])
     arrays = [ca.asarray(host) for host in hosts]
     for axes in [(0, 0, 0), (0, None, None), (None, 0, 0)]:
-        examples = [everything(*(y[0 if axis is None else i] for y, axis in zip(arrays, axes))) for i in range(3)]
-        given = [y[0] if axis is None else y for y, axis in zip(arrays, axes)]
+        examples = [
+            everything(*(y[0 if axis is None else i] for y, axis in zip(arrays, axes, strict=True))) for i in range(3)
+        ]
+        given = [y[0] if axis is None else y for y, axis in zip(arrays, axes, strict=True)]
         for found, *expected in zip(ca.vmap(everything, axes)(*given), *examples, strict=True):
             assert_same(found, np.stack([y.get() for y in expected]))
     compiled = ca.jit(everything)
@@ -174,7 +177,7 @@ def test_gradients_go_to_the_elements_that_a_stable_sort_picks(rng):
     ]:
         used, expected = weights[:, : order.shape[1]], np.zeros_like(host)
         np.put_along_axis(expected, order, used, 1)
-        gradient = ca.grad(lambda x, f=function, w=ca.asarray(used): (f(x) * w).sum())
+        gradient = ca.grad(lambda x, f=function, w=used: (f(x) * w).sum())
         assert_same(gradient(x), expected)
         assert_same(ca.jvp(function, (x,), (ca.asarray(weights),))[1], np.take_along_axis(weights, order, 1))
     assert_same(ca.jit(ca.vmap(gradient))(x[None])[0], expected)

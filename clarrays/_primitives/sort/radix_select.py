@@ -14,6 +14,7 @@ from clarrays._runtime.pacing import WORK_OF_A_BYTE
 from clarrays._runtime.programs import program
 
 MOST_RANKS = 16  # whose counts take 16 KB of local memory
+ELEMENTS_WORTH_A_RANK = 64  # with fewer, clearing and reading its counts costs more than a sort
 _DIGITS = 256
 _CPU_LANES, _GPU_LANES = 32, 8  # a CPU has a bit of a word for each
 _CHUNKS_PER_COMPUTE_UNIT = 4
