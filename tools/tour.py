@@ -55,7 +55,7 @@ ENTRY_POINTS = (
     "exchange_rows substitution determinant_of_factors small_qr qr_panel small_eigh tridiagonalise merge_deflate "
     "merge_roots merge_weights merge_vectors small_svd schur eigenvectors fft fused_fft "
     "window_products window_weights window_mean window_max window_argmax attention_tiled attention_rows "
-    "attention_backward total_blocks reduce_segments"
+    "select_clear select_digits select_split attention_backward total_blocks reduce_segments"
 )
 Stop = Callable[[], str | None]  # returns what is wrong with its results
 

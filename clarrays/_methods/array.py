@@ -256,7 +256,7 @@ class ArrayMethods:
         self[...] = sort(self, operator.index(axis), *arguments, **options)
 
     def partition(self: Any, kth: Any, axis: int = -1, *arguments: Any, **options: Any) -> None:
-        """Move the `kth` elements to their sorted positions, in place. Unlike NumPy, it sorts all the rest too."""
+        """Move the `kth` elements to their sorted positions, in place."""
         self[...] = partition(self, kth, operator.index(axis), *arguments, **options)
 
     def put(self: Any, indices: Any, values: Any, mode: str = "raise") -> None:
