@@ -16,7 +16,7 @@ from clarrays._codegen import walk
 from clarrays._core.bind import forget_plans
 from clarrays._core.saved import shared_storages
 from clarrays._loop_kernels import choice, kernel
-from clarrays._runtime import pocl_source, programs, racing, selection
+from clarrays._runtime import caches, pocl_source, programs, racing, selection
 from clarrays._runtime.pocl import is_wheel
 from clarrays._runtime.queue import Queue
 from clarrays._runtime.templates import render
@@ -24,6 +24,9 @@ from clarrays._transforms.control_flow.drafts import _holder
 from clarrays._transforms.jit.cache import _Signature
 
 os.environ["SCIPY_ARRAY_API"] = "1"  # SciPy reads it when it is imported
+# The tests build more programs than clarrays keeps in its own folder for PoCL, which has not started yet.
+if caches.pocl_folder().name == caches.OWN_POCL_FOLDER:
+    os.environ["POCL_CACHE_DIR"] = str(caches.usual_pocl_folder())
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)

@@ -21,6 +21,7 @@ from clarrays._replay.scratch import sharing
 from clarrays._runtime.device import Device
 from clarrays._runtime.launch_list import LaunchList
 from clarrays._runtime.launches import ArrayArgument, BufferOf, Launch, OffsetOf, ScalarOf, Scratch
+from clarrays._runtime.programs import built_together
 from clarrays._runtime.selection import use_device
 
 
@@ -64,6 +65,9 @@ class _ListedPlan(Plan):
         super().__init__(device, inputs, [contiguous(x.dtype, stack + x.shape[1:]) for x in results], self._launches_on)
 
     def _launches_on(self, *operands: ArrayArgument) -> list[Launch]:
+        return sharing(built_together(partial(self._launches_of_steps, operands)), None)
+
+    def _launches_of_steps(self, operands: Sequence[ArrayArgument]) -> list[Launch]:
         temporaries: dict[Storage, Scratch] = {}
 
         def argument(x: CLArray) -> ArrayArgument:
@@ -85,7 +89,7 @@ class _ListedPlan(Plan):
             assert isinstance(step, Call)
             fill = partial(filled_in, [*step.inputs, *step.results])
             launches += [x._replace(arguments=tuple(map(fill, x.arguments))) for x in step.plan.launches_for_replay()]
-        return sharing(launches, None)
+        return launches
 
     def _runner(self) -> Callable[[Sequence[Any]], None]:
         launches = LaunchList(self.device, self.launches)

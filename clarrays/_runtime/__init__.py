@@ -2,4 +2,4 @@
 
 from clarrays._runtime import caches
 
-caches.avoid_unwritable_folders()
+caches.choose_folders()

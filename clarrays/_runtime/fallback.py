@@ -4,14 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from contextvars import ContextVar, copy_context
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import pyopencl as cl
 
 _Made = TypeVar("_Made")
 
 _is_optional = ContextVar("clarrays_form_is_optional", default=False)
-_is_deferred = ContextVar("clarrays_builds_are_deferred", default=False)
+# While builds are deferred, the programs that are expected to run. It is a set that keeps its order.
+_expected: ContextVar[dict[Any, None] | None] = ContextVar("clarrays_expected_programs", default=None)
 
 
 class Refusal(Exception):
@@ -42,12 +43,18 @@ def deferring_builds(function: Callable[[], _Made], defer: bool = True) -> _Made
     Every form then seems to be accepted. `Kernel.require_to_run` asks the driver later.
     """
     context = copy_context()
-    context.run(_is_deferred.set, defer)
+    context.run(_expected.set, {} if defer else None)
     return context.run(function)
 
 
 def are_builds_deferred() -> bool:
-    return _is_deferred.get()
+    return _expected.get() is not None
+
+
+def expected_programs() -> dict[Any, None]:
+    """Those that will be built together, as soon as one program is needed."""
+    expected = _expected.get()
+    return {} if expected is None else expected
 
 
 def is_form_optional() -> bool:

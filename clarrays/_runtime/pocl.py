@@ -1,17 +1,12 @@
 """What PoCL, the CPU device, needs done for it."""
 
 import ctypes
-import os
 import shutil
-import struct
-from contextlib import suppress
-from functools import cache
 from pathlib import Path
 
 import pyopencl as cl
 
-from clarrays._runtime import cpuid
-from clarrays._runtime.caches import pocl_folder
+from clarrays._runtime import cpuid, pocl_cache
 
 _WHEEL_VERSION = "OpenCL 3.0 PoCL 3.0-rc2  Linux, Release, RELOC, LLVM 14.0.6, SLEEF, DISTRO, POCL_DEBUG"
 _CPU_NAME_OFFSET = 640  # of `llvm_cpu` in that build's `struct _cl_device_id`
@@ -88,31 +83,4 @@ def prepare(handle: cl.Device) -> None:
             "PATH; install gcc (on Debian or Ubuntu: apt install gcc)"
         )
     name_processor(handle)
-    _remove_damaged_files()
-
-
-@cache
-def _remove_damaged_files() -> None:
-    for folder, _, names in os.walk(pocl_folder()):
-        # Only files under their final names, which they get by a rename. Another process may be writing the rest.
-        finished = {"program.bc", f"{os.path.basename(os.path.dirname(folder))}.so"}
-        for path in (os.path.join(folder, name) for name in finished.intersection(names)):
-            with suppress(OSError):
-                if not _is_whole(path):
-                    os.remove(path)  # PoCL builds it again
-
-
-def _is_whole(path: str) -> bool:
-    """Whether a cached library or LLVM module has its format's mark, and is as long as it says."""
-    with open(path, "rb", buffering=0) as file:
-        head, size = file.read(64), file.seek(0, os.SEEK_END)
-        if head.startswith(b"\x7fELF\x02\x01") and size >= 64:
-            sections_at, section_size, sections = struct.unpack_from("<Q10xHH", head, 40)
-            return bool(sections_at + section_size * sections <= size)
-        if not head.startswith(b"BC\xc0\xde"):
-            return size >= 64 and head.startswith((b"\x7fELF", b"\xcf\xfa\xed\xfe", b"\xde\xc0\x17\x0b", b"MZ"))
-        at, blocks = 4, 0
-        while at + 8 <= size:  # each block's second word is its length in words
-            file.seek(at + 4)
-            at, blocks = at + 8 + 4 * int.from_bytes(file.read(4), "little"), blocks + 1
-        return at == size and blocks >= 3
+    pocl_cache.open_for_process()

@@ -12,6 +12,7 @@ from importlib.metadata import distribution
 from pathlib import Path
 from typing import NamedTuple
 
+from clarrays._runtime.caches import parsed_once
 from clarrays._runtime.source import KernelSource, ProgramSource
 
 SKIP_OPTION = "-D_OPENCL_H_"  # the header's own include guard
@@ -33,6 +34,11 @@ class _Header(NamedTuple):
 @cache
 def _header() -> _Header:
     text = Path(str(distribution("pocl-binary-distribution").locate_file(_PATH))).read_text(encoding="utf-8")
+    key = _Header._fields, _PIECE.pattern, text
+    return _Header(**parsed_once(key, lambda: _parsed(text)._asdict()))
+
+
+def _parsed(text: str) -> _Header:
     header = _Header([], [], {})
     for place, (directive, declaration) in enumerate(_PIECE.findall(_COMMENT.sub("", text))):
         header.pieces.append(directive or declaration)

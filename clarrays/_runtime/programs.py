@@ -2,15 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
-from functools import cached_property, lru_cache
+from collections.abc import Callable, Hashable, Sequence
+from contextlib import suppress
+from functools import cached_property, lru_cache, partial
 
 import pyopencl as cl
 
 from clarrays._runtime.argument_limit import within_limit
+from clarrays._runtime.batches import run_as_batch
 from clarrays._runtime.device import Device
-from clarrays._runtime.fallback import Refusal, are_builds_deferred, is_form_optional
+from clarrays._runtime.fallback import (
+    Refusal,
+    are_builds_deferred,
+    deferring_builds,
+    expected_programs,
+    first_working,
+    is_form_optional,
+)
 from clarrays._runtime.kernel import Kernel
+from clarrays._runtime.launches import Launch, initial_bytes
 from clarrays._runtime.source import ProgramSource
 from clarrays._runtime.templates import render
 
@@ -39,19 +49,39 @@ class Program:
         if self._built is None:
             if self._is_refused and is_form_optional():
                 raise Refusal
-            try:
-                self._built = self.device._queue.build(self.source)
-            except cl.Error:
-                self._is_refused = True
-                raise
+            expected = expected_programs()
+            others = [other for other in expected if other.device is self.device and other is not self]
+            for program in (self, *others):
+                expected.pop(program, None)
+            self._build_beside([other for other in others if other._built is None and not other._is_refused])
+        assert self._built is not None
         return self._built
+
+    def _build_beside(self, others: Sequence[Program]) -> None:
+        def build_each() -> None:
+            for other in others:
+                with suppress(cl.Error):  # it is raised again for whoever needs that program
+                    other._build()
+            self._build()
+
+        run_as_batch((program.source for program in (self, *others)), build_each)
+
+    def _build(self) -> None:
+        try:
+            self._built = self.device._queue.build(self.source)
+        except cl.Error:
+            self._is_refused = True
+            raise
 
     def kernel(self, name: str) -> Kernel:
         return self._kernels.get(name) or self._kernels.setdefault(name, Kernel(self, name))
 
     def another(self, template: str, **parameters: Hashable) -> Program:
-        """For the same device."""
-        return program(self.device, template, **parameters)
+        """For the same device. While builds are deferred, it is expected to run in this one's place."""
+        other, expected = program(self.device, template, **parameters), expected_programs()
+        expected.pop(self, None)
+        expected[other] = None
+        return other
 
 
 def program(device: Device, template: str, **parameters: Hashable) -> Program:
@@ -60,6 +90,26 @@ def program(device: Device, template: str, **parameters: Hashable) -> Program:
     if not are_builds_deferred():
         rendered.built()
     return rendered
+
+
+def built_together(list_launches: Callable[[], list[Launch]]) -> list[Launch]:
+    """The launches that a function lists, with their programs built side by side.
+
+    They are listed as if the driver accepted every form. If it then refuses one, they are listed again.
+    """
+
+    def hoping() -> list[Launch]:
+        launches = list_launches()
+        kernels = {launch.kernel: launch for launch in launches}
+        expected_programs().update(dict.fromkeys(kernel._program for kernel in kernels))
+        for kernel, launch in kernels.items():
+            pairs = zip(kernel.parameters, launch.arguments, strict=True)
+            kernel.require_to_run(launch.group, [initial_bytes(x) for own, x in pairs if own.kind == "bytes"])
+        return launches
+
+    if are_builds_deferred():
+        return list_launches()
+    return first_working([partial(deferring_builds, hoping)], list_launches)
 
 
 @lru_cache(maxsize=2048)

@@ -1,12 +1,17 @@
 """Finding and rendering the files of `kernels/`."""
 
+import re
 from functools import cache
 from pathlib import Path
+from types import CodeType, ModuleType
 from typing import Any
 
-from mako.lookup import TemplateLookup
+import mako
+from mako.lookup import TemplateCollection
 from mako.runtime import Context
+from mako.template import ModuleTemplate, Template
 
+from clarrays._runtime.caches import parsed_once
 from clarrays._runtime.source import KernelSource, Parameter, ProgramSource
 
 _PACKAGE = Path(__file__).parent.parent
@@ -15,15 +20,30 @@ KERNELS = _PACKAGE / "_kernels" if (_PACKAGE / "_kernels").is_dir() else _PACKAG
 _USUAL_INDICES = 16  # the most in a struct whose template does not say
 
 
+class _Lookup(TemplateCollection):
+    """How one template finds another, by its path from `kernels/`."""
+
+    def get_template(self, uri: str, relativeto: str | None = None) -> Template:
+        return _template(uri.lstrip("/"))
+
+
 @cache
-def _lookup() -> TemplateLookup:
-    return TemplateLookup([str(KERNELS)], strict_undefined=True, filesystem_checks=False)
+def _template(path: str) -> Template:
+    """Mako's own cache of compiled templates goes by their files' times, so two installs could not share it."""
+    text = (KERNELS / path).read_text(encoding="utf-8")
+
+    def compiled() -> CodeType:
+        return compile(Template(text, uri=path, strict_undefined=True).code, path, "exec")
+
+    module = ModuleType(re.sub(r"\W", "_", path))
+    exec(parsed_once((mako.__version__, path, text), compiled), vars(module))
+    return ModuleTemplate(module, template_source=text, lookup=_Lookup())
 
 
 def render(template: str, **parameters: Any) -> ProgramSource:
     recorder = _Recorder()
     context = Context(recorder, recorder=recorder, **parameters)
-    _lookup().get_template(f"{template}.mako").render_context(context)
+    _template(f"{template}.mako").render_context(context)
     return recorder.finish()
 
 

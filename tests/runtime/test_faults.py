@@ -18,6 +18,7 @@ from helpers import assert_same
 import clarrays as ca
 from clarrays._cli import check
 from clarrays._runtime import binaries
+from clarrays._runtime.caches import Shelf
 from clarrays._runtime.source import ProgramSource
 
 ADDITION = "import clarrays as ca; print(ca.ones(2, 'float32') + 1)"
@@ -207,21 +208,20 @@ def test_the_kernel_cache_drops_the_least_recently_used(monkeypatch, tmp_path):
 
     build(1)
     (reused,) = folder.iterdir()
-    size, old, recent = reused.stat().st_size, folder / "old", folder / "recent"
-    for file in (old, recent):
+    size, old, recent, users = reused.stat().st_size, folder / ("0" * 64), folder / ("1" * 64), folder / "mine.cl"
+    for file in (old, recent, users):
         file.write_bytes(bytes(size))
-    for seconds, file in enumerate((reused, old, recent)):
+    for seconds, file in enumerate((users, reused, old, recent)):
         os.utime(file, (seconds, seconds))
     with suppress(OSError):  # on Windows a link takes a privilege
-        (folder / "removed by another process").symlink_to("absent")
-    monkeypatch.setattr(binaries, "_LIMIT_BYTES", int(3.7 * size))
-    monkeypatch.setattr(binaries, "_bytes_until_trim", 0)
+        (folder / ("2" * 64)).symlink_to("removed by another process")
+    monkeypatch.setattr(binaries, "_BINARIES", Shelf("kernels", int(3.7 * size)))
     build(1)
     build(2)
     assert [file.exists() for file in (reused, old, recent)] == [True, False, True]
     for value in (3, 4, 5):
         build(value)
-    assert sum(file.exists() for file in folder.iterdir()) == 3
+    assert sum(file.exists() for file in folder.iterdir()) == 3 + 1 and users.exists()
 
 
 @pytest.mark.slow
@@ -238,7 +238,7 @@ def test_a_pocl_cache_folder_that_does_not_exist_yet_is_kept():
             wanted = os.environ["POCL_CACHE_DIR"] = str(home / "kernels")
             user = os.getuid()
             os.setresuid(user or 65534, user or 65534, user)  # root may write anywhere
-            caches.avoid_unwritable_folders()
+            caches.choose_folders()
             os.setresuid(user, user, user)
         print(os.environ["POCL_CACHE_DIR"] == wanted)
     """
