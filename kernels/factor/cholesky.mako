@@ -73,24 +73,12 @@ ${factor.prelude()}
     if (lane == 0) roots[0] = SQRT(real_of(row[0]));
     barrier(CLK_LOCAL_MEM_FENCE);
     bool has_failed = false;
-    % for k in range(width):
-        % if not looks_left:
-    has_failed |= !(roots[${k}] > 0);
-        % endif
-    row[${k}] = lane == ${k} ? of_real(roots[${k}]) : over_real(row[${k}], roots[${k}]);
-        % if k + 1 < width:
-    ${(update_next_column if looks_left else update_later_columns)(k)}
-        % endif
-    % endfor
     % if looks_left:
-    for (int k = 0; k < WIDTH; k++) has_failed |= !(roots[k] > 0);
-    % endif
-    % if is_panel:
-    if (own < m && (lane >= WIDTH || part == 0))
-        UNROLL for (int j = 0; j < WIDTH; j++) if (j < n && j <= own) AT(l, own, j) = row[j];
+    ${factor_looking_left()}
     % else:
-    ${"barrier(CLK_LOCAL_MEM_FENCE);" * looks_left}
-    UNROLL for (int j = 0; j < WIDTH; j++) tile[lane * (WIDTH + 1) + j] = row[j];
+    ${factor_looking_right()}
+    % endif
+    % if not is_panel:
     barrier(CLK_LOCAL_MEM_FENCE);
     if (is_live && lane < n)
         for (int i = 0; i < n; i++) AT(l, i, lane) = i < lane ? of_real(0) : tile[i * (WIDTH + 1) + lane];
@@ -99,13 +87,41 @@ ${factor.prelude()}
     if (is_live && part == 0 && lane == 0${" && has_failed" * is_panel}) *failed = has_failed ? member + 1 : 0;
 </%factor:kernel>
 
-## Subtracts column `k` from all those after it. The columns pass through two buffers by turns.
-<%def name="update_later_columns(k)">
-    if (lane < WIDTH) columns[${k % 2}][lane] = conjugate(row[${k}]);
-    if (lane == ${k + 1})
-        roots[${k + 1}] = SQRT(real_of(minus_product(row[${k + 1}], row[${k}], conjugate(row[${k}]))));
+## Subtracts each column from all those after it. The columns pass through two buffers by turns.
+## `row[0]` and a buffer's first element are those of the next column.
+<%def name="factor_looking_right()">
+    <%factor:for_shrinking_row width="${width}" steps="${8 if is_panel or width > 32 else 1}" args="moved">
+        has_failed |= !(roots[k] > 0);
+        const T entry = lane == k ? of_real(roots[k]) : over_real(row[0], roots[k]);
+        if (lane < WIDTH) columns[k % 2][(lane - k - 1) & (WIDTH - 1)] = conjugate(entry);
+        if (lane == k + 1 && lane < WIDTH) roots[k + 1] = SQRT(real_of(minus_product(row[1], entry, conjugate(entry))));
+    % if is_panel:
+        if (own < m && (lane >= WIDTH || part == 0) && k < n && k <= own) AT(l, own, k) = entry;
+    % else:
+        tile[lane * (WIDTH + 1) + k] = entry;
+    % endif
+    % if moved:
+        barrier(CLK_LOCAL_MEM_FENCE);
+        UNROLL for (int j = 0; j < ${moved}; j++) row[j] = minus_product(row[j + 1], entry, columns[k % 2][j]);
+    % endif
+    </%factor:for_shrinking_row>
+</%def>
+
+<%def name="factor_looking_left()">
+% for k in range(width):
+    row[${k}] = lane == ${k} ? of_real(roots[${k}]) : over_real(row[${k}], roots[${k}]);
+    % if k + 1 < width:
+    ${update_next_column(k)}
+    % endif
+% endfor
+    for (int k = 0; k < WIDTH; k++) has_failed |= !(roots[k] > 0);
+% if is_panel:
+    if (own < m && (lane >= WIDTH || part == 0))
+        UNROLL for (int j = 0; j < WIDTH; j++) if (j < n && j <= own) AT(l, own, j) = row[j];
+% else:
     barrier(CLK_LOCAL_MEM_FENCE);
-    UNROLL for (int j = ${k + 1}; j < WIDTH; j++) row[j] = minus_product(row[j], row[${k}], columns[${k % 2}][j]);
+    UNROLL for (int j = 0; j < WIDTH; j++) tile[lane * (WIDTH + 1) + j] = row[j];
+% endif
 </%def>
 
 ## Subtracts all columns so far from the one after `k`. `tile` keeps the rows of the top square, up to the diagonal.

@@ -144,6 +144,17 @@ ${caller.body()}
     }
 </%def>
 
+## Runs the caller's body for each `k` below `width`, on a row of registers that it moves down by one place each time.
+## The caller gets how many places to move: those still in use, and a few more so that `steps` steps share one loop.
+## Written out in full, a row of 64 takes a compiler seconds.
+<%def name="for_shrinking_row(width, steps)">
+% for first in range(0, width, steps):
+    ${'_Pragma("unroll 1")' if steps > 1 else "UNROLL"} for (int k = ${first}; k < ${first + steps}; k++) {
+        ${caller.body(width - first - 1)}
+    }
+% endfor
+</%def>
+
 ## Replaces `value` by its `combine` over the team. Needs the shared array `totals`, of TEAM elements.
 <%def name="over_team(value, totals, combine='{} + {}')">
 % if form.team > 1:

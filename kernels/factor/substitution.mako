@@ -4,43 +4,49 @@
 <%namespace name="factor" file="/factor/common.mako"/>
 ${factor.prelude()}
 #define WIDTH ${width}
-% if serial:
-#define FOR_ROWS(i, end) for (int i = 0; i < min(end, n); i++)
-#define TRIANGLE(i, j) AT(a, i, j)
-#define COLUMNS 16  // side by side, as a vector
-% else:
-#define FOR_ROWS(i, end) UNROLL for (int i = 0; i < end; i++)
-#define TRIANGLE(i, j) triangle[(i) * WIDTH + (j)]
-#define COLUMNS 1
-% endif
-#define FOR_COLUMNS for (int own = 0, j = first; own < COLUMNS; own++, j++)
-<% divisor = {"stored": "AT(a, i, i)", "inverted": "ITEM(inverses, i)", "unit": "of_real(1)"}[diagonal] %>
+<%
+    divisor = {"stored": "AT(a, i, i)", "inverted": "ITEM(inverses, i)", "unit": "of_real(1)"}[diagonal]
+    scaled = {"stored": "over({}, {})", "inverted": "times({}, {})", "unit": "{}"}[diagonal].format
+    right = "x" if in_place else "b"
+%>
 
 <%factor:kernel name="substitution">
-% if not serial:
-    ${factor.shared("T", "triangle", "WIDTH * WIDTH")}
-% endif
+% if serial:
+    #define COLUMNS 16  // side by side, as a vector
+    #define FOR_ROWS(i, end) for (int i = 0; i < min(end, n); i++)
+    #define FOR_COLUMNS for (int own = 0, j = first; own < COLUMNS; own++, j++)
     ${factor.begin("sizes.parts")}
     ${factor.declare_sizes()}
-    const int first = (part * TEAM + lane) * COLUMNS;
+    const int first = part * COLUMNS;
     T solved[WIDTH][COLUMNS];
-    FOR_ROWS(i, WIDTH) FOR_COLUMNS
-        solved[i][own] = is_live && i < n && j < columns ? AT(${"x" if in_place else "b"}, i, j) : of_real(0);
-% if not serial:
-    // Beyond n it is an identity, so that every loop can have the full width.
-    FOR_ROWS(i, WIDTH) TRIANGLE(i, lane) = i < n && lane < i ? AT(a, i, lane) : of_real(0);
+    FOR_ROWS(i, WIDTH) FOR_COLUMNS solved[i][own] = j < columns ? AT(${right}, i, j) : of_real(0);
+    FOR_ROWS(i, WIDTH) {
+        FOR_ROWS(p, i) FOR_COLUMNS solved[i][own] = minus_product(solved[i][own], AT(a, i, p), solved[p][own]);
+        const T scale = ${divisor};
+        FOR_COLUMNS solved[i][own] = ${scaled("solved[i][own]", "scale")};
+    }
+    FOR_ROWS(i, WIDTH) FOR_COLUMNS if (j < columns) AT(x, i, j) = solved[i][own];
+% else:
+    // Each column of the triangle from its diagonal down. Beyond n it is an identity, so loops have the full width.
+    __local T triangle_of_teams[GROUP / TEAM][WIDTH][WIDTH] __attribute__((aligned(16)));
+    __local T (*const triangle)[WIDTH] = triangle_of_teams[get_local_id(0) / TEAM];
+    ${factor.begin("sizes.parts")}
+    ${factor.declare_sizes()}
+    const int j = part * TEAM + lane;
+    const bool exists = is_live && j < columns;
+    T rest[WIDTH];
+    UNROLL for (int i = 0; i < WIDTH; i++) rest[i] = exists && i < n ? AT(${right}, i, j) : of_real(0);
+    UNROLL for (int i = 0; i < WIDTH; i++)
+        triangle[lane][(i - lane) & (WIDTH - 1)] = i < n && lane < i ? AT(a, i, lane) : of_real(0);
     {
         const int i = lane;
-        triangle[i * (WIDTH + 1)] = i < n ? ${divisor} : of_real(1);
+        triangle[i][0] = i < n ? ${divisor} : of_real(1);
     }
     SYNC();
+    <%factor:for_shrinking_row width="${width}" steps="${8 if width > 16 else 1}" args="moved">
+        const T solved = ${scaled("rest[0]", "triangle[k][0]")};
+        if (exists && k < n) AT(x, k, j) = solved;
+        UNROLL for (int i = 0; i < ${moved}; i++) rest[i] = minus_product(rest[i + 1], triangle[k][i + 1], solved);
+    </%factor:for_shrinking_row>
 % endif
-    FOR_ROWS(i, WIDTH) {
-        FOR_ROWS(p, i) FOR_COLUMNS solved[i][own] = minus_product(solved[i][own], TRIANGLE(i, p), solved[p][own]);
-% if diagonal != "unit":
-        const T scale = ${divisor if serial else "TRIANGLE(i, i)"};
-        FOR_COLUMNS solved[i][own] = ${"over" if diagonal == "stored" else "times"}(solved[i][own], scale);
-% endif
-    }
-    FOR_ROWS(i, WIDTH) FOR_COLUMNS if (is_live && i < n && j < columns) AT(x, i, j) = solved[i][own];
 </%factor:kernel>
