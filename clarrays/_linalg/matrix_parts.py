@@ -63,9 +63,9 @@ def triangle(x: CLArray, *, lower: bool, strict: bool = False) -> CLArray:
 
 
 def hermitian_from_lower(x: CLArray) -> CLArray:
-    above = steps_above_diagonal(x)
-    whole = where(above > 0, adjoint(x), x)
-    return where(above == 0, x.real, whole) if is_complex(x.dtype) else whole
+    columns = counting(x.device, x.shape[-1])
+    whole = where(columns > columns[:, None], adjoint(x), x)
+    return where(columns == columns[:, None], x.real, whole) if is_complex(x.dtype) else whole
 
 
 def folded_to_lower(gradient: CLArray) -> CLArray:
@@ -84,6 +84,12 @@ _SCALE = "isfinite(x) ? x > 0 ? ldexp((T)1, clamp(-ilogb(x) - 1, -{0}, {0})) : 1
 _unit_scale = helper("unit_scale", promoted, {"d": _SCALE.format(1022), "f": _SCALE.format(126)}, flat)
 
 
+# For the algorithms, which are never differentiated. As one map each, they are fewer programs and fewer passes.
+_SCALED = {"f": "isnan(y) ? 0 : x * y", "c": "isnan(y.x) ? (T)0 : x * y.x"}
+scaled_or_zero = helper("scaled_or_zero", promoted, _SCALED)  # of an array and its `unit_scale`
+nan_where_unscaled = helper("nan_where_unscaled", promoted, {"f": "isnan(y) ? y : x", "c": "isnan(y.x) ? y : x"})
+
+
 def failure_numbers(has_failed: CLArray) -> CLArray:
     """For each matrix, zero or its number from 1, as the kernels report a failure."""
-    return where(has_failed, counting(has_failed.device, len(has_failed)) + 1, 0)
+    return where(has_failed, counting(has_failed.device, len(has_failed) + 1)[1:], 0)

@@ -16,12 +16,12 @@ from clarrays._linalg.matrix_parts import (
     identities,
     new,
     new_zeros,
+    scaled_or_zero,
     unit_scale,
 )
 from clarrays._numpy.ufuncs.logic import isnan
 from clarrays._primitives.factor.calls import launch
 from clarrays._primitives.factor.forms import Form, single_items, whole_group
-from clarrays._primitives.map.op import where
 from clarrays._runtime import pacing
 from clarrays._runtime.capabilities import GROUP_SIZE
 
@@ -38,7 +38,7 @@ def eig(a: CLArray, has_vectors: bool) -> list[CLArray]:
     n, device = a.shape[-1], a.device
     form = single_items(device) if n <= _LARGEST_ALONE else whole_group(device, 64 if n <= 64 else GROUP_SIZE)
     scale = unit_scale(a, (1, 2))
-    h, z, failed = where(isnan(scale), 0, a * scale), identities(a, n, n), new(a, dtype=INT64)
+    h, z, failed = scaled_or_zero(a, scale), identities(a, n, n), new(a, dtype=INT64)
     _to_schur_form(form, h, z, failed)
     h, z = (x.astype(np.result_type(a.dtype, 1j), copy=False) for x in (h, z))
     writes = {"h": h, "z": z, "eigenvalues": new(h, n)} | ({"x": new(h, n, n)} if has_vectors else {})

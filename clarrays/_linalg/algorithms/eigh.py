@@ -5,8 +5,6 @@ A small one is rotated until it is diagonal. A large one is made tridiagonal, an
 
 from __future__ import annotations
 
-import math
-
 from clarrays._codegen.walk import ceil_div, log2, next_power_of_two
 from clarrays._codegen.work import arithmetic, traffic
 from clarrays._core.array import CLArray
@@ -15,16 +13,16 @@ from clarrays._linalg.algorithms.qr import groups_for_each, multiply_by_q, steps
 from clarrays._linalg.matrix_parts import (
     diagonal_of,
     hermitian_from_lower,
+    nan_where_unscaled,
     new,
     new_zeros,
+    scaled_or_zero,
     unit_scale,
 )
 from clarrays._numpy.sorting import argsort
-from clarrays._numpy.ufuncs.logic import isnan
 from clarrays._primitives.factor.calls import launch
 from clarrays._primitives.factor.forms import Form, single_items, small_form, whole_group
 from clarrays._primitives.indexing.op import gather
-from clarrays._primitives.map.op import where
 
 _LARGEST_SMALL, _LARGEST_LEAF = 40, 16  # rotations take several times the arithmetic of the other way
 _REGISTERS = 64
@@ -44,8 +42,8 @@ def eigh(a: CLArray, has_vectors: bool) -> list[CLArray]:
         return list(results.values())
     whole = hermitian_from_lower(a)
     scale = unit_scale(whole, (1, 2))
-    values, *vectors = largest_of_scaled(where(isnan(scale), 0, whole * scale).copy(), n, has_vectors)
-    return [values / scale[:, 0], *(where(isnan(scale), math.nan, x) for x in vectors)]
+    values, *vectors = largest_of_scaled(scaled_or_zero(whole, scale).copy(), n, has_vectors)
+    return [values / scale[:, 0], *(nan_where_unscaled(x, scale) for x in vectors)]
 
 
 def work_of_rotations(a: CLArray) -> int:

@@ -16,6 +16,7 @@ from clarrays._linalg.matrix_parts import (
     failure_numbers,
     new,
     new_zeros,
+    scaled_or_zero,
     unit_scale,
 )
 from clarrays._numpy.ufuncs.logic import isnan, maximum
@@ -38,7 +39,7 @@ def svd(a: CLArray, has_vectors: bool) -> list[CLArray]:
         launch("small_svd", "small_svd", form, {"a": a}, results, sizes, work=work, has_vectors=has_vectors)
         return list(results.values())
     scale = unit_scale(a, (1, 2))
-    scaled = where(isnan(scale), 0, a * scale)
+    scaled = scaled_or_zero(a, scale)
     if m > n:
         *q, r = qr(scaled, "reduced" if has_vectors else "r")
         values, _, *vectors = svd(r, has_vectors)

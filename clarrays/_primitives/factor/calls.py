@@ -5,6 +5,7 @@ They are steps with a plan and no operation, as no transform ever sees them.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from functools import cache, partial
 
@@ -12,11 +13,11 @@ from clarrays._codegen import ir, walk
 from clarrays._codegen.c_types import CType
 from clarrays._codegen.expression import ExpressionBuilder
 from clarrays._codegen.fused import POSITION, TOTAL, Around, Fused
-from clarrays._codegen.walk import any_is_wide, pack, round_up
+from clarrays._codegen.walk import any_is_wide, ceil_div, pack, round_up
 from clarrays._codegen.work import arithmetic, traffic
 from clarrays._core.array import CLArray
 from clarrays._core.dtypes import DType, is_complex
-from clarrays._core.layout import Layout
+from clarrays._core.layout import Layout, Shape
 from clarrays._core.op import Op
 from clarrays._core.plan import Plan
 from clarrays._core.stack import active_trace
@@ -24,12 +25,16 @@ from clarrays._core.trace import Call
 from clarrays._core.views import alignment, layout_of
 from clarrays._primitives.factor.forms import Form
 from clarrays._primitives.matmul.op import Matmul
+from clarrays._primitives.matmul.tilings import Tiling, default_tilings
 from clarrays._runtime.capabilities import GROUP_SIZE
+from clarrays._runtime.device import Device
 from clarrays._runtime.fallback import first_working
 from clarrays._runtime.launches import ArrayArgument, Launch, flattened
 from clarrays._runtime.programs import program
+from clarrays._runtime.ranking import nominal_speed
 
 _WIDEST_PANEL = 64
+_DEEPEST_SHARED, _SECONDS_OF_A_LAUNCH = 128, 5e-6
 
 
 def launch(
@@ -102,14 +107,34 @@ def subtract_product(target: CLArray, a: CLArray, b: CLArray) -> None:
     """`target -= a @ b`, in the product's own kernel. `target` runs forwards in memory, and overlaps neither factor."""
     if not target.size or not a.size:
         return
-    op, layouts = Matmul(target.dtype, True, None, (alignment(a), alignment(b))), list(map(layout_of, (a, b, target)))
+    device, layouts = target.device, list(map(layout_of, (a, b, target)))
+    alignments, shared = (alignment(a), alignment(b)), _shared_tiling(device, target.dtype, target.shape, a.shape[-1])
 
-    def launches_on(left: ArrayArgument, right: ArrayArgument, out: ArrayArgument) -> Iterable[Launch]:
-        operands = left, right, ArrayArgument(None)
-        return op.launches(device, layouts, operands, Around(_subtraction(target.dtype), out, out))
+    def launches_on(left: ArrayArgument, right: ArrayArgument, out: ArrayArgument) -> list[Launch]:
+        def by(tiling: Tiling | None) -> list[Launch]:
+            op, operands = Matmul(target.dtype, True, tiling, alignments), (left, right, ArrayArgument(None))
+            return list(op.launches(device, layouts, operands, Around(_subtraction(target.dtype), out, out)))
 
-    device = target.device
+        return first_working([partial(by, shared)] if shared else [], partial(by, None))
+
     _note([a, b], [target], launches_on)
+
+
+def _shared_tiling(device: Device, dtype: DType, shape: Shape, depth: int) -> Tiling | None:
+    """One for all products that take about as long as a launch does, whichever tiling they have.
+
+    As the rest of a matrix shrinks, its products would otherwise pass through every tiling, and each is a program.
+    """
+    *stack, m, n = shape
+    if device._capabilities.is_serial or min(m, n) == 1 or depth > _DEEPEST_SHARED:
+        return None
+    by_role = default_tilings(device, dtype)
+    tiling = by_role.get("little") or by_role["small"]
+    tiles = math.prod(stack) * ceil_div(m, tiling.tile_m) * ceil_div(n, tiling.tile_n)
+    elements = tiles * tiling.tile_m * tiling.tile_n
+    is_wasteful = tiles > device.compute_units and elements > 2 * math.prod(shape)
+    seconds = 2 * elements * (depth + tiling.idle_depth) * (dtype.itemsize // 4) / nominal_speed(device)
+    return None if is_wasteful or seconds > _SECONDS_OF_A_LAUNCH else tiling
 
 
 @cache
