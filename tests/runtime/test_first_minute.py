@@ -128,6 +128,16 @@ def test_a_form_that_is_refused_in_a_batch_gives_way(monkeypatch):
     assert 0 < len(refused) == len(set(refused))
 
 
+@pytest.mark.slow
+@pytest.mark.gpu_kernels
+def test_single_small_systems_share_a_program_on_a_gpu():
+    with ca.use_device(claiming(is_serial=False, compute_units=4)), ca.profile() as profile:
+        for host in map(positive_definite, range(9, 13)):
+            x = ca.linalg.solve(ca.asarray(host), ca.asarray(host[0]))
+            np.testing.assert_allclose(x.get(), np.eye(len(host))[0], atol=1e-5)
+    assert len({run.source for run in profile.kernels if run.name == "small_lu_solution"}) == 1
+
+
 class Terminal(io.StringIO):
     def isatty(self):
         return True

@@ -16,7 +16,8 @@ from clarrays._runtime.capabilities import GROUP_SIZE
 _PANEL, _TALL_PANEL, _TALL, _BLOCK = 16, 8, 1024, 128
 _LARGE_GROUP, _ROWS_AT_ONCE = 512, 2
 _UPPER_BYTES = 16 * 1024  # of local memory, for a panel's rows of U
-_REGISTERS = 160
+# A kernel that fills the registers takes seconds to build, for each size. A few matrices are done as soon by teams.
+_REGISTERS, _REGISTERS_FOR_FEW = 160, 40
 
 
 def _small(goal: str, reads: dict[str, CLArray], writes: dict[str, CLArray]) -> bool:
@@ -24,7 +25,8 @@ def _small(goal: str, reads: dict[str, CLArray], writes: dict[str, CLArray]) -> 
     a = reads["a"]
     (_, m, n), right = a.shape, reads["b"].shape[-1] if "b" in reads else 0
     sizes = {"m": m, "n": n, "right": right}
-    if form := small_form(a.device, a.dtype, m, n + right, _REGISTERS, False, **sizes):
+    registers = _REGISTERS if len(a) > a.device.compute_units else _REGISTERS_FOR_FEW
+    if form := small_form(a.device, a.dtype, m, n + right, registers, False, **sizes):
         launch("small_lu", f"small_lu_{goal}", form, reads, writes, sizes, goal=goal)
     return form is not None
 
