@@ -76,6 +76,15 @@ def test_the_date_is_formatted_in_each_call(x):
     assert len(runs) == 3
 
 
+@pytest.mark.parametrize("dates", [["2020", "now"], ("2020", "Today"), b"NOW"])
+def test_numpy_reads_the_clock_in_each_call(dates, x):
+    runs = Tally()
+    jitted = ca.jit(lambda x: (print(file=runs), x * np.array(dates, "datetime64[s]").size)[1])
+    for _ in range(4):
+        jitted(x)
+    assert len(runs) == 4
+
+
 def test_only_what_ran_is_watched(x):
     images = [np.zeros((64, 1024)) for _ in range(50)]
     state = {"w": ca.ones(3, "float32"), "losses": [], "images": images, "table": np.ones((2000, 1000), "float32")}

@@ -2,6 +2,7 @@
 
 import collections
 import copy
+import io
 import dataclasses
 import functools
 import gc
@@ -157,6 +158,14 @@ def test_an_attribute_with_a_computed_name_is_written_in_every_call(x):
         state.mode = "eval"
         step(x)
         assert state._mode == "train"
+
+
+def test_lines_that_are_printed_to_a_file_are_all_written(x):
+    log = io.StringIO()
+    step = ca.jit(lambda x: (print("step", file=log), x * 2.0)[1])
+    for _ in range(4):
+        step(x)
+    assert log.getvalue() == "step\n" * 4
 
 
 def test_a_generator_of_ours_cannot_be_copied():

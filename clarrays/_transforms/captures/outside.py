@@ -285,6 +285,8 @@ class Outside:
         waiting = [x]
         while waiting and self.is_following:
             x = waiting.pop()
+            if _names_the_present(x):
+                self.give_up(f"passes {x!r}, which NumPy takes for the time")
             if id(x) in self._lost or is_inert(x):
                 continue
             waiting += parts_of(x)
@@ -328,7 +330,8 @@ class Outside:
                     self._read_if_present(x, name, label)
         if is_a(x, CONTAINERS) or type(x) is MEMOISED:
             place = self.read(Memo if type(x) is MEMOISED else Contents, x, None, label)
-            yield from (item for item in (place.first if place else ()) if type(item) not in PLAIN)
+            items = place.first if place else ()
+            yield from (item for item in items if type(item) not in PLAIN or _names_the_present(item))
 
     def _read_class(self, kind: type, label: str) -> Iterator[Any]:
         if is_python_class(kind) and package_of(kind) != "clarrays":
@@ -420,3 +423,7 @@ def _is_installed(frame: FrameType) -> bool:
 @lru_cache(maxsize=1024)
 def is_installed_file(name: str) -> bool:
     return name.startswith(_INSTALLED) or "site-packages" in name
+
+
+def _names_the_present(x: Any) -> bool:
+    return type(x) in (str, bytes) and len(x) <= 5 and x.lower() in ("now", "today", b"now", b"today")

@@ -82,8 +82,6 @@ class Values:
                 self.outside.ask_for_type(ABSENT)
             if value.object is abc._abc_instancecheck or value.object is abc._abc_subclasscheck:  # type: ignore[attr-defined]
                 self.outside.read(Registrations, abc, None, "the classes registered with an abstract one")
-            if type(value.object) is str and value.object in ("now", "today"):
-                self.outside.give_up(f'passes "{value.object}", which NumPy takes for the time')
             if value is not UNKNOWN:
                 self.outside.lose_track_of(*value)
         return UNKNOWN
@@ -212,6 +210,8 @@ class Values:
             if count and type(first) is not str:
                 self.outside.meet_unknown(function, callee.label)
             return Value(self.outside.add(function(first if type(first) is str else None), "a logger"), "a logger")
+        if function is print and any(_is_file(x.object) for x in arguments):
+            self.outside.give_up("prints to a file")
         if is_ignored(callee, arguments) or self._is_followed(function, callee.label):
             return UNKNOWN
         if _only_wraps(function) and self._is_followed(first, callee.label):
@@ -283,6 +283,11 @@ def is_ignored(callee: Value, arguments: Sequence[Value]) -> bool:
     is_generator = callee.object is np.random.default_rng or callee.object is np.random.RandomState
     is_seeded = is_generator and arguments and is_a(arguments[0].object, (int, np.integer))
     return bool(is_seeded) or is_output(callee.object)
+
+
+def _is_file(x: Any) -> bool:
+    is_console = any(x is stream for stream in (sys.stdout, sys.stderr, sys.__stdout__, sys.__stderr__))
+    return not is_console and all(class_attribute(type(x), name) is not ABSENT for name in ("close", "__exit__"))
 
 
 def _only_wraps(function: Any) -> bool:
