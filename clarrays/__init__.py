@@ -391,7 +391,7 @@ from clarrays._transforms.control_flow.functions import checkpoint, cond, fori_l
 from clarrays._transforms.custom_rules.decorator import custom_vjp
 from clarrays._transforms.jit.jitted import jit
 
-from clarrays import fft, interop, lib, linalg, nn, random, sparse, special, tree  # isort: skip
+from clarrays import fft, interop, lib, linalg, ndimage, nn, random, sparse, special, tree  # isort: skip
 from clarrays import _tuning  # isort: skip
 
 __version__ = "0.2.0"

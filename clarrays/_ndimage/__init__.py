@@ -1,0 +1,1 @@
+"""`clarrays.ndimage`: filters, interpolation, morphology and measurements of N-d images."""

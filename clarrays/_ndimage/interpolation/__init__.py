@@ -1,0 +1,3 @@
+"""Splines and their sampler, and the Fourier filters."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""Binary morphology, distances, labels and their measurements."""
+
+__all__: list[str] = []
