@@ -2,10 +2,10 @@
 
 import collections
 import copy
-import io
 import dataclasses
 import functools
 import gc
+import io
 import operator
 import sys
 import types
