@@ -27,8 +27,8 @@ from clarrays._runtime.launch_list import Place
 from clarrays._runtime.launches import ArrayArgument, Launch, Scratch
 from clarrays._runtime.racing import Renewed
 from clarrays._transforms.control_flow.body import Body
-from clarrays._transforms.jit.small_steps import with_small_steps_joined
-from clarrays._transforms.jit.stages import Stages, is_run_by_host, runnable, with_loops_listed
+from clarrays._transforms.control_flow.small_steps import with_small_steps_joined
+from clarrays._transforms.control_flow.stages import Stages, is_run_by_host, runnable, with_loops_listed
 
 # Not the usual copy, so that `jit` never takes a row, which may start anywhere, for another copy of the same values.
 _STORE = replace(ASSIGN)

@@ -18,7 +18,8 @@ from clarrays._core.traced_number import Numbers, is_per_call, value_of
 from clarrays._core.trees import tree_map
 from clarrays._core.views import become, parts_of, storage_of
 from clarrays._fusion.nodes import scalar_key
-from clarrays._transforms.jit.stages import Runnable, runnable
+from clarrays._transforms.control_flow.stages import Runnable
+from clarrays._transforms.jit.long_traces.compiling import compiled
 from clarrays._transforms.jit.traced_call import TracedCall
 
 _MOST_STRUCTURES = 16
@@ -128,7 +129,7 @@ class _Structure:
                 steps.append(rest._replace(array=operand(inputs[0])))
             else:
                 steps.append(Call(op, rest, list(map(operand, inputs)), list(map(operand, results)), were_given))
-        replay = runnable(steps, storages[: len(self.inputs)], [storages[slot] for slot in kept])
+        replay = compiled(steps, storages[: len(self.inputs)], [storages[slot] for slot in kept])
         return _Compiled(replay, [replay.result_slots[storages[slot]] for slot in kept])
 
 

@@ -17,8 +17,9 @@ from clarrays._core.trees import branches_of, leaves, tree_map, with_leaves
 from clarrays._core.views import layout_of, offset_of, parts_of, storage_of
 from clarrays._transforms.captures.guards import Guards
 from clarrays._transforms.captures.outside import Outside
+from clarrays._transforms.control_flow.stages import Runnable
 from clarrays._transforms.jit.arguments import Arguments
-from clarrays._transforms.jit.stages import Runnable, runnable
+from clarrays._transforms.jit.long_traces.compiling import compiled
 from clarrays._transforms.jit.traced_call import TracedCall
 
 
@@ -59,7 +60,7 @@ class TracedFunction:
     @kept_property
     def _replay(self) -> Runnable:
         returned = dict.fromkeys(storage_of(x) for x in leaves(self._result, self._is_leaf) if isinstance(x, CLArray))
-        return runnable(self._steps, list(self._slots), returned, has_batches=self._has_batches)
+        return compiled(self._steps, list(self._slots), returned, has_batches=self._has_batches)
 
     @cached_property
     def can_be_one_tape_entry(self) -> bool:

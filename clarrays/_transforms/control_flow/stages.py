@@ -16,7 +16,7 @@ from clarrays._core.views import parts_of, storage_of
 from clarrays._fusion.graph import Graph
 from clarrays._replay.replay import RenewedReplay, Replay, replay_of
 from clarrays._runtime.profile import note_stepwise
-from clarrays._transforms.jit.small_steps import with_small_steps_joined
+from clarrays._transforms.control_flow.small_steps import with_small_steps_joined
 
 _Stage = Callable[[dict[Storage, tuple[Storage, int]], Sequence[Any]], None]
 
@@ -31,7 +31,7 @@ class Runnable(Protocol):
 def runnable(
     steps: Sequence[Call | Check], inputs: Sequence[Storage], results: Collection[Storage], *, has_batches: bool = False
 ) -> Runnable:
-    steps = with_small_steps_joined(_live(steps, [*inputs, *results]), inputs, results, has_batches)
+    steps = with_small_steps_joined(live_steps(steps, [*inputs, *results]), inputs, results, has_batches)
     steps = with_loops_listed(steps)
     made = (
         Stages(steps, inputs, results) if any(map(is_run_by_host, steps)) else replay_of(Graph(steps, inputs, results))
@@ -74,7 +74,7 @@ class Stages:
         self._inputs, self._outputs = inputs, list(dict.fromkeys([*inputs, *results]))
         self.result_slots = {storage: slot for slot, storage in enumerate(self._outputs)}
         parts: list[list[Call | Check]] = []
-        for by_host, run in itertools.groupby(_live(steps, self._outputs), is_run_by_host):
+        for by_host, run in itertools.groupby(live_steps(steps, self._outputs), is_run_by_host):
             found = list(run)
             parts += [[step] for step in found] if by_host else [found]
         used = [dict.fromkeys(storage for step in part for storage in storages_of(step)) for part in parts]
@@ -105,7 +105,7 @@ class Stages:
         return [real[storage][0] for storage in self._outputs]
 
 
-def _live(steps: Sequence[Call | Check], outputs: Iterable[Storage]) -> list[Call | Check]:
+def live_steps(steps: Sequence[Call | Check], outputs: Iterable[Storage]) -> list[Call | Check]:
     wanted, live = set(outputs), []
     for step in reversed(steps):
         if isinstance(step, Check) or not wanted.isdisjoint(map(storage_of, step.results)):
