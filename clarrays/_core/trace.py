@@ -17,7 +17,7 @@ from clarrays._core.op import Op
 from clarrays._core.refusals import ESCAPED
 from clarrays._core.stack import Binder, Outs, Scope, innermost_scope
 from clarrays._core.storage import OUT_OF_BATCH, Storage, TracedStorage
-from clarrays._core.traced_number import Numbers, TracedNumber, value_of
+from clarrays._core.traced_number import Numbers, TracedNumber
 from clarrays._runtime.device import Device
 
 # Starts checking an array's values, and returns the function that waits for the answer and may raise.
@@ -124,6 +124,8 @@ class Trace(Scope):
     def adopt(self, x: Any) -> Any:
         """An operand as the calls inside this trace see it."""
         if type(x) is CLArray:
+            if type(x._storage) is TracedStorage and x._storage.token is self.token:
+                return x
             storage = self.stand_in(x._storage)
             return x if storage is x._storage else view_of(storage, x._layout, x._offset)
         if type(x) is TracedNumber and x._numbers is not self.numbers:
@@ -143,12 +145,20 @@ class Trace(Scope):
         return copy
 
     def apply(self, op: Op, inputs: Sequence[Any], outs: Outs, below: Binder) -> Sequence[CLArray]:
-        if any(type(x) is CLArray and differs_by_example(x) for x in (*inputs, *outs)):
-            raise TypeError(OUT_OF_BATCH)
+        # These are plain loops, as each call of a function costs several times more while `jit` follows the Python.
+        has_scalars, were_given = False, []
+        for x in (*inputs, *outs):
+            if type(x) is not CLArray:
+                has_scalars |= x is not None
+            elif x._storage.marks and differs_by_example(x):
+                raise TypeError(OUT_OF_BATCH)
         plan = plan_for(op, inputs, outs)
-        op.check_scalars(plan, list(map(value_of, inputs)))
+        if has_scalars:
+            op.check_scalars(plan, [x._value if type(x) is TracedNumber else x for x in inputs])
         results = prepared_results(plan, outs)
-        self.steps.append(Call(op, plan, inputs, results, [out is not None for out in outs]))
-        for result in results:
-            self.origins.pop(result._storage, None)
+        for out in outs:
+            were_given.append(out is not None)
+            if out is not None:
+                self.origins.pop(out._storage, None)
+        self.steps.append(Call(op, plan, inputs, results, were_given))
         return results

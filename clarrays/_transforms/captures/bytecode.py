@@ -20,6 +20,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from clarrays._core.array import CLArray
+from clarrays._core.traced_number import TracedNumber
 from clarrays._transforms.captures.kinds import PLAIN, is_annotation
 from clarrays._transforms.captures.outside import Outside
 from clarrays._transforms.captures.places import ABSENT, Cell, Contents, Item
@@ -29,6 +30,8 @@ _NULL = Value(label="NULL")  # Python's filler beside a function that is called 
 _ARITHMETIC = {"+": operator.add, "-": operator.sub, "*": operator.mul, "//": operator.floordiv, "%": operator.mod}
 _INTEGERS = frozenset([bool, int, np.int64])  # narrower ones would wrap
 _JUMPS = frozenset([*dis.hasjrel, *dis.hasjabs])
+# Nothing is learnt from where these go. They are most of what a long loop handles, so they take short cuts.
+_UNWATCHED = frozenset([CLArray, TracedNumber, bool, int, float, type(None), type(ABSENT), type(...)])
 _UNREPORTED = "has an instruction that Python did not report"
 
 _Handler = Callable[["FrameReader", FrameType, Any], None]
@@ -46,6 +49,7 @@ def _handles(names: str) -> Callable[[_Handler], _Handler]:
 class _Step(NamedTuple):
     number: int
     instruction: dis.Instruction
+    handler: _Handler | None  # None for an instruction that is not always reported
 
 
 @lru_cache(maxsize=1024)
@@ -55,8 +59,10 @@ def _steps(code: CodeType) -> dict[int, _Step]:
     for instruction in dis.get_instructions(code):
         offsets.append(instruction.offset)
         if instruction.opname != "EXTENDED_ARG":
-            count += instruction.opname != "NOT_TAKEN"  # which is not always reported
-            table.update(dict.fromkeys(offsets, _Step(count, instruction)))
+            is_reported = instruction.opname != "NOT_TAKEN"
+            count += is_reported
+            handler = _handlers.get(instruction.opname, FrameReader._unknown) if is_reported else None
+            table.update(dict.fromkeys(offsets, _Step(count, instruction, handler)))
             offsets = []
     return table
 
@@ -67,6 +73,12 @@ def _effect(step: dis.Instruction) -> int:
 
 def _holds_nan(x: Any) -> bool:
     return type(x) in (tuple, list, set, frozenset) and any(type(item) in PLAIN and item != item for item in x)
+
+
+def _is_unwatched_key(x: Any) -> bool:
+    if type(x) is slice:
+        return type(x.start) in _UNWATCHED and type(x.stop) in _UNWATCHED and type(x.step) in _UNWATCHED
+    return type(x) in _UNWATCHED or (type(x) is tuple and all(map(_is_unwatched_key, x)))
 
 
 class FrameReader:
@@ -89,15 +101,15 @@ class FrameReader:
 
     def before_instruction(self, frame: FrameType) -> None:
         offset, last = frame.f_lasti, self.last
-        number, instruction = step = self.last = self._steps[offset]
+        number, instruction, handler = step = self.last = self._steps[offset]
         is_repeat, self._last_offset = step is last and offset > self._last_offset, offset
-        if is_repeat or instruction.opname == "NOT_TAKEN":  # it was reported for its prefix already
+        if is_repeat or not handler:  # it was reported for its prefix already
             return
         self.outside.frame, self.is_silent = frame, False
         if last and not self._may_go_anywhere and number != last.number + 1 and step is not self._target(last):
             self.outside.miss(_UNREPORTED)
         self._may_go_anywhere = False
-        _handlers.get(instruction.opname, FrameReader._unknown)(self, frame, instruction)
+        handler(self, frame, instruction)
 
     def after_return(self, frame: FrameType, result: Any) -> None:
         """Or after a yield, or an exception that ends the frame."""
@@ -110,14 +122,18 @@ class FrameReader:
         return self._steps[step.instruction.argval] if step.instruction.opcode in _JUMPS else None
 
     def lose_stack(self) -> None:
-        self._values.lose_track_of(*self._stack)
-        self._stack.clear()
+        if self._stack:
+            self._values.lose_track_of(*self._stack)
+            self._stack.clear()
         self._may_go_anywhere = True
 
     def _pop(self, count: int) -> list[Value]:
-        taken = self._stack[max(len(self._stack) - count, 0) :]
-        del self._stack[len(self._stack) - len(taken) :]
-        return [UNKNOWN] * (count - len(taken)) + taken
+        stack = self._stack
+        if (rest := len(stack) - count) < 0:
+            stack[:0], rest = [UNKNOWN] * -rest, 0
+        taken = stack[rest:]
+        del stack[rest:]
+        return taken
 
     def _unknown(self, frame: FrameType, step: dis.Instruction) -> None:
         self.outside.give_up(f"has the instruction {step.opname}, which cannot be followed")
@@ -259,6 +275,9 @@ class FrameReader:
     @_handles("BINARY_SUBSCR")
     def _load_item(self, frame: FrameType, step: dis.Instruction) -> None:
         owner, key = self._pop(2)
+        if type(owner.object) is CLArray and _is_unwatched_key(key.object):
+            self._stack.append(UNKNOWN)
+            return
         self.is_silent = is_annotation(owner.object)
         self._stack.append(UNKNOWN if self.is_silent else self._values.item(owner, key))
 
@@ -270,16 +289,20 @@ class FrameReader:
     @_handles("STORE_SUBSCR")
     def _store_item(self, frame: FrameType, step: dis.Instruction) -> None:
         value, owner, key = self._pop(3)
-        self._values.assign_item(owner, key, value)
+        if not (type(owner.object) is CLArray and type(value.object) in _UNWATCHED and _is_unwatched_key(key.object)):
+            self._values.assign_item(owner, key, value)
 
     # Operators
 
     def _built(self, build: Callable[..., Any], parts: list[Value]) -> Value:
         """A slice, a tuple or a number, which may be about to serve as a subscript."""
-        known = [part.object for part in parts]
-        if any(x is ABSENT for x in known):
-            return self._values.lose_track_of(*parts)
-        return Value(build(*known), ", ".join(part.label for part in parts))
+        known, labels = [], []
+        for x, label in parts:
+            if x is ABSENT:
+                return self._values.lose_track_of(*parts)
+            known.append(x)
+            labels.append(label)
+        return Value(build(*known), ", ".join(labels))
 
     @_handles("BUILD_SLICE BUILD_TUPLE")
     def _build(self, frame: FrameType, step: dis.Instruction) -> None:
@@ -296,11 +319,12 @@ class FrameReader:
             self.outside.watch(Contents, left.object, None, left.label)
             self._values.lose_track_of(right)
             result = left
-        elif step.argrepr in _ARITHMETIC and _INTEGERS.issuperset([type(left.object), type(right.object)]):
+        elif step.argrepr in _ARITHMETIC and type(left.object) in _INTEGERS and type(right.object) in _INTEGERS:
             is_safe = right.object or step.argrepr in "+-*"
             result = Value(_ARITHMETIC[step.argrepr](int(left.object), int(right.object))) if is_safe else UNKNOWN
         else:
-            result = self._values.lose_track_of(left, right)
+            is_unwatched = type(left.object) in _UNWATCHED and type(right.object) in _UNWATCHED
+            result = UNKNOWN if is_unwatched else self._values.lose_track_of(left, right)
             if step.argrepr.endswith("=") and (left.object is ABSENT or type(left.object) is CLArray):
                 result = UPDATED
         self._stack.append(result)

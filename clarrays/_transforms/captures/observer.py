@@ -8,7 +8,7 @@ from abc import ABCMeta
 from collections.abc import Callable
 from functools import partial
 from threading import RLock
-from types import FrameType
+from types import CodeType, FrameType
 from typing import Any
 
 from clarrays._core.op import users_rule
@@ -30,6 +30,10 @@ _WEAK_REFERENCES = ("weakref", "_weakrefset")  # their callbacks run in whicheve
 _DEBUGGERS = ("bdb", "pdb")
 
 _packages: dict[Any, tuple[int, str]] = {}  # by the name of a module, with the `id` of its variables
+# The globals of the trusted code that has nothing to tell, by the code's `id`. The list keeps those `id`s taken.
+_quiet_globals: dict[int, dict[str, Any]] = {}
+_quiet_codes: list[CodeType] = []
+_MOST_QUIET_CODES = 8192
 
 
 def observed(outside: Outside, call: Callable[[], Result]) -> Result:
@@ -125,6 +129,8 @@ class _Observer:
         return local
 
     def _on_call(self, frame: FrameType, event: str, argument: Any) -> Any:
+        if _quiet_globals.get(id(frame.f_code)) is frame.f_globals and not self._theirs:
+            return None  # this is by far the most common event
         theirs = self._theirs and self.forward(self._theirs, frame, event, argument)
         code, name = frame.f_code, _package_of(frame)
         if name in _TRUSTED:
@@ -136,6 +142,9 @@ class _Observer:
                 self.tell_all(lambda outside, _: outside.ask_about_memory(), frame)
             elif code is _probe.__code__:
                 self._has_seen_probe = True
+            elif id(code) not in _quiet_globals and len(_quiet_codes) < _MOST_QUIET_CODES:
+                _quiet_codes.append(code)
+                _quiet_globals[id(code)] = frame.f_globals
         elif name in _DEBUGGERS:
             for outside in self._outsides:
                 outside.go_unobserved()
@@ -202,7 +211,14 @@ class _Followed:
     def __call__(self, frame: FrameType, event: str, argument: Any) -> None:
         """Returning None keeps the frame's hook as it is."""
         if event == "opcode":
-            self._observer.tell_all(self._before_instruction, frame)
+            for outside, reader in self._readers.items():  # as `tell_all` does, which costs as much as most readings
+                if outside.is_following:
+                    try:
+                        reader.before_instruction(frame)
+                    except Exception as error:
+                        outside.give_up(f"could not be followed ({error!r})")
+                    if not outside.is_following:
+                        self._observer.stop_if_idle()
             return
         if self._theirs:
             self._observer.forward(self._theirs, frame, event, argument)
@@ -216,10 +232,6 @@ class _Followed:
             self._observer.tell_all(self._lose_track_of_stack, frame)
         if event == "return":
             self.release(frame)
-
-    def _before_instruction(self, outside: Outside, frame: FrameType) -> None:
-        if outside in self._readers:
-            self._readers[outside].before_instruction(frame)
 
     def _after_return(self, result: Any, outside: Outside, frame: FrameType) -> None:
         if outside in self._readers:
