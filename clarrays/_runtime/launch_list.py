@@ -53,17 +53,17 @@ class LaunchList:
         )
         sizes = {(launch.kernel, launch.items, launch.expected_work) for launch in launches}
         self._long = [(kernel, items, work) for kernel, items, work in sizes if kernel.may_be_cut(items, work)]
-        self._has_run = False
         self._bound: _Bound | None = None
 
     def run(self, buffers: Sequence[Buffer], starts: Sequence[int], numbers: Sequence[Any]) -> list[int] | None:
         """Returns what was to be read. That is the only wait, and it comes after the last launch is enqueued."""
-        if self._has_run and not active_profiles.get() and not (self._long and self._has_cuts()):
-            if self._bound is None:
-                self._bound = _Bound(self._queue, self._launches, self._scratch, self._reading)
+        may_be_bound = not active_profiles.get() and not (self._long and self._has_cuts())
+        if self._bound and may_be_bound:
             words = self._bound.run(buffers, starts, numbers)
         else:
-            words, self._has_run = self._run_unbound(buffers, starts, numbers), True
+            words = self._run_unbound(buffers, starts, numbers)
+            if may_be_bound:  # now, while the device works, as it would make the next run slower than eager code
+                self._bound = _Bound(self._queue, self._launches, self._scratch, self._reading)
         return words() if words else None
 
     def repeat(self, turns: range, places: Sequence[Sequence[Place]]) -> None:

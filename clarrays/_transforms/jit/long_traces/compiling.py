@@ -67,6 +67,7 @@ def _expanded(step: Call | Check) -> Iterator[Call | Check]:
     inputs, results = _moved(step.inputs, stand_ins), _moved(step.results, stand_ins)
     outs = [x if given else None for x, given in zip(results, step.were_given, strict=True)]
     made = run_in(trace, lambda: list(map(conformed, bind_all(step.op, inputs, outs), map(layout_of, results))))
+    assert not trace.captured
     real = {own: x for x, own in stand_ins.items()}
     real |= {storage_of(own): storage_of(x) for own, x in zip(made, step.results, strict=True)}
     for part in trace.steps:

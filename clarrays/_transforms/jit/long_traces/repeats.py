@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Hashable, Iterator, Sequence
+from dataclasses import replace
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -12,6 +13,7 @@ from clarrays._core.array import CLArray
 from clarrays._core.storage import Storage
 from clarrays._core.trace import Call, Check
 from clarrays._core.views import layout_of, offset_of, storage_of
+from clarrays._primitives.matmul.op import Matmul
 
 MOST_LAG = 4  # turns, from the making of an array to its last use in the loop
 _MOST_PERIODS = 12  # that are tried, with their multiples
@@ -22,6 +24,15 @@ _NEVER = 1 << 60
 
 def operands_of(step: Call | Check) -> Sequence[Any]:
     return (step.array,) if isinstance(step, Check) else (*step.inputs, *step.results)
+
+
+def _kind(step: Call | Check) -> Hashable:
+    """Products count as alike however their factors are aligned, which changes from row to row of most arrays."""
+    if isinstance(step, Check):
+        return step.identity
+    if isinstance(step.op, Matmul):
+        return replace(step.op, alignments=(1, 1)), *map(layout_of, operands_of(step)), *step.were_given
+    return step.plan, *step.were_given
 
 
 class Operands:
@@ -40,7 +51,10 @@ class Operands:
         self.step = np.repeat(np.arange(len(steps)), counts)
         kinds: dict[Any, int] = {}
         keys = (x.identity if isinstance(x, Check) else (x.plan, *x.were_given) for x in steps)
-        self.step_kinds = np.array([kinds.setdefault(key, len(kinds)) for key in keys])
+        exact = np.array([kinds.setdefault(key, len(kinds)) for key in keys])
+        merged: dict[Any, int] = {}
+        examples = (steps[x] for x in np.unique(exact, return_index=True)[1])
+        self.step_kinds = np.array([merged.setdefault(_kind(x), len(merged)) for x in examples])[exact]
 
         is_array = np.array([type(x) is CLArray for x in self.values])
         arrays = [x for x in self.values if type(x) is CLArray]

@@ -16,6 +16,7 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 from collections.abc import Collection, Hashable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -151,8 +152,8 @@ class _Rolling:
         self._columns: dict[DType, tuple[int, dict[Hashable, tuple[int, Any]]]] = {}  # each table's slot and contents
         self._takes_any_strides = all(map(_takes_any_strides, turn))
         column = 0
-        for step in turn:
-            self._add(step, column)
+        for time, step in enumerate(turn, repeat.first):
+            self._add(_for_any_turn(step, operands.steps[time : repeat.end : repeat.period]), column)
             column += len(operands_of(step))
 
         self.stacked: dict[Storage, CLArray] = {}  # where each array lies that later steps use
@@ -256,7 +257,7 @@ class _Rolling:
     def _moving(
         self, slot: int, layout: Layout, offsets: np.ndarray, afterwards: list[Step] | None, overwrites: bool
     ) -> Ref:
-        """A copy of the view. It comes from a table with one more axis, along which lie all the places it could have."""
+        """A copy of the view. Its table has one more axis, along which lie all the places that it could have."""
         packed, lowest = _packed(layout), offsets + layout.lowest
         if packed.size > _LARGEST_MOVED:
             raise _Unrollable
@@ -332,6 +333,14 @@ class _Rolling:
         op = known.setdefault(key, op)
         results = [*written, *self._returned.values(), *self._stacks.values()]
         self.call = Call(op, op, self._inputs, list(map(_whole, results)), [x in written for x in results])
+
+
+def _for_any_turn(step: Call | Check, alike: Sequence[Any]) -> Call | Check:
+    """A product may count only on the alignments that all the turns have."""
+    if not (isinstance(step, Call) and isinstance(step.op, Matmul)):
+        return step
+    first, second = map(min, zip(*{x.op.alignments for x in alike}, strict=True))
+    return step._replace(op=replace(step.op, alignments=(first, second)))
 
 
 def _whole(storage: Storage) -> CLArray:

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import itertools
-from collections import Counter
-from collections.abc import Collection, Sequence
-from typing import Any
+from bisect import bisect_left
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from typing import Any, NamedTuple
 
 from clarrays._core.array import CLArray, view_of
+from clarrays._core.bind import bind
+from clarrays._core.layout import Layout
 from clarrays._core.op import Op
 from clarrays._core.plan import HostPlan, Plan
 from clarrays._core.saved import announce_write
@@ -15,7 +18,9 @@ from clarrays._core.stack import run_in
 from clarrays._core.storage import Storage, new_storage
 from clarrays._core.trace import Call, Check, storages_of
 from clarrays._core.traced_number import is_per_call
-from clarrays._core.views import layout_of, parts_of, storage_of
+from clarrays._core.views import layout_of, offset_of, parts_of, storage_of
+from clarrays._primitives.map.filling import ASSIGN
+from clarrays._primitives.map.op import Map
 from clarrays._transforms.jit.long_traces.repeats import operands_of
 from clarrays._transforms.jit.long_traces.rolled_loop import RolledLoop
 
@@ -81,43 +86,82 @@ def _as_one_step(steps: Sequence[Call | Check], outside: Sequence[Storage], exis
     return Call(Op(), plan, [*numbers.values(), *inputs], results, [x in existing for x in writes])
 
 
+def _without_element_copies(steps: Sequence[Call | Check], outside: Iterable[Storage]) -> list[Call | Check]:
+    """`x[i]` is a copy. Maps can read the element from `x` instead, unless that changes before they do."""
+    last_use: dict[Storage, int] = {}
+    writes: defaultdict[Storage, list[int]] = defaultdict(list)
+    needed = set(outside)  # in memory of their own
+    for time, step in enumerate(steps):
+        is_map = isinstance(step, Call) and isinstance(step.op, Map) and len(step.results) == 1
+        for x in operands_of(step):
+            if type(x) is CLArray:
+                storage, layout, _ = parts_of(x)
+                last_use[storage] = time
+                if not is_map or layout.dtype is not storage.layout.dtype:
+                    needed.add(storage)
+        for x in step.results if isinstance(step, Call) else ():
+            writes[storage_of(x)].append(time)
+    elements: dict[Storage, CLArray] = {}
+
+    def resolved(x: Any) -> Any:
+        element = elements.get(storage_of(x)) if type(x) is CLArray else None
+        return x if element is None else view_of(storage_of(element), layout_of(x), offset_of(element))
+
+    kept: list[Call | Check] = []
+    for time, step in enumerate(steps):
+        if isinstance(step, Call) and isinstance(step.op, Map):
+            source, copy = resolved(step.inputs[0]) if step.inputs else None, storage_of(step.results[0])
+            is_element = step.op is ASSIGN and type(source) is CLArray and not copy.layout.shape
+            if is_element and source.dtype is copy.layout.dtype and copy not in needed and len(writes[copy]) == 1:
+                changes = writes[storage_of(source)]
+                if bisect_left(changes, time) == bisect_left(changes, last_use[copy]):
+                    elements[copy] = source
+                    continue
+            step = Call(step.op, step.plan, list(map(resolved, step.inputs)), step.results, step.were_given)
+        kept.append(step)
+    return kept
+
+
+class _Instruction(NamedTuple):
+    """A step whose operands are numbers of cells. Each distinct view or scalar has one."""
+
+    step: Call | Check
+    inputs: list[int]
+    results: list[int]
+    allocated: list[Storage]  # beforehand, as the step writes into them
+    finished: list[int]  # the cells that it is the last to use
+
+
 class _UnfusedPlan(HostPlan):
     """Its operands are the numbers that have these `places`, and then all of each of the `storages`."""
 
     def __init__(self, steps: Sequence[Call | Check], places: Sequence[int], storages: Sequence[Storage]) -> None:
-        self.device, self._count = storages_of(steps[0])[0].device, len(places)
-        numbers = {place: which for which, place in enumerate(places)}
-        # Each distinct operand has a cell, which a run fills in when its storage comes to be, and empties after it.
-        self._cells: list[Any] = [None] * len(places)
-        views: dict[Storage, dict[tuple[Any, int], int]] = {x: {} for x in storages}
-        born: dict[Storage, int] = {}
-        last_use: dict[Storage, int] = {}
-        by_step = []
-        for time, step in enumerate(steps):
-            cells = []
-            for x in operands_of(step):
+        self.device, self._count, self._outside = storages_of(steps[0])[0].device, len(places), storages
+        numbers = {place: cell for cell, place in enumerate(places)}
+        self._cells: list[Any] = [None] * len(places)  # with only the constant scalars filled in
+        self._views: dict[Storage, dict[tuple[Layout, int], int]] = {x: {} for x in storages}
+        self._instructions: list[_Instruction] = []
+        last_users: dict[Storage, _Instruction] = {}
+        for step in _without_element_copies(steps, storages):
+            count = 1 if isinstance(step, Check) else len(step.inputs)
+            instruction = _Instruction(step, [], [], [], [])
+            for position, x in enumerate(operands_of(step)):
+                cell = len(self._cells)
                 if type(x) is CLArray:
                     storage, layout, offset = parts_of(x)
-                    if storage not in views:
-                        views[storage], born[storage] = {}, time
-                    cell, last_use[storage] = views[storage].setdefault((layout, offset), len(self._cells)), time
-                    x = None
-                else:
-                    cell = numbers[x._place] if is_per_call(x) else len(self._cells)
+                    if storage not in self._views:
+                        self._views[storage] = {}
+                        if position < count or len(step.results) > 1 or step.were_given[0]:  # type: ignore[union-attr]
+                            instruction.allocated.append(storage)
+                    cell, last_users[storage] = self._views[storage].setdefault((layout, offset), cell), instruction
+                elif is_per_call(x):
+                    cell = numbers[x._place]
                 if cell == len(self._cells):
-                    self._cells.append(x)
-                cells.append(cell)
-            by_step.append(cells)
-        self._outside = [views[x] for x in storages]
-        self._steps: list[tuple[Any, ...]] = [
-            (step.plan, cells, [], [], list(itertools.compress(cells[len(step.inputs) :], step.were_given)))
-            if isinstance(step, Call)
-            else (_Checking(step), cells, [], [], ())
-            for step, cells in zip(steps, by_step, strict=True)
-        ]
-        for storage, time in born.items():
-            self._steps[time][2].append((storage.device, storage.layout, views[storage]))
-            self._steps[last_use[storage]][3].extend(views[storage].values())
+                    self._cells.append(None if type(x) is CLArray else x)
+                (instruction.inputs if position < count else instruction.results).append(cell)
+            self._instructions.append(instruction)
+        for storage, instruction in last_users.items():
+            instruction.finished.extend(self._views[storage].values())
 
     def listed(self, inputs: Sequence[CLArray]) -> Plan | None:
         return None
@@ -126,26 +170,27 @@ class _UnfusedPlan(HostPlan):
         run_in(None, self._run, operands)
 
     def _run(self, operands: Sequence[Any]) -> None:
-        cells = [*operands[: self._count], *self._cells[self._count :]]
-        for whole, views in zip(operands[self._count :], self._outside, strict=True):
-            storage, own, start = parts_of(whole)
-            for (layout, offset), cell in views.items():
-                cells[cell] = view_of(storage, layout, offset + start * own.dtype.itemsize // layout.dtype.itemsize)
-        for plan, used, made, finished, overwritten in self._steps:
-            for device, own, views in made:
-                storage = new_storage(device, own)
-                for (layout, offset), cell in views.items():
-                    cells[cell] = view_of(storage, layout, offset)
-            for cell in overwritten:
-                announce_write(cells[cell])
-            plan.run([cells[cell] for cell in used])
+        cells, views = [*operands[: self._count], *self._cells[self._count :]], self._views
+        content = cells.__getitem__
+
+        def fill_in(traced: Storage, real: Storage, start: int = 0) -> None:
+            for (layout, offset), cell in views[traced].items():
+                cells[cell] = view_of(real, layout, offset + start // layout.dtype.itemsize)
+
+        for traced, whole in zip(self._outside, operands[self._count :], strict=True):
+            fill_in(traced, storage_of(whole), offset_of(whole) * whole.itemsize)
+        for step, inputs, results, allocated, finished in self._instructions:
+            for traced in allocated:
+                fill_in(traced, new_storage(traced.device, traced.layout))
+            if isinstance(step, Check):
+                step.start(cells[inputs[0]])()
+            elif (out := cells[results[0]]) is None:
+                fill_in(storage_of(step.results[0]), storage_of(bind(step.op, tuple(map(content, inputs)))))
+            elif len(results) == 1 and step.were_given[0]:
+                bind(step.op, tuple(map(content, inputs)), out)
+            else:
+                for cell in results:
+                    announce_write(cells[cell])
+                step.plan.run(list(map(content, inputs + results)))
             for cell in finished:
                 cells[cell] = None
-
-
-class _Checking:
-    def __init__(self, check: Check) -> None:
-        self._start = check.start
-
-    def run(self, operands: Sequence[CLArray]) -> None:
-        self._start(operands[0])()
