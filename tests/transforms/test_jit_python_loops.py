@@ -199,7 +199,7 @@ def random_program(seed):
 
     def scalar():
         return rng.choice(
-            ["0.3", "dt", "(dt * 0.5)", "(0.01 * i)", f"u[{index()}]", f"xp.sin({rng.choice(names)}.sum())"]
+            ["0.3", "dt", "(dt * 0.5)", "(0.01 * i)", f"u[{index()}]", f"xp.cos(0.1 * {rng.choice(names)}.sum())"]
         )
 
     def vector(depth=0):

@@ -60,7 +60,10 @@ class TracedFunction:
     @kept_property
     def _replay(self) -> Runnable:
         returned = dict.fromkeys(storage_of(x) for x in leaves(self._result, self._is_leaf) if isinstance(x, CLArray))
-        return compiled(self._steps, list(self._slots), returned, has_batches=self._has_batches)
+        made = compiled(self._steps, list(self._slots), returned, has_batches=self._has_batches)
+        # A long trace is large, and slows down garbage collection. Another thread must find the replay first.
+        made, self._steps = vars(self).setdefault("_replay", made), []
+        return made
 
     @cached_property
     def can_be_one_tape_entry(self) -> bool:
