@@ -63,6 +63,20 @@ def _dirichlet_by_hand(module: str) -> Form:
     return form
 
 
+def _heat(xp: Any, u: Any) -> Any:
+    u = u * 1
+    for _ in range(1000):
+        u[1:-1] += 0.1 * (u[2:] - 2 * u[1:-1] + u[:-2])
+    return u
+
+
+def _recurrence(xp: Any, x: Any) -> Any:
+    y = xp.zeros_like(x)
+    for i in range(1, len(x)):
+        y[i] = 0.9 * y[i - 1] + x[i]
+    return y
+
+
 @cache
 def _cora() -> list[Any]:
     """The graph, the features, the labels and the two layers' weights."""
@@ -140,6 +154,8 @@ def cases() -> list[Case]:
             {"clarrays": jitted(_softmax), "torch": [_torch_softmax]},
         ),
     ]
+    for name, loop in ("1000 heat steps in a `for`", _heat), ("a recurrence of 1000 in a `for`", _recurrence):
+        found.append(Case(name, partial(randoms, (1000,)), loop, {"clarrays": jitted(loop), "jax": []}))
     if "CLARRAYS_TEST_DATA" in os.environ:
         forms: dict[str, list[Form]] = {"torch": [_torch_step], "cupy": [], "jax": [], "numpy": []}
         # The losses differ by their dropout.

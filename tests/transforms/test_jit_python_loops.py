@@ -122,13 +122,16 @@ def interrupted(xp, dt, x):
         pytest.param(history, [7], 8, marks=slow),
         pytest.param(snapshots, [7], 8, marks=slow),
         pytest.param(rows, [(TURNS, 7), (7, 7)], 6, marks=slow),
-        pytest.param(table_of_states, [(TURNS, 77)], 2, marks=slow),
         pytest.param(nest, [(70, 21), 70], 12, marks=slow),
         pytest.param(interrupted, [7], 20, marks=slow),
     ],
 )
 def test_a_loop_is_rolled(function, shapes, most_kernels):
     assert_like_numpy(function, *shapes, most_kernels=most_kernels)
+
+
+def test_a_team_shares_a_moving_slice(each_form):
+    assert_like_numpy(table_of_states, (TURNS, 301), most_kernels=2)
 
 
 @slow

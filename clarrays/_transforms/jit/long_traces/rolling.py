@@ -42,7 +42,7 @@ from clarrays._transforms.jit.long_traces.tables import Tables, converted
 
 _FEWEST_TURNS, _FEWEST_OUTER_TURNS = 16, 4
 _MOST_PASSES = 6  # one for each level of nesting, and one for each loop that reads another's stack
-_LARGEST_MOVED = 1 << 18  # elements. To gather or scatter more would cost more than compiling each turn
+_LARGEST_MOVED = 1 << 14  # elements. For more, a gather or a scatter would cost more than the launches that it saves
 _SMALL_STORAGE = 64  # elements, which a loop's kernel can keep in registers
 _SCATTER = Scatter()
 

@@ -114,14 +114,14 @@ def _without_element_copies(steps: Sequence[Call | Check], outside: Iterable[Sto
     kept: list[Call | Check] = []
     for time, step in enumerate(steps):
         if isinstance(step, Call) and isinstance(step.op, Map):
-            source, copy = resolved(step.inputs[0]) if step.inputs else None, storage_of(step.results[0])
-            is_element = step.op is ASSIGN and type(source) is CLArray and not copy.layout.shape
+            inputs, copy = list(map(resolved, step.inputs)), storage_of(step.results[0])
+            is_element = step.op is ASSIGN and type(source := inputs[0]) is CLArray and not copy.layout.shape
             if is_element and source.dtype is copy.layout.dtype and copy not in needed and len(writes[copy]) == 1:
                 changes = writes[storage_of(source)]
                 if bisect_left(changes, time) == bisect_left(changes, last_use[copy]):
                     elements[copy] = source
                     continue
-            step = Call(step.op, step.plan, list(map(resolved, step.inputs)), step.results, step.were_given)
+            step = Call(step.op, step.plan, inputs, step.results, step.were_given)
         kept.append(step)
     return kept
 
