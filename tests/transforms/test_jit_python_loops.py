@@ -146,7 +146,7 @@ def test_a_triangular_loop_runs_eager_codes_kernels():
     assert_like_numpy(substitute, (40, 40), 40)
     with ca.profile() as p:
         ca.jit(substitute)(ca, 0.01, ca.ones((40, 40), "float32"), ca.ones(40, "float32"))
-    assert sum(run.name.startswith("fused") for run in p.kernels) < 5  # only at its ends
+    assert p.kernels and not any(run.name.startswith("fused") for run in p.kernels)
 
 
 @slow

@@ -76,7 +76,8 @@ def _loop_in(steps: Sequence[Call | Check], inputs: int) -> range:
     changing = {smaller for smaller, larger in itertools.pairwise(lengths) if larger - smaller == gap}
     plans = {plan for plan, own in shapes.items() if any(not changing.isdisjoint(x.shape) for x in own)}
     times = [time for time, x in enumerate(steps) if isinstance(x, Call) and x.plan in plans]
-    return range(times[0], times[-1] + 1)
+    margin = 3 * (times[-1] - times[0]) // count  # for the turns at its ends, in which axes may vanish
+    return range(max(times[0] - margin, 0), min(times[-1] + margin + 1, len(steps)))
 
 
 def _as_one_step(steps: Sequence[Call | Check], outside: Sequence[Storage], existing: Collection[Storage]) -> Call:
