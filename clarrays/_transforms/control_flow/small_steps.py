@@ -32,7 +32,7 @@ from clarrays._replay.replay import RenewedReplay, Replay, replay_of
 _FEWEST_KERNELS = 3  # that it must replace, as its ends no longer fuse with their neighbours
 _WORTHWHILE = 0.8  # of the cost without it
 _LARGE = 1 << 16  # elements. Smaller arrays outside `vmap` have few lanes, and would not repay the compiling
-_MOST_STEPS = 1500  # in one kernel, which bounds a compiler's time
+MOST_JOINED_STEPS = 1500  # in one kernel, which bounds a compiler's time
 
 
 class _Joined(NamedTuple):
@@ -99,7 +99,7 @@ def _runs(steps: Sequence[Call | Check], callers: set[Storage]) -> Iterator[tupl
     """A run of steps that cannot be joined has no sweeps."""
     pairs = ((step, _small_sweep(step, callers)) for step in steps)
     for _, group in itertools.groupby(pairs, lambda pair: pair[1] and pair[1].views[0].storage.device):
-        while run := list(itertools.islice(group, _MOST_STEPS)):
+        while run := list(itertools.islice(group, MOST_JOINED_STEPS)):
             yield [step for step, _ in run], [sweep for _, sweep in run if sweep]
 
 

@@ -13,6 +13,7 @@ from clarrays._core.trace import Call, Check, Trace, storages_of
 from clarrays._core.traced_number import is_per_call
 from clarrays._core.views import layout_of, offset_of, storage_of
 from clarrays._primitives.map.filling import conformed
+from clarrays._transforms.control_flow.small_steps import MOST_JOINED_STEPS
 from clarrays._transforms.control_flow.stages import Runnable, live_steps, runnable
 from clarrays._transforms.jit.long_traces.rolled_loop import RolledLoop
 from clarrays._transforms.jit.long_traces.rolling import rolled, size_of
@@ -29,7 +30,8 @@ def compiled(
     steps: Sequence[Call | Check], inputs: Sequence[Storage], results: Collection[Storage], *, has_batches: bool = False
 ) -> Runnable:
     steps, tables = live_steps(steps, [*inputs, *results]), Tables()
-    if len(steps) >= _LONG_TRACE:
+    # Under `vmap`, more steps can be one kernel as they are.
+    if len(steps) >= _LONG_TRACE and not (has_batches and len(steps) <= MOST_JOINED_STEPS):
         steps, tables = _with_few_loops(steps, inputs, results)
     pools = list(tables.pools.values())
     inputs = [*inputs, *(x.storage for x in pools)]
