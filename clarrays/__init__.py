@@ -372,6 +372,8 @@ from clarrays._numpy.ufuncs.transcendental import (
     tanh,
 )
 from clarrays._numpy.ufuncs.user import elementwise
+from clarrays._numpy.user_kernels import kernel
+from clarrays._numpy.vectorized import vectorize
 from clarrays._runtime.device import Device
 from clarrays._runtime.profile import profile
 from clarrays._runtime.selection import (
@@ -673,7 +675,7 @@ __all__ = [
     "jacrev",
     "jit",
     "jvp",
-    "kaiser",
+    "kaiser", "kernel",
     "kron",
     "lcm",
     "ldexp",
@@ -891,7 +893,7 @@ __all__ = [
     "var",
     "vdot",
     "vecdot",
-    "vecmat",
+    "vecmat", "vectorize",
     "vjp",
     "vmap",
     "vsplit",

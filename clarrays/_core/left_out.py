@@ -12,9 +12,7 @@ LEFT_OUT = {
     """,
     "NumPy itself advises plain arrays and `@` in place of `matrix`": "asmatrix bmat matrix",
     "a device has no extended precision": "clongdouble complex256 float128 longdouble",
-    "it would run Python for each element; use `vmap` or `elementwise`": """
-        frompyfunc ndenumerate nditer nested_iters vectorize
-    """,
+    "it would run Python for each element; use `vectorize` or `vmap`": "frompyfunc ndenumerate nditer nested_iters",
     "an array's memory is on the device, and keeps its size": """
         ctypeslib memmap ndarray.ctypes ndarray.data ndarray.resize
     """,

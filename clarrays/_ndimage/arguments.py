@@ -51,7 +51,8 @@ def chosen_axes(name: str, axes: Any, ndim: int) -> Shape:
         return tuple(range(ndim))
     if not isinstance(axes, Iterable) and not np.isscalar(axes):
         raise ValueError(f"{name}: axes must be an integer, iterable of integers, or None")
-    given = [operator.index(axis) for axis in (axes if isinstance(axes, Iterable) else [axes])]
+    listed: Any = axes if isinstance(axes, Iterable) else [axes]
+    given = list(map(operator.index, listed))
     for axis in given:
         if not -ndim <= axis < ndim:
             raise ValueError(f"{name}: specified axis: {axis} is out of range for {ndim} axes")

@@ -33,7 +33,8 @@ class Queue:
         pocl.prepare(handle)
         self._handle = handle
         self.has_own_memory, self.needs_flush = capabilities.has_own_memory, capabilities.needs_flush
-        self._can_round_division = capabilities.can_round_division
+        rounding = ["-cl-fp32-correctly-rounded-divide-sqrt"] * capabilities.can_round_division
+        self.build_options = ["-cl-std=CL1.2", "-w", *rounding]
         self._context = commands.context if commands else cl.Context([handle])  # Intel's queues do not keep it alive
         self.commands = commands or cl.CommandQueue(self._context)
         # One thread enqueues at a time. A kernel's arguments are its state until it is enqueued.
@@ -78,12 +79,9 @@ class Queue:
     def build(self, source: ProgramSource) -> cl.Program:
         """Compile `source`, unless it is on disk."""
         forks.before_driver_call()
-        options = ["-cl-std=CL1.2", "-w"]
-        if self._can_round_division:
-            options.append("-cl-fp32-correctly-rounded-divide-sqrt")
         with building, warnings.catch_warnings():
             warnings.simplefilter("ignore", cl.CompilerWarning)  # NVIDIA's log is never empty
-            program = binaries.build(self._context, self._handle, source, options)
+            program = binaries.build(self._context, self._handle, source, self.build_options)
         for profile in active_profiles.get():
             profile.compiles += 1
         return program

@@ -12,6 +12,7 @@ from clarrays._core.plan import HostPlan
 from clarrays._core.saved import announce_write
 from clarrays._core.storage import Storage, new_storage
 from clarrays._core.trace import Call, Check, storages_of
+from clarrays._core.traced_number import is_per_call
 from clarrays._core.views import parts_of, storage_of
 from clarrays._fusion.graph import Graph
 from clarrays._replay.replay import RenewedReplay, Replay, replay_of
@@ -138,7 +139,7 @@ def _run_on_host(
 
     def operand(x: Any) -> Any:
         if type(x) is not CLArray:
-            return numbers[x._place]
+            return numbers[x._place] if is_per_call(x) else x
         traced, layout, offset = parts_of(x)
         storage, start = real[traced]
         return view_of(storage, layout, offset + start // layout.dtype.itemsize)
