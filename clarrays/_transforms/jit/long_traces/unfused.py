@@ -20,7 +20,7 @@ from clarrays._core.stack import run_in
 from clarrays._core.storage import Storage, new_storage
 from clarrays._core.trace import Call, Check, storages_of
 from clarrays._core.traced_number import is_per_call
-from clarrays._core.views import layout_of, offset_of, parts_of, storage_of
+from clarrays._core.views import is_same_view, layout_of, offset_of, parts_of, storage_of
 from clarrays._primitives.map.filling import ASSIGN
 from clarrays._primitives.map.op import Map
 from clarrays._primitives.matmul.op import Matmul
@@ -91,8 +91,8 @@ def _as_one_step(steps: Sequence[Call | Check], outside: Sequence[Storage], exis
     return Call(Op(), plan, [*numbers.values(), *inputs], results, [x in existing for x in writes])
 
 
-def _without_element_copies(steps: Sequence[Call | Check], outside: Iterable[Storage]) -> list[Call | Check]:
-    """`x[i]` is a copy. Maps can read the element from `x` instead, unless that changes before they do."""
+def _without_copies(steps: Sequence[Call | Check], outside: Iterable[Storage]) -> list[Call | Check]:
+    """Maps can read `x[i]` from `x`, unless that changes before they do. And in `x[i] = a + b`, one can write there."""
     last_use: dict[Storage, int] = {}
     writes: defaultdict[Storage, list[int]] = defaultdict(list)
     needed = set(outside)  # in memory of their own
@@ -107,6 +107,7 @@ def _without_element_copies(steps: Sequence[Call | Check], outside: Iterable[Sto
         for x in step.results if isinstance(step, Call) else ():
             writes[storage_of(x)].append(time)
     elements: dict[Storage, CLArray] = {}
+    sources: set[Storage] = set()  # which are now read later than `last_use` says
 
     def resolved(x: Any) -> Any:
         element = elements.get(storage_of(x)) if type(x) is CLArray else None
@@ -121,10 +122,25 @@ def _without_element_copies(steps: Sequence[Call | Check], outside: Iterable[Sto
                 changes = writes[storage_of(source)]
                 if bisect_left(changes, time) == bisect_left(changes, last_use[copy]):
                     elements[copy] = source
+                    sources.add(storage_of(source))
                     continue
             step = Call(step.op, step.plan, inputs, step.results, step.were_given)
+            if kept and isinstance(before := kept[-1], Call) and _only_stores(step, before):
+                temporary = storage_of(inputs[0])
+                if last_use[temporary] == time and temporary not in needed and temporary not in sources:
+                    kept[-1] = before._replace(results=step.results, were_given=step.were_given)
+                    continue
         kept.append(step)
     return kept
+
+
+def _only_stores(step: Call, before: Call) -> bool:
+    """Whether it copies the new result of the map `before` into a view of that shape and dtype."""
+    if step.op is not ASSIGN or not step.were_given[0] or not isinstance(before.op, Map) or any(before.were_given):
+        return False
+    (source,), (target,), made = step.inputs, step.results, before.results[0]
+    is_result = type(source) is CLArray and is_same_view(source, made) and storage_of(target) is not storage_of(made)
+    return is_result and (made.shape, made.dtype) == (target.shape, target.dtype)
 
 
 @dataclass(frozen=True, eq=False)
@@ -166,7 +182,7 @@ class _UnfusedPlan(HostPlan):
         self._views: dict[Storage, dict[tuple[Layout, int], int]] = {x: {} for x in storages}
         self._instructions: list[_Instruction] = []
         last_users: dict[Storage, _Instruction] = {}
-        for step in _without_element_copies(steps, storages):
+        for step in _without_copies(steps, storages):
             count = 1 if isinstance(step, Check) else len(step.inputs)
             instruction = _Instruction(_as_eager(step), [], [], [], [])
             for position, x in enumerate(operands_of(step)):
@@ -209,7 +225,9 @@ class _UnfusedPlan(HostPlan):
             if isinstance(step, Check):
                 step.start(cells[inputs[0]])()
             elif (out := cells[results[0]]) is None:
-                fill_in(storage_of(step.results[0]), storage_of(bind(step.op, tuple(map(content, inputs)))))
+                made = cells[results[0]] = bind(step.op, tuple(map(content, inputs)))
+                if len(views[traced := storage_of(step.results[0])]) > 1:
+                    fill_in(traced, storage_of(made))
             elif len(results) == 1 and step.were_given[0]:
                 bind(step.op, tuple(map(content, inputs)), out)
             else:
