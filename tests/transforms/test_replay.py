@@ -87,6 +87,7 @@ def test_computed_indices_are_checked_by_one_read_after_the_last_launch(each_for
     with ca.profile() as p:
         step(table, good)
     assert len(p.transfers) == 1
+    table.device._queue.end_batch()  # which waits too, once in some hundred launches
     events.clear()
     step(table, good)
     assert events == ["wait"]
