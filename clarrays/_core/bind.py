@@ -34,7 +34,9 @@ _MOST_CALLS = 8192
 def bind(op: Op, inputs: Sequence[Any], out: CLArray | None = None) -> CLArray:
     """Apply an operation with one result to arrays and scalars. Returns `out` if there is one, else a new array."""
     if open_transforms:
-        return bind_all(op, inputs, (out,))[0]
+        trace = scope.trace if (scope := innermost_scope()) else None
+        result = trace.apply_directly(op, inputs, out) if trace and trace is scope else None
+        return bind_all(op, inputs, (out,))[0] if result is None else result
     if out is not None:
         return _write(op, inputs, out)
     if len(inputs) == 2 and type(x := inputs[0]) is type(y := inputs[1]) is CLArray:

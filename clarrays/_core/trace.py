@@ -38,6 +38,9 @@ class Call(NamedTuple):
         return list(itertools.compress(self.results, self.were_given))
 
 
+_new_call = partial(tuple.__new__, Call)  # which skips a call of Python code
+
+
 class Check(NamedTuple):
     """Each call must find all of an integer or boolean array in a range."""
 
@@ -79,6 +82,7 @@ class Trace(Scope):
         self.token = object()  # its storages hold this, so that they do not keep the trace alive
         self.steps: list[Call | Check] = []
         self.made: list[weakref.ref[TracedStorage]] = []
+        self._plans: dict[tuple[Any, ...], Any] = {}
         self.has_custom_rules = self.has_batches = False
         # Maps each outside storage that the function uses, other than its arguments, to its traced stand-in.
         self.captured: dict[Storage, TracedStorage] = {}
@@ -144,8 +148,48 @@ class Trace(Scope):
         self.origins[copy._storage] = uploaded._storage, 0
         return copy
 
+    def apply_directly(self, op: Op, inputs: Sequence[Any], out: CLArray | None) -> CLArray | None:
+        """All of `bind`, for the usual call that no other transform has a part in. None for any other call.
+
+        It calls few functions, as each costs several times more while `jit` follows the Python.
+        """
+        if self.batches or op.keeps_plans or self.windows.data:  # type: ignore[attr-defined]
+            return None
+        key: tuple[Any, ...] = op, out is None
+        operands, has_scalars = [], False
+        for x in inputs if out is None else (*inputs, out):
+            if type(x) is CLArray:
+                if type(x._storage) is not TracedStorage or x._storage.token is not self.token:
+                    x = self.adopt(x)
+                if x._storage.marks:
+                    return None
+                key += x._layout, x._storage.device
+            else:
+                has_scalars = True
+                key += (type(self.adopt(x)._value) if type(x) is TracedNumber else type(x),)
+            operands.append(x)
+        target = None if out is None else operands.pop()
+        if target is not None:
+            for x in operands:
+                if type(x) is CLArray and x._storage is target._storage and not (x is target and op.elementwise):
+                    return None
+            if target._storage.watchers:
+                return None
+        if (plan := self._plans.get(key)) is None:
+            plan = plan_for(op, operands, (target,))
+            if any(type(x) is CLArray for x in (*operands, target)):  # else it depends on the default device
+                self._plans[key] = plan
+        if has_scalars:
+            op.check_scalars(plan, [x._value if type(x) is TracedNumber else x for x in operands])
+        if target is None:
+            target = view_of(self.new_storage(plan.device, plan.results[0]), plan.results[0], 0)
+        else:
+            self.origins.pop(target._storage, None)
+        self.steps.append(_new_call((op, plan, operands, (target,), (out is not None,))))
+        return target if out is None else out
+
     def apply(self, op: Op, inputs: Sequence[Any], outs: Outs, below: Binder) -> Sequence[CLArray]:
-        # These are plain loops, as each call of a function costs several times more while `jit` follows the Python.
+        # These are plain loops, for the same reason.
         has_scalars, were_given = False, []
         for x in (*inputs, *outs):
             if type(x) is not CLArray:
