@@ -13,8 +13,9 @@ from clarrays._codegen.printer import c_block
 from clarrays._core.array import CLArray, allocate
 from clarrays._core.bind import plan_for
 from clarrays._core.dtypes import INT32, INT64
+from clarrays._core.kept import kept_property
 from clarrays._core.layout import contiguous
-from clarrays._core.plan import Plan, kept_property
+from clarrays._core.plan import Plan
 from clarrays._core.storage import Storage
 from clarrays._core.views import layout_of, storage_of
 from clarrays._loop_kernels.choice import best_placement

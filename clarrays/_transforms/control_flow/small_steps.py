@@ -11,8 +11,9 @@ from collections.abc import Collection, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from clarrays._core.array import CLArray, view_of
+from clarrays._core.kept import kept_property
 from clarrays._core.op import Op
-from clarrays._core.plan import HostPlan, Plan, kept_property
+from clarrays._core.plan import HostPlan, Plan
 from clarrays._core.stack import run_in
 from clarrays._core.storage import Storage
 from clarrays._core.trace import Call, Check, storages_of

@@ -7,8 +7,9 @@ from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
 from clarrays._core.array import CLArray, view_of
+from clarrays._core.kept import kept_property
 from clarrays._core.layout import Layout
-from clarrays._core.plan import HostPlan, Plan, kept_property
+from clarrays._core.plan import HostPlan, Plan
 from clarrays._core.stack import run_in, untraced
 from clarrays._core.views import storage_of
 from clarrays._loop_kernels.choice import best_placement

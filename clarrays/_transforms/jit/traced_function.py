@@ -8,7 +8,7 @@ from functools import cached_property, reduce
 from typing import Any, NamedTuple
 
 from clarrays._core.array import CLArray, view_of
-from clarrays._core.plan import kept_property
+from clarrays._core.kept import kept_property
 from clarrays._core.stack import adopted, run_in
 from clarrays._core.storage import Storage
 from clarrays._core.trace import Call
