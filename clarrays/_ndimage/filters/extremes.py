@@ -15,6 +15,8 @@ from clarrays._core.dtypes import BOOL, FLOAT64, DType, computed_as, inferred, i
 from clarrays._ndimage.arguments import chosen_axes, output_dtype, per_axis, written_to
 from clarrays._ndimage.filters.boundaries import Boundary
 from clarrays._ndimage.filters.windows import (
+    LONGEST_DIRECT_LINE,
+    RADIX,
     Shifts,
     as_result,
     centre_of,
@@ -32,7 +34,6 @@ from clarrays._numpy.ufuncs.logic import maximum, minimum
 Extreme: TypeAlias = Literal["min", "max"]
 
 _OF_TWO = {"min": minimum, "max": maximum}
-LONGEST_DIRECT_LINE = 64  # taps. A longer box is made of shorter ones
 
 
 def minimum_filter(
@@ -137,7 +138,7 @@ def extreme_filter(
     if is_exact(x.dtype):  # as in SciPy, where only a box compares with the constant as it is given
         boundary = boundary._replace(cval=_wrapped(boundary.cval, x.dtype))
     if structure is None:
-        return written_to(name, output, _extreme(name, which, x, shifts, boundary, computed_as(x.dtype), dtype))
+        return written_to(name, output, extreme_of(name, which, x, shifts, boundary, computed_as(x.dtype), dtype))
     if structure.shape != footprint.shape:
         raise RuntimeError(f"{name}: structure array has incorrect shape {structure.shape}, not {footprint.shape}")
     heights = structure[order].reshape(-1)[np.flatnonzero(footprint[order])].astype(inferred(FLOAT64, x.device))
@@ -157,7 +158,7 @@ def compared_as(x: CLArray, boundary: Boundary) -> DType:
     return computed_as(x.dtype)
 
 
-def _extreme(
+def extreme_of(
     name: str,
     which: Extreme,
     x: CLArray,
@@ -181,12 +182,12 @@ def _with_heights(
     name: str, which: Extreme, x: CLArray, shifts: Shifts, boundary: Boundary, heights: Any, dtype: DType
 ) -> CLArray:
     if not is_exact(x.dtype):
-        return _extreme(name, which, x, shifts, boundary, computed_as(x.dtype), dtype, heights)
+        return extreme_of(name, which, x, shifts, boundary, computed_as(x.dtype), dtype, heights)
     # SciPy adds the first height as a float, and the others in the image's dtype, where they wrap.
     real, term = inferred(FLOAT64, x.device), np.dtype(np.uint8) if x.dtype == BOOL else x.dtype
-    result = _extreme(name, which, x, shifts[:1], boundary, real, real, heights[:1])
+    result = extreme_of(name, which, x, shifts[:1], boundary, real, real, heights[:1])
     if len(shifts) > 1:
-        others = _extreme(name, which, x, shifts[1:], boundary, term, term, heights[1:].astype(np.int64))
+        others = extreme_of(name, which, x, shifts[1:], boundary, term, term, heights[1:].astype(np.int64))
         result = _OF_TWO[which](result, others.astype(real))
     return as_result(asarray(result), dtype)
 
@@ -203,7 +204,7 @@ def _along(
     margins = [(before, after) if each == axis else (0, 0) for each in range(x.ndim)]
     x, covered = boundary.extend(x.astype(term, copy=False), margins), 1
     while covered < size:  # each element stands for the `covered` that start at it
-        wider = min(covered * LONGEST_DIRECT_LINE // 4, size)
+        wider = min(covered * RADIX, size)
         distances = [*range(0, wider - covered, covered), wider - covered]
         x, covered = filtered(name, which, x, shifts_along(axis, x.ndim, distances), Boundary(), term, term), wider
     return as_result(x[(*[slice(None)] * axis, slice(length))].copy(), dtype)

@@ -27,6 +27,8 @@ Shifts: TypeAlias = np.ndarray
 
 # That one work-item may take, so that no launch holds a card for long.
 MOST_TAPS = 1 << 15
+# A longer box is made of shorter ones, in passes of `RADIX` taps.
+LONGEST_DIRECT_LINE, RADIX = 64, 16
 _LARGEST_KEPT_TABLE = 1 << 16  # bytes
 
 

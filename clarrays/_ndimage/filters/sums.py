@@ -1,0 +1,150 @@
+"""Weighted sums over a window. An integer result depends on the order of the terms, so that is SciPy's."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from clarrays._core.array import CLArray
+from clarrays._core.dtypes import (
+    BOOL,
+    FLOAT32,
+    FLOAT64,
+    DType,
+    computed_as,
+    inferred,
+    is_complex,
+    is_exact,
+    real_part,
+)
+from clarrays._ndimage.filters.boundaries import Boundary
+from clarrays._ndimage.filters.windows import (
+    LONGEST_DIRECT_LINE,
+    MOST_TAPS,
+    RADIX,
+    Shifts,
+    as_result,
+    filtered,
+    parts_of,
+    shifts_along,
+)
+from clarrays._numpy.creation import empty
+from clarrays._numpy.searching import where
+
+EPSILON = np.finfo(FLOAT64).eps  # SciPy takes weights that differ by no more as equal
+_EXACT_IN_FLOAT32 = 2**24
+
+
+def by_parts(
+    name: str, real_sum: Callable[..., CLArray], x: CLArray, weights: Any, boundary: Boundary, dtype: DType
+) -> CLArray:
+    """`real_sum(x, weights, boundary, dtype)`, for an image and weights that may be complex."""
+    if not is_complex(x.dtype) and isinstance(boundary.cval, complex):
+        raise ValueError(f"{name}: Cannot provide a complex-valued cval when the input is real")
+    if not is_complex(dtype):
+        return real_sum(x, weights, boundary, dtype)
+
+    def of(part: str, factors: Any) -> CLArray:
+        return real_sum(
+            getattr(x, part), factors, boundary._replace(cval=getattr(boundary.cval, part)), real_part(dtype)
+        )
+
+    result = empty(x.shape, dtype, device=x.device)
+    if not np.iscomplexobj(weights):
+        result.real, result.imag = of("real", weights), of("imag", weights) if is_complex(x.dtype) else 0
+    elif is_complex(x.dtype):
+        result.real = of("real", weights.real) - of("imag", weights.imag)
+        result.imag = of("real", weights.imag) + of("imag", weights.real)
+    else:
+        result.real, result.imag = of("real", weights.real), of("real", weights.imag)
+    return result
+
+
+def _summed_as(x: CLArray, weights: Any, boundary: Boundary, dtype: DType) -> DType:
+    """float32 where that is exact, or as accurate as the image and the result."""
+    is_short_integer = is_exact(x.dtype) and x.itemsize <= 2
+    if computed_as(dtype) == FLOAT32 and (is_short_integer or computed_as(x.dtype) == FLOAT32):
+        return FLOAT32
+    if is_short_integer and is_exact(dtype) and isinstance(weights, np.ndarray):
+        largest = max(1 if x.dtype == BOOL else 256**x.itemsize, abs(boundary.cval))
+        is_small = float(abs(weights).sum()) * largest < _EXACT_IN_FLOAT32 and np.isfinite(boundary.cval)
+        if is_small and boundary.cval % 1 == 0 and not (weights % 1).any():
+            return FLOAT32
+    return inferred(FLOAT64, x.device)
+
+
+def weighted_sum(
+    name: str,
+    shifts: Shifts,
+    x: CLArray,
+    weights: Any,
+    boundary: Boundary,
+    dtype: DType,
+    *,
+    divisor: int = 1,
+    **options: Any,
+) -> CLArray:
+    """The terms are added in the order of the taps."""
+    term = _summed_as(x, weights, boundary, dtype)
+    if len(shifts) <= MOST_TAPS:
+        return filtered(name, "sum", x, shifts, boundary, term, dtype, weights, divisor=divisor, **options)
+    options.pop("pairs", None)
+    parts = (filtered(name, "sum", x, shifts[k], boundary, term, term, weights[k], **options) for k in parts_of(shifts))
+    return as_result(sum(parts, next(parts)) / divisor, dtype)
+
+
+def line_sum(name: str, axis: int, centre: int, x: CLArray, weights: Any, boundary: Boundary, dtype: DType) -> CLArray:
+    """Along one axis. Where the weights are even or odd, the two values that share a weight are combined first."""
+    size, half = len(weights), len(weights) // 2
+
+    def in_order(places: np.ndarray, factors: Any, pairs: int = 0) -> CLArray:
+        return weighted_sum(name, shifts_along(axis, x.ndim, places - centre), x, factors, boundary, dtype, pairs=pairs)
+
+    def one_by_one() -> CLArray:
+        places = np.roll(np.arange(size), 1)
+        return in_order(places, weights[places])
+
+    def in_pairs(sign: int) -> CLArray:
+        places = np.array([half, *(place for k in range(half) for place in (k, size - 1 - k))])
+        factors = weights[np.minimum(places, size - 1 - places)] * np.where(places > half, sign, 1).astype(np.int8)
+        return in_order(places, factors, half)
+
+    is_on_device = isinstance(weights, CLArray)
+    if size % 2 == 0 or size == 1 or (is_on_device and not is_exact(dtype)):
+        return one_by_one()
+    first, last = weights[:half], weights[:half:-1]
+    with np.errstate(invalid="ignore"):
+        is_even, is_odd = (abs(first - last) <= EPSILON).all(), (abs(first + last) <= EPSILON).all()
+    if is_on_device:  # the host may not read them
+        return where(is_even, in_pairs(1), where(is_odd, in_pairs(-1), one_by_one()))
+    return in_pairs(1) if is_even else in_pairs(-1) if is_odd else one_by_one()
+
+
+def line_mean(
+    name: str, axis: int, centre: int, x: CLArray, ones: np.ndarray, boundary: Boundary, dtype: DType
+) -> CLArray:
+    """No sum runs along the line, so no error is carried from one window to the next."""
+    size, length = len(ones), x.shape[axis]
+    along = partial(shifts_along, axis, x.ndim)
+    if size <= LONGEST_DIRECT_LINE or size > 4 * length or not x.size:
+        return weighted_sum(name, along(np.arange(size) - centre), x, ones, boundary, dtype, divisor=size)
+
+    # A long window is made of blocks of 1, 16, 256, … elements: as many of each as that digit of its size says.
+    term = _summed_as(x, ones, boundary, dtype)
+
+    def added(blocks: CLArray, distances: range) -> CLArray:
+        return filtered(name, "sum", blocks, along(distances), Boundary(), term, term, ones[: len(distances)])
+
+    margins = [(centre, size - 1 - centre) if each == axis else (0, 0) for each in range(x.ndim)]
+    blocks, block, covered = boundary.extend(x.astype(term, copy=False), margins), 1, 0
+    total: Any = 0
+    while covered < size:
+        if block > 1:
+            blocks = added(blocks, range(0, block, block // RADIX))
+        if (end := size % (block * RADIX)) > covered:
+            total = total + added(blocks, range(covered, end, block))[(*[slice(None)] * axis, slice(length))]
+        block, covered = block * RADIX, end
+    return as_result(total / size, dtype)
