@@ -17,15 +17,23 @@ ${common.prelude([], False)}
 typedef struct { index_t length, multiplier, shift; } Extent;
 typedef struct {
     index_t words, width;
+    index_t slab, reach;  // for a CPU: the words in a slab of whole rows, and the most between two that touch
     Extent row, image;  // in words
     Extent axes[${max(row_axes, 1)}];
 } Grid;
-${common.struct_holds("Grid", 8 + 3 * max(row_axes, 1))}
+${common.struct_holds("Grid", 10 + 3 * max(row_axes, 1))}
 
 #define DIVIDED(n, extent) quotient(n, (extent).multiplier, (extent).shift)
 #define FOR_WORDS(item) \
     for (index_t word = (item) * ${words_each}, end = min(word + ${words_each}, grid.words); word < end; word++)
 #define FOR_RUNS for (int run = total_before(run_ends, word), last = run_ends[word]; run < last; run++)
+
+// All the runs that begin in the work-item's words.
+#define FOR_STRETCH \
+    const index_t first_word = get_global_id(0) * ${words_each}; \
+    if (first_word >= grid.words) return; \
+    const int first_run = total_before(run_ends, first_word); \
+    for (int run = first_run, last = run_ends[min(first_word + ${words_each}, grid.words) - 1]; run < last; run++)
 
 static inline int total_before(__global const int *ends, index_t word)
 {
@@ -48,7 +56,7 @@ static inline uint bits_of_16(__global const uchar *pixels)
     return fours.s0 | fours.s1 | (uint)(fours.s2 | fours.s3) << 8;
 }
 
-## Declares `column`, the word's place in its row, `pixel`, that of its first pixel in the stack, and `live`, its pixels.
+## Declares the word's `column` in its row, the place of its first `pixel` in the stack, and its count of `live` pixels.
 <%def name="locate_word()">
         const index_t row = DIVIDED(word, grid.row), column = word - row * grid.row.length;
         const index_t pixel = row * grid.width + 32 * column, live = min(grid.width - 32 * column, 32);
@@ -85,9 +93,26 @@ static inline uint bits_of_16(__global const uchar *pixels)
     ${common.takes_pointer("firsts", "int", writes=True)}
     ${common.takes_struct("grid", "Grid")}
 
-    FOR_WORDS(get_global_id(0)) FOR_RUNS parents[run] = firsts[run] = run;
+    FOR_STRETCH parents[run] = firsts[run] = run;
 </%common:kernel>
 
+% if serial:
+// Rem's algorithm: a parent comes before its children, and each run that is passed moves to the earlier tree.
+static inline void join(__global int *parents, int a, int b)
+{
+    for (int above_a = parents[a], above_b = parents[b]; above_a != above_b;) {
+        if (above_a > above_b) {
+            parents[a] = above_b;
+            if (a == above_a) return;
+            above_a = parents[a = above_a];
+        } else {
+            parents[b] = above_a;
+            if (b == above_b) return;
+            above_b = parents[b = above_b];
+        }
+    }
+}
+% else:
 // A fixed shuffle of the runs. A parent outranks its children, so a tree's depth is about the logarithm of its size,
 // whatever the region's shape. Ranked by their own numbers, the runs of a spiral would form one long chain.
 static inline uint rank_of(int run)
@@ -104,14 +129,11 @@ static inline void join(volatile __global int *parents, int a, int b)
         const bool is_lower = rank_of(a) < rank_of(b);
         const int lower = is_lower ? a : b;
         b = is_lower ? b : a;
-% if serial:
-        a = parents[lower];  // a CPU's caches agree, and an atomic costs far more
-        if (a != lower) continue;
-% endif
         a = atomic_cmpxchg(parents + lower, lower, b);
         if (a == lower) return;
     }
 }
+% endif
 
 % if neighbours:
 __constant char NEIGHBOURS[][${row_axes + 3}] = {
@@ -120,14 +142,24 @@ __constant char NEIGHBOURS[][${row_axes + 3}] = {
 % endfor
 };
 
+## A CPU needs no atomics: each work-item joins the runs within a slab, and then one work-item those at all the seams.
 <%common:kernel name="label_join" group_size="${group_size}">
     ${common.takes_pointer("bits", "uint")}
     ${common.takes_pointer("starts", "uint")}
     ${common.takes_pointer("run_ends", "int")}
     ${common.takes_pointer("parents", "int", writes=True)}
+% if serial:
+    ${common.takes_integer("at_seams")}
+% endif
     ${common.takes_struct("grid", "Grid")}
 
+% if serial:
+    const long first_slab = (get_global_id(0) + at_seams) * grid.slab, span = at_seams ? grid.reach : grid.slab;
+    for (long slab = first_slab; slab < grid.words && (at_seams || slab == first_slab); slab += grid.slab)
+    for (index_t word = slab, end = min(slab + span, (long)grid.words); word < end; word++) {
+% else:
     FOR_WORDS(get_global_id(0)) {
+% endif
         const uint own = bits[word];
         if (!own) continue;
         index_t rest = DIVIDED(word, grid.row), place[${row_axes}];
@@ -137,7 +169,7 @@ __constant char NEIGHBOURS[][${row_axes + 3}] = {
             place[axis] = rest - outer * grid.axes[axis].length;
             rest = outer;
         }
-        for (int neighbour = 0; neighbour < ${len(neighbours)}; neighbour++) {
+        ${"UNROLL" * (len(neighbours) <= 4)} for (int neighbour = 0; neighbour < ${len(neighbours)}; neighbour++) {
             __constant char *steps = NEIGHBOURS[neighbour], *joins = steps + ${row_axes + 1};
             long rows_apart = 0;
             bool is_inside = true;
@@ -147,8 +179,11 @@ __constant char NEIGHBOURS[][${row_axes + 3}] = {
             }
             if (!is_inside) continue;
             const index_t other = word + (index_t)rows_apart * grid.row.length;
+% if serial:
+            if ((other < slab) != at_seams) continue;
+% endif
             const uint in_line = bits[other], before = column > 0 ? bits[other - 1] >> 31 : 0;
-            for (int side = -1; side <= 1; side++) {
+            UNROLL for (int side = -1; side <= 1; side++) {
                 if (!joins[side]) continue;
                 uint touching = own & (
                     side < 0 ? in_line << 1 | before :
@@ -178,33 +213,36 @@ __constant char NEIGHBOURS[][${row_axes + 3}] = {
     ${common.takes_pointer("roots", "int", writes=True)}
     ${common.takes_struct("grid", "Grid")}
 
-    FOR_WORDS(get_global_id(0)) FOR_RUNS {
-        int root = run;
+    FOR_STRETCH {
+        int root = parents[run];
+% if serial:
+        roots[run] = run;
+        if (root >= first_run) root = roots[root];  // which this work-item has found
+        else
+% endif
         while (parents[root] != root) root = parents[root];
         roots[run] = root;
     }
 </%common:kernel>
 
-## Gives each root the first run of its region.
+## Gives each root the first run of its region. On a CPU it is that run.
+% if not serial:
 <%common:kernel name="label_find_firsts" group_size="${group_size}">
     ${common.takes_pointer("run_ends", "int")}
     ${common.takes_pointer("roots", "int")}
     ${common.takes_pointer("firsts", "int", writes=True)}
     ${common.takes_struct("grid", "Grid")}
 
-    FOR_WORDS(get_global_id(0)) FOR_RUNS {
+    FOR_STRETCH {
         const int root = roots[run];
-% if serial:
-        const bool may_be_first = run < ((volatile __global int *)firsts)[root];
-% else:
         // A look at the few runs before spares a large region nearly all its atomics.
         bool may_be_first = run < root;
         for (int earlier = run - 1; may_be_first && earlier >= max(run - 16, 0); earlier--)
             may_be_first = roots[earlier] != root;
-% endif
         if (may_be_first) atomic_min(firsts + root, run);
     }
 </%common:kernel>
+% endif
 
 <%common:kernel name="label_count" group_size="${group_size}">
     ${common.takes_pointer("run_ends", "int")}
@@ -265,9 +303,9 @@ __constant char NEIGHBOURS[][${row_axes + 3}] = {
         int in_order[33], count = 0;
         in_order[0] = own & ~first & 1 ? numbers[roots[run_ends[word - 1] - 1]] : 0;
         FOR_RUNS in_order[++count] = numbers[roots[run]];
-        for (int bit = 0, begun = 0; bit < live; bit++) {
-            begun += first >> bit & 1;
-            out[bit] = in_order[begun] & -(int)(own >> bit & 1);
+        for (uint bit = 0, begun = 0, starting = first, set = own; bit < live; bit++, starting >>= 1, set >>= 1) {
+            begun += starting & 1;
+            out[bit] = in_order[begun] & -(int)(set & 1);
         }
 % else:
         for (int bit = get_global_id(0) % ${painters}; bit < live; bit += ${painters})

@@ -1,9 +1,11 @@
 ## One axis of a distance transform. Each element finds the `source` on its line for which the source's cost, extended
 ## by the way between the two, is least. Of equal ones it takes the first.
 ##
-## Sources never go backwards along a line. So a launch settles every `spacing`-th element, and searches only between the
-## sources of the two elements around it that earlier launches settled, RADIX times as far apart. A line's searches
-## then add up to less than RADIX times its length. They go outwards, and stop where the way alone costs too much.
+## Sources never go backwards along a line. So on a GPU a launch settles every `spacing`-th element, and searches only
+## between the sources of the two around it that earlier launches settled, RADIX times as far apart. A line's searches
+## then add up to about RADIX times its length. They go outwards, and stop where the way alone costs too much.
+##
+## On a CPU a work-item takes whole lines, by the lower envelope of Meijster, Roerdink and Hesselink.
 ##
 ## Parameters: `wide`, `group_size`, and
 ##   type    of the costs
@@ -13,14 +15,6 @@
 ${common.prelude([type], wide)}
 #define RADIX ${radix}
 typedef ${type.value} cost_t;
-
-typedef struct {
-    index_t items, length, spacing;
-    index_t stride, stride_multiplier, stride_shift;  // between a line's elements
-    index_t points, point_multiplier, point_shift;  // on a line, at this spacing
-    // The sources that this launch may try. A very long line takes several launches, each going on from the last.
-    index_t window_start, window_last;
-} Level;
 
 static inline cost_t cost_of_way(index_t steps, cost_t sampling)
 {
@@ -34,13 +28,83 @@ static inline cost_t cost_of_way(index_t steps, cost_t sampling)
 
 #define EXTENDED(cost, way) ${"max(cost, way)" if metric == "chessboard" else "((cost) + (way))"}
 
-<%common:kernel name="nearest_on_lines" group_size="${group_size}">
+<%def name="takes_lines()">
     ${common.takes_array("costs", type)}
     ${common.takes_array("least", type, writes=True)}
     ${common.takes_pointer("sources", "int", writes=True)}
     ${common.takes_integer("sources_offset")}
     ${common.takes_scalar("sampling", type.value)}
     ${common.takes_scalar("unreached", type.value)}
+</%def>
+
+% if serial:
+// The last place where the earlier of two sources is at least as good as the later. There must be one.
+static inline long last_place_of(index_t early, cost_t early_cost, index_t late, cost_t late_cost, cost_t sampling)
+{
+% if metric == "euclidean" and type.dtype.kind == "f":
+    const cost_t shift = (late_cost - early_cost) / (sampling * sampling * (late - early));
+    return ((long)early + late + (long)floor(clamp(shift, (cost_t)-0x1p40f, (cost_t)0x1p40f))) / 2;
+% elif metric == "euclidean":
+    return (late_cost - early_cost + (cost_t)(late - early) * ((cost_t)late + early)) / (2 * (cost_t)(late - early));
+% elif metric == "taxicab":
+    return late_cost - early_cost >= late - early ? INT_MAX : (late_cost - early_cost + late + early) / 2;
+% else:
+    const cost_t middle = ((long)early + late) / 2;
+    return early_cost <= late_cost ? max(early + late_cost, middle) : min(late - early_cost, middle);
+% endif
+}
+
+// A source that is the best so far from `start` on.
+typedef struct { int source, start; cost_t cost; } Stretch;
+
+<%common:kernel name="nearest_by_envelope" group_size="${1}">
+    ${takes_lines()}
+    ${common.takes_pointer("stacks", "Stretch", writes=True)}
+    ${common.takes_integer("lines")}
+    ${common.takes_integer("lines_each")}
+    ${common.takes_integer("length")}
+    ${common.takes_integer("stride")}
+
+    __global Stretch *stack = stacks + get_global_id(0) * length;
+    for (long line = get_global_id(0) * lines_each, end = min(line + lines_each, lines); line < end; line++) {
+        const long first = line / stride * length * stride + line % stride;
+        int top = -1;
+        for (int own = 0; own < length; own++) {
+            const cost_t cost = costs[costs_offset + first + own * stride];
+            if (cost >= unreached) continue;
+            for (; top >= 0; top--) {
+                const Stretch last = stack[top];
+                const cost_t theirs = EXTENDED(last.cost, cost_of_way(last.start - last.source, sampling));
+                if (theirs <= EXTENDED(cost, cost_of_way(last.start - own, sampling))) break;
+            }
+            long start = 0;
+            if (top >= 0) {
+                const Stretch last = stack[top];
+                start = 1 + max(last_place_of(last.source, last.cost, own, cost, sampling), (long)last.start);
+            }
+            if (start < length) stack[++top] = (Stretch){own, start, cost};
+        }
+        if (top < 0) stack[++top] = (Stretch){0, 0, unreached};
+        for (int own = length - 1; own >= 0; own--) {
+            const Stretch best = stack[top];
+            const cost_t cost = EXTENDED(best.cost, cost_of_way(own - best.source, sampling));
+            least[least_offset + first + own * stride] = cost < unreached ? cost : unreached;
+            sources[sources_offset + first + own * stride] = best.source;
+            top -= own == best.start;
+        }
+    }
+</%common:kernel>
+% else:
+typedef struct {
+    index_t items, length, spacing;
+    index_t stride, stride_multiplier, stride_shift;  // between a line's elements
+    index_t points, point_multiplier, point_shift;  // on a line, at this spacing
+    // The sources that this launch may try. A very long line takes several launches, each going on from the last.
+    index_t window_start, window_last;
+} Level;
+
+<%common:kernel name="nearest_by_search" group_size="${group_size}">
+    ${takes_lines()}
     ${common.takes_struct("level", "Level")}
 
     if (get_global_id(0) >= level.items) return;
@@ -79,3 +143,4 @@ static inline cost_t cost_of_way(index_t steps, cost_t sampling)
     least[own * stride] = best < unreached ? best : unreached;
     sources[own * stride] = source;
 </%common:kernel>
+% endif

@@ -25,7 +25,7 @@ def test_euclidean_distances(each_form, rng):
 @pytest.mark.parametrize(
     ("shape", "sampling"), [((64, 131), None), ((40_000,), None), ((17, 1, 70), (2.5, 1, 0.25)), ((9, 20, 31), 2)]
 )
-def test_distances_and_indices_are_scipys_even_in_ties(rng, shape, sampling):
+def test_distances_and_indices_are_scipys_even_in_ties(each_form, rng, shape, sampling):
     for zeros in 0, 0.001, 0.05, 0.6, 1:
         check_edt(rng.random(shape) >= zeros, sampling)
 
@@ -38,7 +38,7 @@ def test_unequal_sampling_without_float64(basic_device, rng):
 
 
 @slow
-def test_a_long_line_is_searched_in_windows(monkeypatch, rng):
+def test_a_long_line_is_searched_in_windows(each_form, monkeypatch, rng):
     monkeypatch.setattr(nearest_op, "steps_at_once", lambda *_: 13)
     for zeros in 0, 0.002, 0.1:
         check_edt(rng.random((53, 97)) >= zeros)
@@ -46,12 +46,12 @@ def test_a_long_line_is_searched_in_windows(monkeypatch, rng):
 
 @slow
 @pytest.mark.parametrize(("metric", "norm"), [("taxicab", np.sum), ("chessboard", np.max)])
-def test_other_metrics(rng, metric, norm):
+def test_other_metrics(each_form, rng, metric, norm):
     for zeros in 0, 0.001, 0.1:
         image = rng.random((13, 30, 47)) >= zeros
         steps, nearest = ndimage.distance_transform_cdt(image, metric, return_indices=True)
         assert_same(steps, reference.distance_transform_cdt(image, metric))
-        assert_same(ndimage.distance_transform_bf(image, metric), reference.distance_transform_bf(image, metric))
+        assert_same(ndimage.distance_transform_bf(image[0], metric), reference.distance_transform_bf(image[0], metric))
         if zeros:
             assert not image[tuple(nearest.get())].any()
             np.testing.assert_array_equal(norm(abs(nearest.get() - np.indices(image.shape)), axis=0), steps.get())
@@ -82,3 +82,15 @@ def test_bad_arguments():
         ndimage.distance_transform_edt(image, np.nan)
     with pytest.raises(NotImplementedError, match="taxicab"):
         ndimage.distance_transform_cdt(image, np.eye(3))
+
+
+@slow
+@pytest.mark.parametrize("metric", ["euclidean", "taxicab"])
+def test_brute_force_results(rng, metric):
+    for zeros in 0, 0.03:
+        image = rng.random((23, 40)) >= zeros
+        ours, theirs = (
+            x.distance_transform_bf(image, metric, (2, 1), return_indices=True) for x in (ndimage, reference)
+        )
+        assert_same(ours[0], theirs[0])
+        assert_same(ours[1], theirs[1])

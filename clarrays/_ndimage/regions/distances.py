@@ -16,7 +16,7 @@ from clarrays._ndimage.regions.nearest_op import Metric, Nearest, unreached
 from clarrays._ndimage.regions.structures import as_structure, generate_binary_structure
 from clarrays._numpy.conversion import asarray
 from clarrays._numpy.grids import indices as grid_of
-from clarrays._numpy.joining import stack
+from clarrays._numpy.joining import flip, stack
 from clarrays._numpy.ranges import arange
 from clarrays._numpy.searching import where
 from clarrays._numpy.ufuncs.powers import sqrt
@@ -183,12 +183,14 @@ def distance_transform_bf(
         raise RuntimeError(f"{wanted.name}: distance metric not supported: {metric!r}")
     dtype = inferred(FLOAT64, flags.device) if is_euclidean else UINT32
     wanted.check(flags, dtype)
-    sampling, has_none = _as_sampling(wanted.name, sampling, flags.ndim), flags.all()
-    if is_euclidean:
-        squares, nearest = _transform(flags, "euclidean", sampling, return_indices)
-        found = sqrt(where(has_none, np.finfo(dtype).max, squares.astype(dtype)))
-    else:
-        steps, nearest = _transform(flags, _METRICS[metric.lower()], [1] * flags.ndim, return_indices)
-        found = where(has_none, np.iinfo(dtype).max, steps.astype(dtype))
-    nearest = None if nearest is None else where(has_none, 0, nearest)
+    sampling, has_none = _as_sampling(wanted.name, sampling if is_euclidean else None, flags.ndim), flags.all()
+    # Turned round, so that of equally near zeros the last is found, as in SciPy.
+    costs, nearest = _transform(
+        flip(flags).T, _METRICS.get(metric.lower(), "euclidean"), sampling[::-1], return_indices
+    )
+    found = flip(costs).T.astype(dtype, order="C")
+    found = sqrt(where(has_none, np.finfo(dtype).max, found)) if is_euclidean else where(has_none, 2**32 - 1, found)
+    if nearest is not None:
+        places = [length - 1 - flip(place).T for length, place in zip(flags.shape, nearest[::-1], strict=True)]
+        nearest = where(has_none, 0, stack(places))
     return wanted.delivered(found if return_distances else None, nearest)

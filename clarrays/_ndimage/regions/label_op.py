@@ -27,6 +27,7 @@ from clarrays._runtime.programs import program
 
 _WORD = 32  # pixels
 _CPU_WORDS_EACH, _GPU_PAINTERS = 512, 8
+_SLABS_PER_CORE = 2
 _WORK_OF_A_CLIMB = 8 * 32 * WORK_OF_A_BYTE  # a few steps up a tree, each of which fetches from anywhere
 
 
@@ -70,8 +71,11 @@ class Label(Op):
         rows, row_words = image.size // width, ceil_div(width, _WORD)
         words, most_runs = rows * row_words, rows * (ceil_div(width, 2) if self.joins_row else width)
         extents = row_words, math.prod(row_axes) * row_words, *(row_axes or [1])
-        grid = pack([words, width, *(field for n in extents for field in (n, *division(n, False)))], False)
-        words_each, painters = (_CPU_WORDS_EACH, 1) if device._capabilities.is_serial else (1, _GPU_PAINTERS)
+        is_serial = device._capabilities.is_serial
+        reach = row_words * sum(math.prod(row_axes[axis + 1 :]) for axis in range(len(row_axes)))
+        slab = max(ceil_div(rows, _SLABS_PER_CORE * device.compute_units) * row_words, reach)
+        grid = pack([words, width, slab, reach, *(field for n in extents for field in (n, *division(n, False)))], False)
+        words_each, painters = (_CPU_WORDS_EACH, 1) if is_serial else (1, _GPU_PAINTERS)
         built = program(
             device,
             "ndimage/label",
@@ -94,11 +98,15 @@ class Label(Op):
         yield launch("pack", *pixels, bits, starts, counts, climbs=words)
         yield from running_sum.launches_on(ArrayArgument(counts), ArrayArgument(run_ends))
         yield launch("plant", run_ends, parents, firsts, climbs=words)
-        if self.neighbours:
+        if self.neighbours and is_serial:
+            for at_seams, items in enumerate([ceil_div(words, slab), 1]):
+                yield Launch(built.kernel("label_join"), items, 1, (bits, starts, run_ends, parents, at_seams, grid))
+        elif self.neighbours:
             contacts = most_runs * sum(sum(neighbour[-3:]) for neighbour in self.neighbours)
             yield launch("join", bits, starts, run_ends, parents, climbs=contacts)
         yield launch("find_roots", run_ends, parents, roots)
-        yield launch("find_firsts", run_ends, roots, firsts)
+        if not is_serial:
+            yield launch("find_firsts", run_ends, roots, firsts)
         yield launch("count", run_ends, roots, firsts, counts)
         yield from running_sum.launches_on(ArrayArgument(counts), ArrayArgument(region_ends))
         yield launch("number", run_ends, roots, firsts, region_ends, numbers, *totals)

@@ -18,7 +18,7 @@ from clarrays._ndimage.regions.structures import as_flags, as_structure, is_symm
 from clarrays._numpy.conversion import asarray
 from clarrays._numpy.creation import full, ones
 from clarrays._numpy.reductions import MAX, MIN
-from clarrays._numpy.searching import flatnonzero, nonzero
+from clarrays._numpy.searching import flatnonzero
 from clarrays._numpy.sorting import argsort
 from clarrays._primitives.indexing.op import accumulate, gather
 
@@ -74,8 +74,8 @@ def find_objects(input: Any, max_label: int = 0) -> list[tuple[slice, ...] | Non
     is_end = labels > 0
     differs = labels[..., 1:] != labels[..., :-1]
     is_end[..., 1:-1] &= differs[..., 1:] | differs[..., :-1]
-    places = nonzero(is_end)
-    owners = gather(labels[None], places)
+    positions = flatnonzero(is_end)
+    owners, places = gather(labels.ravel()[None], [positions]), unravelled(positions, labels.shape)
     dtype = INT32 if max(labels.shape) < 2**31 else INT64
     boxes = full((2, labels.ndim, count + 1), -1, dtype, device=labels.device)
     boxes[0] = max(labels.shape)

@@ -10,7 +10,7 @@ from typing import Any, Literal, TypeAlias
 
 from clarrays._codegen import work
 from clarrays._codegen.c_types import CType
-from clarrays._codegen.walk import any_is_wide, division, group_size, launch_shape, pack
+from clarrays._codegen.walk import any_is_wide, ceil_div, division, group_size, launch_shape, pack
 from clarrays._core.array import CLArray
 from clarrays._core.bind import bind_all
 from clarrays._core.dtypes import INT32, DType, is_integer
@@ -24,7 +24,7 @@ from clarrays._runtime.pacing import MOST_WORK_OF_AN_ITEM, steps_at_once
 from clarrays._runtime.programs import program
 
 Metric: TypeAlias = Literal["euclidean", "taxicab", "chessboard"]
-_RADIX = 4
+_RADIX, _ITEMS_PER_CORE = 4, 4
 
 
 def unreached(dtype: DType) -> Any:
@@ -59,7 +59,7 @@ class Nearest(Op):
             costs = ArrayArgument(Scratch(dense.size * dense.dtype.itemsize))
             yield from ASSIGN.plan(device, [given], [dense]).launches_on(operands[0], costs)
         type, wide = CType(dense.dtype), any_is_wide(dense)
-        kernel = program(
+        built = program(
             device,
             "ndimage/nearest",
             type=type,
@@ -67,9 +67,19 @@ class Nearest(Op):
             radix=_RADIX,
             wide=wide,
             group_size=group_size(device),
-        ).kernel("nearest_on_lines")
+        )
         arguments = *flattened([costs, *results]), type.pack(self.sampling), type.pack(unreached(dense.dtype))
         length, stride = dense.shape[self.axis], math.prod(dense.shape[self.axis :][1:])
+        if device._capabilities.is_serial:
+            lines = dense.size // length
+            lines_each = ceil_div(lines, _ITEMS_PER_CORE * device.compute_units)
+            items = ceil_div(lines, lines_each)
+            stacks = Scratch(items * length * (8 + dense.dtype.itemsize))
+            yield Launch(
+                built.kernel("nearest_by_envelope"), items, 1, (*arguments, stacks, lines, lines_each, length, stride)
+            )
+            return
+        kernel = built.kernel("nearest_by_search")
         work_of_a_try = work.traffic(dense.dtype) + 4 * work.arithmetic(dense.dtype)
         window = steps_at_once(device, length, work_of_a_try, MOST_WORK_OF_AN_ITEM)
         spacing = 1
