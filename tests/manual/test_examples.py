@@ -73,3 +73,15 @@ def test_the_epidemic_fit_finds_the_rates():
     infection, recovery = example["fit"](counts, steps=60)
     assert recovery == pytest.approx(example["TRUE_RECOVERY"], rel=0.01)
     np.testing.assert_allclose(infection.get(), truth.get(), rtol=0.02)
+
+
+@pytest.mark.slow
+def test_the_coins_are_found_and_are_round(tmp_path):
+    example = runpy.run_path(str(EXAMPLES / "objects.py"))
+    photo = ca.asarray(example["data"].coins())
+    labels, count = example["segment"](photo)
+    assert count == 24
+    table = example["measure"](photo, labels, count)
+    np.testing.assert_allclose(np.sqrt(np.divide(table["area"], np.pi)), table["radius"], rtol=0.15)
+    example["save_picture"](photo, labels, tmp_path / "coins.png")
+    assert Image.open(tmp_path / "coins.png").size == photo.shape[::-1]
