@@ -51,6 +51,7 @@ def test_no_labels_absent_labels_and_nan(image, labels):
         check(name, image)
     for name in VALUES[:-1] + POINTS:
         check(name, image, labels, [2, 11, 10**12])
+    check("sum_labels", image, labels.astype("uint64"), [1, 2])  # -1 becomes the largest
     assert np.isnan(ndimage.median(image, labels, [11]).get()).all()
     with pytest.raises(ValueError, match="no elements"):
         ndimage.minimum(image, labels, 11)

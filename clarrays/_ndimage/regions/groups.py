@@ -68,7 +68,8 @@ class Groups:
         if bounds and is_exact(labels.dtype) and 0 <= bounds[0] <= bounds[1] <= min(labels.size + index.size, 2**30):
             # The usual case: a label can be its own slot, and needs no search.
             self.length, self.picks = bounds[1] + 1, index.astype(INT64, copy=False)
-            labels = labels.astype(INT32) if labels.itemsize < 4 else labels
+            # A small dtype may not hold `length`, and a scatter would take a huge uint64 for a negative index.
+            labels = labels.astype(INT32 if labels.itemsize <= 4 else INT64, copy=False)
             self.slots = where(labels >= bounds[0], labels, self.length)
         else:
             wanted = sort(index.ravel())

@@ -9,7 +9,7 @@ import numpy as np
 from ml_dtypes import finfo
 
 from clarrays._core.array import CLArray
-from clarrays._core.dtypes import BOOL, INT32, INT64, DType, is_complex, is_exact, is_integer
+from clarrays._core.dtypes import BOOL, INT32, INT64, UINT64, DType, is_complex, is_exact, is_integer
 from clarrays._core.host_reads import refuse_if
 from clarrays._core.views import as_scalar, has_values
 from clarrays._ndimage.arguments import output_dtype, written_to
@@ -69,7 +69,7 @@ def find_objects(input: Any, max_label: int = 0) -> list[tuple[slice, ...] | Non
         return [() if own == number + 1 else None for number in range(count)]
     if not labels.size or not count:
         return [None] * count
-    labels = labels if is_integer(labels.dtype) else labels.astype(INT64)
+    labels = labels if is_integer(labels.dtype) and labels.dtype != UINT64 else labels.astype(INT64)
     # Only the two ends of a run along a row can lie on its box.
     is_end = labels > 0
     differs = labels[..., 1:] != labels[..., :-1]
