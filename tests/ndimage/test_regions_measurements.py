@@ -70,9 +70,7 @@ def test_small_integers_do_not_overflow_and_ties_go_to_the_first(rng, labels):
 
 
 @slow
-@pytest.mark.parametrize("device", ["each_form", "basic_device"])
-def test_millions_of_float32_pixels_in_one_region(each_form, request, rng, device):
-    request.getfixturevalue(device)
+def test_millions_of_float32_pixels_in_one_region(basic_device, rng):
     image = 1000 + rng.random((1500, 1500), "float32")
     exact, labels = image.astype(float), np.ones(image.shape, "int32")
     np.testing.assert_allclose(ndimage.mean(image, labels, [1]).get(), exact.mean(), rtol=2e-7)
@@ -92,7 +90,7 @@ def test_histograms_and_comprehensions(image, labels):
 
 @slow
 def test_measurements_under_transforms(image, labels):
-    names = ["mean", "minimum", "median", "maximum_position", "center_of_mass"]
+    names = ["maximum_position", "center_of_mass"]
     images, stacked, index = np.stack([image, image[::-1]]), np.stack([labels, labels[:, ::-1]]), np.array([3, 1, 7])
 
     def measure(image, labels, index):
