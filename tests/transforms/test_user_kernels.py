@@ -225,6 +225,16 @@ def test_vectorize_sees_changes_and_has_gradients():
     assert ca.grad(lambda x: scaled(x).sum())(x).tolist() == [6, 12, 24] and x.tolist() == [1, 2, 4]
 
 
+@pytest.mark.parametrize("make", [list, np.array])
+def test_jit_watches_what_is_passed_to_a_vectorized_function(make):
+    multiply, x = ca.vectorize(lambda a, b: a * b), ca.ones(3, ca.float32)
+    weights = make([1.0, 1.0, 1.0])
+    jitted = ca.jit(lambda x: multiply(x, weights) + float(weights[0]))
+    for last in (1.0, 1.0, 2.0, 3.0):
+        weights[2] = last
+        assert jitted(x).tolist() == [2, 2, last + 1]
+
+
 @pytest.mark.parametrize(
     ("function", "signature", "error", "message"),
     [

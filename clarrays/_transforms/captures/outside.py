@@ -369,7 +369,7 @@ class Outside:
     def take_in(self, arrays: Iterable[np.ndarray]) -> None:
         """Watch the NumPy arrays that were uploaded, if they were reached in some way that was not seen."""
         for x in arrays:
-            if not self._subscripts[id(x)] and not self._subscripts[id(x.base)]:
+            if not self._subscripts[id(x.base)]:  # a view of a watched array is watched through that
                 self.read_elements(self.add(x, ""), ..., f"a NumPy array of shape {x.shape}")
 
     @property

@@ -265,8 +265,10 @@ class Values:
         if kind is partial:
             self.outside.read(Contents, function.keywords, None, f"{label}.keywords")
             return self._is_followed(function.func, label)
-        if package_of(function) == "clarrays":  # its wrappers pass arguments on, or take them apart with `tree_map`
+        if package_of(function) == "clarrays":  # these wrappers pass arguments on, or take them apart with `tree_map`
             own = attributes_of(function)
+            if "_transform" in own and not _only_wraps(own["_transform"]):
+                return False
             return self._is_followed(own.get("_function", own.get("__wrapped__")), label)
         if kind is FunctionType:
             return is_safe(function)
