@@ -1,0 +1,200 @@
+## Evaluates a spline at one point for each work-item, or lists the terms of that sum for its transpose.
+##
+## In the walk, `index<n>` have no memory: they count along the axes of the result that the matrix multiplies.
+##
+## Parameters: `wide`, `group_size`, and
+##   rank         of the walk
+##   polynomials  for each axis of the image, those of the taps' weights
+##   derivatives  for each axis, how often the spline is differentiated along it
+##   geometry     the types of the offset, and of the matrix and the origin if there are any
+##   columns      of the matrix. With an origin it is diagonal, and only that is stored
+##   arithmetic   the kind of `coordinates.mako`
+##   modes        all of them. A kernel serves any, but only with `has_border` does a tap outside read `cval`
+##   image, total, out  the types of the pixels, their sum and the result
+##   lists        it is the transpose's kernel, and `image` is the type of the result's gradient
+##   fused        any `Fused` that takes the result
+<%namespace name="common" file="/codegen/common.mako"/>
+<%namespace name="walk" file="/codegen/walk.mako"/>
+<%namespace name="code" file="/codegen/expression.mako"/>
+<%namespace name="around" file="/codegen/fused.mako"/>
+<%namespace name="coordinates" file="/ndimage/coordinates.mako"/>
+<%namespace name="taps" file="/ndimage/spline_taps.mako"/>
+<%!
+    from clarrays._codegen.c_types import CType
+    from clarrays._core.dtypes import FLOAT64
+
+    MOST_UNROLLED_TAPS = 64
+%>
+<%
+    axes, order = range(len(polynomials)), len(polynomials[0]) - 1
+    parameters = dict(zip(["offset", "matrix", "origin"], geometry))
+    operands = ["image", "gradient", *parameters, *(f"index{column}" for column in range(columns))]
+    doubles = [CType(FLOAT64)] * (arithmetic == "double")
+%>
+${common.prelude([image, total, out, *doubles, *(fused.types if fused else [])], wide)}
+% if fused:
+${code.define_functions(fused.functions)}
+${around.define_finishing(fused, out)}
+% endif
+typedef ${"double" if total.is_double else "float"} Weight;
+${coordinates.define(arithmetic)}
+${taps.define(modes, order)}
+${walk.declare("Points", rank, operands)}
+#define FOR_TAPS(tap) UNROLL for (int tap = 0; tap < TAPS; tap++)
+
+typedef struct {
+    index_t mode, margin;
+    index_t size[${len(axes)}], stride[${len(axes)}];
+    index_t ${", ".join(f"{name}_row" for name in parameters)}, matrix_column;  // strides
+} Space;
+${common.struct_holds("Space", 3 + 2 * len(axes) + len(parameters))}
+
+% if lists:
+## Takes `count` points from `first` on. Each tap has a row of `count` in `targets` and `terms`.
+<%common:kernel name="list_taps" group_size="${group_size}">
+    ${common.takes_array("gradient", image)}
+    ${takes_geometry(parameters)}
+    ${common.takes_pointer("targets", "index_t", writes=True)}
+    ${common.takes_pointer("terms", total.stored, writes=True)}
+    ${common.takes_integer("first")}
+    ${common.takes_integer("count")}
+    ${common.takes_integer("nowhere")}
+
+    if (get_global_id(0) >= count) return;
+    const bool exists = first + get_global_id(0) < points.pieces;
+    const index_t point = exists ? first + get_global_id(0) : 0;
+    ${find_places(parameters, operands)}
+    ${take_taps()}
+    const Weight given = ${image.load("gradient", "gradient_offset + gradient_at")};
+    long entry = get_global_id(0);
+    % for axis in axes:
+    ${for_taps(axis)}
+    % endfor
+    {
+        const bool counts = exists && has_value${f" && {is_inside()}" * has_border};
+        targets[entry] = counts ? ${address()} : nowhere;
+        terms[entry] = given${weights()};
+        entry += count;
+    }
+</%common:kernel>
+% else:
+<%common:kernel name="sample_spline" group_size="${group_size}">
+    ${common.takes_array("image", image)}
+    ${takes_geometry(parameters)}
+    % if fused:
+    ${around.parameters(fused)}
+    % else:
+    ${common.takes_array("out", out, writes=True)}
+    % endif
+    ${common.takes_scalar("cval", total.value)}
+
+    const index_t point = get_global_id(0);
+    if (point >= points.pieces) return;
+    ${find_places(parameters, operands)}
+    image += image_offset;
+    ${total.value} total = ${"0" if any(derivatives) else "cval"};
+    if (has_value) {
+        ${take_taps()}
+    % if order == 0:
+        const int ${", ".join(f"tap{axis} = 0" for axis in axes)};
+        total = ${pixel()};
+    % elif order == 1 and out.dtype.kind in "biu":
+        // Ties are common here, and only SciPy's order of operations rounds them as SciPy does.
+        total = 0;
+        % for axis in axes:
+        ${for_taps(axis)}
+        % endfor
+            total += ${pixel()}${weights()};
+    % else:
+        ${sum_along(0)}
+        total = sum0;
+    % endif
+    }
+    % if out.dtype.kind == "b" and out != total:
+    const uchar result = total >= 1 || total <= -1;
+    % elif out.dtype.kind in "iu" and out != total:
+    const ${out.value} result = convert_${out.value}_sat(total + (total > 0 ? 0.5f : -0.5f));
+    % else:
+    const ${out.value} result = total;
+    % endif
+    % if fused:
+    ${around.apply_offsets(fused)}
+    ${around.store(fused, "point", f"finished(point, result{fused.c_arguments})")};
+    % else:
+    ${out.store("out", "out_offset + point", "result")};
+    % endif
+</%common:kernel>
+% endif
+
+<%def name="takes_geometry(parameters)">
+% for name, type in parameters.items():
+    ${common.takes_array(name, type)}
+% endfor
+    ${common.takes_struct("points", "Points")}
+    ${common.takes_struct("space", "Space")}
+</%def>
+
+## Declares each `place<axis>` of `point`, and `has_value`, without which its result is `cval`.
+<%def name="find_places(parameters, operands)">
+<%
+    def entry(name, row, column=0):
+        index = f"{name}_offset + {name}_at + {row} * space.{name}_row + {column} * space.matrix_column"
+        return capture(coordinates.load, arithmetic, parameters[name], name, index)
+%>
+    ${walk.take_element("points", "point", rank, operands)}
+    Coordinate c;
+% for axis in range(len(polynomials)):
+    c = ${entry("offset", axis)};
+    % if "origin" in parameters:
+    c = plus(c, times(plus(of_integer(index${axis}_at), ${entry("origin", axis)}), ${entry("matrix", axis)}));
+    % else:
+        % for column in range(columns):
+    c = plus(c, times(of_integer(index${column}_at), ${entry("matrix", axis, column)}));
+        % endfor
+    % endif
+    const Place place${axis} = place_of(c, space.size[${axis}], space.margin, space.mode);
+% endfor
+    const bool has_value = ${" && ".join(f"place{axis}.direction != 0" for axis in range(len(polynomials)))};
+</%def>
+
+<%def name="take_taps()">
+% for axis, derivative in enumerate(derivatives):
+    ${taps.take(axis, polynomials[axis], derivative, "" if total.is_double else "f")}
+% endfor
+</%def>
+
+<%def name="for_taps(axis)" filter="trim">
+<% is_unrolled = len(polynomials[0]) ** (len(polynomials) - axis) <= MOST_UNROLLED_TAPS %>
+${"UNROLL " * is_unrolled}for (int tap${axis} = 0; tap${axis} < TAPS; tap${axis}++)
+</%def>
+
+## Declares `sum<axis>`, the sum over the taps of this axis and those after it.
+<%def name="sum_along(axis)">
+        Weight sum${axis} = 0;
+        ${for_taps(axis)} {
+% if axis + 1 < len(polynomials):
+            ${sum_along(axis + 1)}
+            sum${axis} = fma(sum${axis + 1}, weight${axis}[tap${axis}], sum${axis});
+% else:
+            sum${axis} = fma(${pixel()}, weight${axis}[tap${axis}], sum${axis});
+% endif
+        }
+</%def>
+
+## These give the C for the taps `tap0`, `tap1` and so on.
+<%def name="address()" buffered="True" filter="trim">
+image_at${"".join(f" + at{axis}[tap{axis}]" for axis in range(len(polynomials)))}
+</%def>
+
+<%def name="weights()" buffered="True" filter="trim">
+${"".join(f" * weight{axis}[tap{axis}]" for axis in range(len(polynomials)))}
+</%def>
+
+<%def name="is_inside()" buffered="True" filter="trim">
+${" && ".join(f"inside{axis}[tap{axis}]" for axis in range(len(polynomials)))}
+</%def>
+
+<%def name="pixel()" filter="trim">
+<% value = f"({total.value}){image.load('image', address())}" %>
+${f"({is_inside()} ? {value} : cval)" if has_border else value}
+</%def>
