@@ -1,11 +1,12 @@
-## Evaluates a spline at one point for each work-item, or lists the terms of that sum for its transpose.
+## Evaluates a spline at the points of a piece, one after the other, or lists the terms of that sum for its transpose.
 ##
-## In the walk, `index<n>` have no memory: they count along the axes of the result that the matrix multiplies.
+## In the walk, `point` and `index<n>` have no memory: they count the points, and along the axes that the matrix takes.
 ##
-## Parameters: `wide`, `group_size`, and
+## Parameters: `wide`, `group_size`, `lanes`, and
 ##   rank         of the walk
 ##   polynomials  for each axis of the image, those of the taps' weights
 ##   derivatives  for each axis, how often the spline is differentiated along it
+##   fixed        the axes whose coordinate is the same for all of a piece
 ##   geometry     the types of the offset, and of the matrix and the origin if there are any
 ##   columns      of the matrix. With an origin it is diagonal, and only that is stored
 ##   arithmetic   the kind of `coordinates.mako`
@@ -26,9 +27,9 @@
     MOST_UNROLLED_TAPS = 64
 %>
 <%
-    axes, order = range(len(polynomials)), len(polynomials[0]) - 1
+    axes = range(len(polynomials))
     parameters = dict(zip(["offset", "matrix", "origin"], geometry))
-    operands = ["image", "gradient", *parameters, *(f"index{column}" for column in range(columns))]
+    operands = ["image", "gradient" if lists else "point", *parameters, *(f"index{column}" for column in range(columns))]
     doubles = [CType(FLOAT64)] * (arithmetic == "double")
 %>
 ${common.prelude([image, total, out, *doubles, *(fused.types if fused else [])], wide)}
@@ -38,8 +39,9 @@ ${around.define_finishing(fused, out)}
 % endif
 typedef ${"double" if total.is_double else "float"} Weight;
 ${coordinates.define(arithmetic)}
-${taps.define(modes, order)}
+${taps.define(modes, len(polynomials[0]) - 1, arithmetic)}
 ${walk.declare("Points", rank, operands)}
+#define LANES ${lanes}
 #define FOR_TAPS(tap) UNROLL for (int tap = 0; tap < TAPS; tap++)
 
 typedef struct {
@@ -63,15 +65,16 @@ ${common.struct_holds("Space", 3 + 2 * len(axes) + len(parameters))}
     if (get_global_id(0) >= count) return;
     const bool exists = first + get_global_id(0) < points.pieces;
     const index_t point = exists ? first + get_global_id(0) : 0;
-    ${find_places(parameters, operands)}
-    ${take_taps()}
+    ${walk.take_element("points", "point", rank, operands)}
+    ${find_places(parameters, axes)}
+    ${take_taps(axes)}
     const Weight given = ${image.load("gradient", "gradient_offset + gradient_at")};
     long entry = get_global_id(0);
     % for axis in axes:
     ${for_taps(axis)}
     % endfor
     {
-        const bool counts = exists && has_value${f" && {is_inside()}" * has_border};
+        const bool counts = exists && ${has_value()}${f" && {is_inside()}" * has_border};
         targets[entry] = counts ? ${address()} : nowhere;
         terms[entry] = given${weights()};
         entry += count;
@@ -88,13 +91,30 @@ ${common.struct_holds("Space", 3 + 2 * len(axes) + len(parameters))}
     % endif
     ${common.takes_scalar("cval", total.value)}
 
-    const index_t point = get_global_id(0);
-    if (point >= points.pieces) return;
-    ${find_places(parameters, operands)}
+    if (get_global_id(0) >= points.pieces) return;
+    ${walk.take_piece("points", "get_global_id(0)", rank, operands)}
+    if (live <= 0) return;
     image += image_offset;
+    % if fused:
+    ${around.apply_offsets(fused)}
+    % endif
+    ${find_places(parameters, fixed)}
+    ${take_taps(fixed)}
+    for (int lane = 0; lane < live; lane++) {
+        ${sample_one(parameters, [axis for axis in axes if axis not in fixed])}
+    % for name in operands:
+        ${name}_at += ${name}_step;
+    % endfor
+    }
+</%common:kernel>
+% endif
+
+<%def name="sample_one(parameters, moving)">
+<% axes, order = range(len(polynomials)), len(polynomials[0]) - 1 %>
+    ${find_places(parameters, moving)}
     ${total.value} total = ${"0" if any(derivatives) else "cval"};
-    if (has_value) {
-        ${take_taps()}
+    if (${has_value()}) {
+        ${take_taps(moving)}
     % if order == 0:
         const int ${", ".join(f"tap{axis} = 0" for axis in axes)};
         total = ${pixel()};
@@ -118,13 +138,11 @@ ${common.struct_holds("Space", 3 + 2 * len(axes) + len(parameters))}
     const ${out.value} result = total;
     % endif
     % if fused:
-    ${around.apply_offsets(fused)}
-    ${around.store(fused, "point", f"finished(point, result{fused.c_arguments})")};
+    ${around.store(fused, "point_at", f"finished(point_at, result{fused.c_arguments})")};
     % else:
-    ${out.store("out", "out_offset + point", "result")};
+    ${out.store("out", "out_offset + point_at", "result")};
     % endif
-</%common:kernel>
-% endif
+</%def>
 
 <%def name="takes_geometry(parameters)">
 % for name, type in parameters.items():
@@ -134,32 +152,34 @@ ${common.struct_holds("Space", 3 + 2 * len(axes) + len(parameters))}
     ${common.takes_struct("space", "Space")}
 </%def>
 
-## Declares each `place<axis>` of `point`, and `has_value`, without which its result is `cval`.
-<%def name="find_places(parameters, operands)">
+## Declares `place<axis>` for these axes.
+<%def name="find_places(parameters, axes)">
 <%
     def entry(name, row, column=0):
         index = f"{name}_offset + {name}_at + {row} * space.{name}_row + {column} * space.matrix_column"
         return capture(coordinates.load, arithmetic, parameters[name], name, index)
 %>
-    ${walk.take_element("points", "point", rank, operands)}
-    Coordinate c;
-% for axis in range(len(polynomials)):
-    c = ${entry("offset", axis)};
+% for axis in axes:
+<% c = f"coordinate{axis}" %>\
+    Coordinate ${c} = ${entry("offset", axis)};
     % if "origin" in parameters:
-    c = plus(c, times(plus(of_integer(index${axis}_at), ${entry("origin", axis)}), ${entry("matrix", axis)}));
+    ${c} = plus(${c}, times(plus(of_integer(index${axis}_at), ${entry("origin", axis)}), ${entry("matrix", axis)}));
     % else:
         % for column in range(columns):
-    c = plus(c, times(of_integer(index${column}_at), ${entry("matrix", axis, column)}));
+    ${c} = plus(${c}, times(of_integer(index${column}_at), ${entry("matrix", axis, column)}));
         % endfor
     % endif
-    const Place place${axis} = place_of(c, space.size[${axis}], space.margin, space.mode);
+    const Place place${axis} = place_of(${c}, space.size[${axis}], space.margin, space.mode);
 % endfor
-    const bool has_value = ${" && ".join(f"place{axis}.direction != 0" for axis in range(len(polynomials)))};
 </%def>
 
-<%def name="take_taps()">
-% for axis, derivative in enumerate(derivatives):
-    ${taps.take(axis, polynomials[axis], derivative, "" if total.is_double else "f")}
+<%def name="has_value()" filter="trim">
+${" && ".join(f"place{axis}.direction != 0" for axis in range(len(polynomials)))}
+</%def>
+
+<%def name="take_taps(axes)">
+% for axis in axes:
+    ${taps.take(axis, polynomials[axis], derivatives[axis], "" if total.is_double else "f")}
 % endfor
 </%def>
 

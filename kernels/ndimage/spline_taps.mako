@@ -2,7 +2,7 @@
 ##
 ## `define` needs the type `Weight` and what `coordinates.mako` defines. `modes` are numbered by their places in it.
 
-<%def name="define(modes, order)">
+<%def name="define(modes, order, arithmetic)">
 enum { ${", ".join(mode.upper().replace("-", "_") for mode in modes)} };
 #define TAPS ${order + 1}
 
@@ -17,8 +17,7 @@ static inline long whole_periods(long distance, long period)
     return distance < period ? 0 : distance / period * period;  // most points are spared the division
 }
 
-// `margin` pixels have been added before the image, and are counted in `size`.
-static inline Place place_of(Coordinate c, index_t size, index_t margin, int mode)
+static inline Place place_anywhere(Coordinate c, index_t size, index_t margin, int mode)
 {
     Split near = split(c);
     near.nearest += margin;
@@ -48,6 +47,26 @@ static inline Place place_of(Coordinate c, index_t size, index_t margin, int mod
 % else:
     return (Place){nearest - ${order // 2}, near.excess, direction};
 % endif
+}
+
+// `margin` pixels have been added before the image, and are counted in `size`.
+static inline Place place_of(Coordinate c, index_t size, index_t margin, int mode)
+{
+% if arithmetic != "emulated":
+    // The usual case, a point inside, takes few conversions.
+    if (c >= 0 && c < (Coordinate)(size - 1 - margin)) {
+    % if order % 2:
+        const index_t pixel = c;
+    % elif arithmetic == "double":
+        const index_t pixel = c + 0.5;
+    % else:
+        const index_t pixel = (index_t)c + (c - (index_t)c >= 0.5f);
+    % endif
+        return (Place){pixel + margin - ${order // 2}, c - pixel, 1};
+    }
+    if (mode == CONSTANT && (c < 0 || c > (Coordinate)size)) return (Place){0, 0, 0};
+% endif
+    return place_anywhere(c, size, margin, mode);
 }
 
 // The pixel that stands for one outside.

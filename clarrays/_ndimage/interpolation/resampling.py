@@ -24,7 +24,7 @@ from clarrays._numpy.padding import pad
 
 # The prefilter has no exact form for "nearest" and "grid-constant", so SciPy extends the image by so many pixels.
 _MARGIN = 12
-_MOST_TAPS = 2**17  # for one work-item
+_MOST_TAPS = 2**16  # for one point
 
 
 class Spline(NamedTuple):

@@ -10,7 +10,7 @@ from typing import Any, get_args
 from clarrays._codegen import walk
 from clarrays._codegen.c_types import CType
 from clarrays._codegen.fused import PLAIN, Around, Fusible
-from clarrays._codegen.walk import Axes, any_is_wide, ceil_div, group_size, index_dtype, launch_shape, pack
+from clarrays._codegen.walk import Axes, any_is_wide, ceil_div, index_dtype, launch_shape, pack
 from clarrays._codegen.work import arithmetic, traffic
 from clarrays._core.array import CLArray
 from clarrays._core.bind import bind
@@ -28,12 +28,12 @@ from clarrays._primitives.indexing.op import Scatter
 from clarrays._primitives.map.filling import clearing, counting
 from clarrays._primitives.reduce.op import SUM
 from clarrays._runtime.device import Device
-from clarrays._runtime.kernel import Kernel
 from clarrays._runtime.launches import ArrayArgument, Launch, Scratch, flattened
 from clarrays._runtime.programs import program
 from clarrays._runtime.settings import is_deterministic
 
 _MODES = get_args(Mode)
+_LANES = 4  # on a GPU
 _WORK_OF_A_COORDINATE = 1000  # with float64 slow or emulated
 _TERMS_AT_ONCE = 2**21  # that the transpose may list, however few the points are
 
@@ -67,16 +67,19 @@ class Sampling:
     def batched(self, size: int) -> Sampling:
         return replace(self, shape=(size, *self.shape), index_axes=tuple(axis + 1 for axis in self.index_axes))
 
-    def kernel(
+    def launch(
         self, device: Device, image: Layout, geometry: Sequence[Layout], gradient: Layout | None = None, **own: Any
-    ) -> tuple[Kernel, tuple[bytes, bytes], bool]:
-        """The kernel, its structs, and whether its indices are wide. With a `gradient` it is the transpose's."""
-        count = len(self.shape)
-        strides = [x.permuted(range(count)).strides_within(self.shape) for x in (image, gradient or image, *geometry)]
+    ) -> tuple[Launch, bool]:
+        """A launch with only its structs, and whether its indices are wide. With a `gradient` it is the transpose's."""
+        count, operands = len(self.shape), (image, gradient or contiguous(self.total, self.shape), *geometry)
+        strides = [x.permuted(range(count)).strides_within(self.shape) for x in operands]
         strides += [tuple(int(axis == own_axis) for axis in range(count)) for own_axis in self.index_axes]
         points = Axes(self.shape, tuple(strides)).merged()
         sizes = image.shape[count:]
         wide = points.is_wide or any_is_wide(image, *geometry) or 2 * max(sizes) >= walk.NARROW_LIMIT
+        lanes = 1 if gradient else device._capabilities.choose(cpu=walk.CPU_LANES, gpu=_LANES)
+        pieces = points.walk(wide) if gradient else points.streaming_walk(device, wide, lanes)
+        items, group = launch_shape(device, pieces.pieces, lanes)
         are_floats = len(geometry) == 1 and computed_as(geometry[0].dtype) == FLOAT32 and self.total != FLOAT64
         built = program(
             device,
@@ -84,6 +87,7 @@ class Sampling:
             rank=points.rank,
             polynomials=tuple(tap_polynomials(self.order, times) for times in self.derivatives),
             derivatives=self.derivatives,
+            fixed=() if gradient else self._fixed_axes(len(geometry), pieces.steps[2:]),
             geometry=tuple(CType(x.dtype) for x in geometry),
             columns=len(self.index_axes),
             arithmetic="float" if are_floats else "double" if device.has_float64 else "emulated",
@@ -93,12 +97,20 @@ class Sampling:
             total=CType(self.total),
             lists=gradient is not None,
             wide=wide,
-            group_size=group_size(device),
+            lanes=lanes,
+            group_size=group,
             **own,
         )
         rows, column = [x.strides[count] for x in geometry], geometry[-1].strides[-1]
         space = pack([_MODES.index(self.mode), self.margin, *sizes, *image.strides[count:], *rows, column], wide)
-        return built.kernel("list_taps" if gradient else "sample_spline"), (points.walk(wide).struct, space), wide
+        kernel = built.kernel("list_taps" if gradient else "sample_spline")
+        return Launch(kernel, items, group, (pieces.struct, space), points.size * self.work_of_a_point), wide
+
+    def _fixed_axes(self, parts: int, steps: Shape) -> Shape:
+        """Those whose coordinate is the same in every lane, given the steps of the geometry's parts and the index."""
+        of_index, axes = steps[parts:], range(len(self.derivatives))
+        moves = of_index if parts == 3 else [any(of_index)] * len(axes)
+        return () if any(steps[:parts]) else tuple(axis for axis in axes if not moves[axis])
 
     @property
     def work_of_a_point(self) -> int:
@@ -177,12 +189,12 @@ class Sample(Fusible):
     def launches(
         self, device: Device, layouts: Sequence[Layout], operands: Sequence[ArrayArgument], around: Around = PLAIN
     ) -> Iterator[Launch]:
-        (image, *geometry, result), sampling = layouts, self.sampling
+        (image, *geometry, _), sampling = layouts, self.sampling
         fused = around.code if around.code and around.code.outs else None
-        kernel, structs, _ = sampling.kernel(device, image, geometry, out=CType(self.dtype), fused=fused)
+        launch, _ = sampling.launch(device, image, geometry, out=CType(self.dtype), fused=fused)
         written = (*around.inputs, *around.outs) if fused else operands[-1]
-        arguments = *flattened(operands[:-1]), *structs, *written, self.cval or CType(sampling.total).pack(0)
-        yield Launch(kernel, *launch_shape(device, result.size), arguments, result.size * sampling.work_of_a_point)
+        arguments = *flattened(operands[:-1]), *launch.arguments, *written, self.cval or CType(sampling.total).pack(0)
+        yield launch._replace(arguments=arguments)
 
     def gradient_reads(self, wanted: Collection[int], count: int) -> Collection[int]:
         return _reads(wanted, count)
@@ -237,7 +249,7 @@ class Spread(Op):
         yield from clearing(device, image, out)
         if not (points := math.prod(sampling.shape)):
             return
-        kernel, structs, wide = sampling.kernel(device, image, geometry, gradient, out=CType(image.dtype), fused=None)
+        launch, wide = sampling.launch(device, image, geometry, gradient, out=CType(image.dtype), fused=None)
         # The points are taken in rounds, so that the list takes no more memory than a few results.
         count = ceil_div(points, ceil_div(points * sampling.taps, max(points, _TERMS_AT_ONCE)))
         lists = [contiguous(dtype, (count * sampling.taps,)) for dtype in (image.dtype, index_dtype(wide))]
@@ -245,8 +257,8 @@ class Spread(Op):
         scatter = Scatter(SUM, self.ordered).plan(device, lists, [contiguous(image.dtype, (1, image.size))])
         adding = list(scatter.launches_on(ArrayArgument(terms), ArrayArgument(targets), out))
         for first in range(0, points, count):
-            arguments = *flattened(sources), *structs, targets, terms, first, count, image.size
-            yield Launch(kernel, *launch_shape(device, count), arguments, 2 * count * sampling.work_of_a_point)
+            arguments = *flattened(sources), *launch.arguments, targets, terms, first, count, image.size
+            yield Launch(launch.kernel, *launch_shape(device, count), arguments, 2 * count * sampling.work_of_a_point)
             yield from adding
 
     def gradient_reads(self, wanted: Collection[int], count: int) -> Collection[int]:
