@@ -19,7 +19,7 @@ def _case(name: str, inputs: Callable[[], Any], call: Callable[..., Any]) -> Cas
     def form(module: str) -> Form:
         return lambda xp, *arrays: call(import_module(module), *arrays)
 
-    forms = {"torch": [], "jax": []} | {library: [form(module)] for library, module in _MODULES.items()}
+    forms = {library: [form(module)] for library, module in _MODULES.items()} | {"torch": [], "jax": []}
     # CuPy rounds the coordinates of a float32 image to float32.
     return Case(name, inputs, forms["numpy"][0], forms, 2, tolerance=1e-3)
 

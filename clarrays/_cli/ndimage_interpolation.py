@@ -16,7 +16,7 @@ def interpolation(xp: Any, x: Any, i: Any) -> Any:
         counts = np.full_like(x, 2)
         counts[:, 0], counts[:, -1] = 1, 3
         return np.rot90(x), np.roll(x, (3, -50), (0, 1)), (x[:, :-1] + x[:, 1:]) / 2, counts / 2
-    ndimage, halves = ca.ndimage, np.indices(x.shape, "float32") + np.float32([0, 0.5])[:, None, None]
+    ndimage, halves = ca.ndimage, np.indices(x.shape, "float32") + np.array([0, 0.5], "float32")[:, None, None]
 
     def means(image: Any) -> Any:
         return ndimage.map_coordinates(image, halves, order=1, mode="nearest")

@@ -2,8 +2,8 @@
 ## depend on the last bit of a float64, so a device without float64 rounds as one would, in integers.
 ##
 ## `define` gives the type `Coordinate`, with `split`, `is_nan`, and `moved(c, sign, shift)`, which splits
-## `sign * c + shift`. Its `kind` is "float", "double" or "emulated". The last two have `plus`, `times` and `of_integer`.
-## It needs the type `Weight`.
+## `sign * c + shift`. Its `kind` is "float", "double" or "emulated". The last two have `plus`, `times` and
+## `of_integer`. It needs the type `Weight`.
 
 <%def name="define(kind)">
 #define FARTHEST (1L << 62)  // anything beyond counts as this
@@ -78,7 +78,8 @@ static inline Coordinate rounded(long digits, int exponent)
 static inline Coordinate of_bits(ulong bits, int exponent_bits, int fraction_bits)
 {
     const int all_set = (1 << exponent_bits) - 1, biased = bits >> fraction_bits & all_set;
-    const long unit = 1L << fraction_bits, fraction = bits & (unit - 1), digits = biased ? unit + fraction : 2 * fraction;
+    const long unit = 1L << fraction_bits, fraction = bits & (unit - 1);
+    const long digits = biased ? unit + fraction : 2 * fraction;
     if (biased == all_set && fraction) return (Coordinate){0, EXPONENT_OF_NAN};
     return rounded(bits >> (exponent_bits + fraction_bits) ? -digits : digits, biased - all_set / 2 - fraction_bits);
 }

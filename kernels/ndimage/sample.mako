@@ -29,7 +29,8 @@
 <%
     axes = range(len(polynomials))
     parameters = dict(zip(["offset", "matrix", "origin"], geometry))
-    operands = ["image", "gradient" if lists else "point", *parameters, *(f"index{column}" for column in range(columns))]
+    indices = [f"index{column}" for column in range(columns)]
+    operands = ["image", "gradient" if lists else "point", *parameters, *indices]
     doubles = [CType(FLOAT64)] * (arithmetic == "double")
 %>
 ${common.prelude([image, total, out, *doubles, *(fused.types if fused else [])], wide)}

@@ -100,6 +100,7 @@ static inline index_t extended(index_t i, Lines lines)
 <%def name="recursions(prepare, element)">
 <%
     suffix, end = "" if total.is_double else "f", "count" if serial else "CHUNK"
+    from_before = " + ".join(f"{gain!r}{suffix} * forwards{n}[lane]" for n, (_, gain) in enumerate(poles))
 
     def advance(way, value):
         return ", ".join(
@@ -125,7 +126,7 @@ static inline index_t extended(index_t i, Lines lines)
         FOR_LINES {
             inputs[step][lane] = ${element};
             ${advance("forwards", "inputs[step][lane]")};
-            results[step][lane] = ${" + ".join(f"{gain!r}{suffix} * forwards{n}[lane]" for n, (_, gain) in enumerate(poles))};
+            results[step][lane] = ${from_before};
         }
     }
     STEPS for (int step = ${end} - 1; step >= 0; step--)

@@ -74,6 +74,13 @@ def test_integers_are_rounded_as_in_scipy(rng, dtype):
     agree("rotate", image, 17)
 
 
+@slow
+def test_a_cval_beyond_the_images_dtype(rng):
+    image, options = noise(rng, dtype="uint8"), {"mode": "grid-constant", "cval": -1, "output": "float32"}
+    expected = scipy.ndimage.rotate(image.astype("float32"), 17, **options)
+    assert_same(ca.ndimage.rotate(image, 17, **options), expected, 16, 255)
+
+
 @pytest.mark.parametrize("mode", MODES)
 def test_the_last_pixel_and_just_past_it(rng, mode):
     edges = np.float32([0, -1e-30, 40, np.nextafter(np.float32(40), 41), 40.5, -0.5, np.nextafter(np.float32(0.5), 0)])

@@ -39,8 +39,20 @@ def test_gradients_of_a_matrix_and_an_offset(image):
     check_gradients(warped, *hosts, tolerance=1e-4)
     directions = [np.cos(x) for x in hosts]
     _, tangent = ca.jvp(lambda *arrays: warped(ca, *arrays), hosts, tuple(directions))
-    ahead, behind = (warped(np, *(x + step * way for x, way in zip(hosts, directions))) for step in (1e-8, -1e-8))
+    ahead, behind = (
+        warped(np, *(x + step * way for x, way in zip(hosts, directions, strict=True))) for step in (1e-8, -1e-8)
+    )
     np.testing.assert_allclose(tangent.get(), (ahead - behind) / 2e-8, atol=1e-5)
+
+
+def test_a_homogeneous_matrix_on_the_device(image):
+    def warped(xp, rows):
+        matrix = xp.concatenate([rows, xp.asarray([[0.0, 0, 1]])])
+        return ndimage(xp).affine_transform(image, matrix, order=1, mode="grid-constant")
+
+    check_gradients(warped, np.c_[MATRIX, OFFSET], tolerance=1e-4)
+    jitted = ca.jit(lambda matrix: ca.ndimage.affine_transform(image, matrix, order=1, mode="grid-constant", cval=7))
+    assert_same(jitted(ca.ones((3, 3))), np.full(SHAPE, 7.0))
 
 
 def test_gradients_of_a_diagonal_and_a_shift(image):

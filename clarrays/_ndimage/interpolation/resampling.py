@@ -101,7 +101,8 @@ def _of_real(spline: Spline, image: CLArray, points: Points, dtype: DType) -> CL
         widths = [(margin * (axis in axes),) * 2 for axis in range(image.ndim)]
         if spline.mode == "nearest":
             image = pad(image, widths, "edge")
-        else:  # as in SciPy, this `cval` takes the image's dtype
+        else:  # as in SciPy, this `cval` takes the image's dtype, but not where it would wrap round
+            image = image if abs(_cast(cval, image.dtype) - cval) < 1 else image.astype(total, copy=False)
             image = pad(image, widths, constant_values=cval)
     if spline.prefilter:
         image = coefficients(image, spline.order, axes, spline.mode, total)

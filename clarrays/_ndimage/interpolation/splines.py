@@ -34,5 +34,5 @@ def poles_and_gains(order: int) -> tuple[tuple[float, float], ...]:
     at_pixels = Polynomial([polynomial[-1] for polynomial in tap_polynomials(order)]).trim()
     slope, roots = at_pixels.deriv(), at_pixels.roots()
     poles = roots[np.abs(roots) < 1]
-    poles -= at_pixels(poles) / slope(poles)  # Newton's step gives the last digits
+    poles = poles - at_pixels(poles) / slope(poles)  # Newton's step gives the last digits
     return tuple((float(pole), float(pole ** (order // 2 - 1) / slope(pole))) for pole in poles)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import operator
 import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -11,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from clarrays._core.array import CLArray
-from clarrays._core.dtypes import FLOAT64, INT64, DType, inferred, is_complex, is_inexact
+from clarrays._core.dtypes import FLOAT64, INT64, DType, is_complex, is_inexact
 from clarrays._core.layout import Shape, as_shape
 from clarrays._core.views import arranged, has_values
 from clarrays._ndimage.arguments import output_dtype, per_axis, written_to
@@ -24,6 +23,7 @@ from clarrays._numpy.manipulation import broadcast_to
 from clarrays._numpy.operands import as_arrays
 from clarrays._numpy.searching import where
 from clarrays._runtime.selection import use_device
+from clarrays._transforms.autodiff.gradients import stop_gradient
 
 
 def _result_dtype(name: str, output: Any, image: CLArray, shape: Shape) -> DType:
@@ -109,7 +109,7 @@ def _check_last_row(name: str, matrix: Any, offset: Any) -> Any:
     expected = [0] * (len(matrix) - 1) + [1]
     if isinstance(matrix, CLArray) and not has_values(matrix):
         return where((matrix[-1] == asarray(expected, device=matrix.device)).all(), offset, math.nan)
-    if matrix[-1].tolist() != expected:
+    if (stop_gradient(matrix[-1]) if isinstance(matrix, CLArray) else matrix[-1]).tolist() != expected:
         raise ValueError(f"{name}: a homogeneous matrix of shape {matrix.shape} must have the bottom row {expected}")
     return offset
 
