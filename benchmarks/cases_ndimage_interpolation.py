@@ -19,7 +19,8 @@ def _case(name: str, inputs: Callable[[], Any], call: Callable[..., Any]) -> Cas
     def form(module: str) -> Form:
         return lambda xp, *arrays: call(import_module(module), *arrays)
 
-    forms = {library: [form(module)] for library, module in _MODULES.items()} | {"torch": [], "jax": []}
+    forms: dict[str, list[Form]] = {"torch": [], "jax": []}
+    forms |= {library: [form(module)] for library, module in _MODULES.items()}
     # CuPy rounds the coordinates of a float32 image to float32.
     return Case(name, inputs, forms["numpy"][0], forms, 2, tolerance=1e-3)
 
