@@ -17,7 +17,9 @@ static inline long whole_periods(long distance, long period)
     return distance < period ? 0 : distance / period * period;  // most points are spared the division
 }
 
-static inline Place place_anywhere(Coordinate c, index_t size, index_t margin, int mode)
+// On a CPU it is kept apart, so that `place_of` is short enough to be inlined.
+static ${"__attribute__((noinline))" if serial else "inline"}
+Place place_anywhere(Coordinate c, index_t size, index_t margin, int mode)
 {
     Split near = split(c);
     near.nearest += margin;
