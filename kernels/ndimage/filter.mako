@@ -1,27 +1,18 @@
 ## Makes one value of each element's neighbours. `neighbours.mako` describes the walk.
 ##
-## Parameters: `wide`, `group_size`, `rank`, `lanes`, and
-##   combines             "sum", "min", "max", or "rank" for the value with `walk.wanted` others below it
-##   source, term, out    the types of the image, of the arithmetic and of the result
-##   has_weights          factors of a sum's terms, or heights that are added for a minimum or a maximum
-##   network              for a rank among few taps, a `Network`; else None
-##   fused                the maps that follow, or None
+## Parameters: those of `results.mako`, and
+##   rank         the number of the window's axes
+##   has_weights  factors of a sum's terms, or heights that are added for a minimum or a maximum
+##   network      for a rank among few taps, a `Network`; else None
 <%namespace name="common" file="/codegen/common.mako"/>
-<%namespace name="code" file="/codegen/expression.mako"/>
-<%namespace name="around" file="/codegen/fused.mako"/>
+<%namespace name="results" file="/ndimage/results.mako"/>
 <%namespace name="neighbours" file="/ndimage/neighbours.mako"/>
 <%
-    finishes, is_float = bool(fused and fused.outs), term.dtype.kind == "f"
-    has_keys = combines == "rank" and is_float
+    has_keys = combines == "rank" and term.dtype.kind == "f"
     value_type = ("long" if term.is_double else "int") if has_keys else term.value
 %>
-${common.prelude([source, term, out, *(fused.types if fused else ())], wide)}
-% if finishes:
-${code.define_functions(fused.functions)}
-${around.define_finishing(fused, out)}
-% endif
+${results.define(source, term, out, fused, wide)}
 #define GROUP_SIZE ${group_size}
-typedef ${term.value} term_t;
 typedef ${value_type} value_t;
 ${neighbours.define(rank, lanes)}
 
@@ -39,19 +30,6 @@ static inline value_t value_of(term_t x)
 % endif
 ${neighbours.define_read_line(source) if serial else neighbours.define_neighbour()}
 
-static inline ${out.value} result_of(term_t x)
-{
-% if out.dtype.kind not in "biu" or (not is_float and out.dtype.kind != "b"):
-    return x;
-% elif out.dtype.kind == "b":
-    return (uchar)(int)x != 0;
-% elif out.value == "ulong":
-    return x < 0 ? (ulong)(long)x : (ulong)x;
-% else:
-    return (${"int" if out.dtype.itemsize < 4 or out.value == "int" else "long"})x;  // truncates, and then wraps
-% endif
-}
-
 <%common:kernel name="filter_${combines}" group_size="${group_size}">
     ${common.takes_array("x", source)}
     ${common.takes_pointer("shifts", "int")}
@@ -59,14 +37,7 @@ static inline ${out.value} result_of(term_t x)
 % if has_weights:
     ${common.takes_array("weights", term)}
 % endif
-    ${common.takes_array("out", out, writes=True)}
-% if finishes:
-    ${around.parameters(fused)}
-% endif
-    ${common.takes_scalar("cval", term.value)}
-% if combines == "sum":
-    ${common.takes_scalar("divisor", term.value)}
-% endif
+    ${results.parameters(term, out, fused)}
     ${common.takes_struct("walk", "Walk")}
 
     ${neighbours.take_piece()}
@@ -83,16 +54,9 @@ static inline ${out.value} result_of(term_t x)
     ${weighted_sum() if combines == "sum" else extreme()}
 % endif
 
-% if finishes:
-    ${around.apply_offsets(fused)}
     FOR_RESULTS {
-        const Finished results = finished(POSITION, result_of(term_of(found[lane]))${fused.c_arguments});
-        ${around.store(fused, "POSITION", "results")};
+        ${results.store(out, fused, "POSITION", "term_of(found[lane])")}
     }
-% else:
-    out += out_offset;
-    FOR_RESULTS ${out.store("out", "POSITION", "result_of(term_of(found[lane]))")};
-% endif
 </%common:kernel>
 
 ## The taps after the first `walk.singles` come in pairs, with equal or opposite weights.
@@ -118,7 +82,7 @@ static inline ${out.value} result_of(term_t x)
 % if not term.is_double:
         if (step % 32 == 0) FOR_LANES {
             const value_t total = earlier[lane] + found[lane];
-            found[lane] = isfinite(total) ? found[lane] - (total - earlier[lane]) : 0;
+            found[lane] = IS_FINITE(total) ? found[lane] - (total - earlier[lane]) : 0;
             earlier[lane] = total;
         }
 % endif
@@ -129,21 +93,15 @@ static inline ${out.value} result_of(term_t x)
     if (divisor != 1) FOR_LANES found[lane] = DIVIDE(found[lane], divisor);
 </%def>
 
-## A NaN wins.
 <%def name="extreme()">
-<%
-    kind, name = term.dtype.kind, term.value.upper()
-    ends = ("-INFINITY", "INFINITY") if kind == "f" else (f"{name}_MIN" if kind == "i" else "0", f"{name}_MAX")
-    beats = "<" if combines == "min" else ">"
-%>
-    FOR_LANES found[lane] = ${ends[combines == "min"]};
+    FOR_LANES found[lane] = IDENTITY_${combines};
     for (index_t tap = 0; tap < walk.taps; tap++) {
 % if has_weights:
         const term_t height = weights[tap];
 % endif
         <%neighbours:each_value type="${source}" tap="tap">
             const value_t own = value${" + height" if has_weights else ""};
-            found[lane] = (own ${beats} found[lane]) | (own != own) ? own : found[lane];
+            found[lane] = BETTER_${combines}(found[lane], own);
         </%neighbours:each_value>
     }
 </%def>

@@ -7,24 +7,13 @@
 ## The template that uses this defines `value_t`, and `value_of`, which makes one from a loaded element.
 <%namespace name="common" file="/codegen/common.mako"/>
 
-<%def name="define(rank, lanes)">
-#define RANK ${rank}
-#define LANES ${lanes}
+<%def name="define_extension()">
 enum { CONSTANT, NEAREST, WRAP, REFLECT, MIRROR };  // as in `boundaries.py`
 
 typedef struct {
     index_t size, multiplier, shift;
 } Divisor;
-typedef struct {
-    index_t pieces, set_size, taps, mode;
-    index_t singles, skips_zeros, wanted;  // for the filter's own use
-    Divisor pieces_together;  // in a row on a CPU, and in a set on a GPU
-    Divisor inner, axes[RANK];
-    index_t stride[RANK], before[RANK], after[RANK];
-} Walk;
-${common.struct_holds("Walk", 13 + 6 * rank)}
 #define OVER(n, divisor) quotient(n, (divisor).multiplier, (divisor).shift)
-#define FOR_AXES UNROLL for (int axis = RANK - 1; axis >= 0; axis--)
 
 // The place in an axis that supplies the value at `place`, or -1 for the constant.
 static inline index_t extended(index_t place, index_t size, index_t mode)
@@ -37,6 +26,21 @@ static inline index_t extended(index_t place, index_t size, index_t mode)
     if (place < 0 || place >= period) place = (place % period + period) % period;
     return place < size ? place : period - place - (mode == REFLECT);
 }
+</%def>
+
+<%def name="define(rank, lanes)">
+#define RANK ${rank}
+#define LANES ${lanes}
+${define_extension()}
+typedef struct {
+    index_t pieces, set_size, taps, mode;
+    index_t singles, skips_zeros, wanted;  // for the filter's own use
+    Divisor pieces_together;  // in a row on a CPU, and in a set on a GPU
+    Divisor inner, axes[RANK];
+    index_t stride[RANK], before[RANK], after[RANK];
+} Walk;
+${common.struct_holds("Walk", 13 + 6 * rank)}
+#define FOR_AXES UNROLL for (int axis = RANK - 1; axis >= 0; axis--)
 
 % if serial:
 #define HALO 512

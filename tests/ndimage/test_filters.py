@@ -49,8 +49,8 @@ def test_each_mode_origin_and_axis(each_form, mode):
 
 @pytest.mark.parametrize("mode", MODES[:5])
 def test_long_windows(each_form, mode):
-    for length in (1, 2, 5, 300):
-        x = image((length, 7))
+    for shape in [(1, 7), (2, 7), (5, 7), (300, 7), (30, 300)]:
+        x = image(shape)
         for size in (12, 65, 256, 701):
             check("convolve1d", x, image(size, float) / size, 0, mode=mode, cval=3)
             check("uniform_filter1d", x, size, 0, mode=mode, cval=3, origin=-4)
@@ -103,8 +103,8 @@ def test_morphology(dtype):
 def test_ranks_among_many(each_form, dtype):
     x = image((7, 13, 41), dtype)
     check("median_filter", x, 5)
-    check("rank_filter", x, -2, (3, 5, 6), mode="constant", cval=3)
-    check("percentile_filter", x, -75, (3, 5, 6), mode="wrap")
+    check("rank_filter", x, -2, (5, 5, 6), mode="constant", cval=3)
+    check("percentile_filter", x, -75, (5, 5, 6), mode="wrap")
 
 
 @slow
@@ -162,6 +162,13 @@ def test_windows_too_large_for_one_launch(monkeypatch):
 
 
 @slow
+def test_boxes_too_long_for_one_launch():
+    x = image(70_000)
+    check("uniform_filter1d", x, 40_000)
+    check("maximum_filter1d", x, 40_000, origin=9)
+
+
+@slow
 def test_wide_indices(each_form, wide_indices):
     check("correlate", image((20, 33)), image((3, 4), float) / 100)
 
@@ -188,6 +195,9 @@ def test_generic_filters_in_chunks_and_by_lines(monkeypatch):
     x = image((13, 17), np.uint8)
     check("generic_filter", x, np.median, footprint=[[1, 0, 1], [1, 1, 0]], mode="constant", cval=-1.5, origin=(0, 1))
     check("generic_filter", x, np.std, 3, output=np.float64, axes=0)
+
+    check("vectorized_filter", x, np.max, size=(2, 5), origin=(0, -1), mode="mirror")
+    check("vectorized_filter", x, np.median, footprint=[1, 0, 1], axes=0, mode="valid")
 
     def differences(line, result):
         result[...] = line[3:] - line[:-3]

@@ -94,7 +94,7 @@ def test_second_derivatives():
     x, w = randoms((4, 5), (3,), dtype=float)
 
     def smoothed(module, x):
-        return module.uniform_filter(module.gaussian_filter(x, 1, order=(0, 1)), 2, mode="mirror")
+        return module.uniform_filter(module.gaussian_filter(x, 1, order=(0, 1)), (2, 40), mode="mirror")
 
     matrix = jacobian_of(lambda x: smoothed(scipy.ndimage, x), x)
     hessian = ca.hessian(lambda x: (smoothed(ndimage, x) ** 2).sum() / 2)(ca.asarray(x))

@@ -10,7 +10,7 @@ from clarrays._ndimage.filters.derivatives import (
     sobel,
 )
 from clarrays._ndimage.filters.extremes import maximum_filter, maximum_filter1d, minimum_filter, minimum_filter1d
-from clarrays._ndimage.filters.generic import generic_filter, generic_filter1d
+from clarrays._ndimage.filters.generic import generic_filter, generic_filter1d, vectorized_filter
 from clarrays._ndimage.filters.linear import (
     convolve,
     convolve1d,
@@ -65,5 +65,6 @@ __all__ = [
     "sobel",
     "uniform_filter",
     "uniform_filter1d",
+    "vectorized_filter",
     "white_tophat",
 ]

@@ -15,8 +15,6 @@ from clarrays._core.dtypes import BOOL, FLOAT64, DType, computed_as, inferred, i
 from clarrays._ndimage.arguments import chosen_axes, output_dtype, per_axis, written_to
 from clarrays._ndimage.filters.boundaries import Boundary
 from clarrays._ndimage.filters.windows import (
-    LONGEST_DIRECT_LINE,
-    RADIX,
     Shifts,
     as_result,
     centre_of,
@@ -138,7 +136,7 @@ def extreme_filter(
     if is_exact(x.dtype):  # as in SciPy, where only a box compares with the constant as it is given
         boundary = boundary._replace(cval=_wrapped(boundary.cval, x.dtype))
     if structure is None:
-        return written_to(name, output, extreme_of(name, which, x, shifts, boundary, computed_as(x.dtype), dtype))
+        return written_to(name, output, _extreme(name, which, x, shifts, boundary, computed_as(x.dtype), dtype))
     if structure.shape != footprint.shape:
         raise RuntimeError(f"{name}: structure array has incorrect shape {structure.shape}, not {footprint.shape}")
     heights = structure[order].reshape(-1)[np.flatnonzero(footprint[order])].astype(inferred(FLOAT64, x.device))
@@ -158,7 +156,7 @@ def compared_as(x: CLArray, boundary: Boundary) -> DType:
     return computed_as(x.dtype)
 
 
-def extreme_of(
+def _extreme(
     name: str,
     which: Extreme,
     x: CLArray,
@@ -167,12 +165,15 @@ def extreme_of(
     term: DType,
     dtype: DType,
     heights: Any = None,
+    **options: Any,
 ) -> CLArray:
     parts = parts_of(shifts)
     if len(parts) == 1:
-        return filtered(name, which, x, shifts, boundary, term, dtype, heights)
+        return filtered(name, which, x, shifts, boundary, term, dtype, heights, **options)
     results = (
-        filtered(name, which, x, shifts[part], boundary, term, term, None if heights is None else heights[part])
+        filtered(
+            name, which, x, shifts[part], boundary, term, term, None if heights is None else heights[part], **options
+        )
         for part in parts
     )
     return as_result(reduce(_OF_TWO[which], results), dtype)
@@ -182,12 +183,12 @@ def _with_heights(
     name: str, which: Extreme, x: CLArray, shifts: Shifts, boundary: Boundary, heights: Any, dtype: DType
 ) -> CLArray:
     if not is_exact(x.dtype):
-        return extreme_of(name, which, x, shifts, boundary, computed_as(x.dtype), dtype, heights)
+        return _extreme(name, which, x, shifts, boundary, computed_as(x.dtype), dtype, heights)
     # SciPy adds the first height as a float, and the others in the image's dtype, where they wrap.
     real, term = inferred(FLOAT64, x.device), np.dtype(np.uint8) if x.dtype == BOOL else x.dtype
-    result = extreme_of(name, which, x, shifts[:1], boundary, real, real, heights[:1])
+    result = _extreme(name, which, x, shifts[:1], boundary, real, real, heights[:1])
     if len(shifts) > 1:
-        others = extreme_of(name, which, x, shifts[1:], boundary, term, term, heights[1:].astype(np.int64))
+        others = _extreme(name, which, x, shifts[1:], boundary, term, term, heights[1:].astype(np.int64))
         result = _OF_TWO[which](result, others.astype(real))
     return as_result(asarray(result), dtype)
 
@@ -198,13 +199,5 @@ def _along(
     term, length = compared_as(x, boundary), x.shape[axis]
     # Beyond a whole period on either side, a window meets no new value.
     before, after = min(centre, 2 * length), min(size - 1 - centre, 2 * length)
-    size = before + after + 1
-    if size <= LONGEST_DIRECT_LINE or not x.size:
-        return filtered(name, which, x, shifts_along(axis, x.ndim, range(-before, after + 1)), boundary, term, dtype)
-    margins = [(before, after) if each == axis else (0, 0) for each in range(x.ndim)]
-    x, covered = boundary.extend(x.astype(term, copy=False), margins), 1
-    while covered < size:  # each element stands for the `covered` that start at it
-        wider = min(covered * RADIX, size)
-        distances = [*range(0, wider - covered, covered), wider - covered]
-        x, covered = filtered(name, which, x, shifts_along(axis, x.ndim, distances), Boundary(), term, term), wider
-    return as_result(x[(*[slice(None)] * axis, slice(length))].copy(), dtype)
+    shifts = shifts_along(axis, x.ndim, np.arange(-before, after + 1))
+    return _extreme(name, which, x, shifts, boundary, term, dtype, is_box=True)

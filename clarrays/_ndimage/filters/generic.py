@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import numbers
 import operator
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -21,11 +22,13 @@ from clarrays._ndimage.filters.windows import (
     as_result,
     centre_of,
     margins_of,
+    on_host,
     real_image,
     shifts_of,
 )
 from clarrays._numpy.conversion import asarray
 from clarrays._numpy.creation import arange, empty, zeros
+from clarrays._numpy.grids import sliding_window_view
 from clarrays._numpy.indexing.functions import take
 from clarrays._numpy.joining import concatenate
 from clarrays._numpy.manipulation import moveaxis
@@ -110,6 +113,82 @@ def generic_filter1d(
     extended = boundary.extend(lines.reshape(-1, x.shape[axis]), [(0, 0), (centre, filter_size - 1 - centre)])
     results = vmap(of_line)(extended if filter_size > 1 else extended.copy())
     return written_to(name, output, as_result(moveaxis(results.reshape(lines.shape), -1, axis), dtype))
+
+
+def vectorized_filter(
+    input: Any,
+    function: Callable[..., Any],
+    *,
+    size: Any = None,
+    footprint: Any = None,
+    output: Any = None,
+    mode: str = "reflect",
+    cval: Any = None,
+    origin: Any = None,
+    axes: Any = None,
+    batch_memory: float = 2**30,
+) -> CLArray:
+    """`function(windows, axis=...)`, which reduces the last axes of an array of many windows, as `ca.median` does.
+
+    It gets the image's own dtype, and at most `batch_memory` bytes at once. The mode "valid" leaves out the margins.
+    """
+    name, x = "vectorized_filter", asarray(input)
+    if not callable(function):
+        raise ValueError(f"{name}: `function` must be a callable.")
+    if (size is None) == (footprint is None):
+        raise ValueError(f"{name}: Either `size` or `footprint` must be provided, and not both.")
+    axes = chosen_axes(name, axes, x.ndim)
+    footprint = None if footprint is None else on_host(footprint, bool)
+    sizes = _integers(name, "size", size if footprint is None else footprint.shape, len(axes))
+    origins = _integers(name, "origin", 0 if origin is None else origin, len(axes))
+    if min(sizes, default=1) < 1:
+        raise ValueError(f"{name}: All elements of `size` must be positive integers.")
+    if mode == "valid" and any(origins):
+        raise ValueError(f"{name}: `mode='valid'` is incompatible with use of `origin`.")
+    if cval is not None and mode not in ("constant", "grid-constant"):
+        raise ValueError(f"{name}: Use of `cval` is compatible only with `mode='constant'`.")
+    if not isinstance(batch_memory, numbers.Real) or not float(batch_memory) > 0:
+        raise ValueError(f"{name}: `batch_memory` must be positive number.")
+    try:
+        boundary = None if mode == "valid" else Boundary.of(name, mode, 0 if cval is None else cval)
+    except RuntimeError as error:  # SciPy has another class of error here than in its other filters
+        raise ValueError(str(error)) from None
+    if not x.size:
+        return x.copy()
+
+    last = tuple(range(-len(axes), 0))
+    extended = moveaxis(x, axes, last)
+    if boundary:
+        centres = [centre_of(name, *each) for each in zip(sizes, origins, strict=True)]
+        margins = [(centre, size - 1 - centre) for size, centre in zip(sizes, centres, strict=True)]
+        extended = boundary.extend(extended, [(0, 0)] * (x.ndim - len(axes)) + margins)
+    windows = sliding_window_view(extended, sizes, last)
+
+    def reduced(part: CLArray) -> CLArray:
+        if footprint is None:
+            return asarray(function(part, axis=last))
+        return asarray(function(part[(..., *np.nonzero(footprint))], axis=-1))
+
+    if axes:
+        row = windows.size // len(windows)
+        if batch_memory < row * x.itemsize:
+            raise ValueError(f"{name}: `batch_memory` is insufficient for minimum chunk size.")
+        rows = max(int(min(batch_memory / x.itemsize, max(x.size, _LEAST_CHUNK))) // row, 1)
+        result = concatenate([reduced(windows[start : start + rows]) for start in range(0, len(windows), rows)])
+    else:
+        result = reduced(windows)
+    result = moveaxis(result, last, axes)
+    dtype = output_dtype(name, output, result, result.shape)
+    return written_to(name, output, result.astype(dtype, copy=False))
+
+
+def _integers(name: str, what: str, given: Any, count: int) -> list[int]:
+    values = list(given) if np.iterable(given) else [given] * count
+    if not all(isinstance(value, numbers.Integral) for value in values):
+        raise ValueError(f"{name}: All elements of `{what}` must be integers.")
+    if len(values) != count:
+        raise ValueError(f"{name}: `{what}` must have one integer for each of the {count} `axes`, not {len(values)}.")
+    return [int(value) for value in values]
 
 
 def over_windows(function: Callable[[CLArray], CLArray], x: CLArray, shifts: Shifts, boundary: Boundary) -> CLArray:

@@ -7,10 +7,7 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal, TypeAlias
 
-from clarrays._codegen import walk
-from clarrays._codegen.c_types import CType
 from clarrays._codegen.fused import PLAIN, Around, Fusible
-from clarrays._codegen.work import arithmetic, traffic
 from clarrays._core.array import CLArray
 from clarrays._core.bind import bind
 from clarrays._core.dtypes import DType
@@ -19,18 +16,13 @@ from clarrays._core.op import Backward, Batched, Forward
 from clarrays._core.plan import Plan
 from clarrays._core.views import broadcast_view, layout_of
 from clarrays._ndimage.filters.boundaries import Boundary
-from clarrays._ndimage.filters.networks import selection_network
+from clarrays._ndimage.filters.launches import filter_launch
 from clarrays._primitives.conv.geometry import Axis
 from clarrays._primitives.conv.op import Conv
 from clarrays._runtime.device import Device
-from clarrays._runtime.launches import ArrayArgument, Launch, flattened
-from clarrays._runtime.programs import program
+from clarrays._runtime.launches import ArrayArgument, Launch
 
 Combines: TypeAlias = Literal["sum", "min", "max", "rank"]
-
-_LARGEST_NETWORK = 64  # taps, which a GPU holds in registers
-_CPU_LANES, _CPU_LANES_OF_A_NETWORK, _GPU_LANES = 1024, 256, 4
-_OPERATIONS_FOR_A_TAP = 8
 
 
 @dataclass(frozen=True)
@@ -51,6 +43,7 @@ class Filter(Fusible):
     rank: int = 0
     divisor: int = 1  # of a sum
     pairs: int = 0  # at the end of a sum's taps. The two of a pair have equal or opposite weights
+    box_start: int | None = None  # if the taps are a run along one axis, with no weights but ones: its least shift
     skips_zeros: bool = False  # a NaN under a weight of zero does not count
 
     def __str__(self) -> str:
@@ -67,49 +60,7 @@ class Filter(Fusible):
     def launches(
         self, device: Device, layouts: Sequence[Layout], operands: Sequence[ArrayArgument], around: Around = PLAIN
     ) -> Iterator[Launch]:
-        x, shifts, *weights, _ = layouts
-        taps, is_serial = shifts.shape[0], device._capabilities.is_serial
-        is_small_rank = self.combines == "rank" and taps <= _LARGEST_NETWORK
-        if is_serial:
-            lanes, group = _CPU_LANES_OF_A_NETWORK if is_small_rank else _CPU_LANES, 1
-        else:
-            lanes, group = 1 if self.combines == "rank" else _GPU_LANES, walk.group_size(device)
-
-        end = len(x.shape) - self.inner_axes
-        sizes, inner = x.shape[end - len(self.margins) : end], math.prod(x.shape[end:])
-        strides = [math.prod(sizes[axis + 1 :]) * inner for axis in range(len(sizes))]
-        set_size = x.size // (math.prod(weights[0].shape[:-1]) if weights else 1)
-        together = sizes[-1] * inner if is_serial else set_size
-        pieces_together = walk.ceil_div(together, lanes * group)
-        pieces = x.size // together * pieces_together
-        reach = sum(sum(margin) * stride for margin, stride in zip(self.margins, strides, strict=True))
-        wide = max(x.size + reach, 2 * max(sizes), *(each.size for each in layouts)) >= walk.NARROW_LIMIT
-
-        fields = [pieces, set_size, taps, self.boundary.number, taps - 2 * self.pairs, self.skips_zeros, self.rank]
-        for size in (pieces_together, inner, *sizes):
-            fields += size, *walk.division(size, wide)
-        fields += *strides, *(before for before, _ in self.margins), *(after for _, after in self.margins)
-        term = CType(self.term)
-        kernel = program(
-            device,
-            "ndimage/filter",
-            combines=self.combines,
-            source=CType(x.dtype),
-            term=term,
-            out=CType(self.dtype),
-            has_weights=bool(weights),
-            network=selection_network(taps, self.rank) if is_small_rank else None,
-            fused=around.code,
-            rank=len(sizes),
-            lanes=lanes,
-            wide=wide,
-            group_size=group,
-        ).kernel(f"filter_{self.combines}")
-        scalars = [self.boundary.cval, self.divisor] if self.combines == "sum" else [self.boundary.cval]
-        arguments = *flattened(operands), *around.inputs, *around.outs, *map(term.pack, scalars)
-        rounds = 1 if self.combines != "rank" else 4 if is_small_rank else 8 * self.term.itemsize
-        work = x.size * taps * rounds * (_OPERATIONS_FOR_A_TAP + 2 * arithmetic(self.term) + traffic(x.dtype))
-        yield Launch(kernel, pieces * group, group, (*arguments, walk.pack(fields, wide)), work)
+        yield filter_launch(self, device, layouts, operands, around)
 
     def batched(self, call: Batched) -> Sequence[CLArray]:
         x, shifts, *weights = call.inputs
@@ -141,7 +92,8 @@ class Filter(Fusible):
         margins = [*[(0, 0)] * outer_axes, *self.margins, *[(0, 0)] * self.inner_axes]
         if call.wants(0):
             mirrored = tuple((after, before) for before, after in self.margins)
-            transposed = replace(self, margins=mirrored, boundary=Boundary(), dtype=self.term)
+            box_start = None if self.box_start is None else 1 - self.box_start - len(shifts)
+            transposed = replace(self, margins=mirrored, boundary=Boundary(), dtype=self.term, box_start=box_start)
             spread = transposed(Boundary().extend(gradient, margins), -shifts, weights)
             call.accumulate(0, self.boundary.fold(spread, margins))
         if call.wants(2):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -22,9 +21,7 @@ from clarrays._core.dtypes import (
 )
 from clarrays._ndimage.filters.boundaries import Boundary
 from clarrays._ndimage.filters.windows import (
-    LONGEST_DIRECT_LINE,
     MOST_TAPS,
-    RADIX,
     Shifts,
     as_result,
     filtered,
@@ -126,25 +123,5 @@ def line_sum(name: str, axis: int, centre: int, x: CLArray, weights: Any, bounda
 def line_mean(
     name: str, axis: int, centre: int, x: CLArray, ones: np.ndarray, boundary: Boundary, dtype: DType
 ) -> CLArray:
-    """No sum runs along the line, so no error is carried from one window to the next."""
-    size, length = len(ones), x.shape[axis]
-    along = partial(shifts_along, axis, x.ndim)
-    if size <= LONGEST_DIRECT_LINE or size > 4 * length or not x.size:
-        return weighted_sum(name, along(np.arange(size) - centre), x, ones, boundary, dtype, divisor=size)
-
-    # A long window is made of blocks of 1, 16, 256, … elements: as many of each as that digit of its size says.
-    term = _summed_as(x, ones, boundary, dtype)
-
-    def added(blocks: CLArray, distances: range) -> CLArray:
-        return filtered(name, "sum", blocks, along(distances), Boundary(), term, term, ones[: len(distances)])
-
-    margins = [(centre, size - 1 - centre) if each == axis else (0, 0) for each in range(x.ndim)]
-    blocks, block, covered = boundary.extend(x.astype(term, copy=False), margins), 1, 0
-    total: Any = 0
-    while covered < size:
-        if block > 1:
-            blocks = added(blocks, range(0, block, block // RADIX))
-        if (end := size % (block * RADIX)) > covered:
-            total = total + added(blocks, range(covered, end, block))[(*[slice(None)] * axis, slice(length))]
-        block, covered = block * RADIX, end
-    return as_result(total / size, dtype)
+    shifts = shifts_along(axis, x.ndim, np.arange(len(ones)) - centre)
+    return weighted_sum(name, shifts, x, ones, boundary, dtype, divisor=len(ones), is_box=True)

@@ -27,8 +27,6 @@ Shifts: TypeAlias = np.ndarray
 
 # That one work-item may take, so that no launch holds a card for long.
 MOST_TAPS = 1 << 15
-# A longer box is made of shorter ones, in passes of `RADIX` taps.
-LONGEST_DIRECT_LINE, RADIX = 64, 16
 _LARGEST_KEPT_TABLE = 1 << 16  # bytes
 
 
@@ -111,9 +109,13 @@ def filtered(
     term: DType,
     dtype: DType,
     weights: Any = None,
+    *,
+    is_box: bool = False,
     **options: Any,
 ) -> CLArray:
-    """One launch, for at least one tap and at most `MOST_TAPS`. The `options` are `Filter`'s."""
+    """One launch, for at least one tap and at most `MOST_TAPS`. A box's taps are a run along one axis.
+
+    The `options` are `Filter`'s."""
     if not x.size:
         return empty(x.shape, dtype, device=x.device)
     if not x.ndim:
@@ -122,6 +124,8 @@ def filtered(
     margins = margins_of(shifts)
     spanned = [axis for axis, margin in enumerate(margins) if any(margin)] or [0]
     own = slice(spanned[0], spanned[-1] + 1)
+    if is_box:
+        options["box_start"] = int(shifts[0, own.start])
     tables = [_table(x.device, shifts[:, own], INT32)]
     if isinstance(weights, CLArray):
         tables.append(weights.astype(term, copy=False))

@@ -1,0 +1,62 @@
+## What the kernels of the filters share: their types, their parameters, and how they store a result.
+##
+## Parameters of those kernels: `wide`, `group_size`, `lanes`, and
+##   combines           "sum", "min", "max", or "rank" for the value with `walk.wanted` others below it
+##   source, term, out  the types of the image, of the arithmetic and of the result
+##   fused              the maps that follow, or None
+<%namespace name="common" file="/codegen/common.mako"/>
+<%namespace name="code" file="/codegen/expression.mako"/>
+<%namespace name="around" file="/codegen/fused.mako"/>
+
+<%def name="define(source, term, out, fused, wide)">
+${common.prelude([source, term, out, *(fused.types if fused else ())], wide)}
+% if fused and fused.outs:
+${code.define_functions(fused.functions)}
+${around.define_finishing(fused, out)}
+% endif
+typedef ${term.value} term_t;
+
+static inline ${out.value} result_of(term_t x)
+{
+% if out.dtype.kind == "b":
+    return (uchar)(int)x != 0;
+% elif out.dtype.kind not in "iu" or term.dtype.kind != "f":
+    return x;
+% elif out.value == "ulong":
+    return x < 0 ? (ulong)(long)x : (ulong)x;
+% else:
+    return (${"int" if out.dtype.itemsize < 4 or out.value == "int" else "long"})x;  // truncates, and then wraps
+% endif
+}
+
+#define IS_FINITE(x) ((x) - (x) == 0)  // PoCL would not vectorise a loop that calls isfinite
+
+// For a minimum or a maximum, in which a NaN wins.
+<% kind, name = term.dtype.kind, term.value.upper() %>\
+#define IDENTITY_min ${"INFINITY" if kind == "f" else f"{name}_MAX"}
+#define IDENTITY_max ${"-INFINITY" if kind == "f" else f"{name}_MIN" if kind == "i" else "0"}
+#define BETTER_min(best, x) (((x) < (best)) | ((x) != (x)) ? (x) : (best))
+#define BETTER_max(best, x) (((x) > (best)) | ((x) != (x)) ? (x) : (best))
+</%def>
+
+## The parameters from the result on. Afterwards `out` and the fused arrays point to their first elements.
+<%def name="parameters(term, out, fused)">
+    ${common.takes_array("out", out, writes=True)}
+% if fused and fused.outs:
+    ${around.parameters(fused)}
+    ${around.apply_offsets(fused)}
+% else:
+    out += out_offset;
+% endif
+    ${common.takes_scalar("cval", term.value)}
+    ${common.takes_scalar("divisor", term.value)}
+</%def>
+
+<%def name="store(out, fused, position, value)">
+% if fused and fused.outs:
+        const Finished results = finished(${position}, result_of(${value})${fused.c_arguments});
+        ${around.store(fused, position, "results")};
+% else:
+        ${out.store("out", position, f"result_of({value})")};
+% endif
+</%def>
