@@ -32,7 +32,7 @@ static inline ${out.value} result_of(term_t x)
 #define IS_FINITE(x) ((x) - (x) == 0)  // PoCL would not vectorise a loop that calls isfinite
 
 // For a minimum or a maximum, in which a NaN wins.
-<% kind, name = term.dtype.kind, term.value.upper() %>\
+<% kind, name = term.dtype.kind, term.value.upper().replace("SHORT", "SHRT") %>\
 #define IDENTITY_min ${"INFINITY" if kind == "f" else f"{name}_MAX"}
 #define IDENTITY_max ${"-INFINITY" if kind == "f" else f"{name}_MIN" if kind == "i" else "0"}
 #define BETTER_min(best, x) (((x) < (best)) | ((x) != (x)) ? (x) : (best))

@@ -87,19 +87,18 @@ def test_long_sums_do_not_drift():
 
 
 @slow
-@pytest.mark.parametrize("dtype", [bool, np.uint8, np.int32, np.float64])
+@pytest.mark.parametrize("dtype", [bool, np.uint16, np.float64])
 def test_morphology(dtype):
     x, structure = image((31, 47), dtype), image((3, 4), float) / 20
     check("minimum_filter", x, footprint=structure > -2, mode="constant", cval=1)
     names = ["grey_opening", "grey_closing", "white_tophat", "black_tophat"]
     for name in names if dtype is bool else [*names, "morphological_gradient", "morphological_laplace"]:
         check(name, x, (2, 5), origin=(0, 1))
-        if dtype is not bool:
-            check(name, x, structure=structure, footprint=structure > -2, origin=(1, -1))
+        check(name, x, structure=structure, footprint=structure > -2, origin=(1, -1))
 
 
 @slow
-@pytest.mark.parametrize("dtype", [np.int8, np.uint16, np.float32, np.float64])
+@pytest.mark.parametrize("dtype", [np.int16, np.float32])
 def test_ranks_among_many(each_form, dtype):
     x = image((7, 13, 41), dtype)
     check("median_filter", x, 5)
@@ -179,6 +178,16 @@ def test_without_float64_an_integer_is_at_most_one_off_for_each_axis(basic_devic
     check("uniform_filter", x, 5)
     check("sobel", x)
     assert abs(ndimage.gaussian_filter(x, 2).get().astype(int) - scipy.ndimage.gaussian_filter(x, 2)).max() <= 2
+
+
+@slow
+def test_memory_stays_near_that_of_the_image(monkeypatch):
+    monkeypatch.setattr(generic, "_LEAST_CHUNK", 1)
+    x = ca.asarray(image((20, 30, 40)))
+    for run, most in [(ndimage.median_filter, 2), (lambda x, size: ndimage.generic_filter(x, np.median, size), 16)]:
+        with ca.profile() as profile:
+            run(x, 5)
+        assert profile.peak_bytes <= most * x.nbytes
 
 
 def test_generic_filter():

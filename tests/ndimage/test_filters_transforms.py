@@ -1,5 +1,7 @@
 """The filters under `jit`, `vmap`, loops and gradients."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 import scipy.ndimage
@@ -87,6 +89,23 @@ def test_gradients_for_the_image_and_the_weights(mode):
     close(for_w, np.tensordot(g, by_w, 3), 1e-12)
     tangent = ca.jvp(convolved, primals, (ca.asarray(g), primals[1]))[1]
     close(tangent, np.tensordot(by_x, g, 3) + np.tensordot(by_w, w, 2), 1e-12)
+
+
+@slow
+def test_gradients_of_a_batch_of_weights():
+    x, w = randoms((3, 5, 6), (3, 2, 3), dtype=float)
+    matrices = [jacobian_of(partial(scipy.ndimage.correlate, image), w[0]) for image in x]
+    expected = np.stack([matrix.sum((0, 1)) for matrix in matrices])
+    x, w = ca.asarray(x), ca.asarray(w)
+    close(ca.grad(lambda w: ca.vmap(ndimage.correlate)(x, w).sum())(w), expected, 1e-12)
+    close(ca.vmap(ca.grad(lambda x, w: ndimage.correlate(x, w).sum(), 1))(x, w), expected, 1e-12)
+
+
+@slow
+def test_generic_filter_has_its_functions_gradient():
+    (x,) = randoms((6, 7))
+    gradient = ca.grad(lambda x: ndimage.generic_filter(x, ca.max, 3, mode="wrap").sum())(ca.asarray(x))
+    close(gradient, (scipy.ndimage.maximum_filter(x, 3, mode="wrap") == x[..., None, None]).sum((2, 3)))
 
 
 @slow

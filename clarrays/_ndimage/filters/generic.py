@@ -167,7 +167,7 @@ def vectorized_filter(
     def reduced(part: CLArray) -> CLArray:
         if footprint is None:
             return asarray(function(part, axis=last))
-        return asarray(function(part[(..., *np.nonzero(footprint))], axis=-1))
+        return asarray(function(part[(..., *np.nonzero(footprint))] if axes else part[..., footprint], axis=-1))
 
     if axes:
         row = windows.size // len(windows)

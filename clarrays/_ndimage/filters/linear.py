@@ -16,7 +16,7 @@ from clarrays._core.array import CLArray
 from clarrays._core.dtypes import FLOAT64, DType, inferred, is_complex, is_exact
 from clarrays._ndimage.arguments import chosen_axes, output_dtype, per_axis, written_to
 from clarrays._ndimage.filters.boundaries import Boundary
-from clarrays._ndimage.filters.sums import EPSILON, by_parts, line_mean, line_sum, weighted_sum
+from clarrays._ndimage.filters.sums import EPSILON, boundary_for, by_parts, line_mean, line_sum, weighted_sum
 from clarrays._ndimage.filters.windows import centre_of, shifts_of
 from clarrays._numpy.conversion import asarray
 from clarrays._numpy.creation import zeros
@@ -129,7 +129,7 @@ def uniform_filter1d(
     axis, dtype = normalize_axis_index(axis, x.ndim), result_dtype(name, output, x)
     if operator.index(size) < 1:
         raise RuntimeError(f"{name}: incorrect filter size {size}")
-    return written_to(name, output, _mean(name, x, axis, size, origin, Boundary.of(name, mode, cval), dtype))
+    return written_to(name, output, _mean(name, x, axis, size, origin, boundary_for(name, x, mode, cval), dtype))
 
 
 def uniform_filter(
@@ -149,7 +149,7 @@ def uniform_filter(
     settings = (per_axis(name, *each, len(axes)) for each in [("size", size), ("origin", origin), ("mode", mode)])
     for axis, length, own_origin, own_mode in zip(axes, *settings, strict=True):
         if length > 1:
-            result = _mean(name, result, axis, int(length), own_origin, Boundary.of(name, own_mode, cval), dtype)
+            result = _mean(name, result, axis, int(length), own_origin, boundary_for(name, x, own_mode, cval), dtype)
     return written_to(name, output, x.astype(dtype) if result is x else result)
 
 
@@ -162,13 +162,13 @@ def separable(name: str, x: CLArray, lines: Iterable[tuple[int, Any, str]], cval
     result = x
     for axis, weights, mode in lines:
         along = partial(line_sum, name, axis, len(weights) // 2)
-        result = by_parts(name, along, result, np.asarray(weights, float), Boundary.of(name, mode, cval), dtype)
+        result = by_parts(along, result, np.asarray(weights, float), boundary_for(name, x, mode, cval), dtype)
     return x.astype(dtype) if result is x else result
 
 
 def _mean(name: str, x: CLArray, axis: int, size: int, origin: int, boundary: Boundary, dtype: DType) -> CLArray:
     along = partial(line_mean, name, axis, centre_of(name, size, origin))
-    return by_parts(name, along, x, np.ones(size), boundary, dtype)
+    return by_parts(along, x, np.ones(size), boundary, dtype)
 
 
 def _as_weights(given: Any, *, mirrored: bool) -> Any:
@@ -186,12 +186,12 @@ def _correlation1d(
     name: str, input: Any, weights: Any, axis: int, output: Any, mode: str, cval: Any, origin: int, *, mirrored: bool
 ) -> CLArray:
     x, weights = asarray(input), _as_weights(weights, mirrored=mirrored)
-    dtype = result_dtype(name, output, x, weights)
+    dtype, boundary = result_dtype(name, output, x, weights), boundary_for(name, x, mode, cval)
     if weights.ndim != 1 or not weights.size:
         raise RuntimeError(f"{name}: no filter weights given: they need one axis, not the shape {weights.shape}")
     axis, centre = normalize_axis_index(axis, x.ndim), centre_of(name, len(weights), origin, mirrored=mirrored)
     along = partial(line_sum, name, axis, centre)
-    return written_to(name, output, by_parts(name, along, x, weights, Boundary.of(name, mode, cval), dtype))
+    return written_to(name, output, by_parts(along, x, weights, boundary, dtype))
 
 
 def _correlation(
@@ -210,7 +210,7 @@ def _correlation(
         return weighted_sum(name, shifts[counts], x, weights[counts], boundary, dtype)
 
     return written_to(
-        name, output, by_parts(name, real_sum, x, weights.reshape(-1), Boundary.of(name, mode, cval), dtype)
+        name, output, by_parts(real_sum, x, weights.reshape(-1), boundary_for(name, x, mode, cval), dtype)
     )
 
 

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from clarrays._core.array import CLArray
 from clarrays._core.dtypes import BOOL, DType
 from clarrays._ndimage.arguments import output_dtype, written_to
@@ -28,6 +30,16 @@ class _Element(NamedTuple):
 
     def dilate(self, x: Any, output: Any = None) -> CLArray:
         return self._applied(x, output, dilates=True)
+
+    def open(self, x: CLArray, output: Any) -> CLArray:
+        return self.dilate(self.erode(x, self._halfway(x)), x.dtype if output is None else output)
+
+    def close(self, x: CLArray, output: Any) -> CLArray:
+        return self.erode(self.dilate(x, self._halfway(x)), x.dtype if output is None else output)
+
+    def _halfway(self, x: CLArray) -> Any:
+        """The dtype between the two steps. SciPy keeps a bool's whole byte, which heights can make more than 1."""
+        return np.uint8 if x.dtype == BOOL and self.structure is not None else x.dtype
 
     def deliver(self, result: CLArray, dtype: DType, output: Any) -> CLArray:
         check_cast(self.name, result.dtype, dtype, "same_kind")
@@ -89,7 +101,7 @@ def grey_opening(
 ) -> CLArray:
     """An erosion and then a dilation, which removes bright details that the window does not fit into."""
     element = _Element("grey_opening", size, footprint, structure, mode, cval, origin, axes)
-    return element.dilate(element.erode(input), output)
+    return element.open(asarray(input), output)
 
 
 def grey_closing(
@@ -106,7 +118,7 @@ def grey_closing(
 ) -> CLArray:
     """A dilation and then an erosion, which removes dark details that the window does not fit into."""
     element = _Element("grey_closing", size, footprint, structure, mode, cval, origin, axes)
-    return element.erode(element.dilate(input), output)
+    return element.close(asarray(input), output)
 
 
 def morphological_gradient(
@@ -163,7 +175,7 @@ def white_tophat(
     """The image less its opening."""
     element = _Element("white_tophat", size, footprint, structure, mode, cval, origin, axes)
     x = asarray(input)
-    opened = element.dilate(element.erode(x), output_dtype(element.name, output, x, x.shape))
+    opened = element.open(x, output_dtype(element.name, output, x, x.shape))
     return element.deliver(_difference(x, opened), opened.dtype, output)
 
 
@@ -182,7 +194,7 @@ def black_tophat(
     """The image's closing less the image."""
     element = _Element("black_tophat", size, footprint, structure, mode, cval, origin, axes)
     x = asarray(input)
-    closed = element.erode(element.dilate(x), output_dtype(element.name, output, x, x.shape))
+    closed = element.close(x, output_dtype(element.name, output, x, x.shape))
     return element.deliver(_difference(closed, x), closed.dtype, output)
 
 

@@ -35,12 +35,15 @@ EPSILON = np.finfo(FLOAT64).eps  # SciPy takes weights that differ by no more as
 _EXACT_IN_FLOAT32 = 2**24
 
 
-def by_parts(
-    name: str, real_sum: Callable[..., CLArray], x: CLArray, weights: Any, boundary: Boundary, dtype: DType
-) -> CLArray:
-    """`real_sum(x, weights, boundary, dtype)`, for an image and weights that may be complex."""
+def boundary_for(name: str, x: CLArray, mode: Any, cval: Any) -> Boundary:
+    boundary = Boundary.of(name, mode, cval)
     if not is_complex(x.dtype) and isinstance(boundary.cval, complex):
         raise ValueError(f"{name}: Cannot provide a complex-valued cval when the input is real")
+    return boundary
+
+
+def by_parts(real_sum: Callable[..., CLArray], x: CLArray, weights: Any, boundary: Boundary, dtype: DType) -> CLArray:
+    """`real_sum(x, weights, boundary, dtype)`, for an image and weights that may be complex."""
     if not is_complex(dtype):
         return real_sum(x, weights, boundary, dtype)
 

@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from clarrays._core.array import CLArray, upload
-from clarrays._core.dtypes import INT32, DType, is_complex
+from clarrays._core.dtypes import BOOL, INT32, INT64, UINT64, DType, is_complex, is_exact, is_real_float
 from clarrays._core.layout import Shape
 from clarrays._core.stack import open_transforms
 from clarrays._ndimage.arguments import per_axis
@@ -150,8 +150,8 @@ def as_result(x: CLArray, dtype: DType) -> CLArray:
     """`x` cast as the kernels cast a result: an integer is truncated, and wraps if it does not fit."""
     if x.dtype == dtype:
         return x
-    if x.dtype.kind == "f" and dtype.kind in "biu" and dtype.itemsize < 8:
-        x = x.astype(np.int64)
-    elif x.dtype.kind == "f" and dtype == np.uint64:
-        return where(x < 0, x.astype(np.int64).astype(dtype), x.astype(dtype))
-    return x.astype(dtype)
+    if is_real_float(x.dtype) and is_exact(dtype):
+        if dtype == UINT64:
+            return where(x < 0, x.astype(INT64).astype(dtype), x.astype(dtype))
+        x = x.astype(INT64)
+    return (x.astype(np.uint8) if dtype == BOOL else x).astype(dtype, copy=False)
