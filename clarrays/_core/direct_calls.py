@@ -16,6 +16,7 @@ from clarrays._core.layout import Layout, strided
 from clarrays._core.plan import Plan
 from clarrays._core.sizes import lifted
 from clarrays._core.storage import Storage
+from clarrays._runtime.generated import defined
 from clarrays._runtime.launches import BufferOf, Launch, OffsetOf, ScalarOf, Scratch
 from clarrays._runtime.profile import active_profiles
 from clarrays._runtime.programs import DriverError
@@ -97,9 +98,7 @@ def _compiled(*parts: tuple[str, ...]) -> Callable[..., DirectCall]:
         count=len(count),
         returning=_indented(returning, 2),
     )
-    namespace = dict(_NAMES)
-    exec(text, namespace)
-    return namespace["for_kernels"]  # type: ignore[return-value]
+    return defined("for_kernels", text, _NAMES)
 
 
 def _indented(lines: Sequence[str], depth: int) -> str:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Callable, Iterable, Sequence
+import weakref
+from collections.abc import Iterable, Sequence
 from enum import Enum, auto
 from functools import lru_cache
 from typing import Any, SupportsIndex, TypeAlias
@@ -44,7 +45,18 @@ class Layout:
     """
 
     # A loop may make a new one in every step, so the rest is computed on demand.
-    __slots__ = ("__dict__", "dtype", "is_scalar", "nbytes", "role", "shape", "size", "strides", "writeable")
+    __slots__ = (
+        "__dict__",
+        "__weakref__",
+        "dtype",
+        "is_scalar",
+        "nbytes",
+        "role",
+        "shape",
+        "size",
+        "strides",
+        "writeable",
+    )
 
     def __init__(self, dtype: DType, shape: Shape, strides: Shape, writeable: bool, role: Role = _ARRAY) -> None:
         self.dtype, self.shape, self.strides = dtype, shape, strides
@@ -171,7 +183,23 @@ class Layout:
 _ANCHOR = np.empty(16, np.uint8)
 
 
-strided: Callable[[DType, Shape, Shape, bool], Layout] = lru_cache(maxsize=8192)(Layout)
+_CACHED_LAYOUTS = 8192
+# One that the cache has dropped may still be in use, and an equal one would then make `jit` trace again.
+_made: dict[tuple[Any, ...], weakref.ref[Layout]] = {}
+_sweep_at = 4 * _CACHED_LAYOUTS
+
+
+@lru_cache(maxsize=_CACHED_LAYOUTS)
+def strided(dtype: DType, shape: Shape, strides: Shape, writeable: bool) -> Layout:
+    global _made, _sweep_at
+    key = dtype, shape, strides, writeable
+    if (known := _made.get(key)) and (layout := known()):
+        return layout
+    if len(_made) >= _sweep_at:
+        _made = {key: known for key, known in _made.copy().items() if known()}
+        _sweep_at = max(2 * len(_made), 4 * _CACHED_LAYOUTS)
+    _made[key] = weakref.ref(layout := Layout(dtype, shape, strides, writeable))
+    return layout
 
 
 @lru_cache(maxsize=128)

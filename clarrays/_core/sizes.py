@@ -10,6 +10,8 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+from clarrays._runtime.generated import defined
+
 
 class NotConstant(Exception):
     """A `Size` was used where only a real number will do."""
@@ -76,9 +78,8 @@ class Recording:
             if line.result is None or line.result.name in needed:
                 lines.append(line.text)
                 needed.update(x.name for x in line.reads)
-        namespace = dict(self._constants)
-        exec("\n    ".join([f"def for_sizes({', '.join(parameters)}):", *reversed(lines)]), namespace)
-        return namespace["for_sizes"]
+        text = "\n    ".join([f"def for_sizes({', '.join(parameters)}):", *reversed(lines)])
+        return defined("for_sizes", text, self._constants)
 
 
 def value_of(x: Any) -> Any:

@@ -98,3 +98,19 @@ def test_scalars_are_packed_as_numpy_converts_them(dtype):
                     CType(np.dtype(dtype)).pack(value)
             else:
                 assert CType(np.dtype(dtype)).pack(value) == expected
+
+
+def test_an_observed_function_may_make_direct_calls():
+    for length in range(20, 40):
+        queue = ca.ones(1).device._queue
+        queue.launches_left_in_batch = 500
+        ca.apply_along_axis(lambda line: line.sum(), 1, ca.ones((100, length), ca.float32))
+        assert queue.launches_left_in_batch > 490
+
+
+def test_a_layout_that_is_in_use_outlives_many_others():
+    x = ca.ones(50_000, ca.float32)
+    row = x[:7]
+    for n in range(8, len(x)):
+        x[:n]
+    assert x[:7]._layout is row._layout

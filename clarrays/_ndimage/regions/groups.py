@@ -15,7 +15,7 @@ from clarrays._core.host_reads import is_known, worked_out
 from clarrays._core.views import as_scalar
 from clarrays._numpy.conversion import asarray
 from clarrays._numpy.creation import full, zeros
-from clarrays._numpy.indexing.accumulation import _combine
+from clarrays._numpy.indexing.accumulation import combine_at
 from clarrays._numpy.indexing.selection import Selection
 from clarrays._numpy.manipulation import broadcast_arrays, broadcast_to
 from clarrays._numpy.operands import as_arrays
@@ -93,7 +93,7 @@ class Groups:
         # Atomics take whole words.
         dtype = INT32 if is_exact(values.dtype) and values.itemsize < 4 else computed_as(values.dtype)
         table = self._table((highest if is_least else lowest)(values.dtype), dtype)
-        _combine(
+        combine_at(
             MIN if is_least else MAX, Selection(self._indexable(table), [self.slots]), values.astype(dtype, copy=False)
         )
         return table.astype(values.dtype, copy=False)

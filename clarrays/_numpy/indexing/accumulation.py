@@ -57,10 +57,10 @@ def apply_at(ufunc: Ufunc, x: Any, subscript: Any, values: Any) -> None:
         values = -CLArray(values, dtype, device=x.device)
     if isinstance(values, CLArray) and values.shape != (shape := selection.shape):
         values = broadcast_to(fitted(name, values, shape), shape)
-    _combine(reduction, selection, values)
+    combine_at(reduction, selection, values)
 
 
-def _combine(reduction: Reduction, selection: Selection, values: Any) -> None:
+def combine_at(reduction: Reduction, selection: Selection, values: Any) -> None:
     gradients = None if reduction is SUM else _products if reduction is PRODUCT else _extremes
     accumulate(reduction, selection.table, selection.indices, values, gradients)
 
@@ -104,7 +104,7 @@ def _products(
     if is_complex(g.dtype):
         before, values = before.conj(), values.conj()
     product = ones_like(before)
-    _combine(PRODUCT, Selection(product, list(indices)), values)
+    combine_at(PRODUCT, Selection(product, list(indices)), values)
     numbers = counting(g.device, g.size + 1)[1:].reshape(g.shape)  # a skipped update reads 0
     others = _products_of_others(values.ravel(), gather(numbers, indices).ravel())
     return g * product, gather(g * before, indices) * others.reshape(values.shape)
