@@ -21,7 +21,7 @@ from clarrays._core.stack import run_in
 from clarrays._core.storage import new_storage
 from clarrays._core.traced_number import SCALAR_TYPES, computed
 from clarrays._core.views import is_same_view, layout_of, offset_of, parts_of, storage_of
-from clarrays._numpy.arguments import device_of
+from clarrays._numpy.arguments import device_of, taken_in
 from clarrays._numpy.conversion import asarray
 from clarrays._primitives.map.filling import ASSIGN
 from clarrays._runtime.device import Device
@@ -97,6 +97,8 @@ def _add_operands(built: UserKernel, inputs: list[Any], outs: list[CLArray], own
     if own.kind == "input":
         inputs.append(x)
         return start
+    if layout_of(x).is_scalar:
+        raise TypeError(f"{what} is not const, so it cannot take a scalar, which is a copy; pass y[i : i + 1]")
     if not layout_of(x).writeable:
         raise ValueError(f"{what} is not const, but its array is read-only; declare it const, or pass a copy")
     if not any(is_same_view(x, out) for out in outs):
@@ -126,6 +128,7 @@ def _padded(width: int) -> int:
 def _components(what: str, own: Declaration, x: Any) -> list[Any]:
     """Of a value, as host scalars or 0-d arrays of the declared dtype."""
     assert own.dtype is not None
+    x = taken_in(x)[()] if isinstance(x, np.ndarray) else x
     parts = list(x) if isinstance(x, tuple | list) or np.ndim(x) == 1 < own.width else [x]
     if own.width == 2 and len(parts) == 1 and _is_number(x) and is_complex(_dtype_of(x)):
         parts = [x.real, x.imag]

@@ -37,7 +37,7 @@ def vectorize(
 
     `pyfunc` is traced as under `jit`, so an `if` on a value must be written with `where` or `cond`. A `signature` such
     as "(n),(n)->()" gives it the last axes whole. Arguments whose position or name is `excluded` are passed as they
-    are, and so are Python numbers. `otypes` are the results' dtypes. `cache` makes no difference.
+    are, and so are numbers, strings and None. `otypes` are the results' dtypes. `cache` makes no difference.
     """
     if pyfunc is None:
         return partial(vectorize, otypes=otypes, doc=doc, excluded=excluded, signature=signature)
@@ -66,7 +66,8 @@ def _on_device(compiled: Callable[..., Any], whole: Collection[int | str], /, *p
     device = device_of([*positional, *named.values()])
 
     def converted(key: int | str, x: Any) -> Any:
-        return x if key in whole or type(x) in SCALAR_TYPES or type(x) is CLArray else asarray(x, device=device)
+        is_kept = key in whole or x is None or type(x) in (str, CLArray) or type(x) in SCALAR_TYPES
+        return x if is_kept else asarray(x, device=device)
 
     return compiled(*map(converted, range(len(positional)), positional), **{k: converted(k, named[k]) for k in named})
 

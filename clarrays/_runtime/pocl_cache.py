@@ -100,7 +100,10 @@ def _is_whole(file: BinaryIO, head: bytes, size: int) -> bool:
     """Whether a cached library or LLVM module has its format's mark, and is as long as it says."""
     if head.startswith(b"\x7fELF\x02\x01") and size >= 64:
         sections_at, section_size, sections = struct.unpack_from("<Q10xHH", head, 40)
-        return bool(sections_at + section_size * sections <= size)
+        if (end := sections_at + section_size * sections) > size:
+            return False
+        file.seek(max(end - section_size, 0))  # a power cut can leave the file its length, and zeros for its tail
+        return any(file.read(section_size))
     if not head.startswith(b"BC\xc0\xde"):
         return size >= 64 and head.startswith((b"\x7fELF", b"\xcf\xfa\xed\xfe", b"\xde\xc0\x17\x0b", b"MZ"))
     at, blocks = 4, 0

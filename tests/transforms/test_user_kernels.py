@@ -53,7 +53,7 @@ def test_any_view_may_be_passed(key, wrap, rng):
 def test_an_input_that_overlaps_an_output_is_read_before_the_write():
     x = ca.ones(1001, ca.float32)
     element = x[1]
-    axpy(1000, x[:-1], x[1:], 1)
+    axpy(1000, x[:-1], x[1:], np.array(1.0))
     assert x.tolist() == [1] + [2] * 1000 and element == 1
 
 
@@ -90,6 +90,7 @@ X = np.ones(8, np.float32)
         (lambda y: axpy(8, y, y), TypeError, r"3 arguments \(x, y, a\), not 2"),
         (lambda y: axpy(8, y.astype(int), y, 1), TypeError, "`x` points to float"),
         (lambda y: axpy(8, y, X, 1), TypeError, "`y` is a pointer, so it takes a CLArray"),
+        (lambda y: axpy(1, X, y[1], 1), TypeError, "cannot take a scalar"),
         (lambda y: axpy(8, 1.0, y, 1), TypeError, "`x` is a pointer"),
         (lambda y: axpy(8, X, y, y), TypeError, "`a` is a float, so it takes a number"),
         (lambda y: axpy(8, X, y, 1j), TypeError, "cannot take a complex"),
@@ -196,6 +197,11 @@ def test_vectorize_broadcasts_in_one_kernel(shapes, rng):
         result = function(*arrays, scale=2.0)
     np.testing.assert_allclose(result.get(), ramp(np)(x, y, 2), rtol=1e-6, strict=True)
     assert len(profile.kernels) <= 1
+
+
+def test_vectorize_passes_options_whole():
+    scaled = ca.vectorize(lambda x, how, limit: x * 2.0 if how == "double" and limit is None else x)
+    assert scaled(ca.ones(3, ca.float32), "double", None).tolist() == [2, 2, 2]
 
 
 def test_vectorize_with_a_signature(rng):
