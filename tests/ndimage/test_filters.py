@@ -63,11 +63,16 @@ def test_integers_are_truncated_after_each_axis_as_in_scipy(each_form):
     for sigma in (0.6, 1, 2.5):
         check("gaussian_filter", x, sigma)
         check("gaussian_filter", x, sigma, order=(2, 1))
-    weights = np.array([1, 3, 2, 3, 1]) / 10
+
+
+@slow
+def test_even_weights_on_the_device_give_scipys_integers():
+    x, weights = np.arange(256, dtype=np.uint8).repeat(6), np.array([1, 3, 2, 3, 1]) / 10
     result = ndimage.correlate1d(x, ca.asarray(weights))
     np.testing.assert_array_equal(result.get(), scipy.ndimage.correlate1d(x, weights))
 
 
+@slow
 def test_derivatives():
     x = image((9, 20, 31))
     for name in ("sobel", "prewitt"):
@@ -80,6 +85,7 @@ def test_derivatives():
     np.testing.assert_allclose(result, scipy.ndimage.generic_gradient_magnitude(x, scipy.ndimage.sobel), atol=1e-3)
 
 
+@slow
 def test_long_sums_do_not_drift():
     x = 1000 + image(40_000) / 100
     check("uniform_filter1d", x, 5001)
@@ -102,7 +108,7 @@ def test_morphology(dtype):
 def test_ranks_among_many(each_form, dtype):
     x = image((7, 13, 41), dtype)
     check("median_filter", x, 5)
-    check("rank_filter", x, -2, (5, 5, 6), mode="constant", cval=3)
+    check("rank_filter", x, -2, (5, 5, 6), mode="constant", cval=40_000.5)
     check("percentile_filter", x, -75, (5, 5, 6), mode="wrap")
 
 
@@ -136,6 +142,7 @@ def test_nan_wins_an_extreme_and_ranks_last(each_form):
     np.testing.assert_array_equal(ndimage.correlate(x, ca.asarray(weights)).get(), scipy.ndimage.correlate(x, weights))
 
 
+@slow
 def test_outputs_and_views():
     host = image((30, 41))
     expected = scipy.ndimage.uniform_filter(host, 3)
@@ -190,6 +197,7 @@ def test_memory_stays_near_that_of_the_image(monkeypatch):
         assert profile.peak_bytes <= most * x.nbytes
 
 
+@slow
 def test_generic_filter():
     check("generic_filter", image((9, 14)), lambda v, k: v.max() - k * v[1], (2, 3), extra_arguments=(2,))
     with pytest.raises(TypeError, match="where"):

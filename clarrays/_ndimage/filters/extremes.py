@@ -132,9 +132,7 @@ def extreme_filter(
 
     order = (slice(None, None, -1 if mirrored else 1),) * footprint.ndim
     shifts = shifts_of(name, footprint[order], origin, axes, x.ndim, mirrored=mirrored)
-    boundary = Boundary.of(name, mode, cval)
-    if is_exact(x.dtype):  # as in SciPy, where only a box compares with the constant as it is given
-        boundary = boundary._replace(cval=_wrapped(boundary.cval, x.dtype))
+    boundary = in_dtype_of(x, Boundary.of(name, mode, cval))
     if structure is None:
         return written_to(name, output, _extreme(name, which, x, shifts, boundary, computed_as(x.dtype), dtype))
     if structure.shape != footprint.shape:
@@ -144,16 +142,12 @@ def extreme_filter(
     return written_to(name, output, result)
 
 
-def _wrapped(value: float, dtype: DType) -> Any:
-    whole = int(value) if math.isfinite(value) else 0
-    return np.array(whole % 2**64, np.uint64).astype(dtype).item()
-
-
-def compared_as(x: CLArray, boundary: Boundary) -> DType:
-    """A dtype that holds the image's values and the constant."""
-    if is_exact(x.dtype) and _wrapped(boundary.cval, x.dtype) != boundary.cval:
-        return inferred(FLOAT64, x.device)
-    return computed_as(x.dtype)
+def in_dtype_of(x: CLArray, boundary: Boundary) -> Boundary:
+    """With the constant cast to the image's integers, as SciPy's footprints have it. Its boxes take it as it is."""
+    if not is_exact(x.dtype):
+        return boundary
+    whole = int(boundary.cval) if math.isfinite(boundary.cval) else 0
+    return boundary._replace(cval=np.array(whole % 2**64, np.uint64).astype(x.dtype).item())
 
 
 def _extreme(
@@ -196,7 +190,8 @@ def _with_heights(
 def _along(
     name: str, which: Extreme, x: CLArray, axis: int, size: int, centre: int, boundary: Boundary, dtype: DType
 ) -> CLArray:
-    term, length = compared_as(x, boundary), x.shape[axis]
+    holds_constant = not is_exact(x.dtype) or in_dtype_of(x, boundary) == boundary
+    term, length = computed_as(x.dtype) if holds_constant else inferred(FLOAT64, x.device), x.shape[axis]
     # Beyond a whole period on either side, a window meets no new value.
     before, after = min(centre, 2 * length), min(size - 1 - centre, 2 * length)
     shifts = shifts_along(axis, x.ndim, np.arange(-before, after + 1))

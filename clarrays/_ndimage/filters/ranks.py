@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 
 from clarrays._core.array import CLArray
+from clarrays._core.dtypes import computed_as
 from clarrays._ndimage.arguments import chosen_axes, output_dtype, per_axis, written_to
 from clarrays._ndimage.filters.boundaries import Boundary
-from clarrays._ndimage.filters.extremes import Extreme, compared_as, extreme_filter
+from clarrays._ndimage.filters.extremes import Extreme, extreme_filter, in_dtype_of
 from clarrays._ndimage.filters.generic import over_windows
 from clarrays._ndimage.filters.windows import MOST_TAPS, as_footprint, as_result, filtered, real_image, shifts_of
 from clarrays._numpy.sorting import partition
@@ -101,9 +102,8 @@ def _ranked(
             for each in [("mode", mode), ("origin", origin)]
         )
         return extreme_filter(name, which, x, None, footprint, None, output, mode, cval, origin, sorted(axes))
-    boundary = Boundary.of(name, mode, cval)
-    term = compared_as(x, boundary)
-    if count <= MOST_TAPS:
+    boundary, term = in_dtype_of(x, Boundary.of(name, mode, cval)), computed_as(x.dtype)
+    if count * term.itemsize <= MOST_TAPS:  # a work-item passes over its window once for each bit
         return written_to(name, output, filtered(name, "rank", x, shifts, boundary, term, dtype, rank=rank))
     result = over_windows(lambda windows: partition(windows, rank, 0)[rank], x.astype(term), shifts, boundary)
     return written_to(name, output, as_result(result, dtype))
