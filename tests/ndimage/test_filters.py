@@ -73,6 +73,14 @@ def test_even_weights_on_the_device_give_scipys_integers():
 
 
 @slow
+def test_windows_that_span_a_short_last_axis():
+    x = image((19, 70, 3))
+    check("gaussian_filter", x, 2)
+    check("uniform_filter", x, 40, mode="constant")
+    check("convolve", x, image((2, 3, 4), float) / 100, origin=(0, 1, -1))
+
+
+@slow
 def test_derivatives():
     x = image((9, 20, 31))
     for name in ("sobel", "prewitt"):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import operator
 import warnings
 from collections.abc import Sequence
@@ -27,6 +28,7 @@ Shifts: TypeAlias = np.ndarray
 
 # That one work-item may take, so that no launch holds a card for long.
 MOST_TAPS = 1 << 15
+_SHORT_ROW = 16
 _LARGEST_KEPT_TABLE = 1 << 16  # bytes
 
 
@@ -124,6 +126,12 @@ def filtered(
     margins = margins_of(shifts)
     spanned = [axis for axis, margin in enumerate(margins) if any(margin)] or [0]
     own = slice(spanned[0], spanned[-1] + 1)
+    if x.device._capabilities.is_serial and math.prod(x.shape[own.stop - 1 :]) < _SHORT_ROW <= max(x.shape):
+        # Rows as short as a pixel's colours would leave a CPU's vectors empty, so the longest axis goes last.
+        order = sorted(range(x.ndim), key=lambda axis: axis == np.argmax(x.shape))
+        moved = x.transpose(order), shifts[:, order]
+        result = filtered(name, combines, *moved, boundary, term, dtype, weights, is_box=is_box, **options)
+        return result.transpose(np.argsort(order).tolist()).copy("C")
     if is_box:
         options["box_start"] = int(shifts[0, own.start])
     tables = [_table(x.device, shifts[:, own], INT32)]
