@@ -158,10 +158,11 @@ def test_a_home_that_cannot_be_written(tmp_path):
 def test_several_processes_fill_a_cold_cache_and_it_survives_damage(tmp_path):
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(lambda _: assert_prints("[2. 2.]", ADDITION, **caches_in(tmp_path)), range(4)))
-    for keep in (700, 0):
-        for path in tmp_path.rglob("*"):
+    for keep, keeps_length in [(700, False), (0, False), (4096, True)]:
+        for path in tmp_path.rglob("*.so" if keeps_length else "*"):
             if path.is_file() and "pytools" not in path.parts:
-                path.write_bytes(path.read_bytes()[:keep])
+                content = path.read_bytes()
+                path.write_bytes(content[:keep].ljust(keeps_length * len(content), b"\0"))
         unfinished = tmp_path / "pocl" / "tempfile_another_process.so"
         unfinished.parent.mkdir(exist_ok=True)
         unfinished.touch()
