@@ -21,7 +21,7 @@ _PROGRAMS = {
 }
 _OPERATIONS = {
     "core": "Maps, reductions and `repeat`",
-    "eager": "Small eager calls",
+    "eager": "Eager programs",
     "jit": "Fused functions",
     "indexing": "Indexing and `add.at`",
     "sorting": "Sorting",
@@ -32,6 +32,7 @@ _OPERATIONS = {
     "sparse": "Sparse products",
     "solvers": "Iterative solvers",
     "special": "Special functions",
+    "ndimage": "Images",
     "random": "Random numbers",
 }
 # These compare unlike work, or time the bus, and so stay out of the means.

@@ -9,8 +9,10 @@ from clarrays._ndimage.filters import *  # noqa: F403
 from clarrays._ndimage.interpolation import *  # noqa: F403
 from clarrays._ndimage.regions import *  # noqa: F403
 
-__all__ = []
-__all__ += _filters.__all__ + _interpolation.__all__ + _regions.__all__
+__all__: list[str] = []
+__all__ += _filters.__all__
+__all__ += _interpolation.__all__
+__all__ += _regions.__all__
 __getattr__ = missing_names(__name__, "scipy.ndimage")
 
 _publish(__name__, follows="scipy.ndimage")

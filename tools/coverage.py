@@ -53,7 +53,7 @@ def page() -> str:
         "| Module | There |\n|---|---|",
         *(
             f"| `{module.__name__.removeprefix('clarrays.')}` | {_listed(module.__all__)} |"
-            for module in (ca.sparse, ca.sparse.linalg, ca.special)
+            for module in (ca.ndimage, ca.sparse, ca.sparse.linalg, ca.special)
         ),
     ]
     return "\n".join([*lines, ""])

@@ -55,6 +55,8 @@ ENTRY_POINTS = (
     "exchange_rows substitution determinant_of_factors small_qr qr_panel small_eigh tridiagonalise merge_deflate "
     "merge_roots merge_weights merge_vectors small_svd schur eigenvectors fft fused_fft "
     "window_products window_weights window_mean window_max window_argmax attention_tiled attention_rows "
+    "filter_sum filter_min filter_rank box_sum box_max label_pack label_plant label_join label_find_roots "
+    "label_find_firsts label_count label_number label_paint nearest_by_search "
     "select_clear select_digits select_split attention_backward total_blocks reduce_segments"
 )
 Stop = Callable[[], str | None]  # returns what is wrong with its results

@@ -12,7 +12,7 @@ import numpy as np
 from tqdm import tqdm
 
 import clarrays as ca
-from clarrays._cli import science_cases
+from clarrays._cli import ndimage_filters, ndimage_interpolation, ndimage_regions, science_cases
 from clarrays._core.dtypes import is_inexact
 from clarrays._tuning import references
 
@@ -206,6 +206,10 @@ SCIENCE_CASES: dict[str, Case] = {
     "distributions": science_cases.distributions,
     "sparse algebra": science_cases.sparse_algebra,
     "solvers": science_cases.solvers,
+    "image filters": ndimage_filters.filters,
+    "interpolation": ndimage_interpolation.interpolation,
+    "labels": ndimage_regions.labels,
+    "distance transforms": ndimage_regions.distances,
 }
 # These build many kernels. The matrices have sizes that are kept in registers, in local memory, and in blocks.
 LONG_CASES: dict[str, Case] = {

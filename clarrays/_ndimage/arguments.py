@@ -41,7 +41,9 @@ def per_axis(name: str, what: str, value: Any, count: int) -> list[Any]:
         value = value.tolist()
     values = list(value) if np.iterable(value) and not isinstance(value, str) else [value] * count
     if len(values) != count:
-        raise RuntimeError(f"{name}: {what} needs one value, or one for each of {count} axes, not {len(values)}")
+        raise RuntimeError(
+            f"{name}: a sequence argument must have length equal to input rank, {count}, but {what} has {len(values)}"
+        )
     return values
 
 
