@@ -52,7 +52,7 @@ typedef struct {
             const index_t at = line + (start + step) * box.inner + lane;
             const term_t end = ends[at];
 % if combines == "sum":
-            const term_t found = DIVIDE(end + TOTAL, divisor);
+            const term_t found = mean_of(end + TOTAL, divisor);
 % else:
             const term_t found = BETTER_${combines}(end, TOTAL);
 % endif
@@ -72,7 +72,8 @@ typedef struct {
 <%def name="take(place)">
         const index_t from = extended(${place}, box.length, box.mode);
         FOR_LANES {
-            const term_t value = from < 0 ? cval : (term_t)${source.load("x", "from * box.inner + lane")};
+            const term_t read = from < 0 ? cval : (term_t)${source.load("x", "from * box.inner + lane")};
+            const term_t value = ${"SHRUNK(read, divisor)" if combines == "sum" else "read"};
 % if combines != "sum":
             total[lane] = BETTER_${combines}(total[lane], value);
 % else:

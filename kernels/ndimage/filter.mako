@@ -74,10 +74,12 @@ ${neighbours.define_read_line(source) if serial else neighbours.define_neighbour
             <%neighbours:each_value type="${source}" tap="tap">held[lane] = value;</%neighbours:each_value>
             tap++;
             <%neighbours:each_value type="${source}" tap="tap">
-            found[lane] += (held[lane] + sign * value) * weight;
+            found[lane] += (SHRUNK(held[lane], divisor) + sign * SHRUNK(value, divisor)) * weight;
             </%neighbours:each_value>
         } else if (weight != 0 || !walk.skips_zeros) {
-            <%neighbours:each_value type="${source}" tap="tap">found[lane] += value * weight;</%neighbours:each_value>
+            <%neighbours:each_value type="${source}" tap="tap">
+            found[lane] += SHRUNK(value, divisor) * weight;
+            </%neighbours:each_value>
         }
 % if not term.is_double:
         if (step % 32 == 0) FOR_LANES {
@@ -90,7 +92,10 @@ ${neighbours.define_read_line(source) if serial else neighbours.define_neighbour
 % if not term.is_double:
     FOR_LANES found[lane] += earlier[lane];
 % endif
-    if (divisor != 1) FOR_LANES found[lane] = DIVIDE(found[lane], divisor);
+    if (divisor == 1)  // most sums need no division
+        FOR_LANES found[lane] = mean_of(found[lane], 1);
+    else
+        FOR_LANES found[lane] = mean_of(found[lane], divisor);
 </%def>
 
 <%def name="extreme()">
@@ -150,7 +155,9 @@ ${neighbours.define_read_line(source) if serial else neighbours.define_neighbour
         FOR_LANES trial[lane] = found[lane] ^ (value_t)(1UL << bit);
         FOR_LANES below[lane] = 0;
         for (index_t tap = 0; tap < walk.taps; tap++)
-            <%neighbours:each_value type="${source}" tap="tap">below[lane] += value < trial[lane];</%neighbours:each_value>
+            <%neighbours:each_value type="${source}" tap="tap">
+            below[lane] += value < trial[lane];
+            </%neighbours:each_value>
         FOR_LANES found[lane] = below[lane] <= walk.wanted ? trial[lane] : found[lane];
     }
 </%def>

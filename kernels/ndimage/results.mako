@@ -31,6 +31,22 @@ static inline ${out.value} result_of(term_t x)
 
 #define IS_FINITE(x) ((x) - (x) == 0)  // PoCL would not vectorise a loop that calls isfinite
 
+% if term.value == "float":
+// Terms are scaled down by a power of two, so that their sum overflows only if the result does. The largest float is a
+// common mark for missing data.
+#define SHRUNK(x, divisor) ((x) * as_float(0x7e000000 - (as_int(divisor) & 0x7f800000)))
+static inline float mean_of(float shrunk, float divisor)
+{
+    const float halved = divisor == 1 ? 2 * shrunk : DIVIDE(shrunk, 2 * SHRUNK(divisor, divisor));
+    const float size = halved < 0 ? -halved : halved;
+    const bool is_rounded_up = (size > FLT_MAX / 2) & (size < FLT_MAX / 2 * (1 + 1e-6f));
+    return is_rounded_up ? (halved < 0 ? -FLT_MAX : FLT_MAX) : 2 * halved;
+}
+% else:
+#define SHRUNK(x, divisor) (x)
+#define mean_of(total, divisor) ((divisor) == 1 ? (total) : DIVIDE(total, divisor))
+% endif
+
 // For a minimum or a maximum, in which a NaN wins.
 <% kind, name = term.dtype.kind, term.value.upper().replace("SHORT", "SHRT") %>\
 #define IDENTITY_min ${"INFINITY" if kind == "f" else f"{name}_MAX"}

@@ -258,3 +258,32 @@ def test_bad_arguments_get_scipys_errors(name, arguments, options):
         getattr(scipy.ndimage, name)(image((4, 5)), *arguments, **options)
     with pytest.raises(theirs.type):
         getattr(ndimage, name)(image((4, 5)), *arguments, **options)
+
+
+@slow
+@pytest.mark.parametrize(("name", "size"), [("gaussian_filter", 1), ("uniform_filter", 3), ("uniform_filter", 61)])
+def test_the_largest_float_does_not_overflow(name, size, each_form):
+    x = np.ones((9, 250), np.float32)
+    x[:, :100] = np.finfo(np.float32).min
+    expected = getattr(scipy.ndimage, name)(x.astype(float), size)
+    np.testing.assert_allclose(getattr(ndimage, name)(x, size).get(), expected, rtol=0, atol=4e32)
+
+
+@slow
+def test_a_constant_that_never_wins_leaves_integers_exact():
+    x = np.array([1, 3, 5]) + 2**60
+    assert ndimage.minimum_filter(x, 3, mode="constant", cval=np.inf).tolist() == x[[0, 0, 1]].tolist()
+    assert ndimage.maximum_filter(x, 3, mode="constant", cval=-np.inf).tolist() == x[[1, 2, 2]].tolist()
+
+
+@slow
+@pytest.mark.parametrize("transform", [ca.vmap, lambda f: ca.grad(lambda x: f(x).sum())])
+def test_a_generic_filter_holds_few_windows_under_a_transform(transform, monkeypatch):
+    monkeypatch.setattr(generic, "_LEAST_CHUNK", 30_000)
+    x = ca.asarray(image((40, 30, 25)))
+    filtered = transform(lambda x: ndimage.generic_filter(x, lambda v: (v * v).sum(), 5, mode="wrap", axes=(-2, -1)))
+    with ca.profile() as profile:
+        result = filtered(x).get()
+    squares = 25 * scipy.ndimage.uniform_filter(x.get().astype(float) ** 2, (1, 5, 5), mode="wrap")
+    np.testing.assert_allclose(result, squares if transform is ca.vmap else 50 * x.get(), rtol=1e-5)
+    assert profile.peak_bytes < 24 * x.nbytes

@@ -93,3 +93,19 @@ def test_holes_under_transforms(rng, structure):
 def test_bad_arguments(arguments, error):
     with pytest.raises(error, match="binary_erosion"):
         ndimage.binary_erosion(np.ones((4, 4), bool), **arguments)
+
+
+@pytest.mark.slow
+def test_a_structure_may_be_an_argument_under_jit():
+    x, eroded = np.random.default_rng(0).random((9, 11)) < 0.8, ca.jit(ndimage.binary_erosion)
+    for structure in (np.eye(3), np.eye(3), np.eye(3)[::-1]):
+        assert eroded(x, structure).tolist() == reference.binary_erosion(x, structure).tolist()
+
+
+@pytest.mark.slow
+def test_very_many_iterations_stop_once_nothing_changes():
+    x, path = np.zeros((9, 11), bool), np.ones((9, 11), bool)
+    x[0, 0], path[1::4, :-1], path[3::4, 1:] = True, False, False
+    for iterations in (25, 10**12):
+        expected = reference.binary_dilation(x, iterations=min(iterations, 99), mask=path)
+        assert ndimage.binary_dilation(x, iterations=iterations, mask=path).tolist() == expected.tolist()

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from clarrays._core.array import CLArray
-from clarrays._core.dtypes import BOOL, FLOAT64, DType, computed_as, inferred, is_exact
+from clarrays._core.dtypes import BOOL, FLOAT64, DType, computed_as, inferred, is_exact, is_integer
 from clarrays._ndimage.arguments import chosen_axes, output_dtype, per_axis, written_to
 from clarrays._ndimage.filters.boundaries import Boundary
 from clarrays._ndimage.filters.windows import (
@@ -190,6 +190,10 @@ def _with_heights(
 def _along(
     name: str, which: Extreme, x: CLArray, axis: int, size: int, centre: int, boundary: Boundary, dtype: DType
 ) -> CLArray:
+    if boundary.mode == "constant" and is_integer(x.dtype):
+        limits = np.iinfo(x.dtype)
+        if boundary.cval >= limits.max if which == "min" else boundary.cval <= limits.min:
+            boundary = Boundary.of(name, "nearest", 0)  # the constant never wins, and would need floats
     holds_constant = not is_exact(x.dtype) or in_dtype_of(x, boundary) == boundary
     term, length = computed_as(x.dtype) if holds_constant else inferred(FLOAT64, x.device), x.shape[axis]
     # Beyond a whole period on either side, a window meets no new value.

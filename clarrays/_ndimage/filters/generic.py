@@ -12,8 +12,9 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from clarrays._codegen import walk
-from clarrays._core.array import CLArray
+from clarrays._core.array import CLArray, is_differentiated
 from clarrays._core.dtypes import FLOAT32, FLOAT64, computed_as, inferred, is_complex
+from clarrays._core.stack import innermost_scope
 from clarrays._ndimage.arguments import chosen_axes, output_dtype, written_to
 from clarrays._ndimage.filters.boundaries import Boundary
 from clarrays._ndimage.filters.windows import (
@@ -33,6 +34,7 @@ from clarrays._numpy.indexing.functions import take
 from clarrays._numpy.joining import concatenate
 from clarrays._numpy.manipulation import moveaxis
 from clarrays._transforms.batching.vmap import vmap
+from clarrays._transforms.control_flow.functions import checkpoint
 from clarrays._transforms.jit.jitted import jit
 
 _LEAST_CHUNK = 1 << 22  # elements of windows, below which launches would cost more than the memory is worth
@@ -209,11 +211,15 @@ def over_windows(function: Callable[[CLArray], CLArray], x: CLArray, shifts: Shi
         return function(take(values, distances[:, None] + centres, mode="clip"))
 
     # The chunks are of one length, so that they share their kernels. The last may overlap the one before.
-    chunks = walk.ceil_div(x.size * len(shifts), max(x.size, _LEAST_CHUNK)) or 1
+    batches: Any = scope.batches if (scope := innermost_scope()) else ()
+    examples = math.prod(batch.size for batch in batches) or 1
+    chunks = walk.ceil_div(x.size * len(shifts), max(x.size, _LEAST_CHUNK // examples)) or 1
+    # A gradient would otherwise keep the windows of all the chunks.
+    compute = checkpoint(of_chunk) if chunks > 1 and is_differentiated(x) else of_chunk
     length, values, results = walk.ceil_div(x.size, chunks), extended.reshape(-1), []
     for start in range(0, x.size, length):
         first = min(start, x.size - length)
-        results.append(of_chunk(values, distances, centres[first : first + length])[start - first :])
+        results.append(compute(values, distances, centres[first : first + length])[start - first :])
     return concatenate(results).reshape(x.shape)
 
 

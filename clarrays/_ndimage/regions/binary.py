@@ -90,16 +90,18 @@ def _repeated(step: _Step, flags: CLArray, mask: CLArray | None, iterations: int
         for _ in range(iterations):
             flags = step.apply(flags, mask)
         return flags
-    if iterations > 0:
+    if 0 < iterations <= sum(flags.shape):  # with more, the image is likely to settle first
         return fori_loop(0, iterations, lambda _, last: step.apply(last, mask), flags)
-    if (structure := step.connectivity) is not None and flags.size < NARROW_LIMIT:
+    is_endless = iterations < 1
+    if is_endless and (structure := step.connectivity) is not None and flags.size < NARROW_LIMIT:
         return _flooded(step, structure, flags, mask)
 
-    def advance(state: tuple[CLArray, Any]) -> tuple[CLArray, CLArray]:
-        following = step.apply(state[0], mask)
-        return following, (following != state[0]).any()
+    def advance(state: tuple[CLArray, Any, CLArray]) -> tuple[CLArray, CLArray, CLArray]:
+        following, done = step.apply(state[0], mask), state[2] + 1
+        return following, (following != state[0]).any() & (is_endless or done < min(iterations, 2**62)), done
 
-    return settling_loop(lambda state: state[1], advance, advance((flags, None)))[0]
+    first = advance((flags, None, zeros((), int, device=flags.device)))
+    return settling_loop(lambda state: state[1], advance, first)[0]
 
 
 def _check_output(name: str, output: Any, flags: CLArray) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -26,10 +27,20 @@ def as_structure(structure: Any, rank: int) -> np.ndarray:
     if structure is None:
         return generate_binary_structure(rank, 1)
     if isinstance(structure, CLArray):
-        structure = worked_out(CLArray.tolist, structure, may_change=True)
+        structure = worked_out(_on_host, structure, may_change=True).copy()
     elif isinstance(structure, np.ndarray):
         note_host_input(structure)
     return np.asarray(structure, bool)
+
+
+def _on_host(structure: CLArray) -> np.ndarray:
+    return _shared(structure.shape, structure.get().astype(bool).tobytes())
+
+
+@lru_cache(maxsize=256)
+def _shared(shape: tuple[int, ...], flags: bytes) -> np.ndarray:
+    """`jit` keeps a trace for as long as it gets the very same object."""
+    return np.frombuffer(flags, bool).reshape(shape)
 
 
 def is_symmetric(structure: np.ndarray) -> bool:
