@@ -18,7 +18,7 @@ from clarrays._ndimage.regions.structures import as_flags, as_structure, is_symm
 from clarrays._numpy.creation import full_like, ones_like, zeros, zeros_like
 from clarrays._numpy.searching import where
 from clarrays._primitives.indexing.op import Scatter, gather
-from clarrays._transforms.control_flow.functions import fori_loop, settling_loop
+from clarrays._transforms.control_flow.functions import fori_loop, settling_loop, while_loop
 
 _MOST_UNROLLED = 16  # steps. More are a loop, so that a trace stays short
 
@@ -101,7 +101,9 @@ def _repeated(step: _Step, flags: CLArray, mask: CLArray | None, iterations: int
         return following, (following != state[0]).any() & (is_endless or done < min(iterations, 2**62)), done
 
     first = advance((flags, None, zeros((), int, device=flags.device)))
-    return settling_loop(lambda state: state[1], advance, first)[0]
+    loop: Any = settling_loop if is_endless else while_loop  # the former may take a few steps too many
+    settled: CLArray = loop(lambda state: state[1], advance, first)[0]
+    return settled
 
 
 def _check_output(name: str, output: Any, flags: CLArray) -> None:
