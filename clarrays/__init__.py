@@ -394,6 +394,7 @@ from clarrays._transforms.custom_rules.decorator import custom_vjp
 from clarrays._transforms.jit.jitted import jit
 
 from clarrays import fft, interop, lib, linalg, ndimage, nn, random, sparse, special, tree  # isort: skip
+from clarrays import integrate, optimize, signal, spatial  # isort: skip
 from clarrays import _tuning  # isort: skip
 
 __version__ = "0.2.0"
@@ -649,6 +650,7 @@ __all__ = [
     "int_",
     "intc",
     "integer",
+    "integrate",
     "interop",
     "interp",
     "intersect1d",
@@ -675,7 +677,8 @@ __all__ = [
     "jacrev",
     "jit",
     "jvp",
-    "kaiser", "kernel",
+    "kaiser",
+    "kernel",
     "kron",
     "lcm",
     "ldexp",
@@ -750,6 +753,7 @@ __all__ = [
     "ogrid",
     "ones",
     "ones_like",
+    "optimize",
     "outer",
     "packbits",
     "pad",
@@ -820,6 +824,7 @@ __all__ = [
     "shares_memory",
     "short",
     "sign",
+    "signal",
     "signbit",
     "signedinteger",
     "sin",
@@ -832,6 +837,7 @@ __all__ = [
     "sort_complex",
     "spacing",
     "sparse",
+    "spatial",
     "special",
     "split",
     "sqrt",
@@ -893,7 +899,8 @@ __all__ = [
     "var",
     "vdot",
     "vecdot",
-    "vecmat", "vectorize",
+    "vecmat",
+    "vectorize",
     "vjp",
     "vmap",
     "vsplit",

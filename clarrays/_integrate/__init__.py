@@ -1,0 +1,1 @@
+"""`clarrays.integrate`: initial value problems."""

@@ -1,0 +1,1 @@
+"""`clarrays.optimize`: least squares and minimisation."""

@@ -1,0 +1,1 @@
+"""`clarrays.signal`: filters, resampling and spectra."""

@@ -1,0 +1,3 @@
+"""Recursive filters, convolutions and resampling."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""Spectra, trends and peaks."""
+
+__all__: list[str] = []

@@ -1,0 +1,1 @@
+"""`clarrays.spatial`: distances between points."""

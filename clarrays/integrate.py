@@ -1,0 +1,3 @@
+"""SciPy's `integrate`."""
+
+__all__: list[str] = []

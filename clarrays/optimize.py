@@ -1,0 +1,3 @@
+"""SciPy's `optimize`."""
+
+__all__: list[str] = []

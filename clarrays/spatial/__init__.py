@@ -1,0 +1,3 @@
+"""SciPy's `spatial`."""
+
+__all__: list[str] = []
