@@ -13,11 +13,12 @@ from clarrays._core.traced_number import is_per_call
 from clarrays._fusion.nodes import scalar_key
 
 _LITERALS = range(-16, 17)  # which a compiler can make much of, as in x % 2
-_MOST_ARGUMENTS = 40
+MOST_ARGUMENTS = 40
 
 
 class Scalars:
-    def __init__(self) -> None:
+    def __init__(self, most: int) -> None:
+        self._most = most
         self._arguments: dict[Any, tuple[ir.Variable, Any]] = {}
 
     @property
@@ -32,7 +33,7 @@ class Scalars:
         (value,) = np.frombuffer(packed, computed_as(type.dtype))
         if not is_complex(type.dtype) and value in _LITERALS and packed == type.pack(int(value)):
             return ir.cast(type, int(value))
-        if (packed, type) in self._arguments or len(self._arguments) < _MOST_ARGUMENTS:
+        if (packed, type) in self._arguments or len(self._arguments) < self._most:
             return self._argument(packed, packed, type)
         vector = f"uchar{len(packed)}" if len(packed) > 1 else "uchar"
         return ir.operation(f"as_{type.value}(({vector})({', '.join(map(str, packed))}))")

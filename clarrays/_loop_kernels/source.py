@@ -16,11 +16,12 @@ from clarrays._loop_kernels.elements import Elements
 from clarrays._loop_kernels.homes import Memory, Place, Registers
 from clarrays._loop_kernels.nest import Conditional, Repeat, Task
 from clarrays._loop_kernels.placement import Home, Placement
-from clarrays._loop_kernels.scalars import Scalars
+from clarrays._loop_kernels.scalars import MOST_ARGUMENTS, Scalars
 from clarrays._loop_kernels.spares import Spare
 from clarrays._loop_kernels.team import Team, point_of
 from clarrays._loop_kernels.vectors import vectorised, with_scalar_calls
 from clarrays._loop_kernels.writer import STATUS, Writer
+from clarrays._runtime.argument_limit import room_for_numbers
 
 _MOST_INLINED_CALLS, _LONG_FUNCTION = 8, 2000  # the second in characters
 _LONG = CType(INT64)
@@ -40,7 +41,10 @@ class Source:
             if x in placement.homes
         }
         self.spares = {x: ir.Array(f"spare{place}", CType(x.layout.dtype), "global") for place, x in enumerate(spares)}
-        self.scalars = Scalars()
+        # Numbers that find no room beside the arrays are written into the code.
+        per_call = sum(not isinstance(x, Storage) for x in task.inputs)
+        arrays = len(self.operands) + len(self.spares) + 1
+        self.scalars = Scalars(min(MOST_ARGUMENTS, room_for_numbers(task.device, arrays) - len(BOUNDS) - per_call))
         self.statements = with_scalar_calls(self._kernel(task.given))
 
     @property

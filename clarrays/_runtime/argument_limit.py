@@ -34,6 +34,11 @@ def has_room(device: Device, parameters: Iterable[Parameter]) -> bool:
     return nbytes + WRAPPERS_BYTES <= device._capabilities.most_argument_bytes
 
 
+def room_for_numbers(device: Device, arrays: int) -> int:
+    """How many numbers of 8 bytes fit beside so many arrays, each of which is a pointer and an offset."""
+    return (device._capabilities.most_argument_bytes - WRAPPERS_BYTES - arrays * (16 + _PACKED_OFFSET_BYTES)) // 8
+
+
 def within_limit(device: Device, source: ProgramSource) -> ProgramSource:
     return ProgramSource(tuple(part if isinstance(part, str) else _fitted(device, part) for part in source.parts))
 

@@ -72,6 +72,11 @@ class Body:
         return list(map(frame.view, self.results))
 
     @cached_property
+    def reached(self) -> dict[Any, set[int]]:
+        """What `Composite.reach` has found. Without it, that would take time exponential in the depth of nesting."""
+        return {}
+
+    @cached_property
     def all_ops(self) -> list[Any]:
         """Its operations and checks, with those of the bodies inside it."""
         inner = (op for step in self.steps for body in getattr(step.op, "bodies", ()) for op in body.all_ops)

@@ -182,7 +182,9 @@ class Composite(Op):
 
 def _reached(body: Body, marked: Iterable[int], kind: type) -> set[int]:
     """The slots that a transform would follow after the body, if it followed the `marked` ones before."""
-    slots = set(marked)
+    slots, key = set(marked), (frozenset(marked), kind)
+    if key in body.reached:
+        return body.reached[key]
     for step in body.steps:
         flags = [isinstance(x, Ref) and x.slot in slots for x in step.operands]
         if step.is_check or not any(flags):
@@ -194,7 +196,7 @@ def _reached(body: Body, marked: Iterable[int], kind: type) -> set[int]:
             slots.update(step.writes)
         elif not step.op.stops_gradient:
             slots.update(x.slot for x in step.results if is_inexact(x.layout.dtype))
-    return slots
+    return body.reached.setdefault(key, slots)
 
 
 def assign_together(targets: Sequence[CLArray], values: Sequence[Any]) -> None:
