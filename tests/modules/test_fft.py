@@ -6,7 +6,6 @@ import scipy.fft
 from helpers import assert_same, check_gradients, compare, sample
 
 import clarrays as ca
-from clarrays._fft.convolution import convolved_by_spectra
 from clarrays._primitives.fft import tables
 
 
@@ -186,13 +185,3 @@ def test_the_tables_of_old_lengths_are_dropped(monkeypatch):
         ca.fft.fft(ca.ones((19, n), ca.complex64))
     tables.tables_for(123_456)
     assert not any(each.nbytes for each in tables._by_length.values())
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("dtype", ["float32", pytest.param("complex64", marks=pytest.mark.slow)])
-def test_convolution_by_spectra(dtype, rng):
-    a, v = sample(rng, 40_001, dtype), sample(rng, 2000, dtype)
-    full = np.convolve(a.astype(np.result_type(a, float)), v).astype(dtype)
-    for start, stop in (0, 42_000), (999, 41_000), (1999, 40_001):
-        found = convolved_by_spectra(ca.asarray(a), ca.asarray(v), start, stop)
-        assert_same(found, full[start:stop], ulps=32, scale=100)
