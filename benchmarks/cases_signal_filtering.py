@@ -23,7 +23,8 @@ def _case(name: str, call: Callable[..., Any], *shapes: tuple[int, ...], tables:
     def form(module: str) -> Form:
         return lambda xp, *arrays: call(import_module(module), *arrays)
 
-    forms = {"torch": [], "jax": []} | {library: [form(module)] for library, module in _MODULES.items()}
+    forms = {library: [form(module)] for library, module in _MODULES.items()}
+    forms.update(torch=[], jax=[])
     return Case(name, lambda: [*tables, *randoms(*shapes)], forms["numpy"][0], forms, 0.9, "cupy", tolerance=1e-4)
 
 

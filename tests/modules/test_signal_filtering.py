@@ -158,6 +158,22 @@ def test_resampling(rng):
 
 
 @slow
+def test_wide_indices(rng, each_form, wide_indices):
+    x = rng.normal(size=9001)
+    check("sosfilt", SOS, x)
+    check("upfirdn", x[:20], x, 3, 2)
+
+
+@slow
+def test_without_float64(rng, basic_device):
+    x = rng.normal(size=5000).astype("float32")
+    found = ca.signal.sosfilt(SOS, x).get()
+    assert found.dtype == "float32" and error(found, scipy.signal.sosfilt(SOS, x)) < 1e-4
+    with pytest.raises(TypeError, match="second-order sections"):
+        ca.signal.lfilter(*scipy.signal.butter(8, 0.02), x)
+
+
+@slow
 def test_smoothing(rng):
     x = rng.normal(size=(3, 501))
     for size, deriv, mode in (11, 0, "interp"), (10, 1, "interp"), (11, 2, "mirror"), (11, 4, "interp"):

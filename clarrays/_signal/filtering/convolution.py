@@ -71,11 +71,12 @@ def oaconvolve(in1: Any, in2: Any, mode: str = "full", axes: Any = None) -> CLAr
     return _transformed("oaconvolve", by_blocks, *_pair("oaconvolve", in1, in2), mode, axes)
 
 
-def _pair(name: str, in1: Any, in2: Any) -> list[CLArray]:
+def _pair(name: str, in1: Any, in2: Any) -> tuple[CLArray, CLArray]:
     a, b = as_arrays([in1, in2])
     if a.ndim != b.ndim:
         raise ValueError(f"{name}: in1 and in2 should have the same dimensionality, not shapes {a.shape} and {b.shape}")
-    return [x.astype(result_type(a, b), copy=False) for x in (a, b)]
+    dtype = result_type(a, b)
+    return a.astype(dtype, copy=False), b.astype(dtype, copy=False)
 
 
 def _mirrored(x: CLArray) -> CLArray:

@@ -16,12 +16,13 @@ from clarrays._numpy.conversion import asarray
 from clarrays._numpy.creation import zeros
 from clarrays._numpy.joining import concatenate, stack
 from clarrays._numpy.manipulation import broadcast_to, moveaxis
-from clarrays._numpy.operands import as_arrays
 from clarrays._numpy.padding import pad
 from clarrays._numpy.searching import where
 from clarrays._signal.filtering.cascade import MOST_STATES, in_stages
 from clarrays._signal.filtering.lines import as_lines, as_table, filtered_as
 from clarrays._signal.filtering.polyphase import polyphase
+
+_FREQUENCIES, _MOST_CHANGE = 4096, 0.01
 
 
 def lfilter(b: Any, a: Any, x: Any, axis: int = -1, zi: Any = None) -> Any:
@@ -38,7 +39,7 @@ def lfilter(b: Any, a: Any, x: Any, axis: int = -1, zi: Any = None) -> Any:
         if zi.ndim != x.ndim or any(size not in (1, full) for size, full in zip(zi.shape, wanted, strict=True)):
             raise ValueError(f"lfilter: Unexpected shape for zi: expected {wanted}, found {zi.shape}")
         zi = moveaxis(broadcast_to(zi, wanted), axis, -1)
-    y, end = _by_transfer_function(*_normalized(b, a, dtype), x, zi, dtype)
+    y, end = _by_transfer_function(*_normalized("lfilter", b, a, dtype), x, zi, dtype)
     return moveaxis(y, -1, axis) if zi is None else (moveaxis(y, -1, axis), moveaxis(end, -1, axis))
 
 
@@ -54,7 +55,9 @@ def sosfilt(sos: Any, x: Any, axis: int = -1, zi: Any = None) -> Any:
         if zi.shape != (wanted := (len(sos), *x.shape[:axis], 2, *x.shape[axis:-1])):
             raise ValueError(f"sosfilt: Invalid zi shape: expected {wanted}, found {zi.shape}")
         zi = moveaxis(zi, (0, axis + 1), (-2, -1))
-    y, end = _by_sections(sos, x, zi, filtered_as(x, sos, zi))
+    dtype = filtered_as(x, sos, zi)
+    _require_precision("sosfilt", sos[:, 1], dtype)
+    y, end = _by_sections(sos, x, zi, dtype)
     return moveaxis(y, -1, axis) if zi is None else (moveaxis(y, -1, axis), moveaxis(end, (-2, -1), (0, axis + 1)))
 
 
@@ -79,7 +82,7 @@ def filtfilt(
         raise ValueError(f"filtfilt: method must be 'pad' or 'gust', not {method!r}")
     (x, axis), (b, a) = _along_last("filtfilt", x, axis), _transfer_function("filtfilt", b, a)
     dtype, padlen = filtered_as(x, b, a), 3 * max(len(a), len(b)) if padlen is None else padlen
-    b, a = _normalized(b, a, dtype)
+    b, a = _normalized("filtfilt", b, a, dtype)
     steady = asarray(_steady_state("filtfilt", _as_section(b, a))[0], dtype, device=x.device)
 
     def run(x: CLArray) -> CLArray:
@@ -96,6 +99,7 @@ def sosfiltfilt(sos: Any, x: Any, axis: int = -1, padtype: str | None = "odd", p
         if isinstance(sos, CLArray) and not has_values(sos):
             raise TypeError("sosfiltfilt: give padlen, as its default depends on the values of sos, which are traced")
         padlen = 3 * (2 * len(sos) + 1 - min(int((sos[:, k, 2] == 0).sum()) for k in range(2)))
+    _require_precision("sosfiltfilt", sos[:, 1], dtype)
     sos = sos.astype(dtype)
     steady = asarray(_steady_state("sosfiltfilt", sos), dtype, device=x.device)
     sos = asarray(sos, device=x.device)
@@ -123,11 +127,29 @@ def _transfer_function(name: str, b: Any, a: Any) -> tuple[Any, Any]:
     return b.reshape(-1), a.reshape(-1)
 
 
-def _normalized(b: Any, a: Any, dtype: DType) -> tuple[Any, Any]:
+def _normalized(name: str, b: Any, a: Any, dtype: DType) -> tuple[Any, Any]:
     """Both divided by `a[0]`, and on the device if either is."""
-    b, a = as_arrays([b, a]) if isinstance(b, CLArray) or isinstance(a, CLArray) else (b, a)
-    b, a = b.astype(dtype), a.astype(dtype)
+    _require_precision(name, a, dtype)
+    if device := next((each.device for each in (b, a) if isinstance(each, CLArray)), None):
+        b, a = (asarray(each, dtype, device=device) for each in (b, a))
+    else:
+        b, a = b.astype(dtype), a.astype(dtype)
     return b / a[0], a / a[0]
+
+
+def _require_precision(name: str, denominators: Any, dtype: DType) -> None:
+    """A device with no float64 rounds the host's coefficients, which can move close poles far."""
+    if isinstance(denominators, CLArray) or np.can_cast(denominators.dtype, dtype):
+        return
+    points = max(_FREQUENCIES, denominators.shape[-1])
+    exact, change = (
+        abs(np.fft.fft(each, points)) for each in (denominators, denominators - denominators.astype(dtype))
+    )
+    if (change > _MOST_CHANGE * exact).any():
+        raise TypeError(
+            f"{name}: the device has no float64, and rounding to {dtype} would change this filter's response by over "
+            f"{_MOST_CHANGE:.0%}; use second-order sections or a wider band, or round the coefficients yourself"
+        )
 
 
 def _sections(name: str, sos: Any) -> Any:
@@ -171,12 +193,12 @@ def _by_transfer_function(b: Any, a: Any, x: CLArray, state: CLArray | None, dty
     sums = polyphase(as_lines(x, dtype), taps, 1, 1, 0, count).reshape(*x.shape[:-1], count)
     if state is not None:
         sums[..., :order] += state
-    y, end = sums[..., :length], None if state is None else sums[..., length:].copy()
+    y, spilled = sums[..., :length], None if state is None else sums[..., length:].copy()
     if len(a) > 1:
         y, fed_back = _by_sections(_as_section(a[:1], a), y, None, dtype)
-        if end is not None:
-            end[..., : len(a) - 1] += fed_back[..., 0, :]
-    return y, end
+        if spilled is not None:
+            spilled[..., : len(a) - 1] += fed_back[..., 0, :]
+    return y, spilled
 
 
 def _steady_state(name: str, sections: Any) -> Any:

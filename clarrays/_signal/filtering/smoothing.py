@@ -51,10 +51,10 @@ def savgol_filter(
     if size > x.shape[axis]:
         raise ValueError("savgol_filter: if mode is 'interp', window_length must be at most the size of x")
     lines, results = moveaxis(x, axis, -1), moveaxis(y, axis, -1)
-    fit, values = (asarray(each, x.dtype, device=x.device) for each in (fit.T, legendre.legval(places, slopes)))
+    to_series, values = (asarray(each, x.dtype, device=x.device) for each in (fit.T, legendre.legval(places, slopes)))
     if half:
-        results[..., :half] = lines[..., :size] @ fit @ values[:, :half]
-        results[..., -half:] = lines[..., -size:] @ fit @ values[:, -half:]
+        results[..., :half] = lines[..., :size] @ to_series @ values[:, :half]
+        results[..., -half:] = lines[..., -size:] @ to_series @ values[:, -half:]
     return y
 
 
