@@ -115,6 +115,15 @@ def test_gradients(rng):
 
 
 @slow
+def test_high_pass_gradient_keeps_its_digits(rng):
+    sos = scipy.signal.butter(4, 0.005, "high", output="sos").astype("float32")
+    weights = (1 + rng.normal(size=100_000)).astype("float32")
+    found = ca.grad(lambda x: (ca.signal.sosfilt(sos, x) * weights).sum())(ca.asarray(weights)).get()
+    exact, theirs = (scipy.signal.sosfilt(sos.astype(dtype), weights[::-1])[::-1] for dtype in ("float64", "float32"))
+    assert error(found, exact) <= 1.5 * error(theirs, exact)
+
+
+@slow
 def test_jit_and_vmap(rng):
     x = rng.normal(size=(3, 5000))
     bank = np.stack([scipy.signal.butter(4, cutoff, output="sos") for cutoff in (0.1, 0.2, 0.3)])

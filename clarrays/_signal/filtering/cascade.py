@@ -18,7 +18,6 @@ from clarrays._core.plan import Plan
 from clarrays._numpy.creation import zeros, zeros_like
 from clarrays._numpy.grids import sliding_window_view
 from clarrays._numpy.joining import concatenate, stack
-from clarrays._numpy.padding import pad
 from clarrays._runtime.device import Device
 from clarrays._runtime.launches import ArrayArgument, Launch, Scratch, flattened
 from clarrays._runtime.pacing import MOST_WORK_OF_AN_ITEM, steps_at_once
@@ -92,14 +91,22 @@ class Cascade(Op):
         )
         b, a = call.inputs[1][:, 0, 0].conj(), call.inputs[1][:, 0, 1].conj()
         order, of_end = of_end.shape[3], of_end[:, :, 0]
-        start = -(of_end @ sliding_window_view(pad(a[:, 1:], ((0, 0), (0, order - 1))), order, 1))
+        # What the final state's gradient adds to the last samples, through each polynomial.
+        by_b, by_a = (polyphase(of_end[..., ::-1], each, 1, 1, order, order) for each in (b, a))
+
+        def backwards(numerator: CLArray, start: CLArray) -> CLArray:
+            return cascade(of_y[..., ::-1], stack([numerator, a], 1)[:, None], start[:, :, None])[0][..., ::-1]
+
+        if call.wants(0):
+            # By the whole section, as a high-pass numerator would cancel most digits of the adjoint.
+            start = polyphase(by_b, a, 1, 1, 0, order) - polyphase(by_a, b, 1, 1, 0, order)
+            call.accumulate(0, backwards(b, start))
+        if not (call.wants(1) or call.wants(2)):
+            return
         one = zeros_like(a)
         one[:, 0] = 1
-        backwards, _ = cascade(of_y[..., ::-1], stack([one, a], 1)[:, None], start[:, :, None])
-        adjoint = concatenate([backwards[..., ::-1], of_end], 2)
+        adjoint = concatenate([backwards(one, -by_a), of_end], 2)
         windows = sliding_window_view(adjoint, order + 1, 2)
-        if call.wants(0):
-            call.accumulate(0, polyphase(adjoint, b[:, ::-1], 1, 1, order, of_y.shape[2]))
         if call.wants(1):
             of_b, of_a = ((each.conj()[:, :, None] @ windows).sum(1) for each in (call.inputs[0], call.results[0]))
             call.accumulate(1, stack([of_b, of_a * (one[:, None] - 1)], 2))
