@@ -1,3 +1,8 @@
 """SciPy's `spatial`."""
 
-__all__: list[str] = []
+from clarrays._core.namespaces import missing_names as _missing_names
+from clarrays.spatial import distance
+
+__all__ = ["distance"]
+
+__getattr__ = _missing_names(__name__, "scipy.spatial")
