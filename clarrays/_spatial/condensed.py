@@ -35,7 +35,7 @@ def looked_up(table: CLArray, positions: CLArray) -> CLArray:
 
 
 @jit
-def _condensed(matrix: CLArray) -> CLArray:
+def condensed(matrix: CLArray) -> CLArray:
     i, j = pairs(matrix.device, len(matrix))
     return looked_up(matrix, i * len(matrix) + j)
 
@@ -72,4 +72,4 @@ def squareform(X: Any, force: str = "no", checks: bool = True) -> CLArray:
         raise TypeError("squareform: cannot check a matrix inside jit or vmap; pass checks=False")
     if checks and not _is_distance_matrix(x):
         raise ValueError("squareform: a distance matrix must be symmetric, and its diagonal must be zero")
-    return _condensed(x) if len(x) > 1 else zeros(0, x.dtype, device=x.device)
+    return condensed(x) if len(x) > 1 else zeros(0, x.dtype, device=x.device)

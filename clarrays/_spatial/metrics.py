@@ -7,10 +7,13 @@ each other and far from the origin.
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
+
+import numpy as np
 
 from clarrays._core.array import CLArray
 from clarrays._linalg.norms import vector_norm
+from clarrays._numpy.joining import concatenate
 from clarrays._numpy.searching import where
 from clarrays._numpy.ufuncs.arithmetic import square
 from clarrays._numpy.ufuncs.slopes import divide_or_zero, root_of_squares
@@ -67,12 +70,21 @@ def _canberra(u: CLArray, v: CLArray, w: CLArray | None) -> CLArray:
 
 
 def _braycurtis(u: CLArray, v: CLArray, w: CLArray | None) -> CLArray:
-    return _total(abs(u - v), w) / _total(abs(u + v), w)
+    apart, together = _total(abs(u - v), w), _total(abs(u + v), w)
+    return where(together == 0, stop_gradient(apart / together), divide_or_zero(apart, together))
 
 
-def _mahalanobis(u: CLArray, v: CLArray, inverse: CLArray) -> CLArray:
-    differences = u - v
-    return root_of_squares((differences[..., :, None] * inverse * differences[..., None, :]).sum((-2, -1)))
+def _with_images(x: CLArray, inverse: CLArray, centre: CLArray) -> CLArray:
+    return concatenate([x, (x - centre) @ inverse], -1)
+
+
+def _mahalanobis(u: CLArray, v: CLArray, inverse: CLArray, centre: CLArray) -> CLArray:
+    """Each point is followed by its image under `inverse`, so a pair takes d products and not d²."""
+    d = len(inverse)
+    squared = ((u[..., :d] - v[..., :d]) * (u[..., d:] - v[..., d:])).sum(-1)
+    # Only rounding may make that negative. A matrix that does so gives NaN.
+    size = (abs(u[..., :d] - v[..., :d]) * (abs(u[..., d:]) + abs(v[..., d:]))).sum(-1)
+    return root_of_squares(where((squared < 0) & (-squared <= size * (d * np.finfo(u.dtype).eps)), 0, squared))
 
 
 def _directions(x: CLArray, w: CLArray | None) -> CLArray:
@@ -86,8 +98,8 @@ def _centred_directions(x: CLArray, w: CLArray | None) -> CLArray:
 
 
 class Metric(NamedTuple):
-    between: Callable[..., CLArray]  # takes the points, the weights or their like, and for Minkowski's the power
-    prepare: Callable[[CLArray, Any], CLArray] = lambda x, w: x  # done once for each point
+    between: Callable[..., CLArray]  # takes the points, the weights or their like, and a power or a centre
+    prepare: Callable[..., CLArray] = lambda x, *_: x  # done once for each point
     option: str = "w"
     only_compares: bool = False  # so the points keep their dtype, and the weights give the result's
 
@@ -102,7 +114,7 @@ METRICS = {
     "euclidean": Metric(_euclidean),
     "hamming": Metric(_hamming, only_compares=True),
     "jaccard": Metric(_jaccard, lambda x, w: x != 0, only_compares=True),
-    "mahalanobis": Metric(_mahalanobis, option="VI"),
+    "mahalanobis": Metric(_mahalanobis, _with_images, option="VI"),
     "minkowski": Metric(_minkowski),
     "seuclidean": Metric(lambda u, v, variances: _euclidean(u, v, 1 / variances), option="V"),
     "sqeuclidean": Metric(_sqeuclidean),

@@ -9,45 +9,75 @@ from typing import Any
 
 import numpy as np
 
-from clarrays._core.array import CLArray
+from clarrays._core.array import CLArray, is_differentiated
 from clarrays._core.dtypes import FLOAT64, DType, computed_as, inferred, is_complex, is_inexact
 from clarrays._core.views import has_values
 from clarrays._linalg.solving import inv
 from clarrays._numpy.assignment import deliver
+from clarrays._numpy.comparing import nan_to_num
 from clarrays._numpy.conversion import asarray
 from clarrays._numpy.creation import ones, zeros
+from clarrays._numpy.elementwise import clip
 from clarrays._numpy.joining import concatenate
 from clarrays._numpy.operands import as_arrays
+from clarrays._numpy.quantiles import nanmedian
 from clarrays._numpy.searching import where
 from clarrays._numpy.statistics import cov
 from clarrays._primitives.map.filling import counting
-from clarrays._spatial.condensed import looked_up, pairs
+from clarrays._spatial.condensed import condensed, looked_up, pairs
 from clarrays._spatial.metrics import METRICS
+from clarrays._transforms.autodiff.gradients import stop_gradient
 from clarrays._transforms.batching.vmap import vmap
-from clarrays._transforms.control_flow.functions import checkpoint
+from clarrays._transforms.control_flow.functions import checkpoint, scan
 from clarrays._transforms.jit.jitted import jit
 
 _POWERS = {1: "cityblock", 2: "euclidean", math.inf: "chebyshev"}
+_TERMS_IN_A_BLOCK = 1 << 23
+_LONGEST_SUM_ON_A_CPU = 128  # a longer one stores partial sums
 _LEFT_OUT = "dice", "jensenshannon", "rogerstanimoto", "russellrao", "sokalsneath", "yule"
 
 
-def _all_pairs(between: Callable[..., CLArray], a: CLArray, b: CLArray | None = None) -> CLArray:
+def _in_blocks(function: Callable[..., CLArray], rows: list[CLArray], most: int) -> CLArray:
+    """`function(*rows)`, computed from at most so many of the rows at a time."""
+    count = len(rows[0])
+    if count <= most:
+        return function(*rows)
+    blocks = -(-count // most)
+    chosen = clip(counting(rows[0].device, blocks * -(-count // blocks)), 0, count - 1).reshape(blocks, -1)
+    _, found = scan(lambda _, block: (None, checkpoint(function)(*block)), None, [x[chosen] for x in rows])
+    return found.reshape(chosen.size, -1)[:count]
+
+
+def _all_pairs(between: Callable[..., CLArray], is_fused: bool, a: CLArray, b: CLArray | None = None) -> CLArray:
+    """A metric that `jit` may not fuse whole gets a block of the pairs at a time, which bounds what it stores."""
+    most = len(a) if is_fused else max(_TERMS_IN_A_BLOCK // max((a if b is None else b).size, 1), 1)
     if b is not None:
-        return between(a[:, None], b[None])
+        return _in_blocks(lambda rows: between(rows[:, None], b[None]), [a], most)
     # The triangle's lower half, turned about, fills the room beside its upper half. So no pair is computed in vain.
     n, turned = len(a), a[::-1]
     half, line = n // 2, counting(a.device, n)
-    is_upper = (line[:half, None] < line)[..., None]
-    table = between(where(is_upper, a[:half, None], turned[1 : half + 1, None]), where(is_upper, a, turned))
+
+    def folded(numbers: CLArray, upper: CLArray, lower: CLArray) -> CLArray:
+        is_upper = (numbers[:, None] < line)[..., None]
+        return between(where(is_upper, upper[:, None], lower[:, None]), where(is_upper, a, turned))
+
+    table = _in_blocks(folded, [line[:half], a[:half], turned[1 : half + 1]], most)
     i, j = pairs(a.device, n)
     return looked_up(table, where(i < half, i * n + j, (n - 2 - i) * n + (n - 1 - j)))
 
 
 @jit
-@checkpoint  # keeps it fused under every transform, and keeps no differences for the gradient
-def _by_name(name: str, points: list[CLArray], table: CLArray | None, *power: float) -> CLArray:
-    metric = METRICS[name]
-    return _all_pairs(lambda u, v: metric.between(u, v, table, *power), *(metric.prepare(x, table) for x in points))
+def _by_name(name: str, points: list[CLArray], table: CLArray | None, *extras: Any) -> CLArray:
+    metric, (a, *others) = METRICS[name], points
+    if metric.option == "VI":
+        extras = (nan_to_num(nanmedian(stop_gradient(a), 0), posinf=0, neginf=0),)
+    prepared = [metric.prepare(x, table, *extras) for x in points]
+    is_fused = name != "minkowski" and not (a.device._capabilities.is_serial and a.shape[1] > _LONGEST_SUM_ON_A_CPU)
+    # The checkpoint keeps the work fused under every transform, and keeps no differences for the gradient.
+    compute = checkpoint(partial(_all_pairs, lambda u, v: metric.between(u, v, table, *extras), is_fused))
+    if not others and is_differentiated(a):  # the gradient of the folded triangle would store its points
+        return condensed(compute(*prepared, *prepared))
+    return compute(*prepared)
 
 
 def _by_function(function: Callable[..., Any], points: list[CLArray], dtype: DType) -> CLArray:
@@ -59,7 +89,7 @@ def _by_function(function: Callable[..., Any], points: list[CLArray], dtype: DTy
             raise ValueError("a metric must return one number for two points")
         return found.astype(dtype, copy=False)
 
-    return jit(checkpoint(partial(_all_pairs, between)))(*points)
+    return jit(checkpoint(partial(_all_pairs, between, False)))(*points)
 
 
 def _metric_name(caller: str, metric: Any) -> str:

@@ -9,7 +9,18 @@ from clarrays.spatial import distance as ours
 
 slow = pytest.mark.slow
 W = np.array([1, 0, 2.5, 0.5, 3])
-WEIGHTED = "braycurtis canberra chebyshev cityblock correlation cosine euclidean hamming jaccard sqeuclidean".split()
+WEIGHTED = [
+    "braycurtis",
+    "canberra",
+    "chebyshev",
+    "cityblock",
+    "correlation",
+    "cosine",
+    "euclidean",
+    "hamming",
+    "jaccard",
+    "sqeuclidean",
+]
 CASES = [(name, {"w": W}) for name in WEIGHTED] + [
     ("correlation", {}),
     ("hamming", {}),
@@ -73,6 +84,21 @@ def test_gradients_are_finite_where_points_coincide(rng, options):
     slope = ca.grad(lambda x: ours.pdist(x, **options).sum())(ca.asarray(x)).get()
     ahead, behind = (theirs.pdist(x + h * step, **options).sum() for h in (1e-6, -1e-6))
     assert (slope * step).sum() == pytest.approx((ahead - behind) / 2e-6, rel=1e-6)
+
+
+@slow
+@pytest.mark.parametrize("columns", [64, 700])
+def test_the_differences_are_never_stored(rng, columns):
+    x = rng.normal(size=(501, columns)).astype("float32")
+    on_device, due = ca.asarray(x), theirs.pdist(x)
+    with ca.profile() as forwards:
+        found = ours.pdist(on_device)
+    with ca.profile() as backwards:
+        slope = ca.grad(lambda x: (ours.pdist(x) ** 2).sum())(on_device)
+    np.testing.assert_allclose(found.get(), due, rtol=1e-5)
+    np.testing.assert_allclose(slope.get(), 2 * len(x) * (x - x.mean(0)), atol=0.02)
+    assert forwards.peak_bytes < 2.1 * found.nbytes + 3 * x.nbytes
+    assert backwards.peak_bytes < 10 * (found.nbytes + x.nbytes)
 
 
 @slow

@@ -26,7 +26,7 @@ def squared_detrend(rows):
 
 
 CASES = [
-    ("welch", [(5003,)], "float32", {"fs": 8000}),
+    ("welch", [(5003,)], "float32", {"fs": np.float64(8000)}),
     ("welch", [(701, 3)], "float64", {"nperseg": 31, "nfft": 45, "axis": 0, "average": "median", "detrend": "linear"}),
     ("welch", [(5003,)], "complex64", {"window": np.hanning(64), "scaling": "spectrum", "detrend": False}),
     ("welch", [(5003,)], "float32", {"detrend": squared_detrend}),
@@ -81,7 +81,7 @@ def test_gradients_reach_the_signal_and_the_window(rng):
 
 
 @slow
-def test_the_window_and_the_trend_take_no_pass_over_the_segments(rng):
+def test_welch_takes_few_launches(rng):
     x = ca.asarray(signal(rng, 5003, "float32"))
     ca.signal.welch(x)
     with ca.profile() as p:

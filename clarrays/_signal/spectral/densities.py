@@ -13,10 +13,10 @@ from clarrays._numpy.creation import zeros
 from clarrays._numpy.manipulation import broadcast_shapes, moveaxis
 from clarrays._numpy.operands import as_arrays
 from clarrays._numpy.quantiles import median
+from clarrays._primitives.map.filling import filled
 from clarrays._signal.spectral.arguments import spectrum_precision
 from clarrays._signal.spectral.segments import Segments, padded, power_of, segments_of
 from clarrays._transforms.jit.jitted import jit
-from clarrays._primitives.map.filling import filled
 
 
 def _lines(name: str, signals: list[Any], axis: int) -> list[CLArray]:

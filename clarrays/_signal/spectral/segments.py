@@ -36,7 +36,8 @@ class Segments(NamedTuple):
             rows = asarray(self.trend(rows))
         elif self.trend is not None:
             rows = without_trend(rows, self.trend)
-        rows = rows * (self.window * self.fs**-0.5 if self.is_density else self.window)
+        window = self.window * self.fs**-0.5 if self.is_density else self.window
+        rows = rows * window.astype(self.window.dtype, copy=False)
         return rfft(rows.real, self.nfft) if self.is_onesided else fft(rows, self.nfft)
 
     def folded(self, power: CLArray) -> CLArray:
@@ -105,7 +106,7 @@ def segments_of(
         detrend if callable(detrend) else is_linear(name, detrend) if detrend else None,
         bool(is_onesided) and not any(is_complex(x.dtype) for x in signals),
         is_density,
-        fs if isinstance(fs, CLArray) else fs * 1.0 if isinstance(fs, float) else float(fs),
+        fs * 1.0,  # another int would be another trace
     )
 
 

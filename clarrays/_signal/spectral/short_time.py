@@ -161,7 +161,9 @@ def _restored(
     rows = (irfft if is_onesided else ifft)(z, nfft)[..., : window.size]
     scale = window_scale(window, is_density) * (fs**0.5 if is_density else 1)
     weights = _overlap_added(broadcast_to(window * window, rows.shape[-2:]), hop)
-    x = _overlap_added(rows * (window * scale), hop) / where(abs(weights) > _LEAST_WEIGHT, weights, 1)
+    x = _overlap_added(rows * (window * scale).astype(window.dtype), hop) / where(
+        abs(weights) > _LEAST_WEIGHT, weights, 1
+    )
     x = (x.real if is_onesided else x)[..., margin : x.shape[-1] - margin]
     return _times(x, x.shape[-1], 0, 1, fs), x
 
