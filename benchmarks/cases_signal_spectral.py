@@ -15,7 +15,8 @@ def _case(name: str, call: Callable[..., Any], signals: int = 1) -> Case:
     def form(module: str) -> Form:
         return lambda xp, *arrays: call(import_module(module), *arrays)
 
-    forms = {"torch": [], "jax": []} | {library: [form(module)] for library, module in _MODULES.items()}
+    forms: dict[str, list[Form]] = {"torch": [], "jax": []}
+    forms |= {library: [form(module)] for library, module in _MODULES.items()}
     return Case(
         f"{name}, 20 M float32",
         lambda: randoms(*[(20_000_000,)] * signals),

@@ -138,7 +138,8 @@ def _distances(caller: str, given: list[Any], metric: Any, out: Any, options: di
     if callable(metric):
         compute = partial(_by_function, partial(metric, **options), points, dtype)
     else:
-        name, power = _metric_name(caller, metric), []
+        name = _metric_name(caller, metric)
+        power: list[float] = []
         if name == "minkowski":
             if not (p := options.pop("p", 2)) > 0:
                 raise ValueError(f"{caller}: p must be greater than 0, not {p}")

@@ -16,7 +16,6 @@ from clarrays._numpy.searching import where
 from clarrays._primitives.map.filling import counting
 from clarrays._signal.spectral.arguments import given_window, in_precision, named_window, spectrum_precision
 from clarrays._signal.spectral.trends import is_linear, without_trend
-from clarrays._transforms.jit.jitted import jit
 
 
 class Segments(NamedTuple):
@@ -52,8 +51,8 @@ class Segments(NamedTuple):
         signed = bins if self.is_onesided else bins - self.nfft * (2 * bins >= self.nfft)
         return signed.astype(inferred(FLOAT64, bins.device)) * (self.fs / self.nfft)
 
-    def run(self, function: jit, *arguments: Any) -> Any:
-        """A user's function for the trend is called as it is, so it may be new each time, or read its argument."""
+    def run(self, function: Any, *arguments: Any) -> Any:
+        """Call a jitted function. With a user's own trend it runs plainly, as that may read its argument."""
         return (function.__wrapped__ if callable(self.trend) else function)(self, *arguments)
 
 
