@@ -1,3 +1,12 @@
-"""SciPy's `optimize`."""
+"""Least squares and minimisation, modelled on `scipy.optimize`. They work under `jit`, `vmap` and `grad`."""
 
-__all__: list[str] = []
+from clarrays._core.namespaces import missing_names
+from clarrays._core.namespaces import publish as _publish
+from clarrays._optimize.fitting import OptimizeWarning, curve_fit, least_squares
+from clarrays._optimize.minimizing import minimize
+from clarrays._optimize.problem import OptimizeResult
+
+__all__ = ["OptimizeResult", "OptimizeWarning", "curve_fit", "least_squares", "minimize"]
+__getattr__ = missing_names(__name__, "scipy.optimize")
+
+_publish(__name__, follows="scipy.optimize")
