@@ -1,10 +1,17 @@
-"""Restarted GMRES, with the preconditioner on the left. One step is a whole cycle of Arnoldi's process."""
+"""Restarted GMRES, with the preconditioner on the left. One step is a whole cycle of Arnoldi's process.
+
+Reading the basis is most of the work. So a cycle orthogonalises once for as long as the new vectors come out orthogonal
+to within √ε, which leaves the minimised residual as it is to that accuracy. From the first that does not, which is
+computed again, it orthogonalises twice.
+"""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,11 +25,12 @@ from clarrays._numpy.ufuncs.logic import isnan, maximum, minimum
 from clarrays._numpy.ufuncs.transcendental import hypot
 from clarrays._primitives.indexing.op import Scatter
 from clarrays._sparse.linalg.operators import conjugated
-from clarrays._sparse.linalg.system import System, norm
+from clarrays._sparse.linalg.system import System, inner, norm
 from clarrays._transforms.control_flow.functions import cond, scan, settling_loop, while_loop
 
-# A trace has fixed shapes, so each step works on all rows of the basis. A long one is therefore used in stages.
-_NARROWEST_STAGE, _STAGE_GROWTH = 16, 4
+# A trace has fixed shapes, so a loop's steps all work on the same rows of the basis. It is therefore used in stages,
+# which have small matrices of their own size, and each stage in parts.
+_NARROWEST_STAGE, _STAGE_GROWTH, _PARTS, _SHORTEST_PART = 16, 4, 5, 4
 
 
 class _State(NamedTuple):
@@ -43,6 +51,8 @@ class _Arnoldi(NamedTuple):
     """The Hessenberg matrix is kept as its QR factors. Rotations are multiplied out, so that none waits for another."""
 
     vector: CLArray  # the next row of the basis
+    probe: CLArray  # a mix of the earlier rows, to which a new one should be orthogonal
+    needs_two_passes: CLArray
     columns: CLArray  # of R, as rows
     rotations: CLArray  # the finished rows of Q's adjoint
     last_rotation: CLArray  # its last row, whose first element is the residual's share of what it was
@@ -113,15 +123,22 @@ class Gmres:
             widths.insert(0, widths[0] // _STAGE_GROWTH)
         width, yes = widths[0], ones_like(state.goes_on)
         factors = new((width, width)), new((width, width + 1)), new(width + 1) + _is_at(0, width + 1, first)
-        cycle = _Arnoldi(
-            first * (1 / size), *factors, full_like(state.estimates, -1), size, zeros_like(state.turns), ~yes, yes
-        )
-        for width in widths:
-            step = partial(_extended, system, basis[: width + 1], state.target, most_steps)
-            if more := width - len(cycle.columns):
-                cycle = cycle.widened(more)
-            is_live = partial(_is_live, width=width)
-            cycle = settling_loop(is_live, step, cycle, more or width)
+        progress = full_like(state.estimates, -1), size, zeros_like(state.turns), ~yes, yes
+        cycle = _Arnoldi(first * (1 / size), zeros_like(first), ~yes, *factors, *progress)
+
+        column = new(self.restart + 1)  # padding the shares in each part would build kernels for each
+
+        def filled_up(cycle: _Arnoldi, start: int, rows: int, passes: int) -> Any:
+            step = partial(_extended, system, basis[: rows + 1], column, state.target, most_steps, passes)
+            return settling_loop(partial(_is_live, rows=rows, passes=passes), step, cycle, rows - start)
+
+        for start, width in pairwise([0, *widths]):
+            if start:
+                cycle = cycle.widened(width - start)
+            length = max(2 * math.ceil((width - start) / _PARTS / 2), _SHORTEST_PART)  # odd ones copy the carry
+            for rows in pairwise([*range(start, width, length), width]):
+                cycle = filled_up(cycle, *rows, passes=1)
+            cycle = filled_up(cycle, start, width, passes=2)
         return _substituted(cycle.columns, size * cycle.rotations[:, 0]) @ basis[:-1], cycle
 
     def report(self, system: System, before: _State, after: _State, callback: Callable[[Any], object]) -> None:
@@ -133,25 +150,35 @@ class Gmres:
                 callback(share)
 
 
-def _is_live(cycle: _Arnoldi, width: int) -> CLArray:
-    return cycle.goes_on & (cycle.turns < width)
+def _is_live(cycle: _Arnoldi, rows: int, passes: int) -> CLArray:
+    is_open = cycle.goes_on & (cycle.turns < rows)
+    return is_open if passes == 2 else is_open & ~cycle.needs_two_passes
 
 
 def _is_at(place: Any, length: int, beside: CLArray) -> CLArray:
     return arange(length, device=beside.device) == place
 
 
-def _extended(system: System, basis: CLArray, target: CLArray, most_steps: Any, cycle: _Arnoldi) -> _Arnoldi:
+def _extended(
+    system: System, basis: CLArray, column: CLArray, target: CLArray, most_steps: Any, passes: int, cycle: _Arnoldi
+) -> _Arnoldi:
     """One step of Arnoldi's process. The rows of `basis` that it has not reached are zero, and so drop out."""
-    width, turns = len(basis) - 1, cycle.turns
-    is_live = _is_live(cycle, width)
+    rows, width, turns = len(basis) - 1, len(cycle.columns), cycle.turns
+    is_live = _is_live(cycle, rows, passes)
     bind(Scatter(), (cycle.vector, turns[None]), basis.T)
     vector = system.preconditioned(system.A(cycle.vector))
-    full_norm, column = norm(vector), zeros_like(cycle.last_rotation)
-    for _ in range(2):  # classical Gram-Schmidt, twice, is as accurate as the modified one, in far fewer launches
-        shares = conjugated(basis @ conjugated(vector))
-        vector, column = vector - shares @ basis, column + shares
+    full_norm, column = norm(vector), column[: width + 1]
+    for repeats in range(passes):  # of classical Gram-Schmidt, which takes far fewer launches than the modified one
+        shares = conjugated(basis[:rows] @ conjugated(vector))
+        vector = vector - shares @ basis[:rows]
+        column[:rows] = column[:rows] + shares if repeats else shares
     below = norm(vector)
+    if passes == 1:
+        weight = 1 + ((turns * (turns + 1)) & 15).astype(below.dtype) / 16  # irregular, so that errors do not cancel
+        probe = cycle.probe + weight * cycle.vector
+        is_skewed = is_live & (abs(inner(probe, vector)) > np.finfo(vector.dtype).eps ** 0.5 * below)
+        cycle = cycle._replace(probe=probe, needs_two_passes=cycle.needs_two_passes | is_skewed)
+        is_live = is_live & ~is_skewed
     is_exhausted = below <= np.finfo(vector.dtype).eps * full_norm
     vector, below = where(is_exhausted, 0, vector * (1 / below)), where(is_exhausted, 0, below)
 
@@ -165,6 +192,8 @@ def _extended(system: System, basis: CLArray, target: CLArray, most_steps: Any, 
     rotated = where(is_own, diagonal, (cycle.rotations * column).sum(1))
     stepped = _Arnoldi(
         vector,
+        cycle.probe,
+        cycle.needs_two_passes,
         where(is_own[:, None], rotated, cycle.columns),
         where(is_own[:, None], rotation, cycle.rotations),
         last_rotation,
@@ -174,7 +203,7 @@ def _extended(system: System, basis: CLArray, target: CLArray, most_steps: Any, 
         is_exhausted,
         (estimate > target) & (turns + 1 < most_steps),
     )
-    return _Arnoldi(*(where(is_live, new, old) for new, old in zip(stepped, cycle, strict=True)))
+    return _Arnoldi(*(old if new is old else where(is_live, new, old) for new, old in zip(stepped, cycle, strict=True)))
 
 
 def _substituted(columns: CLArray, right: CLArray) -> CLArray:
