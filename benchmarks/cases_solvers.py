@@ -38,10 +38,28 @@ def _case(name: str, problem: str, side: int, dtype: Any, terms: tuple[float, fl
     )
 
 
+def _extremes(name: str, xp: Any, a: Any) -> Any:
+    options = {"return_eigenvectors" if name == "eigsh" else "return_singular_vectors": False}
+    return xp.sort(getattr(import_module(_MODULES[xp.__name__]), name)(a, k=6, **options))
+
+
+def _spectral_case(name: str, side: int) -> Case:
+    """A random potential sets the largest values apart, which on the plain grid crowd together."""
+
+    def operands() -> list[Any]:
+        potential = np.random.default_rng(0).exponential(size=side * side)
+        return [(stencil(side, 0, 0) + scipy.sparse.diags_array(potential)).tocsr()]
+
+    title = f"{name}, the 6 largest, {side * side:,} rows, float64"
+    return Case(title, operands, partial(_extremes, name), {"torch": [], "jax": []}, tolerance=1e-5)
+
+
 def cases() -> list[Case]:
-    """Two run to the end, as libraries count GMRES's iterations differently and BiCGStab's iterates are chaotic."""
+    """Most run to the end, as libraries count GMRES's iterations differently and BiCGStab's iterates are chaotic."""
     side = 300 if ca.default_device().kind == "cpu" else 1000
     return [
         *(_case("cg", "300 iterations of Poisson", side, x, (0, 0), maxiter=300) for x in (np.float64, np.float32)),
         *(_case(x, "drift and diffusion", side, np.float64, (0.1, 0.1), rtol=1e-8) for x in ("bicgstab", "gmres")),
+        _case("minres", "implicit diffusion", side, np.float64, (0, 0.1), rtol=1e-12),
+        *(_spectral_case(name, side) for name in ("eigsh", "svds")),
     ]

@@ -14,7 +14,7 @@ from helpers import DATA, sample
 import clarrays as ca
 from clarrays._transforms.jit.traced_function import TracedFunction
 from clarrays.sparse import csr_array, linalg
-from clarrays.sparse.linalg import LinearOperator, aslinearoperator, bicgstab, cg, gmres
+from clarrays.sparse.linalg import LinearOperator, aslinearoperator, bicgstab, cg, gmres, lsqr, minres
 
 NAMES = ["cg", "bicgstab", "gmres"]
 SIDE = 17  # each method builds a dozen kernels for each kind of size, so most tests keep to this one
@@ -332,6 +332,71 @@ def test_single_precision_singular_system_has_no_gradient(rng):
         ca.grad(lambda b: cg(host, b)[0].sum())(b)
 
 
+@pytest.mark.slow
+def test_gmres_stays_accurate_where_one_pass_loses_orthogonality(rng):
+    host, b = np.diag(np.resize(np.logspace(0, 9, 8), SIZE)), sample(rng, SIZE, "float64")
+    x, info = gmres(host, b, maxiter=1, rtol=1e-6)
+    assert (info, true_residual(host, x.get(), b) < 1e-6) == (0, True)
+
+
+@pytest.mark.slow
+def test_minres_solves_an_indefinite_system_to_its_true_residual(rng):
+    host, b = grid("cg"), sample(rng, SIZE, "float64")
+    shifted, matrix = host - 2 * scipy.sparse.eye_array(SIZE), csr_array(host)
+    for M in (None, 1e-6 * jacobi(host)):
+        x, info = minres(matrix, b, shift=2, M=M, rtol=1e-9)
+        assert (info, 1e-11 < true_residual(shifted, x.get(), b) < 1e-9) == (0, True)
+        x, info = minres(matrix, b, shift=2, M=M, maxiter=7)
+        assert info == 7
+        assert_close(x, reference.minres(shifted, b, M=M, maxiter=7, rtol=0)[0])
+    assert minres(matrix, b, shift=2, rtol=1e-18)[1] == 5 * SIZE
+    assert minres(matrix, b, shift=2, M=-jacobi(host))[1] == 5 * SIZE
+    assert minres(matrix, 0 * b, shift=2)[1] == 0
+    exact = np.linalg.solve(shifted.toarray(), b)
+    slope = ca.grad(lambda shift: (minres(matrix, b, shift=shift, rtol=1e-11)[0] * b).sum())(2.0)
+    assert float(slope) == pytest.approx(exact @ exact)
+
+
+def of_rank(rng, rank, dtype="float64"):
+    return sample(rng, (60, rank), dtype) @ sample(rng, (rank, 40), dtype)
+
+
+@pytest.mark.slow
+def test_lsqr_gives_scipys_results(rng):
+    host, b, x0 = sample(rng, (60, 40), "float64"), sample(rng, 60, "float64"), sample(rng, 40, "float64")
+    for options in ({"iter_lim": 5}, {"iter_lim": 5, "damp": 2.0, "x0": x0}, {"atol": 1e-2}, {"conlim": 5}):
+        ours, theirs = lsqr(host, b, **options), reference.lsqr(host, b, **options)
+        assert_close(ours[0], theirs[0])
+        residual = np.linalg.norm(b - host @ theirs[0])  # which SciPy only estimates
+        assert ours[1:9] == pytest.approx((*theirs[1:3], residual, *theirs[4:9]))
+    host = of_rank(rng, 10)
+    for right, scale, tolerance, codes in [
+        (b, 1, 1e-12, [2]),
+        (host @ x0, 1, 1e-12, [1]),
+        (b, 1e-200, 1e-12, [2]),
+        (b, 1, 0, [5]),
+        (0 * b, 1, 0, [0]),
+    ]:
+        x, istop, *_ = lsqr(host * scale, right, atol=tolerance, btol=tolerance)
+        assert istop in codes
+        assert_close(x * scale, np.linalg.lstsq(host, right)[0])
+    assert lsqr(host, b * np.nan)[1] == 7
+
+
+@pytest.mark.slow
+def test_lsqr_differentiates_as_the_pseudo_inverse(rng):
+    left, right, moved_left, moved_right = (sample(rng, shape, "float64") for shape in [(60, 9), (9, 40)] * 2)
+    b, weights = sample(rng, 60, "float64"), sample(rng, 40, "float64")
+
+    def loss(t, solve):
+        return (solve((left + t * moved_left) @ (right + t * moved_right), b * (1 + t))[0] * weights).sum()
+
+    expected = (loss(1e-6, np.linalg.lstsq) - loss(-1e-6, np.linalg.lstsq)) / 2e-6
+    assert float(ca.grad(loss)(0.0, partial(lsqr, atol=1e-12, btol=1e-12))) == pytest.approx(expected, 1e-6)
+    with pytest.raises(np.linalg.LinAlgError, match="did not converge"):
+        ca.grad(loss)(0.0, partial(lsqr, iter_lim=2))
+
+
 def test_operator_algebra(rng):
     first, second = sample(rng, (2, 4, 5), "complex128")
     x, matrix = sample(rng, 5, "complex128"), ca.asarray(second)
@@ -387,7 +452,10 @@ def test_refusals():
         (TypeError, "on the host", lambda: cg(operator(lambda x: x.get()), b)),
         (TypeError, "callback cannot be called under jit", lambda: ca.jit(lambda b: cg(matrix, b, callback=print))(b)),
         (NotImplementedError, "pass rmatvec=", lambda: operator(lambda x: x).H @ b),
-        (AttributeError, "eigsh is not there yet", lambda: linalg.eigsh),
+        (AttributeError, "eigs is not there yet", lambda: linalg.eigs),
+        (NotImplementedError, "lsqr: calc_var", lambda: lsqr(matrix, b, calc_var=True)),
+        (NotImplementedError, "minres: check", lambda: minres(matrix, b, check=True)),
+        (ValueError, "shift must be a real number", lambda: minres(matrix, b, shift=1j)),
     ]:
         with pytest.raises(error, match=message):
             call()

@@ -1,27 +1,33 @@
-"""`cg`, `bicgstab` and `gmres`: their arguments and results."""
+"""`cg`, `bicgstab`, `gmres` and `minres`: their arguments and results."""
 
 from __future__ import annotations
 
-import operator
 import warnings
 from collections.abc import Callable
+from types import SimpleNamespace
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from clarrays._core.array import CLArray
-from clarrays._core.dtypes import FLOAT64, INT64, DType, inferred, is_complex, real_part
-from clarrays._core.layout import contiguous
-from clarrays._core.stack import innermost_scope
+from clarrays._core.dtypes import INT64, inferred, real_part
 from clarrays._core.views import has_values
-from clarrays._numpy.arguments import device_of
 from clarrays._numpy.conversion import asarray
-from clarrays._primitives.map.filling import conformed, filled
-from clarrays._runtime.device import Device
-from clarrays._runtime.selection import default_device, use_device
+from clarrays._primitives.map.filling import filled
+from clarrays._runtime.selection import use_device
+from clarrays._sparse.linalg.arguments import (
+    as_count,
+    as_tolerance,
+    as_vector,
+    device_for,
+    is_traced_or_batched,
+    refuse_options,
+    solved_in,
+)
 from clarrays._sparse.linalg.gmres import Gmres
 from clarrays._sparse.linalg.gradient_methods import Bicgstab, ConjugateGradients
 from clarrays._sparse.linalg.matrices import aslinearoperator
+from clarrays._sparse.linalg.minres import Minres
 from clarrays._sparse.linalg.operators import dtype_of
 from clarrays._sparse.linalg.solving import DEFAULT_RTOL, Solver
 from clarrays._sparse.linalg.system import Method, Problem
@@ -95,9 +101,40 @@ def gmres(
     if callback is not None and callback_type is None:
         message = "gmres: a callback without a callback_type makes maxiter count iterations; pass callback_type"
         warnings.warn(message, DeprecationWarning, stacklevel=2)
-    length = _DEFAULT_RESTART if restart is None else _count("gmres: restart", restart)
+    length = _DEFAULT_RESTART if restart is None else as_count("gmres: restart", restart)
     kind = None if callback is None else callback_type or "legacy"
     return _solved("gmres", lambda size: Gmres(min(length, size), kind), A, b, x0, rtol, atol, maxiter, M, callback)
+
+
+def minres(
+    A: Any,
+    b: Any,
+    x0: Any = None,
+    *,
+    rtol: Any = DEFAULT_RTOL,
+    shift: Any = 0.0,
+    maxiter: int | None = None,
+    M: Any = None,
+    callback: Callback = None,
+    show: bool = False,
+    check: bool = False,
+) -> tuple[CLArray, Any]:
+    """Solve `A @ x - shift * x == b` by MINRES, for a Hermitian `A` that may be indefinite. Returns `(x, info)`.
+
+    The rest is as in `cg`. `M` must be positive definite, and `maxiter` is five times the size by default.
+    """
+    refuse_options("minres", show=show, check=check)
+    with use_device(device := device_for(b, x0, A, M)):
+        A = matrix = aslinearoperator(A)
+        if np.ndim(shift) or np.iscomplexobj(shift):
+            raise ValueError(f"minres: shift must be a real number, not {shift!r}")
+        if A.shape[0] == A.shape[1] and (isinstance(shift, CLArray) or shift):
+            b = asarray(b)
+            dtype = inferred(np.result_type(solved_in(dtype_of(A)), solved_in(b.dtype)), device)
+            amount = asarray(shift, real_part(dtype))
+            A = SimpleNamespace(shape=A.shape, dtype=dtype, matvec=lambda x: matrix.matvec(x.copy()) - amount * x)
+        maxiter = max(5 * A.shape[0], 1) if maxiter is None else maxiter
+        return _solved("minres", lambda size: Minres(), A, b, x0, rtol, 0.0, maxiter, M, callback)
 
 
 def _solved(
@@ -114,7 +151,7 @@ def _solved(
 ) -> tuple[CLArray, Any]:
     if callback is not None:
         _check_callback(name, callback)
-    with use_device(device := _device_of(b, x0, A, M)):
+    with use_device(device := device_for(b, x0, A, M)):
         A, M = aslinearoperator(A), None if M is None else aslinearoperator(M)
         size = A.shape[0]
         if A.shape[1] != size:
@@ -122,15 +159,15 @@ def _solved(
         if M is not None and tuple(M.shape) != (size, size):
             raise ValueError(f"{name}: the preconditioner M must have the shape of A, {A.shape}, not {M.shape}")
         b = asarray(b)
-        dtype = inferred(np.result_type(_solved_in(dtype_of(A)), _solved_in(b.dtype)), device)
-        b = _vector(f"{name}: b", b, size, dtype)
-        rtol, atol = (_tolerance(f"{name}: {what}", x, dtype, device) for what, x in (("rtol", rtol), ("atol", atol)))
-        count = 10 * size if maxiter is None else min(_count(f"{name}: maxiter", maxiter), np.iinfo(INT64).max)
+        dtype = inferred(np.result_type(solved_in(dtype_of(A)), solved_in(b.dtype)), device)
+        b = as_vector(f"{name}: b", b, size, dtype)
+        rtol, atol = (as_tolerance(f"{name}: {what}", x, dtype, device) for what, x in (("rtol", rtol), ("atol", atol)))
+        count = 10 * size if maxiter is None else min(as_count(f"{name}: maxiter", maxiter), np.iinfo(INT64).max)
         if isinstance(x0, str):
             if x0 != "Mb":
                 raise ValueError(f"{name}: x0 must be a vector or 'Mb', not {x0!r}")
             x0 = b if M is None else M.matvec(b.copy())
-        x0 = None if x0 is None else _vector(f"{name}: x0", asarray(x0), size, dtype)
+        x0 = None if x0 is None else as_vector(f"{name}: x0", asarray(x0), size, dtype)
         if size:
             A, M = (
                 None if matrix is None else TracedProduct.of(f"{name}: {what}", matrix.matvec, size, dtype, device)
@@ -140,53 +177,11 @@ def _solved(
             x, info = Solver(name, method(size), callback).solve(problem)
         else:
             x, info = b.copy(), filled(device, INT64, (), 0)
-    return x, info if _is_traced_or_batched() or not has_values(info) else int(info)
-
-
-def _is_traced_or_batched() -> bool:
-    scope = innermost_scope()
-    return bool(scope and (scope.trace or scope.batches))
+    return x, info if is_traced_or_batched() or not has_values(info) else int(info)
 
 
 def _check_callback(name: str, callback: Any) -> None:
     if not callable(callback):
         raise TypeError(f"{name}: callback must be a function, not a {type(callback).__name__}")
-    if _is_traced_or_batched():
+    if is_traced_or_batched():
         raise TypeError(f"{name}: a callback cannot be called under jit, vmap or in a loop; leave it out there")
-
-
-def _device_of(b: Any, x0: Any, *matrices: Any) -> Device:
-    own = (getattr(x, name, None) for x in matrices for name in ("device", "_own_device"))
-    return device_of([b, x0]) or next((x for x in own if isinstance(x, Device)), None) or default_device()
-
-
-def _solved_in(dtype: DType) -> DType:
-    return dtype if dtype.char in "fdFD" else FLOAT64
-
-
-def _vector(what: str, x: CLArray, size: int, dtype: DType) -> CLArray:
-    if x.shape not in ((size,), (size, 1)):
-        raise ValueError(f"{what} must have shape ({size},) or ({size}, 1), not {x.shape}; map over several with vmap")
-    if is_complex(x.dtype) and not is_complex(dtype):
-        raise TypeError(f"{what} is {x.dtype}, but the system is {dtype}; make b complex")
-    return conformed(x.reshape(size), contiguous(dtype, (size,)))
-
-
-def _tolerance(what: str, given: Any, dtype: DType, device: Device) -> CLArray:
-    """One that is on the device is not read, and counts as 0 if it is negative."""
-    if isinstance(given, CLArray) and not given.ndim and not is_complex(given.dtype):
-        return given.astype(real_part(dtype))
-    number = given[()] if isinstance(given, np.ndarray) else given
-    if not isinstance(number, int | float | np.integer | np.floating) or not number >= 0:
-        raise ValueError(f"{what} must be a real number of at least 0, not {given!r}")
-    return filled(device, real_part(dtype), (), number)
-
-
-def _count(what: str, given: Any) -> int:
-    try:
-        count = operator.index(given)
-    except TypeError as error:
-        raise TypeError(f"{what} must be a Python integer, not a {given.__class__.__name__}") from error
-    if count < 1:
-        raise ValueError(f"{what} must be at least 1, not {count}")
-    return count

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
@@ -19,6 +19,7 @@ from clarrays._numpy.searching import where
 from clarrays._numpy.ufuncs.logic import fmin, isfinite
 from clarrays._sparse.linalg.gradient_methods import ConjugateGradients
 from clarrays._sparse.linalg.system import Method, Problem, System, is_as_good_as_can_be, norm, started
+from clarrays._sparse.linalg.traced import TracedProduct
 from clarrays._transforms.autodiff.gradients import stop_gradient
 from clarrays._transforms.control_flow.body import Body
 from clarrays._transforms.custom_rules.rules import Rules, called, needs_rules
@@ -36,8 +37,7 @@ class Solver(NamedTuple):
 
     def solve(self, problem: Problem) -> Sequence[CLArray]:
         """`x` and `info`."""
-        places = [place for place, x in enumerate(problem.A.arrays) if is_inexact(x.dtype) and needs_rules([x])]
-        rules = _Rules(self, outline(problem), places)
+        rules = _Rules(self, outline(problem), differentiated_places(problem.A))
         return called(Rules(self.name, rules.function, rules.forward, rules.backward), leaves(problem))
 
     def iterate(self, problem: Problem) -> list[CLArray]:
@@ -55,15 +55,29 @@ class Solver(NamedTuple):
         return [state.x * system.scale, state.info]
 
     def _compiled(self, function: Callable[..., Any], problem: Problem) -> Callable[..., Any]:
-        products = [x for x in (problem.A, problem.M) if x]
-        is_kept = not any(x.holds_memory for x in products)
-        return (_jitted if is_kept else _jitted.__wrapped__)(function, self.method, *(x.body for x in products))
+        return _compiled(function, self.method, [x for x in (problem.A, problem.M) if x])
+
+
+def run_compiled(function: Callable[..., Any], settings: Hashable, *operands: Any) -> Any:
+    """`function(settings, *operands)` under `jit`, for products and arrays that no gradient follows."""
+    if innermost_scope() is None:
+        operands = tuple(x.without_patterns() if isinstance(x, TracedProduct) else x for x in operands)
+    return _compiled(function, settings, [x for x in operands if isinstance(x, TracedProduct)])(*operands)
+
+
+def differentiated_places(A: TracedProduct) -> list[int]:
+    return [place for place, x in enumerate(A.arrays) if is_inexact(x.dtype) and needs_rules([x])]
+
+
+def _compiled(function: Callable[..., Any], settings: Hashable, products: list[TracedProduct]) -> Callable[..., Any]:
+    is_kept = not any(x.holds_memory for x in products)
+    return (_jitted if is_kept else _jitted.__wrapped__)(function, settings, *(x.body for x in products))
 
 
 @lru_cache(maxsize=_MOST_COMPILED)
-def _jitted(function: Callable[..., Any], method: Method, *bodies: Body) -> jit:
+def _jitted(function: Callable[..., Any], settings: Hashable, *bodies: Body) -> jit:
     """There is one for each operator, as a single one would warn the user that it keeps being traced."""
-    return jit(partial(function, method))
+    return jit(partial(function, settings))
 
 
 def _solution(method: Method, problem: Problem) -> tuple[CLArray, CLArray]:
@@ -80,7 +94,7 @@ def _checked(method: Method, system: System, state: Any) -> Any:
     return method.checked(system, state)
 
 
-def _has_failed(problem: Problem, x: CLArray, info: CLArray) -> CLArray:
+def has_failed(problem: Problem, x: CLArray, info: CLArray) -> CLArray:
     """A solution that misses the tolerance only by rounding is as good as a dense solve's, and so is its gradient."""
     misses = info != 0
     if has_values(misses) and not misses:
@@ -106,7 +120,7 @@ class _Rules(NamedTuple):
         """With `A x = b` and `Aᴴ y = g`, the gradient of `b` is `y`, and `A` gets that of its product, given `-y`."""
         (arrays, x, info), gradient, (name, method, _) = residuals, cotangents[0], self.solver
         A, M, b, _, rtol, atol, maxiter = problem = with_leaves(self.structure, arrays)
-        fails = _has_failed(problem, x, info)
+        fails = has_failed(problem, x, info)
         refuse_if(fails, f"{name}: no gradient, as the solve did not converge; {_REMEDY}", LinAlgError)
         # `atol` has the units of `b`, which `g` has not.
         rtol = stop_gradient(where(rtol > 0, rtol, fmin(atol / norm(b), DEFAULT_RTOL)))
@@ -114,7 +128,7 @@ class _Rules(NamedTuple):
             M = M.adjoint()
         problem = Problem(A.adjoint(), M, gradient, None, rtol, zeros_like(atol), maxiter)
         y, info = Solver(name, method).solve(problem)
-        fails = _has_failed(problem, y, info) & isfinite(gradient).all()  # a NaN passes through, as in any gradient
+        fails = has_failed(problem, y, info) & isfinite(gradient).all()  # a NaN passes through, as in any gradient
         refuse_if(fails, f"{name}: no gradient, as the adjoint system did not converge; {_REMEDY}", LinAlgError)
         found = A.gradients(x, -y, self.places) if self.places else {}
         found[len(leaves(self.structure[:2]))] = y

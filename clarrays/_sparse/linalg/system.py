@@ -98,13 +98,24 @@ def _scaled(problem: Problem) -> tuple[System, CLArray, CLArray]:
         x, residual = zeros_like(b), b
     else:
         x, residual = (where(largest == 0, 0, y) for y in (x0, b - A(x0)))
-    limit = -np.finfo(b.dtype).minexp  # so that neither factor is subnormal
-    exponent = (frexp(maximum(largest, atol))[1] - 1).clip(-limit, limit)
-    scale, inverse = ldexp(ones_like(largest), exponent), ldexp(ones_like(largest), -exponent)
+    scale, inverse = power_of_two(maximum(largest, atol))
     b = b * inverse
     b_norm = norm(b)
     system = System(A, M, b, b_norm, maximum(atol * inverse, rtol * b_norm), maxiter, scale)
     return system, x * inverse, residual * inverse
+
+
+def power_of_two(size: CLArray) -> tuple[CLArray, CLArray]:
+    """One that is near `size`, and its inverse."""
+    limit = -np.finfo(size.dtype).minexp  # so that neither is subnormal
+    exponent = (frexp(size)[1] - 1).clip(-limit, limit)
+    return ldexp(ones_like(size), exponent), ldexp(ones_like(size), -exponent)
+
+
+def normalized(x: CLArray) -> tuple[CLArray, CLArray]:
+    """`x` over its norm, or zero if it is zero, and that norm."""
+    size = norm(x)
+    return x * where(size == 0, 0, 1 / size), size
 
 
 def inner(x: CLArray, y: CLArray) -> CLArray:

@@ -48,9 +48,18 @@ class TracedProduct:
     def __call__(self, x: CLArray) -> CLArray:
         return self.body([x, *self.arrays])[0]
 
+    @property
+    def dtype(self) -> DType:
+        return self.body.layouts[0].dtype
+
+    @property
+    def size(self) -> int:
+        """That of the vector which it takes."""
+        return self.body.layouts[0].shape[0]
+
     def adjoint(self) -> TracedProduct:
         """The product with the conjugate transpose, which is the pullback of a linear function."""
-        dtype, (size,), device = self.body.layouts[0].dtype, self.body.layouts[0].shape, self.body.device
+        dtype, size, device = self.dtype, self.size, self.body.device
 
         def pulled_back(x: CLArray) -> CLArray:
             gradient: CLArray = vjp(self, zeros(size, dtype, device=device))[1](x)[0]
