@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
 from clarrays._core.array import CLArray
 from clarrays._core.stack import innermost_scope
-from clarrays._integrate.packing import packed_while
+from clarrays._integrate.packing import Packing
 from clarrays._integrate.stepping import RUNNING, State, Stepper
 from clarrays._numpy.creation import full, zeros_like
 from clarrays._numpy.joining import concatenate
 from clarrays._numpy.searching import where
-from clarrays._transforms.control_flow.functions import checkpoint
+from clarrays._transforms.control_flow.functions import checkpoint, cond, fori_loop, while_loop
 from clarrays._transforms.control_flow.twins import twinned
 
 DEFAULT_MAX_STEPS = 4096
@@ -50,12 +51,7 @@ def at_times(stepper: Stepper, t0: CLArray, y0: CLArray, first_step: CLArray | N
 
 def _interpolated(stepper: Stepper, state: State, times: CLArray) -> tuple[State, CLArray]:
     """Each turn takes a few steps towards the next time, and writes its row if they reach it."""
-    count, y0 = len(times), state.progress.y
-    steps, turns = _STEPS_IN_A_TURN, None
-    if stepper.is_taped and stepper.max_steps:
-        # A gradient stores a state for each turn, and for each step of one turn. This balances the two.
-        steps = math.ceil(stepper.max_steps / max(count, math.sqrt(stepper.max_steps)))
-        turns = count + math.ceil(stepper.max_steps / steps)
+    count, y0, packing = len(times), state.progress.y, Packing(state)
     # A last row that is never reached lets the steps go on to the end.
     targets = concatenate([times, (stepper.direction * math.inf)[None]])
     rows = full((count + 1, len(y0)), math.nan, y0.dtype, device=y0.device)
@@ -63,33 +59,63 @@ def _interpolated(stepper: Stepper, state: State, times: CLArray) -> tuple[State
     def has_reached(state: State, target: CLArray) -> CLArray:
         return stepper.direction * (target - state.progress.t) <= 0
 
-    def towards(state: State, target: CLArray) -> State:
-        return _repeated(stepper, state, steps, lambda state: ~has_reached(state, target))
+    def towards(steps: int, packed: Any, target: CLArray) -> Any:
+        state = _repeated(stepper, packing.unpack(packed), steps, lambda state: ~has_reached(state, target))
+        return packing.pack(state)
 
-    def turn(carry: tuple[State, CLArray, CLArray]) -> tuple[State, CLArray, CLArray]:
-        state, row, target = carry
-        state = (checkpoint(towards) if stepper.is_taped else towards)(state, target)
+    def turn(advance: Callable[..., Any], carry: Any) -> Any:
+        packed, row = carry
+        target = targets[row]
+        packed = advance(packed, target)
+        state = packing.unpack(packed)
         is_reached = has_reached(state, target)
         rows[row] = state.progress.at(where(is_reached, target, state.progress.t))
-        row = row + is_reached
-        return state, row, targets[row]
+        return packed, row + is_reached
 
-    def goes_on(carry: tuple[State, CLArray, CLArray]) -> CLArray:
-        return (carry[0].outcome == RUNNING) | has_reached(carry[0], carry[2])
+    def goes_on(carry: Any) -> CLArray:
+        state = packing.unpack(carry[0])
+        return (state.outcome == RUNNING) | has_reached(state, targets[carry[1]])
 
-    return packed_while(goes_on, turn, (state, zeros_like(state.attempts), targets[0]), turns)[0], rows[:count]
+    def unless_idle(steps: int, packed: Any, target: CLArray) -> Any:
+        state = packing.unpack(packed)
+        is_idle = (state.outcome != RUNNING) | has_reached(state, target)
+        return cond(is_idle, lambda: packed, lambda: checkpoint(partial(towards, steps))(packed, target))
+
+    carry = packing.pack(state), zeros_like(state.attempts)
+    if stepper.is_taped and stepper.max_steps:
+        # A gradient stores a state for each turn, and for each step of one turn. This balances the two. With a fixed
+        # number of turns, the way back is a loop of its own, which can be cut into launches.
+        steps = math.ceil(stepper.max_steps / max(count, math.sqrt(stepper.max_steps)))
+        turns = count + math.ceil(stepper.max_steps / steps)
+        carry = fori_loop(0, turns, lambda _, carry: turn(partial(unless_idle, steps), carry), carry)
+    else:
+        carry = while_loop(goes_on, partial(turn, partial(towards, _STEPS_IN_A_TURN)), carry)
+    return packing.unpack(carry[0]), rows[:count]
 
 
 def _repeated(
-    stepper: Stepper, state: State, most: int, is_wanted: Any, after_each: Any = lambda state: state
+    stepper: Stepper,
+    state: State,
+    most: int,
+    is_wanted: Callable[[State], Any] = lambda _: True,
+    note: Callable[[State], None] = lambda _: None,
 ) -> State:
-    last = state.attempts + most
-    attempt = checkpoint(stepper.attempt) if stepper.is_taped else stepper.attempt
+    """The state after at most so many attempts."""
+    last, packing = state.attempts + most, Packing(state)
 
-    def goes_on(state: State) -> CLArray:
+    def goes_on(packed: Any) -> CLArray:
+        state = packing.unpack(packed)
         return (state.outcome == RUNNING) & (state.attempts < last) & is_wanted(state)
 
-    return packed_while(goes_on, lambda state: after_each(attempt(state)), state, most)
+    def attempt(packed: Any) -> Any:
+        return packing.pack(stepper.attempt(packing.unpack(packed)))
+
+    def step(packed: Any) -> Any:
+        packed = (checkpoint(attempt) if stepper.is_taped else attempt)(packed)
+        note(packing.unpack(packed))
+        return packed
+
+    return packing.unpack(while_loop(goes_on, step, packing.pack(state), most))
 
 
 def after_each_step(stepper: Stepper, t0: CLArray, y0: CLArray, first_step: CLArray | None) -> Solution:
@@ -103,12 +129,11 @@ def after_each_step(stepper: Stepper, t0: CLArray, y0: CLArray, first_step: CLAr
         ts, ys = full(room, math.nan, t0.dtype, device=device), full((room, size), math.nan, y0.dtype, device=device)
         count = zeros_like(state.attempts).copy()
 
-        def note(state: State) -> State:
+        def note(state: State) -> None:
             ts[count], ys[count] = state.progress.t, state.progress.y
             count[...] += state.growth > 1
-            return state
 
-        state = _repeated(own, state, room, lambda _: True, note)
+        state = _repeated(own, state, room, note=note)
         return state, ts, ys, count, _ending(own, state)
 
     state, all_ts, all_ys = None, [t0[None]], [y0[None]]

@@ -3,31 +3,29 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable
 from typing import Any
 
 from clarrays._core.array import CLArray
 from clarrays._core.trees import leaves, outline, with_leaves
 from clarrays._numpy.joining import stack
-from clarrays._transforms.control_flow.functions import while_loop
 
 _MOST_IN_REGISTERS = 64  # elements of one array
 
 
-def packed_while(goes_on: Callable[[Any], CLArray], body: Callable[[Any], Any], init: Any, most: int | None) -> Any:
-    """A `while_loop` that carries few arrays."""
-    alike, shape = defaultdict(list), outline(init)
-    for place, x in enumerate(leaves(init)):
-        alike[x.dtype, x.shape, max(_MOST_IN_REGISTERS // x.size, 1)].append(place)
-    groups = [own[i : i + room] for (*_, room), own in alike.items() for i in range(0, len(own), room)]
+class Packing:
+    """For trees like `model`."""
 
-    def packed(tree: Any) -> list[CLArray]:
+    def __init__(self, model: Any) -> None:
+        alike, self._outline = defaultdict(list), outline(model)
+        for place, x in enumerate(leaves(model)):
+            alike[x.dtype, x.shape, max(_MOST_IN_REGISTERS // x.size, 1)].append(place)
+        self._groups = [own[i : i + room] for (*_, room), own in alike.items() for i in range(0, len(own), room)]
+
+    def pack(self, tree: Any) -> list[CLArray]:
         arrays = leaves(tree)
-        return [stack([arrays[place] for place in group]) if group[1:] else arrays[group[0]] for group in groups]
+        return [stack([arrays[place] for place in own]) if own[1:] else arrays[own[0]] for own in self._groups]
 
-    def unpacked(stacks: list[CLArray]) -> Any:
-        pairs = zip(groups, stacks, strict=True)
-        arrays = {place: x[i, ...] if group[1:] else x for group, x in pairs for i, place in enumerate(group)}
-        return with_leaves(shape, (arrays[place] for place in sorted(arrays)))
-
-    return unpacked(while_loop(lambda x: goes_on(unpacked(x)), lambda x: packed(body(unpacked(x))), packed(init), most))
+    def unpack(self, stacks: list[CLArray]) -> Any:
+        pairs = zip(self._groups, stacks, strict=True)
+        arrays = {place: x[i, ...] if own[1:] else x for own, x in pairs for i, place in enumerate(own)}
+        return with_leaves(self._outline, (arrays[place] for place in sorted(arrays)))
