@@ -17,6 +17,8 @@ _NOISY = 1.5  # times that differ this much between runs are given as a range
 _PROGRAMS = {
     "programs": "Networks, stencils, n-body, k-means",
     "loops": "Simulations and filters",
+    "integrate": "Many differential equations",
+    "optimize": "Many fits",
     "transforms": "LSTMs, `vmap` and Hessians",
 }
 _OPERATIONS = {
@@ -33,6 +35,8 @@ _OPERATIONS = {
     "solvers": "Iterative solvers",
     "special": "Special functions",
     "ndimage": "Images",
+    "signal": "Signals",
+    "distances": "Distances",
     "random": "Random numbers",
 }
 # These compare unlike work, or time the bus, and so stay out of the means.

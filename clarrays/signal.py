@@ -7,8 +7,9 @@ from clarrays._signal import spectral as _spectral
 from clarrays._signal.filtering import *  # noqa: F403
 from clarrays._signal.spectral import *  # noqa: F403
 
-__all__ = []
-__all__ += _filtering.__all__ + _spectral.__all__
+__all__: list[str] = []
+__all__ += _filtering.__all__
+__all__ += _spectral.__all__
 __getattr__ = missing_names(__name__, "scipy.signal")
 
 _publish(__name__, follows="scipy.signal")

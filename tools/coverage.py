@@ -12,6 +12,16 @@ import clarrays as ca
 from clarrays._core.left_out import LEFT_OUT, why_left_out
 
 PAGE = Path(__file__).parent.parent / "docs" / "coverage.md"
+_OF_SCIPY = (
+    ca.integrate,
+    ca.ndimage,
+    ca.optimize,
+    ca.signal,
+    ca.sparse,
+    ca.sparse.linalg,
+    ca.spatial.distance,
+    ca.special,
+)
 
 
 def _listed(names: Iterable[str]) -> str:
@@ -51,10 +61,7 @@ def page() -> str:
         "\n## Of SciPy\n",
         "These modules follow SciPy's of the same name, and have only a part of each.\n",
         "| Module | There |\n|---|---|",
-        *(
-            f"| `{module.__name__.removeprefix('clarrays.')}` | {_listed(module.__all__)} |"
-            for module in (ca.ndimage, ca.sparse, ca.sparse.linalg, ca.special)
-        ),
+        *(f"| `{module.__name__.removeprefix('clarrays.')}` | {_listed(module.__all__)} |" for module in _OF_SCIPY),
     ]
     return "\n".join([*lines, ""])
 

@@ -12,7 +12,14 @@ import numpy as np
 from tqdm import tqdm
 
 import clarrays as ca
-from clarrays._cli import ndimage_filters, ndimage_interpolation, ndimage_regions, science_cases
+from clarrays._cli import (
+    ndimage_filters,
+    ndimage_interpolation,
+    ndimage_regions,
+    science_cases,
+    signal_filtering,
+    signal_peaks,
+)
 from clarrays._core.dtypes import is_inexact
 from clarrays._tuning import references
 
@@ -210,6 +217,8 @@ SCIENCE_CASES: dict[str, Case] = {
     "interpolation": ndimage_interpolation.interpolation,
     "labels": ndimage_regions.labels,
     "distance transforms": ndimage_regions.distances,
+    "recursive filters": signal_filtering.recursions,
+    "peaks": signal_peaks.prominences,
 }
 # These build many kernels. The matrices have sizes that are kept in registers, in local memory, and in blocks.
 LONG_CASES: dict[str, Case] = {

@@ -17,6 +17,7 @@ from clarrays._numpy.joining import concatenate
 from clarrays._numpy.manipulation import moveaxis
 from clarrays._numpy.padding import pad
 from clarrays._numpy.quantiles import median
+from clarrays._signal.designs import designs
 from clarrays._signal.filtering.lines import as_lines, as_table, filtered_as
 from clarrays._signal.filtering.polyphase import polyphase
 from clarrays._signal.filtering.recursive import filtfilt, lfilter, sosfilt, sosfiltfilt
@@ -66,7 +67,7 @@ def resample_poly(
         if h.ndim != 1 or not h.size:
             raise ValueError(f"{name}: window must be 1-D with non-zero length, not of shape {h.shape}")
     else:
-        h = _designs(name).firwin(20 * max(up, down) + 1, 1 / max(up, down), window=window)
+        h = designs(name).firwin(20 * max(up, down) + 1, 1 / max(up, down), window=window)
         h = h.astype(real_part(filtered_as(x)))
     settings = up, down, axis
     place = (len(h) - 1) // 2, ceil_div(x.shape[axis] * up, down)
@@ -86,7 +87,7 @@ def decimate(
     `ftype` is "iir" for a Chebyshev filter, by default of order 8, "fir" for a Hamming window, by default of order
     `20 * q`, or one of SciPy's `dlti` systems. With `zero_phase` the result is not delayed.
     """
-    x, q, designs = asarray(x), operator.index(q), _designs("decimate")
+    x, q, designs = asarray(x), operator.index(q), designs("decimate")
     if q < 1:
         raise ValueError(f"decimate: q must be at least 1, not {q}")
     axis, n, dtype = normalize_axis_index(axis, x.ndim), None if n is None else operator.index(n), filtered_as(x)
@@ -112,14 +113,6 @@ def _decimated_by_taps(taps: np.ndarray, x: CLArray, q: int, axis: int, zero_pha
     if zero_phase:
         return resample_poly(x, 1, q, axis, taps)
     return _resampled("decimate", taps, x, 1, q, axis, "constant", 0, 0, ceil_div(x.shape[axis], q))
-
-
-def _designs(name: str) -> Any:
-    try:
-        import scipy.signal
-    except ImportError as error:
-        raise ImportError(f"{name}: designing the filter needs SciPy; run `pip install scipy`") from error
-    return scipy.signal
 
 
 def _factors(name: str, up: Any, down: Any) -> tuple[int, int]:

@@ -10,6 +10,7 @@ import numpy as np
 from clarrays._core.array import CLArray
 from clarrays._core.dtypes import FLOAT32, FLOAT64, DType, computed_as, inferred, is_complex, is_inexact, real_part
 from clarrays._numpy.conversion import asarray
+from clarrays._signal.designs import designs
 
 _LONGEST_KEPT_WINDOW = 1 << 16
 
@@ -30,11 +31,7 @@ def in_precision(x: Any, precision: DType, beside: CLArray) -> CLArray:
 
 
 def _designed(name: str, window: Any, length: int) -> np.ndarray:
-    try:
-        from scipy.signal import get_window
-    except ImportError as error:
-        raise ImportError(f"{name}: the window {window!r} comes from SciPy; install it, or pass an array") from error
-    return get_window(window, length)
+    return designs(name).get_window(window, length)
 
 
 _kept = lru_cache(maxsize=32)(_designed)

@@ -28,7 +28,8 @@ class Retracing:
             self._causes.clear()
         self.calls_since_trace = 0
         cause = cause or (previous and self._difference(previous, signature))
-        if cause:
+        # A user can do nothing about the functions that the library compiles for itself.
+        if cause and not str(getattr(self._function, "__module__", "")).startswith("clarrays._"):
             self._causes[cause] += 1
             if self._causes[cause] == _TRACES_WORTH_A_WARNING:
                 name = getattr(self._function, "__qualname__", type(self._function).__name__)
