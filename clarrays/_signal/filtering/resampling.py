@@ -87,23 +87,23 @@ def decimate(
     `ftype` is "iir" for a Chebyshev filter, by default of order 8, "fir" for a Hamming window, by default of order
     `20 * q`, or one of SciPy's `dlti` systems. With `zero_phase` the result is not delayed.
     """
-    x, q, designs = asarray(x), operator.index(q), designs("decimate")
+    x, q, scipys = asarray(x), operator.index(q), designs("decimate")
     if q < 1:
         raise ValueError(f"decimate: q must be at least 1, not {q}")
     axis, n, dtype = normalize_axis_index(axis, x.ndim), None if n is None else operator.index(n), filtered_as(x)
     real, kept = real_part(dtype), (*[slice(None)] * axis, slice(None, None, q))
     if ftype == "iir":
-        sos = designs.cheby1(8 if n is None else n, 0.05, 0.8 / q, output="sos")
+        sos = scipys.cheby1(8 if n is None else n, 0.05, 0.8 / q, output="sos")
     elif ftype == "fir":
-        taps = designs.firwin((20 * q if n is None else n) + 1, 1 / q, window="hamming")
+        taps = scipys.firwin((20 * q if n is None else n) + 1, 1 / q, window="hamming")
         return _decimated_by_taps(taps.astype(real), x, q, axis, zero_phase)
-    elif isinstance(ftype, designs.dlti):
+    elif isinstance(ftype, scipys.dlti):
         roots, ratio = ftype.to_zpk(), ftype.to_tf()
         if not len(roots.poles):
             return _decimated_by_taps(ratio.num / ratio.den, x, q, axis, zero_phase)
         if np.iscomplexobj(ratio.num) or np.iscomplexobj(ratio.den):
             return (filtfilt if zero_phase else lfilter)(ratio.num, ratio.den, x, axis)[kept].copy()
-        sos = designs.zpk2sos(roots.zeros, roots.poles, roots.gain)
+        sos = scipys.zpk2sos(roots.zeros, roots.poles, roots.gain)
     else:
         raise ValueError(f"decimate: invalid ftype {ftype!r}; it must be 'iir', 'fir' or a dlti")
     return (sosfiltfilt if zero_phase else sosfilt)(sos.astype(real), x, axis)[kept].copy()
