@@ -65,7 +65,7 @@ def _case(name: str, slope: Form, start: list[float], is_stiff: bool, is_gradien
     own: Form = partial(ours, slope, start, is_stiff)
     peers: list[Form] = [partial(by_diffrax, slope, start, solver) for solver in solvers]
     if is_gradient:
-        own, *peers = (partial(_gradient, form) for form in (own, *peers))
+        own, peers = partial(_gradient, own), [partial(_gradient, form) for form in peers]
     forms = {"clarrays": jitted(own), "jax": peers, "cupy": [], "torch": [], "numpy": []}
     tolerance = 1e-2 if is_gradient else 1e-3  # neither library controls the error of a gradient
     return Case(name, partial(randoms, (100_000,)), own, forms, target=10, rival="jax", tolerance=tolerance)
