@@ -164,14 +164,16 @@ def _real(x: Any, like: CLArray) -> CLArray:
 
 
 def _times(t_span: Any, t_eval: Any, first_step: Any, real: Callable[[Any], CLArray]) -> tuple[Any, Any, Any]:
-    span, times, first = (None if x is None else _given(x) for x in (t_span, t_eval, first_step))
+    given: list[Any] = [None if x is None else _given(x) for x in (t_span, t_eval, first_step)]
+    span, times, first = given
     if span is None or span.shape != (2,):
         raise ValueError("solve_ivp: t_span must be a pair of numbers")
     if times is not None and times.ndim != 1:
         raise ValueError(f"solve_ivp: t_eval must be a vector, but has shape {times.shape}")
     ends = real(span)
     if any(isinstance(x, CLArray) for x in (span, times, first)):  # they are compared as the solver will see them
-        span, times, first = (None if x is None else real(x) for x in (span, times, first))
+        given = [None if x is None else real(x) for x in given]
+        span, times, first = given
     elif span[0] != span[1] and ends.dtype.type(span[0]) == ends.dtype.type(span[1]):
         raise ValueError(f"solve_ivp: the ends of t_span are equal in {ends.dtype}; count time from the start")
     length = span[1] - span[0]
@@ -226,13 +228,15 @@ def _event(function: Callable[..., Any], args: Sequence[Any]) -> Event:
 
 
 def _result(solution: Solution, method: Method, first_evaluations: int, has_events: bool) -> OdeResult:
-    t, y, reached, attempts, outcome, t_events, y_events = solution
+    parts: Sequence[Any] = solution
+    t, y, reached, attempts, outcome, t_events, y_events = parts
+    status: Any
     if _is_eager():
         t, y, attempts, status = t[: int(reached)], y[: int(reached)], int(attempts), max(int(outcome), -1)
         counts = [int(not math.isnan(stop_gradient(x).item())) for x in t_events]
         t_events, y_events = ([x[:n] for x, n in zip(own, counts, strict=True)] for own in (t_events, y_events))
     else:
         status = maximum(outcome, -1)
-    events = (t_events, y_events) if has_events else (None, None)
+    t_events, y_events = (t_events, y_events) if has_events else (None, None)
     nfev, jacobians = first_evaluations + len(method.stages) * attempts, attempts * int(isinstance(method, Rosenbrock))
-    return OdeResult(t, y.T, *events, nfev, jacobians, jacobians, status, status >= 0, outcome)
+    return OdeResult(t, y.T, t_events, y_events, nfev, jacobians, jacobians, status, status >= 0, outcome)

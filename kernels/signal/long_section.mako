@@ -20,7 +20,8 @@ ${shared.define(type, real, wide)}
 
     if (!order) return;
     const offset_t line = get_group_id(0);
-    __global const T *b = coefficients + coefficients_offset + line / lines_per_filter * 2 * (order + 1), *a = b + order + 1;
+    __global const T *b = coefficients + coefficients_offset + line / lines_per_filter * 2 * (order + 1);
+    __global const T *a = b + order + 1;
     __global T *state = ring + ring_offset + line * order;
     const index_t start = (order - (length - first) % order) % order;
     for (index_t k = get_local_id(0); k < (first ? 0 : order); k += ${group_size})

@@ -4,7 +4,7 @@
 ##
 ##   state after a chunk = A^chunk (state before it) + (state after it, had it started from zero).
 ##
-## `chunk_ends` finds the last term. `join` and `spread` solve that recurrence up and down a tree, which leaves the state
+## `chunk_ends` finds the last term. `join` and `spread` solve that recurrence up and down a tree, leaving the state
 ## before each chunk, and `filter_chunks` runs the chunks from those. Nothing passes from a later sample to an earlier.
 ##
 ## With poles close together, the powers of A have huge elements whose effects cancel. If those reach G, the plain
@@ -190,7 +190,8 @@ static inline T filter_sample(T x, T *state, const T *own)
     const index_t per_line = (children_per_line + RADIX - 1) / RADIX, node = get_global_id(0);
     if (node >= lines * per_line) return;
     const index_t line = node / per_line, first = node % per_line * RADIX;
-    __global const Long *power = (__global const Long *)words + (line / lines_per_filter * count + exponent) * SIDE * SIDE;
+    __global const Long *power =
+        (__global const Long *)words + (line / lines_per_filter * count + exponent) * SIDE * SIDE;
     __global Real *own = (__global Real *)(nodes + nodes_offset + (offset_t)node * STATES);
     children += (line * children_per_line + first) * SIDE;
     const int back = finite_root(power, exponent);
@@ -241,7 +242,8 @@ static inline T filter_sample(T x, T *state, const T *own)
     for (index_t k = 0; k < live; k++)
         ${"y[y_offset + line * length + first + k] = " * writes}filter_sample(x[x_at + k * step], state, own);
     % else:
-    // Neighbours move adjacent samples of one chunk, and then each filters its own row. The odd pitch spreads the banks.
+    // Neighbours move adjacent samples of one chunk, and each then filters its own row.
+    // The odd pitch spreads the banks.
     __local T tile[GROUP][TILE + 1];
     __local offset_t x_ats[GROUP];
     __local index_t lives[GROUP];
@@ -272,6 +274,7 @@ static inline T filter_sample(T x, T *state, const T *own)
     }
     % endif
     if (is_live${" && first + live == length" * writes})
-        UNROLL for (int k = 0; k < STATES; k++) ends[ends_offset + (offset_t)${"line" if writes else "item"} * STATES + k] = state[k];
+        UNROLL for (int k = 0; k < STATES; k++)
+            ends[ends_offset + (offset_t)${"line" if writes else "item"} * STATES + k] = state[k];
 </%common:kernel>
 % endfor

@@ -5,8 +5,9 @@ import pytest
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+WITH_MANY_KERNELS = ("ndimage.md", "science.md", "signal.md")
 SNIPPETS = [
-    pytest.param(code, id=f"{page.name}-{place}")
+    pytest.param(code, id=f"{page.name}-{place}", marks=[pytest.mark.slow] * (page.name in WITH_MANY_KERNELS))
     for page in PAGES
     for place, code in enumerate(re.findall(r"```python\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL))
 ]
