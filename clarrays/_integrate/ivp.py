@@ -36,6 +36,7 @@ _MESSAGES = {
     stepping.STEP_TOO_SMALL: "The step size fell below the spacing between numbers.",
     stepping.TOO_MANY_STEPS: f"The solver used up max_steps, whose default under a transform is {DEFAULT_MAX_STEPS}.",
     stepping.NOT_FINITE: "The state or its derivative is not finite at the start.",
+    stepping.ENDLESS: "The time overflowed before any event occurred.",
 }
 
 
@@ -238,5 +239,6 @@ def _result(solution: Solution, method: Method, first_evaluations: int, has_even
     else:
         status = maximum(outcome, -1)
     t_events, y_events = (t_events, y_events) if has_events else (None, None)
-    nfev, jacobians = first_evaluations + len(method.stages) * attempts, attempts * int(isinstance(method, Rosenbrock))
+    jacobians = attempts * int(isinstance(method, Rosenbrock))
+    nfev = first_evaluations + len(method.stages) * attempts + jacobians  # it also checks its interpolant
     return OdeResult(t, y.T, t_events, y_events, nfev, jacobians, jacobians, status, status >= 0, outcome)

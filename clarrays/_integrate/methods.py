@@ -11,7 +11,7 @@ from clarrays._core.array import CLArray
 from clarrays._linalg.solving_ops import inverted
 from clarrays._numpy.creation import arange, eye, ones_like
 from clarrays._numpy.searching import where
-from clarrays._numpy.ufuncs.logic import isfinite
+from clarrays._numpy.ufuncs.logic import isfinite, maximum
 from clarrays._transforms.autodiff.jacobians import jacfwd
 from clarrays._transforms.autodiff.tangents import jvp
 
@@ -19,6 +19,7 @@ Slope: TypeAlias = Callable[[CLArray, CLArray], CLArray]
 Table: TypeAlias = Sequence[Sequence[float]]
 
 _MOST_ROWS_IN_REGISTERS = 8
+_WORST_SHARE = 0.25  # of a step, at which its interpolant is checked. The leading error nearly vanishes in the middle
 
 
 class Trial(NamedTuple):
@@ -77,7 +78,11 @@ class Rosenbrock(NamedTuple):
             changes.append(inverse @ (right + share * h * drift if share else right))
         change = _combined(self.stages[-1], changes)
         second, third = (_combined(weights, changes) for weights in self.dense)
-        return Trial(y + change, fun(t + h, y + change), changes[-1], (change + second, third - second, -third))
+        # A stiff system's step may end well and be far off in between. The interpolant's defect shows by how much.
+        polynomial, x = (change + second, third - second, -third), _WORST_SHARE
+        inner, inner_slope = y + _combined((x, x**2, x**3), polynomial), _combined((1, 2 * x, 3 * x**2), polynomial)
+        error = maximum(abs(changes[-1]), abs(inverse @ (fun(t + x * h, inner) - inner_slope * rate)))
+        return Trial(y + change, fun(t + h, y + change), error, polynomial)
 
 
 def _combined(weights: Sequence[float], vectors: Sequence[CLArray]) -> Any:

@@ -23,7 +23,7 @@ from clarrays._transforms.autodiff.gradients import stop_gradient
 from clarrays._transforms.autodiff.tangents import jvp
 from clarrays._transforms.control_flow.functions import cond, fori_loop
 
-FINISHED, AT_EVENT, RUNNING, STEP_TOO_SMALL, TOO_MANY_STEPS, NOT_FINITE = 0, 1, 2, -1, -2, -3
+FINISHED, AT_EVENT, RUNNING, STEP_TOO_SMALL, TOO_MANY_STEPS, NOT_FINITE, ENDLESS = 0, 1, 2, -1, -2, -3, -4
 
 _SAFETY, _LEAST_FACTOR, _GREATEST_FACTOR = 0.9, 0.2, 10
 
@@ -127,6 +127,7 @@ class Stepper(NamedTuple):
         size = where(is_accepted, self._bounded(size, t), size)
         attempts = state.attempts + 1
         outcome = where(size >= _least_size(progress.t, self.direction), state.outcome, STEP_TOO_SMALL)
+        outcome = where(isfinite(t), outcome, ENDLESS)
         if self.max_steps is not None:
             outcome = where(attempts >= self.max_steps, TOO_MANY_STEPS, outcome)
         outcome = where(is_accepted & is_last, FINISHED, outcome)

@@ -18,13 +18,13 @@ from clarrays._core.dtypes import INT32
 from clarrays._numpy.creation import eye, full, zeros, zeros_like
 from clarrays._numpy.indexing.functions import diagonal
 from clarrays._numpy.searching import where
-from clarrays._numpy.ufuncs.logic import fmax, isfinite, maximum
+from clarrays._numpy.ufuncs.logic import fmax, fmin, isfinite, maximum
 from clarrays._numpy.ufuncs.powers import sqrt
 from clarrays._numpy.ufuncs.transcendental import arctan, log1p
 from clarrays._optimize.pointwise import pointwise
 from clarrays._optimize.positive_systems import solve_positive
 from clarrays._optimize.problem import RUNNING, Problem
-from clarrays._transforms.autodiff.gradients import value_and_grad, vjp
+from clarrays._transforms.autodiff.gradients import vjp
 from clarrays._transforms.autodiff.jacobians import jacfwd
 from clarrays._transforms.control_flow.functions import scan, while_loop
 
@@ -129,7 +129,8 @@ class LeastSquares(Problem):
         of_point, columns = by_point
 
         def add(sums: Any, data: list[CLArray]) -> tuple[Any, None]:
-            residual, row = value_and_grad(of_point)(x, data)
+            # In reverse mode, NaN in the branch that a `where` does not take would reach the row.
+            row, residual = jacfwd(lambda x: (of_point(x, data),) * 2, has_aux=True)(x)
             cost, slope, weighted = self._weighted(residual, row)
             return (sums[0] + cost, sums[1] + slope * row, sums[2] + weighted[:, None] * row), None
 
@@ -146,12 +147,16 @@ class LeastSquares(Problem):
         last = while_loop(lambda state: state.status == RUNNING, self._turn, first)
         x, gradient = last.best.x, last.best.gradient
         # Squares that underflow would pass for a perfect fit.
-        underflows = (last.first_cost < float(np.finfo(x.dtype).tiny)) & (self.function(x)[0] != 0).any()
+        tiny, free = float(np.finfo(x.dtype).tiny), self.free_part(gradient, self.is_held(x, gradient))
+        underflows = (last.first_cost < tiny) & (self.function(x)[0] != 0).any()
+        # Those of a huge parameter's derivatives would pass for one that has no effect.
+        matters = abs(free * x) > math.sqrt(np.finfo(x.dtype).eps) * last.best.cost
+        underflows |= (matters & (diagonal(last.best.curvature) < tiny)).any()
         status = where(underflows, STUCK, last.status)
         sides = zeros_like(x, INT32)
         if self.box is not None:
             sides = where(x <= self.box.lower, -1, where(x >= self.box.upper, 1, sides))
-        optimality = abs(self.free_part(gradient, self.is_held(x, gradient))).max()
+        optimality = abs(free).max()
         counts = {"nfev": last.nfev, "njev": last.nfev, "status": status, "success": status > 0}
         return {
             "x": x,
@@ -182,8 +187,10 @@ class LeastSquares(Problem):
         first_cost, lengths = where(is_first, best.cost, state.first_cost), sqrt(squares)
         rounding = epsilon * (lengths * abs(best.x)).sum()  # of the residuals
 
+        unit = fmin(sqrt(2 * first_cost) / lengths, 1)  # a parameter may be tiny and still matter
+
         def is_small(step: CLArray) -> CLArray:
-            is_within = abs(step) <= settings.xtol * (settings.xtol + abs(best.x))
+            is_within = abs(step) <= settings.xtol * (settings.xtol * unit + abs(best.x))
             return (is_within | (abs(step) * lengths <= rounding)).all()
 
         # Damping makes any step small, so convergence is judged by the step without it.

@@ -95,7 +95,7 @@ class _State(NamedTuple):
     is_fresh: CLArray  # whether `inverse` is to be ignored, at the start and after a search has failed
     least_value: CLArray
     least_slope: CLArray
-    first_slope: CLArray
+    flat: CLArray  # for each parameter, the slope below which rounding may be what stops a search
     idle: CLArray  # the searches since either of those fell
     nit: CLArray
     nfev: CLArray
@@ -131,7 +131,7 @@ class Minimisation(Problem):
             inverse = History(*(zeros((self.settings.maxcor, x.size), x.dtype, device=x.device) for _ in range(2)))
         zero, infinity, count = number(0), number(math.inf), number(0, INT32)
         point, search = _Point(x, infinity, zeros_like(x)), _Search(zeros_like(x), zero, zero, infinity, count)
-        records, counts = (infinity, infinity, zero), (count, count, count)
+        records, counts = (infinity, infinity, zeros_like(x)), (count, count, count)
         first = _State(point, search, inverse, number(True, bool), *records, *counts, number(RUNNING, INT32))
         last = while_loop(lambda state: state.status == RUNNING, self._turn, first)
         found = {"x": last.point.x, "hess_inv": last.inverse, "nit": last.nit, "nfev": last.nfev, "njev": last.nfev}
@@ -156,22 +156,23 @@ class Minimisation(Problem):
         search = _chosen(has_ended, self._new_search(point, inverse, is_fresh, search), search)
 
         slope = self._slope(point)
-        first_slope = where(is_first, slope, state.first_slope)
+        flat = where(is_first, settings.stalled_gtol * maximum(self._slopes(point), 1), state.flat)
         improves = (point.value < state.least_value) | (slope < state.least_slope)
         idle, nit, nfev = where(improves, 0, state.idle + has_ended), state.nit + is_step, state.nfev + 1
-        is_flat = is_finite & (slope <= settings.stalled_gtol * maximum(first_slope, 1))
+        is_flat = is_finite & (self._slopes(point) <= flat).all()
         is_stalled = (has_failed & state.is_fresh) | (idle >= where(is_flat, _MOST_IDLE_WHEN_FLAT, _MOST_IDLE_SEARCHES))
         has_converged = slope <= settings.gtol
         if settings.ftol is not None:
             gain = maximum(old.value - new.value, -(before + after) / 2)  # the slopes show what rounding hides
-            has_converged |= learns & ~is_clipped & (gain <= settings.ftol * maximum(abs(old.value), 1))
+            is_whole = learns & ~is_clipped & (after >= settings.c2 * before)  # a step that is cut short gains little
+            has_converged |= is_whole & (gain <= settings.ftol * maximum(abs(old.value), 1))
         if settings.xrtol:
             has_converged |= is_step & (abs(step).max() <= settings.xrtol * (settings.xrtol + abs(new.x).max()))
 
         status = where((nit >= settings.maxiter) | (nfev >= settings.maxfun), OUT_OF_STEPS, state.status)
         status = where(has_converged | (is_stalled & is_flat), CONVERGED, where(is_stalled, STALLED, status))
         status = where(is_first & ~is_finite, NOT_FINITE, status)
-        records = minimum(state.least_value, point.value), minimum(state.least_slope, slope), first_slope
+        records = minimum(state.least_value, point.value), minimum(state.least_slope, slope), flat
         return _State(point, search, inverse, is_fresh, *records, idle, nit, nfev, status)
 
     def _searched(
@@ -226,8 +227,12 @@ class Minimisation(Problem):
         return where(learns, matrix + (scaled[:, None] * half + half[:, None] * scaled), inverse)
 
     def _slope(self, point: _Point) -> CLArray:
-        """The norm of the gradient, of which each element counts only as far as its bound."""
-        gradient, norm = point.gradient, self.settings.norm
+        slopes, norm = self._slopes(point), self.settings.norm
+        return slopes.max() if norm == math.inf else (slopes**norm).sum() ** (1 / norm)
+
+    def _slopes(self, point: _Point) -> CLArray:
+        """The sizes of the gradient's elements, each of which counts only as far as its bound."""
+        gradient = point.gradient
         if self.box is not None:
             gradient = minimum(maximum(gradient, point.x - self.box.upper), point.x - self.box.lower)
-        return abs(gradient).max() if norm == math.inf else (abs(gradient) ** norm).sum() ** (1 / norm)
+        return abs(gradient)

@@ -172,3 +172,10 @@ def test_refusals():
     ]:
         with pytest.raises(error, match=message):
             call()
+
+
+@pytest.mark.slow
+def test_the_largest_value_may_be_at_the_end_that_converges_last():
+    diagonal = ca.asarray(np.r_[1, np.linspace(-1.001, -0.5, 1999)])
+    values, _ = eigsh(LinearOperator((2000, 2000), lambda v: diagonal * v, dtype="float64"), 1)
+    assert values.item() == pytest.approx(-1.001)

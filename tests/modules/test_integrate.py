@@ -179,3 +179,16 @@ def test_refusals(options, error, words):
 def test_a_trace_needs_t_eval():
     with pytest.raises(TypeError, match="t_eval"):
         ca.jit(lambda y: solve_ivp(lambda t, y: -y, (0, 1), y))(np.ones(1, np.float32))
+
+
+@slow
+def test_a_stiff_solution_is_accurate_between_steps(doubles):
+    times = np.linspace(0, 10, 101)
+    ours = solve_ivp(lambda t, y: -1e6 * (y - ca.cos(t)), (0, 10), [1.0], "Rodas4", times)
+    np.testing.assert_allclose(ours.y.get()[0], np.cos(times), atol=5e-3)
+
+
+@slow
+def test_an_endless_span_fails_when_the_time_overflows():
+    ours = solve_ivp(lambda t, y: 0 * y, (0, np.inf), [1.0], t_eval=[1.0], max_steps=10_000)
+    assert not ours.success and "overflowed" in ours.message

@@ -227,3 +227,34 @@ def test_thousands_of_bounded_parameters_and_their_gradient(rng):
     assert found.success
     close(found.x, total(scipy.optimize, 2.0)[1].x, 0, 1e-5)
     close(slope, (total(scipy.optimize, 2.005)[0] - total(scipy.optimize, 1.995)[0]) / 0.01, 5e-3)
+
+
+@slow
+def test_extreme_units_give_no_false_success():
+    t = ca.asarray(TIMES, "float32")
+
+    def fit(unit):
+        unit = ca.asarray([unit], "float32")
+        return optimize.least_squares(lambda x: ca.exp(-x / unit * t) - ca.exp(-2 * t), 0.3 * unit)
+
+    assert fit(1e-13).x.item() / 1e-13 == pytest.approx(2, rel=1e-4)
+    assert not fit(1e23).success
+
+
+@slow
+def test_a_model_may_be_nan_in_a_branch_that_is_not_taken():
+    y = 3 * np.sqrt(np.maximum(TIMES - 1.1, 0))
+    found, _ = optimize.curve_fit(lambda t, a, s: ca.where(t > s, a * ca.sqrt(t - s), 0), TIMES, y, [2, 1.05])
+    np.testing.assert_allclose(found.get(), [3, 1.1], rtol=1e-4)
+
+
+@slow
+def test_a_steep_parameter_does_not_make_another_pass_for_flat():
+    found = optimize.minimize(lambda x: x[0] + 1e12 * x[0] ** 4 + (x[1] - 1) ** 2, ca.full(2, -2, "float32"))
+    assert not found.success or found.x[1].item() == pytest.approx(1, abs=1e-3)
+
+
+@slow
+def test_a_search_that_is_cut_short_does_not_meet_ftol():
+    found = optimize.minimize(lambda x: 1e20 * x[0] ** 2 + (x[1] - 1) ** 2, [-2.0, -2.0], method="L-BFGS-B")
+    assert not found.success or found.x[1].item() == pytest.approx(1, abs=1e-3)

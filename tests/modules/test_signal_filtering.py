@@ -212,3 +212,17 @@ def test_bad_arguments(name, arguments):
         getattr(scipy.signal, name)(*arguments)
     with pytest.raises(ValueError, match=name):
         getattr(ca.signal, name)(*arguments)
+
+
+@slow
+def test_the_products_of_a_large_template_are_not_stored(rng):
+    images, template = rng.normal(size=(2, 150, 150)), rng.normal(size=(80, 80))
+    match = partial(ca.signal.correlate2d, in2=template, mode="valid")
+    due = np.array([scipy.signal.correlate(each, template, "valid") for each in images])
+    with ca.profile() as batched:
+        assert error(ca.vmap(match)(images).get(), due) < 1e-11
+    with ca.profile() as backwards:
+        slope = ca.grad(lambda x: (match(x) ** 2).sum())(ca.asarray(images[0]))
+    assert error(slope.get(), 2 * scipy.signal.convolve(due[0], template)) < 1e-11
+    assert batched.peak_bytes < 5e6
+    assert backwards.peak_bytes < 5e7

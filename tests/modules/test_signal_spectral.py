@@ -118,3 +118,28 @@ def test_samples_that_no_window_covers_are_warned_of(rng):
 def test_bad_arguments_are_refused(name, options, message):
     with pytest.raises(ValueError, match=message):
         getattr(ca.signal, name)(np.ones(20), **options)
+
+
+@slow
+def test_coherence_of_unequal_lengths(rng):
+    x, y = rng.normal(size=1000), rng.normal(size=700)
+    for pair in (x, y), (y, x):
+        assert_same(ca.signal.coherence(*pair, nperseg=64), scipy.signal.coherence(*pair, nperseg=64))
+
+
+@slow
+def test_a_traced_parameter_of_a_window_is_not_kept(rng):
+    x = rng.normal(size=200)
+
+    def power(x, beta):
+        return ca.signal.welch(x, window=("kaiser", beta), nperseg=16)
+
+    for function in ca.jit(power), power:
+        for beta in 2.0, 3.0, 4.0, 2.0:
+            assert_same(function(ca.asarray(x), beta), scipy.signal.welch(x, window=("kaiser", beta), nperseg=16))
+
+
+@slow
+def test_a_complex_window(rng):
+    x, options = rng.normal(size=100), {"window": signal(rng, 8, "complex128"), "return_onesided": False}
+    assert_same(ca.signal.welch(x, **options), scipy.signal.welch(x, **options))

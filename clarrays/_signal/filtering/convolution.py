@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from clarrays._core.array import CLArray
+from clarrays._core.array import CLArray, is_differentiated
 from clarrays._core.dtypes import BOOL, computed_as, is_complex, is_exact
 from clarrays._ndimage.filters.boundaries import Boundary
 from clarrays._ndimage.filters.sums import by_parts, weighted_sum
@@ -25,12 +25,14 @@ from clarrays._numpy.ufuncs.arithmetic import rint
 from clarrays._signal.filtering.lines import as_lines, filtered_as
 from clarrays._signal.filtering.polyphase import polyphase
 from clarrays._signal.filtering.spectra import by_blocks, by_spectra
+from clarrays._transforms.control_flow.functions import checkpoint
 from clarrays._transforms.jit.jitted import jit
 
 Box = tuple[slice, ...]
 
 # The method "auto" sums directly up to so many products for each element of the full convolution, or in all.
 _MOST_TERMS_EACH, _FEW_TERMS = 100, 1 << 20
+_TERMS_IN_A_BLOCK = 1 << 22
 _PADDINGS = {"fill": "constant", "pad": "constant", "wrap": "wrap", "circular": "wrap"}
 _PADDINGS |= {"symm": "symmetric", "symmetric": "symmetric"}
 
@@ -175,8 +177,7 @@ def _direct(name: str, a: CLArray, b: CLArray, box: Box) -> CLArray:
         # `ndimage` would round large integers, and would compute a result for every element of `x`.
         margins = _margins(x, taps, box)
         reached = x[tuple(slice(max(-before, 0), part.stop) for (before, _), part in zip(margins, box, strict=True))]
-        summed: CLArray = _by_windows(pad(reached, np.maximum(margins, 0)), flip(taps))
-        return summed
+        return _by_rows_of_weights(pad(reached, np.maximum(margins, 0)), flip(taps), shape)
     growth = [(0, max(count - size, 0)) for count, size in zip(shape, x.shape, strict=True)]
     shifts = (starts - np.argwhere(np.ones(taps.shape, bool))).astype(np.int32)
     x = Boundary().extend(x, growth)
@@ -185,9 +186,19 @@ def _direct(name: str, a: CLArray, b: CLArray, box: Box) -> CLArray:
     ]
 
 
+def _by_rows_of_weights(x: CLArray, weights: CLArray, shape: Sequence[int]) -> CLArray:
+    """The gradient for `x` stores every product, so it takes a few rows of the weights at a time."""
+    most = max(_TERMS_IN_A_BLOCK // math.prod([*shape, *weights.shape[1:]]), 1)
+    rows = most if is_differentiated(x) else len(weights)
+    parts = (_by_windows(x[k : k + rows + shape[0] - 1], weights[k : k + rows]) for k in range(0, len(weights), rows))
+    total: CLArray = sum(parts, next(parts))
+    return total
+
+
 @jit
+@checkpoint
 def _by_windows(x: CLArray, weights: CLArray) -> CLArray:
-    """Under `jit` the products are summed as they are made, and take no memory."""
+    """The products are summed as they are made, and take no memory. The checkpoint keeps that so under transforms."""
     terms, axes = sliding_window_view(x, weights.shape) * weights, tuple(range(-x.ndim, 0))
     total: CLArray = terms.any(axes) if x.dtype == BOOL else terms.sum(axes, x.dtype)
     return total

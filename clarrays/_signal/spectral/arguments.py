@@ -41,7 +41,11 @@ def named_window(name: str, window: Any, length: int) -> np.ndarray:
     """SciPy's table for a name, or a tuple of a name and parameters. It is shared, so it must not be changed."""
     parts = window if isinstance(window, tuple) else (window,)
     is_kept = length <= _LONGEST_KEPT_WINDOW and all(isinstance(part, str | int | float) for part in parts)
-    return (_kept if is_kept else _designed)(name, window, length)
+    if not is_kept:
+        return _designed(name, window, length)
+    # A float argument of `jit` is a stand-in, which must not outlive its trace as a key.
+    key = tuple(float(part) if isinstance(part, float) else part for part in parts)
+    return _kept(name, key if isinstance(window, tuple) else key[0], length)
 
 
 def given_window(name: str, window: Any, length: int | None) -> Any:

@@ -42,6 +42,8 @@ def _is_median(name: str, average: str) -> bool:
 
 def _spectra(segments: Segments, lines: list[CLArray]) -> list[CLArray]:
     length = max(x.shape[-1] for x in lines)
+    if is_complex(segments.window.dtype):  # SciPy conjugates it here, though not in `stft`
+        segments = segments._replace(window=segments.window.conj())
     return [segments.spectra(padded(x, 0, length - x.shape[-1])) for x in lines]
 
 
@@ -63,9 +65,14 @@ def _density(segments: Segments, lines: list[CLArray], axis: int, is_median: boo
 
 @jit
 def _coherence(segments: Segments, lines: list[CLArray], axis: int) -> tuple[CLArray, CLArray]:
+    def amplitude(spectra: CLArray, line: CLArray) -> CLArray:
+        """Only the cross spectrum takes the segments that reach into a shorter signal's padding."""
+        count = max(line.shape[-1] - segments.window.size, 0) // segments.hop + 1
+        return power_of(spectra[..., :count, :]).mean(-2) ** 0.5
+
     x, y = _spectra(segments, lines)
     # The square of a power would leave the range of float32 for quite usual units.
-    ratio = (x.conj() * y).mean(-2) / (power_of(x).mean(-2) ** 0.5 * power_of(y).mean(-2) ** 0.5)
+    ratio = (x.conj() * y).mean(-2) / (amplitude(x, lines[0]) * amplitude(y, lines[1]))
     return segments.frequencies(), moveaxis(power_of(ratio), -1, axis)
 
 

@@ -155,12 +155,14 @@ def _iterated(
         last, rest = slice(max(count - ends, 0), count), slice(count, count + ends)
         gaps = merits[last] - merits[rest] if count >= ends else zeros_like(merits[rest])
         is_clear = (errors[rest] <= maximum(allowed[rest], gaps * (_OVERLOOKED / math.sqrt(len(like))))).all()
+        is_settled = has_converged
         if which == "LM":
             sizes, least = abs(ascending[:: width - 1]), merits[count - 1]
-            is_clear &= ((sizes >= least) | (sizes + all_errors[:: width - 1] <= least + margin + allowed[0])).all()
-        is_complete = has_converged & ~has_improved & is_clear
+            reach = sizes + all_errors[:: width - 1]
+            is_settled = has_converged & ((sizes >= least) | (reach <= least + margin + allowed[0])).all()
+        is_complete = is_settled & ~has_improved & is_clear
         if start is None and which != "BE":  # a further copy of the only value would change nothing
-            is_complete |= has_converged & (merits[0] - merits[count - 1] <= margin)
+            is_complete |= is_settled & (merits[0] - merits[count - 1] <= margin)
         is_interior = (ascending[0] < -margin) & (ascending[-1] > margin) if which == "SM" else no
 
         locks = has_converged & has_improved
