@@ -124,7 +124,7 @@ def read_element(op: Op, element: CLArray) -> CLArray:
     source = element._storage
     if open_transforms or source.layout.nbytes > LARGEST_SOURCE_BYTES or active_profiles.get():
         return bind(op, (element,))
-    if (source.watchers or watchers_of(element)).is_shared:
+    if source.device._queue.memory.is_limited or (source.watchers or watchers_of(element)).is_shared:
         return bind(op, (element,))
     layout, copy = _copier(op, element._layout.dtype)
     return view_of(deferred_copy(element, layout, copy), layout, 0)
