@@ -40,7 +40,7 @@ def test_bad_arguments():
     spectrum = ca.zeros((4, 5), "complex64")
     with pytest.raises(RuntimeError, match="output type"):
         ca.ndimage.fourier_gaussian(spectrum, 1, output="float32")
-    with pytest.raises(RuntimeError, match="one for each of 2 axes"):
+    with pytest.raises(RuntimeError, match="length equal to input rank, 2"):
         ca.ndimage.fourier_uniform(spectrum, [1, 2, 3])
     with pytest.raises(NotImplementedError):
         ca.ndimage.fourier_ellipsoid(spectrum[None, None], 1)

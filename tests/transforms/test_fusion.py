@@ -119,7 +119,10 @@ def test_the_gradient_of_a_jitted_function_is_fused(each_form, rng):
 
 
 @pytest.mark.slow
-def test_long_chains_and_many_inputs_are_split(each_form):
+def test_long_chains_and_many_inputs_are_split(each_form, monkeypatch):
+    for limit in ("compiling._LONG_TRACE", "unfused._MOST_FUSED"):  # or the chain would not be fused as it is
+        monkeypatch.setattr(f"clarrays._transforms.jit.long_traces.{limit}", 10**6)
+
     def chain(x):
         for _ in range(5000):
             x = x * 3 + 1

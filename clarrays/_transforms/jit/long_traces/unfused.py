@@ -21,6 +21,7 @@ from clarrays._core.storage import Storage, new_storage
 from clarrays._core.trace import Call, Check, storages_of
 from clarrays._core.traced_number import is_per_call
 from clarrays._core.views import is_same_view, layout_of, offset_of, parts_of, storage_of
+from clarrays._primitives.indexing.op import GATHER
 from clarrays._primitives.map.filling import ASSIGN
 from clarrays._primitives.map.op import Map
 from clarrays._primitives.matmul.op import Matmul
@@ -63,7 +64,7 @@ def with_loops_unfused(
 def _loop_in(steps: Sequence[Call | Check], inputs: int) -> range:
     """The steps that are best left unfused, which mostly are none."""
     calls = {x.plan: x for x in steps if isinstance(x, Call)}
-    shapes = {plan: [layout_of(x) for x in operands_of(call) if type(x) is CLArray] for plan, call in calls.items()}
+    shapes = {plan: _walked_layouts(call) for plan, call in calls.items()}
     small = {plan for plan, own in shapes.items() if all(x.size <= _SMALL for x in own)}
     are_small = 2 * sum(isinstance(x, Check) or x.plan in small for x in steps) > len(steps)
     if are_small and len(steps) > _MOST_FUSED + _MOST_FUSED_FOR_AN_INPUT * inputs:
@@ -78,6 +79,11 @@ def _loop_in(steps: Sequence[Call | Check], inputs: int) -> range:
     times = [time for time, x in enumerate(steps) if isinstance(x, Call) and x.plan in plans]
     margin = 3 * (times[-1] - times[0]) // count  # for the turns at its ends, in which axes may vanish
     return range(max(times[0] - margin, 0), min(times[-1] + margin + 1, len(steps)))
+
+
+def _walked_layouts(call: Call) -> list[Layout]:
+    """A gather's table is left out, as gathers from tables of any length fuse into one kernel."""
+    return [layout_of(x) for x in list(operands_of(call))[call.op is GATHER :] if type(x) is CLArray]
 
 
 def _as_one_step(steps: Sequence[Call | Check], outside: Sequence[Storage], existing: Collection[Storage]) -> Call:
