@@ -47,8 +47,11 @@ static inline Split moved(Coordinate c, int sign, long shift)
 % if kind == "float":
     const Split near = split(sign * c);  // a sum of floats would lose the fraction
     return (Split){near.nearest + shift, near.excess, near.side};
+% elif kind == "double":
+    return split(sign * c + shift);
 % else:
-    return split(plus(times(c, of_integer(sign)), of_integer(shift)));
+    // Mesa gets a product with `of_integer(sign)` wrong.
+    return split(plus((Coordinate){sign < 0 ? -c.digits : c.digits, c.exponent}, of_integer(shift)));
 % endif
 }
 </%def>

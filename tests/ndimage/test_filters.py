@@ -58,6 +58,8 @@ def test_long_windows(each_form, mode):
 
 
 def test_integers_are_truncated_after_each_axis_as_in_scipy(each_form):
+    if not ca.default_device().has_float64:
+        pytest.skip("needs float64")
     x = image((90, 131), np.uint8)
     x[:60] = np.arange(131) // 26 * 51  # in a flat region, the last bit of the sum decides
     for sigma in (0.6, 1, 2.5):
