@@ -16,6 +16,7 @@ import clarrays as ca
 from clarrays._core.plan import Plan
 from clarrays._primitives.matmul.op import tiled_product
 from clarrays._primitives.matmul.tilings import default_tilings
+from clarrays._runtime import launch_list
 from clarrays._runtime.capabilities import Dialect
 from clarrays._runtime.device import Device
 from clarrays._runtime.families import AMD, INTEL, Family
@@ -89,6 +90,7 @@ def sources(device: Device, case: Case) -> dict[str, list[str]]:
         for owner, name, stand_in in [
             (Kernel, "launcher", noting),
             (Plan, "is_plain", False),  # a direct call would pass by the launcher
+            (launch_list, "_Bound", lambda *_: None),  # and so would a bound list
             (Kernel, "require_to_run", lambda self, *x: is_spared(self._program) or require_to_run(self, *x)),
             (Program, "built", lambda self: is_spared(self) or built(self)),
         ]:
@@ -97,6 +99,7 @@ def sources(device: Device, case: Case) -> dict[str, list[str]]:
             stack.enter_context(patch.object(Memory, "allocate", lambda *_: None))
             stack.enter_context(patch.object(Queue, "upload", lambda *_: None))
             stack.enter_context(patch.object(Queue, "start_reading", lambda self, _, count: lambda: [0] * count))
+            stack.enter_context(patch.object(Queue, "read_element", lambda self, buffer, offset, nbytes: bytes(nbytes)))
             stack.enter_context(patch.object(Queue, "download", lambda self, buffer, offset, host: host.fill(0)))
         # A new object has no plans yet.
         own = replace(device._capabilities, shuffles="", float_atomics="") if case.runs else device._capabilities
