@@ -27,7 +27,7 @@ from clarrays._runtime.device import Device
 Shifts: TypeAlias = np.ndarray
 
 # That one work-item may take, so that no launch holds a card for long.
-MOST_TAPS = 1 << 15
+MOST_TAPS = 1 << 13  # with 2¹⁵, a box's sums come out wrong on Mesa's software device
 _SHORT_ROW = 16
 _LARGEST_KEPT_TABLE = 1 << 16  # bytes
 
