@@ -11,11 +11,10 @@ import numpy as np
 
 from clarrays._core.array import CLArray
 from clarrays._core.dtypes import is_complex
-from clarrays._core.trees import leaves, with_leaves
 from clarrays._integrate.methods import Method, Slope
 from clarrays._numpy.creation import full_like, ones_like, zeros_like
 from clarrays._numpy.joining import concatenate
-from clarrays._numpy.searching import where
+from clarrays._numpy.searching import tree_where, where
 from clarrays._numpy.ufuncs.arithmetic import nextafter
 from clarrays._numpy.ufuncs.logic import fmax, fmin, isfinite
 from clarrays._numpy.ufuncs.transcendental import sqrt
@@ -120,7 +119,7 @@ class Stepper(NamedTuple):
         if self.is_taped:
             progress = cond(is_accepted, lambda: advanced()[0], lambda: old)
         else:
-            progress = _chosen(is_accepted, new, old)
+            progress = tree_where(is_accepted, new, old)
 
         factor = fmax(_SAFETY * ratio ** (-1 / (self.method.error_order + 1)), _LEAST_FACTOR)
         size = stop_gradient(abs(t - old.t)) * fmin(factor, stop_gradient(state.growth))
@@ -135,7 +134,7 @@ class Stepper(NamedTuple):
         for event, before, after in zip(self.events, state.levels, levels, strict=True):
             outcome = where(is_accepted & event.occurs(before, after), AT_EVENT, outcome)
         # After an event the earlier levels are kept, to tell which one it was.
-        levels = _chosen(outcome == AT_EVENT, state.levels, levels)
+        levels = tree_where(outcome == AT_EVENT, state.levels, levels)
         return State(progress, size, where(is_accepted, _GREATEST_FACTOR, ones_like(t)), attempts, outcome, levels)
 
     def first_event(self, state: State) -> tuple[CLArray, CLArray]:
@@ -177,10 +176,6 @@ def _norm(x: CLArray) -> CLArray:
 def _least_size(t: CLArray, direction: CLArray) -> CLArray:
     t = stop_gradient(t)
     return fmax(10 * abs(nextafter(t, direction * math.inf) - t), float(np.finfo(t.dtype).tiny))
-
-
-def _chosen(flag: CLArray, first: Any, second: Any) -> Any:
-    return with_leaves(first, (where(flag, x, y) for x, y in zip(leaves(first), leaves(second), strict=True)))
 
 
 def _root(event: Event, last: Progress, before: CLArray) -> CLArray:

@@ -10,8 +10,7 @@ import numpy as np
 
 from clarrays._codegen.c_types import CType
 from clarrays._codegen.printer import c_block
-from clarrays._core.array import CLArray, allocate
-from clarrays._core.bind import plan_for
+from clarrays._core.array import allocate
 from clarrays._core.dtypes import INT32, INT64
 from clarrays._core.kept import kept_property
 from clarrays._core.layout import contiguous
@@ -23,7 +22,7 @@ from clarrays._loop_kernels.nest import Task, Unfit
 from clarrays._loop_kernels.portions import Portions
 from clarrays._loop_kernels.source import BOUNDS, Source
 from clarrays._loop_kernels.writer import STATUS
-from clarrays._primitives.map.filling import ASSIGN, clearing
+from clarrays._primitives.map.filling import clearing, copied_unseen
 from clarrays._runtime.argument_limit import TooManyArguments, has_room
 from clarrays._runtime.fallback import deferring_builds, first_working
 from clarrays._runtime.kernel import Kernel
@@ -131,7 +130,7 @@ class LoopKernel:
         device, (clear, portion, finish) = self._device, self._parts
         status, *spares = (allocate(device, x) for x in [_STATUS, *(x.layout for x in self._source.spares)])
         updated = [operands[place] for place in self._updated] if self._placement.may_give_up else []
-        backups = [_copied(x, allocate(device, layout_of(x))) for x in updated]
+        backups = [copied_unseen(x, allocate(device, layout_of(x))) for x in updated]
         clear.run([status])
         for begin, end in self._portions.of_turns():
             portion.run([begin, end, status, *spares, *operands])
@@ -140,17 +139,12 @@ class LoopKernel:
             has_given_up, has_positive, has_negative, outlasted = np.array(read(), np.int64).view(np.uint32).tolist()
             if has_given_up or (has_positive and has_negative):
                 for backup, x in zip(backups, updated, strict=True):
-                    _copied(backup, x)
+                    copied_unseen(backup, x)
                 return False
             if self._portions.is_open_ended and outlasted != end % 2**32:
                 break
         finish.run([*spares, *operands])
         return True
-
-
-def _copied(source: CLArray, target: CLArray) -> CLArray:
-    plan_for(ASSIGN, [source], [target]).run([source, target])  # no transform may see this copy
-    return target
 
 
 def _refused() -> Kernel:

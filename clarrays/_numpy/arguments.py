@@ -90,3 +90,10 @@ def as_axes(axis: ShapeLike | None, ndim: int) -> Shape:
 def on_host(x: Any) -> Any:
     """A `CLArray` copied to a NumPy array. Anything else is returned unchanged."""
     return x.get() if isinstance(x, CLArray) else x
+
+
+def refuse_options(name: str, **is_given: Any) -> None:
+    """For those of SciPy's options that we lack."""
+    for option, given in is_given.items():
+        if given:
+            raise NotImplementedError(f"{name}: {option} is not supported; leave it out, or use SciPy on the host")

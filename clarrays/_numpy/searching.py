@@ -8,6 +8,7 @@ from typing import Any, overload
 from clarrays._core.array import CLArray
 from clarrays._core.dtypes import BOOL, INT64
 from clarrays._core.layout import Role
+from clarrays._core.trees import leaves, with_leaves
 from clarrays._core.views import as_ndarray, role_of
 from clarrays._numpy.arguments import device_of
 from clarrays._numpy.conversion import as_input, asarray
@@ -68,3 +69,8 @@ def argwhere(a: Any) -> CLArray:
     if not flags.ndim:
         return empty((int(flags), 0), INT64, device=flags.device)
     return asarray(coordinates(flags)).T
+
+
+def tree_where(condition: CLArray, first: Any, second: Any) -> Any:
+    """`where`, for each pair of leaves of two trees."""
+    return with_leaves(first, (where(condition, x, y) for x, y in zip(leaves(first), leaves(second), strict=True)))

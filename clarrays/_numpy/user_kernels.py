@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from clarrays._core.array import CLArray, view_of
-from clarrays._core.bind import bind_all, plan_for
+from clarrays._core.bind import bind_all
 from clarrays._core.dtypes import BFLOAT16, BOOL, DType, is_complex, is_exact, is_inexact, real_part
 from clarrays._core.layout import Layout, Shape, ShapeLike, as_integers, contiguous, overlap
 from clarrays._core.op import Backward, Op
@@ -23,7 +23,7 @@ from clarrays._core.traced_number import SCALAR_TYPES, computed
 from clarrays._core.views import is_same_view, layout_of, offset_of, parts_of, storage_of
 from clarrays._numpy.arguments import device_of, taken_in
 from clarrays._numpy.conversion import asarray
-from clarrays._primitives.map.filling import ASSIGN
+from clarrays._primitives.map.filling import copied_unseen
 from clarrays._runtime.device import Device
 from clarrays._runtime.selection import default_device
 from clarrays._runtime.user_kernel import Declaration, UserKernel, user_kernel
@@ -198,7 +198,7 @@ class _CallPlan(HostPlan):
         call.built.launch(call.size, call.group, list(map(argument, call.built.parameters, call.places)))
         for copy, out in zip(staged, operands[count:], strict=True):
             if copy is not out:
-                _copy(copy, out)
+                copied_unseen(copy, out)
 
 
 def _argument(inputs: Sequence[Any], outs: Sequence[CLArray], own: Declaration, place: Any) -> Any:
@@ -216,9 +216,4 @@ def _from_its_start(x: CLArray) -> CLArray:
         return x
     layout = contiguous(x.dtype, x.shape)
     copy = view_of(new_storage(x.device, layout), layout, 0)
-    _copy(x, copy)
-    return copy
-
-
-def _copy(source: CLArray, target: CLArray) -> None:
-    plan_for(ASSIGN, [source], [target]).run([source, target])  # no transform may see this
+    return copied_unseen(x, copy)

@@ -18,6 +18,7 @@ from clarrays._core.views import has_values
 from clarrays._linalg.decompositions import qr
 from clarrays._linalg.solving import cholesky
 from clarrays._linalg.solving_ops import substituted
+from clarrays._numpy.arguments import refuse_options
 from clarrays._numpy.creation import eye
 from clarrays._numpy.indexing.functions import diagonal
 from clarrays._numpy.manipulation import broadcast_to
@@ -31,7 +32,6 @@ from clarrays._optimize.problem import (
     OptimizeResult,
     is_own_derivative,
     real_array,
-    refuse_options,
     traced_from,
 )
 from clarrays._transforms.jit.jitted import jit

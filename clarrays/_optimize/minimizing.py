@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, ClassVar
 
 from clarrays._core.array import CLArray
+from clarrays._numpy.arguments import refuse_options
 from clarrays._optimize import quasi_newton
 from clarrays._optimize.implicit import optimum
 from clarrays._optimize.problem import (
@@ -14,7 +15,6 @@ from clarrays._optimize.problem import (
     OptimizeResult,
     is_own_derivative,
     real_array,
-    refuse_options,
     traced_from,
 )
 

@@ -178,9 +178,3 @@ def is_own_derivative(name: str, jac: Any) -> bool:
     if not (callable(jac) or jac is None or (isinstance(jac, str) and jac in _DIFFERENCES)):
         raise ValueError(f"{name}: jac must be a function, None or one of {_DIFFERENCES}, not {jac!r}")
     return callable(jac)
-
-
-def refuse_options(name: str, **are_given: Any) -> None:
-    for option, is_given in are_given.items():
-        if is_given:
-            raise NotImplementedError(f"{name}: {option} is not supported")

@@ -14,10 +14,9 @@ import numpy as np
 
 from clarrays._core.array import CLArray
 from clarrays._core.dtypes import INT32
-from clarrays._core.trees import leaves, with_leaves
 from clarrays._numpy.creation import eye, full, zeros, zeros_like
 from clarrays._numpy.joining import concatenate
-from clarrays._numpy.searching import where
+from clarrays._numpy.searching import tree_where, where
 from clarrays._numpy.ufuncs.logic import fmax, fmin, isfinite, maximum, minimum
 from clarrays._optimize.problem import RUNNING, Problem, real_array
 from clarrays._transforms.autodiff.gradients import value_and_grad
@@ -102,10 +101,6 @@ class _State(NamedTuple):
     status: CLArray
 
 
-def _chosen(condition: CLArray, first: Any, second: Any) -> Any:
-    return with_leaves(first, (where(condition, x, y) for x, y in zip(leaves(first), leaves(second), strict=True)))
-
-
 @dataclass(frozen=True)
 class Minimisation(Problem):
     def _evaluated(self, x: CLArray) -> _Point:
@@ -149,11 +144,11 @@ class Minimisation(Problem):
             search, old.value, new.value, before, after, is_finite, is_clipped
         )
         is_step, has_failed = is_found & ~is_first, has_failed & ~is_first
-        point = _chosen(is_step | is_first, new, old)
+        point = tree_where(is_step | is_first, new, old)
         learns = is_step & (after > before)
         inverse = self._updated(state.inverse, step, change, learns, state.is_fresh)
         is_fresh, has_ended = (state.is_fresh & ~learns) | has_failed, is_first | is_step | has_failed
-        search = _chosen(has_ended, self._new_search(point, inverse, is_fresh, search), search)
+        search = tree_where(has_ended, self._new_search(point, inverse, is_fresh, search), search)
 
         slope = self._slope(point)
         flat = where(is_first, settings.stalled_gtol * maximum(self._slopes(point), 1), state.flat)
@@ -216,7 +211,7 @@ class Minimisation(Problem):
     def _updated(self, inverse: Any, step: CLArray, change: CLArray, learns: CLArray, is_fresh: CLArray) -> Any:
         if isinstance(inverse, History):
             pairs = (step, inverse.steps), (change, inverse.changes)
-            return _chosen(
+            return tree_where(
                 learns, History(*(concatenate([x[None], where(is_fresh, 0, xs[:-1])]) for x, xs in pairs)), inverse
             )
         product = (step * change).sum()

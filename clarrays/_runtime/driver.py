@@ -43,13 +43,8 @@ class Enqueuer(NamedTuple):
         def through_pyopencl() -> object:
             return enqueue_nd_range_kernel(commands, kernel, (items,), (group,))
 
-        if not (loader := _loader()):
-            return Enqueuer(lambda: 1, through_pyopencl)
-        handles = (ctypes.c_void_p.from_param(x.int_ptr) for x in (commands, kernel))
         sizes = (ctypes.byref(ctypes.c_size_t(size)) for size in (items, group))
-        return Enqueuer(
-            partial(loader.clEnqueueNDRangeKernel, *handles, 1, None, *sizes, 0, None, None), through_pyopencl
-        )
+        return Enqueuer(partial(enqueuer_of_any_size(commands, kernel), *sizes, 0, None, None), through_pyopencl)
 
 
 def enqueuer_of_any_size(commands: cl.CommandQueue, kernel: cl.Kernel) -> Callable[..., int]:

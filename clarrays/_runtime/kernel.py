@@ -35,6 +35,14 @@ _DTYPES = {"input": None, "output": None, "integer": np.int64, "bytes": _RAW_BYT
 MOST_ITEMS = 2**32 - 1  # that ROCm takes in one launch
 
 
+def kernel_of(program: cl.Program, name: str) -> cl.Kernel:
+    with building:
+        try:
+            return cl.Kernel(program, name)
+        except sqlite3.Error as error:
+            raise damaged_pyopencl_cache(error) from error
+
+
 class Kernel:
     """The `kind` of each of its `parameters` says what a launch passes for it."""
 
@@ -82,12 +90,7 @@ class Kernel:
 
     def private_copy(self) -> cl.Kernel:
         """Another object of the driver's for this kernel, which keeps arguments of its own."""
-        built = self._program.built()
-        with building:
-            try:
-                return cl.Kernel(built, self.name)
-            except sqlite3.Error as error:
-                raise damaged_pyopencl_cache(error) from error
+        return kernel_of(self._program.built(), self.name)
 
     def launcher(self, items: int, group: int, work: float) -> Callable[[Sequence[Any]], None]:
         """A function that enqueues `items` work-items, in groups of `group`, on the arguments that it is given."""

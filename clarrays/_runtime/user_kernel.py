@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-import sqlite3
 import warnings
 from collections.abc import Sequence
 from functools import lru_cache
@@ -13,9 +12,9 @@ import numpy as np
 import pyopencl as cl
 
 from clarrays._runtime import forks, pocl
-from clarrays._runtime.caches import damaged_pyopencl_cache
 from clarrays._runtime.device import Device
 from clarrays._runtime.driver import set_bytes
+from clarrays._runtime.kernel import kernel_of
 from clarrays._runtime.profile import KernelRun, active_profiles
 from clarrays._runtime.programs import build_log
 from clarrays._runtime.queue import building
@@ -56,7 +55,7 @@ class UserKernel:
             wanted = f"no kernel is named {name!r}" if name else "without a `name`, the source must have one kernel"
             raise ValueError(f"kernel: {wanted}; it has {', '.join(names) or 'none'}")
         self.name: str = name or names[0]
-        self._kernel = _kernel_of(self._program, self.name)
+        self._kernel = kernel_of(self._program, self.name)
         self.parameters = tuple(map(self._declaration, range(self._kernel.num_args)))
         self._group = self._kernel.get_work_group_info(
             cl.kernel_work_group_info.COMPILE_WORK_GROUP_SIZE, device._handle
@@ -82,7 +81,7 @@ class UserKernel:
             ) from None
 
     def _dtype_behind(self, typedef: str) -> np.dtype[Any]:
-        probe = _kernel_of(_built(self.device, self._source + _PROBE.format(type=typedef)), "clarrays_probe")
+        probe = kernel_of(_built(self.device, self._source + _PROBE.format(type=typedef)), "clarrays_probe")
         queue, facts = self.device._queue, np.empty(2, np.int32)
         buffer = queue.memory.allocate(facts.nbytes)
         with queue.lock:
@@ -143,11 +142,3 @@ def _compilers_message(source: str, log: str) -> str:
     if not place or not 0 < int(place[1]) <= len(lines):
         return f"kernel: the source does not compile:\n{log}"
     return f"kernel: line {place[1]} of the source does not compile:\n    {lines[int(place[1]) - 1].strip()}\n{log}"
-
-
-def _kernel_of(program: cl.Program, name: str) -> cl.Kernel:
-    with building:
-        try:
-            return cl.Kernel(program, name)
-        except sqlite3.Error as error:
-            raise damaged_pyopencl_cache(error) from error

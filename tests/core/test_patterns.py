@@ -24,6 +24,7 @@ STATEMENTS = {
     "shifted": shifted,
     "dot": lambda xp, a, x, i, j: a[i, :j] @ a[:j, i],
     "matrix-vector": lambda xp, a, x, i, j: a[i:, :j] @ x[:j],
+    "product into a view": lambda xp, a, x, i, j: xp.matmul(a[i:, :j], x[:j], out=x[1000 : 1301 - i]),
     "vector-matrix": lambda xp, a, x, i, j: a[:j, i] @ a[:j, i:],
     "sum": lambda xp, a, x, i, j: x[i : i + 60 * j].sum(),
     "trailing": trailing,

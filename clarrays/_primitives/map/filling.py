@@ -9,7 +9,7 @@ from typing import Any
 from clarrays._codegen.c_types import CType
 from clarrays._codegen.scalar import COPY, ScalarOp, promoted
 from clarrays._core.array import CLArray, allocate
-from clarrays._core.bind import bind
+from clarrays._core.bind import bind, plan_for
 from clarrays._core.dtypes import INT64, DType
 from clarrays._core.layout import Layout, Shape, contiguous
 from clarrays._core.traced_number import computed
@@ -37,6 +37,12 @@ def conformed(x: CLArray, layout: Layout) -> CLArray:
 
 def copied_as(x: Any, layout: Layout, device: Device | None = None) -> CLArray:
     return bind(ASSIGN, (x,), allocate(device or x.device, layout))
+
+
+def copied_unseen(source: CLArray, target: CLArray) -> CLArray:
+    """`target` after a copy that no transform sees, for a plan that the host runs."""
+    plan_for(ASSIGN, [source], [target]).run([source, target])
+    return target
 
 
 def ramp(new: CLArray, first: Any, step: Any, dtype: DType) -> CLArray:

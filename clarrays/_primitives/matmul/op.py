@@ -51,6 +51,8 @@ class Matmul(Bilinear, Fusible):
     # The `alignment` of each input. Kernels read aligned ones in vectors.
     alignments: tuple[int, int] = (1, 1)
 
+    plans_by_pattern = True
+
     def __str__(self) -> str:
         return "matmul"
 

@@ -57,9 +57,3 @@ def as_count(what: str, given: Any) -> int:
     if count < 1:
         raise ValueError(f"{what} must be at least 1, not {count}")
     return count
-
-
-def refuse_options(name: str, **is_given: Any) -> None:
-    for option, given in is_given.items():
-        if given:
-            raise NotImplementedError(f"{name}: {option} is not supported; leave it out, or use SciPy on the host")

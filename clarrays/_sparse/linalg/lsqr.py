@@ -15,6 +15,7 @@ from clarrays._core.host_reads import refuse_if
 from clarrays._core.trees import leaves, outline, with_leaves
 from clarrays._core.views import has_values
 from clarrays._linalg.norms import vector_norm
+from clarrays._numpy.arguments import refuse_options
 from clarrays._numpy.conversion import asarray
 from clarrays._numpy.creation import full_like, zeros_like
 from clarrays._numpy.joining import concatenate, stack
@@ -30,7 +31,6 @@ from clarrays._sparse.linalg.arguments import (
     as_vector,
     device_for,
     is_traced_or_batched,
-    refuse_options,
     solved_in,
 )
 from clarrays._sparse.linalg.matrices import aslinearoperator

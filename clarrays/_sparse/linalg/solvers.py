@@ -12,6 +12,7 @@ import numpy as np
 from clarrays._core.array import CLArray
 from clarrays._core.dtypes import INT64, inferred, real_part
 from clarrays._core.views import has_values
+from clarrays._numpy.arguments import refuse_options
 from clarrays._numpy.conversion import asarray
 from clarrays._primitives.map.filling import filled
 from clarrays._runtime.selection import use_device
@@ -21,7 +22,6 @@ from clarrays._sparse.linalg.arguments import (
     as_vector,
     device_for,
     is_traced_or_batched,
-    refuse_options,
     solved_in,
 )
 from clarrays._sparse.linalg.gmres import Gmres

@@ -9,7 +9,7 @@ from functools import cached_property, partial
 import numpy as np
 
 from clarrays._core.array import CLArray, allocate, view_of
-from clarrays._core.bind import bind, plan_for
+from clarrays._core.bind import bind
 from clarrays._core.layout import Layout, contiguous
 from clarrays._core.plan import Plan
 from clarrays._core.stack import run_in
@@ -18,7 +18,7 @@ from clarrays._core.views import layout_of, offset_of, storage_of
 from clarrays._fusion.graph import Graph
 from clarrays._fusion.nodes import misalignment
 from clarrays._fusion.scheduler import schedule
-from clarrays._primitives.map.filling import ASSIGN, copied_as
+from clarrays._primitives.map.filling import ASSIGN, copied_as, copied_unseen
 from clarrays._replay.repeated import ListedReplay, RepeatedReplay
 from clarrays._replay.replay import Replay, streamlined
 from clarrays._runtime.device import Device
@@ -117,7 +117,7 @@ class LoopRunner:
         places += [Place(storage_of(spare).buffer, 0, 0) for spare in spares.values()]
         replay.repeat(count, places, exchanged)
         for slot, spare in spares.items() if count % 2 else ():
-            plan_for(ASSIGN, [spare], [arrays[slot]]).run([spare, arrays[slot]])  # no transform may see this copy
+            copied_unseen(spare, arrays[slot])
 
     def unrolled(self, device: Device, inputs: Sequence[Layout], results: Sequence[Layout]) -> Plan | None:
         """A plan that lists the launches of all the turns, which saves the host's work around a short loop."""

@@ -6,8 +6,6 @@ import itertools
 from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
-from functools import lru_cache
 from typing import Any, NamedTuple
 
 from clarrays._core.array import CLArray, view_of
@@ -24,8 +22,6 @@ from clarrays._core.views import is_same_view, layout_of, offset_of, parts_of, s
 from clarrays._primitives.indexing.op import GATHER
 from clarrays._primitives.map.filling import ASSIGN
 from clarrays._primitives.map.op import Map
-from clarrays._primitives.matmul.op import Matmul
-from clarrays._runtime.device import Device
 from clarrays._transforms.jit.long_traces.repeats import operands_of
 from clarrays._transforms.jit.long_traces.rolled_loop import RolledLoop
 
@@ -149,25 +145,6 @@ def _only_stores(step: Call, before: Call) -> bool:
     return is_result and (made.shape, made.dtype) == (target.shape, target.dtype)
 
 
-@dataclass(frozen=True, eq=False)
-class _ProductByPattern(Op):
-    """As in eager code, a new shape then needs no new plan."""
-
-    product: Matmul
-
-    plans_by_pattern = True
-
-    def plan(self, device: Device, inputs: Sequence[Any], outs: Sequence[Layout | None]) -> Plan:
-        return self.product.plan(device, inputs, outs)
-
-
-_by_pattern = lru_cache(maxsize=256)(_ProductByPattern)
-
-
-def _as_eager(step: Call | Check) -> Call | Check:
-    return step._replace(op=_by_pattern(step.op)) if isinstance(step, Call) and type(step.op) is Matmul else step
-
-
 class _Instruction(NamedTuple):
     """A step whose operands are numbers of cells. Each distinct view or scalar has one."""
 
@@ -190,7 +167,7 @@ class _UnfusedPlan(HostPlan):
         last_users: dict[Storage, _Instruction] = {}
         for step in _without_copies(steps, storages):
             count = 1 if isinstance(step, Check) else len(step.inputs)
-            instruction = _Instruction(_as_eager(step), [], [], [], [])
+            instruction = _Instruction(step, [], [], [], [])
             for position, x in enumerate(operands_of(step)):
                 cell = len(self._cells)
                 if type(x) is CLArray:
