@@ -25,6 +25,7 @@ from clarrays._transforms.control_flow.functions import scan, while_loop
 
 CONVERGED, OUT_OF_STEPS, STALLED, NOT_FINITE = range(4)
 _MOST_IDLE_SEARCHES, _MOST_IDLE_WHEN_FLAT = 20, 3
+_LEVEL_SHARE = 0.01  # of its first slope, or of the value, that a parameter may still have when `ftol` ends the search
 
 
 class Settings(NamedTuple):
@@ -94,8 +95,8 @@ class _State(NamedTuple):
     is_fresh: CLArray  # whether `inverse` is to be ignored, at the start and after a search has failed
     least_value: CLArray
     least_slope: CLArray
-    flat: CLArray  # for each parameter, the slope below which rounding may be what stops a search
-    idle: CLArray  # the searches since either of those fell
+    first_slopes: CLArray  # of each parameter at the start, but at least 1
+    idle: CLArray  # the searches since the least value or slope fell
     nit: CLArray
     nfev: CLArray
     status: CLArray
@@ -151,23 +152,26 @@ class Minimisation(Problem):
         search = tree_where(has_ended, self._new_search(point, inverse, is_fresh, search), search)
 
         slope = self._slope(point)
-        flat = where(is_first, settings.stalled_gtol * maximum(self._slopes(point), 1), state.flat)
+        slopes = self._slopes(point)
+        first_slopes = where(is_first, maximum(slopes, 1), state.first_slopes)
         improves = (point.value < state.least_value) | (slope < state.least_slope)
         idle, nit, nfev = where(improves, 0, state.idle + has_ended), state.nit + is_step, state.nfev + 1
-        is_flat = is_finite & (self._slopes(point) <= flat).all()
+        is_flat = is_finite & (slopes <= settings.stalled_gtol * first_slopes).all()
         is_stalled = (has_failed & state.is_fresh) | (idle >= where(is_flat, _MOST_IDLE_WHEN_FLAT, _MOST_IDLE_SEARCHES))
         has_converged = slope <= settings.gtol
         if settings.ftol is not None:
             gain = maximum(old.value - new.value, -(before + after) / 2)  # the slopes show what rounding hides
             is_whole = learns & ~is_clipped & (after >= settings.c2 * before)  # a step that is cut short gains little
-            has_converged |= is_whole & (gain <= settings.ftol * maximum(abs(old.value), 1))
+            # A steep parameter can make all steps tiny, so that the value hardly falls while another is far off.
+            is_level = slopes <= _LEVEL_SHARE * maximum(first_slopes, abs(point.value) / maximum(abs(point.x), 1))
+            has_converged |= is_whole & is_level.all() & (gain <= settings.ftol * maximum(abs(old.value), 1))
         if settings.xrtol:
             has_converged |= is_step & (abs(step).max() <= settings.xrtol * (settings.xrtol + abs(new.x).max()))
 
         status = where((nit >= settings.maxiter) | (nfev >= settings.maxfun), OUT_OF_STEPS, state.status)
         status = where(has_converged | (is_stalled & is_flat), CONVERGED, where(is_stalled, STALLED, status))
         status = where(is_first & ~is_finite, NOT_FINITE, status)
-        records = minimum(state.least_value, point.value), minimum(state.least_slope, slope), flat
+        records = minimum(state.least_value, point.value), minimum(state.least_slope, slope), first_slopes
         return _State(point, search, inverse, is_fresh, *records, idle, nit, nfev, status)
 
     def _searched(

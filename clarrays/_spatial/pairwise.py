@@ -11,7 +11,7 @@ import numpy as np
 
 from clarrays._core.array import CLArray, is_differentiated
 from clarrays._core.dtypes import FLOAT64, DType, computed_as, inferred, is_complex, is_inexact
-from clarrays._core.views import has_values
+from clarrays._core.host_reads import refuse_if
 from clarrays._linalg.solving import inv
 from clarrays._numpy.assignment import deliver
 from clarrays._numpy.comparing import nan_to_num
@@ -120,8 +120,8 @@ def _table(caller: str, option: str, given: Any, points: list[CLArray], dtype: D
     if table.shape != shape:
         raise ValueError(f"{caller}: {option} must have the shape {shape}, not {table.shape}")
     weights = table if isinstance(given, CLArray) else np.asarray(given)
-    if option == "w" and (weights is not table or has_values(table)) and (weights < 0).any():
-        raise ValueError(f"{caller}: the weights w must not be negative")
+    if option == "w":
+        refuse_if((weights < 0).any(), f"{caller}: the weights w must not be negative")
     return table
 
 

@@ -129,3 +129,11 @@ def test_bad_shapes_are_refused():
         ours.cdist(np.ones((4, 3)), np.ones((4, 2)))
     with pytest.raises(ValueError, match="vector size"):
         ours.squareform(np.ones(4))
+
+
+@slow
+def test_negative_weights_are_refused_under_jit():
+    distances = ca.jit(lambda x, w: ours.cdist(x, x, "cityblock", w=w))
+    assert distances(ca.eye(2), ca.ones(2)).tolist() == [[0, 2], [2, 0]]
+    with pytest.raises(ValueError, match="must not be negative"):
+        distances(ca.eye(2), -ca.ones(2))

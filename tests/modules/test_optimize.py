@@ -255,6 +255,12 @@ def test_a_steep_parameter_does_not_make_another_pass_for_flat():
 
 
 @slow
+def test_tiny_steps_beside_a_steep_parameter_do_not_meet_ftol():
+    found = optimize.minimize(lambda x: 1e30 * x[0] ** 4 + (x[1] - 1) ** 2, [-2.0, -2.0], method="L-BFGS-B")
+    assert not found.success or found.x[1].item() == pytest.approx(1, abs=1e-3)
+
+
+@slow
 def test_a_search_that_is_cut_short_does_not_meet_ftol():
     found = optimize.minimize(lambda x: 1e20 * x[0] ** 2 + (x[1] - 1) ** 2, [-2.0, -2.0], method="L-BFGS-B")
     assert not found.success or found.x[1].item() == pytest.approx(1, abs=1e-3)

@@ -226,3 +226,9 @@ def test_the_products_of_a_large_template_are_not_stored(rng):
     assert error(slope.get(), 2 * scipy.signal.convolve(due[0], template)) < 1e-11
     assert batched.peak_bytes < 5e6
     assert backwards.peak_bytes < 5e7
+
+
+@pytest.mark.slow
+def test_sections_that_are_not_normalized_are_refused_under_jit():
+    with pytest.raises(ValueError, match="all ones"):
+        ca.jit(ca.signal.sosfilt)(ca.full((1, 6), 2, "float32"), ca.ones(100, "float32"))

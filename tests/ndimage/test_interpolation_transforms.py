@@ -52,7 +52,9 @@ def test_a_homogeneous_matrix_on_the_device(image):
 
     check_gradients(warped, np.c_[MATRIX, OFFSET], tolerance=1e-4)
     jitted = ca.jit(lambda matrix: ca.ndimage.affine_transform(image, matrix, order=1, mode="grid-constant", cval=7))
-    assert_same(jitted(ca.ones((3, 3))), np.full(SHAPE, 7.0))
+    assert_same(jitted(ca.eye(3)), np.asarray(image))
+    with pytest.raises(ValueError, match="bottom row"):
+        jitted(ca.ones((3, 3)))
 
 
 def test_gradients_of_a_diagonal_and_a_shift(image):

@@ -11,8 +11,9 @@ import numpy as np
 
 from clarrays._core.array import CLArray
 from clarrays._core.dtypes import FLOAT64, INT64, DType, is_complex, is_inexact
+from clarrays._core.host_reads import refuse_if
 from clarrays._core.layout import Shape, as_shape
-from clarrays._core.views import arranged, has_values
+from clarrays._core.views import arranged
 from clarrays._ndimage.arguments import output_dtype, per_axis, written_to
 from clarrays._ndimage.interpolation.arguments import as_numbers, numbers_per_axis, uploaded
 from clarrays._ndimage.interpolation.resampling import Points, Spline, resampled
@@ -21,9 +22,7 @@ from clarrays._numpy.grids import indices
 from clarrays._numpy.joining import stack
 from clarrays._numpy.manipulation import broadcast_to
 from clarrays._numpy.operands import as_arrays
-from clarrays._numpy.searching import where
 from clarrays._runtime.selection import use_device
-from clarrays._transforms.autodiff.gradients import stop_gradient
 
 
 def _result_dtype(name: str, output: Any, image: CLArray, shape: Shape) -> DType:
@@ -104,14 +103,10 @@ def geometric_transform(
     return _at_coordinates(spline, image, as_numbers(spline.name, "coordinates", stack(parts)), output)
 
 
-def _check_last_row(name: str, matrix: Any, offset: Any) -> Any:
-    """The offset of a homogeneous matrix. If its last row cannot be read now, a wrong one makes that NaN."""
+def _check_last_row(name: str, matrix: Any) -> None:
     expected = [0] * (len(matrix) - 1) + [1]
-    if isinstance(matrix, CLArray) and not has_values(matrix):
-        return where((matrix[-1] == asarray(expected, device=matrix.device)).all(), offset, math.nan)
-    if (stop_gradient(matrix[-1]) if isinstance(matrix, CLArray) else matrix[-1]).tolist() != expected:
-        raise ValueError(f"{name}: a homogeneous matrix of shape {matrix.shape} must have the bottom row {expected}")
-    return offset
+    message = f"{name}: a homogeneous matrix of shape {matrix.shape} must have the bottom row {expected}"
+    refuse_if((matrix[-1] != expected).any(), message)
 
 
 def affine_transform(
@@ -137,8 +132,9 @@ def affine_transform(
     if matrix.ndim not in (1, 2) or not len(matrix):
         raise RuntimeError(f"{name}: no proper affine matrix provided: its shape is {matrix.shape}")
     if matrix.shape in ((rank, rank + 1), (rank + 1, rank + 1)):
-        offset = matrix[:rank, rank] if len(matrix) == rank else _check_last_row(name, matrix, matrix[:rank, rank])
-        matrix = matrix[:rank, :rank]
+        if len(matrix) > rank:
+            _check_last_row(name, matrix)
+        matrix, offset = matrix[:rank, :rank], matrix[:rank, rank]
     if len(matrix) != rank:
         raise RuntimeError(f"{name}: affine matrix has wrong number of rows: {len(matrix)}, for {rank} axes")
     if matrix.shape[-1] != len(shape):

@@ -11,13 +11,13 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from clarrays._core.array import CLArray
 from clarrays._core.dtypes import DType, is_complex
+from clarrays._core.host_reads import refuse_if
 from clarrays._core.views import has_values
 from clarrays._numpy.conversion import asarray
 from clarrays._numpy.creation import zeros
 from clarrays._numpy.joining import concatenate, stack
 from clarrays._numpy.manipulation import broadcast_to, moveaxis
 from clarrays._numpy.padding import pad
-from clarrays._numpy.searching import where
 from clarrays._signal.filtering.cascade import MOST_STATES, in_stages
 from clarrays._signal.filtering.lines import as_lines, as_table, filtered_as
 from clarrays._signal.filtering.polyphase import polyphase
@@ -158,11 +158,7 @@ def _sections(name: str, sos: Any) -> Any:
     if sos.ndim not in (1, 2) or sos.shape[-1] != 6 or not sos.size:
         raise ValueError(f"{name}: sos array must be shape (n_sections, 6), not {sos.shape}")
     sos = sos.reshape(-1, 2, 3)
-    is_normalized = (sos[:, 1, 0] == 1).all()
-    if isinstance(sos, CLArray) and not has_values(is_normalized):
-        return where(is_normalized, sos, np.nan)  # a trace cannot raise
-    if not is_normalized:
-        raise ValueError(f"{name}: sos[:, 3] should be all ones")
+    refuse_if((sos[:, 1, 0] != 1).any(), f"{name}: sos[:, 3] should be all ones")
     return sos
 
 
