@@ -108,24 +108,7 @@ from clarrays._interop.files import (
 )
 from clarrays._linalg.matrices import cross_along as cross
 from clarrays._linalg.polynomials import poly, polyfit, roots
-from clarrays._numpy.applying import apply_along_axis, apply_over_axes, fromfunction, piecewise
-from clarrays._numpy.assignment import copyto
-from clarrays._numpy.bessel import i0
-from clarrays._numpy.bits import packbits, unpackbits
-from clarrays._numpy.comparing import (
-    allclose,
-    array_equal,
-    array_equiv,
-    asarray_chkfinite,
-    isclose,
-    iscomplex,
-    isneginf,
-    isposinf,
-    isreal,
-    nan_to_num,
-    shares_memory,
-)
-from clarrays._numpy.conversion import (
+from clarrays._numpy.creation.conversion import (
     array,
     asarray,
     ascontiguousarray,
@@ -135,8 +118,7 @@ from clarrays._numpy.conversion import (
     isfortran,
     require,
 )
-from clarrays._numpy.convolution import convolve, correlate
-from clarrays._numpy.creation import (
+from clarrays._numpy.creation.filled import (
     arange,
     empty,
     empty_like,
@@ -149,20 +131,7 @@ from clarrays._numpy.creation import (
     zeros,
     zeros_like,
 )
-from clarrays._numpy.cumulative import cumprod, cumsum, cumulative_prod, cumulative_sum, diff
-from clarrays._numpy.data_types import (
-    can_cast,
-    common_type,
-    isdtype,
-    isscalar,
-    issubdtype,
-    min_scalar_type,
-    result_type,
-)
-from clarrays._numpy.editing import extract, insert, place, putmask, resize, trim_zeros
-from clarrays._numpy.einsum import einsum, einsum_path
-from clarrays._numpy.elementwise import angle, clip, imag, real, real_if_close, round, sinc
-from clarrays._numpy.grids import (
+from clarrays._numpy.creation.grids import (
     diag,
     diag_indices,
     diag_indices_from,
@@ -181,8 +150,22 @@ from clarrays._numpy.grids import (
     triu_indices_from,
     unravel_index,
 )
-from clarrays._numpy.histograms import histogram, histogram2d, histogram_bin_edges, histogramdd
-from clarrays._numpy.index_tricks import c_, mgrid, ogrid, r_
+from clarrays._numpy.creation.index_tricks import c_, mgrid, ogrid, r_
+from clarrays._numpy.creation.ndarray import ndarray
+from clarrays._numpy.creation.ranges import geomspace, linspace, logspace, meshgrid
+from clarrays._numpy.creation.tapers import bartlett, blackman, hamming, hanning, kaiser
+from clarrays._numpy.data_types import (
+    can_cast,
+    common_type,
+    isdtype,
+    isscalar,
+    issubdtype,
+    min_scalar_type,
+    result_type,
+)
+from clarrays._numpy.functional.applying import apply_along_axis, apply_over_axes, fromfunction, piecewise
+from clarrays._numpy.functional.user_kernels import kernel
+from clarrays._numpy.functional.vectorized import vectorize
 from clarrays._numpy.indexing.accumulation import bincount
 from clarrays._numpy.indexing.functions import (
     choose,
@@ -194,8 +177,11 @@ from clarrays._numpy.indexing.functions import (
     take,
     take_along_axis,
 )
-from clarrays._numpy.joining import array_split, concatenate, flip, roll, split, stack
-from clarrays._numpy.manipulation import (
+from clarrays._numpy.manipulation.assignment import copyto
+from clarrays._numpy.manipulation.editing import extract, insert, place, putmask, resize, trim_zeros
+from clarrays._numpy.manipulation.joining import array_split, concatenate, flip, roll, split, stack
+from clarrays._numpy.manipulation.padding import pad
+from clarrays._numpy.manipulation.shapes import (
     broadcast_arrays,
     broadcast_shapes,
     broadcast_to,
@@ -209,59 +195,7 @@ from clarrays._numpy.manipulation import (
     swapaxes,
     transpose,
 )
-from clarrays._numpy.nan_reductions import (
-    nanargmax,
-    nanargmin,
-    nancumprod,
-    nancumsum,
-    nanmax,
-    nanmean,
-    nanmin,
-    nanprod,
-    nanstd,
-    nansum,
-    nanvar,
-)
-from clarrays._numpy.ndarray import ndarray
-from clarrays._numpy.numerical import ediff1d, gradient, interp, trapezoid, unwrap
-from clarrays._numpy.padding import pad
-from clarrays._numpy.polynomials import polyadd, polyder, polydiv, polyint, polymul, polysub, polyval, vander
-from clarrays._numpy.printing import (
-    array2string,
-    array_repr,
-    array_str,
-    format_float_positional,
-    format_float_scientific,
-)
-from clarrays._numpy.products import dot, inner, kron, matmul, matvec, outer, tensordot, trace, vdot, vecdot, vecmat
-from clarrays._numpy.quantiles import median, nanmedian, nanpercentile, nanquantile, percentile, quantile
-from clarrays._numpy.ranges import geomspace, linspace, logspace, meshgrid
-from clarrays._numpy.reductions import all, any, argmax, argmin, count_nonzero, max, min, prod, sum
-from clarrays._numpy.searching import argwhere, flatnonzero, nonzero, select, where
-from clarrays._numpy.sets import (
-    intersect1d,
-    isin,
-    setdiff1d,
-    setxor1d,
-    union1d,
-    unique,
-    unique_all,
-    unique_counts,
-    unique_inverse,
-    unique_values,
-)
-from clarrays._numpy.sorting import (
-    argpartition,
-    argsort,
-    digitize,
-    lexsort,
-    partition,
-    searchsorted,
-    sort,
-    sort_complex,
-    top_k,
-)
-from clarrays._numpy.stacking import (
+from clarrays._numpy.manipulation.stacking import (
     append,
     atleast_1d,
     atleast_2d,
@@ -280,9 +214,98 @@ from clarrays._numpy.stacking import (
     vsplit,
     vstack,
 )
-from clarrays._numpy.statistics import average, corrcoef, cov, mean, ptp, std, var
-from clarrays._numpy.tapers import bartlett, blackman, hamming, hanning, kaiser
-from clarrays._numpy.tiling import repeat, repeat_adjoint, tile
+from clarrays._numpy.manipulation.tiling import repeat, repeat_adjoint, tile
+from clarrays._numpy.mathematics.bessel import i0
+from clarrays._numpy.mathematics.bits import packbits, unpackbits
+from clarrays._numpy.mathematics.comparing import (
+    allclose,
+    array_equal,
+    array_equiv,
+    asarray_chkfinite,
+    isclose,
+    iscomplex,
+    isneginf,
+    isposinf,
+    isreal,
+    nan_to_num,
+    shares_memory,
+)
+from clarrays._numpy.mathematics.convolution import convolve, correlate
+from clarrays._numpy.mathematics.cumulative import cumprod, cumsum, cumulative_prod, cumulative_sum, diff
+from clarrays._numpy.mathematics.einsum import einsum, einsum_path
+from clarrays._numpy.mathematics.elementwise import angle, clip, imag, real, real_if_close, round, sinc
+from clarrays._numpy.mathematics.numerical import ediff1d, gradient, interp, trapezoid, unwrap
+from clarrays._numpy.mathematics.polynomials import (
+    polyadd,
+    polyder,
+    polydiv,
+    polyint,
+    polymul,
+    polysub,
+    polyval,
+    vander,
+)
+from clarrays._numpy.mathematics.products import (
+    dot,
+    inner,
+    kron,
+    matmul,
+    matvec,
+    outer,
+    tensordot,
+    trace,
+    vdot,
+    vecdot,
+    vecmat,
+)
+from clarrays._numpy.ordering.searching import argwhere, flatnonzero, nonzero, select, where
+from clarrays._numpy.ordering.sets import (
+    intersect1d,
+    isin,
+    setdiff1d,
+    setxor1d,
+    union1d,
+    unique,
+    unique_all,
+    unique_counts,
+    unique_inverse,
+    unique_values,
+)
+from clarrays._numpy.ordering.sorting import (
+    argpartition,
+    argsort,
+    digitize,
+    lexsort,
+    partition,
+    searchsorted,
+    sort,
+    sort_complex,
+    top_k,
+)
+from clarrays._numpy.printing import (
+    array2string,
+    array_repr,
+    array_str,
+    format_float_positional,
+    format_float_scientific,
+)
+from clarrays._numpy.statistics.histograms import histogram, histogram2d, histogram_bin_edges, histogramdd
+from clarrays._numpy.statistics.moments import average, corrcoef, cov, mean, ptp, std, var
+from clarrays._numpy.statistics.nan_reductions import (
+    nanargmax,
+    nanargmin,
+    nancumprod,
+    nancumsum,
+    nanmax,
+    nanmean,
+    nanmin,
+    nanprod,
+    nanstd,
+    nansum,
+    nanvar,
+)
+from clarrays._numpy.statistics.quantiles import median, nanmedian, nanpercentile, nanquantile, percentile, quantile
+from clarrays._numpy.statistics.reductions import all, any, argmax, argmin, count_nonzero, max, min, prod, sum
 from clarrays._numpy.ufuncs.arithmetic import (
     absolute,
     add,
@@ -372,8 +395,6 @@ from clarrays._numpy.ufuncs.transcendental import (
     tanh,
 )
 from clarrays._numpy.ufuncs.user import elementwise
-from clarrays._numpy.user_kernels import kernel
-from clarrays._numpy.vectorized import vectorize
 from clarrays._runtime.device import Device
 from clarrays._runtime.profile import profile
 from clarrays._runtime.selection import (

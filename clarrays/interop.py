@@ -11,7 +11,7 @@ from clarrays._core.layout import contiguous, strided
 from clarrays._core.saved import share
 from clarrays._core.storage import Storage
 from clarrays._core.views import offset_of, storage_of
-from clarrays._numpy.creation import empty
+from clarrays._numpy.creation.filled import empty
 from clarrays._runtime import foreign
 from clarrays._runtime.selection import DeviceLike, find_device
 

@@ -21,8 +21,8 @@ from clarrays._linalg.solving import (
     tensorinv,
     tensorsolve,
 )
-from clarrays._numpy.manipulation import matrix_transpose
-from clarrays._numpy.products import matmul, tensordot, vecdot
+from clarrays._numpy.manipulation.shapes import matrix_transpose
+from clarrays._numpy.mathematics.products import matmul, tensordot, vecdot
 
 __all__ = [
     "LinAlgError",

@@ -12,7 +12,7 @@ from numpy.lib.array_utils import normalize_axis_index
 from clarrays._core.array import CLArray
 from clarrays._core.dtypes import computed_as, is_inexact
 from clarrays._core.layout import as_integers
-from clarrays._numpy.conversion import asarray
+from clarrays._numpy.creation.conversion import asarray
 
 
 def as_signal(x: Any) -> CLArray:

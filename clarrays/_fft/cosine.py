@@ -11,10 +11,10 @@ from clarrays._core.array import CLArray
 from clarrays._core.dtypes import is_complex
 from clarrays._fft.arguments import as_length, as_signal, lengths_and_axes, scale_for
 from clarrays._fft.fourier import along
-from clarrays._numpy.creation import empty, empty_like
-from clarrays._numpy.joining import concatenate
-from clarrays._numpy.manipulation import moveaxis
-from clarrays._numpy.padding import pad
+from clarrays._numpy.creation.filled import empty, empty_like
+from clarrays._numpy.manipulation.joining import concatenate
+from clarrays._numpy.manipulation.padding import pad
+from clarrays._numpy.manipulation.shapes import moveaxis
 from clarrays._primitives.fft.tables import roots, tables_for
 
 

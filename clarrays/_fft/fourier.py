@@ -11,8 +11,8 @@ from clarrays._core.array import CLArray
 from clarrays._core.bind import bind
 from clarrays._core.dtypes import is_complex, real_part
 from clarrays._fft.arguments import as_length, as_signal, lengths_and_axes, scale_for
-from clarrays._numpy.assignment import deliver
-from clarrays._numpy.creation import zeros
+from clarrays._numpy.creation.filled import zeros
+from clarrays._numpy.manipulation.assignment import deliver
 from clarrays._primitives.fft.op import Fft
 
 

@@ -10,9 +10,9 @@ from numpy.typing import DTypeLike
 from clarrays._core.array import CLArray
 from clarrays._core.dtypes import computed_as, is_real_float, requested_or_default
 from clarrays._core.layout import ShapeLike, as_integers
-from clarrays._numpy.conversion import asarray
-from clarrays._numpy.creation import arange
-from clarrays._numpy.joining import roll
+from clarrays._numpy.creation.conversion import asarray
+from clarrays._numpy.creation.filled import arange
+from clarrays._numpy.manipulation.joining import roll
 from clarrays._runtime.selection import DeviceLike, find_device
 
 

@@ -22,9 +22,9 @@ from clarrays._integrate import stepping
 from clarrays._integrate.loops import DEFAULT_MAX_STEPS, Solution, after_each_step, at_times
 from clarrays._integrate.methods import METHODS, Method, Rosenbrock
 from clarrays._integrate.stepping import Event, Stepper
-from clarrays._numpy.conversion import asarray
-from clarrays._numpy.manipulation import broadcast_to
-from clarrays._numpy.searching import where
+from clarrays._numpy.creation.conversion import asarray
+from clarrays._numpy.manipulation.shapes import broadcast_to
+from clarrays._numpy.ordering.searching import where
 from clarrays._numpy.ufuncs.logic import isfinite, maximum
 from clarrays._transforms.autodiff.gradients import stop_gradient
 

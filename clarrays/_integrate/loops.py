@@ -11,9 +11,9 @@ from clarrays._core.array import CLArray
 from clarrays._core.stack import innermost_scope
 from clarrays._integrate.packing import Packing
 from clarrays._integrate.stepping import RUNNING, State, Stepper
-from clarrays._numpy.creation import full, zeros_like
-from clarrays._numpy.joining import concatenate
-from clarrays._numpy.searching import where
+from clarrays._numpy.creation.filled import full, zeros_like
+from clarrays._numpy.manipulation.joining import concatenate
+from clarrays._numpy.ordering.searching import where
 from clarrays._transforms.control_flow.functions import checkpoint, cond, fori_loop, while_loop
 from clarrays._transforms.control_flow.twins import twinned
 

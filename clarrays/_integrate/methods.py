@@ -9,8 +9,8 @@ from typing import Any, NamedTuple, TypeAlias
 
 from clarrays._core.array import CLArray
 from clarrays._linalg.solving_ops import inverted
-from clarrays._numpy.creation import arange, eye, ones_like
-from clarrays._numpy.searching import where
+from clarrays._numpy.creation.filled import arange, eye, ones_like
+from clarrays._numpy.ordering.searching import where
 from clarrays._numpy.ufuncs.logic import isfinite, maximum
 from clarrays._transforms.autodiff.jacobians import jacfwd
 from clarrays._transforms.autodiff.tangents import jvp

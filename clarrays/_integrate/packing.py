@@ -7,7 +7,7 @@ from typing import Any
 
 from clarrays._core.array import CLArray
 from clarrays._core.trees import leaves, outline, with_leaves
-from clarrays._numpy.joining import stack
+from clarrays._numpy.manipulation.joining import stack
 
 _MOST_IN_REGISTERS = 64  # elements of one array
 

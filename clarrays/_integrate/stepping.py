@@ -12,9 +12,9 @@ import numpy as np
 from clarrays._core.array import CLArray
 from clarrays._core.dtypes import is_complex
 from clarrays._integrate.methods import Method, Slope
-from clarrays._numpy.creation import full_like, ones_like, zeros_like
-from clarrays._numpy.joining import concatenate
-from clarrays._numpy.searching import tree_where, where
+from clarrays._numpy.creation.filled import full_like, ones_like, zeros_like
+from clarrays._numpy.manipulation.joining import concatenate
+from clarrays._numpy.ordering.searching import tree_where, where
 from clarrays._numpy.ufuncs.arithmetic import nextafter
 from clarrays._numpy.ufuncs.logic import fmax, fmin, isfinite
 from clarrays._numpy.ufuncs.transcendental import sqrt

@@ -12,8 +12,8 @@ from clarrays._core.layout import MAX_RANK, Shape
 from clarrays._core.namespaces import counterparts
 from clarrays._core.views import layout_of
 from clarrays._numpy.arguments import device_of
-from clarrays._numpy.conversion import as_input
-from clarrays._numpy.masked import Masked
+from clarrays._numpy.creation.conversion import as_input
+from clarrays._numpy.indexing.masked import Masked
 from clarrays._runtime.device import Device
 from clarrays._runtime.selection import DeviceLike, default_device, devices, find_device
 

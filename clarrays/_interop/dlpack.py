@@ -11,7 +11,7 @@ from clarrays._core.array import CLArray
 from clarrays._core.dtypes import BFLOAT16
 from clarrays._core.saved import share
 from clarrays._core.views import layout_of, offset_of, storage_of
-from clarrays._numpy.conversion import asarray
+from clarrays._numpy.creation.conversion import asarray
 from clarrays._runtime.selection import DeviceLike, devices, find_device
 
 _HOST, _OPENCL = (1, 0), 4

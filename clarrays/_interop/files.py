@@ -12,7 +12,7 @@ from numpy.typing import DTypeLike
 from clarrays._core.array import CLArray
 from clarrays._core.dtypes import BFLOAT16
 from clarrays._numpy.arguments import on_host
-from clarrays._numpy.conversion import asarray
+from clarrays._numpy.creation.conversion import asarray
 from clarrays._runtime.selection import DeviceLike
 
 # NumPy's files have no name for bfloat16, and describe it as two raw bytes. No other dtype of ours is stored so.

@@ -15,7 +15,7 @@ from clarrays._core.namespaces import counterparts
 from clarrays._core.saved import watchers_of
 from clarrays._core.views import offset_of
 from clarrays._numpy.arguments import DIRECT_TYPES, PandasData
-from clarrays._numpy.masked import Masked
+from clarrays._numpy.indexing.masked import Masked
 
 
 def _are_known(types: Iterable[type], protocol: str) -> bool:

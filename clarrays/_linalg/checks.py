@@ -19,7 +19,7 @@ from clarrays._core.layout import Shape
 from clarrays._core.trace import Check
 from clarrays._core.views import storage_of
 from clarrays._numpy.operands import as_arrays
-from clarrays._numpy.reductions import MAX
+from clarrays._numpy.statistics.reductions import MAX
 from clarrays._numpy.ufuncs.logic import isfinite
 from clarrays._primitives.reduce.op import reduce_op
 from clarrays._runtime.device import Device

@@ -12,9 +12,9 @@ from clarrays._core.views import broadcast_view
 from clarrays._linalg.checks import as_matrices, require_success
 from clarrays._linalg.matrix_parts import adjoint, hermitian_from_lower
 from clarrays._linalg.spectral_ops import Eig, Eigh, Qr, Svd
-from clarrays._numpy.creation import eye, zeros
+from clarrays._numpy.creation.filled import eye, zeros
 from clarrays._numpy.indexing.functions import take_along_axis
-from clarrays._numpy.joining import concatenate, roll
+from clarrays._numpy.manipulation.joining import concatenate, roll
 from clarrays._numpy.ufuncs.transcendental import sqrt
 from clarrays._primitives.map.op import where
 

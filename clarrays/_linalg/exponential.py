@@ -16,9 +16,9 @@ from clarrays._core.views import has_values
 from clarrays._linalg.checks import as_matrices
 from clarrays._linalg.matrix_parts import adjoint, steps_above_diagonal, unit_scale
 from clarrays._linalg.solving_ops import SOLVE
-from clarrays._numpy.conversion import asarray
-from clarrays._numpy.creation import eye, zeros_like
-from clarrays._numpy.joining import concatenate
+from clarrays._numpy.creation.conversion import asarray
+from clarrays._numpy.creation.filled import eye, zeros_like
+from clarrays._numpy.manipulation.joining import concatenate
 from clarrays._numpy.ufuncs.arithmetic import ceil
 from clarrays._numpy.ufuncs.logic import isfinite, maximum
 from clarrays._numpy.ufuncs.transcendental import exp, exp2, log2

@@ -19,8 +19,8 @@ from clarrays._linalg.norms import matrix_norm
 from clarrays._linalg.pseudo_inverse import Parts, is_wide, pseudo_inverse, shortest_solution, unexplained
 from clarrays._linalg.single_precision import EPSILON, Factors, factored
 from clarrays._linalg.solving_ops import inverted
-from clarrays._numpy.conversion import asarray
-from clarrays._numpy.creation import ones, zeros
+from clarrays._numpy.creation.conversion import asarray
+from clarrays._numpy.creation.filled import ones, zeros
 from clarrays._numpy.ufuncs.logic import isnan
 from clarrays._primitives.map.op import where
 from clarrays._transforms.autodiff.gradients import stop_gradient

@@ -11,12 +11,12 @@ from numpy.typing import DTypeLike
 
 from clarrays._core.array import CLArray
 from clarrays._linalg.solving import inv
-from clarrays._numpy import products
-from clarrays._numpy.assignment import deliver
-from clarrays._numpy.conversion import asarray
-from clarrays._numpy.creation import eye
-from clarrays._numpy.joining import stack
-from clarrays._numpy.manipulation import broadcast_to, moveaxis
+from clarrays._numpy.creation.conversion import asarray
+from clarrays._numpy.creation.filled import eye
+from clarrays._numpy.manipulation.assignment import deliver
+from clarrays._numpy.manipulation.joining import stack
+from clarrays._numpy.manipulation.shapes import broadcast_to, moveaxis
+from clarrays._numpy.mathematics import products
 from clarrays._numpy.operands import as_arrays
 
 

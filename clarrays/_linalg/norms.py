@@ -14,9 +14,9 @@ from clarrays._core.layout import Shape, ShapeLike
 from clarrays._linalg.decompositions import svdvals
 from clarrays._linalg.spectral_rules import with_corner
 from clarrays._numpy.arguments import as_axes
-from clarrays._numpy.conversion import asarray
-from clarrays._numpy.manipulation import expand_dims, moveaxis
-from clarrays._numpy.searching import where
+from clarrays._numpy.creation.conversion import asarray
+from clarrays._numpy.manipulation.shapes import expand_dims, moveaxis
+from clarrays._numpy.ordering.searching import where
 from clarrays._numpy.ufuncs.arithmetic import square
 from clarrays._numpy.ufuncs.powers import POWER_CODE
 from clarrays._numpy.ufuncs.slopes import internal, root_of_squares

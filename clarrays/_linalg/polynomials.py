@@ -15,17 +15,17 @@ from clarrays._core.views import has_values
 from clarrays._linalg.decompositions import eigvals, qr
 from clarrays._linalg.least_squares import lstsq
 from clarrays._linalg.solving import inv
-from clarrays._numpy.conversion import array
-from clarrays._numpy.creation import arange, zeros
-from clarrays._numpy.cumulative import diff
+from clarrays._numpy.creation.conversion import array
+from clarrays._numpy.creation.filled import arange, zeros
+from clarrays._numpy.creation.grids import diag
 from clarrays._numpy.data_types import result_type
-from clarrays._numpy.editing import trim_zeros
-from clarrays._numpy.grids import diag
-from clarrays._numpy.joining import concatenate
+from clarrays._numpy.manipulation.editing import trim_zeros
+from clarrays._numpy.manipulation.joining import concatenate
+from clarrays._numpy.mathematics.cumulative import diff
+from clarrays._numpy.mathematics.polynomials import as_polynomials, vander, without_leading_zeros
 from clarrays._numpy.operands import as_arrays
-from clarrays._numpy.polynomials import as_polynomials, vander, without_leading_zeros
-from clarrays._numpy.searching import where
-from clarrays._numpy.sorting import sort
+from clarrays._numpy.ordering.searching import where
+from clarrays._numpy.ordering.sorting import sort
 from clarrays._numpy.ufuncs.arithmetic import rint
 from clarrays._numpy.ufuncs.logic import isfinite, maximum
 from clarrays._numpy.ufuncs.transcendental import exp2, log2, sqrt

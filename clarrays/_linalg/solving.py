@@ -17,9 +17,9 @@ from clarrays._core.views import broadcast_view
 from clarrays._linalg.checks import as_matrices, require_finite, require_success
 from clarrays._linalg.matrix_parts import adjoint
 from clarrays._linalg.solving_ops import CHOLESKY, LU_FACTORS, SOLVE, ZERO_PIVOTS, ExchangeRows, inverted, substituted
-from clarrays._numpy.conversion import asarray
-from clarrays._numpy.creation import zeros
-from clarrays._numpy.manipulation import moveaxis
+from clarrays._numpy.creation.conversion import asarray
+from clarrays._numpy.creation.filled import zeros
+from clarrays._numpy.manipulation.shapes import moveaxis
 from clarrays._numpy.operands import as_arrays
 
 _SINGULAR = "Singular matrix: {} has no inverse; use lstsq or pinv"

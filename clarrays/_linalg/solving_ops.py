@@ -25,8 +25,8 @@ from clarrays._linalg.matrix_parts import (
     triangle,
 )
 from clarrays._linalg.stacked import Stacked
-from clarrays._numpy.creation import eye
-from clarrays._numpy.joining import concatenate
+from clarrays._numpy.creation.filled import eye
+from clarrays._numpy.manipulation.joining import concatenate
 from clarrays._primitives.map.op import where
 
 

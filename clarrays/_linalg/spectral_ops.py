@@ -20,8 +20,8 @@ from clarrays._linalg.matrix_parts import (
 from clarrays._linalg.solving_ops import SOLVE, InverseOrNan, gradient_of_product, substituted
 from clarrays._linalg.spectral_rules import SettledEig, SettledEigh, SettledSvd
 from clarrays._linalg.stacked import Stacked
-from clarrays._numpy.creation import eye, zeros_like
-from clarrays._numpy.joining import concatenate
+from clarrays._numpy.creation.filled import eye, zeros_like
+from clarrays._numpy.manipulation.joining import concatenate
 from clarrays._primitives.map.op import where
 from clarrays._transforms.autodiff.gradients import vjp
 

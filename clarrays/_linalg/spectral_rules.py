@@ -28,8 +28,8 @@ from clarrays._linalg.matrix_parts import (
 )
 from clarrays._linalg.solving_ops import inverted
 from clarrays._linalg.stacked import Stacked
-from clarrays._numpy.creation import zeros_like
-from clarrays._numpy.sorting import argsort
+from clarrays._numpy.creation.filled import zeros_like
+from clarrays._numpy.ordering.sorting import argsort
 from clarrays._numpy.ufuncs.logic import isnan
 from clarrays._numpy.ufuncs.slopes import divide_or_zero
 from clarrays._numpy.ufuncs.ufunc import helper

@@ -9,7 +9,7 @@ from clarrays._core.array import CLArray
 from clarrays._methods.array import ArrayMethods
 from clarrays._methods.masked import MaskedMethods
 from clarrays._methods.ufunc import UfuncMethods
-from clarrays._numpy.masked import Masked
+from clarrays._numpy.indexing.masked import Masked
 from clarrays._numpy.ufuncs.ufunc import Ufunc
 
 

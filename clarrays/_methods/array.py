@@ -24,23 +24,24 @@ from clarrays._core.views import (
 )
 from clarrays._interop import array_api, dlpack, protocols
 from clarrays._methods.operators import binary, equality, forwarded, in_three_ways, of_host_copy, reflected, unary
-from clarrays._numpy import elementwise, reductions
 from clarrays._numpy.arguments import PANDAS_PRIORITY
 from clarrays._numpy.attributes import Flags, Flat, reinterpreted
-from clarrays._numpy.conversion import asarray, astype
-from clarrays._numpy.cumulative import cumprod, cumsum
-from clarrays._numpy.elementwise import clip, imag, real
+from clarrays._numpy.creation.conversion import asarray, astype
 from clarrays._numpy.indexing import subscripts
 from clarrays._numpy.indexing.functions import choose, compress, diagonal, put, take
 from clarrays._numpy.indexing.subscripts import OuterIndexer
-from clarrays._numpy.manipulation import matrix_transpose, ravel, reshape, squeeze, swapaxes, transpose
+from clarrays._numpy.manipulation.shapes import matrix_transpose, ravel, reshape, squeeze, swapaxes, transpose
+from clarrays._numpy.manipulation.tiling import repeat
+from clarrays._numpy.mathematics import elementwise
+from clarrays._numpy.mathematics.cumulative import cumprod, cumsum
+from clarrays._numpy.mathematics.elementwise import clip, imag, real
+from clarrays._numpy.mathematics.products import dot, matmul, trace
+from clarrays._numpy.ordering.searching import nonzero
+from clarrays._numpy.ordering.sorting import argpartition, argsort, partition, searchsorted, sort
 from clarrays._numpy.printing import text_of
-from clarrays._numpy.products import dot, matmul, trace
-from clarrays._numpy.reductions import argmax, argmin, prod
-from clarrays._numpy.searching import nonzero
-from clarrays._numpy.sorting import argpartition, argsort, partition, searchsorted, sort
-from clarrays._numpy.statistics import mean, std, var
-from clarrays._numpy.tiling import repeat
+from clarrays._numpy.statistics import reductions
+from clarrays._numpy.statistics.moments import mean, std, var
+from clarrays._numpy.statistics.reductions import argmax, argmin, prod
 from clarrays._numpy.ufuncs import arithmetic
 from clarrays._numpy.ufuncs.arithmetic import (
     absolute,

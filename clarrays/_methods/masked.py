@@ -11,8 +11,8 @@ from clarrays._core.array import CLArray
 from clarrays._core.unsized import Unsized
 from clarrays._methods.array import ArrayMethods
 from clarrays._methods.operators import HOST_OPERANDS
+from clarrays._numpy.indexing.masked import Masked
 from clarrays._numpy.indexing.uncounted_masks import subscripted, write_subscripted
-from clarrays._numpy.masked import Masked
 from clarrays._numpy.ufuncs import arithmetic, logic
 from clarrays._numpy.ufuncs.powers import power
 

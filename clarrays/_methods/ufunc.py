@@ -12,18 +12,18 @@ from numpy.typing import DTypeLike
 
 from clarrays._core.array import CLArray
 from clarrays._core.dtypes import inferred, is_boolean
-from clarrays._numpy import reductions
 from clarrays._numpy.arguments import as_axes, device_of, unwrapped
-from clarrays._numpy.assignment import deliver
-from clarrays._numpy.conversion import asarray
-from clarrays._numpy.creation import full
-from clarrays._numpy.cumulative import cumprod, cumsum
+from clarrays._numpy.creation.conversion import asarray
+from clarrays._numpy.creation.filled import full
 from clarrays._numpy.indexing.accumulation import apply_at
-from clarrays._numpy.joining import concatenate
-from clarrays._numpy.manipulation import broadcast_to, expand_dims, moveaxis
+from clarrays._numpy.manipulation.assignment import deliver
+from clarrays._numpy.manipulation.joining import concatenate
+from clarrays._numpy.manipulation.shapes import broadcast_to, expand_dims, moveaxis
+from clarrays._numpy.mathematics.cumulative import cumprod, cumsum
 from clarrays._numpy.operands import as_arrays, as_mask
-from clarrays._numpy.searching import where as select
-from clarrays._numpy.segments import reduce_at
+from clarrays._numpy.ordering.searching import where as select
+from clarrays._numpy.statistics import reductions
+from clarrays._numpy.ufuncs.segments import reduce_at
 from clarrays._numpy.ufuncs.ufunc import Ufunc
 
 # The ufuncs whose `reduce` or `accumulate` has a kernel of its own.

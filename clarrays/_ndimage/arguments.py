@@ -13,8 +13,8 @@ from clarrays._core.array import CLArray
 from clarrays._core.dtypes import COMPLEX64, DType, inferred, is_complex, requested
 from clarrays._core.layout import Shape
 from clarrays._core.views import layout_of
-from clarrays._numpy.assignment import deliver
-from clarrays._numpy.conversion import asarray
+from clarrays._numpy.creation.conversion import asarray
+from clarrays._numpy.manipulation.assignment import deliver
 
 Mode: TypeAlias = Literal["nearest", "wrap", "reflect", "mirror", "constant", "grid-wrap", "grid-constant"]
 _MODES: dict[str, Mode] = {

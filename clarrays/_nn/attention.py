@@ -12,8 +12,8 @@ from clarrays._core.traced_number import is_per_call
 from clarrays._core.views import arranged, broadcast_view, without_broadcast
 from clarrays._nn.attention_formulas import Formulas, stack_of
 from clarrays._nn.attention_ops import Attention
-from clarrays._numpy.conversion import asarray
-from clarrays._numpy.creation import zeros
+from clarrays._numpy.creation.conversion import asarray
+from clarrays._numpy.creation.filled import zeros
 from clarrays._numpy.data_types import result_type
 from clarrays._numpy.operands import as_arrays
 from clarrays._primitives.attention.tiles import has_kernels

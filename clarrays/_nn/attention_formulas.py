@@ -15,9 +15,9 @@ from clarrays._core.array import CLArray
 from clarrays._core.dtypes import BOOL, DType
 from clarrays._core.layout import Shape, broadcast_shapes
 from clarrays._core.views import broadcast_view
-from clarrays._numpy.creation import arange
-from clarrays._numpy.joining import concatenate
-from clarrays._numpy.searching import where
+from clarrays._numpy.creation.filled import arange
+from clarrays._numpy.manipulation.joining import concatenate
+from clarrays._numpy.ordering.searching import where
 from clarrays._numpy.ufuncs.logic import isfinite
 from clarrays._numpy.ufuncs.transcendental import exp
 from clarrays._transforms.autodiff.gradients import stop_gradient

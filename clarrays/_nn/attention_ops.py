@@ -15,7 +15,7 @@ from clarrays._core.op import RESULT, Backward, Batched, Forward, Op
 from clarrays._core.plan import Plan
 from clarrays._core.views import alignment, widened
 from clarrays._nn.attention_formulas import Formulas, stack_of
-from clarrays._numpy.products import vecdot
+from clarrays._numpy.mathematics.products import vecdot
 from clarrays._primitives.attention.backward import backward_launches
 from clarrays._primitives.attention.forward import forward_launches
 from clarrays._primitives.attention.source import Problem

@@ -9,7 +9,7 @@ from clarrays._core.array import CLArray
 from clarrays._core.layout import Shape
 from clarrays._core.views import arranged
 from clarrays._nn.arguments import paddings, per_axis, reaches, sliding, space_of
-from clarrays._numpy.creation import zeros
+from clarrays._numpy.creation.filled import zeros
 from clarrays._numpy.data_types import result_type
 from clarrays._numpy.operands import as_arrays
 from clarrays._primitives.conv.geometry import Axis, Geometry

@@ -7,8 +7,8 @@ from typing import Any
 from clarrays._core.array import CLArray
 from clarrays._core.dtypes import is_complex, is_inexact
 from clarrays._nn.arguments import per_axis, sliding, space_of
-from clarrays._numpy.conversion import asarray
-from clarrays._numpy.creation import zeros
+from clarrays._numpy.creation.conversion import asarray
+from clarrays._numpy.creation.filled import zeros
 from clarrays._primitives.conv.pool import Pool
 
 

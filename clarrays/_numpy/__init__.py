@@ -1,1 +1,1 @@
-"""The functions of the main namespace, one module for each topic."""
+"""The functions of the main namespace, in a folder for each of NumPy's chapters."""

@@ -20,8 +20,8 @@ from clarrays._core.views import (
     storage_of,
     with_layout,
 )
-from clarrays._numpy.creation import arange
-from clarrays._numpy.manipulation import reshape
+from clarrays._numpy.creation.filled import arange
+from clarrays._numpy.manipulation.shapes import reshape
 
 
 class Flags:

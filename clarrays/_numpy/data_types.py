@@ -11,7 +11,7 @@ from clarrays._core.array import CLArray
 from clarrays._core.dtypes import BFLOAT16, FLOAT16, FLOAT32, DType, inferred, supported
 from clarrays._core.views import is_scalar, promoted_as
 from clarrays._numpy.arguments import device_of, on_host
-from clarrays._numpy.masked import Masked
+from clarrays._numpy.indexing.masked import Masked
 
 
 def result_type(*operands: Any) -> DType:

@@ -12,7 +12,7 @@ from clarrays._core.dtypes import BOOL
 from clarrays._core.traced_number import SCALAR_TYPES
 from clarrays._core.views import with_own_dtype
 from clarrays._numpy.arguments import DIRECT_TYPES, device_of, taken_in
-from clarrays._numpy.conversion import as_input, asarray
+from clarrays._numpy.creation.conversion import as_input, asarray
 from clarrays._runtime.device import Device
 
 

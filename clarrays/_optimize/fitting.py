@@ -19,10 +19,10 @@ from clarrays._linalg.decompositions import qr
 from clarrays._linalg.solving import cholesky
 from clarrays._linalg.solving_ops import substituted
 from clarrays._numpy.arguments import refuse_options
-from clarrays._numpy.creation import eye
+from clarrays._numpy.creation.filled import eye
 from clarrays._numpy.indexing.functions import diagonal
-from clarrays._numpy.manipulation import broadcast_to
-from clarrays._numpy.searching import where
+from clarrays._numpy.manipulation.shapes import broadcast_to
+from clarrays._numpy.ordering.searching import where
 from clarrays._numpy.ufuncs.logic import isfinite, isinf, isnan
 from clarrays._numpy.ufuncs.powers import sqrt
 from clarrays._optimize import levenberg_marquardt as lm

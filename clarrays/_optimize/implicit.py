@@ -13,8 +13,8 @@ from typing import Any
 from clarrays._core.array import CLArray
 from clarrays._core.dtypes import is_inexact
 from clarrays._core.trees import leaves, with_leaves
-from clarrays._numpy.creation import eye
-from clarrays._numpy.searching import where
+from clarrays._numpy.creation.filled import eye
+from clarrays._numpy.ordering.searching import where
 from clarrays._optimize.positive_systems import solve_positive
 from clarrays._optimize.problem import Problem
 from clarrays._sparse.linalg.operators import LinearOperator

@@ -15,9 +15,9 @@ import numpy as np
 
 from clarrays._core.array import CLArray
 from clarrays._core.dtypes import INT32
-from clarrays._numpy.creation import eye, full, zeros, zeros_like
+from clarrays._numpy.creation.filled import eye, full, zeros, zeros_like
 from clarrays._numpy.indexing.functions import diagonal
-from clarrays._numpy.searching import where
+from clarrays._numpy.ordering.searching import where
 from clarrays._numpy.ufuncs.logic import fmax, fmin, isfinite, maximum
 from clarrays._numpy.ufuncs.powers import sqrt
 from clarrays._numpy.ufuncs.transcendental import arctan, log1p

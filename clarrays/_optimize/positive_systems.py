@@ -6,8 +6,8 @@ import math
 
 from clarrays._core.array import CLArray
 from clarrays._linalg.solving_ops import CHOLESKY, substituted
-from clarrays._numpy.joining import concatenate
-from clarrays._numpy.searching import where
+from clarrays._numpy.manipulation.joining import concatenate
+from clarrays._numpy.ordering.searching import where
 
 _LARGEST_UNROLLED = 10
 

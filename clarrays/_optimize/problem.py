@@ -14,10 +14,10 @@ from clarrays._core.dtypes import FLOAT32, is_complex, is_real_float
 from clarrays._core.host_reads import refuse_if
 from clarrays._core.layout import contiguous
 from clarrays._core.trees import leaves
-from clarrays._numpy.conversion import asarray
-from clarrays._numpy.joining import stack
-from clarrays._numpy.manipulation import broadcast_to
-from clarrays._numpy.searching import where
+from clarrays._numpy.creation.conversion import asarray
+from clarrays._numpy.manipulation.joining import stack
+from clarrays._numpy.manipulation.shapes import broadcast_to
+from clarrays._numpy.ordering.searching import where
 from clarrays._runtime.device import Device
 from clarrays._transforms.captures.bodies import stateless
 from clarrays._transforms.control_flow.body import Body

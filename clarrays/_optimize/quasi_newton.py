@@ -14,9 +14,9 @@ import numpy as np
 
 from clarrays._core.array import CLArray
 from clarrays._core.dtypes import INT32
-from clarrays._numpy.creation import eye, full, zeros, zeros_like
-from clarrays._numpy.joining import concatenate
-from clarrays._numpy.searching import tree_where, where
+from clarrays._numpy.creation.filled import eye, full, zeros, zeros_like
+from clarrays._numpy.manipulation.joining import concatenate
+from clarrays._numpy.ordering.searching import tree_where, where
 from clarrays._numpy.ufuncs.logic import fmax, fmin, isfinite, maximum, minimum
 from clarrays._optimize.problem import RUNNING, Problem, real_array
 from clarrays._transforms.autodiff.gradients import value_and_grad

@@ -11,9 +11,9 @@ from numpy.typing import DTypeLike
 from clarrays._core.array import CLArray
 from clarrays._core.host_reads import refuse_if
 from clarrays._core.layout import ShapeLike
-from clarrays._numpy.conversion import asarray
+from clarrays._numpy.creation.conversion import asarray
 from clarrays._numpy.operands import on_its_side
-from clarrays._numpy.searching import where
+from clarrays._numpy.ordering.searching import where
 from clarrays._numpy.ufuncs.slopes import divide_or_zero
 from clarrays._random.distribution import Distribution, Relation, continuous
 from clarrays._random.domains import NOT_NEGATIVE, POSITIVE, REAL, Domain

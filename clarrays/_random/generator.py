@@ -18,13 +18,13 @@ from clarrays._core.layout import Shape, ShapeLike, as_shape
 from clarrays._core.namespaces import with_missing_names
 from clarrays._core.views import as_ndarray, as_scalar
 from clarrays._numpy.arguments import as_output, require_destination
-from clarrays._numpy.assignment import deliver
-from clarrays._numpy.conversion import asarray
-from clarrays._numpy.creation import empty
+from clarrays._numpy.creation.conversion import asarray
+from clarrays._numpy.creation.filled import empty
 from clarrays._numpy.indexing.functions import along_lines, take
-from clarrays._numpy.manipulation import moveaxis
+from clarrays._numpy.manipulation.assignment import deliver
+from clarrays._numpy.manipulation.shapes import moveaxis
 from clarrays._numpy.operands import as_operands, on_its_side
-from clarrays._numpy.sorting import argsort, searchsorted
+from clarrays._numpy.ordering.sorting import argsort, searchsorted
 from clarrays._random.discrete import Discrete
 from clarrays._random.distribution import Distribution, draw_op
 from clarrays._random.domains import REAL

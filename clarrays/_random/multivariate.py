@@ -15,9 +15,9 @@ from clarrays._core.host_reads import refuse_if
 from clarrays._core.layout import Shape, ShapeLike, as_shape
 from clarrays._linalg.decompositions import eigh
 from clarrays._linalg.solving import cholesky
-from clarrays._numpy.conversion import asarray
-from clarrays._numpy.creation import empty
-from clarrays._numpy.joining import concatenate
+from clarrays._numpy.creation.conversion import asarray
+from clarrays._numpy.creation.filled import empty
+from clarrays._numpy.manipulation.joining import concatenate
 from clarrays._numpy.operands import on_its_side
 from clarrays._numpy.ufuncs.slopes import divide_or_zero
 from clarrays._numpy.ufuncs.transcendental import sqrt

@@ -17,7 +17,7 @@ from clarrays._core.stack import innermost_scope
 from clarrays._core.traced_number import SCALAR_TYPES, computed
 from clarrays._core.views import layout_of, offset_of
 from clarrays._numpy.arguments import device_of
-from clarrays._numpy.conversion import asarray
+from clarrays._numpy.creation.conversion import asarray
 from clarrays._numpy.operands import on_its_side
 from clarrays._numpy.ufuncs.ufunc import helper
 from clarrays._random.distribution import Distribution

@@ -21,8 +21,8 @@ from clarrays._core.stack import innermost_scope, next_depth
 from clarrays._core.traced_number import current_call, per_call
 from clarrays._core.views import as_scalar
 from clarrays._numpy.arguments import as_output, device_of
-from clarrays._numpy.conversion import asarray
-from clarrays._numpy.creation import empty
+from clarrays._numpy.creation.conversion import asarray
+from clarrays._numpy.creation.filled import empty
 from clarrays._numpy.ufuncs.ufunc import helper
 from clarrays._random.distribution import Distribution, draw_op
 from clarrays._random.parameters import checked

@@ -9,10 +9,10 @@ from clarrays._codegen import walk
 from clarrays._core.array import CLArray
 from clarrays._core.dtypes import INT64
 from clarrays._core.stack import untraced
-from clarrays._numpy.creation import arange, zeros
-from clarrays._numpy.padding import pad
-from clarrays._numpy.searching import flatnonzero, where
-from clarrays._numpy.tiling import repeat
+from clarrays._numpy.creation.filled import arange, zeros
+from clarrays._numpy.manipulation.padding import pad
+from clarrays._numpy.manipulation.tiling import repeat
+from clarrays._numpy.ordering.searching import flatnonzero, where
 from clarrays._numpy.ufuncs.logic import maximum, minimum
 from clarrays._primitives.indexing.op import accumulate
 from clarrays._primitives.reduce.op import SUM

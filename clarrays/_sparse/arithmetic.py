@@ -16,11 +16,11 @@ from clarrays._core.host_reads import refuse_if
 from clarrays._core.traced_number import SCALAR_CLASSES
 from clarrays._core.views import broadcast_view
 from clarrays._numpy.arguments import PANDAS_PRIORITY, PandasData
-from clarrays._numpy.conversion import asarray
-from clarrays._numpy.creation import zeros
+from clarrays._numpy.creation.conversion import asarray
+from clarrays._numpy.creation.filled import zeros
 from clarrays._numpy.data_types import result_type
-from clarrays._numpy.joining import concatenate
-from clarrays._numpy.searching import where
+from clarrays._numpy.manipulation.joining import concatenate
+from clarrays._numpy.ordering.searching import where
 from clarrays._numpy.ufuncs import logic
 from clarrays._primitives.indexing.op import gather
 from clarrays._sparse.analysis import AnalysedPattern

@@ -13,8 +13,8 @@ from clarrays._core.stack import active_trace
 from clarrays._core.trees import leaves
 from clarrays._core.views import is_same_view, storage_of
 from clarrays._numpy.arguments import device_of
-from clarrays._numpy.conversion import asarray
-from clarrays._numpy.products import matmul
+from clarrays._numpy.creation.conversion import asarray
+from clarrays._numpy.mathematics.products import matmul
 from clarrays._runtime.selection import DeviceLike, find_device
 from clarrays._sparse import construction, conversion
 from clarrays._sparse.arithmetic import Arithmetic, is_scalar

@@ -13,7 +13,7 @@ from clarrays._core.dtypes import DType, is_16_bit_float
 from clarrays._core.host_reads import refuse_if
 from clarrays._core.stack import active_trace, open_transforms
 from clarrays._core.views import has_values, layout_of, storage_of, with_layout
-from clarrays._numpy.conversion import asarray
+from clarrays._numpy.creation.conversion import asarray
 from clarrays._runtime.device import Device
 from clarrays._sparse import conversion
 from clarrays._sparse.conversion import Matrix

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from clarrays._core.array import CLArray
-from clarrays._numpy.conversion import asarray
-from clarrays._numpy.creation import zeros
+from clarrays._numpy.creation.conversion import asarray
+from clarrays._numpy.creation.filled import zeros
 from clarrays._runtime.device import Device
 from clarrays._sparse import conversion
 from clarrays._sparse.base import SparseBase, classes, issparse

@@ -11,10 +11,10 @@ from typing import TypeAlias
 from clarrays._core.array import CLArray
 from clarrays._core.dtypes import INT64
 from clarrays._core.host_reads import worked_out
-from clarrays._numpy.creation import arange, empty, zeros
-from clarrays._numpy.padding import pad
-from clarrays._numpy.searching import flatnonzero, nonzero
-from clarrays._numpy.tiling import repeat
+from clarrays._numpy.creation.filled import arange, empty, zeros
+from clarrays._numpy.manipulation.padding import pad
+from clarrays._numpy.manipulation.tiling import repeat
+from clarrays._numpy.ordering.searching import flatnonzero, nonzero
 from clarrays._numpy.ufuncs.arithmetic import add
 from clarrays._numpy.ufuncs.logic import minimum
 from clarrays._sparse.analysis import AnalysedPattern

@@ -14,10 +14,10 @@ from clarrays._core.dtypes import is_exact, requested_or_default
 from clarrays._core.layout import ShapeLike, as_integers
 from clarrays._core.views import broadcast_view
 from clarrays._numpy.arguments import device_of
-from clarrays._numpy.conversion import asarray
-from clarrays._numpy.creation import ones
+from clarrays._numpy.creation.conversion import asarray
+from clarrays._numpy.creation.filled import ones
 from clarrays._numpy.data_types import result_type
-from clarrays._numpy.joining import concatenate
+from clarrays._numpy.manipulation.joining import concatenate
 from clarrays._runtime.device import Device
 from clarrays._runtime.selection import DeviceLike, find_device
 from clarrays._sparse.analysis import AnalysedPattern

@@ -10,7 +10,7 @@ from clarrays._core.array import CLArray
 from clarrays._core.bind import bind
 from clarrays._core.dtypes import INT64, DType
 from clarrays._core.views import arranged
-from clarrays._numpy.creation import arange, empty, ones, zeros
+from clarrays._numpy.creation.filled import arange, empty, ones, zeros
 from clarrays._primitives.indexing.op import Scatter, accumulate, gather
 from clarrays._primitives.indexing.precise_sums import add_precisely
 from clarrays._primitives.indexing.repeat_each import RepeatEach

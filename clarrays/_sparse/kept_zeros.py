@@ -5,7 +5,7 @@ from __future__ import annotations
 from enum import IntEnum
 
 from clarrays._core.array import CLArray
-from clarrays._numpy.searching import where
+from clarrays._numpy.ordering.searching import where
 from clarrays._numpy.ufuncs.logic import isfinite, isnan
 
 

@@ -14,11 +14,11 @@ from typing import NamedTuple, TypeAlias
 from clarrays._core.array import CLArray
 from clarrays._core.dtypes import INT64
 from clarrays._core.stack import active_trace
-from clarrays._numpy.creation import arange, zeros
+from clarrays._numpy.creation.filled import arange, zeros
 from clarrays._numpy.data_types import result_type
-from clarrays._numpy.joining import concatenate
-from clarrays._numpy.padding import pad
-from clarrays._numpy.sorting import searchsorted
+from clarrays._numpy.manipulation.joining import concatenate
+from clarrays._numpy.manipulation.padding import pad
+from clarrays._numpy.ordering.sorting import searchsorted
 from clarrays._sparse.analysis import AnalysedPattern
 from clarrays._sparse.base import SparseBase, classes
 from clarrays._sparse.conversion import Matrix, narrowed

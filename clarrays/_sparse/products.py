@@ -14,8 +14,8 @@ from clarrays._core.dtypes import computed_as, is_inexact, requested
 from clarrays._core.views import arranged
 from clarrays._numpy.arguments import as_output, device_of
 from clarrays._numpy.data_types import result_type
+from clarrays._numpy.mathematics.products import other_products
 from clarrays._numpy.operands import as_arrays
-from clarrays._numpy.products import other_products
 from clarrays._primitives.sparse import op as primitives
 from clarrays._runtime.device import Device
 from clarrays._sparse import conversion

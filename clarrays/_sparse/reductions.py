@@ -13,10 +13,10 @@ from numpy.typing import DTypeLike
 from clarrays._core.array import CLArray
 from clarrays._core.dtypes import INT64, UINT64, is_exact, requested_or_default
 from clarrays._core.views import broadcast_view
-from clarrays._numpy.assignment import deliver
-from clarrays._numpy.creation import ones, zeros
-from clarrays._numpy.products import matmul
-from clarrays._numpy.searching import where
+from clarrays._numpy.creation.filled import ones, zeros
+from clarrays._numpy.manipulation.assignment import deliver
+from clarrays._numpy.mathematics.products import matmul
+from clarrays._numpy.ordering.searching import where
 from clarrays._sparse.base import SparseBase
 from clarrays._sparse.entries import summed
 

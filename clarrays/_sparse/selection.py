@@ -9,9 +9,9 @@ import numpy as np
 from clarrays._core.array import CLArray
 from clarrays._core.dtypes import BOOL, INT64, is_integer
 from clarrays._core.views import as_scalar, broadcast_view
-from clarrays._numpy.creation import arange, zeros
-from clarrays._numpy.searching import flatnonzero, where
-from clarrays._numpy.sorting import searchsorted
+from clarrays._numpy.creation.filled import arange, zeros
+from clarrays._numpy.ordering.searching import flatnonzero, where
+from clarrays._numpy.ordering.sorting import searchsorted
 from clarrays._primitives.sort.op import stable_order
 from clarrays._sparse.analysis import AnalysedPattern
 from clarrays._sparse.base import SparseBase, classes, issparse

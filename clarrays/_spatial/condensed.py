@@ -8,10 +8,10 @@ from typing import Any
 from clarrays._core.array import CLArray
 from clarrays._core.dtypes import FLOAT32, INT64
 from clarrays._core.views import has_values
-from clarrays._numpy.conversion import asarray
-from clarrays._numpy.creation import zeros
-from clarrays._numpy.elementwise import clip
-from clarrays._numpy.searching import where
+from clarrays._numpy.creation.conversion import asarray
+from clarrays._numpy.creation.filled import zeros
+from clarrays._numpy.mathematics.elementwise import clip
+from clarrays._numpy.ordering.searching import where
 from clarrays._numpy.ufuncs.logic import maximum, minimum
 from clarrays._numpy.ufuncs.transcendental import sqrt
 from clarrays._primitives.map.filling import counting

@@ -13,8 +13,8 @@ import numpy as np
 
 from clarrays._core.array import CLArray
 from clarrays._linalg.norms import vector_norm
-from clarrays._numpy.joining import concatenate
-from clarrays._numpy.searching import where
+from clarrays._numpy.manipulation.joining import concatenate
+from clarrays._numpy.ordering.searching import where
 from clarrays._numpy.ufuncs.arithmetic import square
 from clarrays._numpy.ufuncs.slopes import divide_or_zero, root_of_squares
 from clarrays._transforms.autodiff.gradients import stop_gradient

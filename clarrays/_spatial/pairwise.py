@@ -13,16 +13,16 @@ from clarrays._core.array import CLArray, is_differentiated
 from clarrays._core.dtypes import FLOAT64, DType, computed_as, inferred, is_complex, is_inexact
 from clarrays._core.host_reads import refuse_if
 from clarrays._linalg.solving import inv
-from clarrays._numpy.assignment import deliver
-from clarrays._numpy.comparing import nan_to_num
-from clarrays._numpy.conversion import asarray
-from clarrays._numpy.creation import ones, zeros
-from clarrays._numpy.elementwise import clip
-from clarrays._numpy.joining import concatenate
+from clarrays._numpy.creation.conversion import asarray
+from clarrays._numpy.creation.filled import ones, zeros
+from clarrays._numpy.manipulation.assignment import deliver
+from clarrays._numpy.manipulation.joining import concatenate
+from clarrays._numpy.mathematics.comparing import nan_to_num
+from clarrays._numpy.mathematics.elementwise import clip
 from clarrays._numpy.operands import as_arrays
-from clarrays._numpy.quantiles import nanmedian
-from clarrays._numpy.searching import where
-from clarrays._numpy.statistics import cov
+from clarrays._numpy.ordering.searching import where
+from clarrays._numpy.statistics.moments import cov
+from clarrays._numpy.statistics.quantiles import nanmedian
 from clarrays._primitives.map.filling import counting
 from clarrays._spatial.condensed import condensed, looked_up, pairs
 from clarrays._spatial.metrics import METRICS

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from clarrays._numpy.bessel import derivative
+from clarrays._numpy.mathematics.bessel import derivative
 from clarrays._numpy.ufuncs.ufunc import Ufunc
 from clarrays._special.records import special
 

@@ -12,9 +12,9 @@ from clarrays._codegen.scalar import Operand, ScalarOp, flat
 from clarrays._core.array import CLArray
 from clarrays._core.dtypes import DType, inferred
 from clarrays._core.host_reads import refuse_if
-from clarrays._numpy.conversion import as_input
-from clarrays._numpy.creation import arange, zeros_like
-from clarrays._numpy.searching import where
+from clarrays._numpy.creation.conversion import as_input
+from clarrays._numpy.creation.filled import arange, zeros_like
+from clarrays._numpy.ordering.searching import where
 from clarrays._numpy.ufuncs.arithmetic import rint
 from clarrays._numpy.ufuncs.logic import minimum
 from clarrays._numpy.ufuncs.transcendental import cos, sin

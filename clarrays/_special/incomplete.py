@@ -6,7 +6,7 @@ from typing import Any, NoReturn
 
 from clarrays._codegen.scalar import Gradient
 from clarrays._core.array import CLArray
-from clarrays._numpy.searching import where
+from clarrays._numpy.ordering.searching import where
 from clarrays._numpy.ufuncs.logic import logical_and
 from clarrays._numpy.ufuncs.ufunc import Ufunc
 from clarrays._special.gamma import trigamma

@@ -6,7 +6,7 @@ import math
 from functools import cache
 
 from clarrays._core.array import CLArray
-from clarrays._numpy.searching import where
+from clarrays._numpy.ordering.searching import where
 from clarrays._numpy.ufuncs.logic import minimum
 from clarrays._numpy.ufuncs.ufunc import Ufunc
 from clarrays._special.probability import inverse_error_slope

@@ -6,7 +6,7 @@ import math
 
 from clarrays._codegen.scalar import flat
 from clarrays._core.array import CLArray
-from clarrays._numpy.searching import where
+from clarrays._numpy.ordering.searching import where
 from clarrays._numpy.ufuncs.logic import minimum
 from clarrays._numpy.ufuncs.slopes import logit_slope
 from clarrays._numpy.ufuncs.transcendental import exp, log, log1p, tanh_slope

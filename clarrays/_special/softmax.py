@@ -12,9 +12,9 @@ from clarrays._core.layout import ShapeLike
 from clarrays._core.views import as_scalar
 from clarrays._numpy.arguments import as_axes
 from clarrays._numpy.data_types import result_type
-from clarrays._numpy.manipulation import broadcast_arrays, squeeze
+from clarrays._numpy.manipulation.shapes import broadcast_arrays, squeeze
 from clarrays._numpy.operands import as_arrays
-from clarrays._numpy.searching import where
+from clarrays._numpy.ordering.searching import where
 from clarrays._numpy.ufuncs.arithmetic import absolute, sign
 from clarrays._numpy.ufuncs.logic import isfinite
 from clarrays._numpy.ufuncs.transcendental import exp, log, log1p

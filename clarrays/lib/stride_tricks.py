@@ -2,7 +2,7 @@
 
 from clarrays._core.namespaces import missing_names
 from clarrays._core.namespaces import publish as _publish
-from clarrays._numpy.grids import sliding_window_view
+from clarrays._numpy.creation.grids import sliding_window_view
 
 __all__ = ["sliding_window_view"]
 __getattr__ = missing_names(__name__, "numpy.lib.stride_tricks")

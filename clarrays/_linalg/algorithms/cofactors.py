@@ -12,8 +12,8 @@ from typing import Any
 from clarrays._core.array import CLArray
 from clarrays._linalg.algorithms import lu
 from clarrays._linalg.matrix_parts import diagonal_of, identities, new, new_zeros
-from clarrays._numpy.cumulative import cumsum
-from clarrays._numpy.einsum import einsum
+from clarrays._numpy.mathematics.cumulative import cumsum
+from clarrays._numpy.mathematics.einsum import einsum
 from clarrays._numpy.ufuncs.arithmetic import ldexp, rint
 from clarrays._numpy.ufuncs.logic import isfinite
 from clarrays._numpy.ufuncs.transcendental import log2

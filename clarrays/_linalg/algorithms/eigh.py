@@ -19,7 +19,7 @@ from clarrays._linalg.matrix_parts import (
     scaled_or_zero,
     unit_scale,
 )
-from clarrays._numpy.sorting import argsort
+from clarrays._numpy.ordering.sorting import argsort
 from clarrays._primitives.factor.calls import launch
 from clarrays._primitives.factor.forms import Form, single_items, small_form, whole_group
 from clarrays._primitives.indexing.op import gather

@@ -9,7 +9,7 @@ import numpy as np
 
 from clarrays._core.array import CLArray
 from clarrays._ndimage.arguments import as_mode
-from clarrays._numpy.padding import pad
+from clarrays._numpy.manipulation.padding import pad
 from clarrays._numpy.ufuncs.arithmetic import add
 
 # NumPy's name for each mode, in the order of the kernels' numbers for them.

@@ -11,8 +11,8 @@ from clarrays._core.array import CLArray
 from clarrays._core.dtypes import DType, is_exact
 from clarrays._ndimage.arguments import chosen_axes, per_axis, written_to
 from clarrays._ndimage.filters.linear import correlate1d, gaussian_filter, result_dtype, separable
-from clarrays._numpy.conversion import asarray
-from clarrays._numpy.creation import empty
+from clarrays._numpy.creation.conversion import asarray
+from clarrays._numpy.creation.filled import empty
 from clarrays._numpy.ufuncs.transcendental import sqrt
 
 

@@ -26,7 +26,7 @@ from clarrays._ndimage.filters.windows import (
     shifts_of,
     warn_of_unused_size,
 )
-from clarrays._numpy.conversion import asarray
+from clarrays._numpy.creation.conversion import asarray
 from clarrays._numpy.ufuncs.logic import maximum, minimum
 
 Extreme: TypeAlias = Literal["min", "max"]

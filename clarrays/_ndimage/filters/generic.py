@@ -27,12 +27,12 @@ from clarrays._ndimage.filters.windows import (
     real_image,
     shifts_of,
 )
-from clarrays._numpy.conversion import asarray
-from clarrays._numpy.creation import arange, empty, zeros
-from clarrays._numpy.grids import sliding_window_view
+from clarrays._numpy.creation.conversion import asarray
+from clarrays._numpy.creation.filled import arange, empty, zeros
+from clarrays._numpy.creation.grids import sliding_window_view
 from clarrays._numpy.indexing.functions import take
-from clarrays._numpy.joining import concatenate
-from clarrays._numpy.manipulation import moveaxis
+from clarrays._numpy.manipulation.joining import concatenate
+from clarrays._numpy.manipulation.shapes import moveaxis
 from clarrays._transforms.batching.vmap import vmap
 from clarrays._transforms.control_flow.functions import checkpoint
 from clarrays._transforms.jit.jitted import jit

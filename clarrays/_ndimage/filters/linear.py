@@ -18,8 +18,8 @@ from clarrays._ndimage.arguments import chosen_axes, output_dtype, per_axis, wri
 from clarrays._ndimage.filters.boundaries import Boundary
 from clarrays._ndimage.filters.sums import EPSILON, boundary_for, by_parts, line_mean, line_sum, weighted_sum
 from clarrays._ndimage.filters.windows import centre_of, shifts_of
-from clarrays._numpy.conversion import asarray
-from clarrays._numpy.creation import zeros
+from clarrays._numpy.creation.conversion import asarray
+from clarrays._numpy.creation.filled import zeros
 
 _LEAST_SIGMA = 1e-15
 

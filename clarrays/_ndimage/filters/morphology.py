@@ -10,7 +10,7 @@ from clarrays._core.array import CLArray
 from clarrays._core.dtypes import BOOL, DType
 from clarrays._ndimage.arguments import output_dtype, written_to
 from clarrays._ndimage.filters.extremes import extreme_filter
-from clarrays._numpy.conversion import asarray, check_cast
+from clarrays._numpy.creation.conversion import asarray, check_cast
 
 
 class _Element(NamedTuple):

@@ -15,7 +15,7 @@ from clarrays._ndimage.filters.boundaries import Boundary
 from clarrays._ndimage.filters.extremes import Extreme, extreme_filter, in_dtype_of
 from clarrays._ndimage.filters.generic import over_windows
 from clarrays._ndimage.filters.windows import MOST_TAPS, as_footprint, as_result, filtered, real_image, shifts_of
-from clarrays._numpy.sorting import partition
+from clarrays._numpy.ordering.sorting import partition
 
 
 def median_filter(

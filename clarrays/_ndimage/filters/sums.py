@@ -28,8 +28,8 @@ from clarrays._ndimage.filters.windows import (
     parts_of,
     shifts_along,
 )
-from clarrays._numpy.creation import empty
-from clarrays._numpy.searching import where
+from clarrays._numpy.creation.filled import empty
+from clarrays._numpy.ordering.searching import where
 
 EPSILON = np.finfo(FLOAT64).eps  # SciPy takes weights that differ by no more as equal
 _EXACT_IN_FLOAT32 = 2**24

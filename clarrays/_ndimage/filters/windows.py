@@ -18,9 +18,9 @@ from clarrays._core.stack import open_transforms
 from clarrays._ndimage.arguments import per_axis
 from clarrays._ndimage.filters.boundaries import Boundary
 from clarrays._ndimage.filters.op import Combines, Filter
-from clarrays._numpy.conversion import asarray
-from clarrays._numpy.creation import empty
-from clarrays._numpy.searching import where
+from clarrays._numpy.creation.conversion import asarray
+from clarrays._numpy.creation.filled import empty
+from clarrays._numpy.ordering.searching import where
 from clarrays._runtime.device import Device
 
 # A row for each tap, with its distance from the centre along each axis of the image.

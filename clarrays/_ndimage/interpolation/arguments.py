@@ -11,9 +11,9 @@ from clarrays._core.array import CLArray
 from clarrays._core.dtypes import COMPLEX64, FLOAT32, FLOAT64, INT64, UINT64, DType, inferred, is_complex, is_exact
 from clarrays._ndimage.arguments import per_axis
 from clarrays._numpy.arguments import device_of, taken_in
-from clarrays._numpy.conversion import asarray
-from clarrays._numpy.creation import empty
-from clarrays._numpy.manipulation import broadcast_to
+from clarrays._numpy.creation.conversion import asarray
+from clarrays._numpy.creation.filled import empty
+from clarrays._numpy.manipulation.shapes import broadcast_to
 from clarrays._runtime.device import Device
 
 _HIGHEST_ORDER = 5

@@ -16,9 +16,9 @@ from clarrays._core.dtypes import COMPLEX64, COMPLEX128, FLOAT32, FLOAT64, DType
 from clarrays._core.views import arranged
 from clarrays._ndimage.arguments import output_dtype, written_to
 from clarrays._ndimage.interpolation.arguments import numbers_per_axis
-from clarrays._numpy.conversion import asarray
-from clarrays._numpy.elementwise import sinc
-from clarrays._numpy.searching import where
+from clarrays._numpy.creation.conversion import asarray
+from clarrays._numpy.mathematics.elementwise import sinc
+from clarrays._numpy.ordering.searching import where
 from clarrays._numpy.ufuncs.arithmetic import rint
 from clarrays._numpy.ufuncs.transcendental import cos, exp, sin, sqrt
 from clarrays._primitives.map.filling import counting

@@ -25,8 +25,8 @@ from clarrays._core.plan import Plan
 from clarrays._ndimage.arguments import Mode, as_mode, output_dtype, written_to
 from clarrays._ndimage.interpolation.arguments import as_spline_order, by_parts, working_dtype
 from clarrays._ndimage.interpolation.splines import poles_and_gains
-from clarrays._numpy.conversion import asarray
-from clarrays._numpy.searching import where
+from clarrays._numpy.creation.conversion import asarray
+from clarrays._numpy.ordering.searching import where
 from clarrays._primitives.map.filling import counting
 from clarrays._runtime.device import Device
 from clarrays._runtime.launches import ArrayArgument, Launch

@@ -19,8 +19,8 @@ from clarrays._ndimage.arguments import Mode, as_mode, written_to
 from clarrays._ndimage.interpolation.arguments import as_spline_order, by_parts, working_dtype
 from clarrays._ndimage.interpolation.prefilter import coefficients
 from clarrays._ndimage.interpolation.sampler import Sample, Sampling
-from clarrays._numpy.creation import full
-from clarrays._numpy.padding import pad
+from clarrays._numpy.creation.filled import full
+from clarrays._numpy.manipulation.padding import pad
 
 # The prefilter has no exact form for "nearest" and "grid-constant", so SciPy extends the image by so many pixels.
 _MARGIN = 12

@@ -21,9 +21,9 @@ from clarrays._core.plan import Plan
 from clarrays._core.views import arranged
 from clarrays._ndimage.arguments import Mode
 from clarrays._ndimage.interpolation.splines import tap_polynomials
-from clarrays._numpy.conversion import asarray
-from clarrays._numpy.joining import stack
-from clarrays._numpy.manipulation import broadcast_arrays
+from clarrays._numpy.creation.conversion import asarray
+from clarrays._numpy.manipulation.joining import stack
+from clarrays._numpy.manipulation.shapes import broadcast_arrays
 from clarrays._primitives.indexing.op import Scatter
 from clarrays._primitives.map.filling import clearing, counting
 from clarrays._primitives.reduce.op import SUM

@@ -17,10 +17,10 @@ from clarrays._core.views import arranged
 from clarrays._ndimage.arguments import output_dtype, per_axis, written_to
 from clarrays._ndimage.interpolation.arguments import as_numbers, numbers_per_axis, uploaded
 from clarrays._ndimage.interpolation.resampling import Points, Spline, resampled
-from clarrays._numpy.conversion import asarray
-from clarrays._numpy.grids import indices
-from clarrays._numpy.joining import stack
-from clarrays._numpy.manipulation import broadcast_to
+from clarrays._numpy.creation.conversion import asarray
+from clarrays._numpy.creation.grids import indices
+from clarrays._numpy.manipulation.joining import stack
+from clarrays._numpy.manipulation.shapes import broadcast_to
 from clarrays._numpy.operands import as_arrays
 from clarrays._runtime.selection import use_device
 

@@ -15,8 +15,8 @@ from clarrays._ndimage.arguments import chosen_axes, output_dtype, per_axis, wri
 from clarrays._ndimage.filters import maximum_filter, minimum_filter
 from clarrays._ndimage.regions.label_op import Label
 from clarrays._ndimage.regions.structures import as_flags, as_structure, is_symmetric
-from clarrays._numpy.creation import full_like, ones_like, zeros, zeros_like
-from clarrays._numpy.searching import where
+from clarrays._numpy.creation.filled import full_like, ones_like, zeros, zeros_like
+from clarrays._numpy.ordering.searching import where
 from clarrays._primitives.indexing.op import Scatter, gather
 from clarrays._transforms.control_flow.functions import fori_loop, settling_loop, while_loop
 

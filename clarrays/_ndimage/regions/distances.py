@@ -14,11 +14,11 @@ from clarrays._core.layout import Shape
 from clarrays._ndimage.arguments import output_dtype, per_axis, written_to
 from clarrays._ndimage.regions.nearest_op import Metric, Nearest, unreached
 from clarrays._ndimage.regions.structures import as_structure, generate_binary_structure
-from clarrays._numpy.conversion import asarray
-from clarrays._numpy.grids import indices as grid_of
-from clarrays._numpy.joining import flip, stack
-from clarrays._numpy.ranges import arange
-from clarrays._numpy.searching import where
+from clarrays._numpy.creation.conversion import asarray
+from clarrays._numpy.creation.grids import indices as grid_of
+from clarrays._numpy.creation.ranges import arange
+from clarrays._numpy.manipulation.joining import flip, stack
+from clarrays._numpy.ordering.searching import where
 from clarrays._numpy.ufuncs.powers import sqrt
 from clarrays._primitives.indexing.op import gather
 

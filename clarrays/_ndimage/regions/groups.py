@@ -13,15 +13,15 @@ from clarrays._core.array import CLArray
 from clarrays._core.dtypes import INT32, INT64, DType, computed_as, is_complex, is_exact
 from clarrays._core.host_reads import is_known, worked_out
 from clarrays._core.views import as_scalar
-from clarrays._numpy.conversion import asarray
-from clarrays._numpy.creation import full, zeros
+from clarrays._numpy.creation.conversion import asarray
+from clarrays._numpy.creation.filled import full, zeros
 from clarrays._numpy.indexing.accumulation import combine_at
 from clarrays._numpy.indexing.selection import Selection
-from clarrays._numpy.manipulation import broadcast_arrays, broadcast_to
+from clarrays._numpy.manipulation.shapes import broadcast_arrays, broadcast_to
 from clarrays._numpy.operands import as_arrays
-from clarrays._numpy.reductions import MAX, MIN, highest, lowest
-from clarrays._numpy.searching import where
-from clarrays._numpy.sorting import searchsorted, sort
+from clarrays._numpy.ordering.searching import where
+from clarrays._numpy.ordering.sorting import searchsorted, sort
+from clarrays._numpy.statistics.reductions import MAX, MIN, highest, lowest
 from clarrays._primitives.indexing.op import gather
 from clarrays._primitives.indexing.precise_sums import add_precisely
 

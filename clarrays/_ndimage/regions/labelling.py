@@ -15,11 +15,11 @@ from clarrays._core.views import as_scalar, has_values
 from clarrays._ndimage.arguments import output_dtype, written_to
 from clarrays._ndimage.regions.label_op import Label
 from clarrays._ndimage.regions.structures import as_flags, as_structure, is_symmetric
-from clarrays._numpy.conversion import asarray
-from clarrays._numpy.creation import full, ones
-from clarrays._numpy.reductions import MAX, MIN
-from clarrays._numpy.searching import flatnonzero
-from clarrays._numpy.sorting import argsort
+from clarrays._numpy.creation.conversion import asarray
+from clarrays._numpy.creation.filled import full, ones
+from clarrays._numpy.ordering.searching import flatnonzero
+from clarrays._numpy.ordering.sorting import argsort
+from clarrays._numpy.statistics.reductions import MAX, MIN
 from clarrays._primitives.indexing.op import accumulate, gather
 
 

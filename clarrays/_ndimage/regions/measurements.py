@@ -17,14 +17,14 @@ from clarrays._core.host_reads import refuse_if
 from clarrays._core.views import has_values
 from clarrays._ndimage.regions.groups import Groups, OneGroup, grouped
 from clarrays._ndimage.regions.labelling import unravelled
-from clarrays._numpy.creation import full, zeros
-from clarrays._numpy.cumulative import cumsum
-from clarrays._numpy.grids import indices
-from clarrays._numpy.joining import stack
-from clarrays._numpy.ranges import arange, linspace
-from clarrays._numpy.reductions import highest
-from clarrays._numpy.searching import flatnonzero, where
-from clarrays._numpy.sorting import argsort, lexsort, searchsorted
+from clarrays._numpy.creation.filled import full, zeros
+from clarrays._numpy.creation.grids import indices
+from clarrays._numpy.creation.ranges import arange, linspace
+from clarrays._numpy.manipulation.joining import stack
+from clarrays._numpy.mathematics.cumulative import cumsum
+from clarrays._numpy.ordering.searching import flatnonzero, where
+from clarrays._numpy.ordering.sorting import argsort, lexsort, searchsorted
+from clarrays._numpy.statistics.reductions import highest
 from clarrays._numpy.ufuncs.logic import isnan
 from clarrays._numpy.ufuncs.powers import sqrt
 from clarrays._primitives.indexing.op import gather

@@ -11,7 +11,7 @@ from clarrays._core.array import CLArray
 from clarrays._core.dtypes import BOOL, is_complex
 from clarrays._core.host_reads import note_host_input, worked_out
 from clarrays._ndimage.arguments import per_axis
-from clarrays._numpy.conversion import asarray
+from clarrays._numpy.creation.conversion import asarray
 
 
 def as_flags(name: str, image: Any, like: CLArray | None = None) -> CLArray:

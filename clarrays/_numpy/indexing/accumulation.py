@@ -12,19 +12,19 @@ from clarrays._core.array import CLArray
 from clarrays._core.dtypes import FLOAT64, INT64, inferred, is_complex, is_exact, is_integer, real_part
 from clarrays._core.traced_number import is_per_call
 from clarrays._numpy.arguments import require_destination
-from clarrays._numpy.assignment import as_assigned, fitted
-from clarrays._numpy.conversion import asarray
-from clarrays._numpy.creation import ones_like, zeros, zeros_like
+from clarrays._numpy.creation.conversion import asarray
+from clarrays._numpy.creation.filled import ones_like, zeros, zeros_like
 from clarrays._numpy.indexing.bounds import BoundsChecks
 from clarrays._numpy.indexing.keys import read_key
 from clarrays._numpy.indexing.moving_slices import without_moving_slices
 from clarrays._numpy.indexing.selection import Selection, select_pointwise
-from clarrays._numpy.joining import stack
-from clarrays._numpy.manipulation import broadcast_to
+from clarrays._numpy.manipulation.assignment import as_assigned, fitted
+from clarrays._numpy.manipulation.joining import stack
+from clarrays._numpy.manipulation.shapes import broadcast_to
 from clarrays._numpy.operands import as_arrays, on_its_side
-from clarrays._numpy.reductions import MAX, MIN, PRODUCT, highest, lowest
-from clarrays._numpy.searching import where
-from clarrays._numpy.sorting import argsort
+from clarrays._numpy.ordering.searching import where
+from clarrays._numpy.ordering.sorting import argsort
+from clarrays._numpy.statistics.reductions import MAX, MIN, PRODUCT, highest, lowest
 from clarrays._numpy.ufuncs.logic import isnan
 from clarrays._numpy.ufuncs.ufunc import Ufunc
 from clarrays._primitives.indexing.op import accumulate, combined_in, gather

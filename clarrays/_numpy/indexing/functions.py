@@ -14,17 +14,17 @@ from clarrays._core.host_reads import refuse_if
 from clarrays._core.layout import broadcast_shapes, require_rank, reshaped
 from clarrays._core.views import arranged, layout_of, read_only_view, with_layout
 from clarrays._numpy.arguments import device_of, require_destination
-from clarrays._numpy.assignment import as_assigned, deliver
-from clarrays._numpy.conversion import asarray
-from clarrays._numpy.elementwise import clip
+from clarrays._numpy.creation.conversion import asarray
 from clarrays._numpy.indexing.bounds import checked
 from clarrays._numpy.indexing.keys import on_device
 from clarrays._numpy.indexing.selection import Selection, assign, select_along
-from clarrays._numpy.joining import stack
-from clarrays._numpy.manipulation import broadcast_arrays, moveaxis, reshape
+from clarrays._numpy.manipulation.assignment import as_assigned, deliver
+from clarrays._numpy.manipulation.joining import stack
+from clarrays._numpy.manipulation.shapes import broadcast_arrays, moveaxis, reshape
+from clarrays._numpy.manipulation.tiling import tile
+from clarrays._numpy.mathematics.elementwise import clip
 from clarrays._numpy.operands import as_arrays, on_its_side
-from clarrays._numpy.searching import flatnonzero, truth_of
-from clarrays._numpy.tiling import tile
+from clarrays._numpy.ordering.searching import flatnonzero, truth_of
 from clarrays._primitives.indexing.compact import Mask
 from clarrays._primitives.indexing.op import gather
 

@@ -17,11 +17,11 @@ from clarrays._core.refusals import refuse_moving_slice
 from clarrays._core.trace import Check
 from clarrays._core.views import arranged, is_same_view, layout_of, with_layout
 from clarrays._core.windows import Window, handle_for, window_of
-from clarrays._numpy.assignment import fitted
 from clarrays._numpy.indexing.bounds import checked
 from clarrays._numpy.indexing.clipped import is_clipped_to
 from clarrays._numpy.indexing.distances import fixed_distance
 from clarrays._numpy.indexing.keys import Key, MovingSlice
+from clarrays._numpy.manipulation.assignment import fitted
 from clarrays._numpy.provenance import is_new_check, provenance_of
 from clarrays._primitives.indexing.op import Scatter, gather
 from clarrays._primitives.map.filling import counting

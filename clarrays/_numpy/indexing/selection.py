@@ -11,10 +11,10 @@ from clarrays._core.bind import bind
 from clarrays._core.dtypes import INT64
 from clarrays._core.layout import Layout, Shape, broadcast_shapes
 from clarrays._core.views import arranged, broadcast_view, layout_of, with_layout
-from clarrays._numpy.assignment import fitted
-from clarrays._numpy.creation import zeros
+from clarrays._numpy.creation.filled import zeros
 from clarrays._numpy.indexing.bounds import BoundsChecks
 from clarrays._numpy.indexing.keys import ArrayIndex, Key, on_device, require_result_rank
+from clarrays._numpy.manipulation.assignment import fitted
 from clarrays._primitives.indexing.compact import coordinates
 from clarrays._primitives.indexing.indexed import Indexed
 from clarrays._primitives.indexing.last_occurrence import Coupled, coupled, without_losers

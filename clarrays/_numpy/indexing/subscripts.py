@@ -8,14 +8,14 @@ from clarrays._core.array import CLArray
 from clarrays._core.bind import bind, read_element
 from clarrays._core.stack import open_transforms
 from clarrays._core.views import arranged, as_ndarray, as_scalar, is_same_view, layout_of
-from clarrays._numpy.assignment import as_assigned, copy_into, fitted
 from clarrays._numpy.indexing.bounds import BoundsChecks
 from clarrays._numpy.indexing.keys import Key, basic_view, on_device, read_key
+from clarrays._numpy.indexing.masked import Masked
 from clarrays._numpy.indexing.moving_slices import Box, has_only_integers, without_moving_slices
 from clarrays._numpy.indexing.selection import assign, select_outer, select_pointwise
 from clarrays._numpy.indexing.uncounted_masks import has_lone_mask, has_uncounted_mask, read_uncounted, write_uncounted
-from clarrays._numpy.manipulation import broadcast_to
-from clarrays._numpy.masked import Masked
+from clarrays._numpy.manipulation.assignment import as_assigned, copy_into, fitted
+from clarrays._numpy.manipulation.shapes import broadcast_to
 from clarrays._primitives.indexing.compact import Mask
 from clarrays._primitives.indexing.op import gather
 from clarrays._primitives.map.filling import ASSIGN

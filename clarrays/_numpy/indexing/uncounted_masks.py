@@ -8,9 +8,9 @@ from clarrays._core.array import CLArray
 from clarrays._core.host_reads import is_known
 from clarrays._core.refusals import refuse_selection
 from clarrays._core.views import arranged, broadcast_view, with_axes_moved
-from clarrays._numpy.assignment import as_assigned, copy_into, fitted
 from clarrays._numpy.indexing.keys import Key, on_device
-from clarrays._numpy.masked import Flags, Masked
+from clarrays._numpy.indexing.masked import Flags, Masked
+from clarrays._numpy.manipulation.assignment import as_assigned, copy_into, fitted
 
 
 def has_lone_mask(key: Key) -> bool:

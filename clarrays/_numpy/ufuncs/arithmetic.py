@@ -9,8 +9,8 @@ import numpy as np
 from clarrays._codegen.scalar import ADD, flat
 from clarrays._core.array import CLArray
 from clarrays._core.dtypes import is_complex
-from clarrays._numpy.creation import zeros_like
-from clarrays._numpy.searching import where
+from clarrays._numpy.creation.filled import zeros_like
+from clarrays._numpy.ordering.searching import where
 from clarrays._numpy.ufuncs.ufunc import Ufunc
 
 # Integers are computed in the unsigned type U, as C leaves signed overflow undefined.

@@ -10,7 +10,7 @@ import numpy as np
 
 from clarrays._codegen.scalar import flat, promoted
 from clarrays._core.array import CLArray
-from clarrays._numpy.searching import where
+from clarrays._numpy.ordering.searching import where
 from clarrays._numpy.ufuncs.ufunc import Ufunc, helper
 
 

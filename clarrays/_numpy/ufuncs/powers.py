@@ -12,9 +12,9 @@ from clarrays._core.array import CLArray
 from clarrays._core.dtypes import DType, is_inexact, is_real_float, kind_of
 from clarrays._core.host_reads import refuse_if
 from clarrays._core.views import promoted_as
-from clarrays._numpy.masked import Masked
+from clarrays._numpy.indexing.masked import Masked
 from clarrays._numpy.operands import on_its_side
-from clarrays._numpy.searching import where
+from clarrays._numpy.ordering.searching import where
 from clarrays._numpy.ufuncs.arithmetic import multiply, positive, reciprocal, square
 from clarrays._numpy.ufuncs.slopes import internal
 from clarrays._numpy.ufuncs.transcendental import log, sqrt

@@ -9,7 +9,7 @@ import numpy as np
 from clarrays._codegen.scalar import Gradient
 from clarrays._core.array import CLArray
 from clarrays._core.dtypes import is_complex
-from clarrays._numpy.searching import where
+from clarrays._numpy.ordering.searching import where
 from clarrays._numpy.ufuncs import slopes
 from clarrays._numpy.ufuncs.logic import isinf
 from clarrays._numpy.ufuncs.ufunc import Ufunc

@@ -19,7 +19,7 @@ from clarrays._core.namespaces import with_missing_names
 from clarrays._core.stack import open_transforms
 from clarrays._core.views import layout_of
 from clarrays._numpy.arguments import DIRECT_TYPES, as_output, device_of, unwrapped
-from clarrays._numpy.masked import Masked, call_ufunc
+from clarrays._numpy.indexing.masked import Masked, call_ufunc
 from clarrays._numpy.operands import as_mask, as_operands
 from clarrays._primitives.map.op import map_op
 from clarrays._runtime.selection import default_device

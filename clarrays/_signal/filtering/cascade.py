@@ -15,9 +15,9 @@ from clarrays._core.dtypes import DType, is_complex, real_part
 from clarrays._core.layout import Layout, contiguous
 from clarrays._core.op import RESULT, Backward, Batched, Op
 from clarrays._core.plan import Plan
-from clarrays._numpy.creation import zeros, zeros_like
-from clarrays._numpy.grids import sliding_window_view
-from clarrays._numpy.joining import concatenate, stack
+from clarrays._numpy.creation.filled import zeros, zeros_like
+from clarrays._numpy.creation.grids import sliding_window_view
+from clarrays._numpy.manipulation.joining import concatenate, stack
 from clarrays._runtime.device import Device
 from clarrays._runtime.launches import ArrayArgument, Launch, Scratch, flattened
 from clarrays._runtime.pacing import MOST_WORK_OF_AN_ITEM, steps_at_once

@@ -14,13 +14,13 @@ from clarrays._core.array import CLArray, is_differentiated
 from clarrays._core.dtypes import BOOL, computed_as, is_complex, is_exact
 from clarrays._ndimage.filters.boundaries import Boundary
 from clarrays._ndimage.filters.sums import by_parts, weighted_sum
-from clarrays._numpy import convolution as vectors
-from clarrays._numpy.creation import zeros
+from clarrays._numpy.creation.filled import zeros
+from clarrays._numpy.creation.grids import sliding_window_view
 from clarrays._numpy.data_types import result_type
-from clarrays._numpy.grids import sliding_window_view
-from clarrays._numpy.joining import flip
+from clarrays._numpy.manipulation.joining import flip
+from clarrays._numpy.manipulation.padding import pad
+from clarrays._numpy.mathematics import convolution as vectors
 from clarrays._numpy.operands import as_arrays
-from clarrays._numpy.padding import pad
 from clarrays._numpy.ufuncs.arithmetic import rint
 from clarrays._signal.filtering.lines import as_lines, filtered_as
 from clarrays._signal.filtering.polyphase import polyphase

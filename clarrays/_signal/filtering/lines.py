@@ -13,7 +13,7 @@ from clarrays._core.array import CLArray
 from clarrays._core.dtypes import FLOAT64, DType, computed_as, inferred, is_exact, real_part
 from clarrays._core.op import Batched
 from clarrays._core.views import broadcast_view, layout_of
-from clarrays._numpy.conversion import asarray
+from clarrays._numpy.creation.conversion import asarray
 from clarrays._runtime.device import Device
 
 

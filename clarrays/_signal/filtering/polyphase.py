@@ -16,9 +16,9 @@ from clarrays._core.bind import bind
 from clarrays._core.layout import Layout, contiguous
 from clarrays._core.op import Backward, Batched, Op
 from clarrays._core.plan import Plan
-from clarrays._numpy.creation import zeros
-from clarrays._numpy.grids import sliding_window_view
-from clarrays._numpy.padding import pad
+from clarrays._numpy.creation.filled import zeros
+from clarrays._numpy.creation.grids import sliding_window_view
+from clarrays._numpy.manipulation.padding import pad
 from clarrays._runtime.device import Device
 from clarrays._runtime.launches import ArrayArgument, Launch, flattened
 from clarrays._runtime.pacing import MOST_WORK_OF_AN_ITEM, steps_at_once

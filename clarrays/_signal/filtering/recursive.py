@@ -13,11 +13,11 @@ from clarrays._core.array import CLArray
 from clarrays._core.dtypes import DType, is_complex
 from clarrays._core.host_reads import refuse_if
 from clarrays._core.views import has_values
-from clarrays._numpy.conversion import asarray
-from clarrays._numpy.creation import zeros
-from clarrays._numpy.joining import concatenate, stack
-from clarrays._numpy.manipulation import broadcast_to, moveaxis
-from clarrays._numpy.padding import pad
+from clarrays._numpy.creation.conversion import asarray
+from clarrays._numpy.creation.filled import zeros
+from clarrays._numpy.manipulation.joining import concatenate, stack
+from clarrays._numpy.manipulation.padding import pad
+from clarrays._numpy.manipulation.shapes import broadcast_to, moveaxis
 from clarrays._signal.filtering.cascade import MOST_STATES, in_stages
 from clarrays._signal.filtering.lines import as_lines, as_table, filtered_as
 from clarrays._signal.filtering.polyphase import polyphase

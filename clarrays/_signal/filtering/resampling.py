@@ -12,11 +12,11 @@ from numpy.lib.array_utils import normalize_axis_index
 from clarrays._codegen.walk import ceil_div
 from clarrays._core.array import CLArray
 from clarrays._core.dtypes import FLOAT32, computed_as, inferred, real_part
-from clarrays._numpy.conversion import asarray
-from clarrays._numpy.joining import concatenate
-from clarrays._numpy.manipulation import moveaxis
-from clarrays._numpy.padding import pad
-from clarrays._numpy.quantiles import median
+from clarrays._numpy.creation.conversion import asarray
+from clarrays._numpy.manipulation.joining import concatenate
+from clarrays._numpy.manipulation.padding import pad
+from clarrays._numpy.manipulation.shapes import moveaxis
+from clarrays._numpy.statistics.quantiles import median
 from clarrays._signal.designs import designs
 from clarrays._signal.filtering.lines import as_lines, as_table, filtered_as
 from clarrays._signal.filtering.polyphase import polyphase

@@ -12,8 +12,8 @@ from clarrays._core.array import CLArray
 from clarrays._core.dtypes import BOOL, FLOAT16, is_complex
 from clarrays._ndimage.filters.linear import convolve1d
 from clarrays._ndimage.filters.ranks import median_filter
-from clarrays._numpy.conversion import asarray
-from clarrays._numpy.manipulation import moveaxis
+from clarrays._numpy.creation.conversion import asarray
+from clarrays._numpy.manipulation.shapes import moveaxis
 from clarrays._signal.filtering.lines import filtered_as
 
 

@@ -8,9 +8,9 @@ from clarrays._codegen.walk import ceil_div, next_power_of_two, round_up
 from clarrays._core.array import CLArray
 from clarrays._core.dtypes import is_complex
 from clarrays._fft.fourier import fftn, ifftn, irfftn, rfftn
-from clarrays._numpy.grids import sliding_window_view
-from clarrays._numpy.manipulation import moveaxis
-from clarrays._numpy.padding import pad
+from clarrays._numpy.creation.grids import sliding_window_view
+from clarrays._numpy.manipulation.padding import pad
+from clarrays._numpy.manipulation.shapes import moveaxis
 from clarrays._primitives.fft.lengths import convolution_length
 
 _SHORTEST_BLOCK = 4096

@@ -9,7 +9,7 @@ import numpy as np
 
 from clarrays._core.array import CLArray
 from clarrays._core.dtypes import FLOAT32, FLOAT64, DType, computed_as, inferred, is_complex, is_inexact, real_part
-from clarrays._numpy.conversion import asarray
+from clarrays._numpy.creation.conversion import asarray
 from clarrays._signal.designs import designs
 
 _LONGEST_KEPT_WINDOW = 1 << 16

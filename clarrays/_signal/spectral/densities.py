@@ -8,11 +8,11 @@ import numpy as np
 
 from clarrays._core.array import CLArray
 from clarrays._core.dtypes import is_complex
-from clarrays._numpy.conversion import asarray
-from clarrays._numpy.creation import zeros
-from clarrays._numpy.manipulation import broadcast_shapes, moveaxis
+from clarrays._numpy.creation.conversion import asarray
+from clarrays._numpy.creation.filled import zeros
+from clarrays._numpy.manipulation.shapes import broadcast_shapes, moveaxis
 from clarrays._numpy.operands import as_arrays
-from clarrays._numpy.quantiles import median
+from clarrays._numpy.statistics.quantiles import median
 from clarrays._primitives.map.filling import filled
 from clarrays._signal.spectral.arguments import spectrum_precision
 from clarrays._signal.spectral.segments import Segments, padded, power_of, segments_of

@@ -11,10 +11,10 @@ from clarrays._core.array import CLArray
 from clarrays._core.dtypes import FLOAT64, inferred, is_complex, real_part
 from clarrays._fft.fourier import fft, ifft, irfft, rfft
 from clarrays._fft.frequencies import fftfreq
-from clarrays._numpy.conversion import asarray
-from clarrays._numpy.joining import concatenate, roll
-from clarrays._numpy.manipulation import moveaxis
-from clarrays._numpy.searching import where
+from clarrays._numpy.creation.conversion import asarray
+from clarrays._numpy.manipulation.joining import concatenate, roll
+from clarrays._numpy.manipulation.shapes import moveaxis
+from clarrays._numpy.ordering.searching import where
 from clarrays._primitives.map.filling import counting
 from clarrays._signal.spectral.arguments import float_dtype, given_window, in_precision, named_window
 from clarrays._signal.spectral.segments import padded

@@ -9,10 +9,10 @@ from typing import Any
 from clarrays._core.array import CLArray
 from clarrays._core.dtypes import FLOAT64, INT64, inferred, is_complex, is_exact
 from clarrays._core.views import has_values
-from clarrays._numpy.conversion import asarray
-from clarrays._numpy.elementwise import clip
-from clarrays._numpy.joining import stack
-from clarrays._numpy.searching import flatnonzero, where
+from clarrays._numpy.creation.conversion import asarray
+from clarrays._numpy.manipulation.joining import stack
+from clarrays._numpy.mathematics.elementwise import clip
+from clarrays._numpy.ordering.searching import flatnonzero, where
 from clarrays._numpy.ufuncs.logic import maximum, minimum
 from clarrays._signal.spectral.search import Line
 from clarrays._signal.spectral.spacing import spaced

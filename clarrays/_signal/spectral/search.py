@@ -16,9 +16,9 @@ from clarrays._core.dtypes import INT64
 from clarrays._core.layout import Layout, contiguous
 from clarrays._core.op import Batched, Op
 from clarrays._core.plan import Plan
-from clarrays._numpy.conversion import ascontiguousarray
-from clarrays._numpy.joining import concatenate
-from clarrays._numpy.manipulation import broadcast_arrays, broadcast_to
+from clarrays._numpy.creation.conversion import ascontiguousarray
+from clarrays._numpy.manipulation.joining import concatenate
+from clarrays._numpy.manipulation.shapes import broadcast_arrays, broadcast_to
 from clarrays._runtime.device import Device
 from clarrays._runtime.launches import ArrayArgument, Launch, flattened
 from clarrays._runtime.programs import program

@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 from clarrays._core.array import CLArray
 from clarrays._core.dtypes import FLOAT64, inferred, is_complex, real_part
 from clarrays._fft.fourier import fft, rfft
-from clarrays._numpy.conversion import asarray
-from clarrays._numpy.grids import sliding_window_view
-from clarrays._numpy.padding import pad
-from clarrays._numpy.searching import where
+from clarrays._numpy.creation.conversion import asarray
+from clarrays._numpy.creation.grids import sliding_window_view
+from clarrays._numpy.manipulation.padding import pad
+from clarrays._numpy.ordering.searching import where
 from clarrays._primitives.map.filling import counting
 from clarrays._signal.spectral.arguments import given_window, in_precision, named_window, spectrum_precision
 from clarrays._signal.spectral.trends import is_linear, without_trend

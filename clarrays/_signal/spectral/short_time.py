@@ -13,12 +13,12 @@ from clarrays._core.dtypes import FLOAT64, inferred, is_complex, real_part
 from clarrays._core.views import has_values
 from clarrays._fft.fourier import ifft, irfft
 from clarrays._numpy.arguments import on_host
-from clarrays._numpy.conversion import asarray
-from clarrays._numpy.creation import zeros
-from clarrays._numpy.elementwise import angle
-from clarrays._numpy.manipulation import broadcast_to, moveaxis
-from clarrays._numpy.numerical import unwrap
-from clarrays._numpy.searching import where
+from clarrays._numpy.creation.conversion import asarray
+from clarrays._numpy.creation.filled import zeros
+from clarrays._numpy.manipulation.shapes import broadcast_to, moveaxis
+from clarrays._numpy.mathematics.elementwise import angle
+from clarrays._numpy.mathematics.numerical import unwrap
+from clarrays._numpy.ordering.searching import where
 from clarrays._primitives.map.filling import counting
 from clarrays._signal.spectral.arguments import float_dtype, given_window, in_precision, named_window
 from clarrays._signal.spectral.segments import Segments, hop_for, padded, power_of, segments_of, window_scale

@@ -12,10 +12,10 @@ follows from the one before, and a chain is listed in logarithmically many steps
 from __future__ import annotations
 
 from clarrays._core.array import CLArray
-from clarrays._numpy.creation import empty_like, full, zeros
-from clarrays._numpy.joining import concatenate
-from clarrays._numpy.searching import flatnonzero, where
-from clarrays._numpy.sorting import argsort, searchsorted, sort
+from clarrays._numpy.creation.filled import empty_like, full, zeros
+from clarrays._numpy.manipulation.joining import concatenate
+from clarrays._numpy.ordering.searching import flatnonzero, where
+from clarrays._numpy.ordering.sorting import argsort, searchsorted, sort
 from clarrays._numpy.ufuncs.logic import maximum
 from clarrays._primitives.map.filling import counting
 from clarrays._signal.spectral.search import Line

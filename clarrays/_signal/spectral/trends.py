@@ -11,9 +11,9 @@ from numpy.lib.array_utils import normalize_axis_index
 from clarrays._core.array import CLArray
 from clarrays._core.dtypes import is_integer, real_part
 from clarrays._numpy.arguments import on_host
-from clarrays._numpy.conversion import asarray
-from clarrays._numpy.joining import concatenate
-from clarrays._numpy.manipulation import moveaxis
+from clarrays._numpy.creation.conversion import asarray
+from clarrays._numpy.manipulation.joining import concatenate
+from clarrays._numpy.manipulation.shapes import moveaxis
 from clarrays._primitives.map.filling import counting
 from clarrays._signal.spectral.arguments import float_dtype
 from clarrays._transforms.jit.jitted import jit

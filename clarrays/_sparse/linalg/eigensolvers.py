@@ -17,10 +17,10 @@ from clarrays._core.trees import leaves, outline, with_leaves
 from clarrays._core.views import has_values
 from clarrays._linalg.decompositions import qr, svd
 from clarrays._numpy.arguments import refuse_options
-from clarrays._numpy.conversion import asarray
-from clarrays._numpy.creation import arange, eye, zeros_like
-from clarrays._numpy.joining import concatenate
-from clarrays._numpy.searching import where
+from clarrays._numpy.creation.conversion import asarray
+from clarrays._numpy.creation.filled import arange, eye, zeros_like
+from clarrays._numpy.manipulation.joining import concatenate
+from clarrays._numpy.ordering.searching import where
 from clarrays._numpy.ufuncs.logic import isfinite
 from clarrays._primitives.map.filling import filled
 from clarrays._runtime.device import Device

@@ -18,9 +18,9 @@ import numpy as np
 
 from clarrays._core.array import CLArray
 from clarrays._core.bind import bind
-from clarrays._numpy.creation import arange, full_like, ones_like, zeros, zeros_like
-from clarrays._numpy.padding import pad
-from clarrays._numpy.searching import where
+from clarrays._numpy.creation.filled import arange, full_like, ones_like, zeros, zeros_like
+from clarrays._numpy.manipulation.padding import pad
+from clarrays._numpy.ordering.searching import where
 from clarrays._numpy.ufuncs.logic import isnan, maximum, minimum
 from clarrays._numpy.ufuncs.transcendental import hypot
 from clarrays._primitives.indexing.op import Scatter

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from clarrays._core.array import CLArray
-from clarrays._numpy.creation import ones_like, zeros_like
-from clarrays._numpy.searching import where
+from clarrays._numpy.creation.filled import ones_like, zeros_like
+from clarrays._numpy.ordering.searching import where
 from clarrays._numpy.ufuncs.logic import isnan, maximum
 from clarrays._numpy.ufuncs.transcendental import sqrt
 from clarrays._sparse.linalg.rounds import InRounds

@@ -17,8 +17,8 @@ from clarrays._core.array import CLArray
 from clarrays._core.bind import bind
 from clarrays._core.dtypes import DType, real_part
 from clarrays._linalg.decompositions import eigh
-from clarrays._numpy.creation import arange, eye, full_like, ones_like, zeros, zeros_like
-from clarrays._numpy.searching import where
+from clarrays._numpy.creation.filled import arange, eye, full_like, ones_like, zeros, zeros_like
+from clarrays._numpy.ordering.searching import where
 from clarrays._numpy.ufuncs.logic import isfinite, maximum
 from clarrays._numpy.ufuncs.transcendental import sqrt
 from clarrays._primitives.indexing.op import Scatter

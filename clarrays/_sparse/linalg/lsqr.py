@@ -16,11 +16,11 @@ from clarrays._core.trees import leaves, outline, with_leaves
 from clarrays._core.views import has_values
 from clarrays._linalg.norms import vector_norm
 from clarrays._numpy.arguments import refuse_options
-from clarrays._numpy.conversion import asarray
-from clarrays._numpy.creation import full_like, zeros_like
-from clarrays._numpy.joining import concatenate, stack
-from clarrays._numpy.padding import pad
-from clarrays._numpy.searching import where
+from clarrays._numpy.creation.conversion import asarray
+from clarrays._numpy.creation.filled import full_like, zeros_like
+from clarrays._numpy.manipulation.joining import concatenate, stack
+from clarrays._numpy.manipulation.padding import pad
+from clarrays._numpy.ordering.searching import where
 from clarrays._numpy.ufuncs.logic import isfinite, maximum
 from clarrays._numpy.ufuncs.transcendental import hypot, sqrt
 from clarrays._primitives.map.filling import filled

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from clarrays._core.array import CLArray
-from clarrays._numpy.conversion import asarray
+from clarrays._numpy.creation.conversion import asarray
 from clarrays._sparse.arrays import SparseArray
 from clarrays._sparse.base import issparse
 from clarrays._sparse.formats import csr_array

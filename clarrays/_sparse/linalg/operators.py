@@ -14,9 +14,9 @@ from numpy.typing import DTypeLike
 from clarrays._core.array import CLArray
 from clarrays._core.dtypes import INT64, DType, is_complex
 from clarrays._core.layout import ShapeLike, contiguous
-from clarrays._numpy.conversion import asarray
-from clarrays._numpy.creation import zeros
-from clarrays._numpy.joining import stack
+from clarrays._numpy.creation.conversion import asarray
+from clarrays._numpy.creation.filled import zeros
+from clarrays._numpy.manipulation.joining import stack
 from clarrays._runtime.device import Device
 from clarrays._runtime.selection import default_device
 from clarrays._sparse.arithmetic import is_scalar

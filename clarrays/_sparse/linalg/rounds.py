@@ -12,8 +12,8 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from clarrays._core.array import CLArray
-from clarrays._numpy.creation import full_like, zeros_like
-from clarrays._numpy.searching import where
+from clarrays._numpy.creation.filled import full_like, zeros_like
+from clarrays._numpy.ordering.searching import where
 from clarrays._numpy.ufuncs.logic import isinf, maximum
 from clarrays._sparse.linalg.system import System, norm
 from clarrays._transforms.control_flow.functions import settling_loop, while_loop

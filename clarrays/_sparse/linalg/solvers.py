@@ -13,7 +13,7 @@ from clarrays._core.array import CLArray
 from clarrays._core.dtypes import INT64, inferred, real_part
 from clarrays._core.views import has_values
 from clarrays._numpy.arguments import refuse_options
-from clarrays._numpy.conversion import asarray
+from clarrays._numpy.creation.conversion import asarray
 from clarrays._primitives.map.filling import filled
 from clarrays._runtime.selection import use_device
 from clarrays._sparse.linalg.arguments import (

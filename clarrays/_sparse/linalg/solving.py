@@ -14,8 +14,8 @@ from clarrays._core.host_reads import refuse_if
 from clarrays._core.stack import innermost_scope
 from clarrays._core.trees import leaves, outline, with_leaves
 from clarrays._core.views import has_values
-from clarrays._numpy.creation import zeros_like
-from clarrays._numpy.searching import where
+from clarrays._numpy.creation.filled import zeros_like
+from clarrays._numpy.ordering.searching import where
 from clarrays._numpy.ufuncs.logic import fmin, isfinite
 from clarrays._sparse.linalg.gradient_methods import ConjugateGradients
 from clarrays._sparse.linalg.system import Method, Problem, System, is_as_good_as_can_be, norm, started

@@ -9,8 +9,8 @@ import numpy as np
 
 from clarrays._core.array import CLArray
 from clarrays._core.dtypes import is_complex
-from clarrays._numpy.creation import ones_like, zeros_like
-from clarrays._numpy.searching import where
+from clarrays._numpy.creation.filled import ones_like, zeros_like
+from clarrays._numpy.ordering.searching import where
 from clarrays._numpy.ufuncs.arithmetic import frexp, ldexp
 from clarrays._numpy.ufuncs.logic import maximum
 from clarrays._numpy.ufuncs.transcendental import sqrt

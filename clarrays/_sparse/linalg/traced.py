@@ -9,7 +9,7 @@ from clarrays._core.array import CLArray
 from clarrays._core.dtypes import DType, is_complex
 from clarrays._core.layout import contiguous
 from clarrays._core.views import layout_of, whole_of
-from clarrays._numpy.creation import zeros
+from clarrays._numpy.creation.filled import zeros
 from clarrays._primitives.sparse.op import without_pattern
 from clarrays._runtime.device import Device
 from clarrays._transforms.autodiff.gradients import vjp

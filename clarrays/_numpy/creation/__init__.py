@@ -1,0 +1,1 @@
+"""Making arrays: from data, from a shape, and from ranges and grids."""

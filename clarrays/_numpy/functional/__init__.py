@@ -1,0 +1,1 @@
+"""Operations that are made of a user's function or kernel."""

@@ -1,0 +1,1 @@
+"""Reshaping, joining, repeating and editing arrays."""

@@ -1,0 +1,204 @@
+"""Means, variances, ranges, covariances and correlations."""
+
+from __future__ import annotations
+
+import warnings
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from clarrays._core.array import CLArray
+from clarrays._core.bind import bind
+from clarrays._core.dtypes import DType, computed_as, is_complex, is_inexact, real_part, requested_or_default
+from clarrays._core.host_reads import refuse_if
+from clarrays._core.layout import ShapeLike
+from clarrays._core.views import arranged, as_scalar
+from clarrays._numpy.arguments import as_axes
+from clarrays._numpy.creation.conversion import asarray
+from clarrays._numpy.creation.filled import empty_like, full_like
+from clarrays._numpy.data_types import result_type
+from clarrays._numpy.indexing.masked import Masked, call_reduction
+from clarrays._numpy.manipulation.assignment import deliver
+from clarrays._numpy.manipulation.joining import concatenate
+from clarrays._numpy.manipulation.shapes import broadcast_to
+from clarrays._numpy.operands import as_arrays, as_mask
+from clarrays._numpy.statistics.reductions import plain_op, reduced_count, sum
+from clarrays._numpy.ufuncs.arithmetic import divide, square, subtract
+from clarrays._numpy.ufuncs.logic import maximum
+from clarrays._numpy.ufuncs.slopes import root_of_squares
+from clarrays._numpy.ufuncs.transcendental import sqrt
+from clarrays._primitives.reduce.op import SUM
+
+
+def _moment_dtype(x: CLArray, dtype: DTypeLike | None) -> DType:
+    return requested_or_default(dtype, x.dtype if is_inexact(x.dtype) else float, x.device)
+
+
+def _average(x: CLArray, axis: ShapeLike | None, dtype: DType, keepdims: bool, where: Any, lost: float = 0) -> CLArray:
+    """The sum divided by `n - lost`, where n is the number of its terms."""
+    total = sum(x, axis, computed_as(dtype), keepdims=keepdims, where=where)
+    if where is True:
+        count: Any = max(reduced_count(x, axis) - lost, 0)
+        if not count:
+            warnings.warn("an average over no degrees of freedom is not finite", RuntimeWarning, 3)
+    else:
+        mask = broadcast_to(as_mask("mean", where, x.device), x.shape)
+        count = maximum(sum(mask, axis, keepdims=keepdims) - lost, 0)
+    return divide(total, count, out=total if total.dtype == dtype else empty_like(total, dtype), casting="unsafe")
+
+
+def mean(
+    a: Any,
+    axis: ShapeLike | None = None,
+    dtype: DTypeLike | None = None,
+    out: Any = None,
+    keepdims: bool = False,
+    *,
+    where: Any = True,
+) -> CLArray:
+    """The mean over `axis`, or over everything."""
+    if type(a) is Masked:
+        return call_reduction(mean, a, axis, out, keepdims, where, dtype=dtype)
+    a = asarray(a)
+    if dtype is out is None and where is True and (op := plain_op(SUM, a, axis, keepdims)):
+        total = bind(op, (a,))
+        return bind(divide._plain, (total, a.size // total.size), total)
+    return deliver("mean", _average(a, axis, _moment_dtype(a, dtype), keepdims, where), out)
+
+
+def _variance(
+    x: Any, axis: ShapeLike | None, dtype: DTypeLike | None, lost: float, keepdims: bool, where: Any, mean: Any
+) -> tuple[CLArray, DType]:
+    """The variance in the working precision, and the dtype to return it in."""
+    x = asarray(x)
+    found = _moment_dtype(x, dtype)
+    if mean is None:
+        mean = _average(x, axis, computed_as(found), True, where)
+    else:
+        mean = broadcast_to(asarray(mean, computed_as(result_type(x, found)), device=x.device), x.shape)
+    deviation = subtract(x, mean, where=where)
+    has_parts = is_complex(deviation.dtype)
+    squares = square(deviation.real) + square(deviation.imag) if has_parts else square(deviation, out=deviation)
+    due = real_part(found) if dtype is None else found
+    return _average(squares, axis, computed_as(due), keepdims, where, lost), due
+
+
+def _lost_degrees(ddof: float, correction: float | None) -> float:
+    if ddof and correction is not None:
+        raise ValueError("give one of ddof and correction, which mean the same")
+    return ddof if correction is None else correction
+
+
+def var(
+    a: Any,
+    axis: ShapeLike | None = None,
+    dtype: DTypeLike | None = None,
+    out: Any = None,
+    ddof: float = 0,
+    keepdims: bool = False,
+    *,
+    where: Any = True,
+    mean: Any = None,
+    correction: float | None = None,
+) -> CLArray:
+    """The variance over `axis`: the sum of the squared deviations from the mean, divided by `n - ddof`.
+
+    If you already have the mean, computed with `keepdims=True`, pass it as `mean`.
+    """
+    if type(a) is Masked:
+        return call_reduction(
+            var, a, axis, out, keepdims, where, dtype=dtype, ddof=ddof, mean=mean, correction=correction
+        )
+    variance, due = _variance(a, axis, dtype, _lost_degrees(ddof, correction), keepdims, where, mean)
+    return deliver("var", variance.astype(due, copy=False), out)
+
+
+def std(
+    a: Any,
+    axis: ShapeLike | None = None,
+    dtype: DTypeLike | None = None,
+    out: Any = None,
+    ddof: float = 0,
+    keepdims: bool = False,
+    *,
+    where: Any = True,
+    mean: Any = None,
+    correction: float | None = None,
+) -> CLArray:
+    """The standard deviation over `axis`, or over everything. It is the square root of `var`."""
+    if type(a) is Masked:
+        return call_reduction(
+            std, a, axis, out, keepdims, where, dtype=dtype, ddof=ddof, mean=mean, correction=correction
+        )
+    variance, due = _variance(a, axis, dtype, _lost_degrees(ddof, correction), keepdims, where, mean)
+    return deliver("std", root_of_squares(variance).astype(due, copy=False), out)
+
+
+def ptp(a: Any, axis: ShapeLike | None = None, out: Any = None, keepdims: bool = False) -> CLArray:
+    """The largest value minus the smallest, over `axis`."""
+    a = a if type(a) is Masked else asarray(a)
+    return subtract(a.max(axis, keepdims=keepdims), a.min(axis, keepdims=keepdims), out=out)
+
+
+def average(
+    a: Any, axis: ShapeLike | None = None, weights: Any = None, returned: bool = False, *, keepdims: bool = False
+) -> Any:
+    """The weighted mean over `axis`. With `returned`, a pair of that and the sum of the weights.
+
+    `weights` has the shape of `a`, or the shape of the axes that are averaged over.
+    """
+    a = asarray(a)
+    if weights is None:
+        result, total = mean(a, axis, keepdims=keepdims), reduced_count(a, axis)
+    else:
+        weights, axes = asarray(weights, device=a.device), as_axes(axis, a.ndim)
+        if weights.shape != a.shape:
+            if axis is None or weights.shape != tuple(a.shape[place] for place in axes):
+                error = TypeError if axis is None else ValueError
+                raise error(f"average: weights of shape {weights.shape} do not fit shape {a.shape} and axis {axis}")
+            weights = arranged(weights, [axes.index(place) if place in axes else None for place in range(a.ndim)])
+        dtype = result_type(a, weights, *([] if is_inexact(a.dtype) else [float]))
+        total = sum(weights, axis, computed_as(dtype), keepdims=keepdims)  # type: ignore[assignment]
+        refuse_if(np.any(total == 0), "average: the weights sum to zero", ZeroDivisionError)
+        weighted = sum(a.astype(computed_as(dtype), copy=False) * weights, axis, keepdims=keepdims)
+        result = (weighted / total).astype(dtype, copy=False)
+    return (result, as_scalar(full_like(result, total))) if returned else result
+
+
+def cov(
+    m: Any,
+    y: Any = None,
+    rowvar: bool = True,
+    bias: bool = False,
+    ddof: int | None = None,
+    *,
+    dtype: DTypeLike | None = None,
+) -> CLArray:
+    """The covariance matrix of the rows of `m` and `y`, or of their columns if `rowvar` is false.
+
+    NumPy's `fweights` and `aweights` are not supported.
+    """
+    covariance, due = _covariance(m, y, rowvar, int(not bias) if ddof is None else ddof, dtype)
+    return covariance.astype(due, copy=False)
+
+
+def _covariance(m: Any, y: Any, rowvar: bool, lost: int, dtype: DTypeLike | None) -> tuple[CLArray, DType]:
+    """The matrix in the working precision, and the dtype to return it in."""
+    parts = as_arrays([m] if y is None else [m, y])
+    if any(part.ndim > 2 for part in parts):
+        raise ValueError(f"cov: needs vectors or matrices, not shapes {[part.shape for part in parts]}")
+    rows = [part.reshape(1, -1) if part.ndim < 2 else part if rowvar else part.T for part in parts]
+    x = concatenate(rows, dtype=result_type(*parts, float) if dtype is None else dtype)
+    deviations = x - x.mean(1, computed_as(x.dtype), keepdims=True)
+    return (deviations @ deviations.T.conj() / max(x.shape[1] - lost, 0)).squeeze(), x.dtype
+
+
+def corrcoef(x: Any, y: Any = None, rowvar: bool = True, *, dtype: DTypeLike | None = None) -> CLArray:
+    """Pearson's correlation matrix of the rows of `x` and `y`, or of their columns if `rowvar` is false."""
+    c, due = _covariance(x, y, rowvar, 1, dtype)
+    if not c.ndim:
+        return (c / c).astype(due, copy=False)
+    deviations = sqrt(c.diagonal().real)
+    c = c / deviations[:, None] / deviations
+    return c if is_complex(c.dtype) else c.clip(-1, 1).astype(due, copy=False)
