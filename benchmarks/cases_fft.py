@@ -28,7 +28,7 @@ def _alone(name: str, *shape: int, dtype: str = "complex64", target: float | Non
 
 
 def _program(name: str, inputs: Any, form: Form) -> Case:
-    return Case(name, inputs, form, {"clarrays": jitted(form), "cupy": [], "torch": []}, target=1.2, rival="jax")
+    return Case(name, inputs, form, {"clarrays": jitted(form), "torch": []}, target=1.2, rival="jax")
 
 
 def _filter_inputs(rows: int, n: int) -> list[np.ndarray]:
@@ -47,6 +47,10 @@ def _flow(xp: Any, spectrum: Any) -> Any:
     return turbulence.step(spectrum, 1e-3, 1e-3, xp)
 
 
+def turbulence_step(n: int) -> Case:
+    return _program(f"a step of turbulence, {n} × {n}", partial(_flow_inputs, n), _flow)
+
+
 def cases() -> list[Case]:
     less = 1 if ca.default_device().kind == "gpu" else 8
     return [
@@ -58,7 +62,6 @@ def cases() -> list[Case]:
         _program(
             "irfft(rfft(x) * h) under jit, rows of 1,000", partial(_filter_inputs, 32_000 // less, 1000), _filtered
         ),
-        *(_program(f"a step of turbulence, {n} × {n}", partial(_flow_inputs, n), _flow) for n in (256, 1024)),
         *(_alone("fft", 16_000_000 // less // n, n) for n in (12, 100, 343, 2310, 4096, 6000, 50_000, 100_003)),
         _alone("irfft", 32_000 // less, 513),
         _alone("rfft", 32_000 // less, 999, dtype="float32"),

@@ -1,14 +1,10 @@
-"""Whole programs under `jit`, beside the peers' own compilers. Cora is read from the folder in CLARRAYS_TEST_DATA."""
+"""Short functions under `jit`, beside the peers' own compilers."""
 
 from __future__ import annotations
 
-import os
-from functools import cache, partial
+from functools import partial
 from importlib import import_module
-from pathlib import Path
 from typing import Any
-
-import numpy as np
 
 import clarrays as ca
 from benchmarks.cases_special import positive_randoms
@@ -63,62 +59,8 @@ def _dirichlet_by_hand(module: str) -> Form:
     return form
 
 
-def _heat(xp: Any, u: Any) -> Any:
-    u = u * 1
-    for _ in range(1000):
-        u[1:-1] += 0.1 * (u[2:] - 2 * u[1:-1] + u[:-2])
-    return u
-
-
-def _recurrence(xp: Any, x: Any) -> Any:
-    y = xp.zeros_like(x)
-    for i in range(1, len(x)):
-        y[i] = 0.9 * y[i - 1] + x[i]
-    return y
-
-
-@cache
-def _cora() -> list[Any]:
-    """The graph, the features, the labels and the two layers' weights."""
-    from examples import gcn
-
-    parts: Any = gcn.load(Path(os.environ["CLARRAYS_TEST_DATA"]))
-    graph, features, labels = (part.get() for part in parts)
-    weights = randoms((features.shape[1], gcn.HIDDEN), (gcn.HIDDEN, labels.max() + 1))
-    return [graph, features, labels, *(weight - np.float32(0.25) for weight in weights)]
-
-
-# Each form keeps its optimiser's state between calls, and returns the loss before the step.
-_states: dict[str, Any] = {}
-
-
-def _our_step(xp: Any, graph: Any, features: Any, labels: Any, *weights: Any) -> Any:
-    from examples import gcn
-
-    if "ours" not in _states:
-        _states["ours"] = [gcn.Parameter.of(weight) for weight in weights], ca.random.default_rng(0)
-    parameters, rng = _states["ours"]
-    return gcn.step(parameters, graph, features, labels, rng, 1.0)
-
-
-def _torch_step(torch: Any, graph: Any, features: Any, labels: Any, *weights: Any) -> Any:
-    from examples import gcn
-
-    if "torch" not in _states:
-        _states["torch"] = torch.optim.Adam([x.requires_grad_() for x in weights], gcn.LEARNING_RATE, fused=True)
-    optimiser, functional = _states["torch"], torch.nn.functional
-    optimiser.zero_grad()
-    parts = features.crow_indices(), features.col_indices(), functional.dropout(features.values(), gcn.DROPOUT)
-    hidden = torch.relu(graph @ (torch.sparse_csr_tensor(*parts, features.shape) @ weights[0]))
-    logits = (graph @ (functional.dropout(hidden, gcn.DROPOUT) @ weights[1]))[gcn.TRAINING]
-    loss = functional.cross_entropy(logits, labels[gcn.TRAINING]) + gcn.WEIGHT_DECAY / 2 * (weights[0] ** 2).sum()
-    loss.backward()
-    optimiser.step()
-    return loss.detach()
-
-
 def cases() -> list[Case]:
-    found = [
+    return [
         Case(
             "12 elementwise operations",
             partial(randoms, MATRIX, MATRIX),
@@ -151,13 +93,6 @@ def cases() -> list[Case]:
             "softmax, 30 × 50",
             partial(randoms, (30, 50)),
             _softmax,
-            {"clarrays": jitted(_softmax), "torch": [_torch_softmax]},
+            {"clarrays": jitted(_softmax), "torch": [_torch_softmax], "torch.graphs": [_softmax]},
         ),
     ]
-    for name, loop in ("1000 heat steps in a `for`", _heat), ("a recurrence of 1000 in a `for`", _recurrence):
-        found.append(Case(name, partial(randoms, (1000,)), loop, {"clarrays": jitted(loop), "jax": []}))
-    if "CLARRAYS_TEST_DATA" in os.environ:
-        forms: dict[str, list[Form]] = {"torch": [_torch_step], "cupy": [], "jax": [], "numpy": []}
-        # The losses differ by their dropout.
-        found.append(Case("a training step on Cora", _cora, _our_step, forms, 2, "torch", tolerance=0.01))
-    return found

@@ -30,18 +30,19 @@ def _system(count: int, m: int, n: int, dtype: Any) -> list[np.ndarray]:
     return [a, a[..., :1] + 1]
 
 
-# Of several results the last is compared, so that is one whose signs are the same in every library.
 _OPERATIONS: dict[str, tuple[Callable[..., list[np.ndarray]], Form]] = {
     "solve": (_system, lambda xp, a, b: xp.linalg.solve(a, b)),
     "cholesky": (_definite, lambda xp, a: xp.linalg.cholesky(a)),
     "qr": (_general, lambda xp, a: tuple(xp.linalg.qr(a))),
-    "eigh": (_definite, lambda xp, a: tuple(xp.linalg.eigh(a))[::-1]),
-    "svd": (_general, lambda xp, a: _values_last(*xp.linalg.svd(a, full_matrices=False))),
+    "eigh": (_definite, lambda xp, a: tuple(xp.linalg.eigh(a))),
+    "svd": (_general, lambda xp, a: tuple(xp.linalg.svd(a, full_matrices=False))),
 }
-
-
-def _values_last(u: Any, values: Any, vh: Any) -> tuple[Any, ...]:
-    return u, vh, values
+# Vectors have no fixed sign. They are right if they are orthonormal, and rebuild the matrix with the right values.
+_INVARIANTS: dict[str, Callable[..., list[np.ndarray]]] = {
+    "qr": lambda q, r: [abs(r), q @ r, q.mT @ q],
+    "eigh": lambda w, v: [w, v * w[..., None, :] @ v.mT, v.mT @ v],
+    "svd": lambda u, s, vh: [s, u * s[..., None, :] @ vh, u.mT @ u, vh @ vh.mT],
+}
 
 
 def _case(name: str, count: int, m: int, n: int, target: float | None = None, dtype: str = "float32") -> Case:
@@ -49,7 +50,8 @@ def _case(name: str, count: int, m: int, n: int, target: float | None = None, dt
     title = f"{name}, {f'{count:,} of ' * (count > 1)}{m:,} × {n:,}{f', {dtype}' * (dtype != 'float32')}"
     # CuPy takes these stacks one matrix at a time.
     forms: dict[str, list[Form]] = {"cupy": []} if count > 1 and name in ("qr", "svd", "eigh") else {}
-    return Case(title, partial(inputs, count, m, n, dtype), form, forms, target=target, tolerance=1e-3)
+    arrays = partial(inputs, count, m, n, dtype)
+    return Case(title, arrays, form, forms, target=target, tolerance=1e-3, invariants=_INVARIANTS.get(name))
 
 
 def cases() -> list[Case]:

@@ -174,6 +174,31 @@ def sampler_inputs(chains: int) -> list[np.ndarray]:
     return [np.tile(np.float32([-1.8, 2.7]), (chains, 1)), *sampler.simulate(0)]  # type: ignore[arg-type]
 
 
+def rod_by_for(xp: Any, u: Any) -> Any:
+    u = u * 1
+    for _ in range(1000):
+        u[1:-1] += 0.1 * (u[2:] - 2 * u[1:-1] + u[:-2])
+    return u
+
+
+def rod_by_scan(xp: Any, u: Any) -> Any:
+    def step(u: Any, _: None) -> Any:
+        return u.at[1:-1].add(0.1 * (u[2:] - 2 * u[1:-1] + u[:-2])), None
+
+    return transforms(xp).scan(step, u, length=1000)[0]
+
+
+def decay_by_for(xp: Any, x: Any) -> Any:
+    y = xp.zeros_like(x)
+    for i in range(len(x)):
+        y[i] = 0.9 * y[i - 1] + x[i]
+    return y
+
+
+def decay_by_scan(xp: Any, x: Any) -> Any:
+    return transforms(xp).scan(lambda y, x: (0.9 * y + x,) * 2, xp.zeros_like(x[0]), x)[1]
+
+
 def _case(
     name: str, inputs: Callable[[], Sequence[Any]], form: Form, ours: Form | None = None, tolerance: float = 1e-3
 ) -> Case:
@@ -195,5 +220,7 @@ def cases() -> list[Case]:
         _case("a stencil on 700 points, 1000 steps", partial(randoms, (700,)), rod),
         _case("500 stencils on 200 points, 1000 steps", partial(randoms, (500, 200)), rods),
         _case("1000 pendulums, 10,000 steps", partial(randoms, (1000,)), pendulums),
+        _case("1000 heat steps in a `for`", partial(randoms, (1000,)), rod_by_scan, rod_by_for),
+        _case("a recurrence of 1000 in a `for`", partial(randoms, (1000,)), decay_by_scan, decay_by_for),
         _case("sampler, 1000 chains, 50 draws", partial(sampler_inputs, 1000), jax_chains, our_chains, 0.02),
     ]

@@ -1,4 +1,4 @@
-"""The layers of ResNet and MobileNet, attention, and a token of GPT-2. Peers use full float32 precision."""
+"""The layers of ResNet and MobileNet, and attention. Peers use full float32 precision."""
 
 from __future__ import annotations
 
@@ -8,11 +8,8 @@ from functools import cache, partial
 from importlib import import_module
 from typing import Any
 
-import numpy as np
-
 import clarrays as ca
 from benchmarks.cases_jit import jitted
-from benchmarks.gpt2 import Network
 from benchmarks.harness import Case, Form, randoms
 
 
@@ -98,25 +95,9 @@ def attention(batch: int, heads: int, length: int, width: int, causal: bool = Fa
     ]
 
 
-def token(network: Network, dtype: Any) -> Case:
-    forms = {"clarrays": jitted(network.ours), "torch.graphs": [network.theirs], "torch": [], "cupy": []}
-    tolerance = 1e-4 if dtype is np.float32 else 0.03
-    inputs = partial(network.inputs, dtype)
-    return Case(
-        f"a token of DistilGPT2, {np.dtype(dtype)}",
-        inputs,
-        network.theirs,
-        forms,
-        1,
-        in_place=True,
-        tolerance=tolerance,
-    )
-
-
 def cases() -> list[Case]:
     batch, tokens = (32, 8192) if ca.default_device().kind == "gpu" else (2, 2048)
     return [
-        *(token(Network(), dtype) for dtype in (np.float32, ca.bfloat16)),
         *layer(batch, 56, 64, 64, 3),
         *layer(batch, 14, 256, 256, 3),
         *layer(batch, 56, 128, 128, 3, stride=2),

@@ -1,4 +1,4 @@
-"""The programs of `programs.py` under `jit`, beside `jax.jit` and `torch.compile`, at two sizes each."""
+"""Whole programs under `jit`, beside `jax.jit` and `torch.compile`. Most are those of `programs.py`."""
 
 from __future__ import annotations
 
@@ -7,8 +7,13 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from benchmarks import programs
+import numpy as np
+
+import clarrays as ca
+from benchmarks import cora, programs
+from benchmarks.cases_fft import turbulence_step
 from benchmarks.cases_jit import jitted
+from benchmarks.gpt2 import Network
 from benchmarks.harness import Case, Form
 
 
@@ -104,6 +109,22 @@ def lattice_boltzmann(rows: int, columns: int) -> Case:
     return _against_jax(name, partial(programs.lattice_inputs, rows, columns), programs.lattice_boltzmann)
 
 
+def gpt2_token(dtype: Any) -> Case:
+    network = Network()
+    forms = {"clarrays": jitted(network.ours), "torch.graphs": [network.theirs], "torch": [], "cupy": []}
+    tolerance = 1e-4 if dtype is np.float32 else 0.03
+    inputs = partial(network.inputs, dtype)
+    return Case(
+        f"a token of DistilGPT2, {np.dtype(dtype)}",
+        inputs,
+        network.theirs,
+        forms,
+        1,
+        in_place=True,
+        tolerance=tolerance,
+    )
+
+
 def cases() -> list[Case]:
     """The slowest to compile come first, so that parallel jobs end together."""
     return [
@@ -115,6 +136,9 @@ def cases() -> list[Case]:
         transformer(blocks=6, batch=1, tokens=45, width=360, heads=6),
         transformer(blocks=6, batch=8, tokens=500, width=512, heads=8),
         transformer(blocks=6, batch=10, tokens=150, width=360, heads=6),
+        *map(gpt2_token, (np.float32, ca.bfloat16)),
+        *cora.cases(),
+        *map(turbulence_step, (256, 1024)),
         conjugate_gradients(steps=25, rows=1000, columns=1002),
         conjugate_gradients(steps=25, rows=301, columns=299),
         stencil(steps=20, rows=3000, columns=3000),

@@ -42,6 +42,8 @@ class Case:
     transfer: Literal["to_device", "to_host"] | None = None  # that copy of its array is timed, in place of a form
     tolerance: float = 1e-5  # on the norm of the difference, relative to that of the result
     checks_all: bool = False  # or else, of several results, only the last is checked
+    # Turns the results, on the host and untimed, into values that do not depend on a library's choice of signs.
+    invariants: Callable[..., list[np.ndarray]] | None = None
 
     def forms_for(self, library: str) -> Sequence[Form]:
         return self.forms.get(library, [] if library in _ONLY_BY_NAME else [self.form])
@@ -126,9 +128,10 @@ def prepare(case: Case, library: Library, hosts: Sequence[Any]) -> Iterator[Tria
         start = time.monotonic()
         library.wait(result := call())
         first_call = start, time.monotonic()
-        results = leaves(result)[0 if case.checks_all else -1 :]
+        results = leaves(result)[0 if case.checks_all or case.invariants else -1 :]
         if case.transfer != "to_host":
             results = [np.array(library.to_host(each)) for each in results]  # copies, which no later call writes to
+        results = case.invariants(*results) if case.invariants else results
         del result
         for _ in range(2):  # a CUDA graph is recorded in the second call
             library.wait(call())

@@ -29,7 +29,7 @@ def leaves(nest: Any) -> list[Any]:
 # What the libraries spell differently
 
 
-def _value_and_grad(xp: Any, loss: Callable[..., Any], *arguments: Any) -> Any:
+def value_and_grad(xp: Any, loss: Callable[..., Any], *arguments: Any) -> Any:
     if xp.__name__ == "torch":
         return xp.func.grad_and_value(loss)(*arguments)[::-1]
     if xp.__name__ == "jax.numpy":
@@ -39,11 +39,11 @@ def _value_and_grad(xp: Any, loss: Callable[..., Any], *arguments: Any) -> Any:
     return xp.value_and_grad(loss)(*arguments)
 
 
-def _relu(xp: Any, x: Any) -> Any:
+def relu(xp: Any, x: Any) -> Any:
     return xp.relu(x) if xp.__name__ == "torch" else xp.maximum(x, 0)
 
 
-def _add_at(xp: Any, table: Any, rows: Any, values: Any) -> Any:
+def add_at(xp: Any, table: Any, rows: Any, values: Any) -> Any:
     if xp.__name__ == "torch":
         return table.index_add_(0, rows, values)
     if xp.__name__ == "jax.numpy":
@@ -91,7 +91,7 @@ def rnn_loss(xp: Any, weights: Any, state: Any, sequence: Any, target: Any) -> A
 
 
 def rnn_gradient(xp: Any, weights: Any, state: Any, sequence: Any, target: Any) -> Any:
-    return _value_and_grad(xp, lambda weights: rnn_loss(xp, weights, state, sequence, target), weights)
+    return value_and_grad(xp, lambda weights: rnn_loss(xp, weights, state, sequence, target), weights)
 
 
 def rnn_inputs(steps: int, batch: int, width: int) -> list[Any]:
@@ -136,7 +136,7 @@ def transformer_loss(xp: Any, blocks: Any, x: Any, mask: Any, *, heads: int) -> 
 
 
 def transformer_gradient(xp: Any, blocks: Any, x: Any, mask: Any, *, heads: int) -> Any:
-    return _value_and_grad(xp, lambda blocks: transformer_loss(xp, blocks, x, mask, heads=heads), blocks)
+    return value_and_grad(xp, lambda blocks: transformer_loss(xp, blocks, x, mask, heads=heads), blocks)
 
 
 def transformer_inputs(blocks: int, batch: int, tokens: int, width: int) -> list[Any]:
@@ -196,15 +196,18 @@ def decoder_inputs(layers: int, width: int, heads: int, tokens: int) -> list[Any
 
 def mlp_loss(xp: Any, layers: Any, x: Any, one_hot: Any) -> Any:
     for layer in layers[:-1]:
-        x = _relu(xp, _dense(x, *layer))
-    logits = _dense(x, *layers[-1])
+        x = relu(xp, _dense(x, *layer))
+    return cross_entropy(xp, _dense(x, *layers[-1]), one_hot)
+
+
+def cross_entropy(xp: Any, logits: Any, one_hot: Any) -> Any:
     logits = logits - xp.amax(logits, axis=1, keepdims=True)
     return (xp.log(xp.exp(logits).sum(axis=1)) - (logits * one_hot).sum(axis=1)).mean()
 
 
 def mlp_step(xp: Any, layers: Any, x: Any, one_hot: Any, *, rate: float = 0.05) -> Any:
     """A step of gradient descent, in place. Returns the layers, and the loss before it."""
-    loss, gradients = _value_and_grad(xp, lambda layers: mlp_loss(xp, layers, x, one_hot), layers)
+    loss, gradients = value_and_grad(xp, lambda layers: mlp_loss(xp, layers, x, one_hot), layers)
     updated = []
     for (weights, bias), (weights_gradient, bias_gradient) in zip(layers, gradients, strict=True):
         weights -= rate * weights_gradient
@@ -224,8 +227,8 @@ def embedding_step(xp: Any, tables: Any, users: Any, items: Any, ratings: Any, *
     user_table, item_table = tables
     u, v = user_table[users], item_table[items]
     error = (u * v).sum(axis=1) - ratings
-    user_table = _add_at(xp, user_table, users, -rate * error[:, None] * v)
-    item_table = _add_at(xp, item_table, items, -rate * error[:, None] * u)
+    user_table = add_at(xp, user_table, users, -rate * error[:, None] * v)
+    item_table = add_at(xp, item_table, items, -rate * error[:, None] * u)
     return [user_table, item_table], (error**2).mean()
 
 

@@ -1,13 +1,15 @@
 """The benchmark's whole programs, at tiny sizes."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 import pytest
 
 import clarrays as ca
-from benchmarks import cases_eager, cases_programs, cases_transforms, programs
-from benchmarks.harness import Comparison, Outcome, load, save
+from benchmarks import cases_eager, cases_linalg, cases_programs, cases_transforms, programs
+from benchmarks.harness import Comparison, Outcome, load, prepare, save
+from benchmarks.libraries import named
 from benchmarks.programs import leaves, map_arrays
 
 pytestmark = pytest.mark.usefixtures("replays_only")
@@ -126,3 +128,21 @@ def test_the_gradient_of_the_lstm_matches_finite_differences():
 
     gradient = ca.jit(partial(cases_transforms.lstm_gradient, ca))(*on_device(hosts))
     assert_gradient(loss, cases_transforms.lstm_loss(ca, *on_device(hosts)), map_arrays(np.asarray, gradient), *hosts)
+
+
+@pytest.mark.parametrize("name", ["eigh, 100 of 30 × 30", "svd, 100 of 30 × 30"])
+def test_vectors_may_differ_in_sign_but_not_in_order(name):
+    (case,) = (case for case in cases_linalg.cases() if case.name == name)
+
+    def problems(change):
+        def changed(xp, a):
+            return change(*case.form(xp, a))
+
+        comparison = Comparison(case)
+        for each in case, replace(case, form=changed):
+            (trial,) = prepare(each, named("numpy"), case.inputs())
+            comparison.add("numpy", trial.outcome)
+        return comparison.timing.problems
+
+    assert not problems(lambda *parts: [-x if x.ndim == 3 else x for x in parts])
+    assert problems(lambda *parts: [x[..., ::-1] if x.ndim == 3 else x for x in parts])
