@@ -19,8 +19,8 @@ from clarrays._primitives.conv.op import Conv
 def conv(x: Any, w: Any, stride: Any = 1, padding: Any = 0, dilation: Any = 1, groups: int = 1) -> CLArray:
     """Slide the weights `w` over `x`, without flipping them, as a network's convolution does.
 
-    `x` is (batch, *space, in) with one to three axes of space, and `w` is (*window, in // groups, out). The result is
-    (batch, *places, out). `stride` and `dilation` are a number, or one for each axis of space.
+    `x` is `(batch, *space, in)` with one to three axes of space, and `w` is `(*window, in // groups, out)`. The result
+    is `(batch, *places, out)`. `stride` and `dilation` are a number, or one for each axis of space.
 
     `padding` adds zeros. It is a number, a number or a (before, after) pair for each axis, "valid" for none, or "same"
     for `ceil(size / stride)` places. With `groups`, each of that many slices of the output channels sees only its own
@@ -42,7 +42,7 @@ def conv_transpose(
 ) -> CLArray:
     """The transpose of `conv`: each element of `x` adds a copy of `w` to the result, `stride` further on than the last.
 
-    `x` is (batch, *space, in) and `w` is (*window, in // groups, out), as in `conv`. An axis of the result has
+    `x` is `(batch, *space, in)` and `w` is `(*window, in // groups, out)`, as in `conv`. An axis of the result has
     `(size - 1) * stride + (window - 1) * dilation + 1` elements, less the `padding` that is cut from its ends, plus
     `output_padding` at its far end. With "same" it has `size * stride`.
     """

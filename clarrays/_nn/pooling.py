@@ -13,7 +13,7 @@ from clarrays._primitives.conv.pool import Pool
 
 
 def max_pool(x: Any, window: Any, stride: Any = None, padding: Any = 0) -> CLArray:
-    """The largest element under each place of a window, for each channel of `x`, which is (batch, *space, channels).
+    """The largest element under each place of a window, for each channel of `x`, which is `(batch, *space, channels)`.
 
     `stride` is the window by default. It and `padding` are given as in `conv`, but the padding is never the largest.
     The gradient goes to the first of equal elements.
@@ -22,7 +22,7 @@ def max_pool(x: Any, window: Any, stride: Any = None, padding: Any = 0) -> CLArr
 
 
 def avg_pool(x: Any, window: Any, stride: Any = None, padding: Any = 0) -> CLArray:
-    """The mean under each place of a window, for each channel of `x`, which is (batch, *space, channels).
+    """The mean under each place of a window, for each channel of `x`, which is `(batch, *space, channels)`.
 
     `stride` is the window by default. It and `padding` are given as in `conv`, and the padding's zeros count.
     """

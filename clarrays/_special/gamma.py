@@ -22,7 +22,7 @@ from clarrays._numpy.ufuncs.ufunc import Ufunc
 from clarrays._special.records import real_loop, special
 
 gamma = special("gamma", "The gamma function.", "real_gamma(x)", lambda g, x, out: g * (out * digamma(x)))
-gammaln = special("gammaln", "log |gamma(x)|.", "real_gammaln(x)", lambda g, x: g * digamma(x))
+gammaln = special("gammaln", "`log |gamma(x)|`.", "real_gammaln(x)", lambda g, x: g * digamma(x))
 loggamma = special(
     "loggamma", "log gamma(x), which is NaN below 0.", "x < 0 ? (T)NAN : real_gammaln(x)", lambda g, x: g * digamma(x)
 )
@@ -130,7 +130,7 @@ beta: Ufunc = special(
 )
 betaln = special(
     "betaln",
-    "log |beta(a, b)|, also where one argument dwarfs the other.",
+    "`log |beta(a, b)|`, also where one argument dwarfs the other.",
     "factored_log(beta_factored(x, y))",
     lambda g, x, y: g * _digamma_difference(x, y),
     lambda g, x, y: g * _digamma_difference(y, x),
