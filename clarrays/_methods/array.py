@@ -23,7 +23,7 @@ from clarrays._core.views import (
     storage_of,
 )
 from clarrays._interop import array_api, dlpack, protocols
-from clarrays._methods.operators import binary, equality, forwarded, in_three_ways, of_host_copy, reflected, unary
+from clarrays._methods.operators import binary, equality, forwarded, in_three_ways, reflected, unary
 from clarrays._numpy.arguments import PANDAS_PRIORITY
 from clarrays._numpy.attributes import Flags, Flat, reinterpreted
 from clarrays._numpy.creation.conversion import asarray, astype
@@ -153,7 +153,17 @@ class ArrayMethods:
         element = self.take(index[0]) if len(index) == 1 else as_ndarray(self)[(*index, ...)]
         return element.get().item()
 
-    tolist, tobytes, tofile = of_host_copy("tolist"), of_host_copy("tobytes"), of_host_copy("tofile")
+    def tolist(self: Any) -> Any:
+        """The elements on the host, as nested lists of Python scalars."""
+        return self.get().tolist()
+
+    def tobytes(self: Any, order: str = "C") -> bytes:
+        """The bytes of the elements, on the host, in the memory order `order`."""
+        return self.get().tobytes(order)
+
+    def tofile(self: Any, /, file: Any, sep: str = "", format: str = "%s") -> None:
+        """Write the elements in C order to a path or an open file: as bytes, or with a `sep` as text."""
+        self.get().tofile(file, sep, format)
 
     def __round__(self: Any, ndigits: int | None = None) -> Any:
         return round(self._as_scalar().item()) if ndigits is None else self._as_scalar().round(ndigits)
@@ -252,13 +262,21 @@ class ArrayMethods:
         """The slices along `axis`, or the elements, for which the vector `condition` is true."""
         return compress(condition, self, axis, out)
 
-    def sort(self: Any, axis: int = -1, *arguments: Any, **options: Any) -> None:
+    def sort(
+        self: Any,
+        axis: int = -1,
+        kind: str | None = None,
+        order: None = None,
+        *,
+        stable: bool | None = True,
+        descending: bool = False,
+    ) -> None:
         """Sort the array in place along `axis`. The sort is always stable, and puts NaN last."""
-        self[...] = sort(self, operator.index(axis), *arguments, **options)
+        self[...] = sort(self, operator.index(axis), kind, order, stable=stable, descending=descending)
 
-    def partition(self: Any, kth: Any, axis: int = -1, *arguments: Any, **options: Any) -> None:
+    def partition(self: Any, kth: Any, axis: int = -1, kind: str = "introselect", order: None = None) -> None:
         """Move the `kth` elements to their sorted positions, in place."""
-        self[...] = partition(self, kth, operator.index(axis), *arguments, **options)
+        self[...] = partition(self, kth, operator.index(axis), kind, order)
 
     def put(self: Any, indices: Any, values: Any, mode: str = "raise") -> None:
         """Write `values`, repeated as often as needed, at the flat positions `indices`.
@@ -266,6 +284,18 @@ class ArrayMethods:
         An index out of range is an `IndexError`, unless `mode` is "wrap" or "clip".
         """
         put(self, indices, values, mode)
+
+    def clip(self: Any, min: Any = None, max: Any = None, out: Any = None, **options: Any) -> CLArray:
+        """The elements limited to lie between two bounds, either of which may be None. It takes a ufunc's options."""
+        low = options.pop("a_min", None) if min is None else min  # the function's names serve too
+        high = options.pop("a_max", None) if max is None else max
+        return clip(self, low, high, out, **options)
+
+    def conjugate(self: Any, out: Any = None, **options: Any) -> CLArray:
+        """The complex conjugate of each element. It takes a ufunc's options."""
+        return arithmetic.conjugate(self, **options) if out is None else arithmetic.conjugate(self, out, **options)
+
+    conj = conjugate
 
     # Methods that are the public function of the same name
 
@@ -276,8 +306,6 @@ class ArrayMethods:
     argpartition = forwarded(argpartition)
     argsort = forwarded(argsort)
     choose = forwarded(choose)
-    clip = forwarded(clip)
-    conj = conjugate = forwarded(arithmetic.conjugate)
     cumprod = forwarded(cumprod)
     cumsum = forwarded(cumsum)
     diagonal = forwarded(diagonal)

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from inspect import getdoc
+from inspect import Parameter, getdoc, signature
 from numbers import Number
-from typing import Any, TypeAlias
+from typing import Any, Concatenate, ParamSpec, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -17,6 +17,8 @@ from clarrays._core.views import layout_of
 from clarrays._numpy.arguments import DIRECT_TYPES, PandasData
 from clarrays._numpy.ufuncs.arithmetic import multiply
 
+P = ParamSpec("P")
+R = TypeVar("R")
 Binary: TypeAlias = "Callable[[CLArray, Any], CLArray]"
 
 # Any other type gets the chance to handle the operator itself.
@@ -29,20 +31,17 @@ def _takes(function: Any, array: CLArray, other: Any) -> bool:
     return isinstance(other, HOST_OPERANDS) and not repeats
 
 
-def forwarded(function: Any) -> Callable[..., CLArray]:
-    def method(self: CLArray, *arguments: Any, **options: Any) -> Any:
+def forwarded(function: Callable[Concatenate[Any, P], R]) -> Callable[Concatenate[Any, P], R]:
+    """`function` as a method, with its parameters and its text."""
+
+    def method(self: CLArray, /, *arguments: P.args, **options: P.kwargs) -> R:
         return function(self, *arguments, **options)
 
     origin = f"This method is `clarrays.{function.__name__}`, with the array as its first argument."
     method.__name__, method.__doc__ = function.__name__, f"{getdoc(function)}\n\n{origin}"
-    return method
-
-
-def of_host_copy(name: str) -> Callable[..., Any]:
-    def method(self: CLArray, *arguments: Any, **options: Any) -> Any:
-        return getattr(self.get(), name)(*arguments, **options)
-
-    method.__name__, method.__doc__ = name, f"Copy the array to the host, and call `numpy.ndarray.{name}` on it."
+    method.__qualname__, own = f"CLArray.{function.__name__}", signature(function)
+    parameters = Parameter("self", Parameter.POSITIONAL_ONLY), *list(own.parameters.values())[1:]
+    method.__signature__ = own.replace(parameters=parameters)  # type: ignore[attr-defined]
     return method
 
 

@@ -17,6 +17,13 @@ VARIADIC = Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD
 POSITIONAL = Parameter.POSITIONAL_ONLY, Parameter.POSITIONAL_OR_KEYWORD
 # A corrected wrong result is no break: 0.1.0 read this one's shape as data.
 CORRECTED = {"clarrays.ndarray"}
+# These methods passed all their arguments on, to NumPy's or to a function with two names for each bound.
+PASSED_ON = {
+    "tolist": "()",
+    "tobytes": "(order='C')",
+    "tofile": "(file, sep='', format='%s')",
+    "clip": "(a_min=None, a_max=None, /, out=None, **options)",
+}
 
 
 def parsed(text):
@@ -114,7 +121,9 @@ def test_a_sparse_array_can_be_a_key():
 
 def method_parameters(label, name, interface):
     text = interface["members"][label][name]
-    if label == "CLArray" and text == "(*arguments, **options)" and f"clarrays.{name}" in interface["names"]:
+    if label == "CLArray" and text.endswith("*arguments, **options)") and name[0] != "_":
+        if name in PASSED_ON:
+            return parsed(PASSED_ON[name])
         return parsed(interface["names"][f"clarrays.{name}"])[1:]  # it passed them on to that function
     # Python passes a special method's operands by position.
     return [
