@@ -411,7 +411,7 @@ from clarrays._transforms.autodiff.jacobians import hessian, jacfwd, jacrev
 from clarrays._transforms.autodiff.tangents import jvp
 from clarrays._transforms.batching.vmap import vmap
 from clarrays._transforms.control_flow.functions import checkpoint, cond, fori_loop, scan, while_loop
-from clarrays._transforms.custom_rules.decorator import custom_vjp
+from clarrays._transforms.custom_rules.decorator import custom_jvp, custom_vjp
 from clarrays._transforms.jit.jitted import jit
 
 from clarrays import fft, interop, lib, linalg, ndimage, nn, random, sparse, special, tree  # isort: skip
@@ -461,7 +461,8 @@ __all__ = [
     "can_cast", "cbrt", "cdouble", "ceil", "checkpoint", "choose", "clip", "column_stack", "common_type", "complex64",
     "complex128", "complexfloating", "compress", "concat", "concatenate", "cond", "conj", "conjugate", "convolve",
     "copy", "copysign", "copyto", "corrcoef", "correlate", "cos", "cosh", "count_nonzero", "cov", "cross", "csingle",
-    "cumprod", "cumsum", "cumulative_prod", "cumulative_sum", "custom_vjp", "default_device", "deg2rad", "degrees",
+    "cumprod", "cumsum", "cumulative_prod", "cumulative_sum", "custom_jvp", "custom_vjp", "default_device",
+    "deg2rad", "degrees",
     "delete", "deterministic", "devices", "diag", "diag_indices", "diag_indices_from", "diagflat", "diagonal", "diff",
     "digitize", "divide", "divmod", "dot", "double", "dsplit", "dstack", "dtype", "dtypes", "e", "ediff1d", "einsum",
     "einsum_path", "elementwise", "empty", "empty_like", "equal", "errstate", "euler_gamma", "exceptions", "exp",

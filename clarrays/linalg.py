@@ -1,5 +1,7 @@
 """All of `numpy.linalg`, and five functions of `scipy.linalg`."""
 
+from typing import TYPE_CHECKING
+
 from numpy.linalg import LinAlgError
 
 from clarrays._core.namespaces import missing_names
@@ -63,7 +65,8 @@ __all__ = [
     "vecdot",
     "vector_norm",
 ]
-__getattr__ = missing_names(__name__, "numpy.linalg")
+if not TYPE_CHECKING:
+    __getattr__ = missing_names(__name__, "numpy.linalg")
 
 
 _publish(__name__, follows="numpy.linalg")

@@ -1,5 +1,7 @@
 """SciPy's `ndimage`: filters, interpolation, morphology and measurements of N-d images."""
 
+from typing import TYPE_CHECKING
+
 from clarrays._core.namespaces import missing_names
 from clarrays._core.namespaces import publish as _publish
 from clarrays._ndimage import filters as _filters
@@ -13,6 +15,7 @@ __all__: list[str] = []
 __all__ += _filters.__all__
 __all__ += _interpolation.__all__
 __all__ += _regions.__all__
-__getattr__ = missing_names(__name__, "scipy.ndimage")
+if not TYPE_CHECKING:
+    __getattr__ = missing_names(__name__, "scipy.ndimage")
 
 _publish(__name__, follows="scipy.ndimage")

@@ -1,5 +1,7 @@
 """Random numbers on the device, modelled on `numpy.random`."""
 
+from typing import TYPE_CHECKING
+
 from numpy.random import SeedSequence
 
 from clarrays._core.namespaces import missing_names
@@ -103,7 +105,8 @@ __all__ = [
     "weibull",
     "zipf",
 ]
-__getattr__ = missing_names(__name__, "numpy.random")
+if not TYPE_CHECKING:
+    __getattr__ = missing_names(__name__, "numpy.random")
 
 
 _publish(__name__, follows="numpy.random")

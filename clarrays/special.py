@@ -3,6 +3,8 @@
 Unlike SciPy's, they take only real arguments, and `gammaln(-inf)` is +inf.
 """
 
+from typing import TYPE_CHECKING
+
 from clarrays._core.namespaces import missing_names
 from clarrays._core.namespaces import publish as _publish
 from clarrays._special.bessel import i0, i0e, i1, i1e, j0, j1
@@ -69,7 +71,8 @@ __all__ = [
     "xlog1py",
     "xlogy",
 ]
-__getattr__ = missing_names(__name__, "scipy.special")
+if not TYPE_CHECKING:
+    __getattr__ = missing_names(__name__, "scipy.special")
 
 
 _publish(__name__, follows="scipy.special")

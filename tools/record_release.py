@@ -75,6 +75,7 @@ def instances() -> dict[str, Any]:
         "coo_array": ca.sparse.coo_array(np.eye(2, dtype="float32")),
         "csc_array": ca.sparse.csc_array(np.eye(2, dtype="float32")),
         "csr_array": ca.sparse.csr_array(np.eye(2, dtype="float32")),
+        "custom_jvp": ca.custom_jvp(abs),
         "custom_vjp": ca.custom_vjp(abs),
         "divmod": ca.divmod,
         "jit": ca.jit(abs),

@@ -14,7 +14,7 @@ from clarrays._core.stack import Scope, active_trace, innermost_scope
 ESCAPED = (
     "this value was made inside jit, vmap, a loop or a branch, and has escaped from it; "
     "return it, or write it into an array that exists outside, as in `array[...] = value`. "
-    "If a custom_vjp's rule uses it, pass it as an argument"
+    "If a custom rule uses it, pass it as an argument"
 )
 
 _NONZERO = (

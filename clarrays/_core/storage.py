@@ -87,7 +87,7 @@ class HollowStorage(Storage):
 
 OUT_OF_BATCH = (
     "vmap: this array differs by example, and has escaped from the mapped function; "
-    "return it, or if a custom_vjp's rule uses it, pass it as an argument"
+    "return it, or if a custom rule uses it, pass it as an argument"
 )
 
 

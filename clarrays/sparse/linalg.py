@@ -1,5 +1,7 @@
 """Iterative solvers for sparse and matrix-free systems, modelled on `scipy.sparse.linalg`."""
 
+from typing import TYPE_CHECKING
+
 from clarrays._core.namespaces import missing_names as _missing_names
 from clarrays._core.namespaces import publish as _publish
 from clarrays._sparse.linalg.eigensolvers import ArpackError, ArpackNoConvergence, eigsh, svds
@@ -22,5 +24,6 @@ __all__ = [
     "svds",
 ]
 
-__getattr__ = _missing_names(__name__, "scipy.sparse.linalg")
+if not TYPE_CHECKING:
+    __getattr__ = _missing_names(__name__, "scipy.sparse.linalg")
 _publish(__name__, follows="scipy.sparse.linalg")

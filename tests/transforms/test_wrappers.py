@@ -3,6 +3,7 @@
 import copy
 import inspect
 import pickle
+import pydoc
 
 import numpy as np
 import pytest
@@ -86,6 +87,22 @@ def test_a_duplicate_uses_its_own_weights(name, how):
 def test_a_decorated_function_is_found_by_its_name(how):
     assert DUPLICATES[how](decorated) is decorated
     assert DUPLICATES[how](Model.square) is Model.square
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["jit", "grad", "value_and_grad", "vmap", "checkpoint", "jacrev", "jacfwd", "hessian", "custom_vjp", "custom_jvp"],
+)
+def test_help_shows_the_function(name):
+    def scaled(x, factor: float = 2.0, *, shift=0):
+        """Scale x."""
+
+    wrapped = getattr(ca, name)(scaled)
+    assert (wrapped.__name__, inspect.signature(wrapped)) == ("scaled", inspect.signature(scaled))
+    text = pydoc.plain(pydoc.render_doc(wrapped))
+    assert "scaled(x, factor: float = 2.0, *, shift=0)" in text and "Scale x." in text
+    owner = type("Owner", (), {"scaled": wrapped})
+    assert list(inspect.signature(owner().scaled).parameters) == ["factor", "shift"]
 
 
 def test_a_wrapper_looks_like_its_function():

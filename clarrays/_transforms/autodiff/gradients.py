@@ -30,7 +30,7 @@ from clarrays._core.unsized import Unsized
 from clarrays._core.views import in_role, role_of
 from clarrays._primitives.map.filling import DETACH, filled
 from clarrays._transforms.autodiff.sweep import Sweep
-from clarrays._transforms.wrappers import Transformed
+from clarrays._transforms.wrappers import P, Transformed, Wrapper
 
 
 class Recording:
@@ -137,8 +137,8 @@ def vjp(function: Callable[..., Any], *arguments: Any, has_aux: bool = False) ->
 
 
 def value_and_grad(
-    function: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: bool = False
-) -> Callable[..., tuple[Any, Any]]:
+    function: Callable[P, Any], argnums: int | Sequence[int] = 0, has_aux: bool = False
+) -> Wrapper[P, tuple[Any, Any]]:
     """A function that returns both `function`'s real, 0-dimensional result and its gradient.
 
     The gradient is taken for the positional argument `argnums`, or for each of a tuple of them. With `has_aux`,
@@ -161,7 +161,7 @@ def value_and_grad(
     return Transformed(differentiated, value_and_grad, function, argnums, has_aux)
 
 
-def grad(function: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: bool = False) -> Callable[..., Any]:
+def grad(function: Callable[P, Any], argnums: int | Sequence[int] = 0, has_aux: bool = False) -> Wrapper[P, Any]:
     """A function that returns the gradient of `function`'s real, 0-dimensional result.
 
     The gradient is taken for the positional argument `argnums`, or for each of a tuple of them, and is

@@ -19,10 +19,10 @@ from clarrays._primitives.map.filling import counting
 from clarrays._transforms.autodiff.gradients import Recording, differentiable_copy, with_chosen
 from clarrays._transforms.autodiff.tangents import pushed_forward
 from clarrays._transforms.batching.vmap import mapped
-from clarrays._transforms.wrappers import Transformed
+from clarrays._transforms.wrappers import P, Transformed, Wrapper
 
 
-def jacrev(f: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: bool = False) -> Callable[..., Any]:
+def jacrev(f: Callable[P, Any], argnums: int | Sequence[int] = 0, has_aux: bool = False) -> Wrapper[P, Any]:
     """A function that returns the Jacobian of `f`'s real result, by reverse mode. It suits few results.
 
     The Jacobian has the axes of the result and then those of the positional argument `argnums`. It is nested as the
@@ -45,7 +45,7 @@ def jacrev(f: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: boo
     return Transformed(jacobian, jacrev, f, argnums, has_aux)
 
 
-def jacfwd(f: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: bool = False) -> Callable[..., Any]:
+def jacfwd(f: Callable[P, Any], argnums: int | Sequence[int] = 0, has_aux: bool = False) -> Wrapper[P, Any]:
     """A function that returns the Jacobian of `f` for real arguments, by forward mode. It suits few inputs.
 
     Its arguments and its result are those of `jacrev`.
@@ -74,7 +74,7 @@ def jacfwd(f: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: boo
     return Transformed(jacobian, jacfwd, f, argnums, has_aux)
 
 
-def hessian(f: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: bool = False) -> Callable[..., Any]:
+def hessian(f: Callable[P, Any], argnums: int | Sequence[int] = 0, has_aux: bool = False) -> Wrapper[P, Any]:
     """A function that returns the second derivatives of `f`: `jacfwd` of `jacrev`."""
     return jacfwd(jacrev(f, argnums, has_aux), argnums, has_aux)
 

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Sequence, Sized
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -24,10 +24,22 @@ from clarrays._core.windows import window_of
 from clarrays._transforms.batching.arguments import MappedArguments
 from clarrays._transforms.batching.batch import Batch
 from clarrays._transforms.captures.bodies import stateless
-from clarrays._transforms.wrappers import Transformed
+from clarrays._transforms.wrappers import P, Transformed
 
 
-def vmap(f: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Callable[..., Any]:
+class _Mapped(Transformed[P, Any]):
+    """Any parameter of a mapped function may be given a stack of what it declares, by position or by keyword."""
+
+    __slots__ = ()
+
+    if TYPE_CHECKING:
+
+        def __call__(self, /, *arguments: Any, **options: Sized) -> Any: ...  # type: ignore[override]
+
+        def __get__(self, instance: object, owner: type | None = None) -> Any: ...
+
+
+def vmap(f: Callable[P, Any], in_axes: Any = 0, out_axes: Any = 0) -> _Mapped[P]:
     """A function that applies `f` to each slice of its arguments along an axis, and stacks the results.
 
     `f` runs once, on arrays with the shape of one slice, and launches about as many kernels as for a single one.
@@ -40,7 +52,7 @@ def vmap(f: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Callable
     random numbers.
     """
     in_axes, out_axes = tree_map(lambda axis: axis, (in_axes, out_axes))  # a later change to a list has no effect
-    return Transformed(mapped(f, in_axes, out_axes, draws_apart=True), vmap, f, in_axes, out_axes)
+    return _Mapped(mapped(f, in_axes, out_axes, draws_apart=True), vmap, f, in_axes, out_axes)
 
 
 def mapped(f: Callable[..., Any], in_axes: Any, out_axes: Any, *, draws_apart: bool) -> Callable[..., Any]:

@@ -67,7 +67,7 @@ def derived(function: Callable[[], Sequence[CLArray]], device: Device) -> Draft:
 
 def refuse_draws(arguments: Sequence[CLArray]) -> CLArray:
     """For a body that a transform makes of another, in which only a user's gradient rule can still draw."""
-    raise TypeError("a custom_vjp's rules cannot draw random numbers in a loop, branch or checkpoint; pass them in")
+    raise TypeError("a custom rule cannot draw random numbers in a loop, branch or checkpoint; pass them in")
 
 
 class _Numbering:

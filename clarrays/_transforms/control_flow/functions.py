@@ -39,7 +39,7 @@ from clarrays._transforms.control_flow.carry import Carry, as_value, common_layo
 from clarrays._transforms.control_flow.drafts import Draft, drafted
 from clarrays._transforms.control_flow.loop import looped, row_layout
 from clarrays._transforms.control_flow.repeat_while import Settling, While, repeat_while
-from clarrays._transforms.wrappers import Transformed
+from clarrays._transforms.wrappers import P, R, Transformed
 
 _COUNTER = contiguous(INT64, ()).in_role(Role.SCALAR)
 
@@ -207,7 +207,7 @@ def cond(pred: Any, if_true: Callable[..., Any], if_false: Callable[..., Any], *
     return with_leaves(returned[0], map(in_role, branch(flag, *drafts), (layout.role for layout in layouts)))
 
 
-def checkpoint(f: Callable[..., Any]) -> Callable[..., Any]:
+def checkpoint(f: Callable[P, R]) -> Callable[P, R]:
     """A function like `f`, whose gradient runs it again instead of keeping the values that it computes on the way.
 
     That trades time for memory, under `jit` too. Inside a transform `f` is traced, so it cannot read arrays.

@@ -1,1 +1,1 @@
-"""`custom_vjp`: a user's own gradient rule, and how it passes through each transform."""
+"""`custom_vjp` and `custom_jvp`: a user's own rule for a derivative, and how it passes through each transform."""

@@ -1,49 +1,76 @@
-"""`custom_vjp`, which turns a call with nested arguments into one of arrays alone."""
+"""`custom_vjp` and `custom_jvp`."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
-from typing import Any
-
-import numpy as np
+from inspect import Signature, signature
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from clarrays._core.array import CLArray, is_differentiated
-from clarrays._core.dtypes import is_inexact
-from clarrays._core.op import users_rule
+from clarrays._core.layout import as_integers
 from clarrays._core.stack import active_trace, innermost_scope, open_transforms
-from clarrays._core.traced_number import current_call
 from clarrays._core.trees import (
     holds_no_values,
     is_passed_whole,
     is_record,
     leaves,
-    leaves_matching,
-    outline,
     reachable_from,
-    tree_map,
+    with_leaves,
 )
 from clarrays._core.unsized import Unsized
-from clarrays._transforms.captures.bodies import stateless
-from clarrays._transforms.custom_rules.rules import Rules, called, needs_rules
-from clarrays._transforms.wrappers import Wrapper
+from clarrays._transforms.custom_rules.calls import Call, ForwardCall, ReverseCall, tangents_of
+from clarrays._transforms.custom_rules.rules import needs_rules
+from clarrays._transforms.wrappers import P, R, Wrapper
 
-_ARRAY = object()  # holds an array's place in a tree
+Rule = TypeVar("Rule", bound=Callable[..., Any])
 
 
-class custom_vjp(Wrapper):
+class _WithRules(Wrapper[P, R]):
+    __slots__ = ("_name", "_rules")
+
+    def __init__(self, function: Callable[P, R]) -> None:
+        if not callable(function):
+            raise TypeError(f"{type(self).__name__}: needs a function, not {type(function).__name__}")
+        super().__init__(function)
+        self._name = getattr(function, "__name__", "the function")
+        self._rules: tuple[Callable[..., Any], ...] | None = None
+
+    def _recipe(self) -> tuple[Any, ...]:
+        return *super()._recipe(), {"_rules": self._rules}
+
+    def _call_as(self, kind: type[Call], arguments: tuple[Any, ...], options: Mapping[str, Any]) -> Any:
+        if trace := active_trace():
+            trace.has_custom_rules = True
+        if not open_transforms:
+            return self._function(*arguments, **options)
+        arguments, options = self._by_position(arguments, options)
+        if any(isinstance(x, CLArray) and is_differentiated(x) for x in leaves(options, is_passed_whole)):
+            raise TypeError(f"{kind.decorator}: pass the arrays that {self._name} is differentiated for by position")
+        for x in leaves([arguments, options], is_passed_whole):
+            if isinstance(x, Unsized) and needs_rules([x._values]):
+                raise x._refusal(f"is passed to {self._name}, whose {kind.decorator} would be given no length")
+        found = leaves(arguments, _stays_whole)
+        arrays = [x for x in found if isinstance(x, CLArray)]
+        if not needs_rules(arrays):
+            return self._function(*arguments, **options)
+        call = kind(self, arguments, options, list(filter(is_record, found)))
+        return call.on(arrays)
+
+    def _by_position(self, arguments: tuple[Any, ...], options: Mapping[str, Any]) -> tuple[Any, Mapping[str, Any]]:
+        """The arguments as the rules get them."""
+        return arguments, options
+
+
+class custom_vjp(_WithRules[P, R]):
     """A decorator that lets you give a function your own gradient rule, by calling its `defvjp`.
 
     The function must not write to its arguments, and must take every differentiated array as a positional argument.
     As a method, it passes `self` first, to the rules as well.
     """
 
-    __slots__ = ("_name", "_rules")
-
-    def __init__(self, function: Callable[..., Any]) -> None:
-        super().__init__(function)
-        self._name = getattr(function, "__name__", "the function")
-        self._rules: tuple[Callable[..., Any], Callable[..., Any]] | None = None
+    __slots__ = ()
 
     def defvjp(self, forward: Callable[..., Any], backward: Callable[..., Any]) -> None:
         """Set the function's gradient rule.
@@ -54,26 +81,76 @@ class custom_vjp(Wrapper):
         """
         self._rules = forward, backward
 
-    def _recipe(self) -> tuple[Any, ...]:
-        return *super()._recipe(), {"_rules": self._rules}
+    if not TYPE_CHECKING:
 
-    def __call__(self, *arguments: Any, **options: Any) -> Any:
-        if trace := active_trace():
-            trace.has_custom_rules = True
-        if not open_transforms:
-            return self._function(*arguments, **options)
-        if any(isinstance(x, CLArray) and is_differentiated(x) for x in leaves(options, is_passed_whole)):
-            raise TypeError(f"custom_vjp: pass the arrays that {self._name} is differentiated for by position")
-        for x in leaves([arguments, options], is_passed_whole):
-            if isinstance(x, Unsized) and needs_rules([x._values]):
-                raise x._refusal(f"is passed to {self._name}, whose custom_vjp would be given no length")
-        found = leaves(arguments, _stays_whole)
-        arrays = [x for x in found if isinstance(x, CLArray)]
-        if not needs_rules(arrays):
-            return self._function(*arguments, **options)
-        call = _Call(self, arguments, options, list(filter(is_record, found)))
-        results = iter(called(Rules(self._name, call.function, call.forward, call.backward), arrays))
-        return tree_map(lambda x: next(results) if x is _ARRAY else x, call.result)
+        def __call__(self, /, *arguments: Any, **options: Any) -> Any:
+            return self._call_as(ReverseCall, arguments, options)
+
+
+class custom_jvp(_WithRules[P, R]):
+    """A decorator that lets you give a function your own derivative, for both modes, by calling its `defjvp`.
+
+    The arguments at the positions `nondiff_argnums` count as constants, and may be functions or any other objects. The
+    function must not write to its arguments, and must take every differentiated array as one that may be positional.
+    """
+
+    __slots__ = ("_constants", "_signature")
+
+    def __init__(self, function: Callable[P, R], nondiff_argnums: int | Sequence[int] = ()) -> None:
+        super().__init__(function)
+        self._constants = as_integers(nondiff_argnums)
+        self._signature: Signature | None = None
+        with suppress(ValueError):  # some built-in functions have none
+            self._signature = signature(function)
+
+    def defjvp(self, rule: Rule) -> Rule:
+        """Set the function's derivative. It returns `rule`, so it can decorate that.
+
+        `rule(primals, tangents)` gets a tuple of the arguments, defaults included, and one of their tangents. It
+        returns `(result, tangent)`, where the tangent is nested and shaped as the result is, or None for zero. For
+        `grad` it must be linear in `tangents`. Any `nondiff_argnums` are left out of both tuples, and come before them.
+        """
+        if not callable(rule):
+            raise TypeError(f"defjvp: needs a function, not {type(rule).__name__}")
+        self._rules = (rule,)
+        return rule
+
+    def defjvps(self, *rules: Callable[..., Any] | None) -> None:
+        """Set the function's derivative as a sum, with a rule for each argument, or None if that adds nothing.
+
+        `rule(tangent, result, *arguments)` returns the part of the result's tangent that is due to its argument's.
+        """
+        if self._constants:
+            raise TypeError(f"defjvps: {self._name} has nondiff_argnums, so it needs defjvp")
+        self.defjvp(partial(_sum_of_parts, self, rules))
+
+    def _recipe(self) -> tuple[Any, ...]:
+        kind, arguments, state = super()._recipe()
+        return kind, (*arguments, self._constants), state
+
+    def _by_position(self, arguments: tuple[Any, ...], options: Mapping[str, Any]) -> tuple[Any, Mapping[str, Any]]:
+        if self._signature is None:
+            return arguments, options
+        bound = self._signature.bind(*arguments, **options)
+        bound.apply_defaults()
+        return bound.args, {name: x for name, x in bound.kwargs.items() if name in options}
+
+    if not TYPE_CHECKING:
+
+        def __call__(self, /, *arguments: Any, **options: Any) -> Any:
+            return self._call_as(ForwardCall, arguments, options)
+
+
+def _sum_of_parts(
+    function: custom_jvp[..., Any], rules: Sequence[Any], primals: Any, tangents: Any, /, **options: Any
+) -> tuple[Any, Any]:
+    if len(rules) != len(primals):
+        raise TypeError(f"defjvps: {function._name} has {len(primals)} arguments, but was given {len(rules)} rules")
+    result = function(*primals, **options)
+    given = [rule(x, result, *primals, **options) for rule, x in zip(rules, tangents, strict=True) if rule is not None]
+    parts = [tangents_of(result, part, f"defjvps: the tangent of {function._name}") for part in given]
+    terms = ([x for x in each if x is not None] for each in zip(*parts, strict=True))
+    return result, with_leaves(result, (sum(x[1:], x[0]) if x else None for x in terms)) if parts else None
 
 
 def _stays_whole(x: Any) -> bool:
@@ -84,79 +161,3 @@ def _stays_whole(x: Any) -> bool:
         return False
     scope, arrays = innermost_scope(), [part for part in reachable_from(x) if isinstance(part, CLArray)]
     return not (scope and scope.batches) and not needs_rules(arrays)
-
-
-class _Whole:
-    """Keeps a dataclass among the residuals from being taken apart."""
-
-    def __init__(self, record: Any) -> None:
-        self.record = record
-
-
-class _Call:
-    """The user's three functions, as ones of the lists of arrays that are in the arguments and in the result."""
-
-    def __init__(
-        self, owner: custom_vjp, arguments: tuple[Any, ...], options: Mapping[str, Any], objects: Sequence[Any]
-    ) -> None:
-        self._owner, self._name, self._options = owner, owner._name, options
-        self._objects = objects  # the dataclasses among the arguments that stay the same ones
-        self._arguments = tree_map(_placeholder, arguments, self._is_object)
-        self.result: Any = None
-        self._made_in = current_call()
-        self._is_repeated = bool((scope := innermost_scope()) and scope.repetitions)
-
-    def _is_object(self, x: Any) -> bool:
-        return any(x is other for other in self._objects)
-
-    def _filled(self, arrays: Sequence[CLArray]) -> Any:
-        if self._made_in is not current_call():  # a pullback runs it again, and `jit` has not seen it begin
-            users_rule(partial(self._owner, self._arguments, self._options))
-        remaining = iter(arrays)
-        return tree_map(lambda x: next(remaining) if x is _ARRAY else x, self._arguments, self._is_object)
-
-    def _arrays_of(self, result: Any) -> list[CLArray]:
-        self.result = tree_map(_placeholder, result)
-        return [x for x in leaves(result) if isinstance(x, CLArray)]
-
-    def function(self, arrays: Sequence[CLArray]) -> list[CLArray]:
-        return self._arrays_of(self._owner._function(*self._filled(arrays), **self._options))
-
-    def forward(self, arrays: Sequence[CLArray]) -> tuple[list[CLArray], Any]:
-        if self._owner._rules is None:
-            raise TypeError(f"custom_vjp: {self._name} has no gradient yet; call its defvjp(forward, backward)")
-        arguments, (forward, self._backward) = self._filled(arrays), self._owner._rules
-        self._recorded_in = current_call()
-        if self._is_repeated:  # they may run once the loop or the batch has ended, and stand for all its runs
-            forward, self._backward = (stateless("custom_vjp", rule) for rule in self._owner._rules)
-        returned = forward(*arguments, **self._options)
-        if not (isinstance(returned, tuple | list) and len(returned) == 2):
-            raise TypeError(f"custom_vjp: the forward rule of {self._name} must return a pair (result, residuals)")
-        for x in leaves(returned[0], holds_no_values):
-            if not isinstance(x, CLArray) and is_inexact(np.asarray(x).dtype):
-                raise TypeError(
-                    f"custom_vjp: no gradient can flow through the {type(x).__name__} that {self._name} returns; "
-                    "convert it with clarrays.asarray"
-                )
-        residuals = tree_map(
-            lambda x: _Whole(x) if is_record(x) else x, returned[1], lambda x: self._is_object(x) or holds_no_values(x)
-        )
-        return self._arrays_of(returned[0]), residuals
-
-    def backward(self, residuals: Any, cotangents: Sequence[Any]) -> list[Any]:
-        what, remaining = f"what the backward rule of {self._name} returns", iter(cotangents)
-        residuals = tree_map(lambda x: x.record if type(x) is _Whole else x, residuals)
-        if self._recorded_in is not current_call():  # `jit` has not seen the objects among them go in
-            users_rule(partial(self._backward, residuals))
-        returned = users_rule(self._backward)(
-            residuals, tree_map(lambda x: next(remaining) if x is _ARRAY else None, self.result)
-        )
-        if returned is None:
-            raise ValueError(f"{what} must be a tuple of one gradient an argument, not None")
-        model = outline(self._arguments, self._is_object)
-        pairs = zip(leaves(self._arguments, self._is_object), leaves_matching(model, returned, what), strict=True)
-        return [gradient for x, gradient in pairs if x is _ARRAY]
-
-
-def _placeholder(x: Any) -> Any:
-    return _ARRAY if isinstance(x, CLArray) else x

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,7 +17,7 @@ from clarrays._core.saved import Saved
 from clarrays._core.stack import active_trace, adopted, beneath, innermost_scope
 from clarrays._core.tape import Entry, Region, Tape
 from clarrays._core.trees import leaves, outline, with_leaves
-from clarrays._core.views import layout_of, role_of, storage_of
+from clarrays._core.views import layout_of, role_of
 from clarrays._primitives.map.filling import filled
 from clarrays._runtime.selection import default_device
 from clarrays._transforms.autodiff.sweep import as_gradient, zeros_for
@@ -25,6 +26,7 @@ from clarrays._transforms.batching.batch import Batch
 from clarrays._transforms.control_flow.composite import Composite, Operands
 from clarrays._transforms.control_flow.drafts import closed, drafted
 from clarrays._transforms.control_flow.lifting import Lifting
+from clarrays._transforms.custom_rules.pushing import PushRules, own_results, pushed
 
 
 class Rules(NamedTuple):
@@ -42,7 +44,7 @@ def needs_rules(arrays: Sequence[CLArray]) -> bool:
     return bool(trace and trace.is_body) or any(is_differentiated(adopted(x)) for x in arrays)
 
 
-def called(rules: Rules, arrays: Sequence[CLArray]) -> Sequence[CLArray]:
+def called(rules: Rules | PushRules, arrays: Sequence[CLArray]) -> Sequence[CLArray]:
     if not needs_rules(arrays):
         return rules.function(arrays)
     arrays, scope = list(map(adopted, arrays)), innermost_scope()
@@ -58,12 +60,14 @@ def called(rules: Rules, arrays: Sequence[CLArray]) -> Sequence[CLArray]:
     return _Custom(bodies, len(arrays), len(writes), rules).on(Operands(arrays, reads, writes))
 
 
-def _differentiated(rules: Rules, transform: Tape | Tangents, arrays: Sequence[CLArray]) -> Sequence[CLArray]:
+def _differentiated(
+    rules: Rules | PushRules, transform: Tape | Tangents, arrays: Sequence[CLArray]
+) -> Sequence[CLArray]:
     """The rule serves the innermost derivative. Outer ones differentiate `forward` and `backward` themselves."""
+    if isinstance(rules, PushRules):
+        return pushed(rules, transform, arrays)
     results, residuals = rules.forward(list(map(transform.unseen, arrays)))
-    if any(mark.transform.depth >= transform.depth for x in results for mark in storage_of(adopted(x)).marks):
-        raise TypeError(f"custom_vjp: {rules.name} uses a differentiated array that is not its argument; pass it in")
-    results = list(map(_copied, results))  # one may be a constant
+    results = own_results("custom_vjp", rules.name, transform, results)
     if isinstance(transform, Tangents):
         _attach_tangents(rules, transform, arrays, results, residuals)
         return results
@@ -130,7 +134,7 @@ class _UsersRule(Op):
 class _Custom(Composite):
     """A call whose function has been traced, so that a batch or a body can hold it along with its rules."""
 
-    rules: Rules
+    rules: Rules | PushRules
 
     is_inlined = holds_memory = True
 
@@ -151,8 +155,26 @@ class _Custom(Composite):
         def function(arrays: Sequence[CLArray]) -> list[CLArray]:
             return lifting.call(self.bodies[0], [*([x] for x in arrays), *parts.shared])
 
+        arrays = [x for (x,) in parts.leading]
+        if isinstance(self.rules, PushRules):
+            return called(PushRules(self.rules.name, function, partial(_push_all, self.rules, batch, flags)), arrays)
         rules = _Batched(self.rules, batch, flags, self.bodies[0].layouts)
-        return called(Rules(self.rules.name, function, rules.forward, rules.backward), [x for (x,) in parts.leading])
+        return called(Rules(self.rules.name, function, rules.forward, rules.backward), arrays)
+
+
+def _push_all(
+    rules: PushRules, batch: Batch, flags: Sequence[bool], arrays: Sequence[CLArray], tangents: Sequence[CLArray]
+) -> tuple[list[CLArray], list[CLArray | None]]:
+    """The rule for all the examples at once, as in `_Batched`."""
+    batch = batch.again()
+
+    def run() -> tuple[list[CLArray], list[CLArray | None]]:
+        results, own = rules.push(_inside(batch, arrays, flags), _inside(batch, tangents, flags))
+        return [batch.for_each(adopted(x)) for x in results], [
+            None if x is None else batch.for_each(adopted(x)) for x in own
+        ]
+
+    return batch.run(run)
 
 
 class _Batched(NamedTuple):

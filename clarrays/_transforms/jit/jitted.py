@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from clarrays._core.array import CLArray, is_differentiated
 from clarrays._core.op import Backward, Op
@@ -18,10 +18,10 @@ from clarrays._transforms.jit.arguments import Arguments
 from clarrays._transforms.jit.cache import TraceCache
 from clarrays._transforms.jit.traced_call import called
 from clarrays._transforms.jit.traced_function import Binding, TracedFunction
-from clarrays._transforms.wrappers import Wrapper
+from clarrays._transforms.wrappers import P, R, Wrapper
 
 
-class jit(Wrapper):
+class jit(Wrapper[P, R]):
     """Decorates a function of arrays, to trace it once for each signature and replay it as few, fused kernels.
 
     The signature is the nesting of the arguments, the dtypes, shapes and strides of the arrays, and the values of
@@ -31,7 +31,7 @@ class jit(Wrapper):
 
     __slots__ = ("_forward_traces", "_traces")
 
-    def __init__(self, function: Callable[..., Any]) -> None:
+    def __init__(self, function: Callable[P, R]) -> None:
         if not callable(function):
             raise TypeError(f"jit: needs a function, not {type(function).__name__}")
         super().__init__(function)
@@ -40,11 +40,14 @@ class jit(Wrapper):
         forward.__wrapped__ = function  # type: ignore[attr-defined]
         self._forward_traces = TraceCache(forward, is_internal=True)
 
-    def __call__(self, /, *positional: Any, **options: Any) -> Any:
+    def _call(self, /, *positional: Any, **options: Any) -> Any:
         if innermost_scope():  # the transform around this call must see each operation
             return self._function(*positional, **options)
         arguments = Arguments((positional, options))
         return self._traces.call(arguments, self._under_transforms if open_transforms else TracedFunction.run)
+
+    if not TYPE_CHECKING:  # they see the function's own parameters
+        __call__ = _call
 
     def _under_transforms(self, traced: TracedFunction, arguments: Arguments, binding: Binding) -> Any:
         if not any(storage.marks for storage in binding.storages):
@@ -86,7 +89,7 @@ def _forward(function: Callable[..., Any], followed: Sequence[bool], tree: Any) 
 class _JittedCall(Op):
     """One call on a tape, whose inputs are the arguments that the tape follows. Its rule is given the residuals."""
 
-    pullback: jit
+    pullback: jit[..., Any]
 
     def backward(self, call: Backward) -> None:
         for position, gradient in enumerate(self.pullback(call.inputs, call.gradients)):
