@@ -13,7 +13,7 @@ from sampling import ProgramBudget, mark_the_rest_slow, skip_covered_combination
 
 import clarrays as ca
 from clarrays._codegen import walk
-from clarrays._core.bind import forget_plans
+from clarrays._core.plan_cache import forget_plans
 from clarrays._core.saved import shared_storages
 from clarrays._loop_kernels import choice, kernel
 from clarrays._runtime import caches, pocl_source, programs, racing, selection

@@ -25,7 +25,7 @@ import numpy as np
 import clarrays as ca
 from clarrays._cli import check
 from clarrays._codegen import walk
-from clarrays._core.bind import forget_plans
+from clarrays._core.plan_cache import forget_plans
 from clarrays._core.views import layout_of, with_layout
 from clarrays._linalg.algorithms import eigh, qr
 from clarrays._primitives.attention import backward, forward

@@ -4,31 +4,22 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from functools import cache, lru_cache, partial
-from typing import Any, TypeAlias
+from functools import cache, partial
+from typing import Any
 
 from clarrays._core.array import CLArray, allocate, view_of
-from clarrays._core.direct_calls import DirectCall, direct_call
 from clarrays._core.dtypes import DType
 from clarrays._core.elements import LARGEST_SOURCE_BYTES, deferred_copy
 from clarrays._core.layout import Layout, Role, contiguous, overlap
 from clarrays._core.op import Op
-from clarrays._core.patterns import Pattern
 from clarrays._core.plan import Plan
+from clarrays._core.plan_cache import Key, eager_calls, new_call, plan_for, plan_for_one, run_plan, with_signatures
 from clarrays._core.saved import announce_write, snapshot, watchers_of
 from clarrays._core.stack import Outs, Transform, innermost_scope, open_transforms
 from clarrays._core.storage import new_storage
 from clarrays._core.views import is_same_view
 from clarrays._core.windows import through_windows, window_of
-from clarrays._runtime.device import Device
 from clarrays._runtime.profile import active_profiles
-from clarrays._runtime.selection import default_device
-
-_NEW = (None,)
-# An operation, whether it has an `out`, and then the signature and the device of each operand.
-_Key: TypeAlias = tuple[Any, ...]
-_calls: dict[_Key, DirectCall | None] = {}  # how to run each eager call, or None if it has come only once
-_MOST_CALLS = 8192
 
 
 def bind(op: Op, inputs: Sequence[Any], out: CLArray | None = None) -> CLArray:
@@ -40,11 +31,11 @@ def bind(op: Op, inputs: Sequence[Any], out: CLArray | None = None) -> CLArray:
     if out is not None:
         return _write(op, inputs, out)
     if len(inputs) == 2 and type(x := inputs[0]) is type(y := inputs[1]) is CLArray:
-        key: _Key = op, False, x._layout, x._storage.device, y._layout, y._storage.device
+        key: Key = op, False, x._layout, x._storage.device, y._layout, y._storage.device
     else:
-        key = _with_signatures((op, False), inputs)
-    result = (_calls.get(key) or _new_call(key, inputs, None))(*inputs)
-    return _run(_plan_for_one(op, inputs, None), *inputs) if result is None else result
+        key = with_signatures((op, False), inputs)
+    result = (eager_calls.get(key) or new_call(key, inputs, None))(*inputs)
+    return run_plan(plan_for_one(op, inputs, None), *inputs) if result is None else result
 
 
 def _write(op: Op, inputs: Sequence[Any], out: CLArray) -> CLArray:
@@ -53,70 +44,11 @@ def _write(op: Op, inputs: Sequence[Any], out: CLArray) -> CLArray:
         if type(x) is CLArray and x._storage is storage and not (x is out and op.elementwise):
             inputs = _apart_from(out, inputs, op)
             break
-    key = _with_signatures((op, True), operands := (*inputs, out))
-    call = _calls.get(key) or _new_call(key, inputs, out)
+    key = with_signatures((op, True), operands := (*inputs, out))
+    call = eager_calls.get(key) or new_call(key, inputs, out)
     if storage.watchers is not None:
         announce_write(out)
-    return _run(_plan_for_one(op, inputs, out), *operands) if call(*operands) is None else out
-
-
-def _with_signatures(key: _Key, operands: Sequence[Any]) -> _Key:
-    for x in operands:
-        key += (x._layout, x._storage.device) if type(x) is CLArray else (x.__class__, None)
-    return key
-
-
-def _plan_for_one(op: Op, inputs: Sequence[Any], out: CLArray | None) -> Plan:
-    if out is None:
-        return _plan_for(op, inputs, None, _NEW)
-    return _plan_for(op, inputs, out._storage.device, (out._layout,))
-
-
-def _run(plan: Plan, *operands: Any) -> CLArray:
-    """By the general executor, which can run any plan."""
-    if len(operands) == len(plan.inputs):
-        operands = *operands, allocate(plan.device, plan.results[0])
-    plan.run(operands)
-    result: CLArray = operands[-1]
-    return result
-
-
-def _new_call(key: _Key, inputs: Sequence[Any], out: CLArray | None) -> DirectCall:
-    op, signatures, devices = key[0], key[2::2], key[3::2]
-    pattern = call = None
-    if op.plans_by_pattern:
-        kinds = [(x.dtype, len(x.shape), x.writeable) if type(x) is Layout and x.shape else x for x in signatures]
-        pattern = _pattern(op, out is not None, devices, *kinds)
-        call = pattern.call_for(signatures)
-    if call is None:
-        plan = _plan_for_one(op, inputs, out)
-        if op.keeps_plans or not any(devices):  # with no array, it runs on whichever device is the default
-            return partial(_run, plan)
-        if pattern and pattern.is_due:
-            call = pattern.learn(plan, signatures)
-        elif key in _calls:  # writing a direct call takes a while, and many plans are run only once
-            call = direct_call(plan, has_out=out is not None)
-        else:
-            _remember(key, None)
-            return partial(_run, plan)
-        call = call or partial(_run, plan)
-    _remember(key, call)
-    return call
-
-
-def _remember(key: _Key, call: DirectCall | None) -> None:
-    if len(_calls) >= _MOST_CALLS:
-        _calls.clear()
-    _calls[key] = call
-
-
-@lru_cache(maxsize=1024)
-def _pattern(op: Op, has_out: bool, devices: tuple[Device | None, ...], *kinds: Any) -> Pattern:
-    def plan(signatures: Sequence[Any]) -> Plan:
-        inputs, outs = (signatures[:-1], (signatures[-1],)) if has_out else (signatures, _NEW)
-        return _plan.__wrapped__(op, next(filter(None, devices)), outs, *inputs)
-
-    return Pattern(plan, has_out)
+    return run_plan(plan_for_one(op, inputs, out), *operands) if call(*operands) is None else out
 
 
 def read_element(op: Op, element: CLArray) -> CLArray:
@@ -137,15 +69,9 @@ def _copier(op: Op, dtype: DType) -> tuple[Layout, Callable[[CLArray], Any]]:
     def copy(element: CLArray) -> Any:
         """No transform that is open by then may see it."""
         result = view_of(new_storage(element.device, layout), layout, 0)
-        return _run(_plan_for_one(op, (element,), None), element, result)._storage.buffer
+        return run_plan(plan_for_one(op, (element,), None), element, result)._storage.buffer
 
     return layout, copy
-
-
-def forget_plans() -> None:
-    _plan.cache_clear()
-    _pattern.cache_clear()
-    _calls.clear()
 
 
 def bind_all(op: Op, inputs: Sequence[Any], outs: Outs) -> Sequence[CLArray]:
@@ -199,54 +125,6 @@ def prepared_results(plan: Plan, outs: Outs) -> list[CLArray]:
             announce_write(out)
         results.append(allocate(plan.device, layout) if out is None else out)
     return results
-
-
-def plan_for(op: Op, inputs: Sequence[Any], outs: Outs) -> Plan:
-    device = None
-    for out in outs:
-        if out is not None:
-            if device not in (None, out.device):
-                raise _two_devices(op, device, out.device)
-            device = out.device
-    return _plan_for(op, inputs, device, tuple([None if out is None else out._layout for out in outs]))
-
-
-def _plan_for(op: Op, inputs: Sequence[Any], device: Device | None, outs: tuple[Layout | None, ...]) -> Plan:
-    signatures: list[Any] = []
-    for x in inputs:
-        if type(x) is CLArray:
-            signatures.append(x._layout)
-            if x._storage.device is not device:
-                if device is not None:
-                    raise _two_devices(op, device, x.device)
-                device = x._storage.device
-        else:
-            signatures.append(x.__class__)  # a traced number gives that of its value
-    return (_own_plan if op.keeps_plans else _plan)(op, device or default_device(), outs, *signatures)
-
-
-def _two_devices(op: Op, first: Device | None, second: Device) -> ValueError:
-    return ValueError(f"{op}: the arrays are on two devices, {first} and {second}; move one with to_device")
-
-
-@lru_cache(maxsize=4096)
-def _plan(op: Op, device: Device, outs: tuple[Layout | None, ...], *inputs: Any) -> Plan:
-    if any(out and not out.writeable for out in outs):
-        raise ValueError(f"{op}: the destination is a read-only view; write into a copy of it")
-    plan = op.plan(device, inputs, outs)
-    # As in NumPy, a new result without axes is a scalar. Settling that here costs a call nothing.
-    plan.results = [
-        x if out or x.is_scalar else x.in_role(Role.SCALAR) for x, out in zip(plan.results, outs, strict=True)
-    ]
-    return plan
-
-
-def _own_plan(op: Op, *signature: Any) -> Plan:
-    plans, name = op.own_plans()
-    plan: Plan | None = plans.get((name, signature))
-    if plan is None:
-        plan = plans[name, signature] = _plan.__wrapped__(op, *signature)
-    return plan
 
 
 def _apart_from(out: CLArray, inputs: Sequence[Any], op: Op) -> Sequence[Any]:

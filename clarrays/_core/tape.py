@@ -9,11 +9,11 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from clarrays._core.array import CLArray
-from clarrays._core.bind import plan_for
 from clarrays._core.dtypes import is_inexact
 from clarrays._core.follower import Follower
 from clarrays._core.layout import Layout
 from clarrays._core.op import OVERWRITTEN, RESULT, Op
+from clarrays._core.plan_cache import plan_for
 from clarrays._core.saved import Saved, restored, saved
 from clarrays._core.stack import Binder, Outs
 from clarrays._core.storage import Mark, Storage

@@ -11,9 +11,10 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from clarrays._core.array import CLArray, differs_by_example, view_of
-from clarrays._core.bind import plan_for, prepared_results
+from clarrays._core.bind import prepared_results
 from clarrays._core.layout import Layout
 from clarrays._core.op import Op
+from clarrays._core.plan_cache import plan_for
 from clarrays._core.refusals import ESCAPED
 from clarrays._core.stack import Binder, Outs, Scope, innermost_scope
 from clarrays._core.storage import OUT_OF_BATCH, Storage, TracedStorage

@@ -8,8 +8,8 @@ import pytest
 from helpers import assert_same
 
 import clarrays as ca
-from clarrays._core.bind import plan_for
 from clarrays._core.follower import Follower
+from clarrays._core.plan_cache import plan_for
 from clarrays._core.stack import beneath, run_in
 from clarrays._core.storage import Mark
 from clarrays._core.trace import Trace

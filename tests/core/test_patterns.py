@@ -5,7 +5,7 @@ import pytest
 
 import clarrays as ca
 from clarrays._codegen.c_types import CType
-from clarrays._core import bind, patterns
+from clarrays._core import patterns, plan_cache
 from clarrays._core.direct_calls import direct_call
 
 
@@ -53,7 +53,7 @@ def served(monkeypatch):
     def cells(call):
         return [cell.cell_contents for cell in call.func.__closure__]
 
-    bind.forget_plans()
+    plan_cache.forget_plans()
     monkeypatch.setattr(patterns.Pattern, "call_for", checked)
     return found
 

@@ -8,7 +8,7 @@ from helpers import Tally, assert_same, check_gradients, sample
 
 import clarrays as ca
 from clarrays import nn
-from clarrays._core.bind import forget_plans
+from clarrays._core.plan_cache import forget_plans
 from clarrays._nn import attention_formulas
 from clarrays._primitives.attention import backward, forward, tiles
 from clarrays._primitives.attention.source import Source

@@ -9,9 +9,10 @@ from typing import Any
 from clarrays._codegen.c_types import CType
 from clarrays._codegen.scalar import COPY, ScalarOp, promoted
 from clarrays._core.array import CLArray, allocate
-from clarrays._core.bind import bind, plan_for
+from clarrays._core.bind import bind
 from clarrays._core.dtypes import INT64, DType
 from clarrays._core.layout import Layout, Shape, contiguous
+from clarrays._core.plan_cache import plan_for
 from clarrays._core.traced_number import computed
 from clarrays._core.views import layout_of, offset_of, storage_of
 from clarrays._primitives.map.op import map_op

@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 
 from clarrays._core.array import CLArray, view_of
-from clarrays._core.bind import bind, bind_all, plan_for
+from clarrays._core.bind import bind, bind_all
 from clarrays._core.dtypes import is_complex, is_inexact
 from clarrays._core.follower import Follower
 from clarrays._core.layout import Layout, contiguous
 from clarrays._core.op import Op
+from clarrays._core.plan_cache import plan_for
 from clarrays._core.saved import announce_write, restored
 from clarrays._core.stack import Binder, Outs, adopted, beneath
 from clarrays._core.storage import Mark, Storage

@@ -7,11 +7,12 @@ from functools import cache, partial
 from typing import Any
 
 from clarrays._core.array import CLArray, allocate, view_of
-from clarrays._core.bind import bind, bind_all, plan_for
+from clarrays._core.bind import bind, bind_all
 from clarrays._core.examples import with_batch_axis
 from clarrays._core.follower import Follower
 from clarrays._core.layout import Layout, contiguous
 from clarrays._core.op import Op
+from clarrays._core.plan_cache import plan_for
 from clarrays._core.saved import announce_write
 from clarrays._core.stack import Binder, Outs, Repetition, Result, Scope, active_trace, beneath, run_in
 from clarrays._core.storage import DeferredStorage, HollowStorage, Mark, Storage, TracedStorage

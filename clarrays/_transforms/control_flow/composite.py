@@ -12,11 +12,12 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from clarrays._core.array import CLArray
-from clarrays._core.bind import bind, bind_all, plan_for
+from clarrays._core.bind import bind, bind_all
 from clarrays._core.dtypes import is_inexact
 from clarrays._core.layout import Layout, contiguous
 from clarrays._core.op import Op
 from clarrays._core.plan import Plan
+from clarrays._core.plan_cache import plan_for
 from clarrays._core.saved import announce_write
 from clarrays._core.stack import Binder, Outs, Transform, adopted, beneath
 from clarrays._core.tape import Tape

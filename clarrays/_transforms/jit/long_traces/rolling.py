@@ -22,9 +22,9 @@ from typing import Any
 import numpy as np
 
 from clarrays._core.array import CLArray, view_of
-from clarrays._core.bind import plan_for
 from clarrays._core.dtypes import INT64, DType
 from clarrays._core.layout import Layout, contiguous, strided
+from clarrays._core.plan_cache import plan_for
 from clarrays._core.storage import Storage, TracedStorage
 from clarrays._core.trace import Call, Check, storages_of
 from clarrays._core.traced_number import is_per_call
