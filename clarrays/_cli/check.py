@@ -185,6 +185,7 @@ CASES: dict[str, Case] = {
     "atomic sums": lambda xp, x, i: _written(x, lambda y: xp.add.at(y.T, i % 11, y.T * 2)),
     "atomic extremes": lambda xp, x, i: _written(i.copy(), lambda y: xp.maximum.at(y, i % 11, i)),
     "ordered sums": _in_order,
+    "updates in turn": lambda xp, x, i: _written(i.copy(), lambda y: xp.bitwise_xor.at(y, i % 11, i)),
     "sorting": lambda xp, x, i: (xp.sort(x[:, :50]), xp.sort(x, None), xp.argsort(x, None, stable=True)),
     "selection": _selection,
     "searching": lambda xp, x, i: xp.searchsorted(xp.sort(x[0]), x),

@@ -92,6 +92,15 @@ def refuse_host_read() -> TypeError:
     return _refusal(trace, f"{name}: {place} {need}:{text}{advice}")
 
 
+def refuse_host_write(name: str) -> TypeError:
+    place, text = _users_line()
+    return _refusal(
+        innermost_scope(),
+        f"{name}: {place} writes to a NumPy array, which jit, grad, vmap and loops cannot follow:{text}"
+        "Write `a = a + x` in place of `a += x`, or make the array with clarrays.",
+    )
+
+
 def refuse_selection(use: str, made_at: traceback.FrameSummary | None = None) -> TypeError:
     """The error for a `use` of `x[mask]` that needs its length."""
     (place, text), (later_place, later_text) = _users_line(made_at), _users_line()

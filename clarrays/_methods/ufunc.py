@@ -48,9 +48,9 @@ class UfuncMethods:
     def at(self: Any, x: CLArray, indices: Any, values: Any = None, /) -> None:
         """Do `x[indices] = self(x[indices], values)` in place, once for every occurrence of an index.
 
-        Unlike in NumPy, only `add`, `subtract`, `multiply`, `maximum` and `minimum` support it. The values are cast to
-        the dtype of `x` first, and floats into integers are a `TypeError`. Outside `clarrays.deterministic()`, floats
-        are combined in no fixed order, so the last bits may differ between runs.
+        `add`, `subtract`, `multiply`, `maximum` and `minimum` combine the updates of one element in parallel. For them,
+        floats into integers are a `TypeError`, and outside `clarrays.deterministic()` the last bits of floats may
+        differ between runs. Every other ufunc applies an element's updates one after the other, as NumPy does.
         """
         apply_at(self, x, indices, values)
 

@@ -6,11 +6,15 @@
 ## `carries` instead, which has places for each chunk's first and last run. `<name>_carries` treats those in the same
 ## way, until none are left. So a target is written, and rounded to the table's type, only once.
 ##
+## An operation that is not associative has `<name>_in_turn` in place of those two. There the work-item at the start of a
+## run steps through it. A launch takes `steps` updates of each run after the first `done`.
+##
 ## Parameters: `wide`, `group_size`, and
 ##   name                     what the kernels' names start with
 ##   values                   an `Expression` that gives an update, as the type of the totals
 ##   stored                   the table's type, which may be narrower
-##   combine                  the function that accumulates
+##   combine                  the function that accumulates. If it is None, the last input of `values` is the target's
+##                            value, and its result the next
 ##   index_types              of the index arrays, one for each indexed axis
 ##   update_rank, slice_rank  of the walks over the updates and over one slice
 ##   chunk                    the updates of a chunk
@@ -24,7 +28,7 @@
     slice_operands = ["source", "table", "column"]
 %>
 ${common.prelude({stored, *values.types}, wide)}
-${code.define_functions(values.functions + combine)}
+${code.define_functions(values.functions + combine if combine else values.functions)}
 ${walk.lanes(1)}
 ${walk.declare("Updates", update_rank, update_operands)}
 ${walk.declare("Slice", slice_rank, slice_operands)}
@@ -123,5 +127,42 @@ typedef struct {
 </%common:kernel>
 </%def>
 
+% if combine:
 ${totals(f"{name}_runs", True)}
 ${totals(f"{name}_carries", False)}
+% else:
+<% given, present = values._replace(inputs=values.inputs[:-1]), values.inputs[-1] %>
+<%common:kernel name="${name}_in_turn" group_size="${group_size}">
+    ${code.parameters(given)}
+    ${common.takes_pointer("sources", "index_t")}
+    ${common.takes_pointer("keys", "index_t")}
+    ${common.takes_array("table", stored, writes=True)}
+    ${common.takes_integer("count")}
+    ${common.takes_integer("done")}
+    ${common.takes_integer("steps")}
+    ${common.takes_struct("slice", "Slice")}
+    ${common.takes_struct("scale", "Keys")}
+
+    if (!count) return;
+    const long first = get_global_id(0) / slice.pieces;
+    if (first + done >= count) return;
+    const index_t key = keys[first];
+    if (key == scale.none || (first > 0 && keys[first - 1] == key)) return;
+    ${walk.take_element("slice", "get_global_id(0) - first * slice.pieces", slice_rank, ["source", "table"])}
+    table += table_offset;
+    ${code.apply_offsets(given)}
+    const index_t address = scale.lowest + key * scale.unit + table_at;
+    const long end = min(first + done + steps, count);
+    for (long update = first + done; update < end && keys[update] == key; update++) {
+        const int live = 1;
+    % for input in given.strided:
+        const index_t ${input.name}_at = sources[update] + source_at, ${input.name}_step = 0;
+    % endfor
+        ${code.load(given.inputs)}
+        ## Each step passes through the table, which rounds it.
+        const ${stored.value} ${present.at_lane} = ${stored.load("table", "address")};
+        ${code.evaluate(values)}
+        FOR_LANES ${stored.store("table", "address", values.result.at_lane)};
+    }
+</%common:kernel>
+% endif

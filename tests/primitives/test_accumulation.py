@@ -131,8 +131,7 @@ def test_refusals():
     for call, error in [
         (lambda: ca.add.at(x, [0], 1.5), TypeError),
         (lambda: ca.add.at(x, [0, 1], [1, 2, 3]), ValueError),
-        (lambda: ca.hypot.at(x, [0], 1), TypeError),
-        (lambda: ca.add.at(np.zeros(3), [0], 1), TypeError),
+        (lambda: ca.add.at([0, 0, 0], [0], 1), TypeError),
         (lambda: ca.bincount([1, -1]), ValueError),
         (lambda: ca.bincount([1.0]), TypeError),
         (lambda: ca.bincount([1], [1, 2]), ValueError),

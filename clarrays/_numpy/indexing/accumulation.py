@@ -11,10 +11,13 @@ import numpy as np
 from clarrays._core.array import CLArray
 from clarrays._core.dtypes import FLOAT64, INT64, inferred, is_complex, is_exact, is_integer, real_part
 from clarrays._core.traced_number import is_per_call
+from clarrays._core.views import with_own_dtype
 from clarrays._numpy.arguments import require_destination
 from clarrays._numpy.creation.conversion import asarray
 from clarrays._numpy.creation.filled import ones_like, zeros, zeros_like
+from clarrays._numpy.host_outputs import through_device
 from clarrays._numpy.indexing.bounds import BoundsChecks
+from clarrays._numpy.indexing.in_turn import apply_in_turn
 from clarrays._numpy.indexing.keys import read_key
 from clarrays._numpy.indexing.moving_slices import without_moving_slices
 from clarrays._numpy.indexing.selection import Selection, select_pointwise
@@ -37,27 +40,37 @@ _REDUCTIONS = {"add": SUM, "subtract": SUM, "multiply": PRODUCT, "maximum": MAX,
 
 def apply_at(ufunc: Ufunc, x: Any, subscript: Any, values: Any) -> None:
     name = f"{ufunc.__name__}.at"
-    reduction = _REDUCTIONS.get(ufunc.__name__)
-    if reduction is None:
-        raise TypeError(f"{name} is not available; `at` is, for {', '.join(_REDUCTIONS)}")
+    if ufunc.nout != 1 or ufunc.nin > 2:
+        raise ValueError(f"{name}: only a function of one or two inputs and one result has this method")
+    if isinstance(x, np.ndarray):
+        return through_device(name, lambda copy: apply_at(ufunc, copy, subscript, values), [x], [subscript, values])
     require_destination(name, x)
-    if values is None:
-        raise ValueError(f"{name}: give the values to combine with the array")
-    values = _as_updates(name, reduction, values, x)
-    dtype = combined_in(reduction, x.dtype, values, x.device)
+    if (values is None) != (ufunc.nin == 1):
+        raise ValueError(
+            f"{name}: {'give the values to combine with the array' if values is None else 'takes no values'}"
+        )
+    reduction, dtype = None if ufunc._scalar.is_users else _REDUCTIONS.get(ufunc.__name__), None
+    if reduction:
+        values = _as_updates(name, reduction, values, x)
+        dtype = combined_in(reduction, x.dtype, values, x.device)
+    elif values is not None:  # as in NumPy, a Python number has its default dtype
+        values = with_own_dtype(asarray(values, device=x.device))
     key = read_key(x, subscript)
     key = without_moving_slices(key) if key.moving else key
     if not key.arrays:
-        ufunc(key.view, values, out=key.view, dtype=dtype, casting="unsafe")
+        ufunc(*[key.view, values][: ufunc.nin], out=key.view, dtype=dtype, casting="unsafe")
         return
     checks = BoundsChecks()
     selection = select_pointwise(key, checks)
     checks.finish()
-    if ufunc.__name__ == "subtract":
+    if reduction is SUM and ufunc.__name__ == "subtract":
         values = -CLArray(values, dtype, device=x.device)
     if isinstance(values, CLArray) and values.shape != (shape := selection.shape):
         values = broadcast_to(fitted(name, values, shape), shape)
-    combine_at(reduction, selection, values)
+    if reduction:
+        combine_at(reduction, selection, values)
+    else:
+        apply_in_turn(ufunc, selection, values)
 
 
 def combine_at(reduction: Reduction, selection: Selection, values: Any) -> None:
