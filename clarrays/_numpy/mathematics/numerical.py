@@ -65,12 +65,14 @@ def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> CLArray:
     return total
 
 
-def gradient(f: Any, *varargs: Any, axis: ShapeLike | None = None) -> Any:
+def gradient(f: Any, *varargs: Any, axis: ShapeLike | None = None, edge_order: int = 1) -> Any:
     """The slope of the samples `f` along each axis, by central differences, and by one-sided ones at the ends.
 
-    `varargs` is one spacing for all axes, or a spacing or coordinates for each. NumPy's `edge_order` is not supported.
-    For the gradient of a function, use `grad`.
+    `varargs` is one spacing for all axes, or a spacing or coordinates for each. With `edge_order=2` the ends are exact
+    for a parabola too. For the gradient of a function, use `grad`.
     """
+    if edge_order not in (1, 2):
+        raise ValueError(f"gradient: edge_order must be 1 or 2, not {edge_order!r}")
     f = asarray(f)
     f, axes = f if is_inexact(f.dtype) else f.astype(float), as_axes(axis, f.ndim)
     spacings = (varargs or (1.0,)) * len(axes) if len(varargs) < 2 and not any(map(np.ndim, varargs)) else varargs
@@ -79,8 +81,10 @@ def gradient(f: Any, *varargs: Any, axis: ShapeLike | None = None) -> Any:
     results = []
     for place, spacing in zip(axes, spacings, strict=True):
         y = moveaxis(f, place, -1)
-        if y.shape[-1] < 2 or np.shape(spacing) not in ((), y.shape[-1:]):
-            raise ValueError(f"gradient: axis {place} needs 2 values or more, and any coordinates one for each")
+        if y.shape[-1] <= edge_order or np.shape(spacing) not in ((), y.shape[-1:]):
+            raise ValueError(
+                f"gradient: axis {place} needs {edge_order + 1} values or more, and any coordinates one for each"
+            )
         if np.ndim(spacing):
             steps = diff(asarray(spacing, float, device=f.device))
             slopes = diff(y) / steps
@@ -92,7 +96,11 @@ def gradient(f: Any, *varargs: Any, axis: ShapeLike | None = None) -> Any:
             inner = where(isfinite(middle), inner, (y[..., 2:] - y[..., :-2]) / spans + weighted)
         else:
             slopes, inner = diff(y) / spacing, (y[..., 2:] - y[..., :-2]) / (2 * spacing)
-        joined = concatenate([slopes[..., :1], inner, slopes[..., -1:]], -1, dtype=f.dtype)
+        first, last = slopes[..., :1], slopes[..., -1:]
+        if edge_order == 2:  # a parabola's slope is linear, and each of `slopes` is its value halfway along a step
+            reach = (steps[:1] / spans[:1], steps[-1:] / spans[-1:]) if np.ndim(spacing) else (0.5, 0.5)
+            first, last = first + reach[0] * (first - slopes[..., 1:2]), last + reach[1] * (last - slopes[..., -2:-1])
+        joined = concatenate([first, inner, last], -1, dtype=f.dtype)
         results.append(moveaxis(joined, -1, place))
     return results[0] if len(results) == 1 else tuple(results)
 

@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from clarrays._core.array import CLArray, is_differentiated
-from clarrays._core.dtypes import INT64, inferred, is_boolean, is_inexact
+from clarrays._core.dtypes import INT64, inferred, is_boolean, is_inexact, is_integer
 from clarrays._core.host_reads import refuse_if
+from clarrays._core.stack import open_transforms
 from clarrays._core.trees import leaves
 from clarrays._core.views import has_values
 from clarrays._numpy.arguments import device_of, on_host
@@ -23,8 +24,10 @@ from clarrays._numpy.mathematics.cumulative import diff
 from clarrays._numpy.operands import as_arrays
 from clarrays._numpy.ordering.searching import where
 from clarrays._numpy.ordering.sorting import searchsorted
+from clarrays._numpy.statistics.bin_widths import RULES, Sample, distance
 from clarrays._numpy.ufuncs.logic import isfinite
 from clarrays._primitives.indexing.precise_sums import add_precisely
+from clarrays._transforms.autodiff.gradients import stop_gradient
 
 
 def _range_on_host(low: Any, high: Any) -> tuple[Any, Any]:
@@ -42,19 +45,39 @@ def _range_on_device(low: Any, high: Any) -> tuple[Any, Any]:
     return where(is_point, low - 0.5, low), where(is_point, high + 0.5, high)
 
 
-def histogram_bin_edges(a: Any, bins: Any = 10, range: Any = None, weights: Any = None) -> CLArray:
-    """The bin edges that `histogram` would use. `bins` is a number of equal bins, or the edges themselves.
+def _count_by_rule(rule: str, a: CLArray, range: Any, weights: Any) -> int:
+    if rule not in RULES:
+        raise ValueError(f"histogram: {rule!r} is no rule for the bins; the rules are {', '.join(RULES)}")
+    if weights is not None:
+        raise TypeError(f"histogram: the rule {rule!r} takes no weights; give a number of bins, or their edges")
+    if not a.size:
+        return 1
+    a, range = stop_gradient((a, range)) if open_transforms else (a, range)
+    a = reshape(a.astype("uint8") if is_boolean(a.dtype) else a, -1)
+    ends = _range_on_host(*((a.min(), a.max()) if range is None else on_host(range)))
+    a = a if range is None else a[(a >= ends[0]) & (a <= ends[1])]
+    width = RULES[rule](Sample(a, lambda count: histogram(a, count, ends)[0])) if a.size else 0
+    if not width:
+        return 1
+    return math.ceil(distance(*ends) / (max(width, 1) if is_integer(a.dtype) else width))
 
-    NumPy's rules such as `bins="auto"` are not supported.
+
+def histogram_bin_edges(a: Any, bins: Any = 10, range: Any = None, weights: Any = None) -> CLArray:
+    """The bin edges that `histogram` would use. `bins` is a number of equal bins, a rule for it, or the edges.
+
+    The rules are NumPy's: "auto", "fd", "doane", "scott", "stone", "rice", "sturges" and "sqrt". They read a few
+    statistics to the host, so `jit` and `vmap` refuse them.
     """
     a = asarray(a)
+    if isinstance(bins, str):
+        bins = _count_by_rule(bins, a, range, weights)
     return _edges(a, bins, range, a.dtype)
 
 
 def _edges(a: CLArray, bins: Any, range: Any, *dtypes: Any) -> CLArray:
     """Equal bins take the common dtype of `dtypes` and their ends."""
     if isinstance(bins, str):
-        raise TypeError(f"histogram: rules such as {bins!r} are not there yet; give a number of bins, or their edges")
+        raise TypeError(f"histogramdd: takes no rule such as {bins!r}; give it the edges from histogram_bin_edges")
     if np.ndim(bins):
         edges = asarray(bins, device=a.device)
         refuse_if(
@@ -86,14 +109,14 @@ def histogram(
 ) -> tuple[CLArray, CLArray]:
     """A pair: the number of values (or the sum of their weights) in each bin, and the edges of the bins.
 
-    `bins` is a number of equal bins, or the edges. The last bin includes its right edge. NumPy's rules such as
-    `bins="auto"` are not supported.
+    `bins` is a number of equal bins, a rule of `histogram_bin_edges` such as "auto", or the edges. The last bin
+    includes its right edge.
     """
     a, *weighted = as_arrays([a] if weights is None else [a, weights])
     if any(x.shape != a.shape for x in weighted):
         raise ValueError(f"histogram: weights of shape {weighted[0].shape} do not match shape {a.shape}")
     a = reshape(a.astype("uint8") if is_boolean(a.dtype) else a, -1)
-    edges = histogram_bin_edges(a, bins, range)
+    edges = histogram_bin_edges(a, bins, range, weights)
     # An extra bin at each end collects the values outside the range.
     padded = zeros(edges.size + 1, weighted[0].dtype if weighted else INT64, device=a.device)
     add_precisely(padded[None], [_places(a, edges)], reshape(weighted[0], -1) if weighted else 1)

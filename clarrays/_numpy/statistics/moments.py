@@ -141,6 +141,17 @@ def ptp(a: Any, axis: ShapeLike | None = None, out: Any = None, keepdims: bool =
     return subtract(a.max(axis, keepdims=keepdims), a.min(axis, keepdims=keepdims), out=out)
 
 
+def weights_along(name: str, given: Any, a: CLArray, axis: ShapeLike | None) -> CLArray:
+    """Weights of the shape of `a`, or of its axes `axis`, as an array that broadcasts to `a`."""
+    weights, axes = asarray(given, device=a.device), as_axes(axis, a.ndim)
+    if weights.shape == a.shape:
+        return weights
+    if axis is None or weights.shape != tuple(a.shape[place] for place in axes):
+        error = TypeError if axis is None else ValueError
+        raise error(f"{name}: weights of shape {weights.shape} do not fit shape {a.shape} and axis {axis}")
+    return arranged(weights, [axes.index(place) if place in axes else None for place in range(a.ndim)])
+
+
 def average(
     a: Any, axis: ShapeLike | None = None, weights: Any = None, returned: bool = False, *, keepdims: bool = False
 ) -> Any:
@@ -152,12 +163,7 @@ def average(
     if weights is None:
         result, total = mean(a, axis, keepdims=keepdims), reduced_count(a, axis)
     else:
-        weights, axes = asarray(weights, device=a.device), as_axes(axis, a.ndim)
-        if weights.shape != a.shape:
-            if axis is None or weights.shape != tuple(a.shape[place] for place in axes):
-                error = TypeError if axis is None else ValueError
-                raise error(f"average: weights of shape {weights.shape} do not fit shape {a.shape} and axis {axis}")
-            weights = arranged(weights, [axes.index(place) if place in axes else None for place in range(a.ndim)])
+        weights = weights_along("average", weights, a, axis)
         dtype = result_type(a, weights, *([] if is_inexact(a.dtype) else [float]))
         total = sum(weights, axis, computed_as(dtype), keepdims=keepdims)  # type: ignore[assignment]
         refuse_if(np.any(total == 0), "average: the weights sum to zero", ZeroDivisionError)
@@ -172,26 +178,47 @@ def cov(
     rowvar: bool = True,
     bias: bool = False,
     ddof: int | None = None,
+    fweights: Any = None,
+    aweights: Any = None,
     *,
     dtype: DTypeLike | None = None,
 ) -> CLArray:
     """The covariance matrix of the rows of `m` and `y`, or of their columns if `rowvar` is false.
 
-    NumPy's `fweights` and `aweights` are not supported.
+    `fweights` says how often each observation occurred, and `aweights` how much it counts.
     """
-    covariance, due = _covariance(m, y, rowvar, int(not bias) if ddof is None else ddof, dtype)
+    covariance, due = _covariance(m, y, rowvar, int(not bias) if ddof is None else ddof, dtype, fweights, aweights)
     return covariance.astype(due, copy=False)
 
 
-def _covariance(m: Any, y: Any, rowvar: bool, lost: int, dtype: DTypeLike | None) -> tuple[CLArray, DType]:
+def _observation_weights(name: str, given: Any, x: CLArray) -> CLArray:
+    weights = asarray(given, device=x.device).astype(float, casting="same_kind", copy=False)
+    if weights.shape != x.shape[1:]:
+        raise RuntimeError(f"cov: {x.shape[1]} observations cannot take {name} of shape {weights.shape}")
+    if name == "fweights":
+        refuse_if((weights != weights.round()).any(), "cov: fweights must be whole numbers; use aweights", TypeError)
+    refuse_if((weights < 0).any(), f"cov: {name} must not be negative")
+    return weights
+
+
+def _covariance(
+    m: Any, y: Any, rowvar: bool, lost: int, dtype: DTypeLike | None, fweights: Any = None, aweights: Any = None
+) -> tuple[CLArray, DType]:
     """The matrix in the working precision, and the dtype to return it in."""
     parts = as_arrays([m] if y is None else [m, y])
     if any(part.ndim > 2 for part in parts):
         raise ValueError(f"cov: needs vectors or matrices, not shapes {[part.shape for part in parts]}")
     rows = [part.reshape(1, -1) if part.ndim < 2 else part if rowvar else part.T for part in parts]
     x = concatenate(rows, dtype=result_type(*parts, float) if dtype is None else dtype)
-    deviations = x - x.mean(1, computed_as(x.dtype), keepdims=True)
-    return (deviations @ deviations.T.conj() / max(x.shape[1] - lost, 0)).squeeze(), x.dtype
+    if fweights is None and aweights is None:
+        deviations = x - x.mean(1, computed_as(x.dtype), keepdims=True)
+        return (deviations @ deviations.T.conj() / max(x.shape[1] - lost, 0)).squeeze(), x.dtype
+    counts: Any = 1 if fweights is None else _observation_weights("fweights", fweights, x)
+    importance: Any = 1 if aweights is None else _observation_weights("aweights", aweights, x)
+    weights = counts * importance
+    deviations, total = x - average(x, 1, weights, keepdims=True), weights.sum()
+    degrees = maximum(total - lost * ((weights * importance).sum() / total), 0)
+    return (deviations @ (deviations * weights).T.conj() / degrees).squeeze(), deviations.dtype
 
 
 def corrcoef(x: Any, y: Any = None, rowvar: bool = True, *, dtype: DTypeLike | None = None) -> CLArray:
