@@ -75,6 +75,15 @@ class Source:
         else:
             restart()
 
+    def __copy__(self, memo: object = None) -> Self:
+        """Unlike a pickle, it keeps the device, and which calls and steps repeat its numbers."""
+        self.__getstate__()  # refuses a state that differs in each call
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self))
+        return twin
+
+    __deepcopy__ = __copy__
+
     def spawn(self, n_children: int) -> list[Self]:
         """A list of new generators on the same device, independent of this one and of all its other children."""
         if operator.index(n_children) < 0:
