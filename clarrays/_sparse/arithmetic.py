@@ -24,7 +24,7 @@ from clarrays._numpy.ordering.searching import where
 from clarrays._numpy.ufuncs import logic
 from clarrays._primitives.indexing.op import gather
 from clarrays._sparse.analysis import AnalysedPattern
-from clarrays._sparse.base import SparseBase, classes, issparse
+from clarrays._sparse.base import SparseBase, issparse
 from clarrays._sparse.entries import Groups, Pair, summed
 from clarrays._sparse.kept_zeros import harmless
 from clarrays._sparse.multiplication import sparse_product
@@ -39,7 +39,7 @@ def is_scalar(x: Any) -> bool:
     return isinstance(x, SCALAR_CLASSES) or (isinstance(x, CLArray | np.ndarray) and not x.ndim)
 
 
-def _is_operand(x: Any) -> bool:
+def is_operand(x: Any) -> bool:
     return isinstance(x, (*SCALAR_CLASSES, CLArray, np.ndarray, list, tuple, PandasData)) or issparse(x)
 
 
@@ -80,7 +80,7 @@ def _combined(name: str, function: Binary, a: SparseBase, b: SparseBase) -> Spar
         pattern, places = derived(_union, first, second)
         x = x if pattern is first else summed(x, places[0], pattern.blocks)
         y = y if pattern is second else summed(y, places[1], pattern.blocks)
-    return classes["bsr" if a.format == "bsr" else "csr"]._of(pattern, function(x, y))._tidied()
+    return a._classes["bsr" if a.format == "bsr" else "csr"]._of(pattern, function(x, y))._tidied()
 
 
 def _difference(x: CLArray, y: CLArray) -> CLArray:
@@ -194,7 +194,7 @@ class Arithmetic(SparseBase):
         return _sparse_multiple(self, other) if issparse(other) else _scaled("multiply", operator.mul, self, other)
 
     def __mul__(self, other: Any) -> Any:
-        return self.multiply(other) if _is_operand(other) else NotImplemented
+        return self.multiply(other) if is_operand(other) else NotImplemented
 
     __rmul__ = __mul__
 
@@ -206,7 +206,7 @@ class Arithmetic(SparseBase):
                 "divide: a quotient of sparse arrays is NaN wherever both are zero; "
                 "for the stored values alone write `a * b.power(-1.0)`, or else divide toarray()"
             )
-        if not _is_operand(other):
+        if not is_operand(other):
             return NotImplemented
         return _scaled("divide", operator.truediv, self, self._beside("divide", other))
 
@@ -228,7 +228,7 @@ class Arithmetic(SparseBase):
             has_gradient = isinstance(other, CLArray) and is_differentiated(other)  # which every zero would share in
             refuse_if(has_gradient or _as_flag(other != 0), message, NotImplementedError)
             return self._with_blocks(self._blocks.copy())
-        if not _is_operand(other):
+        if not is_operand(other):
             return NotImplemented
         other = self._beside(name, other)
         if issparse(other):
@@ -265,7 +265,7 @@ class Arithmetic(SparseBase):
         return matrix._with_blocks(function(matrix._blocks, other))._tidied()
 
     def _comparison(self, sign: str, function: Binary, other: Any) -> Any:
-        if not _is_operand(other):
+        if not is_operand(other):
             return NotImplemented
         if sign in ("==", "!=") and issparse(other) and other.shape != self.shape:
             return sign == "!="

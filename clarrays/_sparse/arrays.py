@@ -145,10 +145,10 @@ class SparseArray(Arithmetic, Reductions):
         return self.T._apart_from(self) if copy else self.T
 
     def get(self) -> Any:
-        """A copy on the host, as SciPy's array of the same format."""
+        """A copy on the host, of SciPy's class of the same name."""
         import scipy.sparse
 
-        return getattr(scipy.sparse, f"{self.format}_array")(self._parts(), shape=self.shape)
+        return getattr(scipy.sparse, f"{self.format}_{self._kind}")(self._parts(), shape=self.shape)
 
     def todense(self) -> CLArray:
         """The same as `toarray`."""
@@ -160,7 +160,7 @@ class SparseArray(Arithmetic, Reductions):
             return self.copy() if copy else self
         if format not in classes:
             raise ValueError(f"sparse: the format must be 'csr', 'csc', 'coo' or 'bsr', not {format!r}")
-        return classes[format](self, copy=copy)
+        return self._classes[format](self, copy=copy)
 
     def tocsr(self, copy: bool = False) -> Any:
         """This matrix as a `csr_array`: itself if it is one already. The duplicates of a `coo_array` are summed."""
@@ -179,7 +179,7 @@ class SparseArray(Arithmetic, Reductions):
 
         By default it keeps its blocks, which for the other formats are (1, 1). SciPy guesses a size instead.
         """
-        blocked: Any = classes["bsr"]
+        blocked: Any = self._classes["bsr"]
         return blocked(self, blocksize=blocksize, copy=copy)
 
     def astype(self, dtype: DTypeLike, casting: str = "unsafe", copy: bool = True) -> Self:
@@ -233,9 +233,9 @@ class SparseArray(Arithmetic, Reductions):
         raise TypeError("the length of a sparse array is ambiguous; use nnz or shape[0]")
 
     def __array__(self, *arguments: Any, **options: Any) -> np.ndarray:
-        raise TypeError(f"a {self.format}_array is never made dense implicitly; call toarray() or get()")
+        raise TypeError(f"a {self.format}_{self._kind} is never made dense implicitly; call toarray() or get()")
 
     def __repr__(self) -> str:
         blocks = f" in blocks of {self._pattern.block}" if self.format == "bsr" else ""
         stored = f"{'at most ' * bool(self._kept)}{self._blocks.size} stored values{blocks}"
-        return f"<{self.format}_array of {self.dtype}, shape {self.shape}, with {stored}>"
+        return f"<{self.format}_{self._kind} of {self.dtype}, shape {self.shape}, with {stored}>"

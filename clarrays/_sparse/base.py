@@ -23,7 +23,7 @@ from clarrays._sparse.kept_zeros import Kept, refusal
 if TYPE_CHECKING:
     from clarrays._sparse.arrays import SparseArray
 
-classes: dict[str, type[SparseArray]] = {}  # by format. `formats.py` fills it in
+classes: dict[str, type[SparseArray]] = {}  # the arrays, by format. `formats.py` fills it in
 
 
 def issparse(x: Any) -> bool:
@@ -40,6 +40,9 @@ class SparseBase:
 
     format: ClassVar[str]
     ndim = 2
+
+    _kind: ClassVar[str] = "array"  # or "matrix"
+    _classes: ClassVar[dict[str, type[SparseArray]]] = classes  # those of that kind, which its results have too
 
     _pattern: Any  # `Coordinates` for a `coo_array`, and otherwise an `AnalysedPattern`
     _stack: CLArray | None = None  # in place of `_blocks`, once a transform has given the values other axes
@@ -117,13 +120,15 @@ class SparseBase:
     # Other operands
 
     def _beside(self, name: str, other: Any) -> Any:
-        """A sparse or dense operand as an array of ours. One that is on a device already must be on this one."""
+        """A sparse or dense operand as one of ours, of this kind. One that is on a device must be on this one."""
         if not isinstance(other, SparseBase | CLArray):
             if issparse(other):
-                return classes.get(other.format, classes["csr"])(other, device=self.device)
+                return self._classes.get(other.format, self._classes["csr"])(other, device=self.device)
             return asarray(other, device=self.device)
         if other.device is not self.device:
             raise ValueError(f"{name}: the arrays are on two devices, {self.device} and {other.device}")
+        if isinstance(other, SparseBase) and other._kind != self._kind:
+            return self._classes[other.format]._of(other._pattern, other._blocks)._made_from(other)
         return other
 
     # The same matrix, stored differently. These may share its values.
@@ -185,7 +190,7 @@ class SparseBase:
             return self._of(self._pattern.swapped, self._blocks)._made_from(self)
         if self.format == "bsr":
             return self._of(*conversion.transposed(self._pattern, self._blocks))._made_from(self)
-        return classes["csr" if self.format == "csc" else "csc"]._of(self._pattern, self._blocks)._made_from(self)
+        return self._classes["csr" if self.format == "csc" else "csc"]._of(self._pattern, self._blocks)._made_from(self)
 
     def _compressed(self) -> Matrix:
         """The stored entries as the compressed rows that a product needs. For CSC they are the transpose's."""
@@ -203,9 +208,9 @@ class SparseBase:
             return self._with_blocks(self._blocks)
         if format == "coo":
             entries = conversion.to_coordinates(self._pattern, self._blocks, self.format == "csc")
-            return classes["coo"]._of(*entries)._made_from(self, adds_zeros=self._pattern.block != (1, 1))
+            return self._classes["coo"]._of(*entries)._made_from(self, adds_zeros=self._pattern.block != (1, 1))
         block = (block or self._pattern.block) if format == "bsr" else (1, 1)
-        result = classes[format]._of(*(self._transposed() if format == "csc" else self)._as_rows(block))
+        result = self._classes[format]._of(*(self._transposed() if format == "csc" else self)._as_rows(block))
         return result._made_from(self, adds_zeros=self._pattern.block not in ((1, 1), block))
 
     def _apart_from(self, other: SparseBase) -> Self:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+import sys
 from types import EllipsisType
 from typing import Any
 
@@ -117,9 +118,16 @@ def _all_pairs(first: Coordinates, second: Coordinates) -> tuple[Coordinates, No
     return Coordinates(rows.reshape(-1), columns.reshape(-1), shape), None
 
 
+def _is_sparse_array(x: Any) -> bool:
+    """Whether it is a sparse array, ours or SciPy's, and no sparse matrix."""
+    scipys = getattr(sys.modules.get("scipy.sparse"), "sparray", ())
+    return x._kind == "array" if isinstance(x, SparseArray) else isinstance(x, scipys)
+
+
 def kron(A: Any, B: Any, format: str | None = None) -> Any:
     """The Kronecker product of two sparse or dense matrices, as a sparse array.
 
+    It is a sparse matrix if a factor is one of clarrays' and neither is a sparse array.
     The default format is always "coo". SciPy's is "bsr" if `B` is at least half full.
     """
     device = next((x.device for x in (A, B) if isinstance(x, SparseArray | CLArray)), None)
@@ -128,6 +136,6 @@ def kron(A: Any, B: Any, format: str | None = None) -> Any:
     coordinates, _ = derived(_all_pairs, a._pattern, b._pattern)
     x, y = a._blocks[:, None], b._blocks
     values = (harmless(x, y) if b._kept else x) * (harmless(y, x) if a._kept else y)
-    return (
-        coo_array._of(coordinates, values.reshape(values.size, 1, 1))._made_from(a, b, adds_zeros=True).asformat(format)
-    )
+    has_array = any(map(_is_sparse_array, (A, B)))
+    kind = next((x._classes["coo"] for x in (A, B) if isinstance(x, SparseArray) and not has_array), coo_array)
+    return kind._of(coordinates, values.reshape(values.size, 1, 1))._made_from(a, b, adds_zeros=True).asformat(format)

@@ -1,4 +1,4 @@
-"""The public classes, one for each format."""
+"""The public arrays, one for each format."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ _MISSING = (
 _MISSING_IF_COMPRESSED = "check_format", "has_sorted_indices", "prune", "sort_indices", "sorted_indices"
 
 
-class _Compressed(SparseArray):
+class Compressed(SparseArray):
     @property
     def indices(self) -> CLArray:
         """The column of each entry or block, or for CSC its row. It is read-only, as products rely on its analysis."""
@@ -37,43 +37,7 @@ class _Compressed(SparseArray):
         return self.data.get(), self.indices.get(), self.indptr.get()
 
 
-_with_hints = with_missing_names((*_MISSING, *_MISSING_IF_COMPRESSED), "scipy.sparse")
-
-
-@_with_hints
-class csr_array(_Compressed):
-    """A matrix of compressed sparse rows on a device, as `scipy.sparse.csr_array`.
-
-    It is made from a sparse matrix of any format, ours or SciPy's, a dense matrix, a shape, `(data, indices, indptr)`
-    or `(data, (rows, columns))`. A `data` that is already on the device is shared, unless `copy` is true.
-    """
-
-    __module__ = "clarrays.sparse"
-    format = "csr"
-
-
-@_with_hints
-class csc_array(_Compressed):
-    """A matrix of compressed sparse columns on a device, as `scipy.sparse.csc_array`.
-
-    It takes `csr_array`'s arguments, with `indptr` for the columns and rows in `indices`.
-    """
-
-    __module__ = "clarrays.sparse"
-    format = "csc"
-
-
-@_with_hints
-class bsr_array(_Compressed):
-    """A matrix of dense blocks in compressed sparse rows on a device, as `scipy.sparse.bsr_array`.
-
-    It takes `csr_array`'s arguments, with `data` shaped (blocks, rows, columns). `blocksize` defaults to that of
-    the argument, or to (1, 1).
-    """
-
-    __module__ = "clarrays.sparse"
-    format = "bsr"
-
+class Blocked(Compressed):
     def __init__(
         self,
         arg1: Any,
@@ -93,17 +57,7 @@ class bsr_array(_Compressed):
         return block
 
 
-@with_missing_names((*_MISSING, "tensordot"), "scipy.sparse")
-class coo_array(SparseArray):
-    """A matrix of coordinates and values on a device, as `scipy.sparse.coo_array`, but always with two axes.
-
-    It takes `csr_array`'s arguments other than `(data, indices, indptr)`. The entries keep their order, and
-    duplicates stand for their sum.
-    """
-
-    __module__ = "clarrays.sparse"
-    format = "coo"
-
+class OfCoordinates(SparseArray):
     @property
     def row(self) -> CLArray:
         """The row of each entry. It is read-only."""
@@ -121,6 +75,57 @@ class coo_array(SparseArray):
 
     def _parts(self) -> tuple[Any, ...]:
         return self.data.get(), (self.row.get(), self.col.get())
+
+
+with_hints = with_missing_names((*_MISSING, *_MISSING_IF_COMPRESSED), "scipy.sparse")
+with_coo_hints = with_missing_names((*_MISSING, "tensordot"), "scipy.sparse")
+
+
+@with_hints
+class csr_array(Compressed):
+    """A matrix of compressed sparse rows on a device, as `scipy.sparse.csr_array`.
+
+    It is made from a sparse matrix of any format, ours or SciPy's, a dense matrix, a shape, `(data, indices, indptr)`
+    or `(data, (rows, columns))`. A `data` that is already on the device is shared, unless `copy` is true.
+    """
+
+    __module__ = "clarrays.sparse"
+    format = "csr"
+
+
+@with_hints
+class csc_array(Compressed):
+    """A matrix of compressed sparse columns on a device, as `scipy.sparse.csc_array`.
+
+    It takes `csr_array`'s arguments, with `indptr` for the columns and rows in `indices`.
+    """
+
+    __module__ = "clarrays.sparse"
+    format = "csc"
+
+
+@with_hints
+class bsr_array(Blocked):
+    """A matrix of dense blocks in compressed sparse rows on a device, as `scipy.sparse.bsr_array`.
+
+    It takes `csr_array`'s arguments, with `data` shaped (blocks, rows, columns). `blocksize` defaults to that of
+    the argument, or to (1, 1).
+    """
+
+    __module__ = "clarrays.sparse"
+    format = "bsr"
+
+
+@with_coo_hints
+class coo_array(OfCoordinates):
+    """A matrix of coordinates and values on a device, as `scipy.sparse.coo_array`, but always with two axes.
+
+    It takes `csr_array`'s arguments other than `(data, indices, indptr)`. The entries keep their order, and
+    duplicates stand for their sum.
+    """
+
+    __module__ = "clarrays.sparse"
+    format = "coo"
 
 
 classes.update({kind.format: kind for kind in (csr_array, csc_array, bsr_array, coo_array)})

@@ -148,4 +148,4 @@ def sparse_product(a: SparseBase, b: SparseBase) -> SparseBase:
     first, second = (b, a) if format == "csc" else (a, b)
     times = partial(_block_products, (bool(first._kept), bool(second._kept)))
     product = _product(times, left, x.astype(dtype, copy=False), right, y.astype(dtype, copy=False))
-    return classes[format]._of(*product)._tidied()
+    return a._classes[format]._of(*product)._tidied()

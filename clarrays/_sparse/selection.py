@@ -86,7 +86,7 @@ def _selected(matrix: SparseBase, rows: Any, columns: Any) -> SparseBase:
     ]
     whole, values = matrix._as_rows()
     pattern, sources = derived(_submatrix, whole, *picks)
-    result = classes["csr"]._of(pattern, values.copy() if sources is None else taken(values, sources))
+    result = matrix._classes["csr"]._of(pattern, values.copy() if sources is None else taken(values, sources))
     return (result._as("coo") if matrix.format == "coo" else result)._made_from(
         matrix, adds_zeros=matrix._pattern.block != (1, 1)
     )

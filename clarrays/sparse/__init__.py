@@ -9,16 +9,24 @@ from clarrays._core.namespaces import publish as _publish
 from clarrays._sparse.base import issparse
 from clarrays._sparse.creation import diags_array, eye_array, kron
 from clarrays._sparse.formats import bsr_array, coo_array, csc_array, csr_array
+from clarrays._sparse.matrices import bsr_matrix, coo_matrix, csc_matrix, csr_matrix, diags, eye, identity
 from clarrays._sparse.products import matmul, pad_sparse_matrix, sddmm, sparse_dense, sparse_dense_padded
 from clarrays.sparse import linalg
 
 __all__ = [
     "bsr_array",
+    "bsr_matrix",
     "coo_array",
+    "coo_matrix",
     "csc_array",
+    "csc_matrix",
     "csr_array",
+    "csr_matrix",
+    "diags",
     "diags_array",
+    "eye",
     "eye_array",
+    "identity",
     "issparse",
     "kron",
     "linalg",
