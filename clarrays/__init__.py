@@ -107,12 +107,14 @@ from clarrays._interop.files import (
     savez_compressed,
 )
 from clarrays._linalg.matrices import cross_along as cross
+from clarrays._linalg.poly1d import poly1d, polyadd, polyder, polydiv, polyint, polymul, polysub, polyval
 from clarrays._linalg.polynomials import poly, polyfit, roots
 from clarrays._numpy.creation.conversion import (
     array,
     asarray,
     ascontiguousarray,
     asfortranarray,
+    asnumpy,
     astype,
     copy,
     isfortran,
@@ -235,16 +237,7 @@ from clarrays._numpy.mathematics.cumulative import cumprod, cumsum, cumulative_p
 from clarrays._numpy.mathematics.einsum import einsum, einsum_path
 from clarrays._numpy.mathematics.elementwise import angle, clip, imag, real, real_if_close, round, sinc
 from clarrays._numpy.mathematics.numerical import ediff1d, gradient, interp, trapezoid, unwrap
-from clarrays._numpy.mathematics.polynomials import (
-    polyadd,
-    polyder,
-    polydiv,
-    polyint,
-    polymul,
-    polysub,
-    polyval,
-    vander,
-)
+from clarrays._numpy.mathematics.polynomials import vander
 from clarrays._numpy.mathematics.products import (
     dot,
     inner,
@@ -415,7 +408,7 @@ from clarrays._transforms.custom_rules.decorator import custom_jvp, custom_vjp
 from clarrays._transforms.jit.jitted import jit
 
 from clarrays import fft, interop, lib, linalg, ndimage, nn, random, sparse, special, tree  # isort: skip
-from clarrays import integrate, optimize, signal, spatial  # isort: skip
+from clarrays import integrate, optimize, signal, spatial, testing  # isort: skip
 from clarrays import _tuning  # isort: skip
 
 __version__ = "0.2.0"
@@ -454,7 +447,8 @@ __all__ = [
     "apply_over_axes", "arange", "arccos", "arccosh", "arcsin", "arcsinh", "arctan", "arctan2", "arctanh", "argmax",
     "argmin", "argpartition", "argsort", "argwhere", "around", "array", "array2string", "array_equal", "array_equiv",
     "array_repr", "array_split", "array_str", "asanyarray", "asarray", "asarray_chkfinite", "ascontiguousarray",
-    "asfortranarray", "asin", "asinh", "astype", "atan", "atan2", "atanh", "atleast_1d", "atleast_2d", "atleast_3d",
+    "asfortranarray", "asin", "asinh", "asnumpy", "astype", "atan", "atan2", "atanh", "atleast_1d", "atleast_2d",
+    "atleast_3d",
     "average", "bartlett", "base_repr", "bfloat16", "binary_repr", "bincount", "bitwise_and", "bitwise_count",
     "bitwise_invert", "bitwise_left_shift", "bitwise_not", "bitwise_or", "bitwise_right_shift", "bitwise_xor",
     "blackman", "block", "bool", "bool_", "broadcast_arrays", "broadcast_shapes", "broadcast_to", "byte", "c_",
@@ -485,7 +479,8 @@ __all__ = [
     "nanmax", "nanmean", "nanmedian", "nanmin", "nanpercentile", "nanprod", "nanquantile", "nanstd", "nansum", "nanvar",
     "ndarray", "ndim", "ndimage", "ndindex", "negative", "newaxis", "nextafter", "nn", "nonzero", "not_equal", "number",
     "ogrid", "ones", "ones_like", "optimize", "outer", "packbits", "pad", "partition", "percentile", "permute_dims",
-    "pi", "piecewise", "place", "poly", "polyadd", "polyder", "polydiv", "polyfit", "polyint", "polymul", "polysub",
+    "pi", "piecewise", "place", "poly", "poly1d", "polyadd", "polyder", "polydiv", "polyfit", "polyint", "polymul",
+    "polysub",
     "polyval", "positive", "pow", "power", "printoptions", "prod", "profile", "promote_types", "ptp", "put",
     "put_along_axis", "putmask", "quantile", "r_", "rad2deg", "radians", "random", "ravel", "ravel_multi_index", "real",
     "real_if_close", "reciprocal", "remainder", "repeat", "repeat_adjoint", "require", "reshape", "resize",
@@ -494,7 +489,8 @@ __all__ = [
     "setxor1d", "shape", "shares_memory", "short", "sign", "signal", "signbit", "signedinteger", "sin", "sinc",
     "single", "sinh", "size", "sliding_window_view", "sort", "sort_complex", "spacing", "sparse", "spatial", "special",
     "split", "sqrt", "square", "squeeze", "stack", "std", "stop_gradient", "subtract", "sum", "swapaxes", "synchronize",
-    "take", "take_along_axis", "tan", "tanh", "tensordot", "tile", "top_k", "trace", "transpose", "trapezoid", "tree",
+    "take", "take_along_axis", "tan", "tanh", "tensordot", "testing", "tile", "top_k", "trace", "transpose",
+    "trapezoid", "tree",
     "tri", "tril", "tril_indices", "tril_indices_from", "trim_zeros", "triu", "triu_indices", "triu_indices_from",
     "true_divide", "trunc", "ubyte", "uint", "uint8", "uint16", "uint32", "uint64", "uintc", "uintp", "ulong",
     "ulonglong", "union1d", "unique", "unique_all", "unique_counts", "unique_inverse", "unique_values", "unpackbits",

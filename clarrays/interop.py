@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -11,9 +12,10 @@ from clarrays._core.layout import contiguous, strided
 from clarrays._core.saved import share
 from clarrays._core.storage import Storage
 from clarrays._core.views import offset_of, storage_of
+from clarrays._numpy.creation.conversion import other_arrays
 from clarrays._numpy.creation.filled import empty
 from clarrays._runtime import foreign
-from clarrays._runtime.selection import DeviceLike, find_device
+from clarrays._runtime.selection import DeviceLike, devices, find_device
 
 __all__ = ["from_pyopencl", "queue", "to_pyopencl"]
 
@@ -58,3 +60,16 @@ def from_pyopencl(array: Any) -> CLArray:
     )
     share("from_pyopencl", x)
     return x
+
+
+def _is_pyopencls(x: Any) -> bool:
+    return isinstance(x, getattr(sys.modules.get("pyopencl.array"), "Array", ()))
+
+
+def _for_asarray(array: Any, device: DeviceLike | None) -> tuple[CLArray, DeviceLike | None]:
+    """An array of another context is copied, so that it can be used with other arrays."""
+    x = from_pyopencl(array)
+    return x, x.device if device is None and x.device in devices() else find_device(device)
+
+
+other_arrays[_is_pyopencls] = _for_asarray

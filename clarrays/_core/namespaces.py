@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from types import MethodType, ModuleType
 from typing import NoReturn, TypeVar
 
-from clarrays._core.left_out import why_left_out
+from clarrays._core.left_out import ADVICE, OF_CUPY, RENAMED, why_left_out
 
 Kind = TypeVar("Kind", bound=type)
 
@@ -29,16 +29,31 @@ def publish(name: str, follows: str | None = None) -> None:
 
 
 def missing_names(ours: str, theirs: str) -> Callable[[str], NoReturn]:
-    """A `__getattr__` for the module `ours`, whose error says so when the module `theirs` has the missing name."""
+    """A `__getattr__` for the module `ours`, which follows the module `theirs`. Its error says what to write."""
 
     def refuse(name: str) -> NoReturn:
         if reason := why_left_out(theirs, name):
             raise AttributeError(f"{ours}.{name} is left out on purpose: {reason}")
-        if not name.startswith("_") and name in getattr(sys.modules.get(theirs), "__all__", ()):
-            raise AttributeError(f"{ours}.{name} is not there yet, though {theirs} has it; use that on x.get()")
+        if advice := ADVICE.get((theirs, name)) or _advice_by_kind(theirs, name):
+            raise AttributeError(f"{ours}.{name} is not there yet, though {theirs} has it; {advice}")
+        if theirs == "numpy" and name in RENAMED:
+            raise AttributeError(f"{ours}.{name} is gone, as it is from NumPy; use {ours}.{RENAMED[name]}")
+        if theirs == "numpy" and name in OF_CUPY:
+            raise AttributeError(f"{ours} has no {name!r}, which is CuPy's; {OF_CUPY[name]}")
         raise AttributeError(f"module {ours!r} has no attribute {name!r}")
 
     return refuse
+
+
+def _advice_by_kind(theirs: str, name: str) -> str | None:
+    """None unless the module `theirs` has this name."""
+    module = sys.modules.get(theirs)
+    if name.startswith("_") or name not in getattr(module, "__all__", ()):
+        return None
+    found = getattr(module, name)
+    if isinstance(found, type | ModuleType):
+        return f"{theirs}.{name} works on the host"
+    return "use that, with x.get() for any device array x" if callable(found) else f"use {theirs}.{name}"
 
 
 class _Missing:

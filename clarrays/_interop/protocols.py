@@ -17,6 +17,9 @@ from clarrays._core.views import offset_of
 from clarrays._numpy.arguments import DIRECT_TYPES, PandasData
 from clarrays._numpy.indexing.masked import Masked
 
+# `host @= x` spells out the default axes.
+_AXES_OF_IN_PLACE_PRODUCTS = [(-2, -1)] * 3, [(-1,), (-2, -1), (-1,)]
+
 
 def _are_known(types: Iterable[type], protocol: str) -> bool:
     """Whether we should handle these types. An array such as xarray's or Dask's may wrap ours, and handles the call."""
@@ -34,6 +37,8 @@ def call_ufunc(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], options: d
     if not hasattr(ours, method) or not _are_known(map(type, [*inputs, *options.get("out", ())]), "__array_ufunc__"):
         register_with_dask()
         return NotImplemented
+    if ufunc is np.matmul and options.get("axes") in _AXES_OF_IN_PLACE_PRODUCTS:
+        del options["axes"]
     return getattr(ours, method)(*inputs, **options)
 
 

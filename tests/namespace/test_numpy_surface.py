@@ -9,7 +9,7 @@ import pytest
 from helpers import assert_same, check_gradients, compare, sample
 
 import clarrays as ca
-from clarrays._core.left_out import LEFT_OUT
+from clarrays._core.left_out import LEFT_OUT, RENAMED
 from tools import coverage
 
 # Of a namespace, a (6, 7) matrix, and that matrix with some NaNs.
@@ -172,9 +172,22 @@ def test_a_missing_name_says_so():
     for owner, name in [(ca, "matrix"), (ca, "datetime64"), (ca.ones(1), "ctypes"), (ca.add, "types")]:
         with pytest.raises(AttributeError, match=f"{name} is left out on purpose: "):
             getattr(owner, name)
-    for module, name in [(ca, "polynomial"), (ca.random, "get_state")]:
-        with pytest.raises(AttributeError, match=f"{name} is not there yet"):
+    for module, name, advice in [
+        (ca, "polynomial", "is not there yet.*poly1d"),
+        (ca, "ma", "NaN"),
+        (ca, "typing", "annotate"),
+        (ca, "little_endian", "use numpy.little_endian"),
+        (ca, "flatiter", "numpy.flatiter works on the host"),
+        (ca, "float_", "use clarrays.float64"),
+        (ca, "trapz", "use clarrays.trapezoid"),
+        (ca, "cuda", "CuPy's"),
+        (ca.random, "MT19937", "default_rng"),
+        (ca.sparse, "lil_matrix", "csr_array"),
+        (ca.sparse, "hstack", r"x\.get\(\)"),
+    ]:
+        with pytest.raises(AttributeError, match=f"{name}.*{advice}"):
             getattr(module, name)
+    assert all(hasattr(ca, new) and not hasattr(ca, old) for old, new in RENAMED.items())
     with pytest.raises(AttributeError, match="has no attribute"):
         _ = ca.no_such_name
 

@@ -219,7 +219,7 @@ def test_refused_calls_leave_the_output_alone():
     with pytest.raises(TypeError, match="boolean"):
         ca.add(1, 1, out=out, where=np.array([1, 0, 1]))
     with pytest.raises(TypeError, match="CLArray"):
-        ca.add(out, 1, out=np.zeros(3))
+        ca.add(out, 1, out=[0, 0, 0])
     assert_same(out, np.arange(3))
 
 

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import warnings
-from typing import Any
+from collections.abc import Callable
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -20,6 +21,10 @@ from clarrays._numpy.indexing.masked import Masked, call_on_values
 from clarrays._primitives.map.filling import ASSIGN, filled
 from clarrays._runtime.selection import DeviceLike, find_device
 
+# Other objects whose data is on a device already: for each test, a function of such an object and of the device that is
+# asked for. It returns a `CLArray` over the same memory, and the device that the result belongs on.
+other_arrays: dict[Callable[[Any], bool], Callable[[Any, DeviceLike | None], tuple[CLArray, DeviceLike | None]]] = {}
+
 
 def asarray(
     a: Any,
@@ -33,6 +38,9 @@ def asarray(
 
     As in NumPy, a scalar such as `x.sum()` gives a new 0-d array. With `copy=False` that shares its memory.
     """
+    if type(a) is not CLArray and type(a) is not np.ndarray:
+        for takes, shared in other_arrays.items():
+            a, device = shared(a, device) if takes(a) else (a, device)
     if not isinstance(a, CLArray) or (device is not None and find_device(device) is not a.device):
         if copy is False:
             raise ValueError("asarray: moving data to a device takes a copy; drop copy=False")
@@ -50,6 +58,21 @@ def asarray(
             f"asarray: converting {a.dtype} to {converted.dtype} in order {order!r} takes a copy; drop copy=False"
         )
     return converted
+
+
+def asnumpy(a: Any, *, order: str = "C", out: np.ndarray | None = None) -> np.ndarray:
+    """`a` as a NumPy array, as in CuPy. A device array is fetched, and host data is converted only if it has to be."""
+    if any(takes(a) for takes in other_arrays):
+        a = asarray(a)
+    host: np.ndarray = np.asarray(on_host(a), order=cast(Any, order))
+    if out is None:
+        return host
+    if not isinstance(out, np.ndarray) or out.dtype != host.dtype:
+        raise TypeError(f"asnumpy: out must be a NumPy array of {host.dtype}")
+    if out.shape != host.shape:
+        raise ValueError(f"asnumpy: out must have the shape {host.shape}, not {out.shape}")
+    out[...] = host
+    return out
 
 
 def as_input(a: Any) -> CLArray:

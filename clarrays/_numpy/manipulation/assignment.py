@@ -14,6 +14,7 @@ from clarrays._core.traced_number import SCALAR_TYPES, computed
 from clarrays._core.views import as_scalar, is_same_view, layout_of
 from clarrays._numpy.arguments import as_output, require_destination
 from clarrays._numpy.creation.conversion import asarray, check_cast
+from clarrays._numpy.host_outputs import is_on_host, through_device
 from clarrays._numpy.operands import as_mask
 from clarrays._primitives.map.filling import ASSIGN
 from clarrays._primitives.map.op import map_op
@@ -49,6 +50,8 @@ def fitted(name: str, value: CLArray, shape: Shape) -> CLArray:
 
 def copyto(dst: CLArray, src: Any, casting: str = "same_kind", where: Any = True) -> None:
     """Copy `src` into `dst`, with broadcasting, wherever `where` is true."""
+    if is_on_host(dst):
+        return through_device("copyto", lambda copy: copyto(copy, src, casting, where), [dst], [src, where])
     require_destination("copyto", dst)
     copy_into("copyto", dst, as_assigned("copyto", src, dst, casting), where)
 
@@ -65,6 +68,8 @@ def copy_into(name: str, dst: CLArray, value: Any, where: Any = True) -> None:
 
 def deliver(name: str, result: CLArray, out: Any, casting: str = "unsafe") -> CLArray:
     """A new `result`, which is a scalar if it has no axes. Or `out`, after copying the result into it."""
+    if out is not None and is_on_host(out):
+        return through_device(name, lambda copy: deliver(name, result, copy, casting), [out], [result])
     target = as_output(name, out)
     if target is None:
         return as_scalar(result)

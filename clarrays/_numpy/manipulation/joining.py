@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Iterable
+from functools import partial
 from itertools import accumulate, pairwise, product
 from typing import Any
 
@@ -20,6 +21,7 @@ from clarrays._numpy.arguments import as_axes, as_output, on_host
 from clarrays._numpy.creation.conversion import asarray
 from clarrays._numpy.creation.filled import empty_like
 from clarrays._numpy.data_types import result_type
+from clarrays._numpy.host_outputs import is_on_host, through_device
 from clarrays._numpy.manipulation.assignment import as_assigned, copy_into, deliver
 from clarrays._numpy.manipulation.shapes import expand_dims, reshape
 from clarrays._numpy.operands import as_arrays
@@ -41,7 +43,11 @@ def concatenate(
     casting: str = "same_kind",
 ) -> CLArray:
     """The arrays joined along an existing `axis`, or flattened and joined."""
-    parts, out = as_arrays(list(arrays)), as_output("concatenate", out)
+    parts = as_arrays(list(arrays))
+    if out is not None and is_on_host(out):
+        join = partial(concatenate, parts, axis, dtype=dtype, casting=casting)
+        return through_device("concatenate", join, [out], parts)
+    out = as_output("concatenate", out)
     if out is not None and dtype is not None:
         raise TypeError("concatenate: give `out` or `dtype`, not both")
     if axis is None:

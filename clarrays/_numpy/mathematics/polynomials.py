@@ -49,7 +49,6 @@ def vander(x: Any, N: int | None = None, increasing: bool = False) -> CLArray:
 
 
 def polyval(p: Any, x: Any) -> CLArray:
-    """The polynomial `p` at each of `x`, by Horner's rule. `jit` fuses its steps, one for each coefficient."""
     if type(x) is Masked:
         return call_elementwise(partial(polyval, *as_polynomials("polyval", p)), x)
     p, x = as_arrays([p, x])
@@ -61,7 +60,7 @@ def polyval(p: Any, x: Any) -> CLArray:
     return value
 
 
-def _aligned(name: str, a1: Any, a2: Any) -> list[CLArray]:
+def aligned(name: str, a1: Any, a2: Any) -> list[CLArray]:
     pair = as_polynomials(name, a1, a2)
     length = max(map(len, pair))
     return [p if len(p) == length else pad(p, (length - len(p), 0)) for p in pair]
@@ -69,14 +68,14 @@ def _aligned(name: str, a1: Any, a2: Any) -> list[CLArray]:
 
 def polyadd(a1: Any, a2: Any) -> CLArray:
     """The sum of two polynomials."""
-    first, second = _aligned("polyadd", a1, a2)
+    first, second = aligned("polyadd", a1, a2)
     total: CLArray = first + second
     return total
 
 
 def polysub(a1: Any, a2: Any) -> CLArray:
     """The difference of two polynomials."""
-    first, second = _aligned("polysub", a1, a2)
+    first, second = aligned("polysub", a1, a2)
     difference: CLArray = first - second
     return difference
 
@@ -90,7 +89,6 @@ def polymul(a1: Any, a2: Any) -> CLArray:
 
 
 def polydiv(u: Any, v: Any) -> tuple[CLArray, CLArray]:
-    """The quotient and the remainder of two polynomials. Under a transform the remainder keeps its leading zeros."""
     u, v = as_polynomials("polydiv", u, v)
     if not (u.size and v.size):
         raise ValueError(f"polydiv: both need a coefficient, but their lengths are {len(u)} and {len(v)}")

@@ -23,6 +23,7 @@ from clarrays._core.views import alignment, arranged, as_ndarray, as_scalar, lay
 from clarrays._numpy.arguments import as_axes, as_output
 from clarrays._numpy.creation.conversion import asarray, check_cast
 from clarrays._numpy.creation.filled import zeros
+from clarrays._numpy.host_outputs import is_on_host, through_device
 from clarrays._numpy.indexing.functions import diagonal
 from clarrays._numpy.manipulation.assignment import deliver
 from clarrays._numpy.manipulation.shapes import moveaxis, reshape
@@ -128,6 +129,8 @@ def matmul(
     if out is dtype is None and casting == "same_kind" and left.size and not open_transforms:
         has_vector = len(left.shape) + len(right.shape) < 4  # and so no tiles, which alone care about alignment
         return bind(_eager_product(is_deterministic(), (1, 1) if has_vector else (alignment(a), alignment(b))), (a, b))
+    if is_on_host(out):
+        return through_device("matmul", lambda copy: matmul(a, b, copy, casting=casting, dtype=dtype), [out], [a])
     out, device = as_output("matmul", out), storage_of(a).device
     asked = None if dtype is None else requested(dtype, device)
     call = _checked(
@@ -157,6 +160,10 @@ def vecdot(
 
     NumPy's `axes`, `keepdims`, `order` and `signature` are not supported.
     """
+    if is_on_host(out):
+        return through_device(
+            "vecdot", lambda copy: vecdot(a, b, copy, axis=axis, casting=casting, dtype=dtype), [out], [a, b]
+        )
     (a, b), out = as_arrays([a, b]), as_output("vecdot", out)
     if not a.ndim or not b.ndim:
         raise ValueError(f"vecdot: needs vectors, not shapes {a.shape} and {b.shape}")
@@ -173,6 +180,8 @@ def matvec(
 
     NumPy's `axes`, `order` and `signature` are not supported.
     """
+    if is_on_host(out):
+        return through_device("matvec", lambda copy: matvec(a, b, copy, casting=casting, dtype=dtype), [out], [a, b])
     (a, b), out = as_arrays([a, b]), as_output("matvec", out)
     if a.ndim < 2 or a.shape[-1:] != b.shape[-1:]:
         raise ValueError(f"matvec: shapes {a.shape} and {b.shape} do not fit (m,n),(n)->(m)")
@@ -187,6 +196,8 @@ def vecmat(
 
     NumPy's `axes`, `order` and `signature` are not supported.
     """
+    if is_on_host(out):
+        return through_device("vecmat", lambda copy: vecmat(a, b, copy, casting=casting, dtype=dtype), [out], [a, b])
     (a, b), out = as_arrays([a, b]), as_output("vecmat", out)
     if b.ndim < 2 or a.shape[-1:] != b.shape[-2:-1]:
         raise ValueError(f"vecmat: shapes {a.shape} and {b.shape} do not fit (n),(n,m)->(m)")

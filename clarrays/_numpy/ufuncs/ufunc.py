@@ -19,6 +19,7 @@ from clarrays._core.namespaces import with_missing_names
 from clarrays._core.stack import open_transforms
 from clarrays._core.views import layout_of
 from clarrays._numpy.arguments import DIRECT_TYPES, as_output, device_of, unwrapped
+from clarrays._numpy.host_outputs import is_on_host, through_device
 from clarrays._numpy.indexing.masked import Masked, call_ufunc
 from clarrays._numpy.operands import as_mask, as_operands
 from clarrays._primitives.map.op import map_op
@@ -142,6 +143,11 @@ class Ufunc(_Methods):
         given = [out] * self.nout if self.nout == 1 or out is None else out
         if open_transforms and Masked in map(type, [*inputs, *(given := list(map(unwrapped, given))), where]):
             return call_ufunc(self, inputs, given, where, dtype=dtype, casting=casting, order=order)
+        if out is not None and any(map(is_on_host, given)):
+            options: dict[str, Any] = {"where": where, "dtype": dtype, "casting": casting, "order": order}
+            return through_device(
+                self.__name__, lambda *outs: self._call(inputs, outs, **options), given, [*inputs, where]
+            )
         outs = [as_output(self.__name__, x) for x in given]
         masked = where is not True
         if masked:

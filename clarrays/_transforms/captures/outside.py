@@ -58,8 +58,8 @@ from clarrays._transforms.captures.places import (
 from clarrays._transforms.captures.shapes import Shapes
 from clarrays._transforms.captures.stand_ins import StandIns
 
-# What may be replaced or be a user's inside clarrays' own objects: wrappers, `custom_vjp`, sparse arrays and `TreeDef`.
-OWN_ATTRIBUTES = ("__wrapped__", "_function", "_rules", "_blocks", "_pattern", "_numbered")
+# What may be replaced or be a user's in our own objects: wrappers, custom rules, sparse arrays, `TreeDef` and `poly1d`.
+OWN_ATTRIBUTES = ("__wrapped__", "_function", "_rules", "_blocks", "_pattern", "_numbered", "_coeffs")
 _MOST_SUBSCRIPTS = 64  # of one NumPy array, beyond which it is watched whole
 _INSTALLED = ("<frozen", *(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")))
 # What the code of these stores, as in a `UserDict`, is their caller's.
