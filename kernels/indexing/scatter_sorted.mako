@@ -6,8 +6,8 @@
 ## `carries` instead, which has places for each chunk's first and last run. `<name>_carries` treats those in the same
 ## way, until none are left. So a target is written, and rounded to the table's type, only once.
 ##
-## An operation that is not associative has `<name>_in_turn` in place of those two. There the work-item at the start of a
-## run steps through it. A launch takes `steps` updates of each run after the first `done`.
+## An operation that is not associative has `<name>_in_turn` in place of those two. There the work-item at the start of
+## a run steps through it. A launch takes `steps` updates of each run after the first `done`.
 ##
 ## Parameters: `wide`, `group_size`, and
 ##   name                     what the kernels' names start with
