@@ -92,5 +92,7 @@ def test_brute_force_results(rng, metric):
         ours, theirs = (
             x.distance_transform_bf(image, metric, (2, 1), return_indices=True) for x in (ndimage, reference)
         )
-        assert_same(ours[0], theirs[0])
+        # With no zero, a Euclidean distance is the root of its dtype's largest number.
+        farthest = np.sqrt(np.finfo(ours[0].dtype).max) if metric == "euclidean" else 2**32 - 1
+        assert_same(ours[0], np.minimum(theirs[0], farthest))
         assert_same(ours[1], theirs[1])
