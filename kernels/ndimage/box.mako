@@ -8,7 +8,7 @@
 <%namespace name="common" file="/codegen/common.mako"/>
 <%namespace name="results" file="/ndimage/results.mako"/>
 <%namespace name="neighbours" file="/ndimage/neighbours.mako"/>
-<% compensates = combines == "sum" and not term.is_double %>
+<% compensates = combines == "sum" and term.value == "float" %>
 ${results.define(source, term, out, fused, wide)}
 ${neighbours.define_extension()}
 #define LANES ${lanes}
@@ -64,7 +64,7 @@ typedef struct {
 
 <%def name="reset()">
     FOR_LANES total[lane] = ${0 if combines == "sum" else f"IDENTITY_{combines}"};
-% if combines == "sum" and not term.is_double:
+% if combines == "sum" and term.value == "float":
     FOR_LANES lost[lane] = 0;
 % endif
 </%def>
@@ -77,7 +77,7 @@ typedef struct {
 % if combines != "sum":
             total[lane] = BETTER_${combines}(total[lane], value);
 % else:
-    % if not term.is_double:
+    % if term.value == "float":
             lost[lane] += (total[lane] - (total[lane] + value)) + value;
     % endif
             total[lane] += value;

@@ -63,7 +63,7 @@ ${neighbours.define_read_line(source) if serial else neighbours.define_neighbour
 <%def name="weighted_sum()">
     value_t held[LANES];
     FOR_LANES found[lane] = 0;
-% if not term.is_double:
+% if term.value == "float":
     value_t earlier[LANES];  // the sum is taken in parts, or a long one would round badly
     FOR_LANES earlier[lane] = 0;
 % endif
@@ -81,7 +81,7 @@ ${neighbours.define_read_line(source) if serial else neighbours.define_neighbour
             found[lane] += SHRUNK(value, divisor) * weight;
             </%neighbours:each_value>
         }
-% if not term.is_double:
+% if term.value == "float":
         if (step % 32 == 0) FOR_LANES {
             const value_t total = earlier[lane] + found[lane];
             found[lane] = IS_FINITE(total) ? found[lane] - (total - earlier[lane]) : 0;
@@ -89,7 +89,7 @@ ${neighbours.define_read_line(source) if serial else neighbours.define_neighbour
         }
 % endif
     }
-% if not term.is_double:
+% if term.value == "float":
     FOR_LANES found[lane] += earlier[lane];
 % endif
     if (divisor == 1)  // most sums need no division

@@ -44,7 +44,7 @@ static inline float mean_of(float shrunk, float divisor)
 }
 % else:
 #define SHRUNK(x, divisor) (x)
-#define mean_of(total, divisor) ((divisor) == 1 ? (total) : DIVIDE(total, divisor))
+#define mean_of(total, divisor) ((divisor) == 1 ? (total) : (total) / (divisor))
 % endif
 
 // For a minimum or a maximum, in which a NaN wins.

@@ -12,19 +12,22 @@
 ##   arithmetic   the kind of `coordinates.mako`
 ##   modes        all of them. A kernel serves any, but only with `has_border` does a tap outside read `cval`
 ##   image, total, out  the types of the pixels, their sum and the result
+##   emulates     the sum is in emulated float64, so `total` is a ulong with its bits
+##   reads_bits, writes_bits  the pixels, or the results, are such bits too
 ##   lists        it is the transpose's kernel, and `image` is the type of the result's gradient
 ##   fused        any `Fused` that takes the result
 <%namespace name="common" file="/codegen/common.mako"/>
 <%namespace name="walk" file="/codegen/walk.mako"/>
 <%namespace name="code" file="/codegen/expression.mako"/>
 <%namespace name="around" file="/codegen/fused.mako"/>
+<%namespace name="float64" file="/ndimage/float64.mako"/>
 <%namespace name="coordinates" file="/ndimage/coordinates.mako"/>
 <%namespace name="taps" file="/ndimage/spline_taps.mako"/>
 <%!
     from clarrays._codegen.c_types import CType
     from clarrays._core.dtypes import FLOAT64
 
-    MOST_UNROLLED_TAPS = 64
+    MOST_UNROLLED_TAPS, MOST_UNROLLED_EMULATED_TAPS = 64, 6
 %>
 <%
     axes = range(len(polynomials))
@@ -38,8 +41,12 @@ ${common.prelude([image, total, out, *doubles, *(fused.types if fused else [])],
 ${code.define_functions(fused.functions)}
 ${around.define_finishing(fused, out)}
 % endif
-typedef ${"double" if total.is_double else "float"} Weight;
-${coordinates.define(arithmetic)}
+% if arithmetic == "emulated":
+${float64.define()}
+${float64.define_clipped(out) if emulates else ""}
+% endif
+${float64.define_real(real())}
+${coordinates.define(arithmetic, real())}
 ${taps.define(modes, len(polynomials[0]) - 1, arithmetic)}
 ${walk.declare("Points", rank, operands)}
 #define LANES ${lanes}
@@ -69,7 +76,7 @@ ${common.struct_holds("Space", 3 + 2 * len(axes) + len(parameters))}
     ${walk.take_element("points", "point", rank, operands)}
     ${find_places(parameters, axes)}
     ${take_taps(axes)}
-    const Weight given = ${image.load("gradient", "gradient_offset + gradient_at")};
+    const Real given = ${image.load("gradient", "gradient_offset + gradient_at")};
     long entry = get_global_id(0);
     % for axis in axes:
     ${for_taps(axis)}
@@ -77,7 +84,7 @@ ${common.struct_holds("Space", 3 + 2 * len(axes) + len(parameters))}
     {
         const bool counts = exists && ${has_value()}${f" && {is_inside()}" * has_border};
         targets[entry] = counts ? ${address()} : nowhere;
-        terms[entry] = given${weights()};
+        terms[entry] = ${weighted("given")};
         entry += count;
     }
 </%common:kernel>
@@ -113,7 +120,7 @@ ${common.struct_holds("Space", 3 + 2 * len(axes) + len(parameters))}
 <%def name="sample_one(parameters, moving)">
 <% axes, order = range(len(polynomials)), len(polynomials[0]) - 1 %>
     ${find_places(parameters, moving)}
-    ${total.value} total = ${"0" if any(derivatives) else "cval"};
+    ${"Real" if emulates else total.value} total = ${"0" if any(derivatives) else constant_value()};
     if (${has_value()}) {
         ${take_taps(moving)}
     % if order == 0:
@@ -121,17 +128,23 @@ ${common.struct_holds("Space", 3 + 2 * len(axes) + len(parameters))}
         total = ${pixel()};
     % elif order == 1 and out.dtype.kind in "biu":
         // Ties are common here, and only SciPy's order of operations rounds them as SciPy does.
-        total = 0;
+        total = REAL(0);
         % for axis in axes:
         ${for_taps(axis)}
         % endfor
-            total += ${pixel()}${weights()};
+            total = ADD(total, ${weighted(capture(pixel))});
     % else:
         ${sum_along(0)}
         total = sum0;
     % endif
     }
-    % if out.dtype.kind == "b" and out != total:
+    % if writes_bits:
+    const ulong result = bits_of(total);
+    % elif emulates and out.dtype.kind == "b":
+    const uchar result = clipped(negated_if(total.digits < 0, total)) != 0;
+    % elif emulates:
+    const ${out.value} result = clipped(plus(total, rounded(total.digits > 0 ? 1 : -1, -1)));
+    % elif out.dtype.kind == "b" and out != total:
     const uchar result = total >= 1 || total <= -1;
     % elif out.dtype.kind in "iu" and out != total:
     const ${out.value} result = convert_${out.value}_sat(total + (total > 0 ? 0.5f : -0.5f));
@@ -180,24 +193,27 @@ ${" && ".join(f"place{axis}.direction != 0" for axis in range(len(polynomials)))
 
 <%def name="take_taps(axes)">
 % for axis in axes:
-    ${taps.take(axis, polynomials[axis], derivatives[axis], "" if total.is_double else "f")}
+    ${taps.take(axis, polynomials[axis], derivatives[axis], real())}
 % endfor
 </%def>
 
 <%def name="for_taps(axis)" filter="trim">
-<% is_unrolled = len(polynomials[0]) ** (len(polynomials) - axis) <= MOST_UNROLLED_TAPS %>
+<%
+    count = len(polynomials[0]) ** (len(polynomials) - axis)
+    is_unrolled = count <= (MOST_UNROLLED_EMULATED_TAPS if emulates else MOST_UNROLLED_TAPS)
+%>
 ${"UNROLL " * is_unrolled}for (int tap${axis} = 0; tap${axis} < TAPS; tap${axis}++)
 </%def>
 
 ## Declares `sum<axis>`, the sum over the taps of this axis and those after it.
 <%def name="sum_along(axis)">
-        Weight sum${axis} = 0;
+        Real sum${axis} = REAL(0);
         ${for_taps(axis)} {
 % if axis + 1 < len(polynomials):
             ${sum_along(axis + 1)}
-            sum${axis} = fma(sum${axis + 1}, weight${axis}[tap${axis}], sum${axis});
+            sum${axis} = MULTIPLY_ADD(sum${axis + 1}, weight${axis}[tap${axis}], sum${axis});
 % else:
-            sum${axis} = fma(${pixel()}, weight${axis}[tap${axis}], sum${axis});
+            sum${axis} = MULTIPLY_ADD(${pixel()}, weight${axis}[tap${axis}], sum${axis});
 % endif
         }
 </%def>
@@ -207,8 +223,8 @@ ${"UNROLL " * is_unrolled}for (int tap${axis} = 0; tap${axis} < TAPS; tap${axis}
 image_at${"".join(f" + at{axis}[tap{axis}]" for axis in range(len(polynomials)))}
 </%def>
 
-<%def name="weights()" buffered="True" filter="trim">
-${"".join(f" * weight{axis}[tap{axis}]" for axis in range(len(polynomials)))}
+<%def name="weighted(value)" buffered="True" filter="trim">
+${"MULTIPLY(" * len(polynomials)}${value}${"".join(f", weight{axis}[tap{axis}])" for axis in range(len(polynomials)))}
 </%def>
 
 <%def name="is_inside()" buffered="True" filter="trim">
@@ -216,6 +232,17 @@ ${" && ".join(f"inside{axis}[tap{axis}]" for axis in range(len(polynomials)))}
 </%def>
 
 <%def name="pixel()" filter="trim">
-<% value = f"({total.value}){image.load('image', address())}" %>
-${f"({is_inside()} ? {value} : cval)" if has_border else value}
+<%
+    loaded = image.load("image", address())
+    value = capture(float64.of, image, loaded, reads_bits) if emulates else f"({total.value}){loaded}"
+%>
+${f"({is_inside()} ? {value} : {constant_value()})" if has_border else value}
+</%def>
+
+<%def name="constant_value()" buffered="True" filter="trim">
+${"of_bits(cval)" if emulates else "cval"}
+</%def>
+
+<%def name="real()" buffered="True" filter="trim">
+${"Double" if emulates else "double" if total.is_double else "float"}
 </%def>

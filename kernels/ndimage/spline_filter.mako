@@ -10,18 +10,23 @@
 ##   chunk     the length of a chunk
 ##   lanes     on a CPU, the most neighbouring lines that a work-item takes together
 ##   halo      if not 0, a GPU's lines lie along memory and pass through local memory, with so many chunks at each end
-##   x, total  the types of the input and the result
+##   x, out    the types of the input and the result
+##   real      the arithmetic's, as `float64.mako` names it. With "Double" there is no halo, and
+##   reads_bits, writes_bits  the input or the result holds the bits of a float64. Any other result is an integer
 <%namespace name="common" file="/codegen/common.mako"/>
 <%namespace name="walk" file="/codegen/walk.mako"/>
+<%namespace name="float64" file="/ndimage/float64.mako"/>
+<%! from functools import reduce %>
 <% operands = ["x", "out", "start", "line"] %>
-${common.prelude([x, total], wide)}
+${common.prelude([x, out], wide)}
+${float64.define() if real == "Double" else ""}
+${float64.define_real(real)}
 ${walk.declare("Chunks", 3, operands)}
 ${walk.lanes(lanes)}
 #define CHUNK ${chunk}
 #define REACH ${reach}
-#define STEPS ${"" if serial else "UNROLL"}
+#define STEPS ${"" if serial or real == "Double" else "UNROLL"}
 #define FOR_LINES ${"FOR_LIVE" if lanes > 1 else "for (int lane = 0; lane < 1; lane++)"}
-typedef ${total.value} Total;
 
 typedef struct {
     index_t length, inner, x_step, x_lane_step;
@@ -45,7 +50,7 @@ static inline index_t extended(index_t i, Lines lines)
 <%common:kernel name="spline_filter_rows" group_size="${group_size}">
     ${parameters()}
 
-    __local Total tile[${group_size} * CHUNK];  // CHUNK is odd, so neighbours use different banks
+    __local Real tile[${group_size} * CHUNK];  // CHUNK is odd, so neighbours use different banks
     const int item = get_local_id(0);
     const index_t first = get_group_id(0) * (${group_size} - 2 * HALO);
     if (first >= chunks.pieces) return;
@@ -83,15 +88,19 @@ static inline index_t extended(index_t i, Lines lines)
     )}
     STEPS for (int step = 0; step < CHUNK; step++)
         if (step < count) {
-            __global Total *const row = out + (start_at + step) * lines.inner;
+            __global ${out.stored} *const row = out + (start_at + step) * lines.inner;
+    % if real == "Double":
+            FOR_LINES row[lane] = ${"bits_of" if writes_bits else "truncated"}(results[step][lane]);
+    % else:
             FOR_LINES row[lane] = results[step][lane];
+    % endif
         }
 </%common:kernel>
 % endif
 
 <%def name="parameters()">
     ${common.takes_array("x", x)}
-    ${common.takes_array("out", total, writes=True)}
+    ${common.takes_array("out", out, writes=True)}
     ${common.takes_struct("chunks", "Chunks")}
     ${common.takes_struct("lines", "Lines")}
 </%def>
@@ -99,32 +108,37 @@ static inline index_t extended(index_t i, Lines lines)
 ## Declares and fills `results`. After the statement `prepare`, `element` is the C for the input at `step` and `lane`.
 <%def name="recursions(prepare, element)">
 <%
-    suffix, end = "" if total.is_double else "f", "count" if serial else "CHUNK"
-    from_before = " + ".join(f"{gain!r}{suffix} * forwards{n}[lane]" for n, (_, gain) in enumerate(poles))
+    end = "count" if serial else "CHUNK"
+    value = capture(float64.of, x, element, reads_bits) if real == "Double" else f"(Real){element}"
+
+    def number(constant):
+        return capture(float64.constant, real, constant)
 
     def advance(way, value):
-        return ", ".join(
-            f"{way}{n}[lane] = fma({way}{n}[lane], {pole!r}{suffix}, {value})" for n, (pole, _) in enumerate(poles)
-        )
+        states = {f"{way}{n}[lane]": pole for n, (pole, _) in enumerate(poles)}
+        return ", ".join(f"{state} = MULTIPLY_ADD({state}, {number(pole)}, {value})" for state, pole in states.items())
+
+    terms = [f"MULTIPLY({number(gain)}, forwards{n}[lane])" for n, (_, gain) in enumerate(poles)]
+    from_before = reduce(lambda total, term: f"ADD({total}, {term})", terms)
 %>
-    Total inputs[CHUNK][LANES], results[CHUNK][LANES];
+    Real inputs[CHUNK][LANES], results[CHUNK][LANES];
 % for n in range(len(poles)):
-    Total forwards${n}[LANES], backwards${n}[LANES];
-    FOR_LINES forwards${n}[lane] = backwards${n}[lane] = 0;
+    Real forwards${n}[LANES], backwards${n}[LANES];
+    FOR_LINES forwards${n}[lane] = backwards${n}[lane] = REAL(0);
 % endfor
     STEPS for (int distance = REACH; distance > 0; distance--) {
 % for way, step in [("forwards", "-distance"), ("backwards", f"{end} - 1 + distance")]:
         {
             const int step = ${step};
             ${prepare}
-            FOR_LINES ${advance(way, f"(Total){element}")};
+            FOR_LINES ${advance(way, value)};
         }
 % endfor
     }
     STEPS for (int step = 0; step < ${end}; step++) {
         ${prepare}
         FOR_LINES {
-            inputs[step][lane] = ${element};
+            inputs[step][lane] = ${value};
             ${advance("forwards", "inputs[step][lane]")};
             results[step][lane] = ${from_before};
         }
@@ -132,7 +146,8 @@ static inline index_t extended(index_t i, Lines lines)
     STEPS for (int step = ${end} - 1; step >= 0; step--)
         FOR_LINES {
 % for pole, gain in poles:
-            results[step][lane] = fma(backwards${loop.index}[lane], ${repr(gain * pole)}${suffix}, results[step][lane]);
+            results[step][lane] =
+                MULTIPLY_ADD(backwards${loop.index}[lane], ${number(gain * pole)}, results[step][lane]);
 % endfor
             ${advance("backwards", "inputs[step][lane]")};
         }

@@ -1,6 +1,7 @@
 ## The pixels that a spline reads along one axis, called its taps, and their weights.
 ##
-## `define` needs the type `Weight` and what `coordinates.mako` defines. `modes` are numbered by their places in it.
+## `define` needs the type `Real` and what `coordinates.mako` defines. `modes` are numbered by their places in it.
+<%namespace name="float64" file="/ndimage/float64.mako"/>
 
 <%def name="define(modes, order, arithmetic)">
 enum { ${", ".join(mode.upper().replace("-", "_") for mode in modes)} };
@@ -8,7 +9,7 @@ enum { ${", ".join(mode.upper().replace("-", "_") for mode in modes)} };
 
 typedef struct {
     index_t first;    // the pixel of the first tap, which may lie outside
-    Weight fraction;  // the variable of the weights' polynomials
+    Real fraction;    // the variable of the weights' polynomials
     int direction;    // -1 where the image is mirrored, and 0 where the result is `cval`
 } Place;
 
@@ -26,8 +27,8 @@ Place place_anywhere(Coordinate c, index_t size, index_t margin, int mode)
     const long below = near.nearest - (near.side < 0), above = near.nearest + (near.side > 0);
     int direction = !is_nan(c);
     if ((below < 0 || above >= size) && mode != NEAREST && mode != GRID_CONSTANT) {
-        if (mode == CONSTANT || !direction) return (Place){0, 0, 0};
-        if (size == 1) return (Place){0, 0, 1};
+        if (mode == CONSTANT || !direction) return (Place){0, REAL(0), 0};
+        if (size == 1) return (Place){0, REAL(0), 1};
         const bool wraps = mode == WRAP || mode == GRID_WRAP, repeats_edge = mode == REFLECT || mode == GRID_WRAP;
         const long period = (long)(size - !repeats_edge) * (wraps ? 1 : 2);
         long shift;
@@ -45,7 +46,7 @@ Place place_anywhere(Coordinate c, index_t size, index_t margin, int mode)
     const long lowest = -TAPS, highest = size + TAPS;
     const index_t nearest = near.nearest < lowest ? lowest : near.nearest > highest ? highest : near.nearest;
 % if order % 2:
-    return (Place){nearest - (near.side < 0) - ${order // 2}, near.excess + (near.side < 0), direction};
+    return (Place){nearest - (near.side < 0) - ${order // 2}, ADD(near.excess, REAL(near.side < 0)), direction};
 % else:
     return (Place){nearest - ${order // 2}, near.excess, direction};
 % endif
@@ -66,7 +67,7 @@ static inline Place place_of(Coordinate c, index_t size, index_t margin, int mod
     % endif
         return (Place){pixel + margin - ${order // 2}, c - pixel, 1};
     }
-    if (mode == CONSTANT && (c < 0 || c > (Coordinate)size)) return (Place){0, 0, 0};
+    if (mode == CONSTANT && (c < 0 || c > (Coordinate)size)) return (Place){0, REAL(0), 0};
 % endif
     return place_anywhere(c, size, margin, mode);
 }
@@ -85,7 +86,7 @@ static inline index_t pixel_for(index_t i, index_t size, int mode)
 
 ## Declares `at<axis>` and `weight<axis>`, with an entry for each tap, from `place<axis>` and the struct `space`.
 ## `polynomials` has each weight's coefficients, the highest first. `inside<axis>` says which taps need no `cval`.
-<%def name="take(axis, polynomials, derivative, suffix)">
+<%def name="take(axis, polynomials, derivative, real)">
     index_t at${axis}[TAPS];
     bool inside${axis}[TAPS];
     FOR_TAPS(tap) at${axis}[tap] = place${axis}.first + tap, inside${axis}[tap] = true;
@@ -96,16 +97,16 @@ static inline index_t pixel_for(index_t i, index_t size, int mode)
         }
     FOR_TAPS(tap) at${axis}[tap] *= space.stride[${axis}];
 
-    Weight weight${axis}[TAPS];
+    Real weight${axis}[TAPS];
 % for polynomial in polynomials:
 <%
-    value, *others = (f"{coefficient!r}{suffix}" for coefficient in polynomial)
+    value, *others = (capture(float64.constant, real, coefficient) for coefficient in polynomial)
     for coefficient in others:
-        value = f"fma({value}, place{axis}.fraction, {coefficient})"
+        value = f"MULTIPLY_ADD({value}, place{axis}.fraction, {coefficient})"
 %>\
     weight${axis}[${loop.index}] = ${value}${f" * place{axis}.direction" * (derivative % 2)};
 % endfor
 % if len(polynomials) == 2 and not derivative:
-    weight${axis}[1] = 1 - weight${axis}[0];  // so that they add up to exactly one
+    weight${axis}[1] = SUBTRACT(REAL(1), weight${axis}[0]);  // so that they add up to exactly one
 % endif
 </%def>

@@ -58,8 +58,6 @@ def test_long_windows(each_form, mode):
 
 
 def test_integers_are_truncated_after_each_axis_as_in_scipy(each_form):
-    if not ca.default_device().has_float64:
-        pytest.skip("needs float64")
     x = image((90, 131), np.uint8)
     x[:60] = np.arange(131) // 26 * 51  # in a flat region, the last bit of the sum decides
     for sigma in (0.6, 1, 2.5):
@@ -69,9 +67,9 @@ def test_integers_are_truncated_after_each_axis_as_in_scipy(each_form):
 
 @slow
 def test_even_weights_on_the_device_give_scipys_integers():
-    x, weights = np.arange(256, dtype=np.uint8).repeat(6), np.array([1, 3, 2, 3, 1]) / 10
-    result = ndimage.correlate1d(x, ca.asarray(weights))
-    np.testing.assert_array_equal(result.get(), scipy.ndimage.correlate1d(x, weights))
+    x, weights = np.arange(256, dtype=np.uint8).repeat(6), ca.asarray([1, 3, 2, 3, 1]) / 10
+    result = ndimage.correlate1d(x, weights)
+    np.testing.assert_array_equal(result.get(), scipy.ndimage.correlate1d(x, weights.get()))
 
 
 @slow
@@ -190,11 +188,60 @@ def test_wide_indices(each_form, wide_indices):
 
 
 @slow
-def test_without_float64_an_integer_is_at_most_one_off_for_each_axis(basic_device):
+def test_without_float64_integers_are_scipys(each_form, basic_device):
     x = image((40, 50), np.uint8)
-    check("uniform_filter", x, 5)
+    x[:25] = np.arange(50) // 17 * 127
+    for options in {}, {"mode": "constant", "cval": 127.1}:
+        for sigma in (0.6, 1, 2):
+            check("gaussian_filter", x, sigma, **options)
+        check("gaussian_laplace", x, 1, **options)
+        check("convolve1d", x, [0.1, 0.2, 0.3, 0.4], **options)
+
+
+@slow
+def test_without_float64_sums_round_as_float64_does(rng, basic_device):
+    """Such large integers show every bit of the sum."""
+    x = rng.integers(-(2**59), 2**59, 3000) >> rng.integers(0, 60, 3000)
+    for weights in rng.normal(size=4), [0.1, -0.7, 0.1], [0.3, 1, -0.3], [1, 1], [1, 2**-53, 1e-30, -1], [5e-324, 1]:
+        check("correlate1d", x, weights)
+    check("uniform_filter1d", x >> 12, 7)
+    for size in 3, 7, 1000:  # one term in each window, so only the division rounds
+        spikes = np.zeros(20 * size, np.int64)
+        spikes[size::size] = rng.integers(-(2**52), 2**52, 19) << 10
+        np.testing.assert_array_equal(
+            ndimage.uniform_filter1d(spikes, size, mode="constant").get()[size::size],
+            (spikes[size::size] / size).astype(np.int64),
+        )
+
+
+@slow
+def test_without_float64_large_integers_are_not_rounded(rng, basic_device):
+    x = rng.integers(-(2**27), 2**27, (20, 50), np.int32)
     check("sobel", x)
-    assert abs(ndimage.gaussian_filter(x, 2).get().astype(int) - scipy.ndimage.gaussian_filter(x, 2)).max() <= 2
+    check("uniform_filter", x, (40, 3))
+    check("gaussian_filter", x, 1)
+    # With k = 2 j², k² + (2 j)² is one less than a square.
+    sides = np.int32([[2 * j * j, 2 * j] for j in range(153)])
+
+    def derivative(x, axis, output, *_):
+        side = x[:, [axis, axis]]
+        if not isinstance(output, np.dtype):
+            output[...] = side
+        return side
+
+    check("generic_gradient_magnitude", sides, derivative)
+
+
+@slow
+def test_without_float64_a_long_sum_goes_on_from_launch_to_launch(monkeypatch, basic_device):
+    for module in (windows, sums):
+        monkeypatch.setattr(module, "MOST_TAPS", 8)
+    x = np.arange(256, dtype=np.uint8).repeat(30).reshape(2, -1)
+    check("gaussian_filter1d", x, 3)
+    check("uniform_filter1d", x.astype(np.int32) * -100_001, 20)
+    weights = np.full((2, 10), 0.1, np.float32)
+    batch = ca.jit(ca.vmap(lambda x, weights: ndimage.correlate(x, weights) + 1))(ca.asarray(x), ca.asarray(weights))
+    np.testing.assert_array_equal(batch.get(), scipy.ndimage.correlate(x, weights[:1]) + 1)
 
 
 @slow

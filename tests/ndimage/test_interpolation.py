@@ -75,6 +75,21 @@ def test_integers_are_rounded_as_in_scipy(rng, dtype):
 
 
 @slow
+def test_without_float64_integers_are_rounded_as_in_scipy(rng, basic_device):
+    image = rng.integers(-(2**31), 2**31, SHAPE, "int32")
+    for mode in "mirror", "constant":
+        agree("affine_transform", image, [[0.1, -0.7], [0.3, 1.1]], [-3.5, -9.2], order=1, mode=mode, cval=-1e30)
+    agree("map_coordinates", image, rng.integers(-50, 50, (2, 99), "int32"), "int16", order=0, mode="mirror")
+
+
+@slow
+def test_without_float64_a_spline_has_its_precision(rng, each_form, basic_device):
+    """Of such large values float32 would get hardly any right. Some overshoot, and are clipped."""
+    agree("zoom", rng.integers(-(2**31), 2**31, SHAPE, "int32"), 1.3, mode="mirror")
+    agree("spline_filter1d", rng.integers(-(2**27), 2**27, SHAPE, "int32"), output="int32")
+
+
+@slow
 def test_a_cval_beyond_the_images_dtype(rng):
     image, options = noise(rng, dtype="uint8"), {"mode": "grid-constant", "cval": -1, "output": "float32"}
     expected = scipy.ndimage.rotate(image.astype("float32"), 17, **options)

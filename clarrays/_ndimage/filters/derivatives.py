@@ -13,6 +13,8 @@ from clarrays._ndimage.arguments import chosen_axes, per_axis, written_to
 from clarrays._ndimage.filters.linear import correlate1d, gaussian_filter, result_dtype, separable
 from clarrays._numpy.creation.conversion import asarray
 from clarrays._numpy.creation.filled import empty
+from clarrays._numpy.ordering.searching import where
+from clarrays._numpy.ufuncs.logic import maximum
 from clarrays._numpy.ufuncs.transcendental import sqrt
 
 
@@ -155,4 +157,11 @@ def _total(parts: Iterator[CLArray]) -> CLArray:
 
 def _length(parts: Iterator[CLArray]) -> CLArray:
     squares = _total(part * part for part in parts)
-    return sqrt(squares).astype(squares.dtype) if is_exact(squares.dtype) else sqrt(squares)
+    if not is_exact(squares.dtype):
+        return sqrt(squares)
+    rough = sqrt(squares).astype(squares.dtype)
+    if squares.itemsize <= 2 or squares.device.has_float64:
+        return rough
+    # From a float32's root, Newton's step gives the whole root or one more.
+    root = (rough + squares // maximum(rough, 1)) // 2
+    return where(squares > 0, where(root > squares // maximum(root, 1), root - 1, root), rough)

@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Any
 from clarrays._codegen import walk
 from clarrays._codegen.c_types import CType
 from clarrays._codegen.fused import Around
-from clarrays._codegen.work import arithmetic, traffic
+from clarrays._codegen.work import traffic
 from clarrays._core.layout import Layout
 from clarrays._ndimage.filters.networks import selection_network
+from clarrays._ndimage.float64 import is_emulated, stored_as, work_of_an_operation
 from clarrays._runtime.device import Device
 from clarrays._runtime.kernel import Kernel
 from clarrays._runtime.launches import ArrayArgument, Launch, Scratch, flattened
@@ -31,7 +32,7 @@ def filter_launch(
     op: Filter, device: Device, layouts: Sequence[Layout], operands: Sequence[ArrayArgument], around: Around
 ) -> Launch:
     x, shifts = layouts[:2]
-    if op.box_start is not None:
+    if op.box_start is not None and not is_emulated(op.term, device):
         is_narrow = math.prod(x.shape[len(x.shape) - op.inner_axes :]) < _NARROW
         shortest = _SHORTEST_BLOCK_OF_A_NARROW_LINE * max(4 // op.term.itemsize, 1) if is_narrow else _SHORTEST_BLOCK
         if shifts.shape[0] >= shortest:
@@ -63,15 +64,16 @@ def _by_taps(
     fields = [pieces, set_size, taps, op.boundary.number, taps - 2 * op.pairs, op.skips_zeros, op.rank]
     fields += _divisors([pieces_together, inner, *sizes], wide)
     fields += *strides, *(before for before, _ in op.margins), *(after for _, after in op.margins)
-    own = {
-        "has_weights": bool(weights),
-        "network": selection_network(taps, op.rank) if has_network else None,
-        "rank": len(sizes),
-    }
-    kernel = _kernel("filter", op, device, x, around, lanes=lanes, wide=wide, group_size=group, **own)
+    own: dict[str, Any] = {"rank": len(sizes), "lanes": lanes, "wide": wide, "group_size": group}
+    if is_emulated(op.term, device):
+        own |= {"weight": CType(weights[0].dtype), "resumes": len(weights) == 2, "is_partial": op.dtype == op.term}
+        kernel = _kernel("emulated_sum", "emulated_sum", op, device, x, around, **own)
+    else:
+        own |= {"has_weights": bool(weights), "network": selection_network(taps, op.rank) if has_network else None}
+        kernel = _kernel("filter", f"filter_{op.combines}", op, device, x, around, **own)
     rounds = 1 if op.combines != "rank" else 4 if has_network else 8 * op.term.itemsize
-    arguments = *flattened(operands), *_after_the_result(op, around), walk.pack(fields, wide)
-    return Launch(kernel, pieces * group, group, arguments, x.size * taps * rounds * _work_of_a_tap(op, x))
+    arguments = *flattened(operands), *_after_the_result(op, device, around), walk.pack(fields, wide)
+    return Launch(kernel, pieces * group, group, arguments, x.size * taps * rounds * _work_of_a_tap(op, device, x))
 
 
 def _by_blocks(
@@ -84,25 +86,26 @@ def _by_blocks(
     pieces, wide = lines // inner * blocks * across, max(x.size, 2 * (length + taps) + abs(start)) >= walk.NARROW_LIMIT
     items, group = walk.launch_shape(device, pieces, lanes)
     fields = [pieces, length, inner, taps, -start, op.boundary.number, *_divisors([across, blocks], wide)]
-    kernel = _kernel("box", op, device, x, around, lanes=lanes, wide=wide, group_size=group)
+    kernel = _kernel("box", f"box_{op.combines}", op, device, x, around, lanes=lanes, wide=wide, group_size=group)
     ends = Scratch(x.size * op.term.itemsize)
-    arguments = *operands[0], *operands[-1], *_after_the_result(op, around), ends, walk.pack(fields, wide)
-    return Launch(kernel, items, group, arguments, 4 * lines * blocks * taps * _work_of_a_tap(op, x))
+    arguments = *operands[0], *operands[-1], *_after_the_result(op, device, around), ends, walk.pack(fields, wide)
+    return Launch(kernel, items, group, arguments, 4 * lines * blocks * taps * _work_of_a_tap(op, device, x))
 
 
-def _kernel(template: str, op: Filter, device: Device, x: Layout, around: Around, **own: Any) -> Kernel:
-    types = {"source": CType(x.dtype), "term": CType(op.term), "out": CType(op.dtype)}
-    rendered = program(device, f"ndimage/{template}", combines=op.combines, fused=around.code, **types, **own)
-    return rendered.kernel(f"{template}_{op.combines}")
+def _kernel(template: str, name: str, op: Filter, device: Device, x: Layout, around: Around, **own: Any) -> Kernel:
+    term, out = (CType(stored_as(dtype, device)) for dtype in (op.term, op.dtype))
+    own |= {"source": CType(x.dtype), "term": term, "out": out}
+    return program(device, f"ndimage/{template}", combines=op.combines, fused=around.code, **own).kernel(name)
 
 
-def _after_the_result(op: Filter, around: Around) -> list[Any]:
-    return [*around.inputs, *around.outs, *map(CType(op.term).pack, [op.boundary.cval, op.divisor])]
+def _after_the_result(op: Filter, device: Device, around: Around) -> list[Any]:
+    cval, divisor = CType(op.term).pack(op.boundary.cval), CType(stored_as(op.term, device)).pack(op.divisor)
+    return [*around.inputs, *around.outs, cval, divisor]
 
 
 def _divisors(sizes: Sequence[int], wide: bool) -> list[int]:
     return [field for size in sizes for field in (size, *walk.division(size, wide))]
 
 
-def _work_of_a_tap(op: Filter, x: Layout) -> int:
-    return _OPERATIONS_FOR_A_TAP + 2 * arithmetic(op.term) + traffic(x.dtype)
+def _work_of_a_tap(op: Filter, device: Device, x: Layout) -> int:
+    return _OPERATIONS_FOR_A_TAP + 2 * work_of_an_operation(op.term, device) + traffic(x.dtype)

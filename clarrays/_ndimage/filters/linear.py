@@ -13,7 +13,7 @@ from numpy.lib.array_utils import normalize_axis_index
 from numpy.polynomial import Polynomial
 
 from clarrays._core.array import CLArray
-from clarrays._core.dtypes import FLOAT64, DType, inferred, is_complex, is_exact
+from clarrays._core.dtypes import FLOAT64, INT64, DType, is_complex, is_exact
 from clarrays._ndimage.arguments import chosen_axes, output_dtype, per_axis, written_to
 from clarrays._ndimage.filters.boundaries import Boundary
 from clarrays._ndimage.filters.sums import EPSILON, boundary_for, by_parts, line_mean, line_sum, weighted_sum
@@ -176,7 +176,7 @@ def _as_weights(given: Any, *, mirrored: bool) -> Any:
     if not isinstance(given, CLArray):
         weights: Any = np.asarray(given, complex if np.iscomplexobj(given) else float)
     else:
-        weights = given.astype(inferred(FLOAT64, given.device)) if is_exact(given.dtype) else given
+        weights = given.astype(FLOAT64 if given.device.has_float64 else INT64) if is_exact(given.dtype) else given
     if mirrored:
         return weights[(*[slice(None, None, -1)] * weights.ndim, ...)]
     return weights.conj() if is_complex(weights.dtype) else weights

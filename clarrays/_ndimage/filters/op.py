@@ -17,6 +17,7 @@ from clarrays._core.plan import Plan
 from clarrays._core.views import broadcast_view, layout_of
 from clarrays._ndimage.filters.boundaries import Boundary
 from clarrays._ndimage.filters.launches import filter_launch
+from clarrays._ndimage.float64 import stored_as
 from clarrays._primitives.conv.geometry import Axis
 from clarrays._primitives.conv.op import Conv
 from clarrays._runtime.device import Device
@@ -31,6 +32,9 @@ class Filter(Fusible):
 
     The shifts are int32, with a row for each tap and a column for each of the window's axes. The weights have the axes
     (*stack, taps), where the stack is the first axes of the image.
+
+    Where `term` is an emulated float64, the weights may also be float32 or int64. A fourth input may then hold the sums
+    of earlier taps, from a filter whose `dtype` is `term`.
     """
 
     name: str
@@ -54,7 +58,7 @@ class Filter(Fusible):
 
     def plan(self, device: Device, inputs: Sequence[Any], outs: Sequence[Layout | None]) -> Plan:
         assert all(x.is_c_contiguous for x in inputs)
-        result = contiguous(self.dtype, inputs[0].shape)
+        result = contiguous(stored_as(self.dtype, device), inputs[0].shape)
         return Plan(device, inputs, [result], lambda *operands: self.launches(device, [*inputs, result], operands))
 
     def launches(
@@ -63,11 +67,10 @@ class Filter(Fusible):
         yield filter_launch(self, device, layouts, operands, around)
 
     def batched(self, call: Batched) -> Sequence[CLArray]:
-        x, shifts, *weights = call.inputs
-        x = broadcast_view(x, (call.size, *x.shape[1:]))
-        if weights and (call.is_batched[2] or weights[0].ndim > 2):
-            return [self(x, shifts[0], broadcast_view(weights[0], (call.size, *weights[0].shape[1:])))]
-        return [self(x, shifts[0], *(each[0] for each in weights))]
+        x, _, *others = (broadcast_view(each, (call.size, *each.shape[1:])) for each in call.inputs)
+        if others and not call.is_batched[2] and others[0].ndim == 2:  # all share one set of weights
+            others[0] = call.inputs[2][0]
+        return [self(x, call.inputs[1][0], *others)]
 
     def gradient_reads(self, wanted: Collection[int], count: int) -> Collection[int]:
         return [1, *(2 - position for position in wanted)] if self.combines == "sum" else ()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -12,6 +13,7 @@ from clarrays._core.dtypes import (
     BOOL,
     FLOAT32,
     FLOAT64,
+    INT64,
     DType,
     computed_as,
     inferred,
@@ -28,11 +30,13 @@ from clarrays._ndimage.filters.windows import (
     parts_of,
     shifts_along,
 )
+from clarrays._ndimage.float64 import is_emulated
+from clarrays._numpy.creation.conversion import asarray
 from clarrays._numpy.creation.filled import empty
 from clarrays._numpy.ordering.searching import where
 
 EPSILON = np.finfo(FLOAT64).eps  # SciPy takes weights that differ by no more as equal
-_EXACT_IN_FLOAT32 = 2**24
+_EXACT_IN_FLOAT32, _EXACT_IN_FLOAT64 = 2**24, 2**53
 
 
 def boundary_for(name: str, x: CLArray, mode: Any, cval: Any) -> Boundary:
@@ -64,16 +68,25 @@ def by_parts(real_sum: Callable[..., CLArray], x: CLArray, weights: Any, boundar
 
 
 def _summed_as(x: CLArray, weights: Any, boundary: Boundary, dtype: DType) -> DType:
-    """float32 where that is exact, or as accurate as the image and the result."""
+    """float32 where that is exact, or as accurate as the image and the result. int64 may spare emulating float64."""
     is_short_integer = is_exact(x.dtype) and x.itemsize <= 2
     if computed_as(dtype) == FLOAT32 and (is_short_integer or computed_as(x.dtype) == FLOAT32):
         return FLOAT32
-    if is_short_integer and is_exact(dtype) and isinstance(weights, np.ndarray):
-        largest = max(1 if x.dtype == BOOL else 256**x.itemsize, abs(boundary.cval))
-        is_small = float(abs(weights).sum()) * largest < _EXACT_IN_FLOAT32 and np.isfinite(boundary.cval)
-        if is_small and boundary.cval % 1 == 0 and not (weights % 1).any():
-            return FLOAT32
-    return inferred(FLOAT64, x.device)
+    if not is_exact(dtype):
+        return inferred(FLOAT64, x.device)
+    largest = _largest_whole_sum(x, weights, boundary.cval)
+    if is_short_integer and largest < _EXACT_IN_FLOAT32:
+        return FLOAT32
+    return INT64 if largest < _EXACT_IN_FLOAT64 and not x.device.has_float64 else FLOAT64
+
+
+def _largest_whole_sum(x: CLArray, weights: Any, cval: float) -> float:
+    """A bound on the sums' sizes if all their terms are known to be whole numbers, and else infinity."""
+    if not is_exact(x.dtype) or isinstance(weights, CLArray) or not float(cval).is_integer():
+        return math.inf
+    if not np.isfinite(weights).all() or (weights % 1).any():
+        return math.inf
+    return max(float(abs(weights).sum()), 1) * max(1.0 if x.dtype == BOOL else 256.0**x.itemsize, abs(cval))
 
 
 def weighted_sum(
@@ -91,9 +104,20 @@ def weighted_sum(
     term = _summed_as(x, weights, boundary, dtype)
     if len(shifts) <= MOST_TAPS:
         return filtered(name, "sum", x, shifts, boundary, term, dtype, weights, divisor=divisor, **options)
-    options.pop("pairs", None)
+    has_pairs = bool(options.pop("pairs", 0))
+    if is_emulated(term, x.device):  # array code cannot add such parts, so each goes on from the last
+        total = None
+        for stop in reversed(range(len(shifts), 0, -MOST_TAPS)):  # cut from the end, which splits no pair
+            k = slice(max(stop - MOST_TAPS, 0), stop)
+            options |= {"earlier": total, "pairs": has_pairs * (len(shifts[k]) // 2), "divisor": divisor}
+            own = dtype if stop == len(shifts) else term
+            total = filtered(name, "sum", x, shifts[k], boundary, term, own, weights[k], **options)
+        return asarray(total)
     parts = (filtered(name, "sum", x, shifts[k], boundary, term, term, weights[k], **options) for k in parts_of(shifts))
-    return as_result(sum(parts, next(parts)) / divisor, dtype)
+    total = sum(parts, next(parts))
+    return as_result(
+        where(total < 0, -(-total // divisor), total // divisor) if term == INT64 else total / divisor, dtype
+    )
 
 
 def line_sum(name: str, axis: int, centre: int, x: CLArray, weights: Any, boundary: Boundary, dtype: DType) -> CLArray:

@@ -12,12 +12,13 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from clarrays._core.array import CLArray, upload
-from clarrays._core.dtypes import BOOL, INT32, INT64, UINT64, DType, is_complex, is_exact, is_real_float
+from clarrays._core.dtypes import BOOL, FLOAT32, INT32, INT64, UINT64, DType, is_complex, is_exact, is_real_float
 from clarrays._core.layout import Shape
 from clarrays._core.stack import open_transforms
 from clarrays._ndimage.arguments import per_axis
 from clarrays._ndimage.filters.boundaries import Boundary
 from clarrays._ndimage.filters.op import Combines, Filter
+from clarrays._ndimage.float64 import is_emulated, stored_as
 from clarrays._numpy.creation.conversion import asarray
 from clarrays._numpy.creation.filled import empty
 from clarrays._numpy.ordering.searching import where
@@ -113,15 +114,17 @@ def filtered(
     weights: Any = None,
     *,
     is_box: bool = False,
+    earlier: CLArray | None = None,
     **options: Any,
 ) -> CLArray:
     """One launch, for at least one tap and at most `MOST_TAPS`. A box's taps are a run along one axis.
 
-    The `options` are `Filter`'s."""
+    `earlier` and the `options` are `Filter`'s."""
     if not x.size:
-        return empty(x.shape, dtype, device=x.device)
+        return empty(x.shape, stored_as(dtype, x.device), device=x.device)
     if not x.ndim:
         shifts = np.zeros((len(shifts), 1), INT32)
+        options["earlier"] = None if earlier is None else earlier[None]
         return filtered(name, combines, x[None], shifts, boundary, term, dtype, weights, **options).reshape(())
     margins = margins_of(shifts)
     spanned = [axis for axis, margin in enumerate(margins) if any(margin)] or [0]
@@ -130,23 +133,27 @@ def filtered(
         # Rows as short as a pixel's colours would leave a CPU's vectors empty, so the longest axis goes last.
         order = sorted(range(x.ndim), key=lambda axis: axis == np.argmax(x.shape))
         moved = x.transpose(order), shifts[:, order]
+        options["earlier"] = None if earlier is None else earlier.transpose(order)
         result = filtered(name, combines, *moved, boundary, term, dtype, weights, is_box=is_box, **options)
         return result.transpose(np.argsort(order).tolist()).copy("C")
     if is_box:
         options["box_start"] = int(shifts[0, own.start])
     tables = [_table(x.device, shifts[:, own], INT32)]
     if isinstance(weights, CLArray):
-        tables.append(weights.astype(term, copy=False))
+        own_dtype = INT64 if is_exact(weights.dtype) else FLOAT32
+        tables.append(weights.astype(own_dtype if is_emulated(term, x.device) else term, copy=False))
     elif weights is not None:
         tables.append(_table(x.device, weights, term))
+    if earlier is not None:
+        tables.append(earlier)
     return Filter(name, combines, tuple(margins[own]), x.ndim - own.stop, boundary, term, dtype, **options)(x, *tables)
 
 
 def _table(device: Device, values: np.ndarray, dtype: DType) -> CLArray:
-    values = np.ascontiguousarray(values, dtype)
+    values = np.ascontiguousarray(values, dtype).view(stored_as(dtype, device))
     if open_transforms or values.nbytes > _LARGEST_KEPT_TABLE:  # a trace keeps its own
-        return upload(device, values, dtype)
-    return _kept_table(device, values.tobytes(), values.shape, dtype)
+        return upload(device, values, values.dtype)
+    return _kept_table(device, values.tobytes(), values.shape, values.dtype)
 
 
 @lru_cache(maxsize=128)

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from clarrays._core.array import CLArray
-from clarrays._core.dtypes import COMPLEX64, FLOAT32, FLOAT64, INT64, UINT64, DType, inferred, is_complex, is_exact
+from clarrays._core.dtypes import COMPLEX64, FLOAT32, FLOAT64, INT64, UINT64, DType, is_complex, is_exact
 from clarrays._ndimage.arguments import per_axis
+from clarrays._ndimage.float64 import stored_as
 from clarrays._numpy.arguments import device_of, taken_in
 from clarrays._numpy.creation.conversion import asarray
 from clarrays._numpy.creation.filled import empty
@@ -27,8 +28,7 @@ def as_spline_order(name: str, order: Any, lowest: int = 0) -> int:
 
 def working_dtype(image: CLArray, result: DType) -> DType:
     """float32 where that serves, as most cards are slow in float64. Integer results need SciPy's roundings."""
-    needs_double = is_exact(result) or FLOAT64 in (image.dtype, result)
-    return inferred(FLOAT64, image.device) if needs_double else FLOAT32
+    return FLOAT64 if is_exact(result) or FLOAT64 in (image.dtype, result) else FLOAT32
 
 
 def by_parts(real: CLArray, imaginary: CLArray) -> CLArray:
@@ -63,6 +63,4 @@ def uploaded(numbers: Any, device: Device) -> CLArray:
     """What `as_numbers` gave, for the sampler. A device without float64 gets those numbers' bits, as uint64."""
     if isinstance(numbers, CLArray):
         return numbers
-    return asarray(
-        numbers.view(UINT64) if numbers.dtype == FLOAT64 and not device.has_float64 else numbers, device=device
-    )
+    return asarray(numbers.view(stored_as(numbers.dtype, device)), device=device)

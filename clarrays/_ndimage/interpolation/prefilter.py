@@ -7,7 +7,7 @@ import operator
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Literal
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
@@ -15,14 +15,15 @@ from numpy.lib.array_utils import normalize_axis_index
 from clarrays._codegen import walk
 from clarrays._codegen.c_types import CType
 from clarrays._codegen.walk import Axes, any_is_wide, ceil_div, division, launch_shape, pack, round_up
-from clarrays._codegen.work import arithmetic, traffic
+from clarrays._codegen.work import traffic
 from clarrays._core.array import CLArray
 from clarrays._core.bind import bind
-from clarrays._core.dtypes import DType, is_complex, is_exact, real_part
+from clarrays._core.dtypes import FLOAT64, INT64, DType, is_complex, is_exact, real_part
 from clarrays._core.layout import Layout, contiguous
 from clarrays._core.op import Backward, Batched, Op
 from clarrays._core.plan import Plan
 from clarrays._ndimage.arguments import Mode, as_mode, output_dtype, written_to
+from clarrays._ndimage.float64 import is_emulated, stored_as, work_of_an_operation
 from clarrays._ndimage.interpolation.arguments import as_spline_order, by_parts, working_dtype
 from clarrays._ndimage.interpolation.splines import poles_and_gains
 from clarrays._numpy.creation.conversion import asarray
@@ -32,9 +33,13 @@ from clarrays._runtime.device import Device
 from clarrays._runtime.launches import ArrayArgument, Launch
 from clarrays._runtime.programs import program
 
+_Extension: TypeAlias = Literal["mirror", "reflect", "grid-wrap"]
+_EXTENSIONS: dict[Mode, _Extension] = {"grid-wrap": "grid-wrap", "reflect": "reflect", "nearest": "reflect"}
+
 _FEWEST_NEIGHBOURS = 8  # lines side by side in memory that are worth reading across
 _CPU_CHUNK, _CPU_LANES = 128, 64
 _CHUNK_IN_REGISTERS, _CHUNK_IN_A_TILE = 128, 15  # in bytes, and in elements
+_EMULATED_CHUNK = 32
 
 
 @dataclass(frozen=True)
@@ -42,8 +47,10 @@ class SplineFilter(Op):
     """Filters the middle axis of three."""
 
     order: int
-    extension: Literal["mirror", "reflect", "grid-wrap"]
-    dtype: DType
+    extension: _Extension
+    dtype: DType  # of the arithmetic
+    result: DType  # the same, but an emulated float64 may be truncated to an integer
+    reads_bits: bool  # the input is an emulated float64
 
     linear_input = 0
 
@@ -51,15 +58,17 @@ class SplineFilter(Op):
         return "spline_filter"
 
     def plan(self, device: Device, inputs: Sequence[Any], outs: Sequence[Layout | None]) -> Plan:
-        result = contiguous(self.dtype, inputs[0].shape)
+        result = contiguous(stored_as(self.result, device), inputs[0].shape)
         return Plan(device, inputs, [result], partial(self._launches, device, inputs[0]))
 
     def _launches(self, device: Device, x: Layout, source: ArrayArgument, out: ArrayArgument) -> Iterator[Launch]:
         (outer, length, inner), poles = x.shape, poles_and_gains(self.order)
         reach = math.ceil(math.log(np.finfo(self.dtype).eps / 4, max(abs(pole) for pole, _ in poles)))
-        is_across = inner >= _FEWEST_NEIGHBOURS
+        is_across, emulates = inner >= _FEWEST_NEIGHBOURS, is_emulated(self.dtype, device)
         if device._capabilities.is_serial:
             chunk, lanes, halo = _CPU_CHUNK, _CPU_LANES if is_across else 1, 0
+        elif emulates:  # arithmetic costs more than memory
+            chunk, lanes, halo = _EMULATED_CHUNK, 1, 0
         elif is_across:
             chunk, lanes, halo = _CHUNK_IN_REGISTERS // self.dtype.itemsize, 1, 0
         else:
@@ -85,13 +94,17 @@ class SplineFilter(Op):
             lanes=lanes,
             halo=halo,
             x=CType(x.dtype),
-            total=CType(self.dtype),
+            out=CType(stored_as(self.result, device)),
+            real="Double" if emulates else CType(self.dtype).value,
+            reads_bits=self.reads_bits,
+            writes_bits=is_emulated(self.result, device),
             wide=wide,
             group_size=group,
         )
         if halo:
             items = ceil_div(chunks.size, group - 2 * halo) * group
-        work = items * lanes * 2 * (chunk + reach) * (traffic(self.dtype) + 4 * len(poles) * arithmetic(self.dtype))
+        of_a_step = traffic(self.dtype) + 4 * len(poles) * work_of_an_operation(self.dtype, device)
+        work = items * lanes * 2 * (chunk + reach) * of_a_step
         kernel = built.kernel("spline_filter_rows" if halo else "spline_filter")
         yield Launch(kernel, items, group, (*source, *out, chunks.walk(wide).struct, lines), work)
 
@@ -111,25 +124,41 @@ class SplineFilter(Op):
         return [bind(self, (x.reshape(len(x) * x.shape[1], *x.shape[2:]),)).reshape(x.shape)]
 
 
+def filtered_axes(x: CLArray, axes: Iterable[int]) -> list[int]:
+    """Along the others, the samples are their own coefficients."""
+    return [axis for axis in axes if x.size and x.shape[axis] > 1]
+
+
 def coefficients(x: CLArray, order: int, axes: Iterable[int], mode: Mode, dtype: DType) -> CLArray:
     """Those of the spline through a real `x`, in `dtype`. If there is nothing to filter, it is `x` itself."""
-    op = SplineFilter(
-        order, "grid-wrap" if mode == "grid-wrap" else "reflect" if mode in ("reflect", "nearest") else "mirror", dtype
-    )
+    for done, axis in enumerate(filtered_axes(x, axes)):
+        x = _along(axis, x, order, mode, dtype, dtype, reads_bits=done > 0 and is_emulated(dtype, x.device))
+    return x
+
+
+def _along(axis: int, x: CLArray, order: int, mode: Mode, dtype: DType, result: DType, *, reads_bits: bool) -> CLArray:
+    op = SplineFilter(order, _EXTENSIONS.get(mode, "mirror"), dtype, result, reads_bits)
+    return bind(op, (x.reshape(math.prod(x.shape[:axis]), x.shape[axis], -1),)).reshape(x.shape)
+
+
+def _truncated_coefficients(x: CLArray, order: int, axes: Iterable[int], mode: Mode, dtype: DType) -> CLArray:
+    """An integer result is cast after each axis."""
     for axis in axes:
-        if x.size and x.shape[axis] > 1:
-            x = bind(op, (x.reshape(math.prod(x.shape[:axis]), x.shape[axis], -1),)).reshape(x.shape)
+        if filtered_axes(x, [axis]):
+            result = FLOAT64 if x.device.has_float64 else INT64
+            x = _along(axis, x, order, mode, FLOAT64, result, reads_bits=False)
+        x = x.astype(dtype, copy=False)
     return x
 
 
 def _filtered(name: str, x: CLArray, order: int, axes: Sequence[int], mode: Any, output: Any, dtype: DType) -> CLArray:
     def of_part(part: CLArray) -> CLArray:
         own, result = real_part(dtype), part
-        # An integer result is cast after each axis.
-        for some in [[axis] for axis in axes] if is_exact(own) else [axes] * bool(axes):
-            result = coefficients(result, order, some, as_mode(name, mode), working_dtype(result, own))
-            result = result.astype(own, copy=False)
-        return part.astype(own) if result is part else result
+        if axes and is_exact(own):
+            result = _truncated_coefficients(part, order, axes, as_mode(name, mode), own)
+        elif axes:
+            result = coefficients(part, order, axes, as_mode(name, mode), working_dtype(part, own))
+        return result.astype(own, copy=result is part)
 
     result = by_parts(of_part(x.real), of_part(x.imag)) if is_complex(x.dtype) else of_part(x)
     return written_to(name, output, result.astype(dtype, copy=False))

@@ -12,12 +12,13 @@ import numpy as np
 from clarrays._codegen.c_types import CType
 from clarrays._core.array import CLArray
 from clarrays._core.bind import bind
-from clarrays._core.dtypes import BOOL, DType, is_complex, is_inexact, real_part
+from clarrays._core.dtypes import BOOL, INT64, DType, inferred, is_complex, is_inexact, real_part
 from clarrays._core.layout import Shape
 from clarrays._core.views import arranged
 from clarrays._ndimage.arguments import Mode, as_mode, written_to
+from clarrays._ndimage.float64 import is_emulated
 from clarrays._ndimage.interpolation.arguments import as_spline_order, by_parts, working_dtype
-from clarrays._ndimage.interpolation.prefilter import coefficients
+from clarrays._ndimage.interpolation.prefilter import coefficients, filtered_axes
 from clarrays._ndimage.interpolation.sampler import Sample, Sampling
 from clarrays._numpy.creation.filled import full
 from clarrays._numpy.manipulation.padding import pad
@@ -102,10 +103,12 @@ def _of_real(spline: Spline, image: CLArray, points: Points, dtype: DType) -> CL
         if spline.mode == "nearest":
             image = pad(image, widths, "edge")
         else:  # as in SciPy, this `cval` takes the image's dtype, but not where it would wrap round
-            image = image if abs(_cast(cval, image.dtype) - cval) < 1 else image.astype(total, copy=False)
+            if not abs(_cast(cval, image.dtype) - cval) < 1:
+                image = _widened(image, cval, total)
             image = pad(image, widths, constant_values=cval)
-    if spline.prefilter:
+    if spline.prefilter and filtered_axes(image, axes):
         image = coefficients(image, spline.order, axes, spline.mode, total)
+        sampling = replace(sampling, reads_bits=is_emulated(total, image.device))
     with np.errstate(over="ignore"):
         op = Sample(sampling, dtype, CType(total).pack(_cast(cval, total)))
     if by_axis:
@@ -115,6 +118,13 @@ def _of_real(spline: Spline, image: CLArray, points: Points, dtype: DType) -> CL
     return bind(op, (arranged(image, [*kept, *axes]), *geometry))
 
 
+def _widened(image: CLArray, cval: float, total: DType) -> CLArray:
+    """In a dtype that holds `cval` too. Without float64, int64 rounds less than float32 would."""
+    both_fit = np.can_cast(image.dtype, INT64) and _cast(cval, INT64) == cval
+    dtype = INT64 if both_fit and is_emulated(total, image.device) else inferred(total, image.device)
+    return image.astype(dtype, copy=False)
+
+
 def _axis_by_axis(op: Sample, image: CLArray, geometry: Sequence[CLArray]) -> CLArray:
     """A diagonal matrix lets each pass read a single row of taps. Axes that shrink go first."""
     shape, rank = op.sampling.shape, image.ndim
@@ -122,6 +132,8 @@ def _axis_by_axis(op: Sample, image: CLArray, geometry: Sequence[CLArray]) -> CL
     for axis in axes:
         after = (*image.shape[:axis], shape[axis], *image.shape[axis + 1 :])
         sampling = replace(op.sampling, shape=after, index_axes=(axis,), derivatives=(0,))
+        if axis != axes[0]:
+            sampling = replace(sampling, reads_bits=is_emulated(sampling.total, image.device))
         lines = arranged(image, [*(None if own == axis else own for own in range(rank)), axis])
         rows = [x[(*(None,) * rank, slice(axis, axis + 1))] for x in geometry]
         image = bind(Sample(sampling, op.dtype if axis == axes[-1] else sampling.total, op.cval), (lines, *rows))

@@ -11,7 +11,7 @@ from clarrays._codegen import walk
 from clarrays._codegen.c_types import CType
 from clarrays._codegen.fused import PLAIN, Around, Fusible
 from clarrays._codegen.walk import Axes, any_is_wide, ceil_div, index_dtype, launch_shape, pack
-from clarrays._codegen.work import arithmetic, traffic
+from clarrays._codegen.work import traffic
 from clarrays._core.array import CLArray
 from clarrays._core.bind import bind
 from clarrays._core.dtypes import FLOAT32, FLOAT64, DType, computed_as
@@ -20,6 +20,7 @@ from clarrays._core.op import Backward, Batched, Forward, Op
 from clarrays._core.plan import Plan
 from clarrays._core.views import arranged
 from clarrays._ndimage.arguments import Mode
+from clarrays._ndimage.float64 import is_emulated, stored_as, work_of_an_operation
 from clarrays._ndimage.interpolation.splines import tap_polynomials
 from clarrays._numpy.creation.conversion import asarray
 from clarrays._numpy.manipulation.joining import stack
@@ -59,6 +60,7 @@ class Sampling:
     margin: int  # the pixels that were added at each end of the image, and which coordinates do not count
     derivatives: Shape  # how often the spline is differentiated along each axis
     total: DType  # what the sum is computed in. At order 0 it may be any dtype
+    reads_bits: bool = False  # the image is an emulated float64
 
     @property
     def taps(self) -> int:
@@ -94,7 +96,9 @@ class Sampling:
             modes=_MODES,
             has_border=self.mode == "grid-constant",
             image=CType((gradient or image).dtype),
-            total=CType(self.total),
+            total=CType(stored_as(self.total, device)),
+            emulates=is_emulated(self.total, device),
+            reads_bits=self.reads_bits,
             lists=gradient is not None,
             wide=wide,
             lanes=lanes,
@@ -104,7 +108,7 @@ class Sampling:
         rows, column = [x.strides[count] for x in geometry], geometry[-1].strides[-1]
         space = pack([_MODES.index(self.mode), self.margin, *sizes, *image.strides[count:], *rows, column], wide)
         kernel = built.kernel("list_taps" if gradient else "sample_spline")
-        return Launch(kernel, items, group, (pieces.struct, space), points.size * self.work_of_a_point), wide
+        return Launch(kernel, items, group, (pieces.struct, space), points.size * self.work_of_a_point(device)), wide
 
     def _fixed_axes(self, parts: int, steps: Shape) -> Shape:
         """Those whose coordinate is the same in every lane, given the steps of the geometry's parts and the index."""
@@ -112,9 +116,8 @@ class Sampling:
         moves = of_index if parts == 3 else [any(of_index)] * len(axes)
         return () if any(steps[:parts]) else tuple(axis for axis in axes if not moves[axis])
 
-    @property
-    def work_of_a_point(self) -> int:
-        of_a_tap = traffic(self.total) + len(self.derivatives) * arithmetic(self.total)
+    def work_of_a_point(self, device: Device) -> int:
+        of_a_tap = traffic(self.total) + len(self.derivatives) * work_of_an_operation(self.total, device)
         return self.taps * of_a_tap + len(self.derivatives) * _WORK_OF_A_COORDINATE
 
     def slopes(self, image: CLArray, geometry: Sequence[CLArray], cval: bytes = b"") -> CLArray:
@@ -180,7 +183,7 @@ class Sample(Fusible):
         return "interpolation"
 
     def plan(self, device: Device, inputs: Sequence[Any], outs: Sequence[Layout | None]) -> Plan:
-        result = contiguous(self.dtype, self.sampling.shape)
+        result = contiguous(stored_as(self.dtype, device), self.sampling.shape)
         return Plan(device, inputs, [result], lambda *operands: self.launches(device, [*inputs, result], operands))
 
     def can_fuse(self, plan: Any) -> bool:
@@ -189,9 +192,10 @@ class Sample(Fusible):
     def launches(
         self, device: Device, layouts: Sequence[Layout], operands: Sequence[ArrayArgument], around: Around = PLAIN
     ) -> Iterator[Launch]:
-        (image, *geometry, _), sampling = layouts, self.sampling
+        (image, *geometry, out), sampling = layouts, self.sampling
         fused = around.code if around.code and around.code.outs else None
-        launch, _ = sampling.launch(device, image, geometry, out=CType(self.dtype), fused=fused)
+        writes_bits = is_emulated(self.dtype, device)
+        launch, _ = sampling.launch(device, image, geometry, out=CType(out.dtype), writes_bits=writes_bits, fused=fused)
         written = (*around.inputs, *around.outs) if fused else operands[-1]
         arguments = *flattened(operands[:-1]), *launch.arguments, *written, self.cval or CType(sampling.total).pack(0)
         yield launch._replace(arguments=arguments)
@@ -258,7 +262,8 @@ class Spread(Op):
         adding = list(scatter.launches_on(ArrayArgument(terms), ArrayArgument(targets), out))
         for first in range(0, points, count):
             arguments = *flattened(sources), *launch.arguments, targets, terms, first, count, image.size
-            yield Launch(launch.kernel, *launch_shape(device, count), arguments, 2 * count * sampling.work_of_a_point)
+            work = 2 * count * sampling.work_of_a_point(device)
+            yield Launch(launch.kernel, *launch_shape(device, count), arguments, work)
             yield from adding
 
     def gradient_reads(self, wanted: Collection[int], count: int) -> Collection[int]:
