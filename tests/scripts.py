@@ -4,7 +4,7 @@ import textwrap
 
 IMPORTS = """
 import abc, argparse, array, collections, contextlib, contextvars, copy, dataclasses, enum, functools, itertools
-import operator, datetime, io, logging, math, os, random, sys, threading, types, weakref
+import operator, datetime, importlib, io, logging, math, os, random, sys, threading, time, types, weakref
 import numpy as np, pandas as pd, scipy.sparse, scipy.stats, clarrays as ca
 """
 

@@ -1,5 +1,6 @@
 """A body's Python runs once for all steps or examples, so one that would differ the second time is refused."""
 
+import io
 import sys
 
 import pytest
@@ -43,6 +44,14 @@ DRAWS = [
     "get = functools.cache(lambda: {'rng': np.random.default_rng(0)})\ndef f(x): return x * get()['rng'].random()",
     "class C: parts = functools.cached_property(lambda self: types.SimpleNamespace(rng=random.Random(0)))\n"
     "c = C()\ndef f(x): return x * c.parts.rng.random()",
+    "def f(x): return x * os.urandom(1)[0]",
+    "import uuid\ndef f(x): return x * (uuid.uuid4().int % 7)",
+    "import secrets\ndef f(x): return x * secrets.randbelow(7)",
+    "rng = random.Random(0)\ndef f(x): return x * eval('rng.random()')",
+    "rng = random.Random(0)\ndef f(x): return x * globals()['rng'].random()",
+    "rng0 = random.Random(0)\ndef f(x, i=0): return x * globals()[f'rng{i}'].random()",
+    "def f(x): return x * importlib.import_module('numpy.random').rand()",
+    "def f(x): return x * __import__('random').random()",
 ]
 CHANGES = [
     "state = {'n': 0}\ndef f(x): state['n'] += 1; return x * state['n']",
@@ -73,6 +82,32 @@ CHANGES = [
     "steps = itertools.count()\ndef f(x): return x * next(steps)",
     "steps = (n for n in range(9))\ndef f(x): return x * next(steps)",
     "file = io.StringIO('1\\n2')\ndef f(x): return x * float(file.readline())",
+    "file = io.TextIOWrapper(io.BytesIO(b'1\\n2'))\ndef f(x): return x * float(file.buffer.readline())",
+    "import mmap\nfile = mmap.mmap(-1, 9)\ndef f(x): return x * file.read_byte()",
+    "steps = itertools.count()\ndef f(x): return x * eval('next(steps)')",
+    "state = {'n': 0}\ndef f(x): exec('state[\"n\"] += 1'); return x",
+    "import tqdm\nbar = tqdm.tqdm(file=io.StringIO())\ndef f(x): bar.update(); return x * bar.n",
+]
+CLOCKS = [
+    "def f(x): return x * time.time()",
+    "from time import perf_counter\ndef f(x): t = perf_counter(); print(t); return x * (t % 1)",
+    "def f(x): return x * datetime.datetime.now().microsecond",
+    "def f(x): return x * pd.Timestamp('now').microsecond",
+    "def f(x): return x * int(time.strftime('%S'))",
+    "def f(x): return x if time.time_ns() % 2 else -x",
+    "def f(x): return x * np.random.default_rng(time.time_ns()).random()",
+    "def f(x): return x * (lambda: time.time())()",
+    "def f(x): return x * functools.partial(time.time)()",
+    "def f(x): return x * eval('time.time()')",
+    "def f(x): t = time.time(); return x * eval('t')",
+    "def f(x): y = x.copy(); _ = y.fill(time.time()); return y",
+    "def f(x): a = []; a.append(time.time()); return x * a[0]",
+    "def f(x): a = b = np.ones(1); b += time.time(); return x * float(a[0])",
+    "def f(x): a = np.ones(1); b = np.add(a, time.time(), out=a); return x * float(a[0])",
+    "def f(x): s = io.StringIO(); print(time.time(), file=s); return x * float(s.getvalue())",
+    "def keep(a, t): a.append(t)\ndef f(x): a = []; keep(a, time.time()); return x * a[0]",
+    "def once(t): yield t\ndef f(x): return x * next(once(time.time()))",
+    "g = ca.grad(lambda y, t: (y * t).sum())\ndef f(x): return g(x, time.time())",
 ]
 # Each doubles its argument.
 HARMLESS = [
@@ -92,6 +127,17 @@ HARMLESS = [
     "def f(x):\n    import colorsys\n    from scipy import constants\n    return x * 2",
     "total = ca.zeros(3, 'f4')\ndef f(x): global total; total *= 1; a = [x]; a.append(x); return a.pop() * 2",
     "def f(x): c = types.SimpleNamespace(n=1); c.n += 1; return x * c.n",
+    "def f(x): t = time.perf_counter(); y = x * 2; print(f'{time.perf_counter() - t:.1f} s', round(t)); return y",
+    "def f(x): logging.getLogger('a').warning('{}'.format(datetime.datetime.now().time())); return x * 2",
+    "log, file = [], io.StringIO()\ndef f(x): log.append(time.time()); file.write(time.ctime()); return x * 2",
+    "def stamp(): return time.strftime('%H')\ndef say(a): print(a)\ndef f(x): say(stamp()); return x * 2",
+    "def f(x): return x * time.gmtime(2).tm_sec * datetime.date(2020, 1, 1).day",
+    "import tqdm\nbar = tqdm.tqdm(file=io.StringIO(), mininterval=0)\ndef f(x): bar.update(); return x * 2",
+    "import tqdm\ndef f(x): return sum(x for _ in tqdm.trange(2))",
+    "import pathlib\ndef f(x): return x * 2 * len(pathlib.Path(os.__file__).read_bytes()[:1])",
+    "ns = {'k': 2}\ndef f(x): return x * eval('k', ns) * importlib.import_module('math').cos(0)",
+    "from time import time\nk0 = 2\ndef f(x, i=0): return x * globals()[f'k{i}']",
+    "def f(x):\n    @dataclasses.dataclass\n    class C: input: int = 2\n    return x * C().input",
 ]
 
 
@@ -119,6 +165,29 @@ def test_a_draw_on_the_host_is_refused(transform, x):
 def test_a_change_to_what_it_reads_is_refused(transform, x):
     for script in CHANGES:
         assert ("a mapped argument" if "vmap" in transform else "in the carry") in refusal(transform, script, x), script
+
+
+@pytest.mark.sampled(2)
+@pytest.mark.parametrize("transform", TRANSFORMS)
+def test_a_use_of_the_time_is_refused(transform, x):
+    for script in CLOCKS:
+        assert "reads a clock" in refusal(transform, script, x), script
+
+
+def test_input_is_refused(x, monkeypatch):
+    monkeypatch.setattr(sys, "stdin", io.StringIO("1\n2\n"))
+    for read in ("input", "sys.stdin.readline"):
+        assert "advances" in refusal("vmap", f"def f(x): return x * float({read}())", x)
+
+
+@pytest.mark.parametrize("draw", ["from noise import rng; k = rng", "k = importlib.import_module('noise').rng"])
+def test_a_draw_from_a_module_that_it_is_the_first_to_import_is_refused(draw, x, tmp_path, monkeypatch):
+    (tmp_path / "noise.py").write_text("import random\nrng = random.Random(0)")
+    monkeypatch.syspath_prepend(tmp_path)
+    try:
+        assert "draws from" in refusal("vmap", f"def f(x): {draw}; return x * k.random()", x)
+    finally:
+        del sys.modules["noise"]
 
 
 @pytest.mark.sampled(1)

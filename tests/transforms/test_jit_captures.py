@@ -85,6 +85,34 @@ def test_numpy_reads_the_clock_in_each_call(dates, x):
     assert len(runs) == 4
 
 
+def test_numpys_settings_are_watched(x):
+    thirds, zeros = np.ones(2) / 3, np.zeros(1)
+    plain = lambda x: x * len(str(thirds))  # noqa: E731
+    printing, dividing = ca.jit(plain), ca.jit(lambda x: x * float(np.isinf(1 / zeros)[0]))
+    for precision in (8, 2) * 12:  # each setting finds its trace again, so there is no warning
+        with np.printoptions(precision=precision), np.errstate(all="ignore"):
+            assert printing(x).tolist() == plain(x).tolist() and dividing(x).tolist() == [1, 2, 4]
+    with np.errstate(all="raise"), pytest.raises(FloatingPointError):
+        dividing(x)
+
+
+def test_a_bounded_cache_drops_the_entry_that_it_would_without_jit(x):
+    def results(transform):
+        world = load("""
+            k = 2.0
+            get = functools.lru_cache(2)(lambda key: k)
+            def a(x): return x * get("a")
+            def b(x): return x * get("b")""")
+        a, b = transform(world["a"]), transform(world["b"])
+        for function in (a, b, a, a, b, b, a):
+            function(x)
+        world["k"] = 3.0
+        world["get"]("c")
+        return a(x).tolist(), b(x).tolist()
+
+    assert results(ca.jit) == results(lambda f: f) == ([2, 4, 8], [3, 6, 12])
+
+
 def test_only_what_ran_is_watched(x):
     images = [np.zeros((64, 1024)) for _ in range(50)]
     state = {"w": ca.ones(3, "float32"), "losses": [], "images": images, "table": np.ones((2000, 1000), "float32")}

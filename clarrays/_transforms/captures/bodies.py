@@ -16,7 +16,9 @@ from contextlib import suppress
 from contextvars import ContextVar
 from functools import cached_property, partial
 from itertools import chain
+from mmap import mmap
 from queue import SimpleQueue
+from socket import socket
 from types import BuiltinFunctionType, CodeType, FrameType, FunctionType, MappingProxyType, ModuleType
 from typing import Any
 
@@ -24,6 +26,7 @@ import numpy as np
 
 from clarrays._core.array import CLArray
 from clarrays._core.stack import next_depth
+from clarrays._transforms.captures.clocks import TimedOutside, is_clock
 from clarrays._transforms.captures.kinds import (
     CONTAINERS,
     GENERATORS,
@@ -36,7 +39,7 @@ from clarrays._transforms.captures.kinds import (
     parts_of,
 )
 from clarrays._transforms.captures.observer import observed
-from clarrays._transforms.captures.outside import Outside, is_installed_file
+from clarrays._transforms.captures.outside import is_installed_file
 from clarrays._transforms.captures.places import (
     ABSENT,
     Attribute,
@@ -59,7 +62,9 @@ _REMEDIES = {
 # A number or a NumPy array that these libraries keep is a cache. In any other it may be a count or an average.
 _CACHING_NUMBERS = sys.stdlib_module_names | {"numpy", "pandas", "scipy"}
 _NUMPYS_GENERATOR = np.random.random.__self__  # type: ignore[attr-defined]
-_ENTROPY = (os.urandom, getattr(os, "getrandom", os.urandom))
+# Compiled functions whose state is outside Python, by their modules and names.
+_ENTROPY = {(os.name, "urandom"), (os.name, "getrandom"), ("_ssl", "RAND_bytes"), ("_uuid", "generate_time_safe")}
+_INPUT = {(os.name, "read"), (os.name, "readv"), (os.name, "readinto"), ("builtins", "input")}
 _ATTRIBUTE_READERS = frozenset(map(id, [getattr, vars, operator.attrgetter, operator.methodcaller]))
 _VIEWS: tuple[type, ...] = (MappingProxyType, type({}.values()), type({}.items()))
 
@@ -72,7 +77,7 @@ def stateless(
     may_draw: bool = False,
     test: Callable[[], Any] = lambda: None,
 ) -> Callable[..., Any]:
-    """`function`, raising a `TypeError` if it draws on the host or changes Python state that it reads.
+    """`function`, raising a `TypeError` if it draws on the host, uses the time, or changes Python state that it reads.
 
     `given` are the caller's own objects among its arguments. `name` is that of the transform. A loop's `test`
     runs after the function. It also stands for the test before the first step, so it may read nothing that changes.
@@ -99,7 +104,7 @@ def stateless(
     return checked
 
 
-class _BodyOutside(Outside):
+class _BodyOutside(TimedOutside):
     """A body is traced anew at each call, so it may read anything. Only what it changes matters."""
 
     def __init__(self) -> None:
@@ -110,7 +115,8 @@ class _BodyOutside(Outside):
         self._began_at = next_depth()
         self._kept_generator: str | None = None
         self._assigned_before_test: set[Place] = set()
-        self._reads_any_attribute = False
+        self._reads_any_attribute = self._reads_progress = False
+        self._imported: set[str] = set()  # modules that it got as unknown values, and that may not exist yet
         for draw in (np.random.random, random.random):  # a library may reach their generators in ways that are not seen
             self.add(draw, "a generator")
 
@@ -134,7 +140,28 @@ class _BodyOutside(Outside):
         place = super().read(kind, owner, key, label, name)
         if place and place in self._assigned_before_test:
             place.is_read = True
+        if place and type(place.first) in PLAIN and package_of(owner) == "tqdm" and not self.site().library:
+            self._reads_progress = True
+        if place and owner is sys.modules and place.first is ABSENT:
+            self.note_import(key)
         return place
+
+    def note_import(self, name: str) -> None:
+        if not self.site().library:
+            self._imported.add(name)
+
+    def result_of(self, function: Any, first: Any) -> Any:
+        if function is globals and self.frame:
+            return self.add(self.frame.f_globals, "globals()")
+        if function is __import__ and type(first) is str:
+            self.note_import(first)
+            self.note_import(package(first))
+        return ABSENT if function is eval or function is exec else None  # their code is followed
+
+    def read_anywhere(self, name: str) -> None:
+        for module in self._imported:
+            self.lose_track_of(sys.modules.get(module), module)
+        super().read_anywhere(name)
 
     def note_result(self, frame: FrameType, result: Any) -> None:
         """What goes into a cache is there for the next run, as if it had been made outside."""
@@ -160,16 +187,35 @@ class _BodyOutside(Outside):
                     self._read_variable_and_lose_track(Item, self.add(function.__globals__, name), name, name)
                     self.read_anywhere(name)
 
+    def meet_unknown_instruction(self, kind: str, operand: Any) -> None:
+        """Take it to read whatever has the name in it, as those of `eval`, `exec` and a class's body do."""
+        if (frame := self.frame) and type(operand) is str:
+            for variables in (x for x in (frame.f_locals, frame.f_globals, frame.f_builtins) if is_a(x, dict)):
+                self.read(Item, variables, operand, operand)
+                if kind.startswith("STORE"):
+                    break
+                if (found := Item.read(variables, operand)) is not ABSENT:
+                    self.lose_track_of(found, operand)
+                    break
+            self.read_anywhere(operand)
+
     def _read_variable_and_lose_track(self, kind: type[Place], owner: Any, key: Any, name: str) -> None:
         if place := self.read(kind, owner, key, name):
             self.lose_track_of(place.now, name)
 
     def _read_if_present(self, owner: Any, name: str, label: str) -> None:
+        if name == "__dict__" and is_a(owner, ModuleType) and self.site().library:
+            return  # that would lead to every other module
         super()._read_if_present(owner, name, label)
         self.read(Attribute, owner, name, f"{label}.{name}")  # the function itself may be about to add it
 
     def _read_whole(self, x: Any, label: str) -> Iterator[Any]:
-        yield from super()._read_whole(x, label)
+        if x is sys.modules and self.site().library:  # it looks up a class's module, and this would lead to everything
+            return
+        parts = super()._read_whole(x, label)
+        if type(x) is dict and "__builtins__" in x:  # most of a module's variables are not what it is after
+            parts = (part for part in parts if part is not x["__builtins__"] and not is_clock(part))
+        yield from parts
         if self._reads_any_attribute:
             self._read_instance(x, label)
 
@@ -183,19 +229,22 @@ class _BodyOutside(Outside):
     def meet_unknown(self, x: Any, label: str, attribute: str | None = None) -> None:
         for held in _held_by(x):
             self.lose_track_of(self.add(held, label), label)
+        if generator := _generator_behind(x):
+            self.read(Pickled, self.add(generator, label), None, label)
         if _takes_any_attribute(x) and not self._reads_any_attribute and not self.site().library:
             self._reads_any_attribute = True
             for owner, its_label in list(self._loose):
                 self._read_instance(owner, its_label)
         elif is_a(x, threading.local) and attribute is None:
             self._loose.append((x, label))
-        elif any(x is source for source in _ENTROPY):
+        elif _compiled_name(x) in _ENTROPY:
             self._entropy = self._entropy or self.site().line
-        elif generator := _generator_behind(x):
-            self.read(Pickled, self.add(generator, label), None, label)
+        elif is_clock(x):  # it may be called unseen
+            self.clock = self.site().line
+            self.use_time()
         elif x is globals and self.frame:
-            self.read(Contents, self.add(self.frame.f_globals, "globals()"), None, "globals()")
-        elif _is_advanced(x, attribute):
+            self.lose_track_of(self.add(self.frame.f_globals, "globals()"), "globals()")
+        elif _is_advanced(x, attribute) or (_compiled_name(x) in _INPUT and not self.site().library):
             self._iterator = self._iterator or f"{self.site().line} advances `{label}`"
         elif not callable(x) and not is_a(x, (io.IOBase, ModuleType)):
             self.read(Pickled, x, None, label)
@@ -212,6 +261,8 @@ class _BodyOutside(Outside):
             return f"{self._kept_generator} makes a random generator and keeps it, {once}; make the generator first"
         if draw and not may_draw:
             return f"{draw} on the host, {once}; draw from clarrays.random, or draw all the numbers first and pass them"
+        if (clock := self.used_clock or (self.time_returned_to and self.clock)) and not may_draw and not deed:
+            return f"{clock} reads a clock and does more than print or log the time, {once}; read it outside"
         return deed and f"{deed}, {once}; {remedy}, or use plain Python"
 
     def _state(self) -> Iterable[Place]:
@@ -220,7 +271,8 @@ class _BodyOutside(Outside):
         for place in self.places:
             overlapping = {Item: (Contents, Length), Contents: (Item, Length)}.get(type(place), ())
             is_read = place.is_read or any((kind, id(place.owner)) in read for kind in overlapping)
-            if is_read and place.has_changed() and not _is_cache(place):
+            is_only_shown = place.site.library == "tqdm" and not self._reads_progress
+            if is_read and not is_only_shown and place.has_changed() and not _is_cache(place):
                 yield place
 
 
@@ -229,7 +281,12 @@ def _generator_behind(x: Any) -> Any:
     module = str(x.__module__) if type(x) in (FunctionType, BuiltinFunctionType, type(np.random.sample)) else ""
     if module.startswith(("numpy.random", "numpy.matlib")):
         return _NUMPYS_GENERATOR
-    return getattr(sys.modules.get("torch"), "default_generator", None) if package(module) == "torch" else None
+    is_torchs = "torch" in (package(module), package_of(x))  # a tensor has methods that draw
+    return getattr(sys.modules.get("torch"), "default_generator", None) if is_torchs else None
+
+
+def _compiled_name(x: Any) -> tuple[str, str] | None:
+    return (x.__module__, x.__name__) if type(x) is BuiltinFunctionType else None
 
 
 def _takes_any_attribute(x: Any) -> bool:
@@ -250,9 +307,11 @@ def _held_by(x: Any) -> list[Any]:
 def _is_advanced(x: Any, attribute: str | None) -> bool:
     """Whether this use may take the next item of an iterator or a file."""
     if is_a(x, io.IOBase):
-        return x.readable() and (attribute is None or attribute.startswith("read"))
-    if is_a(x, SimpleQueue):
-        return attribute is not None and attribute.startswith("get")
+        is_at_end = type(x) in (io.StringIO, io.BytesIO) and not x.closed and x.tell() == len(x.getvalue())
+        is_log = is_at_end or x is sys.stdout or x is sys.stderr
+        return not x.closed and x.readable() and (attribute.startswith("read") if attribute else not is_log)
+    if is_a(x, (SimpleQueue, mmap, socket)):
+        return attribute is not None and attribute.startswith(("get" if is_a(x, SimpleQueue) else "read", "recv"))
     return hasattr(type(x), "__next__") and type(type(x).__next__) is not FunctionType
 
 
@@ -269,6 +328,8 @@ def _is_cache(place: Place) -> bool:
         return False  # it was made here, so its use has not been watched
     if kind is Memo or (place.first is ABSENT and is_a(place.now, ModuleType)):
         return True
+    if library == "dataclasses" and is_a(place.owner, type):
+        return True  # the class is being defined
     if kind is Attribute and (library or not place.is_assigned):
         if hasattr(type(place.first), "__get__") and not callable(place.first):
             return True  # a cached property

@@ -136,7 +136,7 @@ class FrameReader:
         return taken
 
     def _unknown(self, frame: FrameType, step: dis.Instruction) -> None:
-        self.outside.give_up(f"has the instruction {step.opname}, which cannot be followed")
+        self.outside.meet_unknown_instruction(step.opname, step.argval)
         self.lose_stack()
 
     # The stack itself

@@ -6,7 +6,10 @@ import gc
 import sys
 from abc import ABCMeta
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
+from importlib import import_module
+from importlib.util import resolve_name
 from threading import RLock
 from types import CodeType, FrameType
 from typing import Any
@@ -16,6 +19,7 @@ from clarrays._core.stack import Result
 from clarrays._core.trees import branches_of, fields_of, tree_map
 from clarrays._core.views import note_question_about_memory
 from clarrays._transforms.captures.bytecode import FrameReader
+from clarrays._transforms.captures.clocks import TimedOutside, TimeReader
 from clarrays._transforms.captures.kinds import LOGGING_CODE, UNFOLLOWED, package_with
 from clarrays._transforms.captures.outside import Outside
 
@@ -24,6 +28,7 @@ _RUNTIME = "clarrays._runtime"  # it counts as a package, as it calls the driver
 _TRUSTED = UNFOLLOWED | {"clarrays", _RUNTIME}
 _TREE_MAP, _BRANCHES_OF, _FIELDS_OF = tree_map.__code__, branches_of.__code__, fields_of.__code__
 _USERS_RULE, _SUBCLASS_CHECK = users_rule.__code__, ABCMeta.__subclasscheck__.__code__
+_IMPORT_MODULE = import_module.__code__
 # When clarrays calls these, all that they call in turn is ignored.
 _SILENT = (UNFOLLOWED - {"numpy"}) | {_RUNTIME, "logging", "ml_dtypes", "warnings"}
 _WEAK_REFERENCES = ("weakref", "_weakrefset")  # their callbacks run in whichever frame drops an object
@@ -138,6 +143,8 @@ class _Observer:
                 self.tell_all(_open_tree, frame)
             elif code is _USERS_RULE:
                 self.tell_all(_meet_rule, frame)
+            elif code is _IMPORT_MODULE:
+                self.tell_all(_meet_import, frame)
             elif code is note_question_about_memory.__code__:
                 self.tell_all(lambda outside, _: outside.ask_about_memory(), frame)
             elif code is _probe.__code__:
@@ -206,7 +213,8 @@ class _Followed:
         return any(reader.is_silent for outside, reader in self._readers.items() if outside.is_following)
 
     def add_reader(self, outside: Outside, frame: FrameType) -> None:
-        self._readers[outside] = FrameReader(outside, frame)
+        reader = TimeReader(outside, frame) if isinstance(outside, TimedOutside) else FrameReader(outside, frame)
+        self._readers[outside] = reader
 
     def __call__(self, frame: FrameType, event: str, argument: Any) -> None:
         """Returning None keeps the frame's hook as it is."""
@@ -262,6 +270,11 @@ def _open_tree(outside: Outside, frame: FrameType) -> None:
 
 def _meet_rule(outside: Outside, frame: FrameType) -> None:
     outside.lose_track_of(outside.add(frame.f_locals["rule"], "a gradient's rule"), "a gradient's rule")
+
+
+def _meet_import(outside: Outside, frame: FrameType) -> None:
+    with suppress(Exception):  # the function is about to meet this error itself
+        outside.note_import(resolve_name(frame.f_locals["name"], frame.f_locals["package"]))
 
 
 def _package_of(frame: FrameType) -> str:

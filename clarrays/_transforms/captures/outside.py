@@ -129,6 +129,9 @@ class Outside:
         """Note that some of the function's instructions will not be seen."""
         self.give_up(deed)
 
+    def meet_unknown_instruction(self, kind: str, operand: Any) -> None:
+        self.give_up(f"has the instruction {kind}, which cannot be followed")
+
     def meet_unknown(self, x: Any, label: str, attribute: str | None = None) -> None:
         """Note a use of an object of an unknown kind, or of one attribute of it."""
         if is_a(x, GENERATORS):
@@ -197,6 +200,8 @@ class Outside:
 
     def site(self) -> Site:
         frame, library = self.frame, ""
+        while frame and frame.f_code.co_name == "<module>":  # `eval` or `exec` runs it
+            frame = frame.f_back
         while frame and frame is not self.root and _is_installed(frame):
             if not library and (name := package(frame.f_globals.get("__name__"))) not in _OF_CONTAINERS:
                 library = name
@@ -269,6 +274,12 @@ class Outside:
     def note_result(self, frame: FrameType, result: Any) -> None:
         """Note what a frame returns."""
 
+    def result_of(self, function: Any, first: Any) -> Any:
+        """For a call that reaches things by their names: its result, or `ABSENT`. None if it is like any other."""
+
+    def note_import(self, name: str) -> None:
+        """Note that `import_module` is about to return this module."""
+
     def _must_know(self, code: CodeType) -> bool:
         return True
 
@@ -285,7 +296,7 @@ class Outside:
         waiting = [x]
         while waiting and self.is_following:
             x = waiting.pop()
-            if _names_the_present(x):
+            if names_the_present(x):
                 self.give_up(f"passes {x!r}, which NumPy takes for the time")
             if id(x) in self._lost or is_inert(x):
                 continue
@@ -331,7 +342,7 @@ class Outside:
         if is_a(x, CONTAINERS) or type(x) is MEMOISED:
             place = self.read(Memo if type(x) is MEMOISED else Contents, x, None, label)
             items = place.first if place else ()
-            yield from (item for item in items if type(item) not in PLAIN or _names_the_present(item))
+            yield from (item for item in items if type(item) not in PLAIN or names_the_present(item))
 
     def _read_class(self, kind: type, label: str) -> Iterator[Any]:
         if is_python_class(kind) and package_of(kind) != "clarrays":
@@ -425,5 +436,5 @@ def is_installed_file(name: str) -> bool:
     return name.startswith(_INSTALLED) or "site-packages" in name
 
 
-def _names_the_present(x: Any) -> bool:
+def names_the_present(x: Any) -> bool:
     return type(x) in (str, bytes) and len(x) <= 5 and x.lower() in ("now", "today", b"now", b"today")

@@ -9,7 +9,7 @@ import weakref
 import zlib
 from collections import OrderedDict, defaultdict
 from collections.abc import Callable
-from contextvars import ContextVar
+from contextvars import Context, ContextVar
 from copy import deepcopy
 from itertools import chain
 from operator import call, is_
@@ -242,7 +242,9 @@ class Memo(Place):
             return tuple(x for part in parts for x in ([*part, *part.values()] if type(part) is dict else [part]))
         # A bounded one lists each key and its result, in an order that changes with each use, and then a dict of links.
         count = 2 * info.currsize
-        entries = sorted(zip(parts[:count:2], parts[1:count:2], strict=True), key=lambda entry: id(entry[0]))
+        entries = list(zip(parts[:count:2], parts[1:count:2], strict=True))
+        if count <= info.maxsize:  # once it is over half full, the order counts, as it tells which entry goes next
+            entries.sort(key=lambda entry: id(entry[0]))
         return *chain(*entries), *(x for x in parts[count:] if not _is_dict_of_links(x, info.currsize))
 
 
@@ -271,6 +273,30 @@ class Registrations(Place):
     @staticmethod
     def read(owner: Any, key: None) -> object:
         return abc.get_cache_token()
+
+
+def _variable_set_by(setter: Callable[[], Any]) -> ContextVar[Any]:
+    (context := Context()).run(setter)
+    return next(iter(context))
+
+
+_ERRORS, _PRINTING = _variable_set_by(np.seterr), _variable_set_by(np.set_printoptions)
+
+
+class NumPySettings(Place):
+    """NumPy's print options and its handling of errors, which its own code reads unseen."""
+
+    def __init__(self, *place: Any) -> None:
+        super().__init__(*place)
+        self._stored = _ERRORS.get(), _PRINTING.get()  # NumPy replaces these at each change
+
+    @staticmethod
+    def read(owner: Any, key: None) -> str:
+        return repr((np.geterr(), np.geterrcall(), np.get_printoptions()))
+
+    def test(self) -> Test:
+        read, then, (errors, printing) = self.read, self.first, self._stored
+        return lambda owner: (_ERRORS.get() is errors and _PRINTING.get() is printing) or read(owner, None) == then
 
 
 class Names(Place):

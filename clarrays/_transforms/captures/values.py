@@ -67,6 +67,7 @@ class Value(NamedTuple):
 
 UNKNOWN = Value()
 UPDATED = Value(label="(updated)")  # what `-=` and its like give, which for an array is the one that was there
+LOG = Value(label="(log)")  # a method that only adds to a container or a file from outside
 
 
 class Values:
@@ -97,7 +98,7 @@ class Values:
         if type(owner) is MethodType and class_attribute(MethodType, name) is ABSENT:
             return self.attribute(Value(owner.__func__, of.label), name)
         if type(owner) is str and name == "format" and not _DOTTED_FIELD.search(owner):
-            return UNKNOWN
+            return Value(label=label)
         if name in WRITING_METHODS and is_a(owner, CONTAINERS):
             outside.change(owner, of.label)
         if owner is ABSENT:
@@ -111,7 +112,7 @@ class Values:
             outside.watch(Item, outside.add(vars(owner), of.label), "__getattr__", label)
         elif type(owner) in CONTAINERS and name in _ADDING:
             outside.watch(Contents, owner, None, of.label)
-            return UNKNOWN
+            return LOG if owner in outside else UNKNOWN
         stored = ABSENT if owner is ABSENT else Attribute.read(owner, name)
         if owner is object and stored is _SET_ATTRIBUTE:
             return Value(outside.add(stored, label), label)
@@ -132,8 +133,8 @@ class Values:
             return self.attribute(UNKNOWN, name)
         if owner in outside and not is_safe(owner):
             outside.meet_unknown(owner, of.label, name)
-            if is_a(owner, io.IOBase):  # losing it would count as reading from it
-                return UNKNOWN
+            if is_a(owner, io.IOBase) and name not in ("buffer", "raw"):  # losing it would count as reading from it
+                return LOG if name == "write" else UNKNOWN
         is_shared = owner not in outside and name not in own_attributes(owner)  # a new object's class is not new
         if not is_shared or stored is class_attribute(type(owner), name):
             outside.read(Attribute, type(owner) if is_shared else owner, name, label)
@@ -212,6 +213,8 @@ class Values:
             return Value(self.outside.add(function(first if type(first) is str else None), "a logger"), "a logger")
         if function is print and any(_is_file(x.object) for x in arguments):
             self.outside.give_up("prints to a file")
+        if (result := self.outside.result_of(function, first)) is not None:
+            return Value(result, f"{callee.label}()")
         if is_ignored(callee, arguments) or self._is_followed(function, callee.label):
             return UNKNOWN
         if _only_wraps(function) and self._is_followed(first, callee.label):

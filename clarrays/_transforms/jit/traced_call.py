@@ -8,6 +8,8 @@ from functools import cached_property, partial
 from types import FunctionType
 from typing import Any
 
+import numpy as np
+
 from clarrays._core.array import CLArray
 from clarrays._core.op import Op
 from clarrays._core.stack import run_in
@@ -28,6 +30,7 @@ from clarrays._transforms.captures.places import (
     Elements,
     Identity,
     Item,
+    NumPySettings,
     Site,
     attributes_of,
     class_attribute,
@@ -168,6 +171,7 @@ def _with_settings(call: Callable[[], Any]) -> tuple[Any, list[tuple[ContextVar[
 def _introduce(outside: Outside, function: Callable[..., Any], tree: Any, arguments: Arguments) -> None:
     """Tell `outside` of the function, and of the objects in its arguments that the signature does not describe."""
     given = [*tree[0], *tree[1].values()]
+    outside.read(NumPySettings, np, None, "numpy.errstate or numpy.printoptions")
     parts = (pair for argument in given for pair in _contents(argument, arguments.is_object))
     outside.stand_ins.note(x for x, part in parts if part is not _BESIDE and not arguments.is_object(x))
     outside.stand_ins.has_uploads = bool(arguments.hosts)
