@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from clarrays._core.namespaces import missing_names
 from clarrays._core.namespaces import publish as _publish
 from clarrays._special.bessel import i0, i0e, i1, i1e, j0, j1
+from clarrays._special.cylinder import iv, ive, jv, k0, k0e, k1, k1e, kn, kv, kve, y0, y1, yn, yv
 from clarrays._special.gamma import (
     beta,
     betaln,
@@ -26,6 +27,7 @@ from clarrays._special.normal import erfcx, log_ndtr, ndtr, ndtri
 from clarrays._special.probability import entr, erf, erfc, erfcinv, erfinv, expit, logit, xlog1py, xlogy
 from clarrays._special.softmax import log_softmax, logsumexp, softmax
 
+jn = jv
 lbeta = betaln
 lgamma = gammaln
 psi = digamma
@@ -51,8 +53,19 @@ __all__ = [
     "i0e",
     "i1",
     "i1e",
+    "iv",
+    "ive",
     "j0",
     "j1",
+    "jn",
+    "jv",
+    "k0",
+    "k0e",
+    "k1",
+    "k1e",
+    "kn",
+    "kv",
+    "kve",
     "lbeta",
     "lgamma",
     "log_ndtr",
@@ -70,6 +83,10 @@ __all__ = [
     "trigamma",
     "xlog1py",
     "xlogy",
+    "y0",
+    "y1",
+    "yn",
+    "yv",
 ]
 if not TYPE_CHECKING:
     __getattr__ = missing_names(__name__, "scipy.special")

@@ -11,9 +11,9 @@ from pathlib import Path
 import mpmath as mp
 
 from clarrays._runtime.templates import KERNELS
-from tools.coefficients import bessel, gamma, incomplete, normal
+from tools.coefficients import bessel, cylinder, gamma, incomplete, normal
 
-FAMILIES = {"gamma": gamma, "incomplete": incomplete, "normal": normal, "bessel": bessel}
+FAMILIES = {"gamma": gamma, "incomplete": incomplete, "normal": normal, "bessel": bessel, "cylinder": cylinder}
 
 
 def source(family: str, precision: str) -> str:

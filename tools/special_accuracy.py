@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import argparse
 from collections.abc import Callable
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,6 +17,7 @@ import numpy as np
 import scipy.special
 
 import clarrays as ca
+from tools import special_cylinder
 from tools.special_samples import SAMPLED, Sampled
 
 PRECISIONS = ("float32", "float64")
@@ -109,6 +111,15 @@ def measure_sampled(subject: Sampled, precision: str, count: int, seed: int = 0)
         return ulp_errors(ours, exact, precision, floor), ulp_errors(theirs, exact, precision, floor)
 
 
+def cylinder_errors(module: Any, name: str, v: np.ndarray, x: np.ndarray) -> np.ndarray:
+    """Those of `clarrays.special` or `scipy.special`."""
+    tiny = float(np.finfo(x.dtype).tiny)
+    with mp.workdps(40), np.errstate(all="ignore"):
+        exact, sizes = zip(*map(partial(special_cylinder.exact, name), v.tolist(), x.tolist()), strict=True)
+        floor = np.array([size if size > tiny else 0 for size in sizes], object)
+        return ulp_errors(getattr(module, name)(v, x), list(exact), x.dtype.name, floor)
+
+
 def _plot(path: Path, panels: dict[tuple[str, str], list[tuple[np.ndarray, ...]]]) -> None:
     from matplotlib import pyplot
 
@@ -156,18 +167,29 @@ def _statistics_table(count: int) -> None:
         print(f"| `{subject.name}` |", " | ".join(cells), "|", flush=True)
 
 
+def _cylinder_table(count: int) -> None:
+    print("| Function |", " | ".join(PRECISIONS), "|\n|---|---|---|")
+    samples = [special_cylinder.arguments(np.random.default_rng(0), precision, count) for precision in PRECISIONS]
+    for name in special_cylinder.NAMES:
+        errors = [[cylinder_errors(module, name, *each) for module in (ca.special, scipy.special)] for each in samples]
+        print(f"| `{name}` |", " | ".join(_cell(*each) for each in errors), "|", flush=True)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--count", type=int, default=2500, help="arguments in each of a function's ranges")
-    parser.add_argument("--only", choices=["gamma", "statistics"], help="one of the two tables")
+    parser.add_argument("--only", choices=["gamma", "statistics", "cylinder"], help="one of the tables")
     parser.add_argument("--plot", type=Path, help="where to save the gamma family's plot; needs matplotlib")
     options = parser.parse_args()
     print(f"{ca.default_device().name}; SciPy {scipy.__version__} in brackets\n")
-    if options.only != "statistics":
+    if options.only in (None, "gamma"):
         _gamma_table(options.count, options.plot)
         print()
-    if options.only != "gamma":
+    if options.only in (None, "statistics"):
         _statistics_table(options.count)
+        print()
+    if options.only in (None, "cylinder"):
+        _cylinder_table(options.count // 5)
 
 
 if __name__ == "__main__":

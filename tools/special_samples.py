@@ -24,20 +24,20 @@ class Sampled(NamedTuple):
     cost: int = 1  # mpmath is slow for some, which get so many times fewer arguments
 
 
-def _between(rng: Generator, low: float, high: float, count: int) -> np.ndarray:
+def between(rng: Generator, low: float, high: float, count: int) -> np.ndarray:
     """Uniform in the logarithm."""
     return np.exp(rng.uniform(np.log(float(low)), np.log(float(high)), count))
 
 
 def _reals(rng: Generator, limits: Any, count: int) -> list[np.ndarray]:
     ends = 2, 10, np.sqrt(-2 * np.log(limits.tiny)), np.log(limits.max) + 5
-    sizes = np.concatenate([_between(rng, limits.tiny, limits.max, count), *(rng.uniform(0, x, count) for x in ends)])
+    sizes = np.concatenate([between(rng, limits.tiny, limits.max, count), *(rng.uniform(0, x, count) for x in ends)])
     return [(sizes * rng.choice([-1, 1], sizes.size)).astype(limits.dtype)]
 
 
 def _probabilities(rng: Generator, limits: Any, count: int, scale: int = 1) -> list[np.ndarray]:
-    gaps = _between(rng, limits.eps, 0.5, count)
-    ranges = _between(rng, limits.tiny, 1, count), rng.uniform(0, 1, count), gaps, 1 - gaps, 0.5 + gaps / 2
+    gaps = between(rng, limits.eps, 0.5, count)
+    ranges = between(rng, limits.tiny, 1, count), rng.uniform(0, 1, count), gaps, 1 - gaps, 0.5 + gaps / 2
     return [scale * np.concatenate(ranges).astype(limits.dtype)]
 
 
@@ -53,7 +53,7 @@ def _weights_and_changes(rng: Generator, limits: Any, count: int) -> list[np.nda
 
 def _shapes(rng: Generator, count: int) -> np.ndarray:
     ranges = (1e-30, 1e-3), (1e-3, 1), (0.5, 8), (8, 100), (100, 1e5), (1e5, 1e15)
-    return np.concatenate([_between(rng, low, high, count) for low, high in ranges])
+    return np.concatenate([between(rng, low, high, count) for low, high in ranges])
 
 
 def _deviations(rng: Generator, limits: Any, count: int) -> np.ndarray:
@@ -64,7 +64,7 @@ def _deviations(rng: Generator, limits: Any, count: int) -> np.ndarray:
 def gamma_arguments(rng: Generator, limits: Any, count: int) -> list[np.ndarray]:
     a = _shapes(rng, count)
     around = abs(a + np.sqrt(a + 1) * _deviations(rng, limits, a.size))
-    choices = around, around, (a + 1) * _between(rng, 0.1, 10, a.size), _between(rng, 1e-30, 1e3, a.size)
+    choices = around, around, (a + 1) * between(rng, 0.1, 10, a.size), between(rng, 1e-30, 1e3, a.size)
     return [each.astype(limits.dtype) for each in (a, np.choose(rng.integers(4, size=a.size), choices))]
 
 
@@ -72,7 +72,7 @@ def beta_arguments(rng: Generator, limits: Any, count: int) -> list[np.ndarray]:
     a, b = _shapes(rng, count), rng.permutation(_shapes(rng, count))
     spread = np.sqrt(1 / (a + 1) + 1 / (b + 1)) * _deviations(rng, limits, a.size)
     around = 1 / (1 + (b + 1) / (a + 1) * np.exp(spread))
-    choices = around, around, around, rng.uniform(0, 1, a.size), _between(rng, 1e-30, 1, a.size)
+    choices = around, around, around, rng.uniform(0, 1, a.size), between(rng, 1e-30, 1, a.size)
     x = np.choose(rng.integers(5, size=a.size), choices).clip(limits.tiny, 1 - limits.epsneg)
     return [each.astype(limits.dtype) for each in (a, b, x)]
 

@@ -243,7 +243,7 @@ def _more_distributions() -> str | None:
     results += [rng.triangular(0, a, 400), rng.wald(1, a), rng.vonmises(3, a), rng.beta(a, 0.5), rng.standard_t(a)]
     results += [rng.noncentral_f(a, 4, 50), rng.dirichlet(a, 3), rng.multinomial(50, [0.2, 0.3, 0.5])]
     sloped = rng.standard_gamma, lambda a: special.gammainc(a, a + 1), lambda a: special.betainc(2, 3, 1 / (a + 1))
-    for function in (*sloped, special.erfcx, special.i0e, special.i1e, special.j1):
+    for function in (*sloped, special.erfcx, special.i0e, special.i1e, special.j1, special.k0e):
         results.append(ca.jvp(function, (a,), (ca.ones_like(a),))[1])
     return None if all(ca.isfinite(x).all() for x in results) else "a value is not finite"
 

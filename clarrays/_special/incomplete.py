@@ -2,22 +2,14 @@
 
 from __future__ import annotations
 
-from typing import Any, NoReturn
+from typing import Any
 
-from clarrays._codegen.scalar import Gradient
 from clarrays._core.array import CLArray
 from clarrays._numpy.ordering.searching import where
 from clarrays._numpy.ufuncs.logic import logical_and
 from clarrays._numpy.ufuncs.ufunc import Ufunc
 from clarrays._special.gamma import trigamma
-from clarrays._special.records import special
-
-
-def _refused(missing: str) -> Gradient:
-    def refuse() -> NoReturn:
-        raise TypeError(f"{missing}; wrap that in stop_gradient, or define one with custom_vjp")
-
-    return refuse
+from clarrays._special.records import refused, special
 
 
 # A density's derivative is the density times a quotient by x. Near x = 0, where that is 0 / 0 or underflows too soon,
@@ -47,7 +39,7 @@ _shape_slope = special(
     "gammainc_a_slope",
     "The derivative of `gammainc` in a.",
     "gamma_shape_slope(x, y)",
-    _refused("gammainc and gammaincc have no second derivative in a"),
+    refused("gammainc and gammaincc have no second derivative in a"),
     lambda g, x, y: g * _gamma_density_shape_slope(x, y, _gamma_density(x, y)),
 )
 gammainc = special(
@@ -76,7 +68,7 @@ def _beta_density_slope(a: Any, b: Any, x: Any, density: CLArray) -> CLArray:
     return pull(a, x, (a - 1, b)) - pull(b, 1 - x, (a, b - 1))
 
 
-_NO_SHAPE_GRADIENTS = [_refused(f"betainc has no gradient for {name}") for name in "ab"]
+_NO_SHAPE_GRADIENTS = [refused(f"betainc has no gradient for {name}") for name in "ab"]
 _beta_density: Ufunc = special(
     "betainc_x_slope",
     "The derivative of `betainc` in x.",

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -23,6 +23,15 @@ def real_loop(inputs: Sequence[Operand], out: DType | None, dtype: DType | None,
     return [checked[-1]] * (len(inputs) + 1)
 
 
-def special(name: str, summary: str, code: str, *gradients: Gradient) -> Ufunc:
-    """A real function whose C also takes vectors."""
-    return Ufunc._of(ScalarOp(name, real_loop, {"f": code}, gradients, vectorises=True), summary)
+def special(name: str, summary: str, code: str, *gradients: Gradient, vectorises: bool = True) -> Ufunc:
+    """A real function, whose C as a rule also takes vectors."""
+    return Ufunc._of(ScalarOp(name, real_loop, {"f": code}, gradients, vectorises), summary)
+
+
+def refused(missing: str) -> Gradient:
+    """The rule for an input that has no gradient."""
+
+    def refuse() -> NoReturn:
+        raise TypeError(f"{missing}; wrap that in stop_gradient, or define one with custom_vjp")
+
+    return refuse

@@ -34,6 +34,12 @@ Pair exact_sum(T x, T y)
     return (Pair){high, (x - (high - from_y)) + (y - from_y)};
 }
 
+// After a sum has cancelled, this makes the low part small again.
+Pair pair_normalised(Pair x)
+{
+    return exact_sum(x.high, x.low);
+}
+
 Pair pair_add(Pair x, Pair y)
 {
     const Pair sum = exact_sum(x.high, y.high);
@@ -55,6 +61,13 @@ Pair pair_divide(Pair x, Pair y)
 {
     const T high = x.high / y.high;
     return (Pair){high, fma(-high, y.low, fma(-high, y.high, x.high) + x.low) / y.high};
+}
+
+// For a positive x.
+Pair pair_sqrt(Pair x)
+{
+    const T high = sqrt(x.high + x.low);
+    return (Pair){high, (fma(-high, high, x.high) + x.low) / (high + high)};
 }
 
 // For a whole n >= 0, by squaring.
