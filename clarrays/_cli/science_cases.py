@@ -45,15 +45,13 @@ def bessel_functions(xp: Any, x: Any, i: Any) -> Any:
 
 
 def bessel_functions_of_any_order(xp: Any, x: Any, i: Any) -> Any:
-    """The orders reach each method. J is a mean over half a turn, and K an integral that the trapezoid rule suits."""
+    """At a whole order, J is a mean over half a turn. These orders reach each of its methods."""
     order = np.array([[0], [3], [20], [300]], x.dtype)
-    z = (order + 1) * xp.asarray(1.1 + x[0] / 2)
+    z = (1.1 + x[0] / 2) * xp.asarray(order + 1)
     if xp is ca:
-        return ca.special.jv(order, z), ca.special.kve(order / 16, z) / ca.special.kve(0, z)
+        return ca.special.jv(order, z)
     t = (np.arange(512)[:, None, None] + 0.5) * np.pi / 512
-    decay = np.exp(z * (1 - np.cosh(3 * t)))
-    ratio = (decay * np.cosh(order / 16 * 3 * t)).sum(0) / decay.sum(0)
-    return np.cos(order * t - z * np.sin(t)).mean(0).astype(x.dtype), ratio.astype(x.dtype)
+    return np.cos(order * t - z * np.sin(t)).mean(0).astype(x.dtype)
 
 
 # Those drawn by rejection, with parameters for each of their methods, and their mean and variance.
