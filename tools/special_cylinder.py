@@ -99,7 +99,7 @@ def arguments(rng: Generator, precision: str, count: int) -> tuple[np.ndarray, n
     nearly_whole = rng.integers(0, 40, count) / 2 + rng.choice([-1, 0, 1], count) * between(rng, 1e-15, 0.01, count)
     spans = (3, 50), (50, 1e4), (1e4, largest)
     ranges = rng.uniform(0, 3, count), nearly_whole, rng.uniform(0, 45, count)
-    v = abs(np.concatenate([*ranges, *(between(rng, *span, count) for span in spans)]))
+    v = abs(np.concatenate([*ranges, *(between(rng, low, high, count) for low, high in spans)]))
     turning = abs(v + np.cbrt(v + 1) * rng.uniform(-1, 1, v.size) * rng.choice([2, 15, 30], v.size))
     balanced = abs(0.6627434193491816 * v + rng.uniform(-40, 40, v.size))  # where iv and kv are in range at any order
     wide = (
