@@ -16,6 +16,7 @@ from clarrays._core.dtypes import (
     BOOL,
     FLOAT16,
     FLOAT32,
+    INT32,
     INT64,
     UINT64,
     DType,
@@ -319,6 +320,9 @@ def conversion(source: DType, target: DType) -> Function:
         # Through a signed type wide enough that negative values wrap, as they do in NumPy.
         signed = "int" if target.itemsize < 4 or to.value == "int" else "long"
         body = f"{real} < 0 ? (ulong)(long){real} : (ulong){real}" if target == UINT64 else f"({signed}){real}"
+    elif (source, target) == (INT32, INT64):
+        # Mesa 22 gets `(long)x < 0` wrong. Other compilers turn this back into that cast.
+        body = "(long)((uint)x ^ 0x80000000u) - 0x80000000L"
     else:
         body = real
     return Function(f"{to.suffix}_from", body, (CType(source),), to)

@@ -192,7 +192,8 @@ def _reading(flag: CLArray) -> Sweep:
 
 
 def _check(allowed: range, code: LaneCode, x: ir.Term) -> list[ir.Term]:
-    code.give_up_if(ir.operation("((long){0} < {1}L | (long){0} >= {2}L)", x, allowed.start, allowed.stop))
+    count = max(allowed.stop - allowed.start, 0)
+    code.give_up_if(ir.operation(f"((ulong){{}} - (ulong){allowed.start}L >= {count}UL)", x))
     return []
 
 

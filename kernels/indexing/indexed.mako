@@ -16,7 +16,7 @@ ${common.struct_holds("IndexedAxes", 2 * len(index_types))}
 // Moves `at` along an indexed axis, and tells whether the index was in range.
 static inline bool move_by_index(index_t *at, long index, index_t size, index_t stride)
 {
-    index += index < 0 ? size : 0;
+    index += index >> 63 & size;  // if it is negative. Mesa 22 gets `index < 0` wrong for a widened int
     const bool in_range = (ulong)index < (ulong)size;
     *at += (in_range ? (index_t)index : 0) * stride;
     return in_range;

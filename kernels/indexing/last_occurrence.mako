@@ -20,7 +20,7 @@ typedef struct {
 
 static inline long wrapped(long key, long limit)
 {
-    return key < 0 ? key + limit : key;
+    return key + (key >> 63 & limit);  // see `move_by_index`
 }
 
 static inline ulong scrambled(ulong key)

@@ -54,7 +54,7 @@ class Indexed(NamedTuple):
         indices = [ir.Variable(f"index{axis}", CType(INT64)) for axis in range(count)]
         found: ir.Term = 1
         for index, size, stride in zip(indices, self.table.shape[-count:], self.table.strides[-count:], strict=True):
-            code.add(ir.Assign(index, index + ir.select(ir.operation("{} < 0", index), size, 0)))
+            code.add(ir.Assign(index, index + ir.operation("({} >> 63 & {})", index, size)))
             found = code.constant(CType(BOOL), ir.all_of([found, ir.operation("((ulong){} < {})", index, size)]))
             code.add(ir.Assign(at, at + ir.select(found, ir.cast(at.type, index), 0) * stride))
         element = ir.select(found, code.constant(type, ir.Load(table, at)), ir.zero(type))

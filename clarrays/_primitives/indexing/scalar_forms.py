@@ -63,7 +63,7 @@ def _located(code: LaneCode, table: Core, indices: Sequence[ir.Term]) -> tuple[l
     place: list[ir.Term] = []
     found = []
     for index, size in zip(indices, table.shape, strict=True):
-        index = code.once(CType(INT64), ir.operation("(long){0} + ((long){0} < 0 ? {1} : 0)", index, size))
+        index = code.once(CType(INT64), ir.operation("(long){0} + ((long){0} >> 63 & {1})", index, size))
         found.append(code.once(FLAG, ir.operation("(ulong){} < {}", index, size)))
         place.append(code.once(code.index, ir.select(found[-1], index, 0)))
     return place, ir.all_of(found)
