@@ -110,8 +110,10 @@ class ArrayMethods:
     def flat(self: Any, value: Any) -> None:
         self.flat[:] = value
 
-    def setflags(self: Any, write: bool | None = None) -> None:
-        """Allow or forbid writing through this view."""
+    def setflags(self: Any, write: bool | None = None, align: bool | None = None, uic: bool | None = None) -> None:
+        """Allow or forbid writing through this view. An array is always aligned, and never a temporary copy."""
+        if uic:
+            raise ValueError("setflags: uic cannot be set to True")
         if write is not None:
             self.flags.writeable = write
 
@@ -262,6 +264,10 @@ class ArrayMethods:
         """The slices along `axis`, or the elements, for which the vector `condition` is true."""
         return compress(condition, self, axis, out)
 
+    def choose(self: Any, choices: Any, *more: Any, out: Any = None, mode: str = "raise") -> CLArray:
+        """`clarrays.choose` with this array as the index. The choices are one sequence, or separate arguments."""
+        return choose(self, (choices, *more) if more else choices, out, mode)
+
     def sort(
         self: Any,
         axis: int = -1,
@@ -305,7 +311,6 @@ class ArrayMethods:
     argmin = forwarded(argmin)
     argpartition = forwarded(argpartition)
     argsort = forwarded(argsort)
-    choose = forwarded(choose)
     cumprod = forwarded(cumprod)
     cumsum = forwarded(cumsum)
     diagonal = forwarded(diagonal)

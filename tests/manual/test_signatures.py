@@ -10,7 +10,9 @@ import pytest
 import clarrays as ca
 
 # These have parameters of their own, as NumPy's do.
-UNLIKE_THE_FUNCTION = {"astype", "clip", "compress", "conj", "conjugate", "copy", "put", "reshape", "transpose"}
+UNLIKE_THE_FUNCTION = {
+    "astype", "choose", "clip", "compress", "conj", "conjugate", "copy", "put", "reshape", "transpose",
+}  # fmt: skip
 METHODS = [name for name, x in vars(ca.CLArray).items() if inspect.isfunction(x) and not name.startswith("_")]
 LIKE_THE_FUNCTION = sorted({name for name in METHODS if name in ca.__all__} - UNLIKE_THE_FUNCTION)
 
@@ -49,6 +51,23 @@ def test_the_bounds_of_clip_by_each_name():
         assert clipped.tolist() == [0, 1]
     with pytest.raises(TypeError, match="a_min"):
         x.clip(0, a_min=0)
+
+
+@pytest.mark.slow
+def test_choose_takes_separate_choices():
+    index, first, second = np.array([0, 1, 1]), np.float32([1, 2, 4]), np.float32([-1, -2, -4])
+    x, a, b = map(ca.asarray, (index, first, second))
+    for chosen in x.choose(a, b), x.choose([a, b]), x.choose(a, b, out=ca.empty_like(a), mode="clip"):
+        assert chosen.tolist() == index.choose(first, second).tolist()
+    assert b.tolist() == second.tolist()
+
+
+def test_setflags_takes_numpys_arguments():
+    x = ca.asarray(np.float32([1, 2]))
+    x.setflags(write=0, align=0, uic=0)
+    assert not x.flags.writeable
+    with pytest.raises(ValueError, match="uic"):
+        x.setflags(uic=1)
 
 
 def test_help_for_a_method():
