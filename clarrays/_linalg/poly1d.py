@@ -13,7 +13,7 @@ import numpy as np
 from clarrays._core.array import CLArray, to_host
 from clarrays._core.host_reads import refuse_if
 from clarrays._core.traced_number import SCALAR_CLASSES, is_per_call
-from clarrays._core.trees import leaves
+from clarrays._core.trees import leaves, tree_map
 from clarrays._core.views import has_values
 from clarrays._linalg.polynomials import poly, roots
 from clarrays._numpy.arguments import device_of
@@ -71,6 +71,9 @@ def polyval(p: Any, x: Any) -> Any:
     for coefficient in outer:
         value = of_vectors.polyadd(of_vectors.polymul(value, inner), coefficient)
     return poly1d(value)
+
+
+_OF_POLY1D = {f.__name__: f for f in (polyadd, polysub, polymul, polydiv, polyder, polyint, polyval)}
 
 
 def _is_number(x: Any) -> bool:
@@ -199,6 +202,13 @@ class poly1d:
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         return self._coeffs.__array__(dtype, copy)
+
+    def __array_function__(self, function: Any, types: Any, arguments: Any, options: Any) -> Any:
+        if ours := _OF_POLY1D.get(function.__name__):  # NumPy's would return the coefficients alone
+            return ours(*arguments, **options)
+        as_array = _coefficients if CLArray in types else np.asarray
+        arguments, options = tree_map(lambda x: as_array(x) if _is_poly1d(x) else x, (arguments, options), _is_poly1d)
+        return function(*arguments, **options)
 
     def _text(self, form: Callable[[Any], str]) -> str:
         if not has_values(self._coeffs):

@@ -15,7 +15,9 @@ EXPRESSIONS = """
     p.deriv(); p.deriv(5); p.integ(2, [1, 2]); p.coeffs; p[1]; p[9]; list(p); xp.asarray(p); xp.poly1d(x, True);
     xp.poly1d([]); xp.polyval(p, x); xp.polyval(x, q); xp.polyadd(p, x); xp.polysub(x, p); xp.polymul(p, q);
     xp.polydiv(p, q); xp.polyder(p, 2); xp.polyint(p); p.order; len(p); p == p + 0; p != q; p == 3; str(p); repr(p);
-    str(xp.poly1d(q, variable="z")); q**3; q**0; q.roots
+    str(xp.poly1d(q, variable="z")); q**3; q**0; q.roots;
+    np.polyder(p); np.polyadd(x, p); np.polydiv(p, q); np.polyval(p, x); np.concatenate([x, p]);
+    repr(np.poly1d(q))
 """
 
 
@@ -35,7 +37,8 @@ def assert_alike(ours, theirs):
 @pytest.mark.parametrize("expression", [x.strip() for x in EXPRESSIONS.split(";")])
 def test_as_in_numpy(expression):
     def value(xp):
-        return eval(expression, {"xp": xp, "p": xp.poly1d(xp.asarray(P)), "q": xp.poly1d(Q), "x": xp.asarray(X)})
+        p, q = xp.poly1d(xp.asarray(P)), xp.poly1d(Q)
+        return eval(expression, {"np": np, "xp": xp, "p": p, "q": q, "x": xp.asarray(X)})
 
     assert_alike(value(ca), value(np))
 
