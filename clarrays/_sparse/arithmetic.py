@@ -204,7 +204,7 @@ class Arithmetic(SparseBase):
         if issparse(other):
             raise TypeError(
                 "divide: a quotient of sparse arrays is NaN wherever both are zero; "
-                "for the stored values alone write `a * b.power(-1.0)`, or else divide toarray()"
+                "for the stored values alone write `a.multiply(b.power(-1.0))`, or else divide toarray()"
             )
         if not is_operand(other):
             return NotImplemented
@@ -240,13 +240,14 @@ class Arithmetic(SparseBase):
     def __add__(self, other: Any) -> Any:
         return self._sum_with("add", operator.add, other)
 
-    __radd__ = __add__
+    def __radd__(self, other: Any) -> Any:
+        return self._of_the_kind_of(other)._sum_with("add", operator.add, other)
 
     def __sub__(self, other: Any) -> Any:
         return self._sum_with("subtract", _difference, other)
 
     def __rsub__(self, other: Any) -> Any:
-        result = self._sum_with("subtract", lambda x, y: _difference(y, x), other)
+        result = self._of_the_kind_of(other)._sum_with("subtract", lambda x, y: _difference(y, x), other)
         return -result if is_scalar(other) else result
 
     # Comparisons

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, Self
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
     from clarrays._sparse.arrays import SparseArray
 
 classes: dict[str, type[SparseArray]] = {}  # the arrays, by format. `formats.py` fills it in
+matrix_classes: dict[str, type[SparseArray]] = {}  # and `matrices.py` these
 
 
 def issparse(x: Any) -> bool:
@@ -33,6 +35,12 @@ def issparse(x: Any) -> bool:
 
 def read_only(x: CLArray) -> CLArray:
     return with_layout(x, layout_of(x).as_read_only())
+
+
+def is_sparse_array(x: Any) -> bool:
+    """Whether it is a sparse array, ours or SciPy's, and no sparse matrix."""
+    scipys = getattr(sys.modules.get("scipy.sparse"), "sparray", ())
+    return x._kind == "array" if isinstance(x, SparseBase) else isinstance(x, scipys)
 
 
 class SparseBase:
@@ -127,9 +135,14 @@ class SparseBase:
             return asarray(other, device=self.device)
         if other.device is not self.device:
             raise ValueError(f"{name}: the arrays are on two devices, {self.device} and {other.device}")
-        if isinstance(other, SparseBase) and other._kind != self._kind:
-            return self._classes[other.format]._of(other._pattern, other._blocks)._made_from(other)
-        return other
+        return other._of_the_kind_of(self) if isinstance(other, SparseBase) else other
+
+    def _of_the_kind_of(self, other: Any) -> Any:
+        """This matrix as a sparse array or a sparse matrix, whichever `other` is. It shares the values."""
+        if not issparse(other) or is_sparse_array(other) == is_sparse_array(self):
+            return self
+        kind = classes if is_sparse_array(other) else matrix_classes
+        return kind[self.format]._of(self._pattern, self._blocks)._made_from(self)
 
     # The same matrix, stored differently. These may share its values.
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import operator
-import sys
 from types import EllipsisType
 from typing import Any
 
@@ -23,6 +22,7 @@ from clarrays._runtime.device import Device
 from clarrays._runtime.selection import DeviceLike, find_device
 from clarrays._sparse.analysis import AnalysedPattern
 from clarrays._sparse.arrays import SparseArray
+from clarrays._sparse.base import is_sparse_array
 from clarrays._sparse.coordinates import Coordinates
 from clarrays._sparse.entries import Pair, expanded, index_dtype, taken
 from clarrays._sparse.formats import coo_array, csr_array
@@ -118,12 +118,6 @@ def _all_pairs(first: Coordinates, second: Coordinates) -> tuple[Coordinates, No
     return Coordinates(rows.reshape(-1), columns.reshape(-1), shape), None
 
 
-def _is_sparse_array(x: Any) -> bool:
-    """Whether it is a sparse array, ours or SciPy's, and no sparse matrix."""
-    scipys = getattr(sys.modules.get("scipy.sparse"), "sparray", ())
-    return x._kind == "array" if isinstance(x, SparseArray) else isinstance(x, scipys)
-
-
 def kron(A: Any, B: Any, format: str | None = None) -> Any:
     """The Kronecker product of two sparse or dense matrices, as a sparse array.
 
@@ -136,6 +130,6 @@ def kron(A: Any, B: Any, format: str | None = None) -> Any:
     coordinates, _ = derived(_all_pairs, a._pattern, b._pattern)
     x, y = a._blocks[:, None], b._blocks
     values = (harmless(x, y) if b._kept else x) * (harmless(y, x) if a._kept else y)
-    has_array = any(map(_is_sparse_array, (A, B)))
+    has_array = any(map(is_sparse_array, (A, B)))
     kind = next((x._classes["coo"] for x in (A, B) if isinstance(x, SparseArray) and not has_array), coo_array)
     return kind._of(coordinates, values.reshape(values.size, 1, 1))._made_from(a, b, adds_zeros=True).asformat(format)

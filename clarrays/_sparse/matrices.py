@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import wraps
 from types import EllipsisType
-from typing import Any, ClassVar, NoReturn
+from typing import Any, NoReturn
 
+import numpy as np
 from numpy.typing import DTypeLike
 
 from clarrays._core.array import CLArray
@@ -15,6 +16,7 @@ from clarrays._core.layout import ShapeLike
 from clarrays._runtime.selection import DeviceLike
 from clarrays._sparse.arithmetic import is_operand, is_scalar
 from clarrays._sparse.arrays import SparseArray
+from clarrays._sparse.base import matrix_classes
 from clarrays._sparse.creation import diags_array, eye_array
 from clarrays._sparse.formats import Blocked, Compressed, OfCoordinates, with_coo_hints, with_hints
 
@@ -48,7 +50,11 @@ def _of_all_elements(method: Callable[..., CLArray]) -> Any:
 
 class _Matrix(SparseArray):
     _kind = "matrix"
-    _classes: ClassVar[dict[str, type[SparseArray]]] = {}
+    _classes = matrix_classes
+
+    def _build(self, given: Any, *arguments: Any) -> None:
+        is_vector = isinstance(given, CLArray | np.ndarray | list) and np.ndim(given) == 1
+        super()._build([given] if is_vector else given, *arguments)
 
     def __mul__(self, other: Any) -> Any:
         return self.dot(other) if is_operand(other) and not is_scalar(other) else super().__mul__(other)
@@ -65,6 +71,9 @@ class _Matrix(SparseArray):
             return self.copy() if n else identity(self.shape[0], self.dtype, device=self.device)
         root = self ** (n // 2)
         return self @ root @ root if n % 2 else root @ root
+
+    def __iter__(self) -> Iterator[Any]:  # type: ignore[override]
+        return (self[row : row + 1] for row in range(self.shape[0]))
 
     def todense(self) -> NoReturn:
         """A `TypeError`, as SciPy gives a `numpy.matrix`. Use `toarray`."""
@@ -108,7 +117,7 @@ class coo_matrix(_Matrix, OfCoordinates):
     format = "coo"
 
 
-_Matrix._classes.update({kind.format: kind for kind in (csr_matrix, csc_matrix, bsr_matrix, coo_matrix)})
+matrix_classes.update({kind.format: kind for kind in (csr_matrix, csc_matrix, bsr_matrix, coo_matrix)})
 
 
 def eye(

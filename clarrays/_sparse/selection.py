@@ -144,14 +144,17 @@ def subscripted(matrix: SparseBase, key: Any) -> Any:
     place = dots[0] if dots else len(given)
     given[place : place + 1] = [slice(None)] * (2 - len(given) + len(dots))
     rows, columns = (_as_index(matrix, index) for index in given)
+    ranks = sorted(1 if isinstance(index, slice) else index.ndim for index in (rows, columns))
+    if matrix._kind == "matrix" and ranks == [0, 1]:  # one row or column of these keeps both axes
+        return _selected(matrix, rows, columns)
     if isinstance(rows, CLArray) and isinstance(columns, CLArray):
         if max(rows.ndim, columns.ndim) <= 1:
             return elements(matrix, *(_without_mask(*pair) for pair in zip([rows, columns], matrix.shape, strict=True)))
         if rows.shape[1:] == (1,) and columns.ndim and columns.shape[:-1] in [(), (1,)]:  # as from `ix_`
             return _selected(matrix, rows, columns)
-    elif all(isinstance(index, slice) or index.ndim == 1 for index in (rows, columns)):
+    elif ranks == [1, 1]:
         return _selected(matrix, rows, columns)
-    elif all(isinstance(index, slice) or not index.ndim for index in (rows, columns)):
+    elif ranks == [0, 1]:
         raise NotImplementedError(
             "sparse: there are no one-dimensional sparse arrays yet; keep both axes, as in a[[i]] or a[:, [j]]"
         )
