@@ -104,6 +104,8 @@ _TRIANGULAR = continuous(
 
 
 class Continuous(Source):
+    _widths = NOT_NEGATIVE  # what `uniform` takes for `high - low`
+
     def random(self, size: ShapeLike | None = None, dtype: DTypeLike | None = None, out: Any = None) -> CLArray:
         """Uniform random floats in [0, 1)."""
         return self._sample(_UNIT, size, dtype=dtype, out=out)
@@ -135,7 +137,7 @@ class Continuous(Source):
         )
         width = high - low
         refuse_if(np.logical_not(abs(width) < np.inf), "uniform: high - low must be finite", OverflowError)
-        return self._sample(_UNIFORM, size, low, as_parameter("uniform", "high - low", width, NOT_NEGATIVE, device))
+        return self._sample(_UNIFORM, size, low, as_parameter("uniform", "high - low", width, self._widths, device))
 
     def normal(self, loc: Any = 0.0, scale: Any = 1.0, size: ShapeLike | None = None) -> CLArray:
         """Normal random values of mean `loc` and standard deviation `scale`, which may be arrays."""

@@ -13,6 +13,7 @@ from clarrays._core.array import CLArray
 from clarrays._core.layout import ShapeLike
 from clarrays._core.stack import innermost_scope, next_depth
 from clarrays._core.traced_number import per_call
+from clarrays._random.domains import REAL
 from clarrays._random.generator import Generator
 
 _BIT_GENERATOR = "Philox4x32"
@@ -25,6 +26,8 @@ class RandomState(Generator):
     """
 
     __module__ = "clarrays.random"
+
+    _widths = REAL  # the older `uniform` takes its ends in either order
 
     random_sample = Generator.random
 

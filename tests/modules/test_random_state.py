@@ -69,3 +69,10 @@ def test_jit_draws_what_eager_code_does():
         ca.testing.assert_equal(jitted(), eager())
     with pytest.raises(TypeError, match="get_state"):
         ca.vmap(lambda x: [ca.random.get_state(), x][1])(ca.ones(2))
+
+
+def test_uniform_takes_its_ends_in_either_order():
+    expected = 3 - 2 * ca.random.default_rng(0).uniform(0, 1, 5).get()
+    np.testing.assert_allclose(ca.random.RandomState(0).uniform(3, 1, 5).get(), expected, rtol=1e-6)
+    with pytest.raises(ValueError, match="high - low"):
+        ca.random.default_rng(0).uniform(3, 1)
