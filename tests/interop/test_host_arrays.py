@@ -84,6 +84,7 @@ def test_pyopencl_arrays():
         for convert in ca.asarray, ca.array, ca.CLArray:
             assert convert(theirs).device is ca.default_device()
             assert_same(convert(theirs.T[::-1, 1:]), X.T[::-1, 1:])
+            assert_same(convert([theirs, theirs]), np.stack([X, X]))
         ca.array(theirs)[0] = 8
         ca.asarray(theirs)[1] = 9
     assert shared.get().tolist() == [[1, 2], [9, 9]] and other.get().tolist() == X.tolist()

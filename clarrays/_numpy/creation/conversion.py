@@ -26,6 +26,10 @@ from clarrays._runtime.selection import DeviceLike, find_device
 other_arrays: dict[Callable[[Any], bool], Callable[[Any, DeviceLike | None], tuple[CLArray, DeviceLike | None]]] = {}
 
 
+def _is_other_array(x: Any) -> bool:
+    return any(takes(x) for takes in other_arrays)
+
+
 def asarray(
     a: Any,
     dtype: DTypeLike | None = None,
@@ -62,9 +66,7 @@ def asarray(
 
 def asnumpy(a: Any, *, order: str = "C", out: np.ndarray | None = None) -> np.ndarray:
     """`a` as a NumPy array, as in CuPy. A device array is fetched, and host data is converted only if it has to be."""
-    if any(takes(a) for takes in other_arrays):
-        a = asarray(a)
-    host: np.ndarray = np.asarray(on_host(a), order=cast(Any, order))
+    host: np.ndarray = np.asarray(on_host(asarray(a) if _is_other_array(a) else a), order=cast(Any, order))
     if out is None:
         return host
     if not isinstance(out, np.ndarray) or out.dtype != host.dtype:
@@ -81,6 +83,8 @@ def as_input(a: Any) -> CLArray:
 
 
 def _moved(given: Any, dtype: DTypeLike | None, device: DeviceLike | None) -> CLArray:
+    if isinstance(given, list | tuple) and given and _is_other_array(given[0]):
+        given = [asarray(item, device=device) for item in given]
     if (nested := device_of([given])) is not None:
         return _assemble(given, dtype, nested if device is None else device)
     target = find_device(device)
