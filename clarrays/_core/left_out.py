@@ -34,7 +34,8 @@ RENAMED = {
     **dict.fromkeys(["Inf", "Infinity", "PINF", "infty"], "inf"), "NaN": "nan", "NAN": "nan",
     "int": "int64", "float": "float64", "float_": "float64", "complex": "complex128", "complex_": "complex128",
     "cfloat": "complex128", "bool8": "bool", "product": "prod", "cumproduct": "cumprod", "alltrue": "all",
-    "sometrue": "any", "round_": "round", "trapz": "trapezoid", "in1d": "isin", "msort": "sort", "asfarray": "asarray",
+    "sometrue": "any", "round_": "round", "trapz": "trapezoid", "in1d": "isin(x.ravel(), y)",
+    "msort": "sort(x, axis=0)", "asfarray": "asarray(x, float)",
 }  # fmt: skip
 
 # For each piece of advice, the module that clarrays follows and the names that get it.
@@ -50,6 +51,10 @@ _ADVICE = {
     "build the matrix with SciPy, and pass it to clarrays.sparse.csr_array or csr_matrix": (
         "scipy.sparse",
         "dia_array dia_matrix dok_array dok_matrix lil_array lil_matrix",
+    ),
+    "use cg, gmres or another iterative solver, or clarrays.linalg.solve on A.toarray()": (
+        "scipy.sparse.linalg",
+        "factorized splu spsolve",
     ),
 }
 ADVICE = {(theirs, name): advice for advice, (theirs, names) in _ADVICE.items() for name in names.split()}

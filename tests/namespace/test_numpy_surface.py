@@ -180,6 +180,8 @@ def test_a_missing_name_says_so():
         (ca, "flatiter", "numpy.flatiter works on the host"),
         (ca, "float_", "use clarrays.float64"),
         (ca, "trapz", "use clarrays.trapezoid"),
+        (ca, "msort", "axis=0"),
+        (ca.sparse.linalg, "spsolve", "gmres"),
         (ca, "cuda", "CuPy's"),
         (ca.random, "MT19937", "default_rng"),
         (ca.sparse, "lil_matrix", "csr_array"),
@@ -187,7 +189,7 @@ def test_a_missing_name_says_so():
     ]:
         with pytest.raises(AttributeError, match=f"{name}.*{advice}"):
             getattr(module, name)
-    assert all(hasattr(ca, new) and not hasattr(ca, old) for old, new in RENAMED.items())
+    assert all(hasattr(ca, new.partition("(")[0]) and not hasattr(ca, old) for old, new in RENAMED.items())
     with pytest.raises(AttributeError, match="has no attribute"):
         _ = ca.no_such_name
 
