@@ -250,7 +250,11 @@ def test_misuse():
         slope(f, x)
 
 
-@pytest.mark.parametrize("of", [lambda t: t * t, lambda t: t.clip(-1, 1), lambda t: ca.where(t > 0, t, 0), ca.exp])
+NOT_LINEAR = [lambda t: t * t, lambda t: t.clip(-1, 1), lambda t: ca.where(t > 0, t, 0), ca.exp]
+NOT_LINEAR += [lambda t: ca.where(t == 0, 0, t), ca.round, ca.floor, ca.sort]
+
+
+@pytest.mark.parametrize("of", NOT_LINEAR)
 def test_reverse_mode_refuses_a_rule_that_is_not_linear(of):
     f, x = with_rule(lambda p, t: (p[0], of(t[0]))), ca.asarray(X)
     with pytest.raises(TypeError, match="linear in the tangents"):

@@ -13,7 +13,8 @@ from clarrays._core.views import in_role, role_of, storage_of
 from clarrays._primitives.map.filling import filled
 from clarrays._transforms.autodiff.tangents import Tangents
 
-_ORDERINGS = ("greater", "greater_equal", "less", "less_equal", "sign", "signbit")
+_ORDERINGS = ("greater", "greater_equal", "less", "less_equal", "sign", "signbit", "sort")
+_ROUNDINGS = ("ceil", "floor", "floor_divide", "rint", "trunc")
 
 
 class PushRules(NamedTuple):
@@ -85,6 +86,12 @@ class _PassOn(Op):
 _PASS_ON = _PassOn()
 
 
+def _is_piecewise(op: Op, inputs: Sequence[Any]) -> bool:
+    """Its derivative reads no values, but it is not linear. The tangents here are zeros, so `t == 0` would mask all."""
+    has_zero = any(isinstance(x, int | float) and x == 0 for x in inputs)
+    return str(op) in (*_ORDERINGS, *_ROUNDINGS) or (str(op) == "equal" and has_zero)
+
+
 class _LinearTape(Tape):
     """It follows a rule's tangents, and refuses an operation whose derivative depends on their values."""
 
@@ -94,11 +101,11 @@ class _LinearTape(Tape):
 
     def apply(self, op: Op, inputs: Sequence[Any], outs: Outs, below: Binder) -> Sequence[CLArray]:
         followed = {place for place, x in enumerate(inputs) if self.follows(x)}
-        if followed and not op.differentiable_form and not op.stops_gradient:
-            reads = op.gradient_reads(followed, len(inputs))
-            if RESULT in reads or not followed.isdisjoint(reads) or str(op) in _ORDERINGS:
-                raise TypeError(
-                    f"custom_jvp: reverse mode needs the rule of {self._name} to be linear in the tangents, "
-                    f"but it applies {op} to them; use custom_vjp"
-                )
+        has_rule = followed and not op.differentiable_form and not op.stops_gradient
+        reads = op.gradient_reads(followed, len(inputs)) if has_rule else ()
+        if RESULT in reads or not followed.isdisjoint(reads) or (followed and _is_piecewise(op, inputs)):
+            raise TypeError(
+                f"custom_jvp: reverse mode needs the rule of {self._name} to be linear in the tangents, "
+                f"but it applies {op} to them; use custom_vjp"
+            )
         return super().apply(op, inputs, outs, below)
