@@ -15,7 +15,7 @@ from clarrays._core.views import broadcast_view, has_values
 from clarrays._linalg.checks import as_matrices
 from clarrays._linalg.decompositions import svd, svdvals
 from clarrays._linalg.matrix_parts import adjoint, conjugate, hermitian_from_lower, unit_scale
-from clarrays._linalg.norms import matrix_norm
+from clarrays._linalg.norms import matrix_norm, vector_norm
 from clarrays._linalg.pseudo_inverse import Parts, is_wide, pseudo_inverse, shortest_solution, unexplained
 from clarrays._linalg.single_precision import EPSILON, Factors, factored
 from clarrays._linalg.solving_ops import inverted
@@ -40,14 +40,18 @@ def _decomposed(a: CLArray, cutoff: Any, is_default: bool) -> tuple[Parts, CLArr
     u, values, vh = svd(tall, full_matrices=False)
     cutoff = stop_gradient(_for_each(cutoff, values))
     counts = values > cutoff * values[..., :1]
+    parts = _parts(u, values, vh, counts)
+    if np.finfo(a.dtype).bits == 32 and a.size:
+        parts, counts = _in_single_precision(tall, values, cutoff, is_default, parts, counts)
+    return parts, values, counts
+
+
+def _parts(u: CLArray, values: CLArray, vh: CLArray, counts: CLArray) -> Parts:
     reciprocals, columns = where(counts, 1 / where(counts, values, 1), 0), counts[..., None, :]
     factors = Factors(
         where(columns, u, 0), adjoint(vh) * reciprocals[..., None, :], where(columns, 0, adjoint(vh)) @ vh
     )
-    parts = Parts(u, reciprocals, where(counts, 0, values), vh, factors)
-    if np.finfo(a.dtype).bits == 32 and a.size:
-        parts, counts = _in_single_precision(tall, values, cutoff, is_default, parts, counts)
-    return parts, values, counts
+    return Parts(u, reciprocals, where(counts, 0, values), vh, factors)
 
 
 def _in_single_precision(
@@ -58,22 +62,22 @@ def _in_single_precision(
         values[..., -1:] * _WELL_CONDITIONED < values[..., :1]
     )
 
-    def measured() -> tuple[Factors, CLArray, CLArray]:
+    def measured() -> tuple[Parts, CLArray]:
         factors, own = factored(a, cutoff, is_default)
+        # The inverse's longest column shows a last value below the cutoff, which the errors of `svd` may have raised.
+        is_low = vector_norm(factors.right * (cutoff * values[..., :1])[..., None], axis=-2).max(-1, keepdims=True) > 1
+        kept = counts & ~(is_in_doubt & is_low & (own.cumsum(-1) == own.sum(-1, keepdims=True)))
+        plain = _parts(parts.u, values, parts.vh, kept)
         # Only a decomposition of the matrix itself can drop a value that is real but below the cutoff.
-        is_cut = (counts < own).any(-1, keepdims=True) & ((cutoff >= EPSILON) | (a.shape[-1] <= _MOST_ROTATED))
+        is_cut = (kept < own).any(-1, keepdims=True) & ((cutoff >= EPSILON) | (a.shape[-1] <= _MOST_ROTATED))
         is_better = is_in_doubt & ~is_cut
-        chosen = Factors(*(where(is_better[..., None], *pair) for pair in zip(factors, parts.factors, strict=True)))
-        return chosen, where(is_better, 0, parts.dropped), where(is_better, own, counts)
+        chosen = Factors(*(where(is_better[..., None], *pair) for pair in zip(factors, plain.factors, strict=True)))
+        return plain._replace(factors=chosen, dropped=where(is_better, 0, plain.dropped)), where(is_better, own, kept)
 
-    if has_values(found := is_in_doubt.any()) and not found:
-        return parts, counts
-    factors, dropped, counts = (
-        measured()
-        if has_values(found)
-        else control_flow.cond(found, measured, lambda: (parts.factors, parts.dropped, counts))
-    )
-    return parts._replace(factors=factors, dropped=dropped), counts
+    if has_values(found := is_in_doubt.any()):
+        return measured() if found else (parts, counts)
+    better: tuple[Parts, CLArray] = control_flow.cond(found, measured, lambda: (parts, counts))
+    return better
 
 
 def _scale_of(x: CLArray, axes: tuple[int, ...]) -> CLArray:

@@ -67,8 +67,13 @@ def factored(a: CLArray, cutoff: CLArray, is_default: bool) -> tuple[Factors, CL
     exact, rest = split_product(even, v)
     q, r = qr(exact + rest)  # the diagonal has the singular values, with errors far below ε times the largest
     sizes, noise = abs(diagonal_of(r)), 4 * math.sqrt(n) * EPSILON
-    least = noise if is_default else cutoff.clip(noise / 2.0 ** _extra_bits(n), noise)
-    counts = (sizes <= least * sizes[..., :1]).cumsum(-1) == 0
+    if is_default:
+        # Rounding moves each column by about ε/4 of its length, and more where many terms made an element.
+        spans = sqrt((abs(where(is_negligible, 1, lengths * scale).mT * v) ** 2).sum(-2))
+        least = where(_may_be_gram(a), noise * sizes[..., :1], math.sqrt(n) * EPSILON / 2 * spans)
+    else:
+        least = cutoff.clip(noise / 2.0 ** _extra_bits(n), noise) * sizes[..., :1]
+    counts = (sizes <= least).cumsum(-1) == 0
     rows, columns = counts[..., None], counts[..., None, :]
 
     identity = (steps_above_diagonal(r) == 0).astype(a.dtype)
@@ -76,6 +81,13 @@ def factored(a: CLArray, cutoff: CLArray, is_default: bool) -> tuple[Factors, CL
     free = _separated(where(columns, 0, v - inverse), scale, counts) * scale.mT
     right, null = _shortest(where(columns, inverse * scale.mT, 0), free, identity)
     return Factors(where(columns, q, 0), right, null), counts
+
+
+def _may_be_gram(a: CLArray) -> CLArray | bool:
+    """Whether it is Hermitian but for rounding, as a covariance is, whose elements carry the errors of long sums."""
+    if a.shape[-2] != a.shape[-1]:
+        return False
+    return (abs(a - adjoint(a)).max((-2, -1)) <= 16 * EPSILON * abs(a).max((-2, -1)))[..., None]
 
 
 def _separated(free: CLArray, scale: CLArray, counts: CLArray) -> CLArray:

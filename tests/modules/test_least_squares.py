@@ -56,6 +56,22 @@ def test_ordinary_regressions(rng):
 
 
 @pytest.mark.slow
+def test_columns_that_differ_by_little_more_than_their_rounding():
+    recent = np.tile(YEARS[-5:], 5)
+    for a, b in [
+        (design(1, recent, recent**2), (recent - 2022) ** 2),
+        (design(1, 1e7 + YEARS), YEARS - 2000),
+        (design(1, 1e8 + 8 * YEARS), YEARS - 2000),  # past NumPy's own cutoff
+        (np.vander(np.linspace(0, 1, 25), 10).astype("float32"), np.sin(np.arange(25) / 2)),
+    ]:
+        x, _, rank, _ = linalg.lstsq(a, np.float32(b))
+        expected = np.linalg.lstsq(a, np.float32(b))
+        assert rank == expected[2]
+        assert_close(x, expected[0], 1e-3)
+        assert_close(linalg.pinv(a), np.linalg.pinv(a), 1e-2)
+
+
+@pytest.mark.slow
 def test_long_and_broad_regressions(rng):
     years, flag, z = rng.choice(YEARS, 100_000), rng.integers(0, 2, 100_000), rng.standard_normal(100_000)
     assert_as_numpy(design(1, years), rng)
