@@ -41,6 +41,8 @@ class ScalarOp:
     is_typed_by_result: bool = False
     # Given a complex tangent as `g`, its gradient rules return the result's tangent. That holds if it is analytic.
     rules_run_forwards: bool = True
+    # Rules for forward mode, if it needs its own. They use no values that the gradients do not.
+    tangents: Sequence[Gradient] = ()
     # Its code may not compile, which must be found out at the call and not in some fused kernel.
     is_users: ClassVar[bool] = False
 

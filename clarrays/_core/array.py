@@ -236,6 +236,11 @@ def is_differentiated(x: CLArray) -> bool:
     return bool(marks) and any(mark.examples is None or is_differentiated(mark.examples) for mark in marks)
 
 
+def order_of_derivatives(x: CLArray) -> int:
+    """At least the number of transforms that are differentiating `x`."""
+    return sum(1 if mark.examples is None else order_of_derivatives(mark.examples) for mark in x._storage.marks)
+
+
 def differs_by_example(x: CLArray) -> bool:
     marks = x._storage.marks
     return bool(marks) and any(mark.examples is not None for mark in marks)

@@ -8,18 +8,19 @@ from typing import Any
 import numpy as np
 
 from clarrays._codegen.scalar import flat
-from clarrays._core.array import CLArray
+from clarrays._core.array import CLArray, order_of_derivatives
 from clarrays._core.dtypes import computed_as, is_complex, is_inexact, real_part
 from clarrays._core.layout import Shape, ShapeLike
+from clarrays._core.stack import active_trace, adopted
 from clarrays._linalg.decompositions import svdvals
 from clarrays._linalg.spectral_rules import with_corner
 from clarrays._numpy.arguments import as_axes
 from clarrays._numpy.creation.conversion import asarray
 from clarrays._numpy.manipulation.shapes import expand_dims, moveaxis
 from clarrays._numpy.ordering.searching import where
-from clarrays._numpy.ufuncs.arithmetic import square
+from clarrays._numpy.ufuncs.corners import root_of_squares, squared_side
 from clarrays._numpy.ufuncs.powers import POWER_CODE
-from clarrays._numpy.ufuncs.slopes import internal, root_of_squares
+from clarrays._numpy.ufuncs.slopes import internal
 from clarrays._numpy.ufuncs.ufunc import Ufunc
 
 # |x| ** y. The slope of a power may be infinite at zero, but here it is taken as zero, like that of abs.
@@ -37,6 +38,16 @@ def _without(result: CLArray, axes: Shape, keepdims: bool) -> CLArray:
     return result if keepdims else result.squeeze(axes)
 
 
+def _length(x: CLArray, axes: Shape, keepdims: bool) -> CLArray:
+    squares = squared_side(x.real) + squared_side(x.imag) if is_complex(x.dtype) else squared_side(x)
+    return root_of_squares(squares.sum(axes, keepdims=keepdims))
+
+
+def _may_be_differentiated_twice(x: CLArray) -> bool:
+    trace = active_trace()
+    return bool(trace and trace.is_body) or order_of_derivatives(adopted(x)) > 1
+
+
 def vector_norm(x: Any, /, *, axis: ShapeLike | None = None, keepdims: bool = False, ord: float = 2) -> CLArray:
     """The `ord`-norm over `axis`, or over all elements. Where the norm is zero, its gradient is zero too."""
     x = _inexact(x)
@@ -52,10 +63,14 @@ def vector_norm(x: Any, /, *, axis: ShapeLike | None = None, keepdims: bool = Fa
         return sizes.max(axes, keepdims=keepdims, initial=0) if ord > 0 else sizes.min(axes, keepdims=keepdims)
     x = x.astype(computed_as(x.dtype), copy=False)
     if ord == 2:
-        squares = square(x.real) + square(x.imag) if is_complex(x.dtype) else square(x)
-        return root_of_squares(squares.sum(axes, keepdims=keepdims)).astype(due, copy=False)
+        return _length(x, axes, keepdims).astype(due, copy=False)
     total = _power_of_size(abs(x), float(ord)).sum(axes, keepdims=keepdims)
-    return _power_of_size(total, 1 / float(ord)).astype(due, copy=False)
+    found = _power_of_size(total, 1 / float(ord))
+    if _may_be_differentiated_twice(x):
+        # Above order 2 the only corner is the zero vector, and below it every zero entry is one. This adds zero.
+        at_corner = where((x == 0).all(axes, keepdims=True) if ord > 2 else x == 0, x, 0)
+        found = found + _length(at_corner, axes, keepdims)
+    return found.astype(due, copy=False)
 
 
 def _of_singular_values(values: CLArray, ord: Any) -> CLArray:

@@ -16,7 +16,8 @@ from clarrays._linalg.norms import vector_norm
 from clarrays._numpy.manipulation.joining import concatenate
 from clarrays._numpy.ordering.searching import where
 from clarrays._numpy.ufuncs.arithmetic import square
-from clarrays._numpy.ufuncs.slopes import divide_or_zero, root_of_squares
+from clarrays._numpy.ufuncs.corners import root_of_squares, side_product, squared_side, weighted_square
+from clarrays._numpy.ufuncs.slopes import divide_or_zero
 from clarrays._transforms.autodiff.gradients import stop_gradient
 
 
@@ -32,8 +33,12 @@ def _sqeuclidean(u: CLArray, v: CLArray, w: CLArray | None) -> CLArray:
     return _total(square(u - v), w)
 
 
+def _length(x: CLArray, w: CLArray | None) -> CLArray:
+    return root_of_squares((squared_side(x) if w is None else weighted_square(x, w)).sum(-1))
+
+
 def _euclidean(u: CLArray, v: CLArray, w: CLArray | None) -> CLArray:
-    return root_of_squares(_sqeuclidean(u, v, w))
+    return _length(u - v, w)
 
 
 def _cityblock(u: CLArray, v: CLArray, w: CLArray | None) -> CLArray:
@@ -81,15 +86,16 @@ def _with_images(x: CLArray, inverse: CLArray, centre: CLArray) -> CLArray:
 def _mahalanobis(u: CLArray, v: CLArray, inverse: CLArray, centre: CLArray) -> CLArray:
     """Each point is followed by its image under `inverse`, so a pair takes d products and not d²."""
     d = len(inverse)
-    squared = ((u[..., :d] - v[..., :d]) * (u[..., d:] - v[..., d:])).sum(-1)
+    squared = side_product(u[..., :d] - v[..., :d], u[..., d:] - v[..., d:]).sum(-1)
     # Only rounding may make that negative. A matrix that does so gives NaN.
     size = (abs(u[..., :d] - v[..., :d]) * (abs(u[..., d:]) + abs(v[..., d:]))).sum(-1)
-    return root_of_squares(where((squared < 0) & (-squared <= size * (d * np.finfo(u.dtype).eps)), 0, squared))
+    is_rounding = (squared <= 0) & (-squared <= size * (d * np.finfo(u.dtype).eps)) & (u != v).any(-1)
+    return root_of_squares(where(is_rounding, 0, squared))
 
 
 def _directions(x: CLArray, w: CLArray | None) -> CLArray:
     x = x / stop_gradient(abs(x).max(-1, keepdims=True, initial=0))  # so that the squares stay in range
-    return x / root_of_squares(_total(square(x), w))[:, None]
+    return x / _length(x, w)[:, None]
 
 
 def _centred_directions(x: CLArray, w: CLArray | None) -> CLArray:

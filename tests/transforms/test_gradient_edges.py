@@ -181,7 +181,9 @@ def test_norms_at_zero_entries(ord):
 
     x = np.float32([[0, 0], [0, -2]])
     assert_same(derivative(norm)(x), np.float32([[0, 0], [0, -(ord > 0)]]), ulps=32)
-    assert_same(derivative(norm, 2)(x), np.float32([[0, 0], [0.5 * (ord == 2), 0]]), ulps=32, scale=1)
+    corner = 0 if ord in (1, inf, -inf) else nan  # those three are linear between their corners
+    at_zero_entry = 0.5 if ord == 2 else 0 if ord > 2 else corner
+    assert_same(derivative(norm, 2)(x), np.float32([[corner, corner], [at_zero_entry, 0]]), ulps=32, scale=1)
 
 
 def test_a_corner_leaves_the_next_order_finite():

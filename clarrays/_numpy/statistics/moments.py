@@ -25,8 +25,8 @@ from clarrays._numpy.manipulation.shapes import broadcast_to
 from clarrays._numpy.operands import as_arrays, as_mask
 from clarrays._numpy.statistics.reductions import plain_op, reduced_count, sum
 from clarrays._numpy.ufuncs.arithmetic import divide, square, subtract
+from clarrays._numpy.ufuncs.corners import root_of_squares, squared_side
 from clarrays._numpy.ufuncs.logic import maximum
-from clarrays._numpy.ufuncs.slopes import root_of_squares
 from clarrays._numpy.ufuncs.transcendental import sqrt
 from clarrays._primitives.reduce.op import SUM
 
@@ -68,7 +68,14 @@ def mean(
 
 
 def _variance(
-    x: Any, axis: ShapeLike | None, dtype: DTypeLike | None, lost: float, keepdims: bool, where: Any, mean: Any
+    x: Any,
+    axis: ShapeLike | None,
+    dtype: DTypeLike | None,
+    lost: float,
+    keepdims: bool,
+    where: Any,
+    mean: Any,
+    squared: Any = square,
 ) -> tuple[CLArray, DType]:
     """The variance in the working precision, and the dtype to return it in."""
     x = asarray(x)
@@ -79,7 +86,7 @@ def _variance(
         mean = broadcast_to(asarray(mean, computed_as(result_type(x, found)), device=x.device), x.shape)
     deviation = subtract(x, mean, where=where)
     has_parts = is_complex(deviation.dtype)
-    squares = square(deviation.real) + square(deviation.imag) if has_parts else square(deviation, out=deviation)
+    squares = squared(deviation.real) + squared(deviation.imag) if has_parts else squared(deviation, out=deviation)
     due = real_part(found) if dtype is None else found
     return _average(squares, axis, computed_as(due), keepdims, where, lost), due
 
@@ -131,7 +138,7 @@ def std(
         return call_reduction(
             std, a, axis, out, keepdims, where, dtype=dtype, ddof=ddof, mean=mean, correction=correction
         )
-    variance, due = _variance(a, axis, dtype, _lost_degrees(ddof, correction), keepdims, where, mean)
+    variance, due = _variance(a, axis, dtype, _lost_degrees(ddof, correction), keepdims, where, mean, squared_side)
     return deliver("std", root_of_squares(variance).astype(due, copy=False), out)
 
 

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from clarrays._core.array import CLArray
-from clarrays._core.dtypes import computed_as, is_16_bit_float, is_inexact, requested
+from clarrays._core.dtypes import is_inexact
 from clarrays._core.host_reads import refuse_if
 from clarrays._core.layout import ShapeLike
 from clarrays._numpy.creation.conversion import asarray
@@ -15,10 +15,9 @@ from clarrays._numpy.manipulation.assignment import deliver
 from clarrays._numpy.mathematics.cumulative import cumprod, cumsum
 from clarrays._numpy.operands import as_mask
 from clarrays._numpy.ordering.searching import where as select
-from clarrays._numpy.statistics.moments import mean, var
+from clarrays._numpy.statistics.moments import mean, std, var
 from clarrays._numpy.statistics.reductions import argmax, argmin, max, min, prod, sum
 from clarrays._numpy.ufuncs.logic import isnan
-from clarrays._numpy.ufuncs.slopes import root_of_squares
 
 
 def _replaced(a: Any, value: float) -> CLArray:
@@ -116,6 +115,18 @@ def nanmean(a: Any, *arguments: Any, **options: Any) -> CLArray:
     return _masked(mean, a, arguments, options)
 
 
+def _spread(
+    plain: Callable[..., CLArray], a: Any, axis: Any, dtype: Any, out: Any, *arguments: Any, **options: Any
+) -> CLArray:
+    a, name = asarray(a), f"nan{plain.__name__}"
+    lost = arguments[0] if arguments else options.get("ddof") or options.get("correction") or 0
+    if lost and is_inexact(a.dtype):
+        # Such a slice is left out whole, which gives NaN and no gradient.
+        where = as_mask(name, options.get("where", True), a.device)
+        options["where"] = where & ((~isnan(a) & where).sum(axis, keepdims=True) > lost)
+    return deliver(name, _masked(plain, a, (axis, dtype, None, *arguments), options), out)
+
+
 def nanvar(
     a: Any, axis: ShapeLike | None = None, dtype: Any = None, out: Any = None, *arguments: Any, **options: Any
 ) -> CLArray:
@@ -123,21 +134,11 @@ def nanvar(
 
     The result is NaN where there are no more than `ddof` such values.
     """
-    a = asarray(a)
-    lost = arguments[0] if arguments else options.get("ddof") or options.get("correction") or 0
-    if lost and is_inexact(a.dtype):
-        # Such a slice is left out whole, which gives NaN and no gradient.
-        where = as_mask("nanvar", options.get("where", True), a.device)
-        options["where"] = where & ((~isnan(a) & where).sum(axis, keepdims=True) > lost)
-    return deliver("nanvar", _masked(var, a, (axis, dtype, None, *arguments), options), out)
+    return _spread(var, a, axis, dtype, out, *arguments, **options)
 
 
 def nanstd(
     a: Any, axis: ShapeLike | None = None, dtype: Any = None, out: Any = None, *arguments: Any, **options: Any
 ) -> CLArray:
     """The standard deviation of the values that are not NaN. It takes the arguments of `std`."""
-    a = asarray(a)
-    due = a.dtype if dtype is None else requested(dtype, a.device)
-    if is_16_bit_float(due):  # its square may not fit
-        return deliver("nanstd", nanstd(a, axis, computed_as(due), None, *arguments, **options).astype(due), out)
-    return deliver("nanstd", root_of_squares(nanvar(a, axis, dtype, None, *arguments, **options)), out)
+    return _spread(std, a, axis, dtype, out, *arguments, **options)

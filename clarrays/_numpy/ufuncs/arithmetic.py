@@ -11,6 +11,7 @@ from clarrays._core.array import CLArray
 from clarrays._core.dtypes import is_complex
 from clarrays._numpy.creation.filled import zeros_like
 from clarrays._numpy.ordering.searching import where
+from clarrays._numpy.ufuncs.corners import along, moved_along
 from clarrays._numpy.ufuncs.ufunc import Ufunc
 
 # Integers are computed in the unsigned type U, as C leaves signed overflow undefined.
@@ -50,10 +51,11 @@ divmod = Ufunc._of_pair("divmod", floor_divide, remainder)
 negative = Ufunc(np.negative, {"iu": "-(U)x", "fc": "-x"}, lambda g: -g)
 positive = Ufunc(np.positive, {"iufc": "x"}, lambda g: g)
 conjugate: Ufunc = Ufunc(np.conjugate, {"iuf": "x", "c": "(T)(x.x, -x.y)"}, lambda g: conjugate(g))
-absolute = Ufunc(
+absolute: Ufunc = Ufunc(
     np.absolute,
     {"bu": "x", "i": "x < 0 ? -(U)x : (U)x", "f": "fabs(x)", "c": "hypot(x.x, x.y)"},
-    lambda g, x: g * (conjugate(sign(x)) if is_complex(x.dtype) else sign(x)),
+    lambda g, x: along(g, conjugate(x), absolute(x)) if is_complex(x.dtype) else g * sign(x),
+    tangents=[lambda g, x: moved_along(g, conjugate(x), absolute(x)) if is_complex(x.dtype) else g * sign(x)],
 )
 fabs = Ufunc(np.fabs, {"f": "fabs(x)"}, lambda g, x: g * sign(x))
 

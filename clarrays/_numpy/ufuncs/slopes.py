@@ -31,11 +31,6 @@ divide_or_zero: Ufunc = _quotient(
 # A side over the hypotenuse.
 cosine: Ufunc = _quotient("cosine", {"f": "y == 0 ? 0 : isinf(x) ? sign(x) : DIVIDE(x, y)"})
 
-# The square root of a sum of squares. Such a length has a corner at zero, where its gradient is zero like that of abs.
-root_of_squares: Ufunc = internal(
-    "root_of_squares", np.sqrt, {"f": "SQRT(x)", "c": "complex_sqrt(x)"}, lambda g, out: divide_or_zero(g, out + out)
-)
-
 arcsin_slope: Ufunc = internal(
     "arcsin_slope",
     np.arcsin,

@@ -11,6 +11,7 @@ from clarrays._core.array import CLArray
 from clarrays._core.dtypes import is_complex
 from clarrays._numpy.ordering.searching import where
 from clarrays._numpy.ufuncs import slopes
+from clarrays._numpy.ufuncs.corners import along, moved_along
 from clarrays._numpy.ufuncs.logic import isinf
 from clarrays._numpy.ufuncs.ufunc import Ufunc
 
@@ -35,12 +36,13 @@ def periodic(built_in: str, angle: str = "x") -> str:
 
 sqrt = _built_in(np.sqrt, "SQRT(x)", "complex_sqrt(x)", lambda g, out: g / (out + out))
 cbrt = _built_in(np.cbrt, "cbrt(x)", None, lambda g, out: g / (3 * out * out))
-hypot = _built_in(
+hypot = Ufunc(
     np.hypot,
-    "hypot(x, y)",
-    None,
-    lambda g, x, out: g * slopes.cosine(x, out),
-    lambda g, y, out: g * slopes.cosine(y, out),
+    {"f": "hypot(x, y)"},
+    lambda g, x, out: along(g, x, out),
+    lambda g, y, out: along(g, y, out),
+    vectorises=True,
+    tangents=[lambda g, x, out: moved_along(g, x, out), lambda g, y, out: moved_along(g, y, out)],
 )
 
 exp = _built_in(np.exp, "exp(x)", "complex_exp(x)", lambda g, out: g * out)

@@ -48,12 +48,12 @@ class Ufunc(_Methods):
         *gradients: Gradient | None,
         vectorises: bool = False,
         output: int = 0,
+        tangents: Sequence[Gradient] = (),
     ) -> None:
         # A second result gets a name of its own, as one kernel may need the C functions of both.
         name, rules = numpy_ufunc.__name__ + "_second" * output, gradients or [None] * numpy_ufunc.nin
-        self._define(
-            ScalarOp(name, like(numpy_ufunc, output), code, rules, vectorises), f"`numpy.{name}` on the device."
-        )
+        scalar = ScalarOp(name, like(numpy_ufunc, output), code, rules, vectorises, tangents=tangents)
+        self._define(scalar, f"`numpy.{name}` on the device.")
 
         self.identity = numpy_ufunc.identity
 

@@ -152,13 +152,15 @@ class Map(Op):
         # The gradient for a complex number is d/dre + i d/dim. The rules give the derivative, which is its conjugate.
         conjugates = scalar not in (COPY, SELECT) and any(map(is_complex, loop))
         gradient = _as_dtype(gradient, result_dtype)
-        gradient, partial_for = gradient.conj() if conjugates else gradient, self._rules(which, call)
+        gradient, partial_for = gradient.conj() if conjugates else gradient, self._rules(which, call, scalar.gradients)
         for position in filter(call.wants, range(count)):
             if (part := partial_for(position, gradient)) is not None:
                 part = part.conj() if conjugates else part
                 call.accumulate(position, part if mask is None else where(mask, part, 0))
 
-    def _rules(self, which: int, call: Backward | Forward) -> Callable[[int, CLArray], CLArray | None]:
+    def _rules(
+        self, which: int, call: Backward | Forward, rules: Sequence[Gradient | None]
+    ) -> Callable[[int, CLArray], CLArray | None]:
         """A function that multiplies an array by the derivative for one input. It gives None for zero."""
         scalar, (*dtypes, _) = self.scalars[which], call.plan.loops[which]
         mask = call.inputs[len(dtypes)] if self.masked else None
@@ -166,7 +168,7 @@ class Map(Op):
         known["out"] = call.results[which]
 
         def partial_for(position: int, factor: CLArray) -> CLArray | None:
-            rule = scalar.gradients[position]
+            rule = rules[position]
             if rule is None:
                 raise TypeError(
                     f"{self} has no gradient for its argument {position}; "
@@ -192,7 +194,8 @@ class Map(Op):
 
     def _tangent(self, which: int, call: Forward) -> CLArray | None:
         *dtypes, result_dtype = call.plan.loops[which]
-        total, partial_for, shape = None, self._rules(which, call), call.plan.results[which].shape
+        rules = self.scalars[which].tangents or self.scalars[which].gradients
+        total, partial_for, shape = None, self._rules(which, call, rules), call.plan.results[which].shape
         for position, dtype in enumerate(dtypes if is_inexact(result_dtype) else ()):
             if call.tangents[position] is not None and is_inexact(dtype):
                 part = partial_for(position, broadcast_view(_as_dtype(call.tangents[position], dtype), shape))
