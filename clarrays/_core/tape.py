@@ -56,6 +56,10 @@ class Tape(Follower):
         super().__init__()
         self.entries: list[Entry] = []
 
+    def for_body(self) -> Tape:
+        """A new tape of this kind, for the body of a loop or a branch that this one records."""
+        return Tape()
+
     def record(self, function: Callable[[], None]) -> list[Entry]:
         """Call the function, and return the entries that it made."""
         entries = self.entries

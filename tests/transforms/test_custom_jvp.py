@@ -252,6 +252,7 @@ def test_misuse():
 
 NOT_LINEAR = [lambda t: t * t, lambda t: t.clip(-1, 1), lambda t: ca.where(t > 0, t, 0), ca.exp]
 NOT_LINEAR += [lambda t: ca.where(t == 0, 0, t), ca.round, ca.floor, ca.sort]
+NOT_LINEAR += [ca.jit(ca.exp), ca.checkpoint(ca.exp), lambda t: ca.fori_loop(0, 2, lambda _, t: t * t, t)]
 
 
 @pytest.mark.parametrize("of", NOT_LINEAR)
@@ -260,6 +261,11 @@ def test_reverse_mode_refuses_a_rule_that_is_not_linear(of):
     with pytest.raises(TypeError, match="linear in the tangents"):
         slope(f, x)
     close(forward_slope(f, x), of(ca.ones_like(x)).get())
+
+
+def test_a_rule_may_loop_its_own_function_over_the_tangents():
+    f = with_rule(lambda p, t: (f(p[0]), ca.fori_loop(0, 2, lambda _, t: f(t), t[0])), lambda x: 2 * x)
+    close(slope(f, ca.asarray(X)), [4, 4, 4])
 
 
 class Layer:

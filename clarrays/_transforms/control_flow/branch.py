@@ -125,7 +125,7 @@ class Branch(Composite):
 
     def recorded(self, tape: Tape, operands: Operands, followed: Operands) -> Sequence[CLArray]:
         (flag,), count, device = operands.leading, len(self.bodies[0].results), self.bodies[0].device
-        halves = [beneath(tape, linearized, body, operands.shared, followed.shared) for body in self.bodies]
+        halves = [beneath(tape, linearized, tape, body, operands.shared, followed.shared) for body in self.bodies]
         linears, forwards = zip(*halves, strict=True)
         fixed = [forward.outside[slot] for linear, forward in halves for slot in linear.fixed]
         kept = list(map(Saved, [flag, *fixed]))
@@ -184,7 +184,7 @@ class Recomputed(Composite):
                     allocate(body.device, layout) if x is None else x if slot < first_written else copied_as(x, layout)
                     for slot, (x, layout) in enumerate(zip(kept, body.layouts, strict=False))
                 ]
-                taped = Taped(body, arrays, followed.shared)
+                taped = Taped(tape, body, arrays, followed.shared)
                 return taped.pull_back(taped.residuals, cotangents, adjoints)
 
             return recomputed(*(derived(partial(again, body), body.device) for body in bodies), is_inlined=False)

@@ -25,8 +25,8 @@ from clarrays._transforms.control_flow.stored_views import compact, restored_vie
 class Taped:
     """One run of a body under a new tape, which follows the parameters that are flagged."""
 
-    def __init__(self, body: Body, parameters: Sequence[CLArray], followed: Sequence[bool]) -> None:
-        tape, parameters = Tape(), list(map(adopted, parameters))
+    def __init__(self, outer: Tape, body: Body, parameters: Sequence[CLArray], followed: Sequence[bool]) -> None:
+        tape, parameters = outer.for_body(), list(map(adopted, parameters))
 
         def run() -> None:
             self._parameters = [tape.follow(x) if flag else None for x, flag in zip(parameters, followed, strict=True)]
@@ -62,12 +62,12 @@ class Taped:
         return gradients
 
 
-def linearized(body: Body, shared: Sequence[CLArray], followed: Sequence[bool]) -> tuple[Linearized, Draft]:
+def linearized(tape: Tape, body: Body, shared: Sequence[CLArray], followed: Sequence[bool]) -> tuple[Linearized, Draft]:
     """The backward part, and the forward part. That returns the body's results, and then the values that it stores."""
     runs = []
 
     def forward(*arguments: CLArray) -> list[CLArray]:
-        runs.append(Taped(body, [*arguments, *shared], followed))
+        runs.append(Taped(tape, body, [*arguments, *shared], followed))
         return [*runs[0].results, *runs[0].residuals]
 
     draft = drafted(forward, body.layouts[: body.parameters - len(shared)], body.device, refuse_draws)

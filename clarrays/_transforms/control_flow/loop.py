@@ -117,7 +117,7 @@ class Loop(Composite):
 
     def recorded(self, tape: Tape, operands: Operands, followed: Operands) -> Sequence[CLArray]:
         (body,), xs = self.bodies, operands.leading
-        linear, forward = beneath(tape, linearized, body, operands.shared, followed.flat)
+        linear, forward = beneath(tape, linearized, tape, body, operands.shared, followed.flat)
         results = beneath(tape, looped, forward, xs, self.length, self.reverse, self.is_backward)
         row_slots = [slot for slot in linear.fixed if slot < len(xs)]
         whole_slots = linear.fixed[len(row_slots) :]

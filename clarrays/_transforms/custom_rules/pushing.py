@@ -99,6 +99,9 @@ class _LinearTape(Tape):
         super().__init__()
         self._name = name
 
+    def for_body(self) -> Tape:
+        return _LinearTape(self._name)
+
     def apply(self, op: Op, inputs: Sequence[Any], outs: Outs, below: Binder) -> Sequence[CLArray]:
         followed = {place for place, x in enumerate(inputs) if self.follows(x)}
         has_rule = followed and not op.differentiable_form and not op.stops_gradient

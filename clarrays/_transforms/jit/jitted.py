@@ -54,7 +54,7 @@ class jit(Wrapper[P, R]):
             return traced.run(arguments, binding)
         transform, *others = {mark.transform for storage in binding.storages for mark in storage.marks}
         is_simple = not others and not any(x.marks for x in binding.storages[len(arguments.arrays) :])
-        if isinstance(transform, Tape) and is_simple and traced.can_be_one_tape_entry:
+        if type(transform) is Tape and is_simple and traced.can_be_one_tape_entry:
             return self._recorded(transform, arguments.tree)
         return called(self._function, arguments, arguments.on_device(), None, None)  # they must see each operation
 
