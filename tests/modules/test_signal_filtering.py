@@ -232,3 +232,13 @@ def test_the_products_of_a_large_template_are_not_stored(rng):
 def test_sections_that_are_not_normalized_are_refused_under_jit():
     with pytest.raises(ValueError, match="all ones"):
         ca.jit(ca.signal.sosfilt)(ca.full((1, 6), 2, "float32"), ca.ones(100, "float32"))
+
+
+@slow
+def test_bad_denominators_on_the_device_are_refused():
+    b, x = ca.ones(3, "float32"), ca.ones(100, "float32")
+    for function in ca.signal.lfilter, ca.jit(ca.signal.lfilter), ca.signal.filtfilt:
+        with pytest.raises(ValueError, match="must not be zero"):
+            function(b, ca.asarray([0, 1, 0.5], "float32"), x)
+    with pytest.raises(np.linalg.LinAlgError, match="pole at 1"):
+        ca.signal.filtfilt(b, ca.asarray([1, -0.5, -0.5], "float32"), x)

@@ -122,9 +122,9 @@ def _transfer_function(name: str, b: Any, a: Any) -> tuple[Any, Any]:
     b, a = as_table(b), as_table(a)
     if b.ndim > 1 or a.ndim > 1 or not b.size or not a.size:
         raise ValueError(f"{name}: b and a must be non-empty vectors, not of shapes {b.shape} and {a.shape}")
-    if not isinstance(a, CLArray) and a.flat[0] == 0:
-        raise ValueError(f"{name}: the first coefficient of a must not be zero")
-    return b.reshape(-1), a.reshape(-1)
+    b, a = b.reshape(-1), a.reshape(-1)
+    refuse_if(a[0] == 0, f"{name}: the first coefficient of a must not be zero")
+    return b, a
 
 
 def _normalized(name: str, b: Any, a: Any, dtype: DType) -> tuple[Any, Any]:
@@ -201,9 +201,9 @@ def _steady_state(name: str, sections: Any) -> Any:
     """The states, (sections, order), that an input of ones leaves unchanged."""
     if not isinstance(sections, CLArray):
         sections = sections.astype(complex if is_complex(sections.dtype) else float)
-        if not sections[:, 1].sum(1).all():
-            raise np.linalg.LinAlgError(f"{name}: the filter has a pole at 1, so it has no steady state to start from")
     b, a = sections[:, 0], sections[:, 1]
+    message = f"{name}: the filter has a pole at 1, so it has no steady state to start from"
+    refuse_if((a.sum(1) == 0).any(), message, np.linalg.LinAlgError)
     gains = b.sum(1) / a.sum(1)
     states = (b - a * gains[:, None])[:, :0:-1].cumsum(1)[:, ::-1].copy()
     if len(states) > 1:
