@@ -13,12 +13,13 @@ import numpy as np
 
 from clarrays._core.array import CLArray
 from clarrays._linalg.norms import vector_norm
-from clarrays._numpy.manipulation.joining import concatenate
 from clarrays._numpy.ordering.searching import where
 from clarrays._numpy.ufuncs.arithmetic import square
 from clarrays._numpy.ufuncs.corners import root_of_squares, side_product, squared_side, weighted_square
 from clarrays._numpy.ufuncs.slopes import divide_or_zero
 from clarrays._transforms.autodiff.gradients import stop_gradient
+
+MOST_COLUMNS_OF_A_FUSED_FORM = 4  # a larger quadratic form takes a matrix product of stored differences
 
 
 def _total(terms: CLArray, w: CLArray | None) -> CLArray:
@@ -79,16 +80,14 @@ def _braycurtis(u: CLArray, v: CLArray, w: CLArray | None) -> CLArray:
     return where(together == 0, stop_gradient(apart / together), divide_or_zero(apart, together))
 
 
-def _with_images(x: CLArray, inverse: CLArray, centre: CLArray) -> CLArray:
-    return concatenate([x, (x - centre) @ inverse], -1)
-
-
-def _mahalanobis(u: CLArray, v: CLArray, inverse: CLArray, centre: CLArray) -> CLArray:
-    """Each point is followed by its image under `inverse`, so a pair takes d products and not d²."""
-    d = len(inverse)
-    squared = side_product(u[..., :d] - v[..., :d], u[..., d:] - v[..., d:]).sum(-1)
+def _mahalanobis(u: CLArray, v: CLArray, inverse: CLArray) -> CLArray:
+    apart, d = u - v, len(inverse)
+    if d <= MOST_COLUMNS_OF_A_FUSED_FORM:
+        squared = side_product(apart[..., :, None] * inverse, apart[..., None, :]).sum((-2, -1))
+    else:
+        squared = side_product(apart @ inverse, apart).sum(-1)
     # Only rounding may make that negative. A matrix that does so gives NaN.
-    size = (abs(u[..., :d] - v[..., :d]) * (abs(u[..., d:]) + abs(v[..., d:]))).sum(-1)
+    size = _total(square(apart), abs(inverse.diagonal())) * d
     is_rounding = (squared <= 0) & (-squared <= size * (d * np.finfo(u.dtype).eps)) & (u != v).any(-1)
     return root_of_squares(where(is_rounding, 0, squared))
 
@@ -104,7 +103,7 @@ def _centred_directions(x: CLArray, w: CLArray | None) -> CLArray:
 
 
 class Metric(NamedTuple):
-    between: Callable[..., CLArray]  # takes the points, the weights or their like, and a power or a centre
+    between: Callable[..., CLArray]  # takes the points, the weights or their like, and a power
     prepare: Callable[..., CLArray] = lambda x, *_: x  # done once for each point
     option: str = "w"
     only_compares: bool = False  # so the points keep their dtype, and the weights give the result's
@@ -120,7 +119,7 @@ METRICS = {
     "euclidean": Metric(_euclidean),
     "hamming": Metric(_hamming, only_compares=True),
     "jaccard": Metric(_jaccard, lambda x, w: x != 0, only_compares=True),
-    "mahalanobis": Metric(_mahalanobis, _with_images, option="VI"),
+    "mahalanobis": Metric(_mahalanobis, option="VI"),
     "minkowski": Metric(_minkowski),
     "seuclidean": Metric(lambda u, v, variances: _euclidean(u, v, 1 / variances), option="V"),
     "sqeuclidean": Metric(_sqeuclidean),

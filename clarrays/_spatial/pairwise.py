@@ -17,16 +17,13 @@ from clarrays._numpy.creation.conversion import asarray
 from clarrays._numpy.creation.filled import ones, zeros
 from clarrays._numpy.manipulation.assignment import deliver
 from clarrays._numpy.manipulation.joining import concatenate
-from clarrays._numpy.mathematics.comparing import nan_to_num
 from clarrays._numpy.mathematics.elementwise import clip
 from clarrays._numpy.operands import as_arrays
 from clarrays._numpy.ordering.searching import where
 from clarrays._numpy.statistics.moments import cov
-from clarrays._numpy.statistics.quantiles import nanmedian
 from clarrays._primitives.map.filling import counting
 from clarrays._spatial.condensed import condensed, looked_up, pairs
-from clarrays._spatial.metrics import METRICS
-from clarrays._transforms.autodiff.gradients import stop_gradient
+from clarrays._spatial.metrics import METRICS, MOST_COLUMNS_OF_A_FUSED_FORM
 from clarrays._transforms.batching.vmap import vmap
 from clarrays._transforms.control_flow.functions import checkpoint, scan
 from clarrays._transforms.jit.jitted import jit
@@ -69,10 +66,9 @@ def _all_pairs(between: Callable[..., CLArray], is_fused: bool, a: CLArray, b: C
 @jit
 def _by_name(name: str, points: list[CLArray], table: CLArray | None, *extras: Any) -> CLArray:
     metric, (a, *others) = METRICS[name], points
-    if metric.option == "VI":
-        extras = (nan_to_num(nanmedian(stop_gradient(a), 0), posinf=0, neginf=0),)
     prepared = [metric.prepare(x, table, *extras) for x in points]
-    is_fused = name != "minkowski" and not (a.device._capabilities.is_serial and a.shape[1] > _LONGEST_SUM_ON_A_CPU)
+    is_stored = name == "minkowski" or (name == "mahalanobis" and a.shape[1] > MOST_COLUMNS_OF_A_FUSED_FORM)
+    is_fused = not is_stored and not (a.device._capabilities.is_serial and a.shape[1] > _LONGEST_SUM_ON_A_CPU)
     # The checkpoint keeps the work fused under every transform, and keeps no differences for the gradient.
     compute = checkpoint(partial(_all_pairs, lambda u, v: metric.between(u, v, table, *extras), is_fused))
     if not others and is_differentiated(a):  # the gradient of the folded triangle would store its points

@@ -77,6 +77,15 @@ def test_points_far_from_the_origin_without_float64(rng, basic_device, metric):
 
 
 @slow
+@pytest.mark.parametrize("columns", [3, 5])
+def test_mahalanobis_within_clusters_that_are_far_apart(rng, basic_device, columns):
+    x = (rng.normal(size=(40, columns)) + 1e5 * (np.arange(40) % 2)[:, None]).astype("float32")
+    inverse = np.cov(rng.normal(size=(columns, 20)))
+    due = theirs.pdist(x.astype(float), "mahalanobis", VI=inverse)
+    np.testing.assert_allclose(ours.pdist(x, "mahalanobis", VI=inverse).get(), due, rtol=2e-6)
+
+
+@slow
 @pytest.mark.parametrize("options", [{}, {"metric": "minkowski", "p": 3}])
 def test_gradients_are_finite_where_points_coincide(rng, options):
     x, step = rng.normal(size=(2, 9, 3))
