@@ -1,4 +1,4 @@
-"""Nonlinear least squares by the Levenberg-Marquardt method, with steps that are projected into the bounds.
+"""Nonlinear least squares by the Levenberg-Marquardt method, with steps that keep within the bounds.
 
 A turn evaluates one trial point, and keeps only the normal equations. So its state is small, and a batch of small
 problems is one kernel. The steps and the tests of convergence do not depend on the units of parameters or residuals.
@@ -21,6 +21,7 @@ from clarrays._numpy.ordering.searching import where
 from clarrays._numpy.ufuncs.logic import fmax, fmin, isfinite, maximum
 from clarrays._numpy.ufuncs.powers import sqrt
 from clarrays._numpy.ufuncs.transcendental import arctan, log1p
+from clarrays._optimize.bounded_step import bounded_step
 from clarrays._optimize.pointwise import pointwise
 from clarrays._optimize.positive_systems import solve_positive
 from clarrays._optimize.problem import RUNNING, Problem
@@ -194,10 +195,11 @@ class LeastSquares(Problem):
             return (is_within | (abs(step) * lengths <= rounding)).all()
 
         # Damping makes any step small, so convergence is judged by the step without it.
-        undamped = self._step(best, is_held, 0)
-        meets_ftol, meets_xtol = -(gradient @ undamped) <= 2 * settings.ftol * best.cost, is_small(undamped)
+        undamped, is_exact = self._step(best, is_held, 0)
+        gain = -(best.gradient + best.curvature @ undamped / 2) @ undamped
+        meets_ftol, meets_xtol = is_exact & (gain <= settings.ftol * best.cost), is_exact & is_small(undamped)
         verdict = where(meets_xtol, where(meets_ftol, FTOL_AND_XTOL, XTOL), where(meets_ftol, FTOL, RUNNING))
-        trial = best.x + where(verdict == RUNNING, self._step(best, is_held, damping * scales), undamped)
+        trial = self._moved(best.x, where(verdict == RUNNING, self._step(best, is_held, damping * scales)[0], undamped))
 
         # When even a tiny step fails, that is rounding if the cost is flat, and else a cliff or a wrong Jacobian.
         gains_little = (predicted >= 0) & (predicted <= epsilon * best.cost)
@@ -213,13 +215,20 @@ class LeastSquares(Problem):
         status = where(isfinite(best.cost), status, STUCK)
         growth = where(is_accepted, 2, 2 * state.growth)
         verdict, status = verdict.astype(INT32), status.astype(INT32)
-        return _State(best, self.clipped(trial), verdict, scales, damping, growth, first_cost, state.nfev + 1, status)
+        return _State(best, trial, verdict, scales, damping, growth, first_cost, state.nfev + 1, status)
 
-    def _step(self, point: _Point, is_held: Any, damping: Any) -> CLArray:
-        """Parameters that are held, or have no effect, stay where they are."""
+    def _step(self, point: _Point, is_held: Any, damping: Any) -> tuple[CLArray, Any]:
+        """Also tells whether it is the model's best. Parameters that have no effect stay where they are."""
         x, squares = point.x, diagonal(point.curvature)
         least = 2 * x.size * float(np.finfo(x.dtype).eps)  # keeps a singular matrix positive, in spite of rounding
-        matrix = point.curvature if self.box is None else where(is_held | is_held[:, None], 0, point.curvature)
         on_diagonal = where(squares > 0, squares * (1 + least) + damping, 1)
-        matrix = where(eye(x.size, dtype=bool, device=x.device), on_diagonal, matrix)
-        return solve_positive(matrix, -self.free_part(point.gradient, is_held))
+        matrix = where(eye(x.size, dtype=bool, device=x.device), on_diagonal, point.curvature)
+        if self.box is None:
+            return solve_positive(matrix, -point.gradient), True
+        return bounded_step(matrix, point.gradient, self.box.lower - x, self.box.upper - x, is_held)
+
+    def _moved(self, x: CLArray, step: CLArray) -> CLArray:
+        """A step to a bound ends exactly on it."""
+        if (box := self.box) is None:
+            return x + step
+        return where(step <= box.lower - x, box.lower, where(step >= box.upper - x, box.upper, self.clipped(x + step)))
