@@ -67,7 +67,7 @@ def _case(name: str, slope: Form, start: list[float], is_stiff: bool, is_gradien
     if is_gradient:
         own, peers = partial(_gradient, own), [partial(_gradient, form) for form in peers]
     forms = {"clarrays": jitted(own), "jax": peers, "cupy": [], "torch": [], "numpy": []}
-    tolerance = 1e-2 if is_gradient else 1e-3  # neither library controls the error of a gradient
+    tolerance = 1e-2 if is_gradient else 1e-3  # diffrax does not control the error of a gradient
     return Case(name, partial(randoms, (100_000,)), own, forms, target=10, rival="jax", tolerance=tolerance)
 
 

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from clarrays._core.array import CLArray
+from clarrays._core.array import CLArray, is_differentiated
 from clarrays._core.dtypes import computed_as, inferred, is_complex, is_inexact, real_part
 from clarrays._core.host_reads import refuse_if
 from clarrays._core.stack import innermost_scope
@@ -21,12 +21,14 @@ from clarrays._core.trees import leaves
 from clarrays._integrate import stepping
 from clarrays._integrate.loops import DEFAULT_MAX_STEPS, Solution, after_each_step, at_times
 from clarrays._integrate.methods import METHODS, Method, Rosenbrock
-from clarrays._integrate.stepping import Event, Stepper
+from clarrays._integrate.stepping import Stepper
+from clarrays._integrate.system import Event, Function
 from clarrays._numpy.creation.conversion import asarray
 from clarrays._numpy.manipulation.shapes import broadcast_to
 from clarrays._numpy.ordering.searching import where
 from clarrays._numpy.ufuncs.logic import isfinite, maximum
 from clarrays._transforms.autodiff.gradients import stop_gradient
+from clarrays._transforms.autodiff.undefined import undefined_unless
 
 _INSTEAD = {"DOP853": "RK45", "Radau": "Rodas4", "BDF": "Rodas4", "LSODA": "Rodas4"}
 _LACKING = "jac", "jac_sparsity", "lband", "uband", "min_step"
@@ -101,13 +103,13 @@ def solve_ivp(
     refuse_if(_is_not(_given(max_step) > 0), "solve_ivp: max_step must be positive")
     stepper = Stepper(
         chosen,
-        partial(_slope, fun, args, vectorized),
+        Function.of(partial(_slope, fun, args, vectorized), t0, y0),
         end,
         where(end < t0, real(-1), real(1)),
         *_tolerances(rtol, atol, y0),
         real(max_step),
         max_steps,
-        [_event(x, args) for x in ([events] if callable(events) else events or ())],
+        [_event(x, args, t0, y0) for x in ([events] if callable(events) else events or ())],
     )
     first = None if first_step is None else real(first_step)
     if times is not None:
@@ -116,6 +118,9 @@ def solve_ivp(
         solution = after_each_step(stepper, t0, y0, first)
     else:
         raise TypeError("solve_ivp: under jit, vmap and loops it needs t_eval, as the number of steps depends on data")
+    if _is_eager() and int(solution.outcome) < 0:  # its last row is not the one that was asked for
+        inputs = [x for x in leaves([stepper, t0, y0, times]) if isinstance(x, CLArray) and is_differentiated(x)]
+        solution = solution._replace(y=undefined_unless(False, solution.y, inputs))
     return _result(solution, chosen, 2 if first is None else 1, events is not None)
 
 
@@ -206,7 +211,7 @@ def _tolerances(rtol: Any, atol: Any, y0: CLArray) -> tuple[CLArray, CLArray]:
 
 
 def _slope(fun: Callable[..., Any], args: Sequence[Any], vectorized: bool, t: CLArray, y: CLArray) -> CLArray:
-    slope = asarray(fun(t.copy(), y[:, None].copy() if vectorized else y.copy(), *args), device=y.device)
+    slope = asarray(fun(t, y[:, None] if vectorized else y, *args), device=y.device)
     slope = slope.ravel() if vectorized else slope
     if slope.shape not in (y.shape, (), (1,)):
         raise ValueError(f"solve_ivp: fun must return shape {y.shape}, not {slope.shape}")
@@ -215,17 +220,17 @@ def _slope(fun: Callable[..., Any], args: Sequence[Any], vectorized: bool, t: CL
     return broadcast_to(slope, y.shape).astype(y.dtype)
 
 
-def _event(function: Callable[..., Any], args: Sequence[Any]) -> Event:
+def _event(function: Callable[..., Any], args: Sequence[Any], t0: CLArray, y0: CLArray) -> Event:
     if getattr(function, "terminal", False) != 1:
         raise NotImplementedError("solve_ivp: events that are not terminal are not supported; set terminal = True")
 
     def level(t: CLArray, y: CLArray) -> CLArray:
-        value = asarray(function(t.copy(), y.copy(), *args), device=y.device)
+        value = asarray(function(t, y, *args), device=y.device)
         if value.size != 1 or is_complex(value.dtype):
             raise ValueError(f"solve_ivp: an event must return one real number, not {value.dtype} {value.shape}")
         return value.reshape(()).astype(t.dtype)
 
-    return Event(level, float(getattr(function, "direction", 0)))
+    return Event(Function.of(level, t0, y0), float(getattr(function, "direction", 0)))
 
 
 def _result(solution: Solution, method: Method, first_evaluations: int, has_events: bool) -> OdeResult:

@@ -7,13 +7,15 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
-from clarrays._core.array import CLArray
+from clarrays._core.array import CLArray, is_differentiated
 from clarrays._core.stack import innermost_scope
+from clarrays._core.trees import leaves, tree_map
 from clarrays._integrate.packing import Packing
 from clarrays._integrate.stepping import RUNNING, State, Stepper
 from clarrays._numpy.creation.filled import full, zeros_like
 from clarrays._numpy.manipulation.joining import concatenate
 from clarrays._numpy.ordering.searching import where
+from clarrays._transforms.autodiff.undefined import undefined_unless
 from clarrays._transforms.control_flow.functions import checkpoint, cond, fori_loop, while_loop
 from clarrays._transforms.control_flow.twins import twinned
 
@@ -37,16 +39,23 @@ class Solution(NamedTuple):
 def at_times(stepper: Stepper, t0: CLArray, y0: CLArray, first_step: CLArray | None, times: CLArray) -> Solution:
     is_bounded = innermost_scope() is not None
 
-    def solve(is_taped: bool) -> Solution:
+    def solve(arguments: Any, flags: Any, is_taped: bool) -> Solution:
+        (stepper, t0, y0, first_step, times), (moving, *start_moves, _, _) = arguments, flags
         default = DEFAULT_MAX_STEPS if is_taped or is_bounded else None
-        own = stepper.prepared(is_taped)._replace(max_steps=stepper.max_steps or default)
+        own = stepper.prepared(is_taped, any(start_moves), moving.fun.arrays)
+        own = own._replace(max_steps=stepper.max_steps or default)
         state, rows = _interpolated(own, own.start(t0, y0, first_step), times)
-        end, _, ending = _ending(own, state)
+        end, _, (attempts, outcome, *events) = _ending(own, state)
         is_reached = own.direction * (times - end) <= 0
         t, y = where(is_reached, times, math.nan), where(is_reached[:, None], rows, math.nan)
-        return Solution(t, y, is_reached.sum(), *ending)
+        inputs = [
+            x for x, flag in zip(leaves(arguments), leaves(flags), strict=True) if isinstance(x, CLArray) and flag
+        ]
+        if inputs:
+            t, y, events = tree_map(lambda x: undefined_unless(x == x, x, inputs), (t, y, events))
+        return Solution(t, y, is_reached.sum(), attempts, outcome, *events)
 
-    return twinned(solve, y0.device)
+    return twinned(solve, (stepper, t0, y0, first_step, times))
 
 
 def _interpolated(stepper: Stepper, state: State, times: CLArray) -> tuple[State, CLArray]:
@@ -123,8 +132,12 @@ def after_each_step(stepper: Stepper, t0: CLArray, y0: CLArray, first_step: CLAr
     device, size = y0.device, len(y0)
     room = min(max(_MOST_ELEMENTS_AT_ONCE // size, _FEWEST_ROWS_AT_ONCE), _MOST_ROWS_AT_ONCE)
 
-    def advance(state: State | None, is_taped: bool) -> Any:
-        own = stepper.prepared(is_taped)
+    # The state's probes outlast a call of `advance`, so all its versions have the same ones.
+    moving = is_differentiated(t0) or is_differentiated(y0), list(map(is_differentiated, stepper.fun.arrays))
+
+    def advance(arguments: Any, _: Any, is_taped: bool) -> Any:
+        stepper, t0, y0, first_step, state = arguments
+        own = stepper.prepared(is_taped, *moving)
         state = state or own.start(t0, y0, first_step)
         ts, ys = full(room, math.nan, t0.dtype, device=device), full((room, size), math.nan, y0.dtype, device=device)
         count = zeros_like(state.attempts).copy()
@@ -138,7 +151,7 @@ def after_each_step(stepper: Stepper, t0: CLArray, y0: CLArray, first_step: CLAr
 
     state, all_ts, all_ys = None, [t0[None]], [y0[None]]
     while state is None or int(state.outcome) == RUNNING:
-        state, ts, ys, count, (end, final, ending) = twinned(partial(advance, state), device)
+        state, ts, ys, count, (end, final, ending) = twinned(advance, (stepper, t0, y0, first_step, state))
         all_ts.append(ts[: int(count)].copy())
         all_ys.append(ys[: int(count)].copy())
     t, y = concatenate(all_ts), concatenate(all_ys)

@@ -25,8 +25,12 @@ _WORST_SHARE = 0.25  # of a step, at which its interpolant is checked. The leadi
 class Trial(NamedTuple):
     y: CLArray
     slope: CLArray
-    error: CLArray
+    errors: tuple[CLArray, ...]  # estimates, of which the largest counts
     polynomial: tuple[CLArray, ...]  # the change in y, as the coefficients of x, x², … for a share x of the step
+
+    @property
+    def error(self) -> CLArray:
+        return reduce(maximum, map(abs, self.errors))
 
 
 class RungeKutta(NamedTuple):
@@ -48,7 +52,7 @@ class RungeKutta(NamedTuple):
             point = y + _combined(weights, slopes) * h
             slopes.append(fun(t + node * h, point))
         polynomial = tuple(h * _combined(weights, slopes) for weights in self.dense)
-        return Trial(point, slopes[-1], _combined(self.error, slopes) * h, polynomial)
+        return Trial(point, slopes[-1], (_combined(self.error, slopes) * h,), polynomial)
 
 
 class Rosenbrock(NamedTuple):
@@ -81,8 +85,8 @@ class Rosenbrock(NamedTuple):
         # A stiff system's step may end well and be far off in between. The interpolant's defect shows by how much.
         polynomial, x = (change + second, third - second, -third), _WORST_SHARE
         inner, inner_slope = y + _combined((x, x**2, x**3), polynomial), _combined((1, 2 * x, 3 * x**2), polynomial)
-        error = maximum(abs(changes[-1]), abs(inverse @ (fun(t + x * h, inner) - inner_slope * rate)))
-        return Trial(y + change, fun(t + h, y + change), error, polynomial)
+        errors = changes[-1], inverse @ (fun(t + x * h, inner) - inner_slope * rate)
+        return Trial(y + change, fun(t + h, y + change), errors, polynomial)
 
 
 def _combined(weights: Sequence[float], vectors: Sequence[CLArray]) -> Any:

@@ -11,12 +11,14 @@ import numpy as np
 
 from clarrays._core.array import CLArray
 from clarrays._core.dtypes import is_complex
-from clarrays._integrate.methods import Method, Slope
+from clarrays._integrate.methods import Method
+from clarrays._integrate.probes import Probe, irregular
+from clarrays._integrate.system import Event, Function
 from clarrays._numpy.creation.filled import full_like, ones_like, zeros_like
 from clarrays._numpy.manipulation.joining import concatenate
 from clarrays._numpy.ordering.searching import tree_where, where
 from clarrays._numpy.ufuncs.arithmetic import nextafter
-from clarrays._numpy.ufuncs.logic import fmax, fmin, isfinite
+from clarrays._numpy.ufuncs.logic import fmax, fmin, isfinite, maximum
 from clarrays._numpy.ufuncs.transcendental import sqrt
 from clarrays._transforms.autodiff.gradients import stop_gradient
 from clarrays._transforms.autodiff.tangents import jvp
@@ -25,15 +27,6 @@ from clarrays._transforms.control_flow.functions import cond, fori_loop
 FINISHED, AT_EVENT, RUNNING, STEP_TOO_SMALL, TOO_MANY_STEPS, NOT_FINITE, ENDLESS = 0, 1, 2, -1, -2, -3, -4
 
 _SAFETY, _LEAST_FACTOR, _GREATEST_FACTOR = 0.9, 0.2, 10
-
-
-class Event(NamedTuple):
-    function: Slope
-    direction: float
-
-    def occurs(self, before: CLArray, after: CLArray) -> CLArray:
-        rises, falls = (before <= 0) & (after >= 0), (before >= 0) & (after <= 0)
-        return rises if self.direction > 0 else falls if self.direction < 0 else rises | falls
 
 
 class Progress(NamedTuple):
@@ -61,11 +54,12 @@ class State(NamedTuple):
     attempts: CLArray
     outcome: CLArray
     levels: tuple[CLArray, ...]  # the events' values
+    changes: tuple[CLArray, ...]  # the derivative of y along each probe
 
 
 class Stepper(NamedTuple):
     method: Method
-    fun: Slope
+    fun: Function
     end: CLArray
     direction: CLArray
     rtol: CLArray
@@ -76,13 +70,19 @@ class Stepper(NamedTuple):
     # Reverse mode passes zeros through unused values, and 0 × NaN is NaN. So whatever may turn out to be NaN is first
     # tried without gradients, and then computed again if it is good.
     is_taped: bool = False
+    probes: Sequence[Probe] = ()
 
-    def prepared(self, is_taped: bool) -> Stepper:
-        """With its settings in one array, as a kernel takes only so many."""
+    def prepared(self, is_taped: bool, start_moves: bool, moving: Sequence[bool]) -> Stepper:
+        """With probes for what is differentiated: the start, and some of `fun.arrays`.
+
+        Its settings are in one array, as a kernel takes only so many.
+        """
+        places = [place for place, moves in enumerate(moving) if moves]
+        probes = [Probe({})] * start_moves + ([Probe.along(self.fun, places)] if places else [])
         parts, count = (self.direction, self.max_step, self.rtol, self.atol), 2 + self.rtol.size
         x = stop_gradient(concatenate([part.ravel() for part in parts]))
         return self._replace(
-            direction=x[0, ...], max_step=x[1, ...], rtol=x[2:count], atol=x[count:], is_taped=is_taped
+            direction=x[0, ...], max_step=x[1, ...], rtol=x[2:count], atol=x[count:], is_taped=is_taped, probes=probes
         )
 
     def start(self, t: CLArray, y: CLArray, first_step: CLArray | None) -> State:
@@ -99,6 +99,10 @@ class Stepper(NamedTuple):
             attempts,
             where(is_finite, where(t == self.end, FINISHED, attempts + RUNNING), NOT_FINITE),
             self._levels(t, y),
+            tuple(
+                zeros_like(y) if probe.directions else irregular(y, 0) * fmax(self.atol / self.rtol, 1)
+                for probe in self.probes
+            ),
         )
 
     def attempt(self, state: State) -> State:
@@ -115,7 +119,12 @@ class Stepper(NamedTuple):
         new, error = self._tried(advanced())
         scale = self.atol + fmax(abs(old.y), abs(new.y)) * self.rtol
         ratio = _norm(where(isfinite(new.y) & isfinite(new.slope), error / scale, math.inf))
+        probed = [self._probed(probe, x, old, t - old.t) for probe, x in zip(self.probes, state.changes, strict=True)]
+        for _, own in probed:  # where a derivative jumps, no step may be short enough, but the solution goes on
+            is_shortest = state.size * _LEAST_FACTOR <= 2 * _least_size(old.t, self.direction)
+            ratio = maximum(ratio, where(is_shortest, fmin(own, 0.5), own))
         is_accepted = ratio < 1
+        changes = tree_where(is_accepted, tuple(change for change, _ in probed), state.changes)
         if self.is_taped:
             progress = cond(is_accepted, lambda: advanced()[0], lambda: old)
         else:
@@ -135,7 +144,8 @@ class Stepper(NamedTuple):
             outcome = where(is_accepted & event.occurs(before, after), AT_EVENT, outcome)
         # After an event the earlier levels are kept, to tell which one it was.
         levels = tree_where(outcome == AT_EVENT, state.levels, levels)
-        return State(progress, size, where(is_accepted, _GREATEST_FACTOR, ones_like(t)), attempts, outcome, levels)
+        growth = where(is_accepted, _GREATEST_FACTOR, ones_like(t))
+        return State(progress, size, growth, attempts, outcome, levels, changes)
 
     def first_event(self, state: State) -> tuple[CLArray, CLArray]:
         """The number of the event that ended the last step, or -1, and the time at which the solution ends."""
@@ -147,6 +157,15 @@ class Stepper(NamedTuple):
             is_first = occurs & ((which < 0) | (self.direction * (root - t) < 0))
             which, t = where(is_first, number, which), where(is_first, root, t)
         return which, t
+
+    def _probed(self, probe: Probe, change: CLArray, old: Progress, h: CLArray) -> tuple[CLArray, CLArray]:
+        """A probe's derivative after a step, and the ratio of its error. What is not finite is left out."""
+        trial = probe.step(self.method, self.fun, old.t, old.y, old.slope, h, change)
+        is_finite = isfinite(trial.y) & isfinite(trial.error)
+        new = where(is_finite, trial.y, 0)
+        sizes, limits = fmax(abs(stop_gradient(change)), abs(new)), np.finfo(h.dtype)
+        rounding = sizes.max() * float(limits.eps) + float(limits.tiny)
+        return new, _norm(where(is_finite, trial.error / (self.atol + sizes * self.rtol + rounding), 0))
 
     def _tried(self, values: Any) -> Any:
         return stop_gradient(values) if self.is_taped else values

@@ -34,6 +34,8 @@ from clarrays._optimize.problem import (
     real_array,
     traced_from,
 )
+from clarrays._transforms.autodiff.gradients import stop_gradient
+from clarrays._transforms.autodiff.undefined import undefined_unless
 from clarrays._transforms.jit.jitted import jit
 
 _TOLERANCES = {4: 1e-6, 8: 1e-8}  # by the size of a float
@@ -83,7 +85,7 @@ def least_squares(
     `fun` is traced, and its Jacobian is exact unless `jac` is a function. Every `method` is Levenberg-Marquardt, scaled
     by the Jacobian. The tolerances default to 1e-8, or 1e-6 in float32. The result has SciPy's items, as arrays.
 
-    Under `vmap` each problem has its own `success`. Gradients are those of the optimum, and zero for a failure.
+    Under `vmap` each problem has its own `success`. Gradients are those of the optimum, and NaN for a failure.
     """
     name = "least_squares"
     refuse_options(
@@ -125,10 +127,10 @@ def least_squares(
         raise ValueError(f"{name}: the start is outside the bounds")
     ftol, xtol, gtol = (_TOLERANCES[x.itemsize] if tol is _DEFAULT else float(tol or 0) for tol in (ftol, xtol, gtol))
     settings = lm.Settings(ftol, xtol, gtol, min(max_nfev or 100 * x.size, 2**31 - 1), loss, float(f_scale))
-    found, values = optimum(lm.LeastSquares(function, box, settings), x)
-    if has_values(found["x"]) and not isfinite(values["fun"]).all():
+    found = optimum(lm.LeastSquares(function, box, settings), x)
+    if has_values(found["x"]) and not isfinite(found["fun"]).all():
         raise ValueError(f"{name}: the residuals are not finite at the start")
-    return LeastSquaresResult(found | values)
+    return LeastSquaresResult(found)
 
 
 def curve_fit(
@@ -257,6 +259,8 @@ def _estimates(
     x: CLArray, jacobian: CLArray, cost: CLArray, success: CLArray, count: Any, is_absolute: bool
 ) -> tuple[CLArray, CLArray]:
     """`popt` and `pcov`. The covariance comes from QR, as the normal equations would lose twice the digits."""
+    # A failure's NaN must not pass for a cotangent.
+    jacobian, cost = (where(success, y, stop_gradient(y)) for y in (jacobian, cost))
     identity = eye(x.size, dtype=x.dtype, device=x.device)
     if len(jacobian) < x.size:
         covariance = identity + math.inf
@@ -271,4 +275,5 @@ def _estimates(
             is_regular = is_regular & (count > x.size)
         covariance = where(is_regular, covariance, math.inf)
     success = success & (count > 0)
-    return where(success, x, math.nan), where(success, covariance, math.nan)
+    popt, pcov = (undefined_unless(success, where(success, y, math.nan), [x]) for y in (x, covariance))
+    return popt, pcov

@@ -22,15 +22,26 @@ from clarrays._sparse.linalg.solvers import cg
 from clarrays._transforms.autodiff.gradients import vjp
 from clarrays._transforms.autodiff.jacobians import jacfwd
 from clarrays._transforms.autodiff.tangents import jvp
+from clarrays._transforms.autodiff.undefined import undefined_unless
 from clarrays._transforms.custom_rules.decorator import custom_vjp
+from clarrays._transforms.custom_rules.rules import needs_rules
 
 _LARGEST_DENSE_HESSIAN = 500
 _RESIDUAL_OF_CG = {4: 1e-4, 8: 1e-10}  # by the size of a float
 
 
-@custom_vjp
-def optimum(problem: Problem, start: CLArray) -> tuple[dict[str, Any], dict[str, CLArray]]:
+def optimum(problem: Problem, start: CLArray) -> dict[str, Any]:
     """The results of `problem.solve` and of `problem.at`."""
+    found, values = _optimum(problem, start)
+    if needs_rules(inputs := [*leaves(problem), start]):
+        values = {
+            name: undefined_unless(found["success"], x, inputs) for name, x in (values | {"x": found["x"]}).items()
+        }
+    return found | values
+
+
+@custom_vjp
+def _optimum(problem: Problem, start: CLArray) -> tuple[dict[str, Any], dict[str, CLArray]]:
     return problem.compiled(_solved)(problem, start)
 
 
@@ -41,7 +52,7 @@ def _solved(problem: Problem, start: CLArray) -> tuple[dict[str, Any], dict[str,
 
 
 def _forward(problem: Problem, start: CLArray) -> tuple[Any, Any]:
-    found, values = optimum(problem, start)
+    found, values = _optimum(problem, start)
     return (found, values), (problem, found["x"], found["success"])
 
 
@@ -50,13 +61,13 @@ def _backward(residuals: tuple[Problem, CLArray, CLArray], cotangents: Any) -> t
     return with_leaves(problem, problem.compiled(_pulled_back)(*residuals, cotangents[0]["x"], cotangents[1])), None
 
 
-optimum.defvjp(_forward, _backward)
+_optimum.defvjp(_forward, _backward)
 
 
 def _pulled_back(
     problem: Problem, x: CLArray, success: CLArray, of_x: CLArray, of_values: dict[str, CLArray]
 ) -> list[CLArray | None]:
-    """The gradient for each of the problem's arrays. A failure is a constant, so its NaN reaches no shared array."""
+    """The gradient for each of the problem's arrays. It is zero for a failure, which may be masked out."""
     arrays, is_held = leaves(problem), problem.is_held(x, problem.gradient(x))
     floats = {place: array for place, array in enumerate(arrays) if is_inexact(array.dtype)}
 

@@ -55,7 +55,7 @@ def minimize(
     `options` may have `gtol` and `maxiter`; for BFGS `norm`, `xrtol`, `c1` and `c2`; and for L-BFGS-B `ftol`, `maxcor`,
     `maxfun` and `maxls`. The result has SciPy's items, as arrays.
 
-    Under `vmap` each problem has its own `success`. Gradients are those of the optimum, and zero for a failure.
+    Under `vmap` each problem has its own `success`. Gradients are those of the optimum, and NaN for a failure.
     """
     name = "minimize"
     chosen = str(method or ("BFGS" if bounds is None else "L-BFGS-B")).upper()
@@ -80,8 +80,7 @@ def minimize(
     function, x = traced_from(name, evaluate, x0)
     box = None if bounds is None else Box.of(name, *_ends(bounds), x, allows_equal=True)
     settings = _settings(chosen == "BFGS", ({} if tol is None else {"gtol": tol, "ftol": tol}) | given, x)
-    found, values = optimum(quasi_newton.Minimisation(function, box, settings), x)
-    return MinimizeResult(found | values)
+    return MinimizeResult(optimum(quasi_newton.Minimisation(function, box, settings), x))
 
 
 def _ends(bounds: Any) -> tuple[Any, Any]:

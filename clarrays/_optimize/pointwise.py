@@ -10,9 +10,9 @@ from typing import Any
 
 from clarrays._core.array import CLArray
 from clarrays._core.layout import Layout, contiguous
-from clarrays._optimize.problem import Traced
 from clarrays._primitives.map.op import Map
 from clarrays._transforms.control_flow.body import Body, Frame, Ref
+from clarrays._transforms.control_flow.traced import Traced
 
 OfPoint = Callable[[CLArray, Sequence[CLArray]], CLArray]
 

@@ -12,17 +12,13 @@ import numpy as np
 from clarrays._core.array import CLArray
 from clarrays._core.dtypes import FLOAT32, is_complex, is_real_float
 from clarrays._core.host_reads import refuse_if
-from clarrays._core.layout import contiguous
 from clarrays._core.trees import leaves
 from clarrays._numpy.creation.conversion import asarray
 from clarrays._numpy.manipulation.joining import stack
 from clarrays._numpy.manipulation.shapes import broadcast_to
 from clarrays._numpy.ordering.searching import where
 from clarrays._runtime.device import Device
-from clarrays._transforms.captures.bodies import stateless
-from clarrays._transforms.control_flow.body import Body
-from clarrays._transforms.control_flow.drafts import closed, drafted
-from clarrays._transforms.control_flow.hoisting import without_invariants
+from clarrays._transforms.control_flow.traced import Traced
 from clarrays._transforms.jit.jitted import jit
 
 RUNNING = -9  # the status of a solver that has not ended
@@ -49,35 +45,6 @@ class OptimizeResult(dict[str, Any]):
             return self["message"]
         words = np.vectorize(self._messages.__getitem__, otypes=[object])(np.asarray(self.status))
         return words[()]
-
-
-@dataclass(frozen=True)
-class Traced:
-    """A function of the parameters. `body` takes those and then `arrays`, which are all else that it used."""
-
-    body: Body = field(metadata={"static": True})
-    arrays: list[CLArray]
-
-    @staticmethod
-    def of(name: str, function: Callable[[CLArray], Any], x: CLArray) -> Traced:
-        """The function returns a tuple of arrays."""
-
-        def checked(x: CLArray) -> list[CLArray]:
-            returned = stateless(name, function)(x.copy())  # it may write to its argument
-            return [y.astype(x.dtype) for y in returned]
-
-        (body,), reads, writes = closed(drafted(checked, [contiguous(x.dtype, x.shape)], x.device))
-        if writes:
-            raise TypeError(f"{name}: the function writes to an array from outside it; return a new array instead")
-        return Traced(body, reads)
-
-    def hoisted(self) -> Traced:
-        """The same function, of which all that does not depend on the parameters is computed now."""
-        (body,), reads, _ = closed(without_invariants(drafted(self, self.body.layouts[:1], self.body.device)))
-        return Traced(body, reads)
-
-    def __call__(self, x: CLArray) -> list[CLArray]:
-        return self.body([x, *self.arrays])
 
 
 @dataclass(frozen=True)
@@ -159,17 +126,21 @@ def _is_weak(number: Any, beside: CLArray) -> bool:
 
 def traced_from(name: str, function: Callable[[CLArray], Any], x0: Any) -> tuple[Traced, CLArray]:
     """Also gives `x0` as a vector. Python's numbers and integers take the precision of the function's data."""
+
+    def in_precision(x: CLArray) -> list[CLArray]:
+        return [y.astype(x.dtype) for y in function(x)]
+
     x = real_array(name, x0)
     if x.ndim > 1 or not x.size:
         raise ValueError(f"{name}: the start must be a number or a vector of them, not of shape {x.shape}")
     has_precision = is_real_float(x.dtype) and any(hasattr(part, "dtype") for part in leaves(x0))
     dtype = np.promote_types(x.dtype, FLOAT32) if has_precision else asarray(0.0, device=x.device).dtype
     x = x.reshape(-1).astype(dtype, copy=False)
-    traced = Traced.of(name, function, x)
+    traced = Traced.of(name, in_precision, x)
     sizes = [array.itemsize for array in traced.arrays if is_real_float(array.dtype) and array.ndim]
     if not has_precision and sizes and max(sizes) < x.itemsize:
         x = x.astype(FLOAT32)
-        traced = Traced.of(name, function, x)
+        traced = Traced.of(name, in_precision, x)
     return traced, x
 
 

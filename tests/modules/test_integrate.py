@@ -103,15 +103,16 @@ def test_systems_of_a_batch_fail_alone_in_one_kernel(each_form):
 def test_failures_do_not_spoil_a_shared_gradient():
     rates, is_good = rates_with_failures()
 
-    def loss(scale, rates):
+    def loss(scale, rates, is_kept):
         result = batch_of_powers(rates, scale, rtol=2e-5, max_steps=400)
-        return ca.where(result.success, result.y[:, 0, -1], 0).sum()
+        return ca.where(result.success | is_kept, result.y[:, 0, -1], 0).sum()
 
-    roots = np.sqrt(rates[is_good])
+    roots, slope = np.sqrt(rates[is_good]), ca.jit(ca.grad(loss))
     with ca.profile() as p:
-        gradient = ca.jit(ca.grad(loss))(ca.asarray(1, "float32"), rates)
+        gradient = slope(ca.asarray(1, "float32"), rates, ca.asarray(is_good))
     assert not p.stepwise_loops
     assert float(gradient) == pytest.approx((roots / (1 - roots) ** 2).sum(), rel=1e-3)
+    assert np.isnan(float(slope(ca.asarray(1, "float32"), rates, ca.asarray(rates > 0))))
 
 
 @slow
@@ -192,3 +193,16 @@ def test_a_stiff_solution_is_accurate_between_steps(doubles):
 def test_an_endless_span_fails_when_the_time_overflows():
     ours = solve_ivp(lambda t, y: 0 * y, (0, np.inf), [1.0], t_eval=[1.0], max_steps=10_000)
     assert not ours.success and "overflowed" in ours.message
+
+
+def at_rest(method, y0, p):
+    return solve_ivp(lambda t, y: p * ca.sin(5 * t) - y, (0, 10), y0, method, [10], max_steps=400).y[0, -1]
+
+
+@slow
+@pytest.mark.parametrize(("method", "mode"), [("RK23", ca.jacrev), ("RK45", ca.jacfwd), ("Rodas4", ca.jacfwd)])
+def test_derivatives_at_an_equilibrium(method, mode):
+    """The solution has no error at all, so only its derivatives can limit the steps."""
+    of_start, of_force = mode(at_rest, (1, 2))(method, ca.zeros(1, "float32"), ca.zeros((), "float32"))
+    assert of_start.item() == pytest.approx(np.exp(-10), abs=3e-6)
+    assert of_force.item() == pytest.approx((np.sin(50) - 5 * np.cos(50) + 5 * np.exp(-10)) / 26, rel=3e-3)

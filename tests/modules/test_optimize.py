@@ -197,6 +197,43 @@ def test_second_derivatives_and_a_shared_gradient_beside_nan():
 
 
 @slow
+@pytest.mark.parametrize("mode", [ca.jacfwd, ca.jacrev])
+def test_a_failure_has_no_derivative(mode):
+    def logarithms(y):
+        """The second needs more evaluations than it gets."""
+        fit = optimize.least_squares(lambda x: ca.exp(x) - y, 0.0, max_nfev=9)
+        popt, _ = optimize.curve_fit(lambda _, x: ca.exp(x), None, y, [0.0], max_nfev=9)
+        return ca.stack([fit.x[0], popt[0], ca.where(fit.success, popt[0] + fit.x[0], 0)])
+
+    slopes = ca.jit(ca.vmap(mode(logarithms)))(ca.asarray([[2], [1e9]], "float32"))
+    close(slopes[..., 0], [[0.5, 0.5, 1], [np.nan, np.nan, 0]], 1e-5)
+
+
+@slow
+def test_bounds_across_a_narrow_valley_give_no_early_success(rng):
+    times = TIMES.astype("float32")
+
+    def peak(p):
+        return p[0] * np.exp(-(((times - p[1]) / p[2]) ** 2)) + p[3] + p[4] * times
+
+    true = rng.uniform(0.3, 3, (300, 5))
+    lower = true * rng.uniform(0.1, 1.2, true.shape)
+    upper = lower + rng.uniform(0.2, 3, true.shape)
+    data = np.array(list(map(peak, true))) + rng.normal(0, 0.01, (300, 32))
+    data, lower, upper = (x.astype("float32") for x in (data, lower, upper))
+
+    def fit(y, lower, upper):
+        return optimize.least_squares(lambda p: peak(p) - y, (lower + upper) / 2, bounds=(lower, upper))
+
+    with ca.profile() as profile:
+        found = ca.jit(ca.vmap(fit))(data, lower, upper)
+    assert found.success.all() and not profile.stepwise_loops
+    for x, y, *bounds in zip(*(each.astype(float) for each in (found.x.get(), data, lower, upper)), strict=True):
+        best = scipy.optimize.least_squares(lambda p, y: peak(p) - y, x, "cs", bounds, gtol=1e-14, args=(y,))
+        assert ((peak(x) - y) ** 2).sum() / 2 < best.cost * (1 + 1e-4)
+
+
+@slow
 @pytest.mark.parametrize("options", [{}, {"bounds": [(None, 0.5), (-2, 2), (0, None)]}], ids=["BFGS", "L-BFGS-B"])
 def test_a_batch_of_minimisations_in_float32(rng, basic_device, options):
     starts = rng.uniform(-1, 2, (501, 3)).astype("float32")
