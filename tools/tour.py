@@ -235,6 +235,19 @@ def _few_channels(xp: Any, x: Any, i: Any) -> Any:
     return convolve(images, weights), convolve(images, weights[..., :3])
 
 
+def _bessel_functions_of_any_order(xp: Any, x: Any, i: Any) -> Any:
+    """At a whole order, J is a mean over half a turn. These orders reach each of its methods.
+
+    It is not among `check`'s cases, as Mesa's software device takes minutes to build it.
+    """
+    order = np.array([[0], [3], [20], [300]], x.dtype)
+    z = (1.1 + x[0] / 2) * xp.asarray(order + 1)
+    if xp is ca:
+        return ca.special.jv(order, z)
+    t = (np.arange(512)[:, None, None] + 0.5) * np.pi / 512
+    return np.cos(order * t - z * np.sin(t)).mean(0).astype(x.dtype)
+
+
 def _more_distributions() -> str | None:
     """With the slopes that have C of their own."""
     rng, a, special = ca.random.default_rng(0), ca.asarray([0.3, 2.5, 40, 300], "float32"), ca.special
@@ -288,7 +301,7 @@ def _random_loop(seed: int, lanes: tuple[int, ...], length: int) -> str | None:
 def stops() -> Iterator[tuple[str, Stop]]:
     for name, case in (check.CASES | check.DOUBLE_CASES).items():
         yield name, _case(case)
-    for name, case in check.SCIENCE_CASES.items():
+    for name, case in (check.SCIENCE_CASES | {"Bessel functions of any order": _bessel_functions_of_any_order}).items():
         yield name, partial(_without_inlining, _case(case, (21, 70)))
     for name, case in check.CASES.items():
         yield f"{name}, 64-bit indices", partial(_with_wide_indices, _case(case, (21, 40)))

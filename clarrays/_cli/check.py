@@ -211,7 +211,6 @@ CASES: dict[str, Case] = {
 SCIENCE_CASES: dict[str, Case] = {
     "probabilities": science_cases.probabilities,
     "Bessel functions": science_cases.bessel_functions,
-    "Bessel functions of any order": science_cases.bessel_functions_of_any_order,
     "distributions": science_cases.distributions,
     "sparse algebra": science_cases.sparse_algebra,
     "solvers": science_cases.solvers,

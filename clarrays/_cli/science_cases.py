@@ -44,16 +44,6 @@ def bessel_functions(xp: Any, x: Any, i: Any) -> Any:
     return tuple(each.mean(0).astype(x.dtype) for each in terms)
 
 
-def bessel_functions_of_any_order(xp: Any, x: Any, i: Any) -> Any:
-    """At a whole order, J is a mean over half a turn. These orders reach each of its methods."""
-    order = np.array([[0], [3], [20], [300]], x.dtype)
-    z = (1.1 + x[0] / 2) * xp.asarray(order + 1)
-    if xp is ca:
-        return ca.special.jv(order, z)
-    t = (np.arange(512)[:, None, None] + 0.5) * np.pi / 512
-    return np.cos(order * t - z * np.sin(t)).mean(0).astype(x.dtype)
-
-
 # Those drawn by rejection, with parameters for each of their methods, and their mean and variance.
 _DISTRIBUTIONS: dict[str, list[tuple[tuple[float, ...], float, float]]] = {
     "gamma": [((0.3,), 0.3, 0.3), ((50.0,), 50, 50)],
