@@ -7,7 +7,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
-from clarrays._core.array import CLArray, is_differentiated
+from clarrays._core.array import CLArray, order_of_derivatives
 from clarrays._core.stack import innermost_scope
 from clarrays._core.trees import leaves, tree_map
 from clarrays._integrate.packing import Packing
@@ -39,17 +39,17 @@ class Solution(NamedTuple):
 def at_times(stepper: Stepper, t0: CLArray, y0: CLArray, first_step: CLArray | None, times: CLArray) -> Solution:
     is_bounded = innermost_scope() is not None
 
-    def solve(arguments: Any, flags: Any, is_taped: bool) -> Solution:
-        (stepper, t0, y0, first_step, times), (moving, *start_moves, _, _) = arguments, flags
+    def solve(arguments: Any, orders: Any, is_taped: bool) -> Solution:
+        (stepper, t0, y0, first_step, times), (moving, *start_orders, _, _) = arguments, orders
         default = DEFAULT_MAX_STEPS if is_taped or is_bounded else None
-        own = stepper.prepared(is_taped, any(start_moves), moving.fun.arrays)
+        own = stepper.prepared(is_taped, max(start_orders), moving.fun.arrays)
         own = own._replace(max_steps=stepper.max_steps or default)
         state, rows = _interpolated(own, own.start(t0, y0, first_step), times)
         end, _, (attempts, outcome, *events) = _ending(own, state)
         is_reached = own.direction * (times - end) <= 0
         t, y = where(is_reached, times, math.nan), where(is_reached[:, None], rows, math.nan)
         inputs = [
-            x for x, flag in zip(leaves(arguments), leaves(flags), strict=True) if isinstance(x, CLArray) and flag
+            x for x, order in zip(leaves(arguments), leaves(orders), strict=True) if isinstance(x, CLArray) and order
         ]
         if inputs:
             t, y, events = tree_map(lambda x: undefined_unless(x == x, x, inputs), (t, y, events))
@@ -133,7 +133,7 @@ def after_each_step(stepper: Stepper, t0: CLArray, y0: CLArray, first_step: CLAr
     room = min(max(_MOST_ELEMENTS_AT_ONCE // size, _FEWEST_ROWS_AT_ONCE), _MOST_ROWS_AT_ONCE)
 
     # The state's probes outlast a call of `advance`, so all its versions have the same ones.
-    moving = is_differentiated(t0) or is_differentiated(y0), list(map(is_differentiated, stepper.fun.arrays))
+    moving = max(map(order_of_derivatives, (t0, y0))), list(map(order_of_derivatives, stepper.fun.arrays))
 
     def advance(arguments: Any, _: Any, is_taped: bool) -> Any:
         stepper, t0, y0, first_step, state = arguments

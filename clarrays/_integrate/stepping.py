@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from functools import partial
+from functools import partial, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from clarrays._core.array import CLArray
 from clarrays._core.dtypes import is_complex
-from clarrays._integrate.methods import Method
-from clarrays._integrate.probes import Probe, irregular
+from clarrays._integrate.methods import Method, Trial
+from clarrays._integrate.probes import Probe, probes_for
 from clarrays._integrate.system import Event, Function
 from clarrays._numpy.creation.filled import full_like, ones_like, zeros_like
 from clarrays._numpy.manipulation.joining import concatenate
@@ -54,7 +54,7 @@ class State(NamedTuple):
     attempts: CLArray
     outcome: CLArray
     levels: tuple[CLArray, ...]  # the events' values
-    changes: tuple[CLArray, ...]  # the derivative of y along each probe
+    changes: tuple[tuple[CLArray, ...], ...]  # the derivatives of y along each probe
 
 
 class Stepper(NamedTuple):
@@ -72,13 +72,12 @@ class Stepper(NamedTuple):
     is_taped: bool = False
     probes: Sequence[Probe] = ()
 
-    def prepared(self, is_taped: bool, start_moves: bool, moving: Sequence[bool]) -> Stepper:
+    def prepared(self, is_taped: bool, start_order: int, orders: Sequence[int]) -> Stepper:
         """With probes for what is differentiated: the start, and some of `fun.arrays`.
 
         Its settings are in one array, as a kernel takes only so many.
         """
-        places = [place for place, moves in enumerate(moving) if moves]
-        probes = [Probe({})] * start_moves + ([Probe.along(self.fun, places)] if places else [])
+        probes = probes_for(self.fun, start_order, orders)
         parts, count = (self.direction, self.max_step, self.rtol, self.atol), 2 + self.rtol.size
         x = stop_gradient(concatenate([part.ravel() for part in parts]))
         return self._replace(
@@ -99,10 +98,7 @@ class Stepper(NamedTuple):
             attempts,
             where(is_finite, where(t == self.end, FINISHED, attempts + RUNNING), NOT_FINITE),
             self._levels(t, y),
-            tuple(
-                zeros_like(y) if probe.directions else irregular(y, 0) * fmax(self.atol / self.rtol, 1)
-                for probe in self.probes
-            ),
+            tuple(probe.start(y, fmax(self.atol / self.rtol, 1)) for probe in self.probes),
         )
 
     def attempt(self, state: State) -> State:
@@ -158,12 +154,19 @@ class Stepper(NamedTuple):
             which, t = where(is_first, number, which), where(is_first, root, t)
         return which, t
 
-    def _probed(self, probe: Probe, change: CLArray, old: Progress, h: CLArray) -> tuple[CLArray, CLArray]:
-        """A probe's derivative after a step, and the ratio of its error. What is not finite is left out."""
-        trial = probe.step(self.method, self.fun, old.t, old.y, old.slope, h, change)
+    def _probed(
+        self, probe: Probe, changes: Sequence[CLArray], old: Progress, h: CLArray
+    ) -> tuple[tuple[CLArray, ...], CLArray]:
+        """A probe's derivatives after a step, and the largest ratio of their errors."""
+        trials = probe.step(self.method, self.fun, old.t, old.y, h, changes)
+        new, ratios = zip(*map(self._judged, changes, trials), strict=True)
+        return new, reduce(maximum, ratios)
+
+    def _judged(self, change: CLArray, trial: Trial) -> tuple[CLArray, CLArray]:
+        """One derivative after a step, and the ratio of its error. What is not finite is left out."""
         is_finite = isfinite(trial.y) & isfinite(trial.error)
         new = where(is_finite, trial.y, 0)
-        sizes, limits = fmax(abs(stop_gradient(change)), abs(new)), np.finfo(h.dtype)
+        sizes, limits = fmax(abs(stop_gradient(change)), abs(new)), np.finfo(change.dtype)
         rounding = sizes.max() * float(limits.eps) + float(limits.tiny)
         return new, _norm(where(is_finite, trial.error / (self.atol + sizes * self.rtol + rounding), 0))
 

@@ -206,3 +206,14 @@ def test_derivatives_at_an_equilibrium(method, mode):
     of_start, of_force = mode(at_rest, (1, 2))(method, ca.zeros(1, "float32"), ca.zeros((), "float32"))
     assert of_start.item() == pytest.approx(np.exp(-10), abs=3e-6)
     assert of_force.item() == pytest.approx((np.sin(50) - 5 * np.cos(50) + 5 * np.exp(-10)) / 26, rel=3e-3)
+
+
+@slow
+@pytest.mark.parametrize("inner", [ca.jacrev, ca.jacfwd])
+def test_a_second_derivative_where_the_first_is_zero(inner):
+    def end(p):
+        start = ca.zeros(1, "float32")
+        return solve_ivp(lambda t, y: p**2 * ca.sin(5 * t) - y, (0, 10), start, t_eval=[10], max_steps=400).y[0, -1]
+
+    expected = (np.sin(50) - 5 * np.cos(50) + 5 * np.exp(-10)) / 13
+    assert ca.jacfwd(inner(end))(ca.zeros((), "float32")).item() == pytest.approx(expected, rel=5e-3)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, TypeAlias
 
-from clarrays._core.array import CLArray, is_differentiated
+from clarrays._core.array import CLArray, order_of_derivatives
 from clarrays._core.layout import Layout, contiguous
 from clarrays._core.stack import adopted
 from clarrays._core.tape import Tape
@@ -20,12 +20,12 @@ from clarrays._transforms.control_flow.drafts import closed, drafted
 from clarrays._transforms.control_flow.lifting import Lifting
 from clarrays._transforms.control_flow.runners import Runner
 
-# It takes whether each array is differentiated, whether a tape follows any, and then the arrays.
+# It takes how many times each array is differentiated, whether a tape follows any, and then the arrays.
 Version: TypeAlias = Callable[..., Sequence[CLArray]]
 
 
 def twinned(function: Callable[[Any, Any, bool], Any], arguments: Any) -> Any:
-    """`function(arguments, flags, is_taped)`, fused. `flags` is a like tree, which marks what is differentiated.
+    """`function(arguments, orders, is_taped)`, fused. `orders` is a like tree of the derivatives' orders.
 
     A derivative may come only later, as it does to a loop's body, and then `function` is called again. So it must run
     none of the user's Python, use no array but those in `arguments`, and always give the same tree of arrays.
@@ -38,13 +38,13 @@ def twinned(function: Callable[[Any, Any, bool], Any], arguments: Any) -> Any:
         remaining = iter(for_arrays)
         return with_leaves(structure, (others[place] if place in others else next(remaining) for place in range(count)))
 
-    def version(flags: Sequence[bool], is_taped: bool, *arrays: CLArray) -> list[CLArray]:
-        result = function(filled(arrays), filled(flags), is_taped)
+    def version(orders: Sequence[int], is_taped: bool, *arrays: CLArray) -> list[CLArray]:
+        result = function(filled(arrays), filled(orders), is_taped)
         outlines[:] = [outline(result)]
         return [x.copy() for x in leaves(result)]
 
     arrays = [x for x in leaves(arguments) if isinstance(x, CLArray)]
-    results = _call(version, partial(version, [False] * len(arrays), False), arrays)
+    results = _call(version, partial(version, [0] * len(arrays), False), arrays)
     return with_leaves(outlines[0], results)
 
 
@@ -67,9 +67,9 @@ class Twins(Composite):
     def lifted(self, lifting: Lifting, parts: Operands, followed: Operands) -> Sequence[CLArray]:
         (body,), is_forward, marked = self.bodies, isinstance(lifting.transform, Tangents), followed.leading
 
-        def version(flags: Sequence[Any], is_taped: bool, *arrays: CLArray) -> list[CLArray]:
-            pairs = zip(lifting.grouped(flags, marked), marked, strict=True)
-            own = [any(group) or (is_forward and is_marked) for group, is_marked in pairs]
+        def version(orders: Sequence[Any], is_taped: bool, *arrays: CLArray) -> list[CLArray]:
+            pairs = zip(lifting.grouped(orders, marked), marked, strict=True)
+            own = [max(group) + (is_forward and is_marked) for group, is_marked in pairs]
             draft = drafted(partial(self.version, own, is_taped), body.layouts[: self.leading], body.device)
             (new,), constants, _ = closed(draft)
             inner = Lifting(lifting.transform, [*marked, *[False] * len(constants)], lifting.results)
@@ -79,8 +79,8 @@ class Twins(Composite):
             return lifting.call(body, [*lifting.grouped(arrays, marked), *parts.reads])
 
         arrays = [x for own in parts.leading for x in own]
-        return _call(version, partial(version, [False] * len(arrays), False) if is_forward else unchanged, arrays)
+        return _call(version, partial(version, [0] * len(arrays), False) if is_forward else unchanged, arrays)
 
     def recorded(self, tape: Tape, operands: Operands, followed: Operands) -> Sequence[CLArray]:
-        results = self.version(list(map(is_differentiated, operands.leading)), True, *operands.leading)
+        results = self.version(list(map(order_of_derivatives, operands.leading)), True, *operands.leading)
         return [copied_as(x, self.result_layout(layout_of(x))) for x in results]
