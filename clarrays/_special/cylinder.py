@@ -40,7 +40,7 @@ jv = _of_any_order("jv", "J(v, x), the Bessel function of the first kind and rea
 yv = _of_any_order("yv", "Y(v, x), the Bessel function of the second kind and real order v.", "yv")
 iv = _of_any_order("iv", "I(v, x), the modified Bessel function of the first kind and real order v.", "iv")
 kv = _of_any_order("kv", "K(v, x), the modified Bessel function of the second kind and real order v.", "kv")
-ive = _of_any_order("ive", "iv(v, x) exp(-|x|).", "ive")
+ive = _of_any_order("ive", "`iv(v, x) exp(-|x|)`.", "ive")
 kve = _of_any_order("kve", "kv(v, x) exp(x).", "kve")
 yn = _of_any_order("yn", "yv(n, x), with n truncated to a whole number.", "yv", order="trunc(x)")
 kn = _of_any_order("kn", "kv(n, x), with n truncated to a whole number.", "kv", order="trunc(x)")
