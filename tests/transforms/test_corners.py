@@ -53,6 +53,15 @@ def test_a_points_distance_from_itself_adds_nothing(name, rng):
         np.testing.assert_allclose(outer(inner(energy))(x).get(), np.diag(pairs.sum(1)) - pairs)
 
 
+def test_a_zero_weight_that_makes_a_distance_zero_has_a_finite_gradient():
+    points = ca.asarray([[0.0, 1, 0], [3, 1, 0]])
+
+    def total(w):
+        return cdist(points[:1] + ca.asarray([0, 0, 2.0]), points, w=w).sum()
+
+    np.testing.assert_allclose(ca.grad(total)(ca.asarray([1.0, 1, 0])).get(), [1.5, 0, 2 / 3])
+
+
 def test_a_zero_entry_is_a_corner_only_below_order_2():
     x = ca.asarray([0.0, 0.0, 2.0])
     np.testing.assert_allclose(ca.hessian(lambda x: norm(x, 3) ** 3)(x).get(), np.diag([0, 0, 12]))

@@ -125,10 +125,17 @@ side_product: Ufunc = _op(
     [lambda g, y: _term_gradient(g, y), lambda g, x: _term_gradient(g, x)],
     [lambda g, y: _term_tangent(g, y), lambda g, x: _term_tangent(g, x)],
 )
+
+
+def _by_weight(g: CLArray, x: CLArray, y: CLArray) -> CLArray:
+    """A zero weight can make a length zero though its side is not, and that is a corner too."""
+    return _term_gradient(g, where((g == math.inf) & (y == 0), 0, x * x))
+
+
 # The square of x times the weight y.
 weighted_square: Ufunc = _op(
     "weighted_square",
     {"f": "x * x * y"},
-    [lambda g, x, y: _term_gradient(g, (x + x) * y), lambda g, x: _term_gradient(g, x * x)],
+    [lambda g, x, y: _term_gradient(g, (x + x) * y), _by_weight],
     [lambda g, x, y: _term_tangent(g, (x + x) * y), lambda g, x: _term_tangent(g, x * x)],
 )
