@@ -88,7 +88,15 @@ CHANGES = [
     "state = {'n': 0}\ndef f(x): exec('state[\"n\"] += 1'); return x",
     "import tqdm\nbar = tqdm.tqdm(file=io.StringIO())\ndef f(x): bar.update(); return x * bar.n",
 ]
+TIMER = """class Timer:
+    def __enter__(self): self.start = time.time(); return self
+    def __exit__(self, *_): print(time.time() - self.start)
+    @property
+    def began(self): return self.start
+"""
 CLOCKS = [
+    "def f(x): m, s = divmod(time.time(), 60); return x * s",
+    "def f(x): return x * float(''.join([time.strftime('%S')]))",
     "def f(x): return x * time.time()",
     "from time import perf_counter\ndef f(x): t = perf_counter(); print(t); return x * (t % 1)",
     "def f(x): return x * datetime.datetime.now().microsecond",
@@ -130,6 +138,7 @@ HARMLESS = [
     "def f(x): t = time.perf_counter(); y = x * 2; print(f'{time.perf_counter() - t:.1f} s', round(t)); return y",
     "def f(x): logging.getLogger('a').warning('{}'.format(datetime.datetime.now().time())); return x * 2",
     "log, file = [], io.StringIO()\ndef f(x): log.append(time.time()); file.write(time.ctime()); return x * 2",
+    "def f(x): m, s = divmod(time.time(), 60); print(m, s, ' '.join([time.ctime()])); return x * 2",
     "def stamp(): return time.strftime('%H')\ndef say(a): print(a)\ndef f(x): say(stamp()); return x * 2",
     "def f(x): return x * time.gmtime(2).tm_sec * datetime.date(2020, 1, 1).day",
     "import tqdm\nbar = tqdm.tqdm(file=io.StringIO(), mininterval=0)\ndef f(x): bar.update(); return x * 2",
@@ -172,6 +181,39 @@ def test_a_change_to_what_it_reads_is_refused(transform, x):
 def test_a_use_of_the_time_is_refused(transform, x):
     for script in CLOCKS:
         assert "reads a clock" in refusal(transform, script, x), script
+
+
+def test_a_timer_may_keep_the_time_and_print_it(x):
+    script = TIMER + "kept = Timer()\ndef f(x):\n    with {} as t: y = x * 2\n    return {}"
+    for timer in ("Timer()", "kept"):
+        assert ca.vmap(load(script.format(timer, "y"))["f"])(x).tolist() == [2, 4, 8]
+        for read in (
+            "t.start",
+            "t.began",
+            "[t][0].start",
+            "vars(t)['start']",
+            "t.__dict__['start']",
+            "getattr(t, 'start')",
+            "__import__('copy').copy(t).start",
+            "operator.attrgetter('start')(t)",
+            "next(map(operator.attrgetter('start'), [t]))",
+            "next(map(getattr, [t], ['start']))",
+            "float('{0.start}'.format(t))",
+        ):
+            with pytest.raises(TypeError, match="reads a clock"):
+                ca.vmap(load("import operator\n" + script.format(timer, f"y * {read}"))["f"])(x)
+
+
+def test_the_first_bar_of_a_process_may_be_made_in_a_body(x, monkeypatch):
+    import multiprocessing.synchronize
+    import tempfile
+
+    import tqdm
+
+    monkeypatch.setattr(multiprocessing.synchronize.SemLock, "_rand", tempfile._RandomNameSequence())
+    monkeypatch.delattr(tqdm.std.TqdmDefaultWriteLock, "mp_lock", raising=False)
+    monkeypatch.delattr(tqdm.tqdm, "_lock", raising=False)
+    assert ca.vmap(lambda x: sum(x for _ in tqdm.trange(2)))(x).tolist() == [2, 4, 8]
 
 
 def test_input_is_refused(x, monkeypatch):

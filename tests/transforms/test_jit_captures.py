@@ -96,6 +96,26 @@ def test_numpys_settings_are_watched(x):
         dividing(x)
 
 
+def test_numpys_settings_are_watched_only_if_it_may_use_numpy(x):
+    runs, zeros = Tally(), [np.int64(0)]
+    jitted = ca.jit(lambda x: (print(file=runs), x * 2)[1])
+    jitted(x)
+    count = len(runs)
+    with np.errstate(all="raise"), np.printoptions(precision=2):
+        assert jitted(x).tolist() == [2, 4, 8] and len(runs) == count
+    for function, argument in [
+        (lambda x, _: x * bool(1 / sum(zeros)), 0),
+        (lambda x, _: x * bool(1 / x.dtype.type(0)), 0),
+        (lambda x, _: x * bool(ca.finfo(x.dtype).max * 2), 0),
+        (lambda x, zero: x * bool(1 / zero), zeros[0]),
+    ]:
+        jitted = ca.jit(function)
+        with np.errstate(all="ignore"):
+            assert jitted(x, argument).tolist() == [1, 2, 4]
+        with np.errstate(all="raise"), pytest.raises(FloatingPointError):
+            jitted(x, argument)
+
+
 def test_a_bounded_cache_drops_the_entry_that_it_would_without_jit(x):
     def results(transform):
         world = load("""

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import gc
 import io
-import operator
 import os
 import random
 import sys
@@ -37,6 +36,7 @@ from clarrays._transforms.captures.kinds import (
     package,
     package_of,
     parts_of,
+    takes_any_attribute,
 )
 from clarrays._transforms.captures.observer import observed
 from clarrays._transforms.captures.outside import is_installed_file
@@ -65,7 +65,6 @@ _NUMPYS_GENERATOR = np.random.random.__self__  # type: ignore[attr-defined]
 # Compiled functions whose state is outside Python, by their modules and names.
 _ENTROPY = {(os.name, "urandom"), (os.name, "getrandom"), ("_ssl", "RAND_bytes"), ("_uuid", "generate_time_safe")}
 _INPUT = {(os.name, "read"), (os.name, "readv"), (os.name, "readinto"), ("builtins", "input")}
-_ATTRIBUTE_READERS = frozenset(map(id, [getattr, vars, operator.attrgetter, operator.methodcaller]))
 _VIEWS: tuple[type, ...] = (MappingProxyType, type({}.values()), type({}.items()))
 
 
@@ -231,7 +230,7 @@ class _BodyOutside(TimedOutside):
             self.lose_track_of(self.add(held, label), label)
         if generator := _generator_behind(x):
             self.read(Pickled, self.add(generator, label), None, label)
-        if _takes_any_attribute(x) and not self._reads_any_attribute and not self.site().library:
+        if takes_any_attribute(x) and not self._reads_any_attribute and not self.site().library:
             self._reads_any_attribute = True
             for owner, its_label in list(self._loose):
                 self._read_instance(owner, its_label)
@@ -261,7 +260,8 @@ class _BodyOutside(TimedOutside):
             return f"{self._kept_generator} makes a random generator and keeps it, {once}; make the generator first"
         if draw and not may_draw:
             return f"{draw} on the host, {once}; draw from clarrays.random, or draw all the numbers first and pass them"
-        if (clock := self.used_clock or (self.time_returned_to and self.clock)) and not may_draw and not deed:
+        has_lost_time = self.time_returned_to or (self.timed_attributes and self._reads_any_attribute)
+        if (clock := self.used_clock or (has_lost_time and self.clock)) and not may_draw and not deed:
             return f"{clock} reads a clock and does more than print or log the time, {once}; read it outside"
         return deed and f"{deed}, {once}; {remedy}, or use plain Python"
 
@@ -287,11 +287,6 @@ def _generator_behind(x: Any) -> Any:
 
 def _compiled_name(x: Any) -> tuple[str, str] | None:
     return (x.__module__, x.__name__) if type(x) is BuiltinFunctionType else None
-
-
-def _takes_any_attribute(x: Any) -> bool:
-    """Whether it reads attributes whose names are not seen."""
-    return id(x) in _ATTRIBUTE_READERS or id(type(x)) in _ATTRIBUTE_READERS
 
 
 def _held_by(x: Any) -> list[Any]:

@@ -12,9 +12,19 @@ from types import BuiltinFunctionType, FrameType, FunctionType, MethodType
 from typing import Any
 
 from clarrays._core.array import CLArray
+from clarrays._core.trees import is_record
 from clarrays._transforms.captures.bytecode import FrameReader
-from clarrays._transforms.captures.kinds import PLAIN, is_a, is_output, package_of
+from clarrays._transforms.captures.kinds import (
+    PLAIN,
+    UNSAFE_ATTRIBUTES,
+    is_a,
+    is_output,
+    is_python_class,
+    package_of,
+    takes_any_attribute,
+)
 from clarrays._transforms.captures.outside import Outside, is_installed_file, names_the_present
+from clarrays._transforms.captures.places import class_attribute
 from clarrays._transforms.captures.values import LOG, UNKNOWN, Value
 
 _TIME = Value(label="(time)")  # or anything that is computed from it
@@ -56,6 +66,7 @@ class TimedOutside(Outside):
     used_clock: str | None = None  # that line, once the time has gone where it may reach the result
     time_passed_by: FrameType | None = None  # to the function that it is calling
     time_returned_to: FrameType | None = None
+    timed_attributes: frozenset[str] = frozenset()  # the names of those in which a user's timer keeps it
 
     def use_time(self) -> None:
         """A library may keep it, as a progress bar does. What it returns is still followed."""
@@ -95,12 +106,20 @@ class TimeReader(FrameReader):
         if handler in _STORING and type(step.argval) in (str, tuple):
             for name, x in zip([step.argval] if type(step.argval) is str else step.argval, self._taken[::-1]):  # noqa: B905
                 (self._timed.add if x is _TIME else self._timed.discard)(name)
+        elif has_time and step.opname == "STORE_ATTR" and _is_plain_attribute(self._taken[-1].object, step.argval):
+            self.outside.timed_attributes |= {step.argval, "__dict__"}
+        elif handler is FrameReader._load_attribute and self._may_have_loaded_time(step.argval):
+            self._make_top_timed()
         elif has_time and handler not in _MOVING:
             is_in_place = handler is FrameReader._binary and step.argrepr.endswith("=")
             if handler not in _COMPUTING or (is_in_place and not _is_fixed(self._taken[0])):
                 self.outside.use_time()  # dropping it counts too, as a call that gave it was made for its effects
             else:
                 self._make_top_timed()
+
+    def _may_have_loaded_time(self, attribute: str) -> bool:
+        names = self.outside.timed_attributes
+        return attribute in names or (bool(names) and attribute in UNSAFE_ATTRIBUTES and self._stack[-1] is UNKNOWN)
 
     def _make_top_timed(self) -> None:
         self._values.lose_track_of(self._stack.pop())
@@ -119,6 +138,10 @@ class TimeReader(FrameReader):
         return _TIME
 
     def lose_stack(self) -> None:
+        if self.last and self.last.instruction.opname == "UNPACK_SEQUENCE" and self._stack and self._stack[-1] is _TIME:
+            self._stack[-1:] = [_TIME] * self.last.instruction.argval
+            self._may_go_anywhere = True
+            return
         if self.outside.clock and any(x is _TIME for x in self._stack):
             if self.last and self.last.instruction.opname == "RETURN_VALUE" and self.outside.frame:
                 self.outside.time_returned_to = self.outside.frame.f_back
@@ -133,6 +156,8 @@ class TimeReader(FrameReader):
             return UNKNOWN
         if self._timed and any(function is x for x in (eval, exec, locals, vars)):
             outside.use_time()
+        if outside.timed_attributes and _may_read_attributes(function, arguments, outside.timed_attributes):
+            self._taken.append(_TIME)
         if any(x is _TIME for x in self._taken):
             outside.time_passed_by = outside.frame
             if any(is_a(x.object, io.IOBase) and x.object not in outside for x in arguments):
@@ -151,6 +176,20 @@ def _prints_or_is_followed(function: Any) -> bool:
         return True
     is_users = type(function) is FunctionType and package_of(function) != "clarrays"
     return is_users and not is_installed_file(function.__code__.co_filename) and not isgeneratorfunction(function)
+
+
+def _is_plain_attribute(owner: Any, name: str) -> bool:
+    """Whether only Python code that names it would read it. Transforms take a dataclass or a container apart."""
+    kind = type(owner)
+    is_plain = all(map(is_python_class, kind.__mro__[:-1])) and kind is not object and not is_record(owner)
+    has_setter = kind.__setattr__ is not object.__setattr__ or is_a(class_attribute(kind, name), property)
+    return is_plain and not has_setter and package_of(kind) != "clarrays"
+
+
+def _may_read_attributes(function: Any, arguments: list[Value], names: frozenset[str]) -> bool:
+    if function is getattr and len(arguments) > 1 and type(name := arguments[1].object) is str:
+        return name in names
+    return takes_any_attribute(function)
 
 
 def _is_fixed(x: Value) -> bool:

@@ -91,6 +91,8 @@ _DISPATCHER = type(np.sum)  # the type of NumPy's functions of arrays
 # The names of those, and of our own functions, that use a file or the state of a device.
 _IMPURE = ("load", "save", "fromfile", "genfromtxt", "memory_info", "profile")
 _IMPURE_CLASSES = ("Archive", "_Members", "Profile")  # of what our own functions among them return
+# The names of our own functions that return NumPy's values or its text.
+_GIVING_NUMPYS = ("array2string", "array_", "asnumpy", "finfo", "format_float", "generate_binary_structure", "iinfo")
 
 UNFOLLOWED = frozenset(["numpy", "importlib", "_frozen_importlib", "_frozen_importlib_external"])  # packages
 PROTOCOL = ("shape", "dtype", "ndim", "size", "device", "real", "imag")
@@ -109,6 +111,7 @@ _CLASSES = _ids(
     _named(types, "FunctionType MethodType ModuleType SimpleNamespace"),
     [collections.OrderedDict, collections.defaultdict, functools.partial, typing.Generic, np.ndarray, MEMOISED],
 )
+_ATTRIBUTE_READERS = frozenset(map(id, [getattr, vars, operator.attrgetter, operator.methodcaller]))
 BOUND = (types.BuiltinMethodType, types.MethodWrapperType)
 _DESCRIPTORS = (types.MethodDescriptorType, types.WrapperDescriptorType, types.ClassMethodDescriptorType)
 SLOTS = (types.MemberDescriptorType, types.GetSetDescriptorType)
@@ -130,6 +133,21 @@ _OUTPUT = _ids([print, warnings.warn, logging.getLogger], _LOGGING)
 
 def is_output(function: Any) -> bool:
     return id(function.__func__ if type(function) is types.MethodType else function) in _OUTPUT
+
+
+def leads_to_numpy(x: Any) -> bool:
+    """Whether code that has `x` may compute or format with NumPy, whose settings then matter."""
+    if type(x) is types.FunctionType and package_of(x) == "clarrays":
+        return x.__name__.startswith(_GIVING_NUMPYS)
+    if is_a(x, types.ModuleType):
+        return package(vars(x).get("__name__")) == "numpy"
+    home = package(x.__module__) if type(x) is types.BuiltinFunctionType else package_of(x)
+    return home in ("numpy", "ml_dtypes")
+
+
+def takes_any_attribute(x: Any) -> bool:
+    """Whether it reads attributes whose names are not seen."""
+    return id(x) in _ATTRIBUTE_READERS or id(type(x)) in _ATTRIBUTE_READERS
 
 
 def is_annotation(x: Any) -> bool:

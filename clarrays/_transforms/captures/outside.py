@@ -34,6 +34,7 @@ from clarrays._transforms.captures.kinds import (
     is_inert,
     is_python_class,
     is_safe,
+    leads_to_numpy,
     package,
     package_of,
     parts_of,
@@ -74,6 +75,7 @@ class Outside:
         self.frame: FrameType | None = None  # whose instruction is being looked at
         self.root: FrameType | None = None  # which called the function
         self.is_following, self.was_hidden = True, False
+        self.may_use_numpy = False
         self.unsafe: str | None = None  # the first thing that it did whose effects cannot be watched
         self._refusal: str | None = None  # what it did that even its own Python gets wrong
         self.raised: list[type] = []  # the errors that reached its frames
@@ -96,6 +98,7 @@ class Outside:
         """Count `x` as outside, with the parts of it that cannot be replaced. Returns it."""
         if type(x) is CLArray:
             self.shapes.note(x)
+        self.may_use_numpy = self.may_use_numpy or leads_to_numpy(x)
         if id(x) in self._objects or is_inert(x):
             return x
         self._objects[id(x)] = x

@@ -97,8 +97,9 @@ class Values:
         owner, label, outside = of.object, f"{of.label}.{name}", self.outside
         if type(owner) is MethodType and class_attribute(MethodType, name) is ABSENT:
             return self.attribute(Value(owner.__func__, of.label), name)
-        if type(owner) is str and name == "format" and not _DOTTED_FIELD.search(owner):
+        if type(owner) is str and (name == "join" or (name == "format" and not _DOTTED_FIELD.search(owner))):
             return Value(label=label)
+        outside.may_use_numpy |= name == "type"  # as in `x.dtype.type(1) / 0`
         if name in WRITING_METHODS and is_a(owner, CONTAINERS):
             outside.change(owner, of.label)
         if owner is ABSENT:
@@ -287,7 +288,12 @@ def is_ignored(callee: Value, arguments: Sequence[Value]) -> bool:
     """Whether the call only prints or logs, or makes a generator whose draws are the same in each call."""
     is_generator = callee.object is np.random.default_rng or callee.object is np.random.RandomState
     is_seeded = is_generator and arguments and is_a(arguments[0].object, (int, np.integer))
-    return bool(is_seeded) or is_output(callee.object)
+    return bool(is_seeded) or is_output(callee.object) or _gets_lock_of_bars(callee.object)
+
+
+def _gets_lock_of_bars(function: Any) -> bool:
+    """The first `tqdm` bar makes it, which draws a name and advances a counter."""
+    return type(function) is MethodType and package_of(function.__func__) == "tqdm" and function.__name__ == "get_lock"
 
 
 def _is_file(x: Any) -> bool:

@@ -18,7 +18,7 @@ from clarrays._core.traced_number import is_per_call
 from clarrays._core.trees import branches_of, holds_no_values, is_record, is_sparse, leaves
 from clarrays._core.unsized import Unsized
 from clarrays._core.views import parts_of
-from clarrays._transforms.captures.kinds import EXACT, PLAIN, is_inert, is_python_class
+from clarrays._transforms.captures.kinds import EXACT, PLAIN, is_a, is_inert, is_python_class
 from clarrays._transforms.captures.kinds import parts_of as fixed_parts_of
 from clarrays._transforms.captures.observer import observed
 from clarrays._transforms.captures.outside import Outside
@@ -119,6 +119,8 @@ def called(
     if outside:
         _introduce(outside, function, tree, arguments)
     result, settings = observed(outside, call) if outside and outside.is_following else call()
+    if outside and outside.may_use_numpy:
+        outside.read(NumPySettings, np, None, "numpy.errstate or numpy.printoptions")
     for variable, value in settings:
         variable.set(value)
         if outside:
@@ -171,7 +173,7 @@ def _with_settings(call: Callable[[], Any]) -> tuple[Any, list[tuple[ContextVar[
 def _introduce(outside: Outside, function: Callable[..., Any], tree: Any, arguments: Arguments) -> None:
     """Tell `outside` of the function, and of the objects in its arguments that the signature does not describe."""
     given = [*tree[0], *tree[1].values()]
-    outside.read(NumPySettings, np, None, "numpy.errstate or numpy.printoptions")
+    outside.may_use_numpy |= any(is_a(x, np.generic) for x, _ in _contents(arguments.tree, arguments.is_object))
     parts = (pair for argument in given for pair in _contents(argument, arguments.is_object))
     outside.stand_ins.note(x for x, part in parts if part is not _BESIDE and not arguments.is_object(x))
     outside.stand_ins.has_uploads = bool(arguments.hosts)
