@@ -229,6 +229,22 @@ def _as_for(family: Family, stop: Stop) -> str | None:
         return stop()
 
 
+def _without_float64(stop: Stop) -> str | None:
+    with ca.use_device(replace(ca.default_device(), has_float64=False)):
+        return _without_inlining(stop)
+
+
+def _integer_image(xp: Any, x: Any, i: Any) -> Any:
+    """A mean of three rows, of which many are whole numbers, and a shift by a quarter of a row."""
+    image, weights = (abs(x) * 20).astype("uint8"), np.array([[0.25], [0.5], [0.25]])
+    if xp is ca:
+        return ca.ndimage.correlate(image, weights, mode="wrap"), ca.ndimage.shift(
+            image, (0.25, 0), None, 1, "grid-wrap"
+        )
+    above, below = np.roll(image, 1, 0), np.roll(image, -1, 0)
+    return (above / 4 + image / 2 + below / 4).astype("uint8"), (above / 4 + image * 0.75 + 0.5).astype("uint8")
+
+
 def _few_channels(xp: Any, x: Any, i: Any) -> Any:
     images, weights = x[:, :96].reshape(1, -1, 32), x.ravel()[: 3 * 32 * 12].reshape(3, 32, 12)
     convolve = partial(ca.nn.conv, stride=2, padding=1) if xp is ca else partial(references.convolution, groups=1)
@@ -303,6 +319,7 @@ def stops() -> Iterator[tuple[str, Stop]]:
         yield name, _case(case)
     for name, case in (check.SCIENCE_CASES | {"Bessel functions of any order": _bessel_functions_of_any_order}).items():
         yield name, partial(_without_inlining, _case(case, (21, 70)))
+    yield "an integer image without float64", partial(_without_float64, _case(_integer_image, (21, 70)))
     for name, case in check.CASES.items():
         yield f"{name}, 64-bit indices", partial(_with_wide_indices, _case(case, (21, 40)))
     for dtype in ("int8", "float16", "float64", "complex128"):
