@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextvars import ContextVar
 from typing import Any
 from weakref import WeakSet
 
@@ -10,18 +11,33 @@ from clarrays._core.array import CLArray
 from clarrays._core.stack import Result, Transform, open_transforms
 from clarrays._core.storage import Mark, Storage
 
+# The number of derivatives that are being taken around the running code. Marks do not tell that in a loop's body.
+_order: ContextVar[int] = ContextVar("clarrays_derivatives", default=0)
+
+
+def at_order(order: int, function: Callable[[], Result]) -> Result:
+    """Call a function as if that many derivatives were being taken around it."""
+    token = _order.set(order)
+    try:
+        return function()
+    finally:
+        _order.reset(token)
+
 
 class Follower(Transform):
     """It sees the calls that use a storage which it has marked, while `run` runs."""
 
+    differentiates = True
+
     def __init__(self) -> None:
         super().__init__()
+        self.order = _order.get() + self.differentiates
         self._followed: WeakSet[Storage] = WeakSet()
 
     def run(self, function: Callable[[], Result]) -> Result:
         try:
             open_transforms.add(self.depth)
-            return function()
+            return at_order(self.order, function)
         finally:
             try:
                 self._close()

@@ -1,5 +1,7 @@
 """`solve_ivp`, against SciPy and exact solutions."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from scipy import integrate as scipy_integrate
@@ -208,12 +210,24 @@ def test_derivatives_at_an_equilibrium(method, mode):
     assert of_force.item() == pytest.approx((np.sin(50) - 5 * np.cos(50) + 5 * np.exp(-10)) / 26, rel=3e-3)
 
 
+def in_a_loop(function, p):
+    return ca.fori_loop(0, 2, lambda i, total: total + function(p) / 2, ca.zeros_like(p))
+
+
 @slow
-@pytest.mark.parametrize("inner", [ca.jacrev, ca.jacfwd])
-def test_a_second_derivative_where_the_first_is_zero(inner):
+@pytest.mark.parametrize(
+    "second",
+    [
+        lambda f: ca.jacfwd(ca.jacfwd(f)),
+        lambda f: ca.hessian(partial(in_a_loop, f)),
+        lambda f: ca.jacfwd(partial(in_a_loop, ca.grad(f))),
+    ],
+    ids=["forward", "around a loop", "across a loop"],
+)
+def test_a_second_derivative_where_the_first_is_zero(second):
     def end(p):
         start = ca.zeros(1, "float32")
         return solve_ivp(lambda t, y: p**2 * ca.sin(5 * t) - y, (0, 10), start, t_eval=[10], max_steps=400).y[0, -1]
 
     expected = (np.sin(50) - 5 * np.cos(50) + 5 * np.exp(-10)) / 13
-    assert ca.jacfwd(inner(end))(ca.zeros((), "float32")).item() == pytest.approx(expected, rel=5e-3)
+    assert second(end)(ca.zeros((), "float32")).item() == pytest.approx(expected, rel=5e-3)

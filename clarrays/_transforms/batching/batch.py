@@ -24,6 +24,8 @@ from clarrays._runtime.device import Device
 class Batch(Follower):
     """With `draws_apart`, each example gets its own random numbers."""
 
+    differentiates = False
+
     def __init__(self, size: int, device: Device, *, draws_apart: bool = False) -> None:
         super().__init__()
         self.size, self._device, self._trace = size, device, active_trace()

@@ -27,6 +27,7 @@ class Taped:
 
     def __init__(self, outer: Tape, body: Body, parameters: Sequence[CLArray], followed: Sequence[bool]) -> None:
         tape, parameters = outer.for_body(), list(map(adopted, parameters))
+        tape.order = outer.order  # it takes the same derivative
 
         def run() -> None:
             self._parameters = [tape.follow(x) if flag else None for x, flag in zip(parameters, followed, strict=True)]

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, TypeAlias
 
-from clarrays._core.array import CLArray, order_of_derivatives
+from clarrays._core.array import CLArray, is_differentiated
 from clarrays._core.layout import Layout, contiguous
 from clarrays._core.stack import adopted
 from clarrays._core.tape import Tape
@@ -82,5 +82,5 @@ class Twins(Composite):
         return _call(version, partial(version, [0] * len(arrays), False) if is_forward else unchanged, arrays)
 
     def recorded(self, tape: Tape, operands: Operands, followed: Operands) -> Sequence[CLArray]:
-        results = self.version(list(map(order_of_derivatives, operands.leading)), True, *operands.leading)
+        results = self.version([tape.order * is_differentiated(x) for x in operands.leading], True, *operands.leading)
         return [copied_as(x, self.result_layout(layout_of(x))) for x in results]

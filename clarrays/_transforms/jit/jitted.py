@@ -8,6 +8,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from clarrays._core.array import CLArray, is_differentiated
+from clarrays._core.follower import at_order
 from clarrays._core.op import Backward, Op
 from clarrays._core.saved import saved
 from clarrays._core.stack import innermost_scope, open_transforms
@@ -62,7 +63,8 @@ class jit(Wrapper[P, R]):
         """One fused pass, which leaves on the tape what a fused pass backwards needs."""
         sources = [tape.region(x) for x in leaves(tree, is_passed_whole)]
         followed = tuple(region is not None for region in sources)
-        result, dependent, residuals, op = self._forward_traces.call(Arguments(((followed, tree), {})))
+        forward = partial(self._forward_traces.call, Arguments(((followed, tree), {})))
+        result, dependent, residuals, op = at_order(0, forward)  # its own tape takes the only derivative
         tape.entries.append(
             Entry(op, list(filter(None, sources)), tape.targets(dependent), list(map(saved, residuals)))
         )
