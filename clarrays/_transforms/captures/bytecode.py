@@ -202,7 +202,8 @@ class FrameReader:
         self._stack.append(value if stored == loaded else self._local(frame, loaded))
 
     def _cells(self, frame: FrameType, variable: Value) -> list[Any]:
-        is_free = variable.label in frame.f_code.co_freevars
+        # Through `__classdict__`, annotations see their class. Only Python itself sets it, as it makes the class.
+        is_free = variable.label in frame.f_code.co_freevars and variable.label != "__classdict__"
         return self.outside.cells_holding(variable.label, variable.object) if is_free else []
 
     @_handles("LOAD_DEREF")
