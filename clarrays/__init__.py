@@ -411,7 +411,7 @@ from clarrays import fft, interop, lib, linalg, ndimage, nn, random, sparse, spe
 from clarrays import integrate, optimize, signal, spatial, testing  # isort: skip
 from clarrays import _tuning  # isort: skip
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __array_api_version__ = _array_api.API_VERSIONS[-1]
 
 # NumPy's other spellings.

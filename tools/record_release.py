@@ -8,6 +8,7 @@ It records whichever clarrays is importable, on a device with float64:
 from __future__ import annotations
 
 import argparse
+import ast
 import importlib
 import inspect
 import io
@@ -69,17 +70,20 @@ def instances() -> dict[str, Any]:
         "Device": ca.default_device(),
         "Generator": ca.random.default_rng(0),
         "LinearOperator": ca.sparse.linalg.aslinearoperator(ca.eye(2, dtype="float32")),
+        "RandomState": ca.random.RandomState(0),
         "__array_namespace_info__": ca.__array_namespace_info__(),
         "add": ca.add,
         "bsr_array": ca.sparse.bsr_array(np.eye(2, dtype="float32"), blocksize=(2, 2)),
         "coo_array": ca.sparse.coo_array(np.eye(2, dtype="float32")),
         "csc_array": ca.sparse.csc_array(np.eye(2, dtype="float32")),
         "csr_array": ca.sparse.csr_array(np.eye(2, dtype="float32")),
+        "csr_matrix": ca.sparse.csr_matrix(np.eye(2, dtype="float32")),
         "custom_jvp": ca.custom_jvp(abs),
         "custom_vjp": ca.custom_vjp(abs),
         "divmod": ca.divmod,
         "jit": ca.jit(abs),
         "load()": ca.load(stored),
+        "poly1d": ca.poly1d([1, 2]),
         "profile()": profile,
         "profile().kernels[0]": profile.kernels[0],
         "profile().transfers[0]": profile.transfers[0],
@@ -109,6 +113,8 @@ def signature(value: Any) -> str | None:
     """Its parameters as Python spells them, with each default's repr. None if it is not a callable of ours."""
     if not (callable(value) and is_ours(value)):
         return None
+    if isinstance(value, type) and issubclass(value, dict | Exception) and "__init__" not in vars(value):
+        return None  # it takes what Python's own class takes
     parameters = [
         p.replace(annotation=p.empty, default=p.empty if p.default is p.empty else default_text(p.default))
         for p in inspect.signature(value).parameters.values()
@@ -119,7 +125,8 @@ def signature(value: Any) -> str | None:
 def default_text(default: Any) -> Any:
     """A literal as it is, and anything else as a string that is the same in every process."""
     if default is None or type(default) in (bool, int, float, str, tuple):
-        return default
+        with suppress(ValueError):  # an infinity has no literal
+            return ast.literal_eval(repr(default))
     return "<object>" if " at 0x" in repr(default) else f"<{getattr(default, '__name__', default)}>"
 
 
@@ -159,6 +166,7 @@ def _objects(samples: Any) -> Iterator[tuple[str, Any]]:
     yield from ((f"arrays/{name}", make(ca)) for name, make in samples.ARRAYS.items())
     yield from ((f"uniques/{name}", make(ca)) for name, make in samples.UNIQUES.items())
     yield from ((f"functions/{name}", make()) for name, (make, _) in samples.FUNCTIONS.items())
+    yield from ((f"objects/{name}", make()) for name, (make, _, _) in samples.OBJECTS.items())
     for name, (kind, dense, options) in samples.SPARSE.items():
         yield f"sparse/{name}", getattr(ca.sparse, f"{kind}_array")(dense, **options)
     generator = ca.random.default_rng(samples.SEED)

@@ -15,9 +15,9 @@ def read(release, name):
     return json.loads((release / f"{name}.json").read_bytes())
 
 
-def each_pickle(folder):
+def each_pickle(folder, names="*"):
     """Runs a test for each `file` in that folder of every release."""
-    files = [file for release in RELEASES for file in sorted((release / folder).glob("*.pickle"))]
+    files = [file for release in RELEASES for file in sorted((release / folder).glob(f"{names}.pickle"))]
     assert files, f"no pickles in {folder}"
     return pytest.mark.parametrize("file", files, ids=lambda file: f"{file.parts[-3]}-{file.stem}")
 

@@ -72,9 +72,16 @@ def test_functions(file):
         assert_same(ours, theirs, ulps=8)
 
 
-@each_release
-def test_a_custom_gradient_is_kept(release):
-    function = opened(release / "functions/jit_of_custom_vjp.pickle")
+@pytest.mark.sampled(1)
+@each_pickle("objects")
+def test_other_objects(file):
+    _, use, expected = samples.OBJECTS[file.stem]
+    np.testing.assert_allclose(np.asarray(use(opened(file))), expected, atol=1e-5)
+
+
+@each_pickle("functions", "*custom_?jp")
+def test_a_custom_gradient_is_kept(file):
+    function = opened(file)
     assert_same(ca.grad(lambda x: function(x).sum())(ca.asarray(POSITIVE)), np.full_like(POSITIVE, 5))
 
 
@@ -134,11 +141,19 @@ def test_npz(release, file):
 
 @pytest.mark.parametrize(
     ("release", "name"),
-    [pytest.param(each, name, id=f"{each.name}-{name}") for each in RELEASES for name in read(each, "streams")],
+    [
+        pytest.param(
+            each, name, id=f"{each.name}-{name}", marks=[pytest.mark.slow] * (name in samples.DISTRIBUTION_DRAWS)
+        )
+        for each in RELEASES
+        for name in read(each, "streams")
+    ],
 )
 def test_streams(release, name):
     stream = read(release, "streams")[name]
     ulps = 4 if NORMAL.search(name) and ca.default_device().kind != "cpu" else 0
+    if name in samples.DISTRIBUTION_DRAWS:
+        ulps = 32  # the driver's logarithms and powers round in their own ways
     for found, which in zip(samples.drawn_twice(name), ["first", "second"], strict=True):
         assert_same(found, np.array(stream[which], stream["dtype"]), ulps, scale=ulps and 1)
 
