@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from gpu_kernels_on_intel import unvectorise
 from gpu_kernels_on_pocl import hasten
 from hypothesis import HealthCheck, settings
 from sampling import ProgramBudget, mark_the_rest_slow, skip_covered_combinations
@@ -84,6 +85,8 @@ def pytest_configure(config):
         config.pluginmanager.register(budget := ProgramBudget())
         Queue.build = budget.count(Queue.build)
         pocl_source.quick_to_build = hasten(pocl_source.quick_to_build)
+    elif (device.kind, device.platform) == ("cpu", "Intel(R) OpenCL"):
+        programs.render = unvectorise(programs.render)
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -226,18 +226,17 @@ static inline T filter_sample(T x, T *state, const T *own)
     ${common.takes_integer(integer)}
     % endfor
 
-    const index_t item = get_global_id(0);
-    const bool is_live = item < lines * chunks;
-    const index_t line = is_live ? item / (index_t)chunks : 0, first = (item - line * chunks) * chunk;
+    // Spare work-items set up as the last one does. With a branch around this, Intel's compiler for CPUs errs.
+    const bool is_live = get_global_id(0) < lines * chunks;
+    const index_t item = min((offset_t)get_global_id(0), lines * chunks - 1);
+    const index_t line = item / (index_t)chunks, first = (item - line * chunks) * chunk;
     const index_t live = is_live ? min(chunk, length - first) : 0;
     const offset_t x_at = x_offset + line * line_stride + first * step;
     T own[COEFFICIENTS], state[STATES];
-    if (is_live) {
-        coefficients += coefficients_offset + line / lines_per_filter * COEFFICIENTS;
-        UNROLL for (int k = 0; k < COEFFICIENTS; k++) own[k] = coefficients[k];
-        UNROLL for (int k = 0; k < STATES; k++)
-            state[k] = ${"starts[starts_offset + (offset_t)item * STATES + k]" if writes else "0"};
-    }
+    coefficients += coefficients_offset + line / lines_per_filter * COEFFICIENTS;
+    UNROLL for (int k = 0; k < COEFFICIENTS; k++) own[k] = coefficients[k];
+    UNROLL for (int k = 0; k < STATES; k++)
+        state[k] = ${"starts[starts_offset + (offset_t)item * STATES + k]" if writes else "0"};
     % if serial:
     for (index_t k = 0; k < live; k++)
         ${"y[y_offset + line * length + first + k] = " * writes}filter_sample(x[x_at + k * step], state, own);
