@@ -198,15 +198,9 @@ def _replace_table(page: Path, name: str, table: str) -> None:
     page.write_text(text, encoding="utf-8")
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser("python -m benchmarks.report", description=__doc__)
-    parser.add_argument("runs", type=Path, nargs="+", help="on one kind of GPU; the first has every case and peer")
-    parser.add_argument("--portable", type=Path, required=True, metavar="FILE", help="one with CLARRAYS_PORTABLE=1")
-    parser.add_argument("--cpu", type=Path, metavar="FILE", help="a run on a CPU")
-    options = parser.parse_args()
-    runs = list(map(load, options.runs))
+def _report_gpu(runs: list[Groups], portable_run: Groups) -> None:
     groups = _medians(runs)
-    portable = _with_our_times(groups, load(options.portable))
+    portable = _with_our_times(groups, portable_run)
     sections = (
         f"## {title}\n\nGroup `{group}`.\n\n{_details(group, groups[group], portable[group], runs)}"
         for group, title in (_PROGRAMS | _OPERATIONS | _OTHERS).items()
@@ -214,9 +208,21 @@ def main() -> None:
     )
     (_DOCS / "benchmarks.md").write_text("\n\n".join([_HEAD, *sections]) + "\n", encoding="utf-8")
     _replace_table(_DOCS / "performance.md", "GPU summary", _summary(groups, portable))
+    _chart(_DOCS / "performance.png", groups, portable)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser("python -m benchmarks.report", description=__doc__)
+    parser.add_argument("runs", type=Path, nargs="*", help="on one kind of GPU; the first has every case and peer")
+    parser.add_argument("--portable", type=Path, metavar="FILE", help="one with CLARRAYS_PORTABLE=1")
+    parser.add_argument("--cpu", type=Path, metavar="FILE", help="a run on a CPU")
+    options = parser.parse_args()
+    if bool(options.runs) != bool(options.portable) or not (options.runs or options.cpu):
+        parser.error("give a GPU's runs with --portable, or --cpu, or both")
+    if options.runs:
+        _report_gpu(list(map(load, options.runs)), load(options.portable))
     if options.cpu:
         _replace_table(_DOCS / "performance.md", "CPU summary", _summary(load(options.cpu), {}))
-    _chart(_DOCS / "performance.png", groups, portable)
 
 
 if __name__ == "__main__":
