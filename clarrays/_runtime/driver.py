@@ -82,3 +82,10 @@ def bytes_setter(kernel: cl.Kernel, place: int, nbytes: int) -> Callable[[bytes]
         return partial(kernel.set_arg, place)
     direct = partial(loader.clSetKernelArg, ctypes.c_void_p.from_param(kernel.int_ptr), place, ctypes.c_size_t(nbytes))
     return lambda value: kernel.set_arg(place, value) if direct(value) else None
+
+
+def finish(commands: cl.CommandQueue, may_be_flushed: bool = True) -> None:
+    """Wait for all work in the queue. On Mesa 22, `clFinish` alone does not wait for what has been flushed."""
+    if may_be_flushed:
+        cl.enqueue_marker(commands).wait()
+    commands.finish()

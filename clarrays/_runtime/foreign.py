@@ -9,6 +9,7 @@ from weakref import WeakValueDictionary
 import numpy as np
 import pyopencl as cl
 
+from clarrays._runtime import driver
 from clarrays._runtime.device import Device, describe
 from clarrays._runtime.memory import Buffer
 from clarrays._runtime.queue import Queue
@@ -41,7 +42,8 @@ def device_for(array: Any) -> Device:
     device = _by_context.get(context.int_ptr)
     array.finish()
     if theirs and (device is None or theirs != device._queue.commands):
-        theirs.finish()  # before a new queue corrects PoCL's name for the processor, as their work may be compiling
+        # Before a new queue corrects PoCL's name for the processor, as their work may be compiling.
+        driver.finish(theirs)
     if device is None:
         described = describe(theirs.device if theirs else context.devices[0])
         if described._capabilities.float_atomics == "amd":  # any of their buffers may lie in the host's memory

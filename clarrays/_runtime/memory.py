@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 import pyopencl as cl
 from pyopencl.tools import ImmediateAllocator, MemoryPool
 
-from clarrays._runtime import forks
+from clarrays._runtime import driver, forks
 from clarrays._runtime.profile import active_profiles, open_memories
 from clarrays._runtime.settings import memory_limit
 
@@ -61,7 +61,7 @@ class Memory:
 
     def free_cached(self) -> None:
         forks.before_driver_call()
-        self._queue.finish()
+        driver.finish(self._queue)
         self.workspace = Workspace()
         self._pool.free_held()
         self._exact_pool.free_held()

@@ -52,7 +52,7 @@ class Queue:
 
     def finish(self) -> None:
         forks.before_driver_call()
-        self.commands.finish()
+        driver.finish(self.commands, self.needs_flush)
 
     def end_batch(self) -> None:
         self.launches_left_in_batch = _LAUNCHES_PER_BATCH

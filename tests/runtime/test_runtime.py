@@ -4,11 +4,13 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import pyopencl as cl
 import pytest
 from conftest import disguised
 from helpers import assert_same, sample
 
 import clarrays as ca
+from clarrays import interop
 
 
 def python(*arguments, **environment):
@@ -18,6 +20,16 @@ def python(*arguments, **environment):
 def test_importing_touches_no_device():
     result = python("-c", "import pyopencl; pyopencl.get_platforms = None; import clarrays")
     assert (result.returncode, result.stderr) == (0, "")
+
+
+def test_synchronize_waits_for_work_that_was_flushed():
+    commands, x = interop.to_pyopencl(ca.zeros(1, "float32")).queue, ca.ones(1 << 22, "float32")
+    for _ in range(10):
+        x += 1
+    last = cl.enqueue_marker(commands)
+    commands.flush()
+    ca.synchronize()
+    assert last.command_execution_status == cl.command_execution_status.COMPLETE
 
 
 def test_large_transfers_pass_through_pinned_chunks(rng):
