@@ -94,11 +94,12 @@ typedef struct {
         ${tile.stage("v", "V", "TILE_K")}
 % if source.hides_keys:
         if (${"true" if source.mask else "k_first + TILE_K > q_first + 1"}) {
-            real4 zeros = 0;  // or NaN
+            int is_found = 0;
             ${tile.for_fours("TILE_K", "V_PADDED", False)}
-                zeros = fma(v_fetched[part], (real4)0, zeros);
+                const real4 values = v_fetched[part];
+                is_found |= ${" | ".join(f"IS_NOT_FINITE(values.{each})" for each in "xyzw")};
             }
-            if (IS_NOT_FINITE(zeros.x + zeros.y + zeros.z + zeros.w)) MET_NOT_FINITE = 1;
+            if (is_found) MET_NOT_FINITE = 1;
         }
 % endif
         SYNC;
