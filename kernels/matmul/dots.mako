@@ -80,7 +80,10 @@ ${f"{product.multiply_add.c_name}({a}, {b}, {total})" if product.b else f"{produ
             ${name} = MOVED(${factor.stored.stored}, ${name}, ${name}_step);
         }
         % endfor
-        FOR_LANES total = ${term("a_lanes[lane]", "b_lanes[lane]", "total")};
+        ## Summed apart, as the error grows with the count of terms that are added to the large total.
+        ${total.value} of_round = ${total.zero};
+        FOR_LANES of_round = ${term("a_lanes[lane]", "b_lanes[lane]", "of_round")};
+        total = ${product.add.c_name}(total, of_round);
     }
     % endfor
 

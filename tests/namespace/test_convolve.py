@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from conftest import disguised
 from helpers import assert_same, compare, sample
 
 import clarrays as ca
@@ -21,6 +22,13 @@ def test_a_long_sum_is_accurate(count, each_form):
     x, window = np.full(200_000 + count - 1, 0.1, "float32"), np.ones(200_000, "float32")
     # NumPy is 75 ulps off with OpenBLAS, and a sum of one term after another is 17,000.
     assert_same(ca.convolve(x, window, "valid"), np.full(count, 20_000, "float32"), ulps=128)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("compute_units", [1, 6, 16, 96])
+def test_a_long_sum_is_accurate_on_a_gpu_of_any_size(compute_units):
+    with ca.use_device(disguised(is_serial=False, compute_units=compute_units)):
+        test_a_long_sum_is_accurate(300, None)
 
 
 @pytest.mark.pairwise
