@@ -139,7 +139,7 @@ def power_iteration(xp: Any, a: Any, v: Any) -> Any:
         w /= xp.linalg.norm(w)
         changes.append(float(xp.abs(w - v).max()))
         v = w
-    return xp.asarray(changes), v
+    return xp.asarray(changes, v.dtype), v
 
 
 def logistic_regression(xp: Any, x: Any, labels: Any) -> Any:

@@ -18,7 +18,7 @@ from clarrays._tuning import products, races, trials
 FLOAT32, LARGE = np.dtype("float32"), ("matmul", "float32", "large")
 WINNER = Tiling(192, 128, 128, 6, 16)
 
-pytestmark = pytest.mark.skipif(ca.default_device().kind != "cpu", reason="its tilings and forms are a CPU's")
+pytestmark = pytest.mark.skipif(not ca.default_device()._capabilities.is_serial, reason="its tilings are a CPU's")
 
 
 @pytest.fixture

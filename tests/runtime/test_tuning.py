@@ -28,6 +28,8 @@ def fresh_device(tmp_path, monkeypatch):
     """Makes devices that have not read their tuning file yet."""
     monkeypatch.setenv("CLARRAYS_CACHE_DIR", str(tmp_path))
     (tmp_path / "tuning").mkdir()
+    if ca.default_device().kind == "cpu":  # Mesa's gets a GPU's kernels, and would take an hour over a GPU's shapes
+        monkeypatch.setattr(products, "_gpu_shape", lambda device, role: (1, 128, 64, 128))
     return partial(claiming, has_float64=False, compute_units=2)
 
 
