@@ -28,7 +28,7 @@ def race(device: Device, place: findings.Place) -> bool:
     try:
         with ca.use_device(device):
             for candidate in contenders:
-                if len(search.candidates) > 1 and time.monotonic() > deadline:
+                if len(search.candidates) > 1 and time.monotonic() >= deadline:
                     break
                 search.candidates.append(candidate)
                 try:

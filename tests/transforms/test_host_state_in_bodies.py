@@ -216,6 +216,15 @@ def test_the_first_bar_of_a_process_may_be_made_in_a_body(x, monkeypatch):
     assert ca.vmap(lambda x: sum(x for _ in tqdm.trange(2)))(x).tolist() == [2, 4, 8]
 
 
+def test_a_bar_may_write_to_a_stream_that_calls_python(x):
+    import tempfile
+
+    import tqdm
+
+    with tempfile.NamedTemporaryFile("wb", 0) as raw, io.TextIOWrapper(raw, "utf-8", write_through=True) as file:
+        assert ca.vmap(lambda x: sum(x for _ in tqdm.trange(2, file=file)))(x).tolist() == [2, 4, 8]
+
+
 def test_input_is_refused(x, monkeypatch):
     monkeypatch.setattr(sys, "stdin", io.StringIO("1\n2\n"))
     for read in ("input", "sys.stdin.readline"):

@@ -20,6 +20,7 @@ from clarrays._transforms.captures.kinds import (
     is_a,
     is_output,
     is_python_class,
+    package,
     package_of,
     takes_any_attribute,
 )
@@ -88,7 +89,9 @@ class TimeReader(FrameReader):
     def before_instruction(self, frame: FrameType) -> None:
         outside, stack = self.outside, self._stack
         if outside.time_returned_to and outside.time_returned_to is not frame:  # to code that is not followed
-            outside.used_clock = outside.used_clock or outside.clock
+            # A bar's compiled stream may call a `write` in Python, as a temporary file's does on Windows.
+            if package(outside.time_returned_to.f_globals.get("__name__")) != "tqdm":
+                outside.used_clock = outside.used_clock or outside.clock
         elif outside.time_returned_to:
             if stack and self.last and self.last.handler in _CALLING:
                 self._make_top_timed()
