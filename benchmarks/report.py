@@ -95,7 +95,7 @@ def _with_our_times(groups: Groups, other: Groups) -> Groups:
 
 
 def _times(speed: float | None) -> str:
-    return f"{speed:.{2 if speed < 10 else 0}f}×" if speed else ""
+    return f"{speed:.{3 if speed < 0.01 else 2 if speed < 10 else 0}f}×" if speed else ""
 
 
 def _range(speeds: Sequence[float]) -> str:
