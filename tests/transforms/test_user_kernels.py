@@ -100,7 +100,7 @@ X = np.ones(8, np.float32)
         (lambda y: axpy(-1, X, y, 1), ValueError, "the size"),
         (lambda y: axpy(8.0, X, y, 1), TypeError, "integer"),
         (lambda y: ca.kernel(SEVERAL, "group_sums")(8, X, 8, y, 1.5), TypeError, "`count` is a int"),
-        (lambda y: ca.kernel(SEVERAL, "group_sums")(8, X, 8, y, np.int64(2**40)), OverflowError, "int32|C long"),
+        (lambda y: ca.kernel(SEVERAL, "group_sums")(8, X, 8, y, np.int64(2**40)), OverflowError, "int32"),
         (lambda y: ca.kernel(SEVERAL, "group_sums")(8, X, 2**40, y, 8), ValueError, "local memory"),
         (lambda y: ca.kernel(SEVERAL)(8, y), ValueError, "one kernel; it has .*grid"),
         (lambda y: ca.kernel(SEVERAL, "other")(8, y), ValueError, "no kernel is named 'other'"),

@@ -156,7 +156,10 @@ def _described(x: Any) -> str:
 
 def _converted(dtype: DType, number: Any) -> Any:
     """By way of a Python int, since NumPy would wrap one of its own that does not fit."""
-    return dtype.type(int(number) if is_exact(dtype) else number)
+    try:
+        return dtype.type(int(number) if is_exact(dtype) else number)
+    except OverflowError:  # NumPy's message may name only C's long
+        raise OverflowError(f"Python integer {number} out of bounds for {dtype}") from None
 
 
 @dataclass(frozen=True)
