@@ -18,7 +18,8 @@ from clarrays._tuning import products, races, trials
 FLOAT32, LARGE = np.dtype("float32"), ("matmul", "float32", "large")
 WINNER = Tiling(192, 128, 128, 6, 16)
 
-pytestmark = pytest.mark.skipif(not ca.default_device()._capabilities.is_serial, reason="its tilings are a CPU's")
+pytestmark = pytest.mark.skipif(ca.default_device().kind != "cpu", reason="its tilings and forms are a CPU's")
+needs_cpu_tilings = pytest.mark.skipif(not ca.default_device()._capabilities.is_serial, reason="`WINNER` is a CPU's")
 
 
 @pytest.fixture
@@ -113,6 +114,7 @@ def test_a_wrong_tiling_wins_no_race(card, monkeypatch):
 
 
 @pytest.mark.parametrize("damaged", ["", "[]", '{"matmul": 3, "forms": []}', '{"matmul": {"float32": {"large": {}}}}'])
+@needs_cpu_tilings
 def test_damaged_findings_are_found_again(card, timed, damaged):
     findings.path(card()).parent.mkdir()
     findings.path(card()).write_text(damaged)
@@ -120,6 +122,7 @@ def test_damaged_findings_are_found_again(card, timed, damaged):
     assert races.race(card(), LARGE) and tilings(card(), FLOAT32)["large"] == WINNER
 
 
+@needs_cpu_tilings
 def test_findings_hold_for_one_driver_and_need_no_folder(card, timed, tmp_path, monkeypatch):
     races.race(card(), LARGE)
     assert tilings(card(driver="newer"), FLOAT32)["large"] != WINNER
